@@ -1,0 +1,40 @@
+# Language levels, warnings and the optional CUDA compiler. Sets RINGBENCH_HAS_CUDA.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Every target of the project links this.
+add_library(ringbench_options INTERFACE)
+target_include_directories(ringbench_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(ringbench_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${RINGBENCH_WERROR}>>:-Werror>")
+
+set(RINGBENCH_HAS_CUDA OFF)
+if(RINGBENCH_CUDA)
+  find_package(CUDAToolkit 12 QUIET)
+endif()
+if(RINGBENCH_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
+  if(NOT CMAKE_CUDA_COMPILER)
+    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+  endif()
+  # Each executable picks its runtime: NVIDIA's static one, or the tests' stand-in.
+  set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
+  enable_language(CUDA)
+  # CMake 3.25 ignores CUDA_STANDARD 20, so device code is C++17.
+  # One PTX serves every chip: sm_86 and sm_89 run the sm_80 code, and later chips compile the PTX.
+  set(CMAKE_CUDA_STANDARD 17)
+  string(APPEND CMAKE_CUDA_FLAGS " --expt-relaxed-constexpr --no-compress")
+  set(RINGBENCH_CUDA_CODE -gencode=arch=compute_80,code=[compute_80,sm_80,sm_90])
+  set(RINGBENCH_HAS_CUDA ON)
+endif()
+message(STATUS "ringbench: CUDA path ${RINGBENCH_HAS_CUDA}")

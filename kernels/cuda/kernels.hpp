@@ -1,0 +1,32 @@
+// The CUDA kernels' front door. It compiles with the host compiler too.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/launch.hpp"
+
+namespace ringbench::cuda {
+
+struct Context {
+  cudaStream_t stream = nullptr;
+  int multiprocessors = 0;
+  int shared_bytes = 0;     // per block, opted in
+  void* scratch = nullptr;  // scratch_bytes of any content, aligned to 256
+  // If set, a word of mapped host memory. Blocks of the long kernels store to it a number that
+  // differs from block to block, so the host sees it change while a kernel works.
+  volatile uint32_t* progress = nullptr;
+};
+
+// Loads every kernel on the current device and opts it in to its shared memory. Loading lazily
+// could deadlock against a transfer that is waiting for a peer.
+cudaError_t load_kernels(const Context& context);
+
+// Depends on shapes, strides, dtypes, which pointers are set and how they are aligned, never on
+// what they point to. Makes no CUDA call.
+int64_t scratch_bytes(const Launch& launch, const Context& context);
+
+// Enqueues the work on the context's stream. Attention takes bf16 and fp16. Project is cuBLAS's
+// job and gives cudaErrorNotSupported.
+cudaError_t run(const Launch& launch, const Context& context);
+
+}  // namespace ringbench::cuda

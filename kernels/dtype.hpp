@@ -1,0 +1,68 @@
+// Element types and their scalar conversions: round to nearest even, keeping infinities and NaN.
+#pragma once
+
+#include "kernels/portable.hpp"
+
+namespace ringbench {
+
+enum class DType : int32_t { bf16, fp16, fp32 };
+
+RINGBENCH_HOST_DEVICE constexpr int64_t size_of(DType dtype) {
+  return dtype == DType::fp32 ? 4 : 2;
+}
+
+RINGBENCH_HOST_DEVICE inline float from_bf16(uint16_t bits) {
+  return bits_as<float>(uint32_t{bits} << 16);
+}
+
+RINGBENCH_HOST_DEVICE inline uint16_t to_bf16(float value) {
+  const auto bits = bits_as<uint32_t>(value);
+  if ((bits & 0x7fffffffU) > 0x7f800000U) return 0x7fff;
+  return static_cast<uint16_t>((bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16);
+}
+
+RINGBENCH_HOST_DEVICE inline float from_fp16(uint16_t bits) {
+  const uint32_t sign = uint32_t{bits & 0x8000U} << 16;
+  const uint32_t magnitude = bits & 0x7fffU;
+  if (magnitude >= 0x7c00U) return bits_as<float>(sign | 0x7f800000U | (magnitude << 13));
+  if (magnitude >= 0x0400U) return bits_as<float>(sign | ((magnitude << 13) + (112U << 23)));
+  return bits_as<float>(sign | bits_as<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F));
+}
+
+RINGBENCH_HOST_DEVICE inline uint16_t to_fp16(float value) {
+  const auto bits = bits_as<uint32_t>(value);
+  const uint32_t sign = (bits >> 16) & 0x8000U;
+  const uint32_t magnitude = bits & 0x7fffffffU;
+  if (magnitude > 0x7f800000U) return 0x7fff;
+  if (magnitude >= 0x477ff000U) return static_cast<uint16_t>(sign | 0x7c00U);  // 65,520 and up
+  if (magnitude < (113U << 23)) {
+    // Subnormal: floats near 0.5 are 2^-24 apart, as these are, so the addition does the rounding.
+    const float shifted = bits_as<float>(magnitude) + 0.5F;
+    return static_cast<uint16_t>(sign | (bits_as<uint32_t>(shifted) - bits_as<uint32_t>(0.5F)));
+  }
+  const uint32_t rebased = magnitude - (112U << 23);
+  return static_cast<uint16_t>(sign | ((rebased + 0xfffU + ((rebased >> 13) & 1U)) >> 13));
+}
+
+RINGBENCH_HOST_DEVICE inline float load_element(const void* data, DType dtype, int64_t index) {
+  if (dtype == DType::fp32) return static_cast<const float*>(data)[index];
+  const uint16_t bits = static_cast<const uint16_t*>(data)[index];
+  return dtype == DType::bf16 ? from_bf16(bits) : from_fp16(bits);
+}
+
+RINGBENCH_HOST_DEVICE inline void store_element(void* data, DType dtype, int64_t index,
+                                                float value) {
+  if (dtype == DType::fp32) {
+    static_cast<float*>(data)[index] = value;
+  } else {
+    static_cast<uint16_t*>(data)[index] = dtype == DType::bf16 ? to_bf16(value) : to_fp16(value);
+  }
+}
+
+// The nearest value that `dtype` can hold.
+RINGBENCH_HOST_DEVICE inline float round_to(DType dtype, float value) {
+  if (dtype == DType::fp32) return value;
+  return dtype == DType::bf16 ? from_bf16(to_bf16(value)) : from_fp16(to_fp16(value));
+}
+
+}  // namespace ringbench

@@ -1,0 +1,6 @@
+add_subdirectory(unit/cpu_kernels)
+add_subdirectory(benchmarks)
+if(RINGBENCH_HAS_CUDA)
+  add_subdirectory(gpusim)
+  add_subdirectory(unit/cuda_kernels)
+endif()
