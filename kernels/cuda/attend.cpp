@@ -1,0 +1,166 @@
+// Picks an attention kernel and its grid, and gives it tensors that are aligned as it needs them.
+#include <algorithm>
+#include <cfloat>
+
+#include "kernels/cuda/enqueue.hpp"
+
+namespace ringbench::cuda {
+namespace {
+
+constexpr int64_t kChunk = 8;  // the 16-bit elements that one asynchronous copy moves
+
+// The first that can take a block is the fastest.
+constexpr const Variant<ForwardArguments>* kForward[] = {&kForward64,  &kGeneralForward64,
+                                                         &kForward128, &kGeneralForward128,
+                                                         &kForward256, &kGeneralForward256};
+constexpr const Variant<DecodeArguments>* kDecode[] = {&kDecode64, &kDecode128, &kDecode256};
+constexpr const Variant<BackwardArguments>* kBackward[] = {&kBackward64,  &kGeneralBackward64,
+                                                           &kBackward128, &kGeneralBackward128,
+                                                           &kBackward256, &kGeneralBackward256};
+
+template <class Arguments, size_t kCount>
+const Variant<Arguments>* choose(Queue& queue, const Variant<Arguments>* const (&variants)[kCount],
+                                 const Block& block) {
+  const bool plain =
+      !block.modifiers.any() && block.pages.table == nullptr && block.scale >= FLT_MIN;
+  for (const Variant<Arguments>* variant : variants) {
+    if (std::max(block.q.shape.dim, block.v.shape.dim) <= variant->tiling.dim &&
+        (plain || variant->tiling.general) &&
+        variant->kernels.bf16.shared_bytes <= queue.context().shared_bytes) {
+      return variant;
+    }
+  }
+  queue.fail(cudaErrorNotSupported);
+  return nullptr;
+}
+
+// The tensor itself if it can be read in chunks, else a copy with zeros up to the next chunk.
+Tensor in_chunks(Queue& queue, const Tensor& tensor) {
+  if (is_aligned(tensor, kChunk) || tensor.shape.elements() == 0) return tensor;
+  Tensor padded = queue.reserve(tensor.dtype, tensor.shape, kChunk);
+  padded.shape.dim = padded.strides.head;
+  if (padded.shape.dim != tensor.shape.dim) queue.zero(padded.data, 2 * padded.shape.elements());
+  enqueue(queue, Copy{{padded.data, padded.dtype, tensor.shape, padded.strides}, tensor});
+  return padded;
+}
+
+Block in_chunks(Queue& queue, Block block) {
+  if (block.q.dtype == DType::fp32) queue.fail(cudaErrorNotSupported);
+  for (Tensor* tensor : {&block.q, &block.k, &block.v}) *tensor = in_chunks(queue, *tensor);
+  return block;
+}
+
+// Calls launch(attend) with the result aligned to pairs: the real one if that can be, and else
+// partial results in scratch memory, which are then merged.
+template <class Launcher>
+void in_splits(Queue& queue, Attend attend, int64_t splits, Launcher launch) {
+  attend.block = in_chunks(queue, attend.block);
+  if (splits == 1 && is_aligned(attend.result.out, 2) &&
+      (attend.prior.out.data == nullptr || is_aligned(attend.prior.out, 2))) {
+    launch(attend);
+    return;
+  }
+  Shape shape = attend.result.out.shape;
+  shape.batch *= splits;
+  const State partials = queue.reserve_state(shape);
+  launch(Attend{.block = attend.block, .result = partials});
+  enqueue_merge(queue, attend, partials);
+}
+
+// A section is a few waves of blocks, and a whole number of groups.
+Schedule schedule_of(const Queue& queue, const Block& block, int64_t tiles) {
+  const Shape& shape = block.q.shape;
+  const int64_t all_heads = shape.batch * shape.heads;
+  const int64_t section =
+      round_up(ceil_div(4 * queue.context().multiprocessors, tiles), block.heads.group);
+  return {static_cast<uint32_t>(shape.heads), static_cast<uint32_t>(all_heads),
+          static_cast<uint32_t>(tiles),
+          static_cast<uint32_t>(std::clamp<int64_t>(section, 1, all_heads))};
+}
+
+void enqueue_forward(Queue& queue, const Attend& attend) {
+  const auto* variant = choose(queue, kForward, attend.block);
+  if (variant == nullptr) return;
+  const Tensor& q = attend.block.q;
+  const Schedule schedule =
+      schedule_of(queue, attend.block, ceil_div(q.shape.rows, variant->tiling.queries));
+  in_splits(queue, attend, 1, [&](const Attend& aligned) {
+    queue.launch(variant->kernels.of(q.dtype), schedule.blocks(),
+                 {aligned, schedule, queue.context().progress});
+  });
+}
+
+// Splits fill whole waves of blocks: one, or up to four if blocks stay long, which evens out
+// sequences of different lengths. `tasks` is the number of blocks without any splitting.
+int64_t count_splits(const Context& context, int shared_bytes, int64_t tasks, int64_t key_tiles) {
+  constexpr int kReservedBytes = 1024;  // the system's share of each block's shared memory
+  constexpr int64_t kLongBlock = 32;    // tiles
+  constexpr int64_t kShortestBlock = 2;
+  const int64_t wave = int64_t{std::max(context.multiprocessors, 1)} *
+                       ((context.shared_bytes + kReservedBytes) / (shared_bytes + kReservedBytes));
+  const int64_t waves = std::clamp<int64_t>(tasks * key_tiles / (wave * kLongBlock), 1, 4);
+  return std::max<int64_t>(1, std::min(waves * wave / tasks, key_tiles / kShortestBlock));
+}
+
+// The rows that share a KV head.
+int64_t group_rows(const Block& block) {
+  return block.q.shape.rows * std::min<int64_t>(block.heads.group, block.q.shape.heads);
+}
+
+void enqueue_decode(Queue& queue, const Attend& attend) {
+  const Block& block = attend.block;
+  const auto* variant = choose(queue, kDecode, block);
+  if (variant == nullptr) return;
+  const auto& kernel = variant->kernels.of(block.q.dtype);
+  const int64_t row_tiles = ceil_div(group_rows(block), variant->tiling.queries);
+  const int64_t kv_heads = block.heads.kv_head(block.q.shape.heads - 1) + 1;
+  const int64_t tasks = block.q.shape.batch * kv_heads * row_tiles;
+  const int64_t splits = count_splits(queue.context(), kernel.shared_bytes, tasks,
+                                      ceil_div(block.key_rows(), variant->tiling.keys));
+  in_splits(queue, attend, splits, [&](const Attend& aligned) {
+    queue.launch(kernel, tasks * splits,
+                 {aligned, static_cast<uint32_t>(row_tiles), static_cast<uint32_t>(kv_heads),
+                  static_cast<uint32_t>(splits), queue.context().progress});
+  });
+}
+
+}  // namespace
+
+void enqueue(Queue& queue, const Attend& attend) {
+  if (attend.result.out.shape.elements() == 0) return;
+  // Either a group fits one tile of the decode kernel, or the forward kernel's would be near empty.
+  if (group_rows(attend.block) <= 64 || attend.block.q.shape.rows <= 16) {
+    enqueue_decode(queue, attend);
+  } else {
+    enqueue_forward(queue, attend);
+  }
+}
+
+void enqueue(Queue& queue, const AttendNaively& naively) {
+  const Attend& attend = naively.attend;
+  if (attend.prior.out.data != nullptr || attend.block.pages.table != nullptr) {
+    queue.fail(cudaErrorNotSupported);
+  }
+  if (attend.result.out.shape.elements() == 0) return;
+  in_splits(queue, attend, 1, [&](const Attend& aligned) { enqueue_naive(queue, aligned); });
+}
+
+void enqueue(Queue& queue, const AttendBackward& backward) {
+  const Block& block = backward.block;
+  if (block.pages.table != nullptr) queue.fail(cudaErrorNotSupported);
+  if (block.q.shape.elements() == 0 || block.k.shape.elements() == 0) return;
+  const auto* variant = choose(queue, kBackward, block);
+  if (variant == nullptr) return;
+  BackwardArguments arguments{
+      .backward = backward,
+      .schedule = schedule_of(queue, block, ceil_div(block.k.shape.rows, variant->tiling.keys)),
+      .progress = queue.context().progress};
+  arguments.backward.block = in_chunks(queue, block);
+  arguments.backward.dout = in_chunks(queue, backward.dout);
+  if (block.q.dtype == DType::fp16) {
+    arguments.magnitudes = enqueue_magnitudes(queue, arguments.backward);
+  }
+  queue.launch(variant->kernels.of(block.q.dtype), arguments.schedule.blocks(), arguments);
+}
+
+}  // namespace ringbench::cuda

@@ -1,0 +1,102 @@
+// The forward pass. A block takes a tile of one head's queries through the keys that they see.
+// Warps split the queries, so the softmax needs nothing from another warp and the probabilities
+// stay in registers. V arrives while Q meets K, and the next K while P meets V.
+#pragma once
+
+#include "kernels/cuda/epilogue.cuh"
+#include "kernels/cuda/fetch.cuh"
+#include "kernels/cuda/variants.hpp"
+
+namespace ringbench::cuda {
+
+template <class T>
+struct Forward : T {
+  static constexpr int kWarpQueries = T::kQueries / T::kWarps;
+
+  using Q = SharedTile<T::kQueries, T::kDim, 0>;
+  using K = SharedTile<T::kKeys, T::kDim, Q::kEnd>;
+  using V = SharedTile<T::kKeys, T::kDim, K::kEnd>;
+  static constexpr int kSharedBytes = V::kEnd;
+
+  template <class Tile>
+  RINGBENCH_DEVICE static auto reader(Tile /*tile*/, const Tensor& tensor, const Span& keys,
+                                      const Pages& pages) {
+    if constexpr (T::kGeneral) {
+      return PagedReader<Tile, T::kThreads>(tensor, keys, pages);
+    } else {
+      return Reader<Tile, T::kThreads>(tensor, keys);
+    }
+  }
+};
+
+RINGBENCH_DEVICE bool result_is_prior(const Attend& attend) {
+  return attend.result.out.data == attend.prior.out.data && attend.result.lse == attend.prior.lse &&
+         attend.sinks == nullptr;
+}
+
+template <DType kType, class C>
+__global__ void __launch_bounds__(C::kThreads) forward_kernel(const ForwardArguments arguments) {
+  const Attend& attend = arguments.attend;
+  const Block& block = attend.block;
+  const typename C::Q q;
+  const typename C::K k;
+  const typename C::V v;
+  report_progress(arguments.progress);
+
+  const Schedule::Task task = arguments.schedule.task(blockIdx.x);
+  const int kv_head = block.heads.kv_head(task.head);
+  const int top = task.tile * C::kQueries;
+  const Interval rows{top, top + min(C::kQueries, static_cast<int>(block.q.shape.rows) - top)};
+  const Interval* intervals = block.intervals + task.batch * block.q.shape.rows;
+  const Reach reach(intervals[rows.first], intervals[rows.last - 1]);
+  if (reach.any.first == reach.any.last && result_is_prior(attend)) return;
+
+  const int warp_row = warp_index() * C::kWarpQueries;
+  // Worked out afresh at each use: the loop has no registers to keep them in.
+  const auto queries = [&] {
+    return Queries<C::kWarpQueries>(task.batch, task.head,
+                                    {ptx::opaque(top) + warp_row, rows.last});
+  };
+  const Scorer<C::kWarpQueries, C::kKeys, C::kGeneral> scorer(block, queries());
+  OnlineSoftmax<C::kWarpQueries, C::kDim> softmax;
+
+  const Span span{task.batch, kv_head, reach.any};
+  auto k_reader = C::reader(k, block.k, span, block.pages);
+  auto v_reader = C::reader(v, block.v, span, block.pages);
+  if (reach.any.first < reach.any.last) {
+    // A padded query's NaN stays in its own row of the scores, which the mask replaces.
+    Reader<typename C::Q, C::kThreads>(block.q, {task.batch, task.head, rows}).fetch_next(q);
+    k_reader.fetch_next(k);
+    ptx::commit_copies();
+  }
+  for (Interval keys = reach.any; keys.first < keys.last; keys.first += C::kKeys) {
+    await_fetches();
+    v_reader.fetch_next(v);
+    ptx::commit_copies();
+
+    Fragment<C::kWarpQueries, C::kKeys> scores;
+    multiply_add<kType, C::kDim>(scores, rows_of(q, warp_row), rows_of(k));
+    scorer.modify(scores, keys);
+    if (reach.is_edge(keys.first, C::kKeys)) Mask(block, queries()).apply(scores, keys.first);
+
+    await_fetches();
+    if (keys.first + C::kKeys < keys.last) k_reader.fetch_next(k);
+    ptx::commit_copies();
+
+    softmax.exponentiate(scores, scorer.to_log2());
+    scorer.drop(scores, scorer.dropped(keys));
+    softmax.template accumulate<kType>(scores, columns_of(v));
+  }
+
+  auto partial = softmax.finish(scorer.gain());
+  write_result<kType>(attend, queries(), partial);
+}
+
+template <class T, class C = Forward<T>>
+Variant<ForwardArguments> forward_variant() {
+  return {C::kTiling,
+          {{forward_kernel<DType::bf16, C>, C::kThreads, C::kSharedBytes},
+           {forward_kernel<DType::fp16, C>, C::kThreads, C::kSharedBytes}}};
+}
+
+}  // namespace ringbench::cuda

@@ -1,0 +1,41 @@
+// A compiled kernel, as host code knows it.
+#pragma once
+
+#include "kernels/dtype.hpp"
+
+namespace ringbench::cuda {
+
+// Kernels are constants at namespace scope. Each links itself into one list as it is constructed,
+// so that load_kernels cannot miss any.
+struct AnyKernel {
+  AnyKernel(const void* function, int thread_count, int bytes)
+      : entry(function), threads(thread_count), shared_bytes(bytes), next(first) {
+    first = this;
+  }
+  AnyKernel(const AnyKernel&) = delete;
+  AnyKernel& operator=(const AnyKernel&) = delete;
+
+  static inline const AnyKernel* first = nullptr;
+
+  const void* entry;
+  int threads;
+  int shared_bytes;  // dynamic
+  const AnyKernel* next;
+};
+
+template <class Arguments>
+struct Kernel : AnyKernel {
+  Kernel(void (*function)(Arguments), int thread_count, int bytes = 0)
+      : AnyKernel(reinterpret_cast<const void*>(function), thread_count, bytes) {}
+};
+
+// A tensor-core kernel, compiled for both dtypes.
+template <class Arguments>
+struct KernelPair {
+  Kernel<Arguments> bf16;
+  Kernel<Arguments> fp16;
+
+  const Kernel<Arguments>& of(DType dtype) const { return dtype == DType::bf16 ? bf16 : fp16; }
+};
+
+}  // namespace ringbench::cuda

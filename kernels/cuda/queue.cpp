@@ -1,0 +1,47 @@
+#include "kernels/cuda/queue.hpp"
+
+#include <limits>
+
+namespace ringbench::cuda {
+
+constexpr int64_t kScratchAlignment = 256;
+
+Tensor Queue::reserve(DType dtype, const Shape& shape, int64_t pitch) {
+  const Shape padded{shape.batch, shape.rows, shape.heads, round_up(shape.dim, pitch)};
+  return {reserve_bytes(padded.elements() * size_of(dtype)), dtype, shape, dense_strides(padded)};
+}
+
+State Queue::reserve_state(const Shape& shape) {
+  return {reserve(DType::fp32, shape, 2), reserve<float>(shape.batch * shape.heads * shape.rows)};
+}
+
+void Queue::zero(void* memory, int64_t bytes) {
+  if (active()) status_ = cudaMemsetAsync(memory, 0, bytes, context_.stream);
+}
+
+void Queue::fail(cudaError_t error) {
+  if (status_ == cudaSuccess) status_ = error;
+}
+
+void* Queue::reserve_bytes(int64_t bytes) {
+  // A rehearsal's addresses are aligned as real ones are, and not null, which would mean "absent".
+  const auto base = mode_ == Mode::run ? bits_as<int64_t>(context_.scratch) : kScratchAlignment;
+  const int64_t address = base + reserved_;
+  reserved_ += round_up(bytes, kScratchAlignment);
+  return bits_as<void*>(address);
+}
+
+void Queue::launch_any(const AnyKernel& kernel, int64_t blocks, void* arguments) {
+  if (blocks > std::numeric_limits<int32_t>::max()) fail(cudaErrorInvalidConfiguration);
+  if (!active() || blocks == 0) return;
+  status_ = cudaLaunchKernel(kernel.entry, dim3(blocks), dim3(kernel.threads), &arguments,
+                             kernel.shared_bytes, context_.stream);
+}
+
+bool is_aligned(const Tensor& tensor, int64_t elements) {
+  const Strides& strides = tensor.strides;
+  const int64_t start = bits_as<int64_t>(tensor.data) / size_of(tensor.dtype);
+  return (start | strides.batch | strides.row | strides.head | tensor.shape.dim) % elements == 0;
+}
+
+}  // namespace ringbench::cuda
