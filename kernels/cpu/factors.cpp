@@ -1,0 +1,77 @@
+#include "kernels/cpu/factors.hpp"
+
+namespace ringbench::cpu {
+
+void locate_keys(const Block& block, const Tensor& tensor, int64_t batch, int64_t kv_head,
+                 Range keys, const char** starts) {
+  // Without a table, a batch row is one long page.
+  const Pages& pages = block.pages;
+  const int64_t page_size = tensor.shape.rows;
+  const int64_t row_bytes = tensor.strides.row * size_of(tensor.dtype);
+  const Range entries = keys.tiles(page_size);
+  for (int64_t entry = entries.first; entry < entries.last; ++entry) {
+    const int64_t page =
+        pages.table != nullptr ? pages.table[batch * pages.per_sequence + entry] : batch;
+    const Range rows = keys.tile(entry, page_size).counted_from(entry * page_size);
+    if (page < 0) {
+      starts = std::fill_n(starts, rows.size(), nullptr);
+      continue;
+    }
+    const char* start = static_cast<const char*>(tensor.row(page, 0, kv_head));
+    for (int64_t r = rows.first; r < rows.last; ++r) *starts++ = start + r * row_bytes;
+  }
+}
+
+Matrix gather(const InstructionSet& set, const char* const* starts, int64_t count, DType dtype,
+              int64_t dim, const Matrix& storage) {
+  // One head's rows are too far apart for the hardware to prefetch.
+  constexpr int64_t kRowsAhead = 8;
+  const int64_t row_bytes = dim * size_of(dtype);
+  for (int64_t r = 0; r < count; ++r) {
+    if (const char* ahead = r + kRowsAhead < count ? starts[r + kRowsAhead] : nullptr) {
+      for (int64_t byte = 0; byte < row_bytes; byte += kCacheLine) __builtin_prefetch(ahead + byte);
+    }
+    const int64_t filled = starts[r] != nullptr ? dim : 0;
+    set.widen(starts[r], dtype, filled, storage.row(r));
+    std::fill(storage.row(r) + filled, storage.row(r) + padded(dim), 0.0F);
+  }
+  return storage.corner(count, round_up(dim, set.lanes));
+}
+
+Matrix gather(const InstructionSet& set, const Block& block, const Tensor& keys, const Group& group,
+              Range rows, const Matrix& storage) {
+  std::array<const char*, kKeyTile> starts;
+  locate_keys(block, keys, group.batch, group.kv_head, rows, starts.data());
+  return gather(set, starts.data(), rows.size(), keys.dtype, keys.shape.dim, storage);
+}
+
+Matrix gather(const InstructionSet& set, const Tensor& queries, const Columns& columns, Range range,
+              const Matrix& storage) {
+  PerColumn<const char*> starts;
+  for (int64_t c = range.first; c < range.last; ++c) {
+    starts[c] = columns.idle(c) ? nullptr : static_cast<const char*>(columns.in(queries, c));
+  }
+  return gather(set, &starts[range.first], range.size(), queries.dtype, queries.shape.dim, storage);
+}
+
+Matrix Multiplier::pack_along(const Matrix& values) const {
+  if (!paired_) return values;
+  for (int64_t r = 0; r < values.rows; ++r) {
+    set_.narrow(values.row(r), values.columns, DType::bf16, values.row(r));
+  }
+  return values.corner(values.rows, words(values.columns));
+}
+
+Matrix Multiplier::pack_down(const Matrix& values, const Matrix& storage) const {
+  if (!paired_) return values;
+  set_.pair_rows(values, storage);
+  return storage.corner(words(values.rows), values.columns);
+}
+
+void Multiplier::pack_panel(const Tensor& queries, const Columns& columns, Range panel,
+                            const Matrix& staging, const Panels& target) const {
+  const Matrix rows = pack_along(gather(set_, queries, columns, panel, staging));
+  set_.transpose(rows.corner(rows.rows, words(queries.shape.dim)), target[panel]);
+}
+
+}  // namespace ringbench::cpu

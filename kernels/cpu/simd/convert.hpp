@@ -1,0 +1,120 @@
+// Changes of dtype and of layout. Results equal those of dtype.hpp, except in a NaN's payload.
+#pragma once
+
+#include "kernels/cpu/simd/vector.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace ringbench::cpu::HWY_NAMESPACE {
+
+// Highway's own fp16 conversions, used where the hardware has none, lose infinity and NaN.
+constexpr bool kHardwareFp16 = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+constexpr hn::Rebind<hwy::float16_t, FloatTag> kFp16;
+
+constexpr uint32_t kUpperHalf = 0xffff0000U;
+
+HWY_INLINE Floats load_bf16(const uint16_t* from) {
+  return as_floats(hn::ShiftLeft<16>(hn::PromoteTo(kWord, hn::LoadU(kHalfWord, from))));
+}
+
+HWY_INLINE Floats load_fp16(const uint16_t* from) {
+  if constexpr (kHardwareFp16) {
+    return hn::PromoteTo(kFloat, hn::LoadU(kFp16, reinterpret_cast<const hwy::float16_t*>(from)));
+  } else {
+    float lanes[kLanes];
+    std::transform(from, from + kLanes, lanes, from_fp16);
+    return load(lanes);
+  }
+}
+
+// The nearest bf16, in the upper half of each word. Some versions of Highway truncate instead.
+HWY_INLINE Words round_to_bf16(Floats value) {
+  const Words bits = as_words(value);
+  const Words odd = hn::And(hn::ShiftRight<16>(bits), splat(1U));
+  const Words rounded = hn::Add(hn::Add(bits, splat(0x7fffU)), odd);
+  return hn::IfThenElse(hn::RebindMask(kWord, hn::Eq(value, value)), rounded, splat(0x7fff0000U));
+}
+
+HWY_INLINE void store_bf16(Floats value, uint16_t* to) {
+  const Words bits = hn::ShiftRight<16>(round_to_bf16(value));
+  hn::StoreU(hn::DemoteTo(kHalfWord, hn::BitCast(kInt, bits)), kHalfWord, to);
+}
+
+HWY_INLINE void store_fp16(Floats value, uint16_t* to) {
+  hn::StoreU(hn::DemoteTo(kFp16, value), kFp16, reinterpret_cast<hwy::float16_t*>(to));
+}
+
+inline void widen(const void* source, DType dtype, int64_t count, float* target) {
+  const auto* halves = static_cast<const uint16_t*>(source);
+  const auto* floats = static_cast<const float*>(source);
+  int64_t i = 0;
+  if (dtype == DType::bf16) {
+    for (; i + kLanes <= count; i += kLanes) store(load_bf16(halves + i), target + i);
+  } else if (dtype == DType::fp16) {
+    for (; i + kLanes <= count; i += kLanes) store(load_fp16(halves + i), target + i);
+  } else {
+    for (; i + kLanes <= count; i += kLanes) store(load(floats + i), target + i);
+  }
+  for (; i < count; ++i) target[i] = load_element(source, dtype, i);
+}
+
+// `target` may be `source`.
+inline void narrow(const float* source, int64_t count, DType dtype, void* target) {
+  auto* halves = static_cast<uint16_t*>(target);
+  auto* floats = static_cast<float*>(target);
+  int64_t i = 0;
+  if (dtype == DType::bf16) {
+    for (; i + kLanes <= count; i += kLanes) store_bf16(load(source + i), halves + i);
+  } else if (dtype == DType::fp32) {
+    for (; i + kLanes <= count; i += kLanes) store(load(source + i), floats + i);
+  } else if (kHardwareFp16) {
+    for (; i + kLanes <= count; i += kLanes) store_fp16(load(source + i), halves + i);
+  }
+  for (; i < count; ++i) store_element(target, dtype, i, source[i]);
+}
+
+// Row r of the target gets rows 2r and 2r + 1 as pairs of bf16, a whole vector at a time. An odd
+// last row is paired with zeros. `target` may be `source`.
+inline void pair_rows(const Matrix& source, const Matrix& target) {
+  const int64_t width = source.columns;
+  for (int64_t r = 0; r < source.rows; r += 2) {
+    const float* even = source.row(r);
+    const float* odd = r + 1 < source.rows ? source.row(r + 1) : nullptr;
+    float* pairs = target.row(r / 2);
+    for (int64_t c = 0; c < width; c += kLanes) {
+      const Words low = hn::ShiftRight<16>(round_to_bf16(load(even + c)));
+      const Words high = odd != nullptr ? round_to_bf16(load(odd + c)) : splat(0U);
+      store(as_floats(hn::Or(low, hn::And(high, splat(kUpperHalf)))), pairs + c);
+    }
+  }
+}
+
+// Moves words bit for bit, so it serves pairs too.
+inline void transpose(const Matrix& source_view, const Matrix& target_view) {
+  const Matrix source = source_view;
+  const Matrix target = target_view;
+  int64_t done_rows = 0;
+  int64_t done_columns = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::Full128<float> four;
+  done_rows = source.rows / 4 * 4;
+  done_columns = source.columns / 4 * 4;
+  for (int64_t r = 0; r < done_rows; r += 4) {
+    for (int64_t c = 0; c < done_columns; c += 4) {
+      hn::Vec<decltype(four)> block[4];
+      RINGBENCH_UNROLL
+      for (int i = 0; i < 4; ++i) block[i] = hn::LoadU(four, source.row(r + i) + c);
+      transpose_blocks(four, block);
+      RINGBENCH_UNROLL
+      for (int i = 0; i < 4; ++i) hn::StoreU(block[i], four, target.row(c + i) + r);
+    }
+  }
+#endif
+  for (int64_t r = 0; r < source.rows; ++r) {
+    for (int64_t c = r < done_rows ? done_columns : 0; c < source.columns; ++c) {
+      target.row(c)[r] = source.row(r)[c];
+    }
+  }
+}
+
+}  // namespace ringbench::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,43 @@
+// Gathers the inner loops of the chosen Highway target into an InstructionSet.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/cpu/simd/convert.hpp"
+#include "kernels/cpu/simd/decode.hpp"
+#include "kernels/cpu/simd/modifiers.hpp"
+#include "kernels/cpu/simd/product.hpp"
+#include "kernels/cpu/simd/scores.hpp"
+
+namespace ringbench::cpu::HWY_NAMESPACE {
+
+// kVectors is the width of the product's tile, which takes 5 * kVectors + 1 registers.
+template <int kVectors, class PairStep = void>
+consteval InstructionSet make_set(std::string_view name) {
+  Arithmetic pairs;
+  if constexpr (!std::is_void_v<PairStep>) {
+    pairs = {multiply<PairStep, kVectors>, spin<PairStep, kVectors>};
+  }
+  return {.name = name,
+          .lanes = kLanes,
+          .panel_width = kVectors * kLanes,
+          .floats = {multiply<FloatStep, kVectors>, spin<FloatStep, kVectors>},
+          .pairs = pairs,
+          .widen = widen,
+          .narrow = narrow,
+          .pair_rows = pair_rows,
+          .transpose = transpose,
+          .mask = mask,
+          .raise_max = raise_max,
+          .exponentiate = exponentiate,
+          .differentiate = differentiate,
+          .cap = cap,
+          .chain = chain,
+          .add_alibi = add_alibi,
+          .drop = drop,
+          .dot_rows = dot_rows,
+          .weigh_rows = weigh_rows,
+          .read = read};
+}
+
+}  // namespace ringbench::cpu::HWY_NAMESPACE
