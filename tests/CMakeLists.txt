@@ -1,3 +1,4 @@
+add_subdirectory(support)
 add_subdirectory(unit/cpu_kernels)
 add_subdirectory(benchmarks)
 if(RINGBENCH_HAS_CUDA)

@@ -1,0 +1,83 @@
+// Every kernel against the fp64 oracle, on every instruction set.
+#include <gtest/gtest.h>
+
+#include "tests/support/checks.hpp"
+#include "tests/unit/cpu_kernels/sets.hpp"
+
+namespace ringbench::cpu {
+namespace {
+
+using test::AttentionCase;
+using test::Intervals;
+
+class Contract : public testing::TestWithParam<const InstructionSet*> {
+ protected:
+  // Nine threads are enough to send wide groups to decode, and to give backward many rounds.
+  static test::Runner runner_for(uint64_t seed) {
+    constexpr int kThreads[] = {1, 2, 3, 1, 9};
+    return runner(*GetParam(), kThreads[seed % std::size(kThreads)]);
+  }
+
+  static void check_draws(decltype(&test::check_attend) check, uint64_t count, int64_t most_queries,
+                          int64_t most_keys) {
+    std::vector<DType> dtypes{DType::bf16, DType::fp16, DType::fp32};
+    if (GetParam() == &kEmulatedPairs) dtypes = {DType::bf16};
+    for (uint64_t seed = 0; seed < count; ++seed) {
+      ASSERT_EQ(check(test::draw_case(seed, dtypes, most_queries, most_keys), runner_for(seed)),
+                "");
+    }
+  }
+
+  static void check_seeds(decltype(&test::check_copy) check) {
+    for (uint64_t seed = 0; seed < 40; ++seed) {
+      ASSERT_EQ(check(seed, runner_for(seed)), "") << "seed " << seed;
+    }
+  }
+};
+
+TEST_P(Contract, Forward) { check_draws(test::check_attend, 150, 120, 400); }
+TEST_P(Contract, Decode) { check_draws(test::check_attend, 150, 4, 1200); }
+TEST_P(Contract, Naive) { check_draws(test::check_attend_naively, 40, 80, 300); }
+TEST_P(Contract, Backward) { check_draws(test::check_attend_backward, 80, 120, 400); }
+
+TEST_P(Contract, GroupsOfManyChunks) {
+  for (const Intervals intervals : {Intervals::causal, Intervals::window, Intervals::documents}) {
+    const AttentionCase c{.queries = 500,
+                          .keys = 700,
+                          .heads = 3,
+                          .group = 3,
+                          .dim = 9,
+                          .value_dim = 6,
+                          .intervals = intervals,
+                          .padded = true};
+    for (const int threads : {1, 4}) {
+      EXPECT_EQ(test::check_attend(c, runner(*GetParam(), threads)), "");
+      EXPECT_EQ(test::check_attend_backward(c, runner(*GetParam(), threads)), "");
+    }
+  }
+}
+
+TEST_P(Contract, DecodeOfManyHeads) {
+  for (const int32_t group : {1, 4, 71}) {
+    const AttentionCase c{
+        .batch = 2, .keys = 600, .heads = 71, .group = group, .alibi = true, .page_size = 16};
+    EXPECT_EQ(test::check_attend(c, runner(*GetParam(), 16)), "");
+  }
+}
+
+TEST_P(Contract, Generate) { check_seeds(test::check_generate); }
+TEST_P(Contract, Copy) { check_seeds(test::check_copy); }
+TEST_P(Contract, MoveTokens) { check_seeds(test::check_move_tokens); }
+TEST_P(Contract, Weigh) { check_seeds(test::check_weigh); }
+TEST_P(Contract, Normalize) { check_seeds(test::check_normalize); }
+TEST_P(Contract, RowDots) { check_seeds(test::check_row_dots); }
+TEST_P(Contract, RmsNorm) { check_seeds(test::check_rms_norm); }
+TEST_P(Contract, RmsNormBackward) { check_seeds(test::check_rms_norm_backward); }
+TEST_P(Contract, Project) { check_seeds(test::check_project); }
+TEST_P(Contract, Rotate) { check_seeds(test::check_rotate); }
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Contract, testing::ValuesIn(sets_under_test()),
+                         [](const auto& info) { return test_name(*info.param); });
+
+}  // namespace
+}  // namespace ringbench::cpu
