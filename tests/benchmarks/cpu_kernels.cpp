@@ -1,0 +1,225 @@
+// Each CPU kernel's rate, and its share of a limit that is measured just before it.
+#include <benchmark/benchmark.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <chrono>
+#include <list>
+#include <memory>
+#include <numeric>
+#include <random>
+#include <string>
+
+#include "kernels/cpu/kernels.hpp"
+
+namespace ringbench::cpu {
+namespace {
+
+// A context, and the memory of one benchmark.
+class Bench {
+ public:
+  Bench(benchmark::State& state, const InstructionSet* set)
+      : state_(state), context_{set, static_cast<int>(state.range(0))} {}
+
+  template <class T>
+  T* allocate(int64_t count) {
+    constexpr int64_t kHugePage = 2 << 20;
+    const int64_t bytes = round_up(count * sizeof(T) + 1, kHugePage);
+    void* data = memory_.emplace_back(std::aligned_alloc(kHugePage, bytes), std::free).get();
+    if (data == nullptr) throw std::bad_alloc();
+    madvise(data, bytes, MADV_HUGEPAGE);
+    return static_cast<T*>(memset(data, 0, bytes));
+  }
+
+  Generate generator(DType dtype, const Shape& shape) {
+    auto* positions = allocate<int32_t>(shape.rows);
+    auto* real_rows = allocate<int32_t>(shape.batch);
+    std::iota(positions, positions + shape.rows, 0);
+    std::fill_n(real_rows, shape.batch, shape.rows);
+    char* data = allocate<char>(shape.elements() * size_of(dtype));
+    return {{data, dtype, shape, dense_strides(shape)}, positions, real_rows, memory_.size()};
+  }
+
+  Tensor random(DType dtype, const Shape& shape) {
+    const Generate generate = generator(dtype, shape);
+    run(generate, context_);
+    return generate.target;
+  }
+
+  void time_flops(const std::vector<Launch>& launches, DType dtype, double flops) {
+    time(launches, "GFLOP/s", flops, measure_flops(dtype, context_, 0.1));
+  }
+  void time_bytes(const Launch& launch, double bytes) {
+    time({launch}, "GB/s", bytes, measure_read_bandwidth(context_, 0.4));
+  }
+
+ private:
+  void time(const std::vector<Launch>& launches, const char* unit, double work, double limit) {
+    int64_t bytes = 0;
+    for (const Launch& launch : launches) bytes = std::max(bytes, scratch_bytes(launch, context_));
+    context_.scratch = allocate<char>(bytes);
+    const auto start = std::chrono::steady_clock::now();
+    for ([[maybe_unused]] const auto iteration : state_) {
+      for (const Launch& launch : launches) run(launch, context_);
+    }
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    const double rate = work * static_cast<double>(state_.iterations()) / elapsed.count();
+    state_.counters[unit] = rate / 1e9;
+    state_.counters["limit"] = limit / 1e9;
+    state_.counters["percent"] = 100 * rate / limit;
+  }
+
+  benchmark::State& state_;
+  Context context_;
+  std::list<std::unique_ptr<void, void (*)(void*)>> memory_;
+};
+
+// Causal, unless it says otherwise.
+struct Attention {
+  DType dtype = DType::bf16;
+  int32_t keys = 8192;
+  int32_t queries = keys;
+  int32_t heads = 8;
+  int32_t kv_heads = heads;
+  int64_t dim = 128;
+  int32_t window = keys;
+  bool causal = true;
+  float sharpness = 1.0F;
+  float softcap = 0.0F;
+  int64_t page_size = 0;
+
+  Interval seen_by(int32_t query) const {
+    const int32_t last = causal ? keys - queries + query + 1 : keys;
+    return {std::max(last - window, 0), last};
+  }
+
+  Interval seeing(int32_t key) const {
+    return causal ? Interval{key, std::min(key + window, keys)} : Interval{0, keys};
+  }
+
+  double flops() const {
+    double pairs = 0;
+    for (int32_t q = 0; q < queries; ++q) pairs += seen_by(q).last - seen_by(q).first;
+    return pairs * heads * 4 * dim;
+  }
+};
+
+Attend make_attend(Bench& bench, const Attention& a) {
+  const Shape queries{1, a.queries, a.heads, a.dim};
+  const Shape keys = a.page_size == 0 ? Shape{1, a.keys, a.kv_heads, a.dim}
+                                      : Shape{a.keys / a.page_size, a.page_size, a.kv_heads, a.dim};
+  auto* intervals = bench.allocate<Interval>(a.queries);
+  for (int32_t q = 0; q < a.queries; ++q) intervals[q] = a.seen_by(q);
+  auto* positions = bench.allocate<int32_t>(a.keys);
+  std::iota(positions, positions + a.keys, 0);
+
+  Block block{bench.random(a.dtype, queries), bench.random(a.dtype, keys),
+              bench.random(a.dtype, keys), intervals};
+  block.scale = a.sharpness / std::sqrt(static_cast<float>(a.dim));
+  block.heads.group = a.heads / a.kv_heads;
+  block.modifiers = {
+      .softcap = a.softcap, .query_positions = positions, .key_positions = positions};
+  if (a.page_size != 0) {
+    auto* table = bench.allocate<int32_t>(keys.batch);
+    std::iota(table, table + keys.batch, 0);
+    std::shuffle(table, table + keys.batch, std::mt19937());
+    block.pages = {table, keys.batch};
+  }
+  return {.block = block,
+          .result = {bench.random(a.dtype, queries), bench.allocate<float>(a.queries * a.heads)}};
+}
+
+void forward(Bench& bench, const Attention& a) {
+  bench.time_flops({make_attend(bench, a)}, a.dtype, a.flops());
+}
+
+void naive(Bench& bench, const Attention& a) {
+  bench.time_flops({AttendNaively{make_attend(bench, a)}}, a.dtype, a.flops());
+}
+
+void forward_and_backward(Bench& bench, const Attention& a) {
+  const Attend attend = make_attend(bench, a);
+  const Block& block = attend.block;
+  auto* transposed = bench.allocate<Interval>(a.keys);
+  for (int32_t key = 0; key < a.keys; ++key) transposed[key] = a.seeing(key);
+  const RowDots delta{bench.allocate<float>(a.queries * a.heads), attend.result.out,
+                      bench.random(a.dtype, block.q.shape)};
+  const auto gradient = [&](const Tensor& of) { return bench.random(DType::fp32, of.shape); };
+  const AttendBackward backward{
+      block,      transposed,        delta.right,       attend.result.lse,
+      delta.dots, gradient(block.q), gradient(block.k), gradient(block.v)};
+  bench.time_flops({attend, delta, backward}, a.dtype, 3.5 * a.flops());
+}
+
+void decode(Bench& bench, const Attention& a) {
+  bench.time_bytes(make_attend(bench, a), 2.0 * a.keys * a.kv_heads * a.dim * size_of(a.dtype));
+}
+
+void project(Bench& bench, bool transposed) {
+  constexpr Shape kTokens{1, 4096, 1, 2048};
+  const Project launch{bench.random(DType::bf16, kTokens), bench.random(DType::bf16, kTokens),
+                       bench.random(DType::bf16, {1, kTokens.dim, 1, kTokens.dim}), transposed};
+  bench.time_flops({launch}, DType::bf16, 2.0 * kTokens.elements() * kTokens.dim);
+}
+
+constexpr Shape kLargeTensor{1, 65536, 8, 128};
+
+void generate(Bench& bench, DType dtype) {
+  bench.time_bytes(bench.generator(dtype, kLargeTensor), kLargeTensor.elements() * size_of(dtype));
+}
+
+void copy_from_fp32(Bench& bench, DType dtype) {
+  bench.time_bytes(Copy{bench.random(dtype, kLargeTensor), bench.random(DType::fp32, kLargeTensor)},
+                   kLargeTensor.elements() * (size_of(dtype) + size_of(DType::fp32)));
+}
+
+template <class Argument>
+void add(const std::string& name, void (*body)(Bench&, Argument), std::decay_t<Argument> argument,
+         const InstructionSet* set = instruction_sets().front()) {
+  const auto timed = [=](benchmark::State& state) {
+    Bench bench(state, set);
+    body(bench, argument);
+  };
+  benchmark::RegisterBenchmark((name + "/" + std::string(name_of(*set))).c_str(), timed)
+      ->ArgName("threads")
+      ->Arg(1)
+      ->Arg(2)
+      ->UseRealTime()
+      ->Unit(benchmark::kMillisecond);
+}
+
+bool add_all() {
+  add("forward/bf16", forward, {});
+  add("forward/fp16", forward, {.dtype = DType::fp16});
+  add("forward/fp32", forward, {.dtype = DType::fp32});
+  add("forward/unmasked", forward, {.causal = false});
+  add("forward/dim64", forward, {.dim = 64});
+  add("forward/peaked", forward, {.sharpness = 30});
+  add("forward/softcap", forward, {.softcap = 50});
+  add("forward/32k", forward, {.keys = 32768, .heads = 1});
+  add("forward/32k_window1k", forward, {.keys = 32768, .heads = 1, .window = 1024});
+  const std::vector<const InstructionSet*> sets = instruction_sets();
+  for (const InstructionSet* set : sets) {
+    add("forward/2k_fp32", forward, {.dtype = DType::fp32, .keys = 2048}, set);
+  }
+  add("naive/2k", naive, {.keys = 2048});
+  add("both_passes/bf16", forward_and_backward, {});
+  add("both_passes/one_head", forward_and_backward, {.heads = 1});
+
+  constexpr int32_t kCache = 128 << 10;
+  add("decode/grouped", decode, {.keys = kCache, .queries = 1, .heads = 32, .kv_heads = 8});
+  add("decode/paged", decode,
+      {.keys = kCache, .queries = 1, .heads = 32, .kv_heads = 8, .page_size = 16});
+  add("decode/ungrouped", decode, {.keys = kCache, .queries = 1});
+
+  add("project/forward", project, false);
+  add("project/gradient", project, true);
+  add("generate/bf16", generate, DType::bf16);
+  add("copy/fp32_to_bf16", copy_from_fp32, DType::bf16);
+  return true;
+}
+
+[[maybe_unused]] const bool kAdded = add_all();
+
+}  // namespace
+}  // namespace ringbench::cpu
