@@ -1,0 +1,27 @@
+# Link `gpusim` in place of the CUDA runtime to run an executable's kernels on the simulator.
+
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/gpusim)
+
+add_library(gpusim_runtime SHARED
+  fault.cpp
+  core/grid.cpp core/shared_memory.cpp core/warp.cpp
+  isa/async_copy.cpp isa/bits.cpp isa/compare.cpp isa/control.cpp isa/convert.cpp isa/float.cpp
+  isa/integer.cpp isa/matrix.cpp isa/memory.cpp isa/table.cpp
+  memory/allocations.cpp memory/view.cpp
+  ptx/decoder.cpp ptx/module.cpp ptx/registers.cpp ptx/syntax.cpp
+  runtime/device_api.cpp runtime/error_api.cpp runtime/history.cpp runtime/kernels.cpp
+  runtime/launch_api.cpp runtime/machine.cpp runtime/memory_api.cpp runtime/scheduler.cpp
+  runtime/stream_api.cpp)
+target_include_directories(gpusim_runtime SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(gpusim_runtime PUBLIC ringbench_options Threads::Threads)
+# The first two let loops over lanes vectorise; none of them changes a result.
+target_compile_options(gpusim_runtime PRIVATE
+  -fno-math-errno -fno-trapping-math -fno-semantic-interposition -fvisibility-inlines-hidden)
+target_link_options(gpusim_runtime PRIVATE LINKER:-Bsymbolic-functions)
+
+add_library(gpusim INTERFACE)
+target_link_libraries(gpusim INTERFACE gpusim_runtime)
+# An RPATH, unlike a RUNPATH, is searched before LD_LIBRARY_PATH, so dlopen finds the stand-ins.
+target_link_options(gpusim INTERFACE LINKER:--disable-new-dtags)
+
+add_subdirectory(tests)

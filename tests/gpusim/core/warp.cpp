@@ -1,0 +1,164 @@
+#include "tests/gpusim/core/warp.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "tests/gpusim/fault.hpp"
+
+namespace gpusim {
+namespace {
+
+// A table, because SSE2 cannot shift each element by its own amount.
+constexpr Lanes<Mask> kLaneBits = [] {
+  Lanes<Mask> bits{};
+  for (int lane = 0; lane < kLanes; ++lane) bits[lane] = Mask{1} << lane;
+  return bits;
+}();
+
+}  // namespace
+
+Warp::Warp(Block& block, int index)
+    : block_(&block),
+      index_(index),
+      slots_(block.launch.program->slots),
+      local_(size_t{block.launch.entry->local.bytes} * kLanes) {
+  for (const auto& [slot, value] : block.launch.program->constants) {
+    slots_[slot].words.fill(static_cast<uint32_t>(value));
+    slots_[slot + 1].words.fill(value >> 32);
+  }
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const dim3 thread = coordinates(index * kLanes + lane, block.launch.block);
+    slots_[0].words[lane] = thread.x;
+    slots_[1].words[lane] = thread.y;
+    slots_[2].words[lane] = thread.z;
+    slots_[kSpecialRegisters.size() - 1].words[lane] = lane;
+  }
+}
+
+void Warp::start() {
+  const Launch& launch = block_->launch;
+  Slot slot = 3;  // after %tid
+  for (const dim3& special : {launch.block, block_->index, launch.grid}) {
+    for (const uint32_t side : {special.x, special.y, special.z}) slots_[slot++].words.fill(side);
+  }
+  const Slot first = launch.program->first_variable;
+  std::memset(slots_.data() + first, kPoisonByte, (slots_.size() - first) * sizeof(Storage));
+  std::ranges::fill(local_, std::byte{kPoisonByte});
+  const uint64_t threads = std::min<uint64_t>(kLanes, volume(launch.block) - index_ * kLanes);
+  live_ = kAllLanes >> (kLanes - threads);
+  paths_ = {{0, live_}};
+  async_copies_ = {};
+  conflicts_since_mma_.reset();
+}
+
+std::optional<uint32_t> Warp::run() {
+  while (!finished()) {
+    if (const auto barrier = follow(take_path())) return barrier;
+  }
+  return std::nullopt;
+}
+
+void Warp::add_path(Path path) {
+  if (path.lanes == 0) return;
+  const auto place = std::ranges::lower_bound(paths_, path.pc, {}, &Path::pc);
+  if (place != paths_.end() && place->pc == path.pc) {
+    *place = {path.pc, place->lanes | path.lanes};
+  } else {
+    paths_.insert(place, path);
+  }
+}
+
+Warp::Path Warp::take_path() {
+  const auto found = std::ranges::find(paths_, false, &Path::waiting);
+  const Path path = found == paths_.end() ? paths_.front() : *found;
+  pc_ = path.pc;
+  lane_ = std::countr_zero(path.lanes);
+  if (path.waiting) {
+    fail(cudaErrorLaunchTimeout, "deadlock: lanes %#010x wait here, and lanes %#010x elsewhere",
+         path.lanes, live_ & ~path.lanes);
+  }
+  paths_.erase(found);
+  return path;
+}
+
+inline Mask Warp::enabled(const Instruction& instruction, Mask lanes) const {
+  if (instruction.guard == kNoSlot) return lanes;
+  const Mask guard = lanes_where(instruction.guard);
+  return lanes & (instruction.guard_negated ? ~guard : guard);
+}
+
+// The lanes that must be active for a .sync instruction to go ahead.
+Mask Warp::members(const Instruction& instruction) const {
+  if (instruction.flow == Flow::barrier) return live_;
+  Mask named = 0;
+  for_each_lane(active_, [&](int lane) { named |= get<Mask>(instruction.last(), lane); });
+  return named & live_;
+}
+
+// Runs a path until it meets another or has to leave the straight line.
+std::optional<uint32_t> Warp::follow(Path path) {
+  const Instruction* code = block_->launch.program->code.data();
+  const auto ahead = std::ranges::upper_bound(paths_, path.pc, {}, &Path::pc);
+  const uint32_t meeting = ahead == paths_.end() ? ~uint32_t{0} : ahead->pc;
+  for (; pc_ != meeting; ++pc_) {
+    const Instruction& instruction = code[pc_];
+    active_ = enabled(instruction, path.lanes);
+    if (active_ == 0) continue;
+    const bool goes_ahead = instruction.flow == Flow::next ||
+                            (instruction.flow == Flow::collective &&
+                             (active_ == live_ || (members(instruction) & ~active_) == 0));
+    if (!goes_ahead) return divert(instruction, path.lanes);
+    instruction.run(*this, instruction);
+  }
+  add_path({pc_, path.lanes});
+  return std::nullopt;
+}
+
+std::optional<uint32_t> Warp::divert(const Instruction& instruction, Mask lanes) {
+  add_path({pc_ + 1, lanes & ~active_});
+  if (instruction.flow == Flow::branch) {
+    add_path({instruction.target, active_});
+  } else if (instruction.flow == Flow::exit) {
+    live_ &= ~active_;
+    for (Path& path : paths_) path.waiting = false;  // nobody waits for a lane that has left
+  } else if (instruction.flow == Flow::barrier && active_ == live_) {
+    add_path({pc_ + 1, active_});
+    return get<uint32_t>(instruction.operands[0], std::countr_zero(active_));
+  } else {
+    add_path({pc_, active_, true});
+  }
+  return std::nullopt;
+}
+
+Mask Warp::lanes_where(Slot predicate) const {
+  Mask mask = 0;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    mask |= (0 - (words(predicate)[lane] & 1)) & kLaneBits[lane];
+  }
+  return mask;
+}
+
+void Warp::blend(Slot slot, const Lanes<uint32_t>& values) {
+  Lanes<uint32_t> result = words(slot);
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const uint32_t chosen = (active_ & kLaneBits[lane]) != 0 ? ~uint32_t{0} : 0;
+    result[lane] ^= (result[lane] ^ values[lane]) & chosen;
+  }
+  slots_[slot].words = result;
+}
+
+void Warp::count_shared_access(const Lanes<uint64_t>& addresses, Mask lanes, uint32_t bytes) {
+  if (lanes == 0) return;
+  const int conflicts = count_bank_conflicts(addresses, lanes, bytes);
+  ++block_->sites[pc_].executions;
+  block_->sites[pc_].conflicts += conflicts;
+  if (conflicts_since_mma_) *conflicts_since_mma_ += conflicts;
+}
+
+void Warp::count_mma(int64_t flops) {
+  block_->totals.mma_flops += flops;
+  block_->totals.main_loop_conflicts += conflicts_since_mma_.value_or(0);
+  conflicts_since_mma_ = 0;
+}
+
+}  // namespace gpusim

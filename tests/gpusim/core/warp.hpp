@@ -1,0 +1,148 @@
+// A warp: its registers, and where each of its lanes is in the program.
+//
+// Lanes that branch apart become separate paths. The path that is earliest in the program runs
+// first, and paths that meet become one. Nothing relies on that: as on the hardware, only a .sync
+// instruction brings lanes together for certain, by making them wait for one another.
+#pragma once
+
+#include <optional>
+#include <type_traits>
+
+#include "tests/gpusim/core/grid.hpp"
+#include "tests/gpusim/core/shared_memory.hpp"
+
+namespace gpusim {
+
+// What the warps of the running block share.
+struct Block {
+  struct Site {
+    int64_t executions = 0;
+    int64_t conflicts = 0;
+  };
+
+  const Launch& launch;
+  MemoryView& global;
+  SharedMemory shared;
+  dim3 index;
+  KernelCounters totals;
+  std::vector<Site> sites;  // by instruction
+};
+
+// The cp.async copies that a warp's lanes have issued and not yet waited for.
+struct AsyncCopies {
+  struct Copy {
+    const std::byte* source;
+    uint32_t target;
+    uint32_t group;
+    uint8_t lane;
+    uint8_t bytes;
+    uint8_t source_bytes;  // the rest is filled with zeros
+  };
+
+  std::vector<Copy> pending;
+  Lanes<uint32_t> committed{};  // groups so far
+};
+
+class Warp {
+ public:
+  Warp(Block& block, int index);
+
+  void start();
+  // Runs until the warp waits at a barrier, whose number it returns, or has finished.
+  std::optional<uint32_t> run();
+  bool finished() const { return live_ == 0; }
+
+  Block& block() const { return *block_; }
+  int index() const { return index_; }
+  uint32_t pc() const { return pc_; }
+  Mask live() const { return live_; }
+  Mask active() const { return active_; }  // the lanes that execute this instruction
+  AsyncCopies& async_copies() { return async_copies_; }
+
+  // Visits the given lanes so that thread() and local_memory() follow, and a fault names its own.
+  template <class Visit>
+  void for_each_thread(Mask lanes, Visit visit) {
+    for_each_lane(lanes, [&](int lane) { visit(lane_ = lane); });
+  }
+  int thread() const { return index_ * kLanes + lane_; }
+  std::byte* local_memory() { return local_.data() + lane_ * block_->launch.entry->local.bytes; }
+
+  const Lanes<uint32_t>& words(Slot slot) const { return slots_[slot].words; }
+  Mask lanes_where(Slot predicate) const;
+
+  template <class T>
+  T get(Slot slot, int lane) const {
+    const uint32_t low = words(slot)[lane];
+    if constexpr (sizeof(T) == 8) {
+      return std::bit_cast<T>(uint64_t{words(slot + 1)[lane]} << 32 | low);
+    } else if constexpr (sizeof(T) == 4) {
+      return std::bit_cast<T>(low);
+    } else {
+      return static_cast<T>(std::is_same_v<T, bool> ? low & 1 : low);
+    }
+  }
+
+  // Gives each active lane value_of(lane), which is evaluated for all lanes so that it vectorises.
+  template <class ValueOf>
+  void set(Slot slot, ValueOf value_of) {
+    using T = decltype(value_of(0));
+    Lanes<uint32_t> low;
+    [[maybe_unused]] Lanes<uint32_t> high;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const T value = value_of(lane);
+      if constexpr (sizeof(T) == 8) {
+        low[lane] = static_cast<uint32_t>(std::bit_cast<uint64_t>(value));
+        high[lane] = std::bit_cast<uint64_t>(value) >> 32;
+      } else if constexpr (sizeof(T) == 4) {
+        low[lane] = std::bit_cast<uint32_t>(value);
+      } else {
+        low[lane] = static_cast<uint32_t>(int64_t{value});
+      }
+    }
+    set_words(slot, low);
+    if constexpr (sizeof(T) == 8) set_words(slot + 1, high);
+  }
+
+  void set_words(Slot slot, const Lanes<uint32_t>& values) {
+    if (active_ == kAllLanes) {
+      slots_[slot].words = values;
+    } else {
+      blend(slot, values);
+    }
+  }
+
+  void count_shared_access(const Lanes<uint64_t>& addresses, Mask lanes, uint32_t bytes);
+  void count_mma(int64_t flops);
+
+ private:
+  struct alignas(64) Storage {
+    Lanes<uint32_t> words;
+  };
+  struct Path {
+    uint32_t pc;
+    Mask lanes;
+    bool waiting = false;  // for other lanes, at a .sync instruction
+  };
+
+  void blend(Slot slot, const Lanes<uint32_t>& values);
+  void add_path(Path path);
+  Path take_path();
+  Mask enabled(const Instruction& instruction, Mask lanes) const;
+  Mask members(const Instruction& instruction) const;
+  std::optional<uint32_t> follow(Path path);
+  std::optional<uint32_t> divert(const Instruction& instruction, Mask lanes);
+
+  Block* block_;
+  int index_;
+  std::vector<Storage> slots_;
+  std::vector<std::byte> local_;
+  std::vector<Path> paths_;  // all but the running one, by pc
+  AsyncCopies async_copies_;
+  uint32_t pc_ = 0;
+  int lane_ = 0;
+  Mask live_ = 0;
+  Mask active_ = 0;
+  std::optional<int64_t> conflicts_since_mma_;
+};
+
+}  // namespace gpusim

@@ -1,0 +1,91 @@
+// Branches, barriers, and the instructions by which the lanes of a warp talk to one another.
+#include "tests/gpusim/core/warp.hpp"
+#include "tests/gpusim/fault.hpp"
+#include "tests/gpusim/isa/table.hpp"
+
+namespace gpusim {
+namespace {
+
+enum class Shuffle { up, down, butterfly, index };
+
+// `control` holds a clamp in bits 0 to 4 and, in bits 8 to 12, the lane bits that name a segment.
+template <Shuffle kMode>
+std::optional<int> source_lane(int lane, uint32_t operand, uint32_t control) {
+  const int step = static_cast<int>(operand & 31);
+  const int segment = static_cast<int>(control >> 8 & 31);
+  const int bound = (lane & segment) | (static_cast<int>(control & 31) & ~segment);
+  int source = (lane & segment) | (step & ~segment);
+  if (kMode == Shuffle::up) source = lane - step;
+  if (kMode == Shuffle::down) source = lane + step;
+  if (kMode == Shuffle::butterfly) source = lane ^ step;
+  const bool in_range = kMode == Shuffle::up ? source >= bound : source <= bound;
+  return in_range ? std::optional(source) : std::nullopt;
+}
+
+// A lane that takes no part has no defined value to give.
+template <Shuffle kMode>
+void shuffle(Warp& warp, const Instruction& instruction) {
+  const Slot* inputs = &instruction.operands[instruction.outputs];
+  Lanes<uint32_t> values;
+  Lanes<uint32_t> in_range;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const auto source =
+        source_lane<kMode>(lane, warp.words(inputs[1])[lane], warp.words(inputs[2])[lane]);
+    const int from = source.value_or(lane);
+    const bool defined = has_lane(warp.active() & warp.words(instruction.last())[lane], from);
+    values[lane] = defined ? warp.words(inputs[0])[from] : ~uint32_t{0};
+    in_range[lane] = source.has_value();
+  }
+  warp.set_words(instruction.operands[0], values);
+  if (instruction.outputs == 2) warp.set_words(instruction.operands[1], in_range);
+}
+
+template <Shuffle kMode>
+void add_shuffle(Table& table, const std::string& mode) {
+  const auto count_outputs = [](Form&, Instruction& instruction) {
+    instruction.outputs = instruction.count - 4;
+    return true;
+  };
+  table.add("shfl.sync." + mode + ".b32",
+            {.run = shuffle<kMode>, .flow = Flow::collective, .refine = count_outputs});
+}
+
+// Tally turns the voters and those of them in favour into the result.
+template <class Tally>
+void add_vote(Table& table, const std::string& mode, Tally) {
+  const auto vote = [](Warp& warp, const Instruction& instruction) {
+    const Mask in_favour = warp.lanes_where(instruction.operands[1]);
+    warp.set(instruction.operands[0], [&](int lane) {
+      const Mask voters = warp.active() & warp.get<Mask>(instruction.last(), lane);
+      return Tally()(voters, voters & in_favour);
+    });
+  };
+  table.add("vote.sync." + mode, {.run = vote, .outputs = 1, .flow = Flow::collective});
+}
+
+void sync_warp(Warp& warp, const Instruction&) { warp.block().shared.sync_warp(warp.index()); }
+
+void trap(Warp&, const Instruction&) { fail(cudaErrorLaunchFailure, "the kernel trapped"); }
+
+// A second operand would limit the barrier to some of the warps.
+bool is_block_wide(Form&, Instruction& instruction) { return instruction.count == 1; }
+
+}  // namespace
+
+void add_control(Table& table) {
+  table.add("bra{,.uni}", {.flow = Flow::branch});
+  table.add("{ret,exit}", {.flow = Flow::exit});
+  table.add("trap", {.run = trap});
+  table.add("{bar,barrier}{,.cta}.sync{,.aligned}",
+            {.flow = Flow::barrier, .refine = is_block_wide});
+  table.add("bar.warp.sync", {.run = sync_warp, .flow = Flow::collective});
+  add_shuffle<Shuffle::up>(table, "up");
+  add_shuffle<Shuffle::down>(table, "down");
+  add_shuffle<Shuffle::butterfly>(table, "bfly");
+  add_shuffle<Shuffle::index>(table, "idx");
+  add_vote(table, "all.pred", [](Mask voters, Mask in_favour) { return in_favour == voters; });
+  add_vote(table, "any.pred", [](Mask, Mask in_favour) { return in_favour != 0; });
+  add_vote(table, "ballot.b32", [](Mask, Mask in_favour) { return in_favour; });
+}
+
+}  // namespace gpusim

@@ -1,0 +1,97 @@
+#include "tests/gpusim/memory/view.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "tests/gpusim/fault.hpp"
+
+namespace gpusim {
+namespace {
+
+bool holds(const Allocation& allocation, uint64_t address, uint64_t bytes) {
+  const uint64_t offset = address - allocation.address;
+  return offset < allocation.bytes && bytes <= allocation.bytes - offset;
+}
+
+void set_bits(std::vector<uint64_t>& bitmap, uint64_t first, uint64_t count) {
+  while (count > 0) {
+    const uint64_t run = std::min(count, 64 - first % 64);
+    bitmap[first / 64] |= ~uint64_t{0} >> (64 - run) << (first % 64);
+    first += run;
+    count -= run;
+  }
+}
+
+void append_ranges(const std::vector<uint64_t>& bitmap, uint64_t base, std::vector<Range>& ranges) {
+  for (uint64_t word : bitmap) {
+    while (word != 0) {
+      const int first = std::countr_zero(word);
+      const uint64_t begin = base + first;
+      if (ranges.empty() || ranges.back().end != begin) ranges.push_back({begin, begin});
+      ranges.back().end += std::countr_one(word >> first);
+      word &= word + (uint64_t{1} << first);  // the carry clears the lowest run of ones
+    }
+    base += 64;
+  }
+}
+
+std::optional<uint64_t> find_overlap(const std::vector<Range>& a, const std::vector<Range>& b) {
+  for (size_t i = 0, j = 0; i < a.size() && j < b.size(); ++(a[i].end < b[j].end ? i : j)) {
+    const uint64_t begin = std::max(a[i].begin, b[j].begin);
+    if (begin < std::min(a[i].end, b[j].end)) return begin;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<uint64_t> find_conflict(const Footprint& a, const Footprint& b) {
+  if (const auto address = find_overlap(a.writes, b.writes)) return address;
+  if (const auto address = find_overlap(a.writes, b.reads)) return address;
+  return find_overlap(a.reads, b.writes);
+}
+
+std::byte* MemoryView::locate(uint64_t address, uint64_t bytes, Access access) {
+  const bool as_before = !regions_.empty() && holds(regions_.front().allocation, address, bytes);
+  Region& region = as_before ? regions_.front() : find_region(address, bytes);
+  const uint64_t offset = address - region.allocation.address;
+  std::vector<uint64_t>& touched = region.touched[static_cast<size_t>(access)];
+  if (touched.empty()) touched.resize(region.allocation.bytes / 64 + 1);
+  set_bits(touched, offset, bytes);
+  return region.allocation.data.get() + offset;
+}
+
+MemoryView::Region& MemoryView::find_region(uint64_t address, uint64_t bytes) {
+  const auto known = std::ranges::find_if(
+      regions_, [&](const Region& region) { return holds(region.allocation, address, bytes); });
+  if (known != regions_.end()) {
+    regions_.splice(regions_.begin(), regions_, known);
+    return *known;
+  }
+  const Allocation allocation = allocation_before(address);
+  if (!holds(allocation, address, bytes)) {
+    fail(cudaErrorIllegalAddress,
+         "out of bounds: %lu bytes at %#lx; the allocation before that has %lu bytes at %#lx",
+         bytes, address, allocation.bytes, allocation.address);
+  }
+  if (allocation.device != kHost && allocation.device != device_) {
+    fail(cudaErrorIllegalAddress, "device %d touches memory of device %d at %#lx", device_,
+         allocation.device, address);
+  }
+  return regions_.emplace_front(Region{allocation});
+}
+
+// Pinned memory is left out, because the host may order its use in ways that cannot be seen here.
+Footprint MemoryView::footprint() {
+  regions_.sort(
+      [](const Region& a, const Region& b) { return a.allocation.address < b.allocation.address; });
+  Footprint footprint;
+  for (const auto& [allocation, touched] : regions_) {
+    if (allocation.device == kHost) continue;
+    append_ranges(touched[0], allocation.address, footprint.reads);
+    append_ranges(touched[1], allocation.address, footprint.writes);
+  }
+  return footprint;
+}
+
+}  // namespace gpusim

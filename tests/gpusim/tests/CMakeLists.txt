@@ -1,0 +1,23 @@
+# These kernels only ever run on the simulator, so they are compiled no further than PTX.
+function(add_gpusim_test name)
+  add_executable(gpusim_${name}_test ${ARGN})
+  target_link_libraries(gpusim_${name}_test PRIVATE gpusim GTest::gtest_main)
+  target_compile_options(gpusim_${name}_test PRIVATE
+    $<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_80,code=compute_80>
+    $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  add_test(NAME gpusim_${name} COMMAND gpusim_${name}_test)
+endfunction()
+
+option(RINGBENCH_REQUIRE_CUTLASS "Fail the simulator's calibration if CUTLASS is missing" OFF)
+find_path(CUTLASS_INCLUDE_DIR cute/tensor.hpp HINTS ${PROJECT_BINARY_DIR}/deps/cutlass/include)
+if(CUTLASS_INCLUDE_DIR)
+  add_gpusim_test(calibration calibration_test.cpp calibration_gemms.cu)
+  target_include_directories(gpusim_calibration_test SYSTEM PRIVATE ${CUTLASS_INCLUDE_DIR})
+else()
+  set(reason "no CUTLASS: run scripts/get-cutlass.sh ${PROJECT_BINARY_DIR}/deps/cutlass")
+  message(STATUS "ringbench: the simulator will not be calibrated; ${reason}")
+  add_test(NAME gpusim_calibration COMMAND sh -c "echo '${reason}' && exit 77")
+  if(NOT RINGBENCH_REQUIRE_CUTLASS)
+    set_tests_properties(gpusim_calibration PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
+endif()
