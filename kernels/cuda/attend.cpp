@@ -10,25 +10,32 @@ namespace {
 constexpr int64_t kChunk = 8;  // the 16-bit elements that one asynchronous copy moves
 
 // The first that can take a block is the fastest.
-constexpr const Variant<ForwardArguments>* kForward[] = {&kForward64,  &kGeneralForward64,
-                                                         &kForward128, &kGeneralForward128,
-                                                         &kForward256, &kGeneralForward256};
+constexpr const Variant<ForwardArguments>* kForward[] = {
+    &kForward64,         &kGeneralForward64, &kForward128,       &kSmallForward128,
+    &kGeneralForward128, &kForward256,       &kGeneralForward256};
 constexpr const Variant<DecodeArguments>* kDecode[] = {&kDecode64, &kDecode128, &kDecode256};
 constexpr const Variant<BackwardArguments>* kBackward[] = {&kBackward64,  &kGeneralBackward64,
                                                            &kBackward128, &kGeneralBackward128,
                                                            &kBackward256, &kGeneralBackward256};
 
+// The blocks that a multiprocessor has shared memory for.
+int resident_blocks(const Context& context, const AnyKernel& kernel) {
+  constexpr int kReservedBytes = 1024;  // what the system keeps of each block's
+  return (context.shared_bytes + kReservedBytes) / (kernel.shared_bytes + kReservedBytes);
+}
+
+// A plain variant's large tiles pay only with two warps to a scheduler, one to compute a softmax
+// while the other uses the tensor cores. General variants are the last resort.
 template <class Arguments, size_t kCount>
 const Variant<Arguments>* choose(Queue& queue, const Variant<Arguments>* const (&variants)[kCount],
                                  const Block& block) {
   const bool plain =
       !block.modifiers.any() && block.pages.table == nullptr && block.scale >= FLT_MIN;
   for (const Variant<Arguments>* variant : variants) {
-    if (std::max(block.q.shape.dim, block.v.shape.dim) <= variant->tiling.dim &&
-        (plain || variant->tiling.general) &&
-        variant->kernels.bf16.shared_bytes <= queue.context().shared_bytes) {
-      return variant;
-    }
+    if (std::max(block.q.shape.dim, block.v.shape.dim) > variant->tiling.dim) continue;
+    const AnyKernel& kernel = variant->kernels.bf16;
+    const int warps = resident_blocks(queue.context(), kernel) * kernel.threads / 32;
+    if (variant->tiling.general ? warps > 0 : plain && warps >= 8) return variant;
   }
   queue.fail(cudaErrorNotSupported);
   return nullptr;
@@ -92,12 +99,11 @@ void enqueue_forward(Queue& queue, const Attend& attend) {
 
 // Splits fill whole waves of blocks: one, or up to four if blocks stay long, which evens out
 // sequences of different lengths. `tasks` is the number of blocks without any splitting.
-int64_t count_splits(const Context& context, int shared_bytes, int64_t tasks, int64_t key_tiles) {
-  constexpr int kReservedBytes = 1024;  // the system's share of each block's shared memory
-  constexpr int64_t kLongBlock = 32;    // tiles
+int64_t count_splits(const Context& context, const AnyKernel& kernel, int64_t tasks,
+                     int64_t key_tiles) {
+  constexpr int64_t kLongBlock = 32;  // tiles
   constexpr int64_t kShortestBlock = 2;
-  const int64_t wave = int64_t{std::max(context.multiprocessors, 1)} *
-                       ((context.shared_bytes + kReservedBytes) / (shared_bytes + kReservedBytes));
+  const int64_t wave = std::max(context.multiprocessors, 1) * resident_blocks(context, kernel);
   const int64_t waves = std::clamp<int64_t>(tasks * key_tiles / (wave * kLongBlock), 1, 4);
   return std::max<int64_t>(1, std::min(waves * wave / tasks, key_tiles / kShortestBlock));
 }
@@ -115,7 +121,7 @@ void enqueue_decode(Queue& queue, const Attend& attend) {
   const int64_t row_tiles = ceil_div(group_rows(block), variant->tiling.queries);
   const int64_t kv_heads = block.heads.kv_head(block.q.shape.heads - 1) + 1;
   const int64_t tasks = block.q.shape.batch * kv_heads * row_tiles;
-  const int64_t splits = count_splits(queue.context(), kernel.shared_bytes, tasks,
+  const int64_t splits = count_splits(queue.context(), kernel, tasks,
                                       ceil_div(block.key_rows(), variant->tiling.keys));
   in_splits(queue, attend, splits, [&](const Attend& aligned) {
     queue.launch(kernel, tasks * splits,

@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(C::kThreads) backward_kernel(const BackwardArg
                   {top, top + min(C::kKeys, static_cast<int>(block.k.shape.rows) - top)}};
   const Interval* transposed = backward.transposed + task.batch * block.k.shape.rows + top;
   Reach reach(transposed[0], transposed[keys.rows.last - 1 - top]);
-  if (reach.any.first == reach.any.last) return;
+  if (is_empty(reach.any)) return;
   if (keys.rows.last - top < C::kKeys) reach.all = {};
 
   Span rows{task.batch, task.head, reach.any};  // those still to come

@@ -25,10 +25,6 @@ struct Copier {
       ptx::copy_async(tile.address(to, pass * kStep, c), from + c, real && column() < dim - c);
     }
   }
-
-  RINGBENCH_DEVICE static void copy(Tile tile, int pass, const Tensor& tensor, const Row& from) {
-    copy(tile, pass, from.in<uint16_t>(tensor) + column(), tensor.shape.dim, from.real);
-  }
 };
 
 // rows(r) is the Row that goes to row r of the tile.
@@ -37,7 +33,8 @@ RINGBENCH_DEVICE void gather(Tile tile, const Tensor& tensor, const Rows& rows) 
   using Copy = Copier<Tile, kThreads>;
 #pragma unroll
   for (int pass = 0; pass < Copy::kPasses; ++pass) {
-    Copy::copy(tile, pass, tensor, rows(Copy::row(pass)));
+    const Row row = rows(Copy::row(pass));
+    Copy::copy(tile, pass, row.in<uint16_t>(tensor) + Copy::column(), tensor.shape.dim, row.real);
   }
 }
 
@@ -92,14 +89,19 @@ template <class Tile, int kThreads>
 class PagedReader {
  public:
   RINGBENCH_DEVICE PagedReader(const Tensor& tensor, const Span& span, const Pages& pages)
-      : tensor_(tensor), pages_(pages), span_(span) {
+      : tensor_(tensor),
+        pages_(pages),
+        span_(span),
+        head_(Row{0, 0, span.head}.in<uint16_t>(tensor) + Copy::column()) {
     look_up();
   }
 
   RINGBENCH_DEVICE void fetch_next(Tile tile) {
 #pragma unroll
     for (int pass = 0; pass < Copy::kPasses; ++pass) {
-      Copy::copy(tile, pass, tensor_, {page_[pass], row_[pass], span_.head, page_[pass] >= 0});
+      const uint32_t page = max(page_[pass], 0);  // unsigned factors halve the multiplications
+      const int64_t offset = tensor_.strides.offset(page, row_[pass], 0);
+      Copy::copy(tile, pass, head_ + offset, tensor_.shape.dim, page_[pass] >= 0);
     }
     span_.rows.first += Tile::kRows;
     look_up();
@@ -112,7 +114,7 @@ class PagedReader {
 #pragma unroll
     for (int pass = 0; pass < Copy::kPasses; ++pass) {
       row_[pass] = span_.rows.first + Copy::row(pass);
-      page_[pass] = row_[pass] < span_.rows.last ? span_.batch : -1;
+      page_[pass] = Copy::row(pass) < span_.rows.last - span_.rows.first ? span_.batch : -1;
     }
     if (pages_.table == nullptr) return;
     const int32_t* table = pages_.table + span_.batch * pages_.per_sequence;
@@ -128,8 +130,9 @@ class PagedReader {
   const Tensor& tensor_;
   const Pages& pages_;
   Span span_;
-  int page_[Copy::kPasses];  // without a table a batch row is one page; -1 is none
-  int row_[Copy::kPasses];   // within the page
+  const uint16_t* head_;
+  int page_[Copy::kPasses];      // without a table a batch row is one page; -1 is none
+  uint32_t row_[Copy::kPasses];  // within the page
 };
 
 // Returns when all threads' fetches have landed, but for the newest kPending groups. As a barrier

@@ -46,10 +46,10 @@ __global__ void __launch_bounds__(C::kThreads) forward_kernel(const ForwardArgum
   const Schedule::Task task = arguments.schedule.task(blockIdx.x);
   const int kv_head = block.heads.kv_head(task.head);
   const int top = task.tile * C::kQueries;
-  const Interval rows{top, top + min(C::kQueries, static_cast<int>(block.q.shape.rows) - top)};
+  const Interval rows{top, static_cast<int>(block.q.shape.rows)};
   const Interval* intervals = block.intervals + task.batch * block.q.shape.rows;
-  const Reach reach(intervals[rows.first], intervals[rows.last - 1]);
-  if (reach.any.first == reach.any.last && result_is_prior(attend)) return;
+  const Reach reach(intervals[top], intervals[top + min(C::kQueries, rows.last - top) - 1]);
+  if (is_empty(reach.any) && result_is_prior(attend)) return;
 
   const int warp_row = warp_index() * C::kWarpQueries;
   // Worked out afresh at each use: the loop has no registers to keep them in.
@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(C::kThreads) forward_kernel(const ForwardArgum
   const Span span{task.batch, kv_head, reach.any};
   auto k_reader = C::reader(k, block.k, span, block.pages);
   auto v_reader = C::reader(v, block.v, span, block.pages);
-  if (reach.any.first < reach.any.last) {
+  if (!is_empty(reach.any)) {
     // A padded query's NaN stays in its own row of the scores, which the mask replaces.
     Reader<typename C::Q, C::kThreads>(block.q, {task.batch, task.head, rows}).fetch_next(q);
     k_reader.fetch_next(k);

@@ -104,7 +104,7 @@ struct Tiles {
   static constexpr Tiling kTiling{kDim, kQueries, kKeys, kGeneral};
 };
 
-extern const Variant<ForwardArguments> kForward64, kForward128, kForward256;
+extern const Variant<ForwardArguments> kForward64, kForward128, kSmallForward128, kForward256;
 extern const Variant<ForwardArguments> kGeneralForward64, kGeneralForward128, kGeneralForward256;
 extern const Variant<DecodeArguments> kDecode64, kDecode128, kDecode256;
 extern const Variant<BackwardArguments> kBackward64, kBackward128, kBackward256;
