@@ -19,9 +19,19 @@ target_compile_options(gpusim_runtime PRIVATE
   -fno-math-errno -fno-trapping-math -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_options(gpusim_runtime PRIVATE LINKER:-Bsymbolic-functions)
 
+# Loaded at run time by the real libraries' names, from the folder that holds the runtime.
+function(add_stand_in name version)
+  add_library(gpusim_${name} SHARED ${ARGN})
+  target_link_libraries(gpusim_${name} PRIVATE gpusim_runtime)
+  set_target_properties(gpusim_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version})
+  add_dependencies(gpusim gpusim_${name})
+endfunction()
+
 add_library(gpusim INTERFACE)
 target_link_libraries(gpusim INTERFACE gpusim_runtime)
 # An RPATH, unlike a RUNPATH, is searched before LD_LIBRARY_PATH, so dlopen finds the stand-ins.
 target_link_options(gpusim INTERFACE LINKER:--disable-new-dtags)
+add_stand_in(nccl 2 nccl/api.cpp nccl/communicator.cpp nccl/group.cpp nccl/mesh.cpp)
+add_stand_in(cublas ${CUDAToolkit_VERSION_MAJOR} cublas/api.cpp)
 
 add_subdirectory(tests)

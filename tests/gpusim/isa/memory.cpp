@@ -97,8 +97,8 @@ void store(Warp& warp, const Instruction& instruction) {
 }
 
 // atom has a result and red has none.
-template <class T>
-void add_atomically(Warp& warp, const Instruction& instruction) {
+template <class T, class Operation>
+void update(Warp& warp, const Instruction& instruction) {
   Lanes<T> before{};
   for_each_access(warp, instruction, sizeof(T), [&](int lane, Space space, uint64_t offset) {
     if (space != Space::global) {
@@ -107,7 +107,7 @@ void add_atomically(Warp& warp, const Instruction& instruction) {
     auto* target =
         reinterpret_cast<T*>(warp.block().global.locate(offset, sizeof(T), Access::write));
     before[lane] = *target;
-    *target += warp.get<T>(instruction.last(), lane);
+    *target = Operation()(*target, warp.get<T>(instruction.last(), lane));
   });
   if (instruction.outputs > 0) {
     warp.set(instruction.operands[0], [&](int lane) { return before[lane]; });
@@ -150,11 +150,16 @@ bool refine_access(Form& form, Instruction& instruction) {
 }
 
 bool refine_atomic(Form& form, Instruction& instruction) {
+  using Larger = decltype([](auto a, auto b) { return a > b ? a : b; });
   take_space_and_order(form, instruction);
-  if (form.take("f32")) instruction.run = add_atomically<float>;
-  if (form.take_any({"u32", "s32"})) instruction.run = add_atomically<uint32_t>;
-  if (form.take("u64")) instruction.run = add_atomically<uint64_t>;
-  return instruction.space == Space::global && form.take("add") && form.exhausted();
+  if (form.take("add")) {
+    if (form.take("f32")) instruction.run = update<float, std::plus<>>;
+    if (form.take_any({"u32", "s32"})) instruction.run = update<uint32_t, std::plus<>>;
+  } else if (form.take("max")) {
+    if (form.take("u32")) instruction.run = update<uint32_t, Larger>;
+    if (form.take("s32")) instruction.run = update<int32_t, Larger>;
+  }
+  return instruction.space == Space::global && form.exhausted();
 }
 
 }  // namespace

@@ -1,0 +1,163 @@
+// The functions of libnccl.so.2.
+#include <cstring>
+#include <random>
+
+#include "tests/gpusim/nccl/communicator.hpp"
+#include "tests/gpusim/runtime/api.hpp"
+
+using namespace gpusim;
+using namespace gpusim::nccl;
+
+struct ncclComm : Communicator {
+  using Communicator::Communicator;
+};
+
+namespace {
+
+constexpr std::string_view kIdPrefix = "gpusim-nccl-";
+
+struct OpenGroup {
+  int depth = 0;
+  ncclResult_t error = ncclSuccess;  // of any of its calls, which voids the others
+  ncclComm_t comm = nullptr;
+  cudaStream_t stream = nullptr;
+  std::vector<Call> calls;
+};
+thread_local OpenGroup group;
+
+ncclResult_t guarded(const std::function<ncclResult_t()>& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    return publish(error);
+  } catch (const Fault& fault) {
+    return publish({ncclUnhandledCudaError, fault.what()});
+  }
+}
+
+ncclComm& checked(ncclComm_t comm) {
+  if (comm == nullptr) throw Error(ncclInvalidArgument, "the communicator is null");
+  return *comm;
+}
+
+// A call outside a group is a group of its own.
+ncclResult_t post(const Call& call, ncclComm_t comm, cudaStream_t stream) {
+  ncclGroupStart();
+  const ncclResult_t result = guarded([&] {
+    checked(comm).check(call, stream);
+    if (!group.calls.empty() && (group.comm != comm || group.stream != stream)) {
+      throw Error(ncclInvalidUsage, "not modelled: a group over several communicators or streams");
+    }
+    group.comm = comm;
+    group.stream = stream;
+    group.calls.push_back(call);
+    return ncclSuccess;
+  });
+  if (result != ncclSuccess) group.error = result;
+  const ncclResult_t launched = ncclGroupEnd();
+  return result != ncclSuccess ? result : launched;
+}
+
+}  // namespace
+
+ncclResult_t ncclGetVersion(int* version) {
+  *version = kNcclVersion;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  *id = {};
+  std::random_device random;
+  const std::string name =
+      std::string(kIdPrefix) + std::to_string(random()) + "-" + std::to_string(random());
+  name.copy(id->internal, name.size());
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
+  return guarded([&] {
+    const std::string name(id.internal, strnlen(id.internal, sizeof(id.internal)));
+    if (const cudaError_t error = api_call([] {}); error != cudaSuccess) {
+      throw Error(ncclUnhandledCudaError, cudaGetErrorString(error));
+    }
+    if (config != nullptr && config->magic != kNcclConfigMagic) {
+      throw Error(ncclInvalidArgument, "the configuration lacks NCCL_CONFIG_INITIALIZER");
+    }
+    if (!name.starts_with(kIdPrefix)) {
+      throw Error(ncclInvalidArgument, "the id does not come from ncclGetUniqueId");
+    }
+    if (rank < 0 || rank >= ranks) {
+      throw Error(ncclInvalidArgument,
+                  "there is no rank " + std::to_string(rank) + " of " + std::to_string(ranks));
+    }
+    *comm = new ncclComm(name, rank, ranks, config == nullptr || config->blocking != 0);
+    return (*comm)->join();
+  });
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
+  return guarded([&] {
+    *state = checked(comm).poll();
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  return guarded([&] { return checked(comm).finalize(); });
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  if (comm == nullptr) return ncclSuccess;
+  return guarded([&] {
+    comm->require_idle();
+    comm->drain();
+    delete comm;
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  if (comm != nullptr) comm->abort();
+  delete comm;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupStart() {
+  ++group.depth;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() {
+  return guarded([] {
+    if (group.depth == 0) throw Error(ncclInvalidUsage, "ncclGroupEnd without ncclGroupStart");
+    if (--group.depth > 0) return ncclSuccess;
+    OpenGroup ended = std::exchange(group, {});
+    if (ended.error != ncclSuccess || ended.calls.empty()) return ended.error;
+    return ended.comm->launch(std::move(ended.calls), ended.stream);
+  });
+}
+
+ncclResult_t ncclSend(const void* source, size_t count, ncclDataType_t type, int peer,
+                      ncclComm_t comm, cudaStream_t stream) {
+  return post({Call::Kind::send, source, nullptr, count, type, peer}, comm, stream);
+}
+
+ncclResult_t ncclRecv(void* target, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return post({Call::Kind::receive, nullptr, target, count, type, peer}, comm, stream);
+}
+
+ncclResult_t ncclAllReduce(const void* source, void* target, size_t count, ncclDataType_t type,
+                           ncclRedOp_t reduction, ncclComm_t comm, cudaStream_t stream) {
+  return post({Call::Kind::all_reduce, source, target, count, type, 0, reduction}, comm, stream);
+}
+
+const char* ncclGetErrorString(ncclResult_t result) {
+  constexpr const char* kTexts[] = {"no error",       "unhandled CUDA error", "system error",
+                                    "internal error", "invalid argument",     "invalid usage",
+                                    "remote error",   "operation in progress"};
+  return result <= ncclInProgress ? kTexts[result] : "unknown result code";
+}
+
+const char* ncclGetLastError(ncclComm_t) { return last_message(); }
