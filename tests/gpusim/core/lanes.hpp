@@ -30,3 +30,10 @@ void for_each_lane(Mask mask, Visit visit) {
 #else
 #define GPUSIM_VECTORISED
 #endif
+
+// Before a loop over lanes whose operands may be the same register, but never overlap otherwise.
+#ifdef __clang__
+#define GPUSIM_INDEPENDENT
+#else
+#define GPUSIM_INDEPENDENT _Pragma("GCC ivdep")
+#endif

@@ -138,13 +138,16 @@ Mask Warp::lanes_where(Slot predicate) const {
   return mask;
 }
 
-void Warp::blend(Slot slot, const Lanes<uint32_t>& values) {
-  Lanes<uint32_t> result = words(slot);
-  for (int lane = 0; lane < kLanes; ++lane) {
-    const uint32_t chosen = (active_ & kLaneBits[lane]) != 0 ? ~uint32_t{0} : 0;
-    result[lane] ^= (result[lane] ^ values[lane]) & chosen;
+void Warp::commit_staged(Slot slot, int count) {
+  const Mask active = active_;
+  for (int i = 0; i < count; ++i) {
+    Lanes<uint32_t>& target = slots_[slot + i].words;
+    GPUSIM_INDEPENDENT
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const uint32_t chosen = (active & kLaneBits[lane]) != 0 ? ~uint32_t{0} : 0;
+      target[lane] ^= (target[lane] ^ staging_[i].words[lane]) & chosen;
+    }
   }
-  slots_[slot].words = result;
 }
 
 void Warp::count_shared_access(const Lanes<uint64_t>& addresses, Mask lanes, uint32_t bytes) {

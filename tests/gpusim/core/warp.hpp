@@ -82,33 +82,29 @@ class Warp {
     }
   }
 
-  // Gives each active lane value_of(lane), which is evaluated for all lanes so that it vectorises.
+  // Gives each active lane value_of(lane), which must read no other lane's registers. It is
+  // evaluated for all lanes, so that it vectorises.
   template <class ValueOf>
   void set(Slot slot, ValueOf value_of) {
     using T = decltype(value_of(0));
-    Lanes<uint32_t> low;
-    [[maybe_unused]] Lanes<uint32_t> high;
+    Storage* target = active_ == kAllLanes ? &slots_[slot] : staging_.data();
+    GPUSIM_INDEPENDENT
     for (int lane = 0; lane < kLanes; ++lane) {
       const T value = value_of(lane);
       if constexpr (sizeof(T) == 8) {
-        low[lane] = static_cast<uint32_t>(std::bit_cast<uint64_t>(value));
-        high[lane] = std::bit_cast<uint64_t>(value) >> 32;
+        target[0].words[lane] = static_cast<uint32_t>(std::bit_cast<uint64_t>(value));
+        target[1].words[lane] = std::bit_cast<uint64_t>(value) >> 32;
       } else if constexpr (sizeof(T) == 4) {
-        low[lane] = std::bit_cast<uint32_t>(value);
+        target->words[lane] = std::bit_cast<uint32_t>(value);
       } else {
-        low[lane] = static_cast<uint32_t>(int64_t{value});
+        target->words[lane] = static_cast<uint32_t>(+value);
       }
     }
-    set_words(slot, low);
-    if constexpr (sizeof(T) == 8) set_words(slot + 1, high);
+    if (active_ != kAllLanes) commit_staged(slot, sizeof(T) == 8 ? 2 : 1);
   }
 
   void set_words(Slot slot, const Lanes<uint32_t>& values) {
-    if (active_ == kAllLanes) {
-      slots_[slot].words = values;
-    } else {
-      blend(slot, values);
-    }
+    set(slot, [&](int lane) { return values[lane]; });
   }
 
   void count_shared_access(const Lanes<uint64_t>& addresses, Mask lanes, uint32_t bytes);
@@ -124,7 +120,7 @@ class Warp {
     bool waiting = false;  // for other lanes, at a .sync instruction
   };
 
-  void blend(Slot slot, const Lanes<uint32_t>& values);
+  void commit_staged(Slot slot, int count);
   void add_path(Path path);
   Path take_path();
   Mask enabled(const Instruction& instruction, Mask lanes) const;
@@ -132,6 +128,7 @@ class Warp {
   std::optional<uint32_t> follow(Path path);
   std::optional<uint32_t> divert(const Instruction& instruction, Mask lanes);
 
+  std::array<Storage, 2> staging_{};  // a result on its way to only some lanes
   Block* block_;
   int index_;
   std::vector<Storage> slots_;

@@ -95,10 +95,11 @@ void add_fields(Table& table) {
 }
 
 template <class Whole, class Part>
-void pack(Warp& warp, const Instruction& instruction) {
-  const auto& operands = instruction.operands;
+[[gnu::flatten]] void pack(Warp& warp, const Instruction& instruction) {
+  const auto operands = instruction.operands;
   warp.set(operands[0], [&](int lane) {
     Whole whole = 0;
+#pragma GCC unroll 4
     for (size_t i = 0; i < sizeof(Whole) / sizeof(Part); ++i) {
       whole |= Whole{warp.get<Part>(operands[1 + i], lane)} << (i * kBits<Part>);
     }
@@ -107,10 +108,11 @@ void pack(Warp& warp, const Instruction& instruction) {
 }
 
 template <class Whole, class Part>
-void unpack(Warp& warp, const Instruction& instruction) {
+[[gnu::flatten]] void unpack(Warp& warp, const Instruction& instruction) {
+  const Slot whole = instruction.last();
   for (int i = 0; i < instruction.outputs; ++i) {
     warp.set(instruction.operands[i], [&](int lane) {
-      return static_cast<Part>(warp.get<Whole>(instruction.last(), lane) >> (i * kBits<Part>));
+      return static_cast<Part>(warp.get<Whole>(whole, lane) >> (i * kBits<Part>));
     });
   }
 }

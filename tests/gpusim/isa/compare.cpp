@@ -20,8 +20,8 @@ bool is_plain(Form& form, Instruction&) { return form.operands().size() == 3; }
 template <class T>
 void add_setp(Table& table, const std::string& type) {
   auto holds = [](T a, T b, uint32_t outcomes) -> uint32_t {
-    const uint32_t outcome = a < b ? kLess : a == b ? kEqual : a > b ? kGreater : kUnordered;
-    return (outcome & outcomes) != 0;
+    const uint32_t ordered = (a < b) * kLess | (a == b) * kEqual | (a > b) * kGreater;
+    return ((ordered | (ordered == 0) * kUnordered) & outcomes) != 0;
   };
   const auto add = [&](const std::string& name, uint32_t outcomes) {
     table.add("setp." + name + type,

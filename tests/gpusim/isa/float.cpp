@@ -13,12 +13,14 @@ float flush(float x) { return std::fabs(x) < 0x1p-126F ? std::copysign(0.0F, x) 
 // These prefer a number to NaN, as fmin and fmax do, but unlike those they vectorise.
 template <class T>
 T minimum(T a, T b) {
-  return (a < b) | std::isnan(b) ? a : b;
+  const T lesser = a < b ? a : b;
+  return std::isnan(b) ? a : lesser;
 }
 
 template <class T>
 T maximum(T a, T b) {
-  return (a > b) | std::isnan(b) ? a : b;
+  const T greater = a > b ? a : b;
+  return std::isnan(b) ? a : greater;
 }
 
 // PTX allows a relative error of 2^-11. Rounding to 12 bits makes up to half of that.

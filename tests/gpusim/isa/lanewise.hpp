@@ -21,8 +21,9 @@ struct Lanewise<Operation, Result (Operation::*)(Inputs...) const> {
 
   template <size_t... I>
   static void apply(Warp& warp, const Slot* operands, std::index_sequence<I...>) {
+    const Slot inputs[] = {operands[1 + I]...};  // copied, or each store would force a reload
     warp.set(operands[0],
-             [&](int lane) { return Operation()(warp.get<Inputs>(operands[1 + I], lane)...); });
+             [&](int lane) { return Operation()(warp.get<Inputs>(inputs[I], lane)...); });
   }
 };
 

@@ -10,13 +10,17 @@ using std::to_string;
 std::mutex message_mutex;
 std::string latest_message;
 
+ncclResult_t remember(const Error& error) {
+  const std::scoped_lock lock(message_mutex);
+  latest_message = error.what();
+  return error.code;
+}
+
 }  // namespace
 
 ncclResult_t publish(const Error& error) {
   report(std::string("NCCL: ") + error.what());
-  const std::scoped_lock lock(message_mutex);
-  latest_message = error.what();
-  return error.code;
+  return remember(error);
 }
 
 const char* last_message() {
@@ -108,7 +112,7 @@ void Communicator::enqueue(const std::vector<Call>& calls, cudaStream_t stream) 
     try {
       run_group(calls, shared->mesh, memory);
     } catch (const Error& error) {
-      shared->state = publish(error);
+      shared->state = remember(error);
       fail(cudaErrorLaunchFailure, "%s", error.what());
     } catch (const Aborted&) {
       shared->state = ncclRemoteError;

@@ -8,8 +8,9 @@ function(add_gpusim_test name)
   add_test(NAME gpusim_${name} COMMAND gpusim_${name}_test)
 endfunction()
 
-add_gpusim_test(libraries cublas_test.cpp nccl_test.cpp)
-target_link_libraries(gpusim_libraries_test PRIVATE gpusim_cublas gpusim_nccl ${CMAKE_DL_LIBS})
+add_gpusim_test(kernels checkers_test.cu instructions_test.cu streams_test.cpp)
+add_gpusim_test(processes cublas_test.cpp machine_test.cpp nccl_test.cpp)
+target_link_libraries(gpusim_processes_test PRIVATE gpusim_cublas gpusim_nccl ${CMAKE_DL_LIBS})
 
 option(RINGBENCH_REQUIRE_CUTLASS "Fail the simulator's calibration if CUTLASS is missing" OFF)
 find_path(CUTLASS_INCLUDE_DIR cute/tensor.hpp HINTS ${PROJECT_BINARY_DIR}/deps/cutlass/include)
