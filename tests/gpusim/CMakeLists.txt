@@ -2,7 +2,7 @@
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/gpusim)
 
-add_library(gpusim_runtime SHARED
+set(runtime_sources
   fault.cpp
   core/grid.cpp core/shared_memory.cpp core/warp.cpp
   isa/async_copy.cpp isa/bits.cpp isa/compare.cpp isa/control.cpp isa/convert.cpp isa/float.cpp
@@ -12,12 +12,20 @@ add_library(gpusim_runtime SHARED
   runtime/device_api.cpp runtime/error_api.cpp runtime/history.cpp runtime/kernels.cpp
   runtime/launch_api.cpp runtime/machine.cpp runtime/memory_api.cpp runtime/scheduler.cpp
   runtime/stream_api.cpp)
+add_library(gpusim_runtime SHARED ${runtime_sources})
 target_include_directories(gpusim_runtime SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(gpusim_runtime PUBLIC ringbench_options Threads::Threads)
 # The first two let loops over lanes vectorise; none of them changes a result.
 target_compile_options(gpusim_runtime PRIVATE
   -fno-math-errno -fno-trapping-math -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_options(gpusim_runtime PRIVATE LINKER:-Bsymbolic-functions)
+
+# Most of a file's compile time goes to the standard headers, so the files are compiled as one. The
+# second target is never built: it gives tools a compile command for each file.
+set_target_properties(gpusim_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+  EXPORT_COMPILE_COMMANDS OFF)
+add_library(gpusim_runtime_files OBJECT EXCLUDE_FROM_ALL ${runtime_sources})
+target_link_libraries(gpusim_runtime_files PRIVATE gpusim_runtime)
 
 # Loaded at run time by the real libraries' names, from the folder that holds the runtime.
 function(add_stand_in name version)

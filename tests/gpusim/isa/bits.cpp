@@ -100,7 +100,7 @@ template <class Whole, class Part>
   warp.set(operands[0], [&](int lane) {
     Whole whole = 0;
 #pragma GCC unroll 4
-    for (size_t i = 0; i < sizeof(Whole) / sizeof(Part); ++i) {
+    for (uint32_t i = 0; i * kBits<Part> < kBits<Whole>; ++i) {
       whole |= Whole{warp.get<Part>(operands[1 + i], lane)} << (i * kBits<Part>);
     }
     return whole;

@@ -38,6 +38,12 @@ void add_from_integer(Table& table) {
   define(table, "cvt.rn.f64" + from, [](From a) { return static_cast<double>(a); });
 }
 
+template <class... Signed>
+void add_from_integers(Table& table) {
+  (add_from_integer<Signed>(table), ...);
+  (add_from_integer<std::make_unsigned_t<Signed>>(table), ...);
+}
+
 template <class To>
 void add_to_integer(Table& table) {
   for (const auto& [name, rounding] : kRoundings) {
@@ -48,7 +54,7 @@ void add_to_integer(Table& table) {
 }
 
 template <class Format>
-void add_halves(Table& table) {
+void add_half_conversions(Table& table) {
   const std::string half = Format::kSuffix;
   define(table, "cvt.f32" + half, [](uint16_t a) { return Format::widen(a); });
   define(table, "cvt.rn" + half + ".f32", [](float a) { return Format::narrow(a); });
@@ -65,19 +71,12 @@ void add_address_space(Table& table, const std::string& name, Space space) {
 }  // namespace
 
 void add_conversions(Table& table) {
-  add_from_integer<int8_t>(table);
-  add_from_integer<uint8_t>(table);
-  add_from_integer<int16_t>(table);
-  add_from_integer<uint16_t>(table);
-  add_from_integer<int32_t>(table);
-  add_from_integer<uint32_t>(table);
-  add_from_integer<int64_t>(table);
-  add_from_integer<uint64_t>(table);
+  add_from_integers<int8_t, int16_t, int32_t, int64_t>(table);
   add_to_integer<int32_t>(table);
   add_to_integer<uint32_t>(table);
   add_to_integer<int64_t>(table);
-  add_halves<Bf16>(table);
-  add_halves<Fp16>(table);
+  add_half_conversions<Bf16>(table);
+  add_half_conversions<Fp16>(table);
   for (const auto& [name, rounding] : kRoundings) {
     const auto round = [](float a, uint32_t how) { return round_to_integer(a, how); };
     define(table, name + std::string(".f32.f32"), round, rounding);

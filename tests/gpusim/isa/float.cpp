@@ -88,7 +88,7 @@ void define_halves(Table& table, const std::string& name, Operation, Pairs...) {
 }
 
 template <class Format>
-void add_halves(Table& table) {
+void add_half_arithmetic(Table& table) {
   constexpr uint32_t kPair = 0;
   define_halves<Format>(table, "add{,.rn}", std::plus(), kPair, kPair);
   define_halves<Format>(table, "sub{,.rn}", std::minus(), kPair, kPair);
@@ -102,8 +102,8 @@ void add_halves(Table& table) {
 void add_float_arithmetic(Table& table) {
   add_basic<float>(table);
   add_basic<double>(table);
-  add_halves<Bf16>(table);
-  add_halves<Fp16>(table);
+  add_half_arithmetic<Bf16>(table);
+  add_half_arithmetic<Fp16>(table);
   define_float<float>(table, "ex2.approx", [](float a) { return std::exp2(a); });
   define_float<float>(table, "lg2.approx", [](float a) { return std::log2(a); });
   define_float<float>(table, "rsqrt.approx", [](float a) { return 1 / std::sqrt(a); });

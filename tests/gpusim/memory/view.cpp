@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
 #include "tests/gpusim/fault.hpp"
 
@@ -11,28 +12,6 @@ namespace {
 bool holds(const Allocation& allocation, uint64_t address, uint64_t bytes) {
   const uint64_t offset = address - allocation.address;
   return offset < allocation.bytes && bytes <= allocation.bytes - offset;
-}
-
-void set_bits(std::vector<uint64_t>& bitmap, uint64_t first, uint64_t count) {
-  while (count > 0) {
-    const uint64_t run = std::min(count, 64 - first % 64);
-    bitmap[first / 64] |= ~uint64_t{0} >> (64 - run) << (first % 64);
-    first += run;
-    count -= run;
-  }
-}
-
-void append_ranges(const std::vector<uint64_t>& bitmap, uint64_t base, std::vector<Range>& ranges) {
-  for (uint64_t word : bitmap) {
-    while (word != 0) {
-      const int first = std::countr_zero(word);
-      const uint64_t begin = base + first;
-      if (ranges.empty() || ranges.back().end != begin) ranges.push_back({begin, begin});
-      ranges.back().end += std::countr_one(word >> first);
-      word &= word + (uint64_t{1} << first);  // the carry clears the lowest run of ones
-    }
-    base += 64;
-  }
 }
 
 std::optional<uint64_t> find_overlap(const std::vector<Range>& a, const std::vector<Range>& b) {
@@ -51,13 +30,36 @@ std::optional<uint64_t> find_conflict(const Footprint& a, const Footprint& b) {
   return find_overlap(a.reads, b.writes);
 }
 
+Bitmap::Bitmap(uint64_t size)
+    : words_(static_cast<uint64_t*>(std::calloc(size / 64 + 1, 8)), std::free), span_{size, 0} {}
+
+void Bitmap::set(uint64_t first, uint64_t count) {
+  span_ = {std::min(span_.begin, first), std::max(span_.end, first + count)};
+  while (count > 0) {
+    const uint64_t run = std::min(count, 64 - first % 64);
+    words_[first / 64] |= ~uint64_t{0} >> (64 - run) << (first % 64);
+    first += run;
+    count -= run;
+  }
+}
+
+void Bitmap::append_ranges(uint64_t base, std::vector<Range>& ranges) const {
+  for (uint64_t i = span_.begin / 64; i * 64 < span_.end; ++i) {
+    for (uint64_t word = words_[i]; word != 0;) {
+      const int first = std::countr_zero(word);
+      const uint64_t begin = base + i * 64 + first;
+      if (ranges.empty() || ranges.back().end != begin) ranges.push_back({begin, begin});
+      ranges.back().end += std::countr_one(word >> first);
+      word &= word + (uint64_t{1} << first);  // the carry clears the lowest run of ones
+    }
+  }
+}
+
 std::byte* MemoryView::locate(uint64_t address, uint64_t bytes, Access access) {
   const bool as_before = !regions_.empty() && holds(regions_.front().allocation, address, bytes);
   Region& region = as_before ? regions_.front() : find_region(address, bytes);
   const uint64_t offset = address - region.allocation.address;
-  std::vector<uint64_t>& touched = region.touched[static_cast<size_t>(access)];
-  if (touched.empty()) touched.resize(region.allocation.bytes / 64 + 1);
-  set_bits(touched, offset, bytes);
+  (access == Access::read ? region.reads : region.writes).set(offset, bytes);
   return region.allocation.data.get() + offset;
 }
 
@@ -86,10 +88,10 @@ Footprint MemoryView::footprint() {
   regions_.sort(
       [](const Region& a, const Region& b) { return a.allocation.address < b.allocation.address; });
   Footprint footprint;
-  for (const auto& [allocation, touched] : regions_) {
+  for (const auto& [allocation, reads, writes] : regions_) {
     if (allocation.device == kHost) continue;
-    append_ranges(touched[0], allocation.address, footprint.reads);
-    append_ranges(touched[1], allocation.address, footprint.writes);
+    reads.append_ranges(allocation.address, footprint.reads);
+    writes.append_ranges(allocation.address, footprint.writes);
   }
   return footprint;
 }

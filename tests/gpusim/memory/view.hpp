@@ -1,7 +1,6 @@
 // How work on a stream reaches memory: with its bounds checked and its footprint recorded.
 #pragma once
 
-#include <array>
 #include <list>
 #include <optional>
 #include <vector>
@@ -26,6 +25,19 @@ struct Footprint {
 // An address that one of them writes and the other touches.
 std::optional<uint64_t> find_conflict(const Footprint& a, const Footprint& b);
 
+// A bit for each byte of an allocation. It costs only as much as the span between its extreme bits.
+class Bitmap {
+ public:
+  explicit Bitmap(uint64_t size);
+
+  void set(uint64_t first, uint64_t count);
+  void append_ranges(uint64_t base, std::vector<Range>& ranges) const;
+
+ private:
+  std::unique_ptr<uint64_t[], void (*)(void*)> words_;  // calloc gets large ones as untouched pages
+  Range span_;
+};
+
 class MemoryView {
  public:
   explicit MemoryView(int device) : device_(device) {}
@@ -43,7 +55,8 @@ class MemoryView {
  private:
   struct Region {
     Allocation allocation;
-    std::array<std::vector<uint64_t>, 2> touched;  // by Access, a bit per byte
+    Bitmap reads{allocation.bytes};
+    Bitmap writes{allocation.bytes};
   };
 
   Region& find_region(uint64_t address, uint64_t bytes);

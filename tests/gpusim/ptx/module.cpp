@@ -113,7 +113,7 @@ std::string Entry::quote(std::string_view statement) const {
   std::ranges::replace_if(text, [](char c) { return c < ' '; }, ' ');
   const auto doubled = std::ranges::unique(text, [](char a, char b) { return a == ' ' && a == b; });
   text.erase(doubled.begin(), doubled.end());
-  const auto line = 1 + std::count(ptx.data(), statement.data(), '\n');
+  const auto line = 1 + std::ranges::count(ptx.substr(0, statement.data() - ptx.data()), '\n');
   return "PTX line " + std::to_string(line) + " `" + text + "`";
 }
 

@@ -26,7 +26,7 @@ bool ends_word(char c) {
 std::string_view take_word(std::string_view& text, bool split_at_dots) {
   size_t length = 1;
   while (length < text.size() && !ends_word(text[length]) &&
-         !(split_at_dots && text[length] == '.')) {
+         (!split_at_dots || text[length] != '.')) {
     ++length;
   }
   return take(text, length);
@@ -125,9 +125,9 @@ std::optional<uint64_t> parse_literal(std::string_view word) {
   const bool hexadecimal = word.size() > 2 && word[0] == '0' && std::isalpha(word[1]) != 0;
   if (hexadecimal) word.remove_prefix(2);
   uint64_t value = 0;
-  const char* end = word.data() + word.size();
-  const auto [stop, error] = std::from_chars(word.data(), end, value, hexadecimal ? 16 : 10);
-  if (error != std::errc() || stop != end) return std::nullopt;
+  const int base = hexadecimal ? 16 : 10;
+  const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), value, base);
+  if (error != std::errc() || stop != word.data() + word.size()) return std::nullopt;
   return negative ? 0 - value : value;
 }
 

@@ -209,6 +209,19 @@ TEST_F(Checkers, AFormThatIsNotModelledIsReportedEvenIfItIsNotReached) {
   EXPECT_TRUE(contains(forms[0], "sleep_if"));
 }
 
+void launch_on(const char* architecture) {
+  setenv("RINGBENCH_SIM_ARCH", architecture, 1);
+  wait_by_warp<<<1, 1>>>(0);
+  std::_Exit(cudaGetLastError());
+}
+
+TEST(CheckersDeathTest, AChipOlderThanThePtxCannotLaunchIt) {
+  testing::FLAGS_gtest_death_test_style = "threadsafe";  // a new process, so a new machine
+  EXPECT_EXIT(launch_on("90"), testing::ExitedWithCode(cudaSuccess), "");
+  EXPECT_EXIT(launch_on("75"), testing::ExitedWithCode(cudaErrorNoKernelImageForDevice), "");
+  EXPECT_EXIT(launch_on("70"), testing::ExitedWithCode(1), "=70 is not 75, 80, 86, 89 or 90");
+}
+
 // Reads a column of shared memory before, between and after two products.
 __global__ void read_column(int* out, int stride) {
   __shared__ volatile int values[32 * 33];
@@ -225,7 +238,8 @@ __global__ void read_column(int* out, int stride) {
 }
 
 TEST_F(Checkers, BankConflictsAreCountedAndThoseBetweenProductsApart) {
-  for (const auto& [stride, conflicts] : {std::pair{0, 0}, {1, 0}, {2, 1}, {32, 31}, {33, 0}}) {
+  const std::pair<int, int> cases[] = {{0, 0}, {1, 0}, {2, 1}, {32, 31}, {33, 0}};
+  for (const auto& [stride, conflicts] : cases) {
     reset_counters();
     read_column<<<1, 32>>>(out.get(), stride);
     ASSERT_EQ(cudaDeviceSynchronize(), cudaSuccess);

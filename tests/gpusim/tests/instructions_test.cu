@@ -206,5 +206,27 @@ TEST(Instructions, EveryBlockRunsOnceAndGenericPointersReachEverySpace) {
   EXPECT_EQ(total.read()[0], 24 * 150);
 }
 
+__global__ void take_turns(unsigned* turns, volatile unsigned* progress) {
+  turns[1 + blockIdx.x] = atomicAdd(turns, 1);
+  atomicMax(turns + 1 + gridDim.x, blockIdx.x);
+  *progress = gridDim.x;
+}
+
+TEST(Instructions, BlocksRunOutOfOrderAndReachMappedHostMemory) {
+  constexpr unsigned kBlocks = 1009;
+  const DeviceArray turns(std::vector<unsigned>(kBlocks + 2));
+  unsigned* progress = nullptr;
+  unsigned* mapped = nullptr;
+  ASSERT_EQ(cudaHostAlloc(&progress, sizeof(unsigned), cudaHostAllocMapped), cudaSuccess);
+  ASSERT_EQ(cudaHostGetDevicePointer(&mapped, progress, 0), cudaSuccess);
+  take_turns<<<kBlocks, 1>>>(turns.get(), mapped);
+  const std::vector<unsigned> taken = turns.read();
+  EXPECT_FALSE(std::is_sorted(taken.begin() + 1, taken.end() - 1));
+  EXPECT_EQ(taken.front(), kBlocks);
+  EXPECT_EQ(taken.back(), kBlocks - 1);
+  EXPECT_EQ(*progress, kBlocks);
+  EXPECT_EQ(cudaFreeHost(progress), cudaSuccess);
+}
+
 }  // namespace
 }  // namespace gpusim
