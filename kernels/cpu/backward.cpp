@@ -15,8 +15,6 @@
 namespace ringbench::cpu {
 namespace {
 
-constexpr int64_t kTile = 128;  // keys
-
 // Every `step`th tile of keys, or chunk of columns, from `first` on.
 struct Share {
   int64_t first;
@@ -51,21 +49,24 @@ class BackwardWorker {
         queries_(arena, block_.q, multiply_, chunking),
         douts_(arena, backward.dout, multiply_, chunking),
         dq_(arena, block_.q.shape.dim, chunking.columns, chunking.panel_width),
-        keys_(arena.spaced(kTile, padded(block_.q.shape.dim))),
-        paired_keys_(arena.spaced(kTile / 2, padded(block_.q.shape.dim))),
-        values_(arena.spaced(kTile, padded(block_.v.shape.dim))),
-        weights_(arena.spaced(kTile, chunking.columns)),
-        gradients_(arena.spaced(kTile, chunking.columns)),
-        spare_(arena.dense(kTile, chunking.panel_width)),
-        staging_(arena.spaced(std::max(kTile, chunking.panel_width),
-                              padded(std::max(block_.q.shape.dim, block_.v.shape.dim)))) {}
+        keys_(arena.spaced(kKeyTile, padded(block_.q.shape.dim))),
+        paired_keys_(arena.spaced(kKeyTile / 2, padded(block_.q.shape.dim))),
+        values_(arena.spaced(kKeyTile, padded(block_.v.shape.dim))),
+        weights_(arena.spaced(kKeyTile, chunking.columns)),
+        gradients_(arena.spaced(kKeyTile, chunking.columns)),
+        spare_(arena.dense(kKeyTile, chunking.panel_width)),
+        staging_(arena.spaced(std::max(kKeyTile, chunking.panel_width),
+                              padded(std::max(block_.q.shape.dim, block_.v.shape.dim)))),
+        lookahead_(arena, 4) {}
 
   void differentiate(const Chunk& chunk, Share share) {
-    const Range tiles = chunk.reach.tiles(kTile);
+    const Range tiles = chunk.reach.tiles(kKeyTile);
     if (share.first_from(tiles.first) >= tiles.last) return;
     load_columns(chunk);
     for (int64_t t = share.first_from(tiles.first); t < tiles.last; t += share.step) {
-      differentiate_tile(chunk, chunk.reach.tile(t, kTile));
+      const Range tile = chunk.reach.tile(t, kKeyTile);
+      look_ahead(chunk.group, tile, chunk.reach.tile(t + share.step, kKeyTile));
+      differentiate_tile(chunk, tile);
       advance_progress(context_);
     }
     add_dq(chunk);
@@ -88,6 +89,14 @@ class BackwardWorker {
       lse_[c] = columns.idle(c) ? -kEmptyLse : backward_.lse[index];
       delta_[c] = columns.idle(c) ? 0.0F : backward_.delta[index];
     }
+  }
+
+  void look_ahead(const Group& group, Range tile, Range next) {
+    lookahead_.add(block_, backward_.dv, group, tile);
+    lookahead_.add(block_, backward_.dk, group, tile);
+    lookahead_.add(block_, block_.k, group, next);
+    lookahead_.add(block_, block_.v, group, next);
+    multiply_.prefetch(lookahead_.take());
   }
 
   void differentiate_tile(const Chunk& chunk, Range tile) {
@@ -174,6 +183,7 @@ class BackwardWorker {
   Matrix gradients_;  // dS
   Matrix spare_;      // [keys, one panel]
   Matrix staging_;    // rows on their way in or out
+  Lookahead lookahead_;
   PerColumn<float> lse_;
   PerColumn<float> delta_;
 };
@@ -212,7 +222,7 @@ class Backward {
     const int64_t threads = context_.threads;
     const int64_t groups = std::max<int64_t>(chunking_.groups, 1);
     return std::min({threads / std::gcd(threads, groups), ceil_div(4 * threads, groups),
-                     chunking_.per_group, ceil_div(backward_.block.key_rows(), kTile)});
+                     chunking_.per_group, ceil_div(backward_.block.key_rows(), kKeyTile)});
   }
 
   const AttendBackward& backward_;

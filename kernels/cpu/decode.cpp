@@ -8,29 +8,29 @@
 namespace ringbench::cpu {
 namespace {
 
-constexpr int64_t kTile = 32;        // keys
-constexpr int64_t kMaxKvHeads = 16;  // in a task
-constexpr int64_t kMostColumns = 128;
-
-// Stands in for rows with no page, and for those that fill up a tile.
-alignas(kCacheLine) constexpr std::array<char, kMaxHeadDim * sizeof(float)> kZeros{};
+// A tile is cut into strands of at most this many keys. With an odd number, strands do not lie a
+// power of two apart, where they would fight over the same sets of the L1 cache.
+constexpr int64_t kStrandLength = 63;
+constexpr int64_t kTile = kStrands * kStrandLength;
+constexpr int64_t kMostColumns = 128;  // in a task
 
 // Tasks are numbered by batch row, then bundle of KV heads, then span of keys.
 struct Split {
   Split(const Block& block, const Context& context) {
-    constexpr int64_t kLongestSpan = 8192;  // bounds the rounding error of a span's sums
-    constexpr int64_t kShortestSpan = 256;
+    constexpr int64_t kLongestSpan = 16 * kTile;  // bounds the rounding error of a span's sums
     const int64_t columns = Group::most_columns(block);
     group_columns = columns == 1 ? 1 : round_up(columns, kColumnsAtOnce);
-    kv_heads = std::min({kMostColumns / group_columns, kMaxKvHeads, block.k.shape.heads});
+    const bool interleaved = block.k.strides.head <= block.k.strides.row;
+    kv_heads = interleaved
+                   ? std::min(kMostColumns / round_up(columns, kColumnsAtOnce), block.k.shape.heads)
+                   : 1;
     bundles = ceil_div(block.k.shape.heads, kv_heads);
     task_columns = round_up(kv_heads * group_columns, context.set->lanes);
 
     const int64_t keys = std::max<int64_t>(block.key_rows(), 1);
     const int64_t to_share =
         ceil_div(context.threads == 1 ? 1 : 4 * context.threads, block.q.shape.batch * bundles);
-    spans =
-        std::min(std::max(ceil_div(keys, kLongestSpan), to_share), ceil_div(keys, kShortestSpan));
+    spans = std::min(std::max(ceil_div(keys, kLongestSpan), to_share), ceil_div(keys, kTile));
   }
 
   int64_t group_columns;  // with fillers
@@ -50,85 +50,93 @@ struct Bundle {
       columns.fill_to(block, (kv_head - kv_heads.first + 1) * split.group_columns);
     }
     columns.fill_to(block, round_up(columns.count, set.lanes));
+    panel = columns.panel(columns.all());
+  }
+
+  // One of `count` nearly equal parts of the keys that the columns see.
+  Range span(int64_t index, int64_t count) const {
+    const int64_t size = ceil_div(panel.reach.size(), count);
+    return panel.reach.within(
+        {panel.reach.first + index * size, panel.reach.first + (index + 1) * size});
   }
 
   Range kv_heads;
   Columns columns;
+  Panel panel;
 };
 
-// Feeds the bundle's rows of K or of V to the inner loops, a tile at a time.
+// Feeds a bundle's rows of K or of V to the inner loops.
 class Reader {
  public:
-  Reader(Arena& arena, const Block& block, const Tensor& tensor, const InstructionSet& set)
+  Reader(Arena& arena, const Block& block, const Tensor& tensor, const InstructionSet& set,
+         const Split& split)
       : block_(block),
         tensor_(tensor),
         set_(set),
-        whole_pieces_(tensor.shape.dim % (2 * set.lanes) == 0),
-        staging_(arena.spaced(kTile, padded(tensor.shape.dim))),
-        runs_(arena.take<Prefetcher::Run>(kTile * kMaxKvHeads + 1)) {}
+        columns_(split.group_columns),
+        in_place_(tensor.shape.dim % kDimStep == 0),
+        staging_(arena.spaced(kStrands, split.kv_heads * padded(tensor.shape.dim))) {}
 
-  // Where element `d` of a row lies on the fp32 side: see Rows.
+  // Where element `d` of a row meets a query or an output: see Rows.
   int64_t slot(int64_t d) const {
-    if (!whole_pieces_ || tensor_.dtype != DType::bf16) return d;
+    if (!in_place_ || tensor_.dtype != DType::bf16) return d;
     const int64_t within = d & (2 * set_.lanes - 1);
     return d - within + within % 2 * set_.lanes + within / 2;
   }
 
-  // Moves to `tile`, and aims the prefetcher at `next`.
-  void seek(const Bundle& bundle, Range tile, Range next) {
-    aim(bundle, next);
-    locate_keys(block_, tensor_, bundle.columns.batch, bundle.kv_heads.first, tile, starts_.data());
-    count_ = round_up(tile.size(), kRowsAtOnce);
-    std::fill(starts_.begin() + tile.size(), starts_.begin() + count_, nullptr);
-    in_place_ = whole_pieces_ && std::find(starts_.begin(), starts_.begin() + count_, nullptr) ==
-                                     starts_.begin() + count_;
+  // A real key stands in, with no weight, for those that have no page or are past the tile's end.
+  void seek(const Bundle& bundle, Range tile) {
+    const auto locate = [&](Range keys, const char** starts) {
+      locate_keys(block_, tensor_, bundle.columns.batch, bundle.kv_heads.first, keys, starts);
+    };
+    const char* stand_in = nullptr;
+    locate({bundle.panel.reach.first, bundle.panel.reach.first + 1}, &stand_in);
+    locate(tile, starts_.data());
+    std::fill(starts_.begin() + tile.size(), starts_.end(), nullptr);
+    std::replace(starts_.begin(), starts_.end(), static_cast<const char*>(nullptr), stand_in);
+    rows_ = {{},       bundle.kv_heads.size(), tensor_.strides.head * size_of(tensor_.dtype),
+             columns_, tensor_.shape.dim,      tensor_.dtype};
   }
 
-  Rows rows(int64_t head) {
-    const int64_t offset = head * tensor_.strides.head * size_of(tensor_.dtype);
-    if (in_place_)
-      return {starts_.data(), offset, count_, tensor_.shape.dim, tensor_.dtype, &ahead_};
-    for (int64_t r = 0; r < count_; ++r) {
-      patched_[r] = starts_[r] != nullptr ? starts_[r] + offset : kZeros.data();
+  // Key `step` of each strand.
+  const Rows& rows(int64_t step, int64_t strand_length) {
+    const int64_t row_bytes = tensor_.strides.row * size_of(tensor_.dtype);
+    for (int64_t s = 0; s < kStrands; ++s) {
+      const char* const* start = &starts_[s * strand_length + step];
+      rows_.starts[s] = start[0];
+      // The inner loops look straight ahead, and cannot see a turn of the page coming.
+      if (step + 1 < strand_length && start[1] != start[0] + row_bytes) {
+        for (int64_t byte = 0; byte < kLookBeyond; byte += kCacheLine)
+          __builtin_prefetch(start[1] + byte, 0, 2);
+      }
     }
-    if (whole_pieces_)
-      return {patched_.data(), 0, count_, tensor_.shape.dim, tensor_.dtype, &ahead_};
-    gather(set_, patched_.data(), count_, tensor_.dtype, tensor_.shape.dim, staging_);
-    for (int64_t r = 0; r < count_; ++r) patched_[r] = reinterpret_cast<char*>(staging_.row(r));
-    return {patched_.data(), 0, count_, staging_.columns, DType::fp32, &ahead_};
+    return in_place_ ? rows_ : padded_copy();
   }
 
  private:
-  // Lists the tile's bytes in the order in which they lie in memory.
-  void aim(const Bundle& bundle, Range tile) {
-    locate_keys(block_, tensor_, bundle.columns.batch, bundle.kv_heads.first, tile, starts_.data());
-    const int64_t element = size_of(tensor_.dtype);
-    const int64_t together = tensor_.strides.head == tensor_.shape.dim ? bundle.kv_heads.size() : 1;
-    const int64_t bytes = together * tensor_.shape.dim * element;
-    int64_t count = 0;
-    for (int64_t head = 0; head < bundle.kv_heads.size(); head += together) {
-      for (int64_t r = 0; r < tile.size(); ++r) {
-        if (starts_[r] == nullptr) continue;
-        const char* first = starts_[r] + head * tensor_.strides.head * element;
-        if (count == 0 || runs_[count - 1].last != first) runs_[count++].first = first;
-        runs_[count - 1].last = first + bytes;
-      }
+  const Rows& padded_copy() {
+    Rows rows = rows_;
+    const int64_t width = padded(rows.dim);
+    for (int64_t head = 0; head < rows.heads; ++head) {
+      gather(set_, rows.starts.data(), kStrands, rows.dtype, rows.dim,
+             staging_.sub_columns({head * width, (head + 1) * width}));
+      for (const char*& start : rows.starts) start += rows.head_bytes;
     }
-    runs_[count++] = {kZeros.data(), kZeros.data() + kZeros.size()};
-    ahead_ = Prefetcher(runs_, count);
+    copy_ = {{}, rows.heads, width * size_of(DType::fp32), columns_, width, DType::fp32};
+    for (int64_t s = 0; s < kStrands; ++s)
+      copy_.starts[s] = reinterpret_cast<char*>(staging_.row(s));
+    return copy_;
   }
 
   const Block& block_;
   const Tensor& tensor_;
   const InstructionSet& set_;
-  bool whole_pieces_;  // otherwise rows are copied, to pad them with zeros
+  int64_t columns_;
+  bool in_place_;
   Matrix staging_;
-  Prefetcher::Run* runs_;
-  Prefetcher ahead_;
   std::array<const char*, kTile> starts_;
-  std::array<const char*, kTile> patched_;
-  int64_t count_ = 0;
-  bool in_place_ = false;
+  Rows rows_;
+  Rows copy_;
 };
 
 class DecodeWorker {
@@ -136,52 +144,55 @@ class DecodeWorker {
   DecodeWorker(Arena& arena, const Block& block, const InstructionSet& set, const Split& split)
       : block_(block),
         set_(set),
-        split_(split),
         softmax_(set, block.modifiers),
-        keys_(arena, block, block.k, set),
-        values_(arena, block, block.v, set),
-        queries_(arena.spaced(split.task_columns, padded(block.q.shape.dim))),
-        sums_(arena.spaced(split.task_columns, padded(block.v.shape.dim))),
+        keys_(arena, block, block.k, set, split),
+        values_(arena, block, block.v, set, split),
+        queries_(arena.dense(split.task_columns, kQueryStride)),
+        sums_(arena.dense(split.task_columns, kQueryStride)
+                  .sub_columns({0, padded(block.v.shape.dim)})),
         scores_(arena.dense(kTile, split.task_columns)) {}
 
   // Leaves each column's output in its row of `partials`, followed by its LSE.
-  void attend(const Bundle& bundle, int64_t span, const Matrix& partials) {
-    const Panel panel = bundle.columns.panel(bundle.columns.all());
-    const Range all_tiles = panel.reach.tiles(kTile);
-    const Range tiles{all_tiles.first + all_tiles.size() * span / split_.spans,
-                      all_tiles.first + all_tiles.size() * (span + 1) / split_.spans};
+  void attend(const Bundle& bundle, Range keys, const Matrix& partials) {
     start(bundle.columns);
-    for (int64_t t = tiles.first; t < tiles.last; ++t) {
-      const Range tile = panel.reach.tile(t, kTile);
-      const Range next = panel.reach.tile(t + 1, kTile);
-      keys_.seek(bundle, tile, next);
-      values_.seek(bundle, tile, next);
-      for (int64_t head = 0; head < bundle.kv_heads.size(); ++head) {
-        set_.dot_rows(keys_.rows(head), queries_.sub_rows(columns_of(head)), block_.scale,
-                      scores_.sub_columns(columns_of(head)));
-      }
-      const ScoreTile scores{scores_.corner(tile.size(), bundle.columns.count), &bundle.columns, 0,
-                             tile.first};
-      shape_scores(set_, block_.modifiers, panel, scores);
-      const float* rescale = softmax_.cover(scores);
-      softmax_.weigh(scores);
-      for (int64_t head = 0; head < bundle.kv_heads.size(); ++head) {
-        set_.weigh_rows(values_.rows(head), scores_.sub_columns(columns_of(head)),
-                        rescale + columns_of(head).first, sums_.sub_rows(columns_of(head)));
-      }
+    for (int64_t first = keys.first; first < keys.last; first += kTile) {
+      attend_tile(bundle, keys.within({first, first + kTile}));
     }
     finish(bundle.columns, partials);
   }
 
  private:
-  Range columns_of(int64_t head) const {
-    return {head * split_.group_columns, (head + 1) * split_.group_columns};
+  void attend_tile(const Bundle& bundle, Range tile) {
+    const int64_t length = ceil_div(tile.size(), kStrands) | 1;
+    const auto scores_at = [&](int64_t step) {
+      return Matrix{scores_.row(step), kStrands, scores_.columns, length * scores_.stride};
+    };
+
+    keys_.seek(bundle, tile);
+    for (int64_t step = 0; step < length; ++step) {
+      set_.dot_rows(keys_.rows(step, length), queries_, block_.scale, scores_at(step));
+    }
+
+    const ScoreTile scores{scores_.corner(tile.size(), bundle.columns.count), &bundle.columns, 0,
+                           tile.first};
+    shape_scores(set_, block_.modifiers, bundle.panel, scores);
+    const float* rescale = softmax_.cover(scores);
+    for (int64_t c = 0; c < bundle.columns.count; ++c) {
+      if (rescale[c] != 1.0F) scale(sums_.row(c), rescale[c], sums_.columns);
+    }
+    softmax_.weigh(scores);
+    scores_.sub_rows({tile.size(), kStrands * length}).clear();
+
+    values_.seek(bundle, tile);
+    for (int64_t step = 0; step < length; ++step) {
+      set_.weigh_rows(values_.rows(step, length), scores_at(step), sums_);
+    }
   }
 
   void start(const Columns& columns) {
     softmax_.reset(columns.count);
     sums_.clear();
-    scores_.clear();
+    scores_.clear();  // the columns that only fill up a vector get no products
     gather(set_, block_.q, columns, columns.all(), queries_);
     std::array<float, kMaxHeadDim> query;
     for (int64_t c = 0; c < columns.count; ++c) {
@@ -202,7 +213,6 @@ class DecodeWorker {
 
   const Block& block_;
   const InstructionSet& set_;
-  const Split& split_;
   Softmax softmax_;
   Reader keys_;
   Reader values_;
@@ -227,8 +237,9 @@ class Decoder {
     parallel_for(context_, bundles_ * split_.spans, [&](int64_t task, int thread) {
       const FlushSubnormals flush;
       Arena arena = workspaces_.of(thread);
+      const Bundle mine = bundle(task / split_.spans);
       DecodeWorker(arena, block_, *context_.set, split_)
-          .attend(bundle(task / split_.spans), task % split_.spans, partials_of(task));
+          .attend(mine, mine.span(task % split_.spans, split_.spans), partials_of(task));
     });
     parallel_for(context_, bundles_, [&](int64_t index, int /*thread*/) {
       const Bundle merged = bundle(index);

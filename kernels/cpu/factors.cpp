@@ -22,15 +22,18 @@ void locate_keys(const Block& block, const Tensor& tensor, int64_t batch, int64_
   }
 }
 
+void Lookahead::add(const Block& block, const Tensor& tensor, const Group& group, Range keys) {
+  std::array<const char*, kKeyTile> starts;
+  locate_keys(block, tensor, group.batch, group.kv_head, keys, starts.data());
+  const int64_t bytes = tensor.shape.dim * size_of(tensor.dtype);
+  for (int64_t r = 0; r < keys.size(); ++r) {
+    if (starts[r] != nullptr) runs_[count_++] = {starts[r], starts[r] + bytes};
+  }
+}
+
 Matrix gather(const InstructionSet& set, const char* const* starts, int64_t count, DType dtype,
               int64_t dim, const Matrix& storage) {
-  // One head's rows are too far apart for the hardware to prefetch.
-  constexpr int64_t kRowsAhead = 8;
-  const int64_t row_bytes = dim * size_of(dtype);
   for (int64_t r = 0; r < count; ++r) {
-    if (const char* ahead = r + kRowsAhead < count ? starts[r + kRowsAhead] : nullptr) {
-      for (int64_t byte = 0; byte < row_bytes; byte += kCacheLine) __builtin_prefetch(ahead + byte);
-    }
     const int64_t filled = starts[r] != nullptr ? dim : 0;
     set.widen(starts[r], dtype, filled, storage.row(r));
     std::fill(storage.row(r) + filled, storage.row(r) + padded(dim), 0.0F);

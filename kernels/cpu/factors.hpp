@@ -1,6 +1,8 @@
 // From rows of tensors, in any dtype and with any strides, to the factors of a product.
 #pragma once
 
+#include <utility>
+
 #include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/work.hpp"
 
@@ -12,7 +14,7 @@ constexpr int64_t kKeyTile = 128;
 
 // A matrix for gathered rows is as wide as this, with zeros after the row. That suits whole
 // vectors, pairs of them and pairs of bf16, in every instruction set.
-constexpr int64_t padded(int64_t dim) { return round_up(dim, 32); }
+constexpr int64_t padded(int64_t dim) { return round_up(dim, kDimStep); }
 
 // As a Product's `keep`, this makes it add to its target.
 inline constexpr PerColumn<float> kKeepAll = [] {
@@ -24,6 +26,21 @@ inline constexpr PerColumn<float> kKeepAll = [] {
 // Where each key's row of K or V starts: null if the row has no page.
 void locate_keys(const Block& block, const Tensor& tensor, int64_t batch, int64_t kv_head,
                  Range keys, const char** starts);
+
+// Lists the rows that a worker will need next, for its products to prefetch.
+class Lookahead {
+ public:
+  Lookahead(Arena& arena, int64_t tiles) : runs_(arena.take<Prefetcher::Run>(tiles * kKeyTile)) {}
+
+  // A tile of a tensor that is shaped like K or V.
+  void add(const Block& block, const Tensor& tensor, const Group& group, Range keys);
+  // Ends the list. The prefetcher is good until the next list is begun.
+  Prefetcher take() { return {runs_, runs_ + std::exchange(count_, 0)}; }
+
+ private:
+  Prefetcher::Run* runs_;
+  int64_t count_ = 0;
+};
 
 // These widen rows into `storage`, which is padded(dim) wide. A null row gives zeros, and so does
 // an idle column. The result is a whole number of vectors wide.
@@ -59,7 +76,9 @@ class Multiplier {
       : set_(set), paired_(dtype == DType::bf16 && set.pairs.multiply != nullptr) {}
 
   const Arithmetic& arithmetic() const { return paired_ ? set_.pairs : set_.floats; }
-  void operator()(const Product& product) const { arithmetic().multiply(product); }
+  void operator()(const Product& product) { arithmetic().multiply(product, ahead_); }
+  // The products that follow fetch this as they go.
+  void prefetch(const Prefetcher& ahead) { ahead_ = ahead; }
 
   int64_t words(int64_t depth) const { return paired_ ? ceil_div(depth, 2) : depth; }
   // A product can start only at the start of a word.
@@ -77,6 +96,7 @@ class Multiplier {
  private:
   const InstructionSet& set_;
   bool paired_;
+  Prefetcher ahead_;
 };
 
 // target += factor * source

@@ -14,7 +14,7 @@ namespace {
 // flat up to millions of keys.
 constexpr int64_t kTilesPerStretch = 64;
 
-Chunking chunk_forward(const Block& block, const Context& context) { return {block, context, 384}; }
+Chunking chunk_forward(const Block& block, const Context& context) { return {block, context, 512}; }
 
 // The steps of attention for one chunk.
 class ForwardWorker {
@@ -35,7 +35,8 @@ class ForwardWorker {
         staging_(arena.spaced(chunking.panel_width, padded(std::max(dim_, value_dim_)))),
         keys_(arena.spaced(kKeyTile, padded(dim_))),
         values_(arena.spaced(kKeyTile, padded(value_dim_))),
-        scores_(arena.dense(kKeyTile, chunking.panel_width)) {}
+        scores_(arena.dense(kKeyTile, chunking.panel_width)),
+        lookahead_(arena, 2) {}
 
   void attend(const Chunk& chunk) {
     load_queries(chunk);
@@ -45,6 +46,7 @@ class ForwardWorker {
       const Range tile = chunk.reach.tile(t, kKeyTile);
       const Matrix keys = load_keys(chunk, tile);
       const Matrix values = load_values(chunk, tile);
+      look_ahead(chunk, chunk.reach.tile(t + 1, kKeyTile));
       for (const Panel& panel : chunk.panels()) {
         const Range seen = panel.reach.within(tile).counted_from(tile.first);
         if (seen.empty()) continue;
@@ -115,6 +117,12 @@ class ForwardWorker {
     return multiply_.pack_down(gather(set_, block_, block_.v, chunk.group, tile, values_), values_);
   }
 
+  void look_ahead(const Chunk& chunk, Range tile) {
+    lookahead_.add(block_, block_.k, chunk.group, tile);
+    lookahead_.add(block_, block_.v, chunk.group, tile);
+    multiply_.prefetch(lookahead_.take());
+  }
+
   void start_sums(const Chunk& chunk) {
     softmax_.reset(chunk.columns.count);
     for (const Panel& panel : chunk.panels()) recent_[panel.columns].clear();
@@ -178,6 +186,7 @@ class ForwardWorker {
   Matrix keys_;
   Matrix values_;
   Matrix scores_;
+  Lookahead lookahead_;
   PerColumn<float> totals_max_;
   bool has_totals_ = false;
 };

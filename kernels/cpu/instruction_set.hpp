@@ -7,7 +7,7 @@
 
 #include "kernels/cpu/columns.hpp"
 #include "kernels/cpu/matrix.hpp"
-#include "kernels/cpu/stream.hpp"
+#include "kernels/cpu/prefetcher.hpp"
 
 namespace ringbench::cpu {
 
@@ -20,9 +20,31 @@ struct ScoreTile {
   int64_t first_key = 0;
 };
 
+// Decode reads this many strands of keys side by side: one stream cannot keep memory busy.
+constexpr int64_t kStrands = 8;
+// It prefetches this many bytes further along each.
+constexpr int64_t kLookBeyond = 8 * kCacheLine;
+// Its loops take one column or this many, and this many elements of a row, at a time.
+constexpr int64_t kColumnsAtOnce = 4;
+constexpr int64_t kDimStep = 32;
+// The stride of its queries and outputs, which being constant costs no register.
+constexpr int64_t kQueryStride = kMaxHeadDim + kCacheLine / sizeof(float);
+
+// A key or a value from each strand, where it lies, for some neighbouring KV heads. Rows are read
+// two vectors at a time, and bf16 is cheapest to widen as a vector of the even elements and a
+// vector of the odd: queries and outputs are kept in that order.
+struct Rows {
+  std::array<const char*, kStrands> starts;
+  int64_t heads = 0;
+  int64_t head_bytes = 0;  // from one head to the next
+  int64_t columns = 0;     // for each head: 1, or a multiple of kColumnsAtOnce
+  int64_t dim = 0;         // a multiple of kDimStep
+  DType dtype = DType::fp32;
+};
+
 // What is built on one multiply-add instruction.
 struct Arithmetic {
-  void (*multiply)(const Product& product) = nullptr;
+  void (*multiply)(const Product& product, Prefetcher& ahead) = nullptr;
   // Runs the instruction alone, from registers, and returns the FLOPs done.
   int64_t (*spin)(int64_t rounds) = nullptr;
 };
@@ -56,8 +78,7 @@ struct InstructionSet {
 
   // simd/decode.hpp
   void (*dot_rows)(const Rows& keys, const Matrix& queries, float scale, const Matrix& scores);
-  void (*weigh_rows)(const Rows& values, const Matrix& weights, const float* keep,
-                     const Matrix& outputs);
+  void (*weigh_rows)(const Rows& values, const Matrix& weights, const Matrix& outputs);
   uint32_t (*read)(const uint32_t* words, int64_t count, int streams);
 };
 

@@ -27,6 +27,7 @@ void Softmax::reset(int64_t columns) {
 const float* Softmax::cover(const ScoreTile& scores) {
   const int64_t first = scores.first_column;
   set_.raise_max(scores.values, &max_[first], &rescale_[first]);
+#pragma omp simd
   for (int64_t c = first; c < first + scores.values.columns; ++c) sum_[c] *= rescale_[c];
   return &rescale_[first];
 }
@@ -34,6 +35,7 @@ const float* Softmax::cover(const ScoreTile& scores) {
 void Softmax::weigh(const ScoreTile& scores) {
   PerColumn<float> sums;
   set_.exponentiate(scores.values, &max_[scores.first_column], sums.data());
+#pragma omp simd
   for (int64_t c = 0; c < scores.values.columns; ++c) sum_[scores.first_column + c] += sums[c];
   apply_dropout(set_, modifiers_, scores);
 }

@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/matrix.hpp"
-#include "kernels/cpu/stream.hpp"
+#include "kernels/cpu/prefetcher.hpp"
 
 namespace ringbench::cpu {
 

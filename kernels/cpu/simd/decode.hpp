@@ -7,18 +7,23 @@
 HWY_BEFORE_NAMESPACE();
 namespace ringbench::cpu::HWY_NAMESPACE {
 
+// Stops an x86 compiler from loading a vector again for each instruction that uses it.
+HWY_INLINE Floats in_register(Floats vector) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
 // The unit in which a row is read. See Rows for the order of its elements.
-struct Piece {
-  Floats first;
-  Floats second;
-};
+using Piece = std::array<Floats, 2>;
 constexpr int64_t kPiece = 2 * kLanes;
 
 template <DType kType>
 HWY_INLINE Piece load_piece(const char* row, int64_t element) {
   const char* from = row + element * size_of(kType);
   if constexpr (kType == DType::bf16) {
-    const Words pairs = load(reinterpret_cast<const uint32_t*>(from));
+    const Words pairs = as_words(in_register(load(reinterpret_cast<const float*>(from))));
     return {as_floats(hn::ShiftLeft<16>(pairs)), as_floats(hn::And(pairs, splat(kUpperHalf)))};
   } else if constexpr (kType == DType::fp16) {
     const auto* halves = reinterpret_cast<const uint16_t*>(from);
@@ -29,11 +34,15 @@ HWY_INLINE Piece load_piece(const char* row, int64_t element) {
   }
 }
 
-template <DType kType, int kPieces>
-HWY_INLINE void prefetch_pieces(Prefetcher& ahead) {
-  constexpr int64_t kLines = ceil_div(kPieces * kPiece * size_of(kType), kCacheLine);
+// Asks for what lies a little further along a strand than `count` elements from `element` on. The
+// hardware gets it as far as the L2 cache.
+template <DType kType, int64_t kCount>
+HWY_INLINE void prefetch_beyond(const char* row, int64_t element) {
+  constexpr int64_t kBytes = kCount * size_of(kType);
   RINGBENCH_UNROLL
-  for (int line = 0; line < kLines; ++line) ahead.advance();
+  for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) {
+    __builtin_prefetch(row + element * size_of(kType) + byte + kLookBeyond);
+  }
 }
 
 #if HWY_TARGET == HWY_SCALAR
@@ -64,68 +73,93 @@ HWY_INLINE void sum_four(const Floats* vectors, float scale, float* sums) {
 }
 #endif
 
-// Scores of kColumns queries, against as many keys at a time as make eight sums.
-template <DType kType, int kColumns>
-void dot_columns(Rows keys, Matrix queries, float scale, Matrix scores) {
-  constexpr int kKeys = kRowsAtOnce / kColumns;
-  Prefetcher ahead = *keys.ahead;
-  for (int64_t r = 0; r < keys.count; r += kKeys) {
-    Floats sums[kKeys * kColumns];
+// Leaves the lanes of kKeys x kColumns dot products in `lane_sums`, still to be added up.
+template <DType kType, int kKeys, int kColumns>
+HWY_INLINE void dot_keys(const char* const* starts, int64_t offset, int64_t dim,
+                         const float* queries, Floats* lane_sums) {
+  Floats sums[kKeys * kColumns];
+  RINGBENCH_UNROLL
+  for (Floats& sum : sums) sum = splat(0.0F);
+  for (int64_t step = 0; step < dim; step += kDimStep) {
     RINGBENCH_UNROLL
-    for (Floats& sum : sums) sum = splat(0.0F);
-    for (int64_t d = 0; d < keys.dim; d += kPiece) {
-      prefetch_pieces<kType, kKeys>(ahead);
+    for (int k = 0; k < kKeys; ++k) prefetch_beyond<kType, kDimStep>(starts[k] + offset, step);
+#pragma GCC unroll 2
+    for (int64_t d = 0; d < kDimStep; d += kPiece) {
+      Piece pieces[kKeys];
       RINGBENCH_UNROLL
-      for (int k = 0; k < kKeys; ++k) {
-        const Piece key = load_piece<kType>(keys.starts[r + k] + keys.offset, d);
+      for (int k = 0; k < kKeys; ++k) pieces[k] = load_piece<kType>(starts[k] + offset, step + d);
+      RINGBENCH_UNROLL
+      for (int i = 0; i < 2 * kColumns; ++i) {
+        const int half = i / kColumns;
+        const int c = i % kColumns;
+        const Floats query =
+            in_register(load(queries + step + c * kQueryStride + d + half * kLanes));
         RINGBENCH_UNROLL
-        for (int c = 0; c < kColumns; ++c) {
+        for (int k = 0; k < kKeys; ++k) {
           Floats& sum = sums[k * kColumns + c];
-          sum = hn::MulAdd(key.first, load(queries.row(c) + d), sum);
-          sum = hn::MulAdd(key.second, load(queries.row(c) + d + kLanes), sum);
+          sum = in_register(hn::MulAdd(pieces[k][half], query, sum));
         }
       }
     }
-    float dots[kKeys * kColumns];
-    sum_four(sums, scale, dots);
-    sum_four(sums + 4, scale, dots + 4);
-    RINGBENCH_UNROLL
-    for (int k = 0; k < kKeys; ++k) {
-      memcpy(scores.row(r + k), dots + k * kColumns, kColumns * sizeof(float));
-    }
   }
-  *keys.ahead = ahead;
+  RINGBENCH_UNROLL
+  for (int i = 0; i < kKeys * kColumns; ++i) lane_sums[i] = sums[i];
 }
 
-// Outputs of kColumns queries, a piece of the value dimension at a time.
+// The lanes are added up last, where the long chain of shuffles cannot hold up the multiplications.
 template <DType kType, int kColumns>
-void weigh_columns(Rows values, Matrix weights, const float* keep, Matrix outputs) {
-  Prefetcher ahead = *values.ahead;
-  for (int64_t d = 0; d < values.dim; d += kPiece) {
+void dot_columns(const Rows& keys, int64_t offset, const float* queries, float scale, float* scores,
+                 int64_t stride) {
+  constexpr int kKeys = kStrands / kColumns;  // eight sums hide the latency of a multiply-add
+  Floats lane_sums[kStrands * kColumns];
+#pragma GCC unroll 1
+  for (int r = 0; r < kStrands; r += kKeys) {
+    dot_keys<kType, kKeys, kColumns>(&keys.starts[r], offset, keys.dim, queries,
+                                     lane_sums + r * kColumns);
+  }
+  for (int r = 0; r < kStrands; r += 4 / kColumns) {
+    float dots[4];
+    sum_four(lane_sums + r * kColumns, scale, dots);
+    RINGBENCH_UNROLL
+    for (int k = 0; k < 4 / kColumns; ++k) {
+      memcpy(scores + (r + k) * stride, dots + k * kColumns, kColumns * sizeof(float));
+    }
+  }
+}
+
+// Summing so few rows keeps the chains of dependent multiply-adds short, and those of neighbouring
+// pieces overlap.
+template <DType kType, int kColumns>
+void weigh_columns(const Rows& values, int64_t offset, const float* weights, float* outputs) {
+  const char* rows[kStrands];
+  RINGBENCH_UNROLL
+  for (int r = 0; r < kStrands; ++r) rows[r] = values.starts[r] + offset;
+  const int64_t dim = values.dim;
+  for (int64_t d = 0; d < dim; d += kPiece) {
+    if (d * size_of(kType) % kCacheLine == 0) {
+      RINGBENCH_UNROLL
+      for (const char* row : rows) prefetch_beyond<kType, kPiece>(row, d);
+    }
     Piece sums[kColumns];
     RINGBENCH_UNROLL
     for (Piece& sum : sums) sum = {splat(0.0F), splat(0.0F)};
-    for (int64_t r = 0; r < values.count; r += 2) {
-      prefetch_pieces<kType, 2>(ahead);
+    RINGBENCH_UNROLL
+    for (int r = 0; r < kStrands; ++r) {
+      const Piece value = load_piece<kType>(rows[r], d);
       RINGBENCH_UNROLL
-      for (int k = 0; k < 2; ++k) {
-        const Piece value = load_piece<kType>(values.starts[r + k] + values.offset, d);
-        RINGBENCH_UNROLL
-        for (int c = 0; c < kColumns; ++c) {
-          const Floats weight = splat(weights.row(r + k)[c]);
-          sums[c].first = hn::MulAdd(weight, value.first, sums[c].first);
-          sums[c].second = hn::MulAdd(weight, value.second, sums[c].second);
-        }
+      for (int c = 0; c < kColumns; ++c) {
+        const Floats factor = splat(weights[r * kQueryStride + c]);
+        sums[c] = {in_register(hn::MulAdd(factor, value[0], sums[c][0])),
+                   in_register(hn::MulAdd(factor, value[1], sums[c][1]))};
       }
     }
     RINGBENCH_UNROLL
     for (int c = 0; c < kColumns; ++c) {
-      float* output = outputs.row(c) + d;
-      store(hn::MulAdd(load(output), splat(keep[c]), sums[c].first), output);
-      store(hn::MulAdd(load(output + kLanes), splat(keep[c]), sums[c].second), output + kLanes);
+      float* output = outputs + c * kQueryStride + d;
+      store(hn::Add(load(output), sums[c][0]), output);
+      store(hn::Add(load(output + kLanes), sums[c][1]), output + kLanes);
     }
   }
-  *values.ahead = ahead;
 }
 
 struct ColumnLoops {
@@ -139,27 +173,34 @@ ColumnLoops loops_of(int64_t columns) {
   return {dot_columns<kType, kColumnsAtOnce>, weigh_columns<kType, kColumnsAtOnce>};
 }
 
-inline ColumnLoops loops_for(DType dtype, int64_t columns) {
-  if (dtype == DType::bf16) return loops_of<DType::bf16>(columns);
-  return dtype == DType::fp16 ? loops_of<DType::fp16>(columns) : loops_of<DType::fp32>(columns);
+inline ColumnLoops loops_for(const Rows& rows) {
+  if (rows.dtype == DType::bf16) return loops_of<DType::bf16>(rows.columns);
+  if (rows.dtype == DType::fp16) return loops_of<DType::fp16>(rows.columns);
+  return loops_of<DType::fp32>(rows.columns);
 }
 
-// scores[key, column] = scale * keys[key] . queries[column]
+// scores[r, column] = scale * (the column's head of keys[r]) . queries[column]
 inline void dot_rows(const Rows& keys, const Matrix& queries, float scale, const Matrix& scores) {
-  const auto dot = loops_for(keys.dtype, queries.rows).dot;
-  for (int64_t c = 0; c < queries.rows; c += kColumnsAtOnce) {
-    const Range rest{c, queries.rows};
-    dot(keys, queries.sub_rows(rest), scale, scores.sub_columns(rest));
+  const auto dot = loops_for(keys).dot;
+  for (int64_t head = 0; head < keys.heads; ++head) {
+    for (int64_t c = head * keys.columns; c < (head + 1) * keys.columns; c += kColumnsAtOnce) {
+      dot(keys, head * keys.head_bytes, queries.row(c), scale, scores.data + c, scores.stride);
+    }
   }
 }
 
-// outputs[column] = keep[column] * outputs[column] + the sum of weights[key, column] * values[key]
-inline void weigh_rows(const Rows& values, const Matrix& weights, const float* keep,
-                       const Matrix& outputs) {
-  const auto weigh = loops_for(values.dtype, outputs.rows).weigh;
-  for (int64_t c = 0; c < outputs.rows; c += kColumnsAtOnce) {
-    const Range rest{c, outputs.rows};
-    weigh(values, weights.sub_columns(rest), keep + c, outputs.sub_rows(rest));
+// outputs[column] += the sum over r of weights[r, column] * (the column's head of values[r])
+inline void weigh_rows(const Rows& values, const Matrix& weights, const Matrix& outputs) {
+  const auto weigh = loops_for(values).weigh;
+  HWY_ALIGN float near[kStrands * kQueryStride];
+  for (int64_t c = 0; c < weights.columns; c += kLanes) {
+    RINGBENCH_UNROLL
+    for (int r = 0; r < kStrands; ++r) store(load(weights.row(r) + c), near + r * kQueryStride + c);
+  }
+  for (int64_t head = 0; head < values.heads; ++head) {
+    for (int64_t c = head * values.columns; c < (head + 1) * values.columns; c += kColumnsAtOnce) {
+      weigh(values, head * values.head_bytes, near + c, outputs.row(c));
+    }
   }
 }
 

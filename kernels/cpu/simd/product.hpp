@@ -20,7 +20,7 @@ constexpr int kTileRows = 4;
 // Holds kTileRows x kVectors sums in registers over the whole depth. A step of depth loads kVectors
 // vectors of the right factor and broadcasts kTileRows words of the left.
 template <class Step, int kVectors>
-HWY_INLINE void multiply_tile(const Product& product, int64_t row, int64_t column) {
+HWY_NOINLINE void multiply_tile(const Product& product, int64_t row, int64_t column) {
   const int64_t rows = product.target.rows - row;
   const float* left[kTileRows];
   Floats sums[kTileRows][kVectors];
@@ -33,31 +33,35 @@ HWY_INLINE void multiply_tile(const Product& product, int64_t row, int64_t colum
   }
 
   const float* right = product.right.data + column;
+  int64_t word_index = 0;
 #pragma GCC unroll 4
-  for (int64_t depth = 0; depth < product.right.rows; ++depth) {
+  for (int64_t steps = product.right.rows; steps > 0; --steps) {
     Floats vectors[kVectors];
     RINGBENCH_UNROLL
     for (int v = 0; v < kVectors; ++v) vectors[v] = load(right + v * kLanes);
     RINGBENCH_UNROLL
     for (int r = 0; r < kTileRows; ++r) {
-      const Floats word = splat(left[r][depth * product.left.depth_stride]);
+      const Floats word = splat(left[r][word_index]);
       RINGBENCH_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = Step::apply(word, vectors[v], sums[r][v]);
     }
     right += product.right.stride;
+    word_index += product.left.depth_stride;
   }
 
   const Floats scale = splat(product.scale);
+  const Matrix whole = product.target;
+  const float* keep = product.keep;
   RINGBENCH_UNROLL
   for (int r = 0; r < kTileRows; ++r) {
     if (r >= rows) break;
-    float* target = product.target.row(row + r);
+    float* target = whole.row(row + r);
     RINGBENCH_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const int64_t c = column + v * kLanes;
       Floats result = hn::Mul(sums[r][v], scale);
-      if (product.keep != nullptr) {
-        result = hn::MulAdd(load(target + c), load(product.keep + c), result);
+      if (keep != nullptr) {
+        result = hn::MulAdd(load(target + c), load(keep + c), result);
       }
       store(result, target + c);
     }
@@ -66,23 +70,25 @@ HWY_INLINE void multiply_tile(const Product& product, int64_t row, int64_t colum
 
 // One strip of the right factor stays in the L1 cache while the whole left factor passes.
 template <class Step, int kVectors>
-HWY_NOINLINE void multiply_strip(Product product, int64_t column, int64_t vectors) {
+void multiply_strip(const Product& product, int64_t column, int64_t vectors, Prefetcher& ahead) {
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return multiply_strip<Step, kVectors - 1>(product, column, vectors);
+    if (vectors < kVectors)
+      return multiply_strip<Step, kVectors - 1>(product, column, vectors, ahead);
   }
   for (int64_t row = 0; row < product.target.rows; row += kTileRows) {
+    ahead.advance<kVectors * kLanes >= 64 ? 4 : 2>();
     multiply_tile<Step, kVectors>(product, row, column);
   }
 }
 
 template <class Step, int kVectors>
-void multiply(const Product& product) {
+void multiply(const Product& product, Prefetcher& ahead) {
   for (int64_t column = 0; column < product.target.columns;) {
     const int64_t remaining = (product.target.columns - column) / kLanes;
     // A strip of one vector has too few sums to hide the instruction's latency, so avoid it.
     const int64_t vectors =
         remaining == kVectors + 1 ? kVectors - 1 : std::min<int64_t>(remaining, kVectors);
-    multiply_strip<Step, kVectors>(product, column, vectors);
+    multiply_strip<Step, kVectors>(product, column, vectors, ahead);
     column += vectors * kLanes;
   }
 }
