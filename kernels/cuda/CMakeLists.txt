@@ -4,6 +4,7 @@ add_library(ringbench_cuda_kernels STATIC
   variants/decode.cu
   variants/forward_general.cu
   variants/forward_plain.cu
+  variants/forward_small.cu
   attend.cpp
   kernels.cpp
   layer.cu

@@ -11,8 +11,8 @@ constexpr int64_t kChunk = 8;  // the 16-bit elements that one asynchronous copy
 
 // The first that can take a block is the fastest.
 constexpr const Variant<ForwardArguments>* kForward[] = {
-    &kForward64,         &kGeneralForward64, &kForward128,       &kSmallForward128,
-    &kGeneralForward128, &kForward256,       &kGeneralForward256};
+    &kForward64,         &kGeneralForward64, &kForward128,      &kSmallForward128,
+    &kGeneralForward128, &kForward256,       &kSmallForward256, &kGeneralForward256};
 constexpr const Variant<DecodeArguments>* kDecode[] = {&kDecode64, &kDecode128, &kDecode256};
 constexpr const Variant<BackwardArguments>* kBackward[] = {&kBackward64,  &kGeneralBackward64,
                                                            &kBackward128, &kGeneralBackward128,
@@ -103,7 +103,9 @@ int64_t count_splits(const Context& context, const AnyKernel& kernel, int64_t ta
                      int64_t key_tiles) {
   constexpr int64_t kLongBlock = 32;  // tiles
   constexpr int64_t kShortestBlock = 2;
-  const int64_t wave = std::max(context.multiprocessors, 1) * resident_blocks(context, kernel);
+  constexpr int kMostBlocks = 4;  // that a multiprocessor has registers for
+  const int64_t wave = std::max(context.multiprocessors, 1) *
+                       std::min(resident_blocks(context, kernel), kMostBlocks);
   const int64_t waves = std::clamp<int64_t>(tasks * key_tiles / (wave * kLongBlock), 1, 4);
   return std::max<int64_t>(1, std::min(waves * wave / tasks, key_tiles / kShortestBlock));
 }
@@ -130,12 +132,19 @@ void enqueue_decode(Queue& queue, const Attend& attend) {
   });
 }
 
+// Whether the forward kernel would leave most of its tiles, or most of the chip, empty.
+bool suits_decode(const Block& block, const Context& context) {
+  const Shape& q = block.q.shape;
+  const int64_t forward_blocks = q.batch * q.heads * ceil_div(q.rows, kForward128.tiling.queries);
+  return q.rows <= 16 || group_rows(block) <= kDecode128.tiling.queries ||
+         (4 * forward_blocks <= context.multiprocessors && block.key_rows() >= 16 * q.rows);
+}
+
 }  // namespace
 
 void enqueue(Queue& queue, const Attend& attend) {
   if (attend.result.out.shape.elements() == 0) return;
-  // Either a group fits one tile of the decode kernel, or the forward kernel's would be near empty.
-  if (group_rows(attend.block) <= 64 || attend.block.q.shape.rows <= 16) {
+  if (suits_decode(attend.block, queue.context())) {
     enqueue_decode(queue, attend);
   } else {
     enqueue_forward(queue, attend);

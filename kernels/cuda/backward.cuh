@@ -90,7 +90,8 @@ __global__ void __launch_bounds__(C::kThreads) backward_kernel(const BackwardArg
                   {top, top + min(C::kKeys, static_cast<int>(block.k.shape.rows) - top)}};
   const Interval* transposed = backward.transposed + task.batch * block.k.shape.rows + top;
   Reach reach(transposed[0], transposed[keys.rows.last - 1 - top]);
-  if (is_empty(reach.any)) return;
+  // With is_empty here the loop loses its own first test, and is scheduled with less lookahead.
+  if (reach.any.first == reach.any.last) return;
   if (keys.rows.last - top < C::kKeys) reach.all = {};
 
   Span rows{task.batch, task.head, reach.any};  // those still to come
@@ -140,9 +141,7 @@ __global__ void __launch_bounds__(C::kThreads) backward_kernel(const BackwardArg
 
 template <class T, class C = Backward<T>>
 Variant<BackwardArguments> backward_variant() {
-  return {C::kTiling,
-          {{backward_kernel<DType::bf16, C>, C::kThreads, C::kSharedBytes},
-           {backward_kernel<DType::fp16, C>, C::kThreads, C::kSharedBytes}}};
+  return variant_of<C>(backward_kernel<DType::bf16, C>, backward_kernel<DType::fp16, C>);
 }
 
 }  // namespace ringbench::cuda

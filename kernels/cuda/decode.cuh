@@ -153,9 +153,7 @@ __global__ void __launch_bounds__(C::kThreads) decode_kernel(const DecodeArgumen
 
 template <class T, class C = Decode<T>>
 Variant<DecodeArguments> decode_variant() {
-  return {C::kTiling,
-          {{decode_kernel<DType::bf16, C>, C::kThreads, C::kSharedBytes},
-           {decode_kernel<DType::fp16, C>, C::kThreads, C::kSharedBytes}}};
+  return variant_of<C>(decode_kernel<DType::bf16, C>, decode_kernel<DType::fp16, C>);
 }
 
 }  // namespace ringbench::cuda

@@ -83,25 +83,25 @@ class Reader {
   int rows_left_;  // from this thread's first row
 };
 
-// Reads keys or values that may lie in pages. It looks a tile's pages up one fetch ahead, so the
-// table's latency is never waited for.
+// Reads keys or values that may lie in pages. Each of the eight lanes that copy a row finds the row
+// of one pass for all of them, and does so one fetch ahead, so the table is never waited for.
 template <class Tile, int kThreads>
 class PagedReader {
  public:
   RINGBENCH_DEVICE PagedReader(const Tensor& tensor, const Span& span, const Pages& pages)
-      : tensor_(tensor),
-        pages_(pages),
-        span_(span),
-        head_(Row{0, 0, span.head}.in<uint16_t>(tensor) + Copy::column()) {
+      : tensor_(tensor), pages_(pages), span_(span) {
+    span_.rows.first += Copy::row(lane_index() % Copy::kPasses);
     look_up();
   }
 
   RINGBENCH_DEVICE void fetch_next(Tile tile) {
+    const uint16_t* found = Row{page_, row_, span_.head}.in<uint16_t>(tensor_);
+    const uint64_t address = page_ < 0 ? 0 : reinterpret_cast<uint64_t>(found);
 #pragma unroll
     for (int pass = 0; pass < Copy::kPasses; ++pass) {
-      const uint32_t page = max(page_[pass], 0);  // unsigned factors halve the multiplications
-      const int64_t offset = tensor_.strides.offset(page, row_[pass], 0);
-      Copy::copy(tile, pass, head_ + offset, tensor_.shape.dim, page_[pass] >= 0);
+      const uint64_t row = __shfl_sync(kAllLanes, address, pass, 8);
+      Copy::copy(tile, pass, reinterpret_cast<const uint16_t*>(row + 2 * Copy::column()),
+                 tensor_.shape.dim, row != 0);
     }
     span_.rows.first += Tile::kRows;
     look_up();
@@ -109,30 +109,23 @@ class PagedReader {
 
  private:
   using Copy = Copier<Tile, kThreads>;
+  static_assert(8 % Copy::kPasses == 0);
 
   RINGBENCH_DEVICE void look_up() {
-#pragma unroll
-    for (int pass = 0; pass < Copy::kPasses; ++pass) {
-      row_[pass] = span_.rows.first + Copy::row(pass);
-      page_[pass] = Copy::row(pass) < span_.rows.last - span_.rows.first ? span_.batch : -1;
-    }
+    page_ = is_empty(span_.rows) ? -1 : span_.batch;
+    row_ = span_.rows.first;
     if (pages_.table == nullptr) return;
-    const int32_t* table = pages_.table + span_.batch * pages_.per_sequence;
     const auto page_size = static_cast<uint32_t>(tensor_.shape.rows);
-#pragma unroll
-    for (int pass = 0; pass < Copy::kPasses; ++pass) {
-      const uint32_t entry = row_[pass] / page_size;
-      row_[pass] -= entry * page_size;
-      if (page_[pass] >= 0) page_[pass] = table[entry];
-    }
+    const uint32_t entry = row_ / page_size;
+    row_ -= entry * page_size;
+    if (page_ >= 0) page_ = pages_.table[span_.batch * pages_.per_sequence + entry];
   }
 
   const Tensor& tensor_;
   const Pages& pages_;
-  Span span_;
-  const uint16_t* head_;
-  int page_[Copy::kPasses];      // without a table a batch row is one page; -1 is none
-  uint32_t row_[Copy::kPasses];  // within the page
+  Span span_;     // from the row that this lane finds
+  int page_ = 0;  // without a table a batch row is one page; -1 is none
+  int row_ = 0;   // within the page
 };
 
 // Returns when all threads' fetches have landed, but for the newest kPending groups. As a barrier

@@ -94,9 +94,7 @@ __global__ void __launch_bounds__(C::kThreads) forward_kernel(const ForwardArgum
 
 template <class T, class C = Forward<T>>
 Variant<ForwardArguments> forward_variant() {
-  return {C::kTiling,
-          {{forward_kernel<DType::bf16, C>, C::kThreads, C::kSharedBytes},
-           {forward_kernel<DType::fp16, C>, C::kThreads, C::kSharedBytes}}};
+  return variant_of<C>(forward_kernel<DType::bf16, C>, forward_kernel<DType::fp16, C>);
 }
 
 }  // namespace ringbench::cuda

@@ -37,6 +37,8 @@ struct Matrices {
   uint32_t word[4];
 };
 
+// NOLINTBEGIN(bugprone-branch-clone): it takes any two asm statements for the same
+
 // Lane l gives the address of row l % 8 of matrix l / 8.
 template <bool kTranspose>
 RINGBENCH_DEVICE Matrices load_matrices(uint32_t shared) {
@@ -82,6 +84,8 @@ RINGBENCH_DEVICE uint32_t pack(float low, float high) {
   }
   return word;
 }
+
+// NOLINTEND(bugprone-branch-clone)
 
 RINGBENCH_DEVICE float widen_fp16(uint16_t bits) {
   float value;

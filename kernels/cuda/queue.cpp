@@ -25,10 +25,11 @@ void Queue::fail(cudaError_t error) {
 
 void* Queue::reserve_bytes(int64_t bytes) {
   // A rehearsal's addresses are aligned as real ones are, and not null, which would mean "absent".
-  const auto base = mode_ == Mode::run ? bits_as<int64_t>(context_.scratch) : kScratchAlignment;
+  const auto base =
+      mode_ == Mode::run ? reinterpret_cast<int64_t>(context_.scratch) : kScratchAlignment;
   const int64_t address = base + reserved_;
   reserved_ += round_up(bytes, kScratchAlignment);
-  return bits_as<void*>(address);
+  return reinterpret_cast<void*>(address);
 }
 
 void Queue::launch_any(const AnyKernel& kernel, int64_t blocks, void* arguments) {
@@ -40,7 +41,7 @@ void Queue::launch_any(const AnyKernel& kernel, int64_t blocks, void* arguments)
 
 bool is_aligned(const Tensor& tensor, int64_t elements) {
   const Strides& strides = tensor.strides;
-  const int64_t start = bits_as<int64_t>(tensor.data) / size_of(tensor.dtype);
+  const int64_t start = reinterpret_cast<int64_t>(tensor.data) / size_of(tensor.dtype);
   return (start | strides.batch | strides.row | strides.head | tensor.shape.dim) % elements == 0;
 }
 

@@ -136,28 +136,36 @@ RINGBENCH_DEVICE RoundedFactor<kRows, kColumns> rounded(Fragment<kRows, kColumns
 // step before they are used, because the assembler keeps this order when registers are short.
 template <DType kType, int kDepth, int kRows, int kColumns, class Left, class Right>
 RINGBENCH_DEVICE void multiply_add(Fragment<kRows, kColumns>& sum, Left left, Right right) {
-  constexpr int kDown = kRows / 16;
-  constexpr int kAcross = kColumns / 16;
-  constexpr int kSteps = kDepth / 16 * kAcross;
-  ptx::Matrices a[kDepth / 16][kDown];
-  ptx::Matrices b[kSteps];
-  const auto load = [&](int step) {
-    const int k = step / kAcross;
-    b[step] = right.template block<false>(step % kAcross * 16, 16 * k);
-    if (step % kAcross != 0) return;
-#pragma unroll
-    for (int m = 0; m < kDown; ++m) a[k][m] = left.template block<true>(16 * m, 16 * k);
+  struct Blocks {
+    ptx::Matrices at[kRows / 16];
   };
-  load(0);
+  const auto left_blocks = [&](int k) {
+    Blocks blocks;
 #pragma unroll
-  for (int step = 0; step < kSteps; ++step) {
-    if (step + 1 < kSteps) load(step + 1);
+    for (int m = 0; m < kRows; m += 16) blocks.at[m / 16] = left.template block<true>(m, k);
+    return blocks;
+  };
+  ptx::Matrices next_b = right.template block<false>(0, 0);
+  Blocks next_a = left_blocks(0);
 #pragma unroll
-    for (int m = 0; m < kDown; ++m) {
-      float* upper = &sum.at[2 * m][step % kAcross * 4];
-      float* lower = &sum.at[2 * m + 1][step % kAcross * 4];
-      ptx::mma<kType>(upper, lower, a[step / kAcross][m], b[step].word);
-      ptx::mma<kType>(upper + 2, lower + 2, a[step / kAcross][m], b[step].word + 2);
+  for (int k = 0; k < kDepth; k += 16) {
+    const Blocks a = next_a;
+#pragma unroll
+    for (int n = 0; n < kColumns; n += 16) {
+      const ptx::Matrices b = next_b;
+      if (n + 16 < kColumns) {
+        next_b = right.template block<false>(n + 16, k);
+      } else if (k + 16 < kDepth) {
+        next_b = right.template block<false>(0, k + 16);
+        next_a = left_blocks(k + 16);
+      }
+#pragma unroll
+      for (int m = 0; m < kRows; m += 16) {
+        float* upper = &sum.at[m / 8][n / 4];
+        float* lower = &sum.at[m / 8 + 1][n / 4];
+        ptx::mma<kType>(upper, lower, a.at[m / 16], b.word);
+        ptx::mma<kType>(upper + 2, lower + 2, a.at[m / 16], b.word + 2);
+      }
     }
   }
 }

@@ -104,7 +104,15 @@ struct Tiles {
   static constexpr Tiling kTiling{kDim, kQueries, kKeys, kGeneral};
 };
 
-extern const Variant<ForwardArguments> kForward64, kForward128, kSmallForward128, kForward256;
+template <class Constants, class Arguments>
+Variant<Arguments> variant_of(void (*bf16)(Arguments), void (*fp16)(Arguments)) {
+  return {Constants::kTiling,
+          {{bf16, Constants::kThreads, Constants::kSharedBytes},
+           {fp16, Constants::kThreads, Constants::kSharedBytes}}};
+}
+
+extern const Variant<ForwardArguments> kForward64, kForward128, kForward256;
+extern const Variant<ForwardArguments> kSmallForward128, kSmallForward256;
 extern const Variant<ForwardArguments> kGeneralForward64, kGeneralForward128, kGeneralForward256;
 extern const Variant<DecodeArguments> kDecode64, kDecode128, kDecode256;
 extern const Variant<BackwardArguments> kBackward64, kBackward128, kBackward256;

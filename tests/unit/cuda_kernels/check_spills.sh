@@ -1,21 +1,22 @@
 #!/bin/sh
-# check_spills.sh PTXAS LIBRARY
+# check_spills.sh PTXAS OBJECT...
 # Fails if a plain forward or backward kernel of dim 64 or 128 has a stack frame, where spills go.
-# The library holds its PTX as text, so only the assembler runs again.
+# An object holds its PTX as text, so only the assembler runs again.
 set -eu
 export LC_ALL=C
 ptxas=$1
-library=$2
+shift
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-for family in forward backward; do
-  # Tiles<64 or 128, ..., false>, mangled
-  name="_ZN[[:alnum:]_]*${family}_kernel[[:alnum:]_]*TilesILi(64|128)E[[:alnum:]]*Lb0E[[:alnum:]_]*"
-  grep -azE "\.entry $name" "$library" | tr -d '\0' | sed -n '/^\.version/,$p' >"$work/module.ptx"
-  entries=$(grep -oE "\.entry $name" "$work/module.ptx" | cut -d ' ' -f 2 | paste -sd ,)
+# forward_kernel or backward_kernel of Tiles<64 or 128, ..., false>, mangled
+entry='\.entry \w*ward_kernel\w*TilesILi(64|128)E\w*Lb0E\w*'
+for object in "$@"; do
+  grep -qaE "$entry" "$object" || continue
+  grep -azE "$entry" "$object" | tr -d '\0' | sed -n '/^\.version/,$p' >"$work/module.ptx"
+  names=$(grep -oE "$entry" "$work/module.ptx" | cut -d ' ' -f 2 | paste -sd ,)
   for arch in sm_80 sm_90; do
-    "$ptxas" -v -arch "$arch" --entry "$entries" -o "$work/cubin" "$work/module.ptx" 2>>"$work/log"
+    "$ptxas" -v -arch "$arch" --entry "$names" -o "$work/cubin" "$work/module.ptx" 2>>"$work/log"
   done
 done
 

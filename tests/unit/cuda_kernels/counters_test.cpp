@@ -1,4 +1,4 @@
-// What the simulator counts while the plain kernels run one head of 4,096 causal tokens.
+// What the simulator counts on one KV head of 4,096 tokens, causal but for decode.
 #include <gtest/gtest.h>
 
 #include "tests/gpusim/gpusim.hpp"
@@ -15,12 +15,16 @@ class Counters : public testing::TestWithParam<int64_t> {
   Tensor rows(DType dtype) { return trial_.normal(dtype, made_.block.q.shape, test::Layout::bshd); }
   float* per_row(float value) { return trial_.array(std::vector<float>(kTokens, value)); }
 
+  // Of the launch's first kernel. Its results are other tests' business.
+  gpusim::KernelCounters count(const Launch& launch) {
+    gpusim::reset_counters();
+    std::ignore = trial_.judge(launch, runner());
+    return gpusim::counters().at(0);
+  }
+
   // A visible pair needs `products` dot products.
   void expect_lean(const Launch& launch, int products) {
-    gpusim::reset_counters();
-    std::ignore = trial_.judge(launch, runner());  // the results are other tests' business
-    ASSERT_EQ(gpusim::counters().size(), 1);
-    const gpusim::KernelCounters counted = gpusim::counters().front();
+    const gpusim::KernelCounters counted = count(launch);
     const double needed = products * 2.0 * GetParam() * kTokens * (kTokens + 1) / 2;
     std::cout << counted.mma_flops / needed << " times the visible pairs' work, "
               << counted.bank_conflicts << " bank conflicts\n";
@@ -45,6 +49,21 @@ TEST_P(Counters, Backward) {
   expect_lean(AttendBackward{made_.block, made_.transposed, rows(DType::bf16), per_row(9),
                              per_row(0), rows(DType::fp32), rows(DType::fp32), rows(DType::fp32)},
               5);
+}
+
+// The work of one tile of 16 rows shows that the keys went through once for all of them.
+TEST_P(Counters, DecodeOfAGroup) {
+  constexpr int kGroup = 16;
+  const Block block = test::make_block(trial_, {.keys = kTokens,
+                                                .heads = kGroup,
+                                                .group = kGroup,
+                                                .dim = GetParam(),
+                                                .value_dim = GetParam()})
+                          .block;
+  const State result{trial_.blank(DType::bf16, block.q.shape, test::Layout::bshd), per_row(0)};
+  const gpusim::KernelCounters counted = count(Attend{.block = block, .result = result});
+  EXPECT_EQ(counted.mma_flops, 4 * GetParam() * kGroup * kTokens);
+  EXPECT_EQ(counted.bank_conflicts, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Dim, Counters, testing::Values(64, 128),

@@ -13,7 +13,7 @@ constexpr Context kChip{.multiprocessors = 108, .shared_bytes = 166912};
 Attend attend_of(DType dtype, int64_t batch, int64_t queries, int64_t keys, int64_t dim) {
   const auto tensor = [&](int64_t rows) {
     const Shape shape{batch, rows, 8, dim};
-    return Tensor{bits_as<void*>(int64_t{4096}), dtype, shape, dense_strides(shape)};
+    return Tensor{reinterpret_cast<void*>(4096), dtype, shape, dense_strides(shape)};
   };
   return {.block = {tensor(queries), tensor(keys), tensor(keys)}, .result = {tensor(queries)}};
 }
@@ -32,6 +32,11 @@ TEST(Scratch, DecodeSplitsOneSequenceOverTheWholeChip) {
   const int64_t blocks =
       scratch_bytes(attend_of(DType::bf16, 1, 1, 1 << 15, 128), kChip) / kPartialBytes;
   EXPECT_EQ(blocks, 2 * kChip.multiprocessors);
+}
+
+TEST(Scratch, AShortChunkOfALongSequenceIsSplitToo) {
+  EXPECT_GT(scratch_bytes(attend_of(DType::bf16, 1, 100, 1 << 15, 128), kChip), 0);
+  EXPECT_EQ(scratch_bytes(attend_of(DType::bf16, 16, 100, 1 << 15, 128), kChip), 0);
 }
 
 TEST(Run, RefusesWhatNoKernelTakes) {
