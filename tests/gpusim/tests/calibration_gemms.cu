@@ -1,103 +1,118 @@
+// Every instruction here is a CuTe atom and every index comes from an atom's own layouts. CuTe's
+// tensor algorithms would work out the same indices, and take four times as long to compile.
 #include "tests/gpusim/tests/calibration_gemms.hpp"
 
-#include <cute/tensor.hpp>
+#include <cute/arch/copy_sm80.hpp>
+#include <cute/atom/copy_traits_sm75.hpp>
+#include <cute/atom/mma_traits_sm80.hpp>
+#include <cute/swizzle.hpp>
 
 namespace gpusim {
 namespace {
 
-using namespace cute;
+using cute::uint128_t;
 
-constexpr int kThreads = 128;
-using Tile = Int<kGemmTile>;
+constexpr int kThreads = 128;  // a warp takes 16 rows of the tile
+constexpr int kChunk = 8;      // elements in 16 bytes
 
-// A tile of one operand, indexed (row, k), by the mode that is contiguous in memory.
-struct AlongK {
-  using Order = LayoutRight;
-  using Threads = Layout<Shape<_16, _8>, Stride<_8, _1>>;
-  using Values = Layout<Shape<_1, _8>>;
-  using Load = SM75_U32x4_LDSM_N;
+// 64 lines of 128 bytes, swizzled.
+struct alignas(128) Tile {
+  uint16_t elements[kGemmTile * kGemmTile];
+
+  __device__ uint128_t& chunk(int line, int column) {
+    const int offset = cute::Swizzle<3, 3, 3>::apply(line * kGemmTile + column);
+    return reinterpret_cast<uint128_t&>(elements[offset]);
+  }
 };
 
-struct AlongRows {
-  using Order = LayoutLeft;
-  using Threads = Layout<Shape<_8, _16>>;
-  using Values = Layout<Shape<_8, _1>>;
-  using Load = SM75_U16x8_LDSM_T;
+__device__ void fetch(Tile& tile, const uint16_t* corner, int stride, int real_lines) {
+  for (int i = threadIdx.x * kChunk; i < kGemmTile * kGemmTile; i += kThreads * kChunk) {
+    const int line = i / kGemmTile;
+    const int column = i % kGemmTile;
+    const auto& source = reinterpret_cast<const uint128_t&>(corner[line * stride + column]);
+    cute::SM80_CP_ASYNC_CACHEGLOBAL_ZFILL<uint128_t>::copy(source, tile.chunk(line, column),
+                                                           line < real_lines);
+  }
+}
+
+// One of the 16-bit values in a thread's registers.
+struct Holder {
+  int thread;
+  int value;
 };
 
-template <class Major, class Element>
-__device__ auto shared_tile(Element* storage) {
-  const auto plain = make_layout(Shape<Tile, Tile>(), typename Major::Order());
-  return make_tensor(make_smem_ptr(storage), composition(Swizzle<3, 3, 3>(), plain));
+// Who ends up with the first element of the row whose address this lane gives to ldmatrix.
+template <class Load>
+__device__ Holder holder_of_row(int lane) {
+  using Traits = cute::Copy_Traits<Load>;
+  const int bit = typename Traits::SrcLayout()(lane, 0);
+  const int thread_and_bit = cute::right_inverse(typename Traits::DstLayout())(bit);
+  return {thread_and_bit % 32, thread_and_bit / 32 / 16};
 }
 
-template <class Major, class Element>
-__device__ auto global_tiles(const uint16_t* data, int rows, int k, int tile) {
-  const auto layout = make_layout(make_shape(rows, k), typename Major::Order());
-  const auto whole = make_tensor(make_gmem_ptr(reinterpret_cast<const Element*>(data)), layout);
-  return local_tile(whole, Shape<Tile, Tile>(), make_coord(tile, _));
-}
-
-template <class Major, class Global, class Shared>
-__device__ void fetch(const Global& from, Shared to, int real_rows) {
-  using Atom = Copy_Atom<SM80_CP_ASYNC_CACHEGLOBAL_ZFILL<uint128_t>, typename Shared::value_type>;
-  const auto copier = make_tiled_copy(Atom(), typename Major::Threads(), typename Major::Values());
-  const auto mine = copier.get_slice(threadIdx.x);
-  const auto places = mine.partition_S(make_identity_tensor(shape(to)));
-  const auto sources = mine.partition_S(from);
-  auto targets = mine.partition_D(to);
-  for (int i = 0; i < size<1>(sources); ++i) {
-    for (int j = 0; j < size<2>(sources); ++j) {
-      copy(Atom().with(get<0>(places(0, i, j)) < real_rows), sources(_, i, j), targets(_, i, j));
+// The mma's layouts map a holder to an element, numbered with m or n varying fastest. One ldmatrix
+// fetches B for two products side by side.
+template <class Mma, bool kTransposed>
+__device__ void multiply_tiles(Tile& a, Tile& b, float (&sums)[8][4]) {
+  using Traits = cute::MMA_Traits<Mma>;
+  using LoadA = cute::SM75_U32x4_LDSM_N;
+  using LoadB = std::conditional_t<kTransposed, cute::SM75_U16x8_LDSM_T, LoadA>;
+  const Holder of_a = holder_of_row<LoadA>(threadIdx.x % 32);
+  const Holder of_b = holder_of_row<LoadB>(threadIdx.x % 32);
+  const int in_a = typename Traits::ALayout()(of_a.thread, of_a.value);
+  const int in_b = typename Traits::BLayout()(of_b.thread, of_b.value % 4);
+  for (int k = 0; k < kGemmTile; k += 16) {
+    uint32_t x[4];
+    LoadA::copy(a.chunk(threadIdx.x / 32 * 16 + in_a % 16, k + in_a / 16), x[0], x[1], x[2], x[3]);
+    for (int pair = 0; pair < 4; ++pair) {
+      const int b_n = 16 * pair + of_b.value / 4 * 8 + in_b % 8;
+      const int b_k = k + in_b / 8;
+      uint32_t y[4];
+      LoadB::copy(kTransposed ? b.chunk(b_k, b_n) : b.chunk(b_n, b_k), y[0], y[1], y[2], y[3]);
+      for (int side = 0; side < 2; ++side) {
+        float* d = sums[2 * pair + side];
+        Mma::fma(d[0], d[1], d[2], d[3], x[0], x[1], x[2], x[3], y[2 * side], y[2 * side + 1], d[0],
+                 d[1], d[2], d[3]);
+      }
     }
   }
 }
 
-template <class Copier, class Shared, class Fragment>
-__device__ void load(const Copier& copier, const Shared& from, Fragment& to) {
-  const auto mine = copier.get_slice(threadIdx.x);
-  copy(copier, mine.partition_S(from), mine.retile_D(to));
+template <class Mma>
+__device__ void store(float* corner, int stride, const float (&sums)[8][4]) {
+  for (int i = 0; i < 8 * 4; ++i) {
+    const int in_c = typename cute::MMA_Traits<Mma>::CLayout()(int(threadIdx.x % 32), i % 4);
+    corner[(threadIdx.x / 32 * 16 + in_c % 16) * stride + i / 4 * 8 + in_c / 16] =
+        sums[i / 4][i % 4];
+  }
 }
 
 // Two stages: the next tiles are in flight while these are multiplied.
-template <class Element, class Instruction, class MajorOfB>
-__global__ void __launch_bounds__(kThreads) multiply(const Gemm problem) {
-  __shared__ __align__(128) Element storage[2][2][kGemmTile * kGemmTile];
-  const auto a = global_tiles<AlongK, Element>(problem.a, problem.m, problem.k, blockIdx.x);
-  const auto b = global_tiles<MajorOfB, Element>(problem.b, problem.n, problem.k, blockIdx.y);
-  const auto a_stage = [&](int step) { return shared_tile<AlongK>(storage[step % 2][0]); };
-  const auto b_stage = [&](int step) { return shared_tile<MajorOfB>(storage[step % 2][1]); };
-  const auto all_of_c =
-      make_tensor(make_gmem_ptr(problem.c), make_shape(problem.m, problem.n), LayoutRight());
-  const auto c = local_tile(all_of_c, Shape<Tile, Tile>(), make_coord(blockIdx.x, blockIdx.y));
-
-  const auto mma =
-      make_tiled_mma(Instruction(), Layout<Shape<_2, _2>>(), cute::Tile<_32, _32, _16>());
-  const auto mine = mma.get_slice(threadIdx.x);
-  auto a_fragment = mine.partition_fragment_A(a_stage(0));
-  auto b_fragment = mine.partition_fragment_B(b_stage(0));
-  auto sums = mine.partition_fragment_C(c);
-  clear(sums);
-
-  const int steps = problem.k / kGemmTile;
-  for (int step = -1; step < steps; ++step) {
-    if (step + 1 < steps) {
-      const int real_rows = problem.real_rows - static_cast<int>(blockIdx.x) * kGemmTile;
-      fetch<AlongK>(a(_, _, step + 1), a_stage(step + 1), real_rows);
-      fetch<MajorOfB>(b(_, _, step + 1), b_stage(step + 1), kGemmTile);
+template <class Mma, bool kTransposed>
+__global__ void __launch_bounds__(kThreads) multiply(const Gemm gemm) {
+  __shared__ Tile a[2];
+  __shared__ Tile b[2];
+  const int m = blockIdx.x * kGemmTile;
+  const int n = blockIdx.y * kGemmTile;
+  const auto prefetch = [&](int step) {
+    if (const int k = step * kGemmTile; k < gemm.k) {
+      const uint16_t* b_corner = gemm.b + (kTransposed ? k * gemm.n + n : n * gemm.k + k);
+      fetch(a[step % 2], gemm.a + m * gemm.k + k, gemm.k, gemm.real_rows - m);
+      fetch(b[step % 2], b_corner, kTransposed ? gemm.n : gemm.k, kGemmTile);
     }
-    cp_async_fence();
-    if (step < 0) continue;
-    cp_async_wait<1>();
+    cute::cp_async_fence();
+  };
+
+  float sums[8][4] = {};
+  prefetch(0);
+  for (int step = 0; step < gemm.k / kGemmTile; ++step) {
+    prefetch(step + 1);
+    cute::cp_async_wait<1>();
     __syncthreads();
-    load(make_tiled_copy_A(Copy_Atom<AlongK::Load, Element>(), mma), a_stage(step), a_fragment);
-    load(make_tiled_copy_B(Copy_Atom<typename MajorOfB::Load, Element>(), mma), b_stage(step),
-         b_fragment);
-    gemm(mma, a_fragment, b_fragment, sums);
+    multiply_tiles<Mma, kTransposed>(a[step % 2], b[step % 2], sums);
     __syncthreads();
   }
-  auto results = mine.partition_C(c);
-  for (int i = 0; i < size(sums); ++i) results(i) = sums(i);
+  store<Mma>(gemm.c + m * gemm.n + n, gemm.n, sums);
 }
 
 dim3 grid_for(const Gemm& gemm) { return dim3(gemm.m / kGemmTile, gemm.n / kGemmTile); }
@@ -105,11 +120,11 @@ dim3 grid_for(const Gemm& gemm) { return dim3(gemm.m / kGemmTile, gemm.n / kGemm
 }  // namespace
 
 void launch_bf16_gemm(const Gemm& gemm) {
-  multiply<bfloat16_t, SM80_16x8x16_F32BF16BF16F32_TN, AlongK><<<grid_for(gemm), kThreads>>>(gemm);
+  multiply<cute::SM80_16x8x16_F32BF16BF16F32_TN, false><<<grid_for(gemm), kThreads>>>(gemm);
 }
 
 void launch_fp16_gemm(const Gemm& gemm) {
-  multiply<half_t, SM80_16x8x16_F32F16F16F32_TN, AlongRows><<<grid_for(gemm), kThreads>>>(gemm);
+  multiply<cute::SM80_16x8x16_F32F16F16F32_TN, true><<<grid_for(gemm), kThreads>>>(gemm);
 }
 
 }  // namespace gpusim

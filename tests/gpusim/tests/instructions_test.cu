@@ -96,9 +96,9 @@ struct Floats {
     const float odd = x % 3 == 0 ? NAN : a;
     const __nv_bfloat162 pair = __floats2bfloat162_rn(a, b);
     return digest_bits(fmaf(a, b, a), a / b, sqrtf(fabsf(a)), fmaxf(odd, b), fminf(b, odd),
-                       copysignf(a, b), floorf(a), ceilf(a), rintf(a), static_cast<int>(b), pair,
-                       __high2float(pair), __half2float(__float2half_rn(a * b)), odd < b ? 1 : 0,
-                       !(odd >= b) ? a : b, static_cast<float>(a / double{b}));
+                       copysignf(a, b), floorf(a), ceilf(a), rintf(a), static_cast<int>(b),
+                       __low2float(pair), __high2float(pair), __half2float(__float2half_rn(a * b)),
+                       odd < b ? 1 : 0, !(odd >= b) ? a : b, static_cast<float>(a / double{b}));
   }
 };
 
@@ -171,7 +171,7 @@ TEST(Instructions, BitFieldsAndPermutesFollowTheManual) {
 struct Exchanges {
   __device__ uint32_t operator()(uint32_t lane) const {
     uint32_t mine = 0;
-    while (mine < lane) asm volatile("add.u32 %0, %0, 1;" : "+r"(mine));
+    for (uint32_t i = 0; i < lane; ++i) asm volatile("add.u32 %0, %0, 1;" : "+r"(mine));
     return __ballot_sync(0xff, mine % 3 == 0) << 24 | __any_sync(0xff, mine == 7) << 20 |
            __all_sync(0xff, mine < 7) << 16 | __shfl_sync(0xff, mine, 2, 4) << 12 |
            __shfl_up_sync(0xff, mine, 1, 4) << 8 | __shfl_down_sync(0xff, mine, 1, 4) << 4 |

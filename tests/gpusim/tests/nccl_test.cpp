@@ -1,6 +1,4 @@
 // Each of NCCL's rules, kept and broken, with a process per rank.
-#include <dlfcn.h>
-
 #include <thread>
 
 #include "tests/gpusim/nccl/abi.hpp"
@@ -84,12 +82,6 @@ void on_ranks(int ranks, const std::function<void(Rank&)>& body) {
     Rank rank{index, (index + 1) % ranks, (index + ranks - 1) % ranks, comm};
     body(rank);
   });
-}
-
-TEST(Nccl, IsFoundUnderItsRealName) {
-  void* library = dlopen("libnccl.so.2", RTLD_NOW);
-  ASSERT_NE(library, nullptr);
-  EXPECT_EQ(dlsym(library, "ncclSend"), reinterpret_cast<void*>(ncclSend));
 }
 
 TEST(Nccl, GroupedSendsAndReceivesGoRoundARing) {

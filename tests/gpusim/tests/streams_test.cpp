@@ -1,4 +1,6 @@
 // Streams, events, copies and host functions are as asynchronous as CUDA allows.
+#include <dlfcn.h>
+
 #include <future>
 #include <thread>
 
@@ -138,6 +140,16 @@ TEST_F(Streams, WorkStartsUnaskedAndAHostFunctionMayNotCallCuda) {
   const auto call = [](void*) { result.set_value(cudaDeviceSynchronize()); };
   EXPECT_EQ(cudaLaunchHostFunc(producer.get(), call, nullptr), cudaSuccess);
   EXPECT_EQ(result.get_future().get(), cudaErrorNotPermitted);
+}
+
+// This executable links neither, and CTest puts the toolkit's own on LD_LIBRARY_PATH.
+TEST(StandIns, AreFoundUnderTheRealLibrariesNames) {
+  const std::string cublas = "libcublas.so." + std::to_string(CUDART_VERSION / 1000);
+  for (const char* name : {"libnccl.so.2", cublas.c_str()}) {
+    void* library = dlopen(name, RTLD_NOW);
+    ASSERT_NE(library, nullptr) << dlerror();
+    EXPECT_EQ(dlsym(library, "cudaMalloc"), dlsym(RTLD_DEFAULT, "cudaMalloc")) << name;
+  }
 }
 
 }  // namespace
