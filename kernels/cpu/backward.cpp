@@ -15,6 +15,9 @@
 namespace ringbench::cpu {
 namespace {
 
+// Half of forward's, as a column keeps over twice as much in the cache.
+constexpr int64_t kChunkColumns = 256;
+
 // Every `step`th tile of keys, or chunk of columns, from `first` on.
 struct Share {
   int64_t first;
@@ -148,9 +151,8 @@ class BackwardWorker {
                    const Matrix& left, const QuerySide& right, Range columns) {
     const Matrix packed =
         multiply_.pack_along(left.sub_rows({0, tile.size()}).sub_columns(columns));
-    const Range depth{multiply_.words(columns.first), multiply_.words(columns.last)};
     const Matrix sums = staging_.corner(tile.size(), right.rows.columns);
-    multiply_({sums, upright(packed), right.rows.sub_rows(depth)});
+    multiply_({sums, upright(packed), right.rows.sub_rows(multiply_.words(columns))});
     for (int64_t r = 0; r < sums.rows; ++r) {
       add_scaled(static_cast<float*>(target.row(group.batch, tile.first + r, group.kv_head)),
                  factor, sums.row(r), target.shape.dim);
@@ -196,7 +198,7 @@ class Backward {
   Backward(Arena& arena, const AttendBackward& backward, const Context& context)
       : backward_(backward),
         context_(context),
-        chunking_(backward.block, context, 256),
+        chunking_(backward.block, context, kChunkColumns),
         workspaces_(arena, context.threads, backward, context, chunking_) {}
 
   void run() const {
@@ -221,8 +223,9 @@ class Backward {
   int64_t count_shares() const {
     const int64_t threads = context_.threads;
     const int64_t groups = std::max<int64_t>(chunking_.groups, 1);
-    return std::min({threads / std::gcd(threads, groups), ceil_div(4 * threads, groups),
-                     chunking_.per_group, ceil_div(backward_.block.key_rows(), kKeyTile)});
+    return std::min({threads / std::gcd(threads, groups),
+                     ceil_div(tasks_to_balance(context_), groups), chunking_.per_group,
+                     ceil_div(backward_.block.key_rows(), kKeyTile)});
   }
 
   const AttendBackward& backward_;

@@ -3,7 +3,6 @@
 namespace ringbench::cpu {
 
 Chunking::Chunking(const Block& block, const Context& context, int64_t most_columns) {
-  constexpr int64_t kChunksPerThread = 4;
   const int64_t group_columns = std::max<int64_t>(Group::most_columns(block), 1);
   panel_width = std::min(context.set->panel_width, round_up(group_columns, context.set->lanes));
   groups = block.q.shape.batch * block.k.shape.heads;
@@ -11,7 +10,7 @@ Chunking::Chunking(const Block& block, const Context& context, int64_t most_colu
   const int64_t panels = ceil_div(group_columns, panel_width);
   const int64_t most_panels =
       std::clamp<int64_t>(std::min(most_columns, kMaxColumns) / panel_width, 1, kMaxPanels);
-  const int64_t wanted = context.threads == 1 ? 1 : kChunksPerThread * context.threads;
+  const int64_t wanted = tasks_to_balance(context);
   const int64_t cuts =
       std::max(ceil_div(panels, most_panels), ceil_div(wanted, std::max<int64_t>(groups, 1)));
   columns = ceil_div(panels, cuts) * panel_width;
@@ -23,7 +22,7 @@ Group nth_group(const Block& block, int64_t index) {
 }
 
 Chunk::Chunk(const Block& block, const InstructionSet& set, const Chunking& chunking, int64_t index)
-    : group(nth_group(block, index / chunking.per_group)) {
+    : index(index), group(nth_group(block, index / chunking.per_group)) {
   columns.append(block, group, group.columns.tile(index % chunking.per_group, chunking.columns));
   columns.fill_to(block, round_up(columns.count, set.lanes));
   reach = columns.panel(columns.all()).reach;

@@ -35,6 +35,7 @@ class Chunk {
   std::span<const Panel> panels_seeing(Range keys) const;
   std::span<const Panel> panels() const { return {panels_.data(), panel_count_}; }
 
+  int64_t index;
   Group group;
   Columns columns;
   Range reach;

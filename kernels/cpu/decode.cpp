@@ -4,33 +4,29 @@
 #include "kernels/cpu/execute.hpp"
 #include "kernels/cpu/factors.hpp"
 #include "kernels/cpu/softmax.hpp"
+#include "kernels/cpu/strands.hpp"
 
 namespace ringbench::cpu {
 namespace {
 
-// A tile is cut into strands of at most this many keys. With an odd number, strands do not lie a
-// power of two apart, where they would fight over the same sets of the L1 cache.
-constexpr int64_t kStrandLength = 63;
-constexpr int64_t kTile = kStrands * kStrandLength;
 constexpr int64_t kMostColumns = 128;  // in a task
 
 // Tasks are numbered by batch row, then bundle of KV heads, then span of keys.
 struct Split {
   Split(const Block& block, const Context& context) {
-    constexpr int64_t kLongestSpan = 16 * kTile;  // bounds the rounding error of a span's sums
+    constexpr int64_t kLongestSpan = 16 * kDecodeTile;  // keeps sums short, and progress frequent
     const int64_t columns = Group::most_columns(block);
     group_columns = columns == 1 ? 1 : round_up(columns, kColumnsAtOnce);
-    const bool interleaved = block.k.strides.head <= block.k.strides.row;
-    kv_heads = interleaved
-                   ? std::min(kMostColumns / round_up(columns, kColumnsAtOnce), block.k.shape.heads)
-                   : 1;
+    // Heads are bundled only where a key's heads lie together in memory.
+    const int64_t room = kMostColumns / round_up(columns, kColumnsAtOnce);
+    kv_heads =
+        block.k.strides.head <= block.k.strides.row ? std::min(room, block.k.shape.heads) : 1;
     bundles = ceil_div(block.k.shape.heads, kv_heads);
     task_columns = round_up(kv_heads * group_columns, context.set->lanes);
 
     const int64_t keys = std::max<int64_t>(block.key_rows(), 1);
-    const int64_t to_share =
-        ceil_div(context.threads == 1 ? 1 : 4 * context.threads, block.q.shape.batch * bundles);
-    spans = std::min(std::max(ceil_div(keys, kLongestSpan), to_share), ceil_div(keys, kTile));
+    const int64_t to_share = ceil_div(tasks_to_balance(context), block.q.shape.batch * bundles);
+    spans = std::min(std::max(ceil_div(keys, kLongestSpan), to_share), ceil_div(keys, kDecodeTile));
   }
 
   int64_t group_columns;  // with fillers
@@ -65,133 +61,61 @@ struct Bundle {
   Panel panel;
 };
 
-// Feeds a bundle's rows of K or of V to the inner loops.
-class Reader {
- public:
-  Reader(Arena& arena, const Block& block, const Tensor& tensor, const InstructionSet& set,
-         const Split& split)
-      : block_(block),
-        tensor_(tensor),
-        set_(set),
-        columns_(split.group_columns),
-        in_place_(tensor.shape.dim % kDimStep == 0),
-        staging_(arena.spaced(kStrands, split.kv_heads * padded(tensor.shape.dim))) {}
-
-  // Where element `d` of a row meets a query or an output: see Rows.
-  int64_t slot(int64_t d) const {
-    if (!in_place_ || tensor_.dtype != DType::bf16) return d;
-    const int64_t within = d & (2 * set_.lanes - 1);
-    return d - within + within % 2 * set_.lanes + within / 2;
-  }
-
-  // A real key stands in, with no weight, for those that have no page or are past the tile's end.
-  void seek(const Bundle& bundle, Range tile) {
-    const auto locate = [&](Range keys, const char** starts) {
-      locate_keys(block_, tensor_, bundle.columns.batch, bundle.kv_heads.first, keys, starts);
-    };
-    const char* stand_in = nullptr;
-    locate({bundle.panel.reach.first, bundle.panel.reach.first + 1}, &stand_in);
-    locate(tile, starts_.data());
-    std::fill(starts_.begin() + tile.size(), starts_.end(), nullptr);
-    std::replace(starts_.begin(), starts_.end(), static_cast<const char*>(nullptr), stand_in);
-    rows_ = {{},       bundle.kv_heads.size(), tensor_.strides.head * size_of(tensor_.dtype),
-             columns_, tensor_.shape.dim,      tensor_.dtype};
-  }
-
-  // Key `step` of each strand.
-  const Rows& rows(int64_t step, int64_t strand_length) {
-    const int64_t row_bytes = tensor_.strides.row * size_of(tensor_.dtype);
-    for (int64_t s = 0; s < kStrands; ++s) {
-      const char* const* start = &starts_[s * strand_length + step];
-      rows_.starts[s] = start[0];
-      // The inner loops look straight ahead, and cannot see a turn of the page coming.
-      if (step + 1 < strand_length && start[1] != start[0] + row_bytes) {
-        for (int64_t byte = 0; byte < kLookBeyond; byte += kCacheLine)
-          __builtin_prefetch(start[1] + byte, 0, 2);
-      }
-    }
-    return in_place_ ? rows_ : padded_copy();
-  }
-
- private:
-  const Rows& padded_copy() {
-    Rows rows = rows_;
-    const int64_t width = padded(rows.dim);
-    for (int64_t head = 0; head < rows.heads; ++head) {
-      gather(set_, rows.starts.data(), kStrands, rows.dtype, rows.dim,
-             staging_.sub_columns({head * width, (head + 1) * width}));
-      for (const char*& start : rows.starts) start += rows.head_bytes;
-    }
-    copy_ = {{}, rows.heads, width * size_of(DType::fp32), columns_, width, DType::fp32};
-    for (int64_t s = 0; s < kStrands; ++s)
-      copy_.starts[s] = reinterpret_cast<char*>(staging_.row(s));
-    return copy_;
-  }
-
-  const Block& block_;
-  const Tensor& tensor_;
-  const InstructionSet& set_;
-  int64_t columns_;
-  bool in_place_;
-  Matrix staging_;
-  std::array<const char*, kTile> starts_;
-  Rows rows_;
-  Rows copy_;
-};
-
 class DecodeWorker {
  public:
   DecodeWorker(Arena& arena, const Block& block, const InstructionSet& set, const Split& split)
       : block_(block),
         set_(set),
         softmax_(set, block.modifiers),
-        keys_(arena, block, block.k, set, split),
-        values_(arena, block, block.v, set, split),
+        keys_(arena, block, block.k, set, split.kv_heads, split.group_columns),
+        values_(arena, block, block.v, set, split.kv_heads, split.group_columns),
         queries_(arena.dense(split.task_columns, kQueryStride)),
         sums_(arena.dense(split.task_columns, kQueryStride)
-                  .sub_columns({0, padded(block.v.shape.dim)})),
-        scores_(arena.dense(kTile, split.task_columns)) {}
+                  .corner(split.task_columns, padded(block.v.shape.dim))),
+        totals_(arena.dense(sums_.rows, sums_.columns)),
+        scores_(arena.dense(kDecodeTile, split.task_columns)) {}
 
   // Leaves each column's output in its row of `partials`, followed by its LSE.
   void attend(const Bundle& bundle, Range keys, const Matrix& partials) {
     start(bundle.columns);
-    for (int64_t first = keys.first; first < keys.last; first += kTile) {
-      attend_tile(bundle, keys.within({first, first + kTile}));
+    for (int64_t first = keys.first; first < keys.last; first += kDecodeTile) {
+      attend_tile(bundle, keys.within({first, first + kDecodeTile}));
     }
     finish(bundle.columns, partials);
   }
 
  private:
   void attend_tile(const Bundle& bundle, Range tile) {
-    const int64_t length = ceil_div(tile.size(), kStrands) | 1;
+    const int64_t length = strand_length(tile);
     const auto scores_at = [&](int64_t step) {
       return Matrix{scores_.row(step), kStrands, scores_.columns, length * scores_.stride};
     };
 
-    keys_.seek(bundle, tile);
+    keys_.seek(bundle.columns.batch, bundle.kv_heads, tile, bundle.panel.reach.first);
     for (int64_t step = 0; step < length; ++step) {
-      set_.dot_rows(keys_.rows(step, length), queries_, block_.scale, scores_at(step));
+      set_.dot_rows(keys_.rows(step), queries_, block_.scale, scores_at(step));
     }
 
     const ScoreTile scores{scores_.corner(tile.size(), bundle.columns.count), &bundle.columns, 0,
                            tile.first};
     shape_scores(set_, block_.modifiers, bundle.panel, scores);
     const float* rescale = softmax_.cover(scores);
-    for (int64_t c = 0; c < bundle.columns.count; ++c) {
-      if (rescale[c] != 1.0F) scale(sums_.row(c), rescale[c], sums_.columns);
-    }
     softmax_.weigh(scores);
     scores_.sub_rows({tile.size(), kStrands * length}).clear();
 
-    values_.seek(bundle, tile);
+    sums_.clear();
+    values_.seek(bundle.columns.batch, bundle.kv_heads, tile, bundle.panel.reach.first);
     for (int64_t step = 0; step < length; ++step) {
-      set_.weigh_rows(values_.rows(step, length), scores_at(step), sums_);
+      set_.weigh_rows(values_.rows(step), scores_at(step), sums_);
+    }
+    for (int64_t c = 0; c < bundle.columns.count; ++c) {
+      blend(totals_.row(c), rescale[c], sums_.row(c), 1.0F, sums_.columns);
     }
   }
 
   void start(const Columns& columns) {
     softmax_.reset(columns.count);
-    sums_.clear();
+    totals_.clear();
     scores_.clear();  // the columns that only fill up a vector get no products
     gather(set_, block_.q, columns, columns.all(), queries_);
     std::array<float, kMaxHeadDim> query;
@@ -205,7 +129,7 @@ class DecodeWorker {
     const int64_t value_dim = block_.v.shape.dim;
     for (int64_t c = 0; c < columns.count; ++c) {
       float* partial = partials.row(c);
-      for (int64_t d = 0; d < value_dim; ++d) partial[d] = sums_.row(c)[values_.slot(d)];
+      for (int64_t d = 0; d < value_dim; ++d) partial[d] = totals_.row(c)[values_.slot(d)];
       scale(partial, softmax_.normalizer(c), value_dim);
       partial[value_dim] = softmax_.lse(c);
     }
@@ -214,10 +138,11 @@ class DecodeWorker {
   const Block& block_;
   const InstructionSet& set_;
   Softmax softmax_;
-  Reader keys_;
-  Reader values_;
+  StrandReader keys_;
+  StrandReader values_;
   Matrix queries_;  // [columns, dim]
-  Matrix sums_;     // [columns, value dim]
+  Matrix sums_;     // [columns, value dim]: of one tile
+  Matrix totals_;   // of all tiles so far
   Matrix scores_;   // [keys, columns]
 };
 

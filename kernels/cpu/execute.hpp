@@ -7,8 +7,10 @@ namespace ringbench::cpu {
 
 // forward.cpp
 int64_t scratch_for(const Attend& attend, const Context& context);
-int64_t scratch_for(const AttendNaively& naive, const Context& context);
 void execute(const Attend& attend, const Context& context);
+
+// naive.cpp
+int64_t scratch_for(const AttendNaively& naive, const Context& context);
 void execute(const AttendNaively& naive, const Context& context);
 
 // decode.cpp: an Attend with few queries

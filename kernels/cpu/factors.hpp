@@ -81,6 +81,7 @@ class Multiplier {
   void prefetch(const Prefetcher& ahead) { ahead_ = ahead; }
 
   int64_t words(int64_t depth) const { return paired_ ? ceil_div(depth, 2) : depth; }
+  Range words(Range depth) const { return {words(depth.first), words(depth.last)}; }
   // A product can start only at the start of a word.
   int64_t word_start(int64_t depth) const { return paired_ ? depth / 2 * 2 : depth; }
 
@@ -99,10 +100,14 @@ class Multiplier {
   Prefetcher ahead_;
 };
 
-// target += factor * source
-inline void add_scaled(float* target, float factor, const float* source, int64_t count) {
+// target = keep * target + factor * source
+inline void blend(float* target, float keep, const float* source, float factor, int64_t count) {
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) target[i] += factor * source[i];
+  for (int64_t i = 0; i < count; ++i) target[i] = keep * target[i] + factor * source[i];
+}
+
+inline void add_scaled(float* target, float factor, const float* source, int64_t count) {
+  blend(target, 1.0F, source, factor, count);
 }
 
 inline void scale(float* values, float factor, int64_t count) {

@@ -34,7 +34,7 @@ constexpr int64_t kQueryStride = kMaxHeadDim + kCacheLine / sizeof(float);
 // two vectors at a time, and bf16 is cheapest to widen as a vector of the even elements and a
 // vector of the odd: queries and outputs are kept in that order.
 struct Rows {
-  std::array<const char*, kStrands> starts;
+  std::array<const char*, kStrands> starts{};
   int64_t heads = 0;
   int64_t head_bytes = 0;  // from one head to the next
   int64_t columns = 0;     // for each head: 1, or a multiple of kColumnsAtOnce
@@ -63,6 +63,9 @@ struct InstructionSet {
   void (*narrow)(const float* source, int64_t count, DType dtype, void* target);
   void (*pair_rows)(const Matrix& source, const Matrix& target);
   void (*transpose)(const Matrix& source, const Matrix& target);
+
+  // simd/generate.hpp
+  void (*generate)(uint64_t row, Range elements, float deviation, float* target);
 
   // simd/scores.hpp
   void (*mask)(const ScoreTile& scores);

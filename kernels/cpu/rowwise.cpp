@@ -87,8 +87,10 @@ void execute(const Generate& generate, const Context& context) {
     const uint64_t key = row_key(generate.key, b, generate.positions[r], h);
     for_each_segment(shape.dim, [&](int64_t first, int64_t count) {
       Segment values;
-      for (int64_t i = 0; i < count; ++i) {
-        values[i] = real ? random_element(key, first + i, generate.deviation) : NAN;
+      if (real) {
+        context.set->generate(key, {first, first + count}, generate.deviation, values.data());
+      } else {
+        std::fill_n(values.begin(), count, NAN);
       }
       Row(context, generate.target, b, r, h).store(first, count, values);
     });

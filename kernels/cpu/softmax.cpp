@@ -33,10 +33,15 @@ const float* Softmax::cover(const ScoreTile& scores) {
 }
 
 void Softmax::weigh(const ScoreTile& scores) {
-  PerColumn<float> sums;
-  set_.exponentiate(scores.values, &max_[scores.first_column], sums.data());
+  // In fp32, a long run of small weights would be lost behind a large one.
+  const Range rows{0, scores.values.rows};
+  for (int64_t t = 0; t < rows.tiles(kKeyTile).last; ++t) {
+    PerColumn<float> sums;
+    set_.exponentiate(scores.values.sub_rows(rows.tile(t, kKeyTile)), &max_[scores.first_column],
+                      sums.data());
 #pragma omp simd
-  for (int64_t c = 0; c < scores.values.columns; ++c) sum_[scores.first_column + c] += sums[c];
+    for (int64_t c = 0; c < scores.values.columns; ++c) sum_[scores.first_column + c] += sums[c];
+  }
   apply_dropout(set_, modifiers_, scores);
 }
 
@@ -58,9 +63,8 @@ void write_result(const InstructionSet& set, const Attend& attend, const Columns
   }
   if (attend.prior.out.data != nullptr && attend.prior.lse[index] != kEmptyLse) {
     const Merge merged = merge(lse, attend.prior.lse[index]);
-    scale(values, factor * merged.first, out.shape.dim);
-    add_scaled(values, merged.second, static_cast<const float*>(columns.in(attend.prior.out, c)),
-               out.shape.dim);
+    const auto* prior = static_cast<const float*>(columns.in(attend.prior.out, c));
+    blend(values, factor * merged.first, prior, merged.second, out.shape.dim);
     lse = merged.lse;
   } else {
     scale(values, factor, out.shape.dim);

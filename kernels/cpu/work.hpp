@@ -63,6 +63,11 @@ class Workspaces {
   char* base_;
 };
 
+// With this many tasks, threads that take them as they come free finish at about the same time.
+inline int64_t tasks_to_balance(const Context& context) {
+  return context.threads == 1 ? 1 : 4 * context.threads;
+}
+
 void advance_progress(const Context& context);
 
 void run_tasks(const Context& context, int64_t count,

@@ -7,7 +7,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace ringbench::cpu::HWY_NAMESPACE {
 
-// Stops an x86 compiler from loading a vector again for each instruction that uses it.
+// Stops an x86 compiler from loading a vector again for each instruction that uses it, and from
+// reordering the multiply-adds into longer chains.
 HWY_INLINE Floats in_register(Floats vector) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   asm("" : "+v"(vector.raw));
@@ -192,14 +193,16 @@ inline void dot_rows(const Rows& keys, const Matrix& queries, float scale, const
 // outputs[column] += the sum over r of weights[r, column] * (the column's head of values[r])
 inline void weigh_rows(const Rows& values, const Matrix& weights, const Matrix& outputs) {
   const auto weigh = loops_for(values).weigh;
-  HWY_ALIGN float near[kStrands * kQueryStride];
+  // A copy with a constant stride leaves the registers for the strands.
+  HWY_ALIGN float spaced[kStrands * kQueryStride];
   for (int64_t c = 0; c < weights.columns; c += kLanes) {
     RINGBENCH_UNROLL
-    for (int r = 0; r < kStrands; ++r) store(load(weights.row(r) + c), near + r * kQueryStride + c);
+    for (int r = 0; r < kStrands; ++r)
+      store(load(weights.row(r) + c), spaced + r * kQueryStride + c);
   }
   for (int64_t head = 0; head < values.heads; ++head) {
     for (int64_t c = head * values.columns; c < (head + 1) * values.columns; c += kColumnsAtOnce) {
-      weigh(values, head * values.head_bytes, near + c, outputs.row(c));
+      weigh(values, head * values.head_bytes, spaced + c, outputs.row(c));
     }
   }
 }

@@ -17,6 +17,8 @@ struct FloatStep {
 
 constexpr int kTileRows = 4;
 
+// Not inlined, so that no counter of the outer loops competes for a register.
+//
 // Holds kTileRows x kVectors sums in registers over the whole depth. A step of depth loads kVectors
 // vectors of the right factor and broadcasts kTileRows words of the left.
 template <class Step, int kVectors>
@@ -76,7 +78,8 @@ void multiply_strip(const Product& product, int64_t column, int64_t vectors, Pre
       return multiply_strip<Step, kVectors - 1>(product, column, vectors, ahead);
   }
   for (int64_t row = 0; row < product.target.rows; row += kTileRows) {
-    ahead.advance<kVectors * kLanes >= 64 ? 4 : 2>();
+    // Wider tiles are fewer, so each fetches more.
+    ahead.advance<(kVectors * kLanes >= 64) ? 4 : 2>();
     multiply_tile<Step, kVectors>(product, row, column);
   }
 }

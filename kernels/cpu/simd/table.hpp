@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/simd/convert.hpp"
 #include "kernels/cpu/simd/decode.hpp"
+#include "kernels/cpu/simd/generate.hpp"
 #include "kernels/cpu/simd/modifiers.hpp"
 #include "kernels/cpu/simd/product.hpp"
 #include "kernels/cpu/simd/scores.hpp"
@@ -27,6 +28,7 @@ consteval InstructionSet make_set(std::string_view name) {
           .narrow = narrow,
           .pair_rows = pair_rows,
           .transpose = transpose,
+          .generate = generate,
           .mask = mask,
           .raise_max = raise_max,
           .exponentiate = exponentiate,

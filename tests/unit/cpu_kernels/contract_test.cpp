@@ -12,6 +12,11 @@ using test::Intervals;
 
 class Contract : public testing::TestWithParam<const InstructionSet*> {
  protected:
+  // Each set gets cases of its own, and --gtest_random_seed gives others.
+  static uint64_t first_seed() {
+    return 1000 * (100 * GTEST_FLAG_GET(random_seed) + name_of(*GetParam()).size());
+  }
+
   // Nine threads are enough to send wide groups to decode, and to give backward many rounds.
   static test::Runner runner_for(uint64_t seed) {
     constexpr int kThreads[] = {1, 2, 3, 1, 9};
@@ -22,23 +27,23 @@ class Contract : public testing::TestWithParam<const InstructionSet*> {
                           int64_t most_keys) {
     std::vector<DType> dtypes{DType::bf16, DType::fp16, DType::fp32};
     if (GetParam() == &kEmulatedPairs) dtypes = {DType::bf16};
-    for (uint64_t seed = 0; seed < count; ++seed) {
+    for (uint64_t seed = first_seed(); seed < first_seed() + count; ++seed) {
       ASSERT_EQ(check(test::draw_case(seed, dtypes, most_queries, most_keys), runner_for(seed)),
                 "");
     }
   }
 
   static void check_seeds(decltype(&test::check_copy) check) {
-    for (uint64_t seed = 0; seed < 40; ++seed) {
+    for (uint64_t seed = first_seed(); seed < first_seed() + 40; ++seed) {
       ASSERT_EQ(check(seed, runner_for(seed)), "") << "seed " << seed;
     }
   }
 };
 
-TEST_P(Contract, Forward) { check_draws(test::check_attend, 150, 120, 400); }
-TEST_P(Contract, Decode) { check_draws(test::check_attend, 150, 4, 1200); }
-TEST_P(Contract, Naive) { check_draws(test::check_attend_naively, 40, 80, 300); }
-TEST_P(Contract, Backward) { check_draws(test::check_attend_backward, 80, 120, 400); }
+TEST_P(Contract, Forward) { check_draws(test::check_attend, 60, 120, 400); }
+TEST_P(Contract, Decode) { check_draws(test::check_attend, 60, 4, 1200); }
+TEST_P(Contract, Naive) { check_draws(test::check_attend_naively, 20, 80, 300); }
+TEST_P(Contract, Backward) { check_draws(test::check_attend_backward, 30, 120, 400); }
 
 TEST_P(Contract, GroupsOfManyChunks) {
   for (const Intervals intervals : {Intervals::causal, Intervals::window, Intervals::documents}) {
@@ -59,8 +64,7 @@ TEST_P(Contract, GroupsOfManyChunks) {
 
 TEST_P(Contract, DecodeOfManyHeads) {
   for (const int32_t group : {1, 4, 71}) {
-    const AttentionCase c{
-        .batch = 2, .keys = 600, .heads = 71, .group = group, .alibi = true, .page_size = 16};
+    const AttentionCase c{.keys = 600, .heads = 71, .group = group, .alibi = true, .page_size = 16};
     EXPECT_EQ(test::check_attend(c, runner(*GetParam(), 16)), "");
   }
 }

@@ -1,0 +1,51 @@
+// The order in which decode reads memory. A tile of keys is cut into strands, which are read side
+// by side, each from its start to its end: a few straight streams are what prefetchers follow best.
+#pragma once
+
+#include "kernels/cpu/instruction_set.hpp"
+#include "kernels/cpu/work.hpp"
+
+namespace ringbench::cpu {
+
+constexpr int64_t kDecodeTile = kStrands * 63;
+
+// Odd, or strands would lie a power of two apart and fight over the same sets of the L1 cache.
+inline int64_t strand_length(Range tile) { return ceil_div(tile.size(), kStrands) | 1; }
+
+// Feeds K or V to decode's inner loops.
+class StrandReader {
+ public:
+  // For at most `kv_heads` heads at a time, with `columns` columns each.
+  StrandReader(Arena& arena, const Block& block, const Tensor& tensor, const InstructionSet& set,
+               int64_t kv_heads, int64_t columns);
+
+  // `stand_in` is a real key. It is read, to be given no weight, in place of those that have no
+  // page or are past the tile's end.
+  void seek(int64_t batch, Range kv_heads, Range tile, int64_t stand_in);
+
+  // Key `step` of each strand. Good until the next call.
+  const Rows& rows(int64_t step);
+
+  // Where element `d` of a row meets a query or an output: see Rows.
+  int64_t slot(int64_t d) const {
+    if (!in_place() || tensor_.dtype != DType::bf16) return d;
+    const int64_t within = d & (2 * set_.lanes - 1);
+    return d - within + within % 2 * set_.lanes + within / 2;
+  }
+
+ private:
+  // Otherwise rows are copied, to pad them with zeros.
+  bool in_place() const { return tensor_.shape.dim % kDimStep == 0; }
+  const Rows& padded_copy();
+
+  const Block& block_;
+  const Tensor& tensor_;
+  const InstructionSet& set_;
+  Matrix staging_;
+  Rows rows_;
+  Rows copy_;
+  int64_t length_ = 0;
+  std::array<const char*, kDecodeTile> starts_;
+};
+
+}  // namespace ringbench::cpu
