@@ -17,21 +17,23 @@ HWY_INLINE Floats in_register(Floats vector) {
 }
 
 // The unit in which a row is read. See Rows for the order of its elements.
-using Piece = std::array<Floats, 2>;
+using Piece = Floats[2];
 constexpr int64_t kPiece = 2 * kLanes;
 
 template <DType kType>
-HWY_INLINE Piece load_piece(const char* row, int64_t element) {
-  const char* from = row + element * size_of(kType);
+HWY_INLINE void load_piece(const char* row, int64_t element, Piece& piece) {
+  const auto* halves = reinterpret_cast<const uint16_t*>(row) + element;
+  const auto* words = reinterpret_cast<const float*>(row + element * size_of(kType));
   if constexpr (kType == DType::bf16) {
-    const Words pairs = as_words(in_register(load(reinterpret_cast<const float*>(from))));
-    return {as_floats(hn::ShiftLeft<16>(pairs)), as_floats(hn::And(pairs, splat(kUpperHalf)))};
+    const Words pairs = as_words(in_register(load(words)));
+    piece[0] = as_floats(hn::ShiftLeft<16>(pairs));
+    piece[1] = as_floats(hn::And(pairs, splat(kUpperHalf)));
   } else if constexpr (kType == DType::fp16) {
-    const auto* halves = reinterpret_cast<const uint16_t*>(from);
-    return {load_fp16(halves), load_fp16(halves + kLanes)};
+    piece[0] = load_fp16(halves);
+    piece[1] = load_fp16(halves + kLanes);
   } else {
-    const auto* floats = reinterpret_cast<const float*>(from);
-    return {load(floats), load(floats + kLanes)};
+    piece[0] = load(words);
+    piece[1] = load(words + kLanes);
   }
 }
 
@@ -88,7 +90,7 @@ HWY_INLINE void dot_keys(const char* const* starts, int64_t offset, int64_t dim,
     for (int64_t d = 0; d < kDimStep; d += kPiece) {
       Piece pieces[kKeys];
       RINGBENCH_UNROLL
-      for (int k = 0; k < kKeys; ++k) pieces[k] = load_piece<kType>(starts[k] + offset, step + d);
+      for (int k = 0; k < kKeys; ++k) load_piece<kType>(starts[k] + offset, step + d, pieces[k]);
       RINGBENCH_UNROLL
       for (int i = 0; i < 2 * kColumns; ++i) {
         const int half = i / kColumns;
@@ -143,15 +145,16 @@ void weigh_columns(const Rows& values, int64_t offset, const float* weights, flo
     }
     Piece sums[kColumns];
     RINGBENCH_UNROLL
-    for (Piece& sum : sums) sum = {splat(0.0F), splat(0.0F)};
+    for (Piece& sum : sums) sum[0] = sum[1] = splat(0.0F);
     RINGBENCH_UNROLL
     for (int r = 0; r < kStrands; ++r) {
-      const Piece value = load_piece<kType>(rows[r], d);
+      Piece value;
+      load_piece<kType>(rows[r], d, value);
       RINGBENCH_UNROLL
       for (int c = 0; c < kColumns; ++c) {
         const Floats factor = splat(weights[r * kQueryStride + c]);
-        sums[c] = {in_register(hn::MulAdd(factor, value[0], sums[c][0])),
-                   in_register(hn::MulAdd(factor, value[1], sums[c][1]))};
+        sums[c][0] = in_register(hn::MulAdd(factor, value[0], sums[c][0]));
+        sums[c][1] = in_register(hn::MulAdd(factor, value[1], sums[c][1]));
       }
     }
     RINGBENCH_UNROLL
