@@ -1,0 +1,37 @@
+// The table of algorithms. Each has one file in algorithms/.
+#pragma once
+
+#include <span>
+
+#include "tool/plan/plan.hpp"
+
+namespace ringbench {
+
+struct Algorithm {
+  enum class Kind {
+    prefill,   // queries are sharded too; has a backward pass
+    decode,    // every rank has all of the (few) queries
+    baseline,  // one rank, forward only, for comparison
+  };
+  std::string_view name;
+  Kind kind;
+  Plan (*plan)(const Case&);
+};
+
+std::span<const Algorithm> algorithms();
+const Algorithm& algorithm_named(std::string_view name);
+
+inline bool decodes(const Case& c) {
+  return algorithm_named(c.algorithm).kind == Algorithm::Kind::decode;
+}
+inline bool is_baseline(const Case& c) {
+  return algorithm_named(c.algorithm).kind == Algorithm::Kind::baseline;
+}
+
+// Why the case cannot run with its algorithm on any machine, if it cannot.
+std::optional<std::string> obstacle(const Case& c);
+
+// The algorithm's plan, with the paged cache and the layer around it where the case has them.
+Plan plan_of(const Case& c);
+
+}  // namespace ringbench

@@ -1,0 +1,49 @@
+#include "tool/plan/step.hpp"
+
+namespace ringbench {
+namespace {
+
+std::vector<Span> spans(std::initializer_list<View> views) {
+  std::vector<Span> present;
+  for (const View& view : views) {
+    if (view) present.push_back(view.span());
+  }
+  return present;
+}
+
+Accesses touch(const op::Attend& o) {
+  const op::Pairing& p = o.pairing;
+  return {spans({p.q, p.kv.k, p.kv.v, p.slopes, o.prior.out, o.prior.lse, o.sinks}),
+          spans({o.result.out, o.result.lse})};
+}
+
+Accesses touch(const op::AttendBackward& o) {
+  const op::Pairing& p = o.pairing;
+  return {spans({p.q, p.kv.k, p.kv.v, p.slopes, o.dout, o.lse, o.delta, o.dq, o.dkv.k, o.dkv.v}),
+          spans({o.dq, o.dkv.k, o.dkv.v})};
+}
+
+Accesses touch(const op::Clear& o) { return {{}, {o.target}}; }
+Accesses touch(const op::Copy& o) { return {spans({o.source, o.addend}), spans({o.target})}; }
+Accesses touch(const op::MoveTokens& o) { return {spans({o.source}), spans({o.target})}; }
+Accesses touch(const op::Weigh& o) {
+  return {spans({o.partial.out, o.partial.lse, o.max_lse}), spans({o.sums})};
+}
+Accesses touch(const op::Normalize& o) {
+  return {spans({o.sums, o.max_lse}), spans({o.result.out, o.result.lse})};
+}
+Accesses touch(const op::RowDots& o) { return {spans({o.left, o.right}), spans({o.dots})}; }
+Accesses touch(const op::RmsNorm& o) { return {spans({o.source, o.gain}), spans({o.target})}; }
+Accesses touch(const op::RmsNormBackward& o) {
+  return {spans({o.dtarget, o.source, o.gain}), spans({o.dsource})};
+}
+Accesses touch(const op::Project& o) { return {spans({o.source, o.weights}), spans({o.target})}; }
+Accesses touch(const op::Rotate& o) { return {spans({o.target}), spans({o.target})}; }
+
+}  // namespace
+
+Accesses accesses_of(const Operation& operation) {
+  return std::visit([](const auto& o) { return touch(o); }, operation);
+}
+
+}  // namespace ringbench

@@ -1,0 +1,53 @@
+// Which keys each query sees. Masks, windows, padding and documents all end here, as bands.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "kernels/attention.hpp"
+#include "tool/plan/shard.hpp"
+#include "tool/problem/case.hpp"
+
+namespace ringbench {
+
+// Query i of [query_begin, query_end) sees key j of [key_begin, key_end) if
+// i + back <= j < i + ahead.
+struct Band {
+  int64_t query_begin = 0;
+  int64_t query_end = 0;
+  int64_t key_begin = 0;
+  int64_t key_end = 0;
+  int64_t back = 0;
+  int64_t ahead = 0;
+
+  int64_t first(int64_t query) const { return std::clamp(query + back, key_begin, key_end); }
+  int64_t last(int64_t query) const { return std::clamp(query + ahead, key_begin, key_end); }
+};
+
+// Each batch row's bands, in order: one a document. A query outside them sees nothing.
+struct Visibility {
+  int64_t batch = 0;
+  std::vector<std::vector<Band>> rows;  // a single entry if all batch rows are alike
+
+  std::span<const Band> bands(int64_t b) const { return rows[rows.size() == 1 ? 0 : b]; }
+};
+
+Visibility visibility_of(const Case& c);
+
+// Visible pairs between two shards for one head, over the batch, in closed form.
+int64_t count_pairs(const Visibility& visibility, const Shard& queries, const Shard& keys);
+
+// Keys that at least one query sees, over the batch.
+int64_t count_visible_keys(const Visibility& visibility);
+
+// The keys that one query sees, as global positions.
+Interval visible_keys(const Visibility& visibility, int64_t b, int64_t query);
+
+// [batch, queries], in the local rows of `keys`.
+std::vector<Interval> intervals_of(const Visibility& visibility, const Shard& queries,
+                                   const Shard& keys);
+
+// The same pairs from the keys' side: [batch, keys], in query rows.
+std::vector<Interval> transpose(std::span<const Interval> intervals, int64_t batch, int64_t keys);
+
+}  // namespace ringbench

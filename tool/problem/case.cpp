@@ -1,0 +1,107 @@
+#include "tool/problem/case.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/attention.hpp"
+#include "tool/problem/names.hpp"
+#include "tool/problem/text.hpp"
+
+namespace ringbench {
+namespace {
+
+using Reason = std::optional<std::string>;
+
+Reason out_of_range(const Case& c) {
+  struct Count {
+    const char* name;
+    int64_t value;
+    int64_t limit;
+  };
+  for (const auto [name, value, limit] :
+       {Count{"--ranks", c.ranks, kMaxRanks}, Count{"--seq-len", c.seq_len, kMaxLength},
+        Count{"--query-len", c.query_len, kMaxLength}, Count{"--batch", c.batch, kMaxBatch},
+        Count{"--heads", c.heads, kMaxHeads}, Count{"--kv-heads", c.kv_heads, kMaxHeads},
+        Count{"--head-dim", c.head_dim, kMaxHeadDim},
+        Count{"--value-dim", c.value_dim, kMaxHeadDim}}) {
+    if (value < 1 || value > limit) {
+      return text("{} is {}, but must be from 1 to {}", name, grouped(value), grouped(limit));
+    }
+  }
+  const int64_t tokens = c.batch * std::max(c.seq_len, c.query_len);
+  if (tokens > kMaxTokens) {
+    return text("the batch holds {} tokens, and the limit is {}", grouped(tokens),
+                grouped(kMaxTokens));
+  }
+  return {};
+}
+
+Reason bad_groups(const Case& c) {
+  if (c.heads % c.kv_heads == 0) return {};
+  std::vector<int64_t> divisors;
+  for (int64_t n = 1; n <= c.heads; ++n) {
+    if (c.heads % n == 0) divisors.push_back(n);
+  }
+  return text("--kv-heads {} does not divide --heads {}; use {}", c.kv_heads, c.heads,
+              join(divisors, ", ", " or "));
+}
+
+Reason bad_list(std::string_view flag, const std::vector<int64_t>& lengths, const Case& c,
+                std::string_view limit_flag, int64_t limit) {
+  if (lengths.empty()) return {};
+  if (!is_padded(c.mask)) {
+    return text("{} needs --mask padding or padding-causal, not {}", flag, name_of(c.mask));
+  }
+  if (std::ssize(lengths) != c.batch) {
+    return text("{} gives {}, but the batch has {}; give one for each", flag,
+                counted(std::ssize(lengths), "length"), counted(c.batch, "row"));
+  }
+  const auto [shortest, longest] = std::ranges::minmax(lengths);
+  if (shortest < 1) return text("{} holds {}, but a length is at least 1", flag, shortest);
+  if (longest > limit)
+    return text("{} holds {}, more than {} {}", flag, longest, limit_flag, limit);
+  return {};
+}
+
+Reason bad_mask(const Case& c) {
+  if (is_padded(c.mask) && c.lengths.empty()) {
+    return text("--mask {} needs --lengths, such as --lengths 5,9 or --lengths random",
+                name_of(c.mask));
+  }
+  if (auto reason = bad_list("--lengths", c.lengths, c, "--seq-len", c.seq_len)) return reason;
+  if (auto reason = bad_list("--query-lengths", c.query_lengths, c, "--query-len", c.query_len)) {
+    return reason;
+  }
+  const int64_t packed = std::accumulate(c.documents.begin(), c.documents.end(), int64_t{0});
+  if (!c.documents.empty() && packed != c.seq_len) {
+    return text("--documents add up to {} tokens, but --seq-len is {}; make them agree", packed,
+                c.seq_len);
+  }
+  return {};
+}
+
+Reason bad_layer(const Case& c) {
+  if (!c.layer) return {};
+  if (c.query_len != c.seq_len || !c.query_lengths.empty()) {
+    return "--layer is self attention; leave out --query-len and --query-lengths";
+  }
+  if (c.layer.rotary && c.head_dim % 2 != 0) {
+    return text("--rotary turns pairs, so it needs an even --head-dim, not {}", c.head_dim);
+  }
+  if (c.layout != Layout::bshd || c.packing != Packing::qkvpacked || c.page_size > 0) {
+    return "--layer makes its own Q, K and V (bshd, qkvpacked); leave out --layout, --packing and "
+           "--page-size";
+  }
+  return {};
+}
+
+}  // namespace
+
+std::optional<std::string> contradiction(const Case& c) {
+  for (const auto check : {out_of_range, bad_groups, bad_mask, bad_layer}) {
+    if (auto reason = check(c)) return reason;
+  }
+  return {};
+}
+
+}  // namespace ringbench

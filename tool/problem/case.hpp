@@ -1,0 +1,104 @@
+// A case: one attention problem, and the algorithm and rank count that share it out.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/dtype.hpp"
+
+namespace ringbench {
+
+// Set above real use. They keep positions within 32 bits, and offsets and pair counts within 64.
+constexpr int64_t kMaxRanks = 4096;
+constexpr int64_t kMaxLength = int64_t{1} << 28;
+constexpr int64_t kMaxTokens = int64_t{1} << 31;  // batch * length
+constexpr int64_t kMaxBatch = 1 << 16;
+constexpr int64_t kMaxHeads = 4096;
+constexpr int64_t kMaxDocuments = 1 << 16;
+constexpr int64_t kMaxLayerDim = 1 << 16;
+constexpr int64_t kMaxPageSize = 1 << 20;
+
+enum class Mask { none, causal, padding, padding_causal };
+enum class Layout { bshd, bhsd, sbhd };
+enum class Packing { separate, kvpacked, qkvpacked };
+
+constexpr bool is_causal(Mask mask) { return mask == Mask::causal || mask == Mask::padding_causal; }
+constexpr bool is_padded(Mask mask) {
+  return mask == Mask::padding || mask == Mask::padding_causal;
+}
+
+// The RingAttention layer around the attention: norm, projections and rotary embedding.
+struct Layer {
+  static constexpr double kEpsilon = 1e-6;
+  static constexpr double kRotaryBase = 10000;
+
+  int64_t dim = 0;  // the width of a token; 0 is no layer
+  bool rotary = false;
+  bool auto_shard_seq = true;  // every rank is given, and gets back, the whole sequence
+  bool ring_attn = true;
+
+  explicit operator bool() const { return dim > 0; }
+  bool operator==(const Layer&) const = default;
+};
+
+struct Case {
+  std::string algorithm = "ring";
+  int ranks = 1;
+  int64_t ring_seq_size = 0;  // tokens dealt to a rank at a time; 0 is the algorithm's own way
+
+  int64_t seq_len = 0;  // keys in the whole sequence
+  int64_t query_len = 0;
+  int64_t batch = 1;
+  int64_t heads = 1;
+  int64_t kv_heads = 1;
+  int64_t head_dim = 0;
+  int64_t value_dim = 0;
+  DType dtype = DType::bf16;
+
+  Mask mask = Mask::causal;
+  std::vector<int64_t> lengths;        // real keys per batch row, under the padding masks
+  std::vector<int64_t> query_lengths;  // real queries per batch row, in cross attention
+  std::vector<int64_t> documents;      // packed end to end in every batch row
+  int64_t window = 0;                  // 0 is off
+
+  double scale = 1;
+  double softcap = 0;  // 0 is off
+  bool alibi = false;
+  bool sinks = false;
+  double dropout = 0;
+  bool backward = false;
+
+  Layout layout = Layout::bshd;
+  Packing packing = Packing::separate;
+  int64_t page_size = 0;  // 0 is off
+  Layer layer;
+  uint64_t seed = 0;
+
+  int64_t group() const { return heads / kv_heads; }
+  int64_t real_keys(int64_t b) const { return lengths.empty() ? seq_len : lengths[b]; }
+  int64_t real_queries(int64_t b) const {
+    if (!query_lengths.empty()) return query_lengths[b];
+    return query_len == seq_len ? real_keys(b) : query_len;
+  }
+  // Queries are the last positions of their batch row, so the first may be at a negative one.
+  int64_t query_position(int64_t b, int64_t query) const {
+    return real_keys(b) - real_queries(b) + query;
+  }
+
+  bool operator==(const Case&) const = default;
+};
+
+// One vector of a tensor.
+struct RowId {
+  int64_t batch = 0;
+  int64_t token = 0;
+  int64_t head = 0;
+
+  auto operator<=>(const RowId&) const = default;
+};
+
+// Why the case's values contradict each other or pass a limit, if they do.
+std::optional<std::string> contradiction(const Case& c);
+
+}  // namespace ringbench

@@ -1,0 +1,43 @@
+// A job is a case and how to check it. Settings say where a run's jobs go and how they are timed.
+#pragma once
+
+#include "tool/problem/case.hpp"
+
+namespace ringbench {
+
+enum class Pattern { random, peaked, needle, uniform, file };
+enum class Verdict { strict, allclose };
+
+struct Checking {
+  std::vector<Pattern> patterns = {Pattern::random};
+  double input_std = 1;
+  std::string inputs;  // a tensor file, for Pattern::file
+  std::optional<double> atol;
+  std::optional<double> rtol;
+  Verdict verdict = Verdict::strict;
+  double reference_seconds = 1;  // nominal work for one core; beyond it, rows are sampled
+};
+
+struct Job {
+  Case c;
+  Checking checking;
+};
+
+enum class DeviceKind { cpu, cuda };
+enum class TransportKind { shm, nccl };
+
+// Where one group of workers runs.
+struct Placement {
+  DeviceKind device = DeviceKind::cpu;
+  TransportKind transport = TransportKind::shm;
+  std::string kernel;
+  int threads = 1;              // per CPU rank
+  bool oversubscribed = false;  // ranks share cores or GPUs, so times say little
+};
+
+struct Effort {
+  int64_t samples = 0;  // 0: until the median is steady
+  double max_seconds = 3;
+};
+
+}  // namespace ringbench

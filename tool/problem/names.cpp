@@ -1,0 +1,85 @@
+#include "tool/problem/names.hpp"
+
+namespace ringbench {
+
+template <>
+const std::vector<Spelling<DType>>& spellings() {
+  using enum DType;
+  static const std::vector<Spelling<DType>> table = {
+      {bf16, "bf16"},    {fp16, "fp16"}, {fp32, "fp32"},   {bf16, "bfloat16"},
+      {fp16, "float16"}, {fp16, "half"}, {fp32, "float32"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Mask>>& spellings() {
+  using enum Mask;
+  static const std::vector<Spelling<Mask>> table = {{none, "none"},
+                                                    {causal, "causal"},
+                                                    {padding, "padding"},
+                                                    {padding_causal, "padding-causal"},
+                                                    {none, "no-mask"},
+                                                    {causal, "causal-mask"},
+                                                    {padding, "padding-mask"},
+                                                    {padding_causal, "padding-causal-mask"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Layout>>& spellings() {
+  using enum Layout;
+  static const std::vector<Spelling<Layout>> table = {
+      {bshd, "bshd"}, {bhsd, "bhsd"}, {sbhd, "sbhd"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Packing>>& spellings() {
+  using enum Packing;
+  static const std::vector<Spelling<Packing>> table = {
+      {separate, "separate"}, {kvpacked, "kvpacked"}, {qkvpacked, "qkvpacked"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Pattern>>& spellings() {
+  using enum Pattern;
+  static const std::vector<Spelling<Pattern>> table = {{random, "random"},
+                                                       {peaked, "peaked"},
+                                                       {needle, "needle"},
+                                                       {uniform, "uniform"},
+                                                       {file, "file"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Verdict>>& spellings() {
+  using enum Verdict;
+  static const std::vector<Spelling<Verdict>> table = {{strict, "strict"}, {allclose, "allclose"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<DeviceKind>>& spellings() {
+  using enum DeviceKind;
+  static const std::vector<Spelling<DeviceKind>> table = {
+      {cpu, "cpu"}, {cuda, "cuda"}, {cuda, "gpu"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<TransportKind>>& spellings() {
+  using enum TransportKind;
+  static const std::vector<Spelling<TransportKind>> table = {{shm, "shm"}, {nccl, "nccl"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Status>>& spellings() {
+  using enum Status;
+  static const std::vector<Spelling<Status>> table = {
+      {pass, "pass"}, {fail, "fail"}, {error, "error"}, {skipped, "skipped"}};
+  return table;
+}
+
+}  // namespace ringbench

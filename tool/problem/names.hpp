@@ -1,0 +1,41 @@
+// The words for each enumeration, the same in flags, suites, tables and JSON.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "tool/problem/result.hpp"
+
+namespace ringbench {
+
+template <class Enum>
+struct Spelling {
+  Enum value;
+  std::string_view name;
+};
+
+// A value's first spelling is its name; later ones are accepted too.
+template <class Enum>
+const std::vector<Spelling<Enum>>& spellings();
+
+template <class Enum>
+std::string_view name_of(Enum value) {
+  for (const auto& spelling : spellings<Enum>()) {
+    if (spelling.value == value) return spelling.name;
+  }
+  return "?";
+}
+
+// clang-format off
+template <> const std::vector<Spelling<DType>>& spellings();
+template <> const std::vector<Spelling<Mask>>& spellings();
+template <> const std::vector<Spelling<Layout>>& spellings();
+template <> const std::vector<Spelling<Packing>>& spellings();
+template <> const std::vector<Spelling<Pattern>>& spellings();
+template <> const std::vector<Spelling<Verdict>>& spellings();
+template <> const std::vector<Spelling<DeviceKind>>& spellings();
+template <> const std::vector<Spelling<TransportKind>>& spellings();
+template <> const std::vector<Spelling<Status>>& spellings();
+// clang-format on
+
+}  // namespace ringbench

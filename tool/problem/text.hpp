@@ -1,0 +1,52 @@
+// Formatting and matching of the words and numbers that people read and type.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ringbench {
+
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
+
+// fmt::format, with fmt's header-only implementation compiled once rather than in every file.
+template <class... Args>
+std::string text(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
+  return format_arguments(pattern, fmt::make_format_args(arguments...));
+}
+
+// "a, b or c", with `last` as " or ".
+template <class Range>
+std::string join(const Range& items, std::string_view separator = ", ",
+                 std::string_view last = {}) {
+  std::string joined;
+  size_t left = std::size(items);
+  for (const auto& item : items) {
+    joined += text("{}", item);
+    if (--left > 0) joined += left == 1 && !last.empty() ? last : separator;
+  }
+  return joined;
+}
+
+std::vector<std::string> split(std::string_view list, char separator);
+std::string_view trim(std::string_view word);
+
+std::string grouped(int64_t count);                         // 131,072
+std::string abbreviated(int64_t count);                     // 128k, where that is exact
+std::string counted(int64_t count, std::string_view noun);  // 1 rank, 2 ranks
+std::string bytes_text(double bytes);                       // 1.5 GiB
+std::string duration_text(double seconds);                  // 250 us, 1.50 s, 3 min 20 s
+
+// A user's text in quotes, fit for one line of a message: shortened, with controls escaped.
+std::string quote(std::string_view word);
+
+// Names ignore case, and '_' equals '-'.
+std::string canonical(std::string_view name);
+
+// "; did you mean X?" if one of `known` is a plausible misspelling of `word`, else nothing.
+std::string suggestion(std::string_view word, const std::vector<std::string>& known);
+
+}  // namespace ringbench
