@@ -1,0 +1,19 @@
+// What stands in for this folder in a build without CUDA.
+#include "tool/device/device.hpp"
+#include "tool/device/gpus.hpp"
+#include "tool/problem/errors.hpp"
+
+namespace ringbench {
+
+bool built_with_cuda() { return false; }
+
+GpuSurvey survey_gpus() {
+  return {.problem =
+              "this ringbench was built without CUDA; rebuild it with a CUDA 12 or 13 toolkit"};
+}
+
+std::unique_ptr<Device> make_cuda_device(int /*index*/, const Watch& /*watch*/) {
+  fail("{}", survey_gpus().problem);
+}
+
+}  // namespace ringbench

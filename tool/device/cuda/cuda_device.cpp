@@ -1,0 +1,203 @@
+// A GPU as a device: a stream for each queue, with the transfers' at the highest priority so that
+// their blocks are scheduled ahead of a long kernel's.
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "kernels/cuda/kernels.hpp"
+#include "tool/device/cuda/cublas.hpp"
+#include "tool/device/cuda/throttle.hpp"
+#include "tool/device/cuda/tracker.hpp"
+#include "tool/device/device.hpp"
+
+namespace ringbench {
+namespace {
+
+using cuda::check;
+
+cudaDeviceProp select(int index) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, index), "asking for a GPU's properties");
+  const cudaError_t result = cudaSetDevice(index);
+  if (result == cudaErrorMemoryAllocation || result == cudaErrorDevicesUnavailable) {
+    fail("GPU {} ({}) is full or held by another process; see nvidia-smi", index, properties.name);
+  }
+  check(result, "selecting the GPU");
+  return properties;
+}
+
+cuda::Stream stream_for(Queue queue) {
+  int least = 0;
+  int greatest = 0;
+  check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "asking for stream priorities");
+  return cuda::make_stream(queue == Queue::transfer ? greatest : least);
+}
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(int index, const Watch& watch)
+      : index_(index),
+        properties_(select(index)),
+        watch_(watch),
+        tracker_(watch.own()),
+        throttle_(cuda::uuid_text(properties_.uuid)),
+        context_{compute_.get(), properties_.multiProcessorCount,
+                 static_cast<int>(properties_.sharedMemPerBlockOptin), nullptr,
+                 tracker_.word_on_device()} {
+    check(cuda::load_kernels(context_), "loading the kernels");
+  }
+
+  Memory allocate(int64_t bytes) override {
+    void* data = nullptr;
+    const cudaError_t result = cudaMalloc(&data, std::max<int64_t>(bytes, 1));
+    if (result == cudaErrorMemoryAllocation) {
+      size_t free = 0;
+      size_t total = 0;
+      static_cast<void>(cudaGetLastError());
+      check(cudaMemGetInfo(&free, &total), "asking for free memory");
+      fail(
+          "out of GPU memory: GPU {} ({}) has {} free of {}, and {} more is needed; use more "
+          "ranks, a shorter sequence or an idle GPU",
+          index_, properties_.name, bytes_text(free), bytes_text(total), bytes_text(bytes));
+    }
+    check(result, "allocating");
+    return {static_cast<std::byte*>(data), cuda::Releaser<cudaFree>()};
+  }
+
+  bool shares_host_memory() const override { return false; }
+
+  Memory allocate_pinned(int64_t bytes) override {
+    void* data = nullptr;
+    check(cudaHostAlloc(&data, std::max<int64_t>(bytes, 1), cudaHostAllocDefault),
+          "pinning host memory");
+    return {static_cast<std::byte*>(data), cuda::Releaser<cudaFreeHost>()};
+  }
+
+  int64_t prepare(const Launch& launch) override {
+    if (std::holds_alternative<Project>(launch) && !cublas_) cublas_.emplace(compute_.get());
+    return cuda::scratch_bytes(launch, context_);
+  }
+
+  void launch(const Launch& launch, void* scratch) override {
+    if (const auto* project = std::get_if<Project>(&launch)) return cublas_->run(*project);
+    context_.scratch = scratch;
+    check(cuda::run(launch, context_), "launching a kernel");
+  }
+
+  void fill(void* data, int64_t bytes, int byte) override {
+    if (bytes > 0) check(cudaMemsetAsync(data, byte, bytes, compute_.get()), "filling memory");
+  }
+
+  void copy(Queue queue, void* to, const void* from, int64_t bytes) override {
+    if (bytes == 0) return;
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream(queue).get()), "copying");
+  }
+
+  void call_on_transfer_queue(std::function<void()> work) override {
+    const auto call = [](void* erased) {
+      const std::unique_ptr<HostCall> pending(static_cast<HostCall*>(erased));
+      try {
+        pending->work();
+      } catch (...) {
+        const std::lock_guard lock(pending->failure->mutex);
+        if (!pending->failure->first) pending->failure->first = std::current_exception();
+      }
+    };
+    check(cudaLaunchHostFunc(transfer_.get(), call, new HostCall{std::move(work), failure_}),
+          "queueing a transfer");
+  }
+
+  void* native_handle(Queue queue) const override { return stream(queue).get(); }
+
+  // A wait captures the event as it was last recorded, so one event serves for all.
+  void order(Queue first, Queue second) override {
+    cuda::record(ordering_, stream(first));
+    check(cudaStreamWaitEvent(stream(second).get(), ordering_.get(), 0), "ordering streams");
+  }
+
+  // Polling here keeps the host from blocking in a full launch queue with nobody reporting.
+  void mark(int32_t step, bool waiting) override {
+    tracker_.mark(compute_, step, waiting);
+    constexpr size_t kMostMarksAhead = 64;
+    if (tracker_.pending() > kMostMarksAhead) {
+      wait_until([&] { return tracker_.pending() <= kMostMarksAhead / 2; });
+    }
+  }
+
+  void report_progress() override { tracker_.poll(); }
+
+  void finish() override {
+    wait_until([&] {
+      return cuda::is_done(cudaStreamQuery(compute_.get())) &&
+             cuda::is_done(cudaStreamQuery(transfer_.get()));
+    });
+    watch_.own().advance();
+  }
+
+  void start_clock() override { cuda::record(start_, compute_); }
+
+  Elapsed stop_clock() override {
+    cuda::record(stop_, compute_);
+    finish();
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()), "reading the clock");
+    return {milliseconds, throttle_.active()};
+  }
+
+  // A GPU cannot be told to drop lines, so they are pushed out with others.
+  void evict(std::span<const std::span<std::byte>> /*regions*/) override {
+    const int64_t bytes = 2 * int64_t{properties_.l2CacheSize};
+    if (!flusher_) flusher_ = allocate(bytes);
+    fill(flusher_.get(), bytes, 0);
+  }
+
+ private:
+  struct Failure {
+    std::mutex mutex;
+    std::exception_ptr first;
+  };
+  struct HostCall {
+    std::function<void()> work;
+    std::shared_ptr<Failure> failure;
+  };
+
+  const cuda::Stream& stream(Queue queue) const {
+    return queue == Queue::compute ? compute_ : transfer_;
+  }
+
+  // Polls, because a blocking call could neither time out nor hear of a failed transfer.
+  template <class Condition>
+  void wait_until(Condition done) {
+    for (Stall stall(watch_);; stall.pause("the GPU")) {
+      const bool finished = done();
+      tracker_.poll();
+      if (check_transfers) check_transfers();
+      const std::lock_guard lock(failure_->mutex);
+      if (failure_->first) std::rethrow_exception(std::exchange(failure_->first, nullptr));
+      if (finished) return;
+    }
+  }
+
+  int index_;
+  cudaDeviceProp properties_;
+  Watch watch_;
+  cuda::Stream compute_ = stream_for(Queue::compute);
+  cuda::Stream transfer_ = stream_for(Queue::transfer);
+  cuda::Event ordering_ = cuda::make_event(cudaEventDisableTiming);
+  cuda::Event start_ = cuda::make_event(cudaEventDefault);
+  cuda::Event stop_ = cuda::make_event(cudaEventDefault);
+  cuda::Tracker tracker_;
+  cuda::Throttle throttle_;
+  cuda::Context context_;
+  std::optional<cuda::Cublas> cublas_;
+  Memory flusher_;
+  std::shared_ptr<Failure> failure_ = std::make_shared<Failure>();
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_cuda_device(int index, const Watch& watch) {
+  return std::make_unique<CudaDevice>(index, watch);
+}
+
+}  // namespace ringbench

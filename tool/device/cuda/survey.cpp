@@ -1,0 +1,75 @@
+#include "tool/device/cuda/handles.hpp"
+#include "tool/device/gpus.hpp"
+
+namespace ringbench {
+namespace {
+
+constexpr int kOldestCapability = 80;
+
+std::string version_text(int version) { return text("{}.{}", version / 1000, version % 1000 / 10); }
+
+std::string why_none(cudaError_t result, int driver) {
+  // Without a driver the runtime says that the driver is too old, which misleads.
+  if (driver == 0) {
+    return "no NVIDIA driver is loaded (in a container, start it with --gpus all)";
+  }
+  if (result == cudaErrorInsufficientDriver) {
+    return text(
+        "the NVIDIA driver supports CUDA {}, but this ringbench was built with CUDA {}; "
+        "update the driver or rebuild with an older toolkit",
+        version_text(driver), version_text(CUDART_VERSION));
+  }
+  if (result != cudaSuccess && result != cudaErrorNoDevice) {
+    return text("CUDA cannot start: {} ({})", cudaGetErrorString(result), cudaGetErrorName(result));
+  }
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible != nullptr ? text("CUDA_VISIBLE_DEVICES={} leaves no GPU visible", quote(visible))
+                            : "the NVIDIA driver finds no GPU";
+}
+
+}  // namespace
+
+std::string cuda::uuid_text(const cudaUUID_t& uuid) {
+  std::string spelt = "GPU";
+  for (int i = 0; i < 16; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) spelt += '-';
+    spelt += text("{:02x}", static_cast<unsigned char>(uuid.bytes[i]));
+  }
+  return spelt;
+}
+
+bool built_with_cuda() { return true; }
+
+GpuSurvey survey_gpus() {
+  GpuSurvey survey{.versions = {{"cuda_runtime", version_text(CUDART_VERSION)}}};
+  int driver = 0;
+  cuda::check(cudaDriverGetVersion(&driver), "asking for the driver's version");
+  if (driver > 0) survey.versions["cuda_driver"] = version_text(driver);
+  int count = 0;
+  if (const cudaError_t result = cudaGetDeviceCount(&count); result != cudaSuccess || count == 0) {
+    survey.problem = why_none(result, driver);
+    return survey;
+  }
+  for (int index = 0; index < count; ++index) {
+    cudaDeviceProp p{};
+    cuda::check(cudaGetDeviceProperties(&p, index), "asking for a GPU's properties");
+    const Gpu gpu{index,
+                  p.name,
+                  cuda::uuid_text(p.uuid),
+                  10 * p.major + p.minor,
+                  p.multiProcessorCount,
+                  static_cast<int64_t>(p.totalGlobalMem)};
+    if (gpu.capability >= kOldestCapability) {
+      survey.usable.push_back(gpu);
+      continue;
+    }
+    survey.unusable.push_back(
+        text("GPU {} ({}) is sm_{}, and ringbench needs sm_80 (A100), sm_86 (A10, RTX 30), sm_89 "
+             "(L40S, RTX 40), sm_90 (H100) or later",
+             index, gpu.name, gpu.capability));
+  }
+  if (survey.usable.empty()) survey.problem = survey.unusable.front();
+  return survey;
+}
+
+}  // namespace ringbench

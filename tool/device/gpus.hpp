@@ -1,0 +1,21 @@
+// The GPUs that this process can see.
+#pragma once
+
+#include "tool/problem/report.hpp"
+
+namespace ringbench {
+
+struct GpuSurvey {
+  std::vector<Gpu> usable;
+  std::string problem;                // why there is none
+  std::vector<std::string> unusable;  // a sentence for each GPU that is too old
+  std::map<std::string, std::string> versions;
+};
+
+// Initialises CUDA, so the coordinator leaves this to a child.
+GpuSurvey survey_gpus();
+
+// Whether this build has the CUDA path.
+bool built_with_cuda();
+
+}  // namespace ringbench
