@@ -1,0 +1,148 @@
+#include "tool/formats/files.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <filesystem>
+#include <utility>
+
+#include "tool/problem/errors.hpp"
+
+namespace ringbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void cannot_read(const std::string& path) {
+  refuse("cannot read {}: {}", quote(path), last_system_error());
+}
+
+[[noreturn]] void cannot_write(const std::string& path) {
+  fail("cannot write {}: {}", quote(path), last_system_error());
+}
+
+void write_all(int fd, std::span<const std::string_view> parts, const std::string& path) {
+  for (std::string_view rest : parts) {
+    while (!rest.empty()) {
+      const ssize_t written = write(fd, rest.data(), rest.size());
+      if (written < 0 && errno != EINTR) cannot_write(path);
+      if (written > 0) rest.remove_prefix(written);
+    }
+  }
+}
+
+// A new file beside its target, removed again unless it is published.
+class Draft {
+ public:
+  explicit Draft(const std::string& path) : path_(path), target_(path) {
+    std::error_code ignored;
+    for (int links = 0; links < 40 && fs::is_symlink(target_, ignored); ++links) {
+      target_ = target_.parent_path() / fs::read_symlink(target_, ignored);
+    }
+    struct stat existing{};
+    const bool exists = stat(target_.c_str(), &existing) == 0;
+    if (exists && S_ISDIR(existing.st_mode)) fail("cannot write {}: it is a folder", quote(path));
+    if (exists ? access(target_.c_str(), W_OK) != 0 : errno != ENOENT) cannot_write(path);
+
+    draft_ = target_.parent_path() / text(".ringbench-{}.tmp", getpid());
+    unlink(draft_.c_str());  // left by a killed process that had this number
+    file_ = Descriptor(open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!file_) cannot_write(path);
+    if (exists) fchmod(file_.get(), existing.st_mode & 0777);
+  }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() { unlink(draft_.c_str()); }
+
+  void publish(std::span<const std::string_view> parts) {
+    write_all(file_.get(), parts, path_);
+    if (fsync(file_.get()) != 0 && errno != EINVAL) cannot_write(path_);
+    if (rename(draft_.c_str(), target_.c_str()) != 0) cannot_write(path_);
+  }
+
+ private:
+  std::string path_;
+  fs::path target_;
+  fs::path draft_;
+  Descriptor file_;
+};
+
+}  // namespace
+
+Descriptor::Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+
+Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
+  std::swap(fd_, other.fd_);
+  return *this;
+}
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) close(fd_);
+}
+
+MappedFile::MappedFile(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (!file || fstat(file.get(), &status) != 0) cannot_read(path);
+  if (!S_ISREG(status.st_mode)) refuse("cannot read {}: it is not a regular file", quote(path));
+  if (status.st_size == 0) return;
+  const void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (data == MAP_FAILED) cannot_read(path);
+  bytes_ = {static_cast<const char*>(data), static_cast<size_t>(status.st_size)};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+std::string read_file(const std::string& path, size_t limit) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) cannot_read(path);
+  std::string content;
+  std::array<char, 1 << 16> block{};
+  while (const ssize_t count = read(file.get(), block.data(), block.size())) {
+    if (count < 0) cannot_read(path);
+    content.append(block.data(), count);
+    if (content.size() > limit) {
+      refuse("{} is larger than the limit of {}", quote(path), bytes_text(limit));
+    }
+  }
+  return content;
+}
+
+bool is_standard_output(const std::string& path) { return path == "-" || path == "/dev/stdout"; }
+
+bool is_stream(const std::string& path) {
+  struct stat status{};
+  return is_standard_output(path) ||
+         (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+}
+
+bool same_file(const std::string& first, const std::string& second) {
+  std::error_code ignored;
+  const auto resolved = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  return fs::equivalent(first, second, ignored) || resolved(first) == resolved(second);
+}
+
+void require_writable(const std::string& path) {
+  if (!is_stream(path)) {
+    const Draft trial(path);
+  } else if (!is_standard_output(path) && access(path.c_str(), W_OK) != 0) {
+    cannot_write(path);
+  }
+}
+
+void replace_file(const std::string& path, std::span<const std::string_view> parts) {
+  if (is_standard_output(path)) return write_all(STDOUT_FILENO, parts, "standard output");
+  if (!is_stream(path)) return Draft(path).publish(parts);
+  const Descriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  if (!stream) cannot_write(path);
+  write_all(stream.get(), parts, path);
+}
+
+}  // namespace ringbench

@@ -1,0 +1,205 @@
+#include "tool/formats/result_json.hpp"
+
+#include "tool/formats/json.hpp"
+#include "tool/problem/names.hpp"
+
+namespace ringbench {
+namespace {
+
+// A field of an object. Lists of these compile far faster than the library's nested initialisers.
+struct Field {
+  template <class T>
+  Field(const char* name, const T& given) : key(name), value(given) {}
+  template <class T>
+  Field(const char* name, const std::optional<T>& given) : key(name) {
+    if (given) value = *given;
+  }
+
+  const char* key;
+  Json value;
+};
+
+Json object(std::initializer_list<Field> fields) {
+  Json json = Json::object();
+  for (const Field& field : fields) json[field.key] = field.value;
+  return json;
+}
+
+template <class T, class Convert>
+Json list(const std::vector<T>& items, Convert convert) {
+  Json json = Json::array();
+  for (const T& item : items) json.push_back(convert(item));
+  return json;
+}
+
+// null for what is off or absent.
+template <class T>
+Json unless_off(const T& value) {
+  return value == T{} ? Json() : Json(value);
+}
+
+Json layer_json(const Layer& layer) {
+  if (!layer) return {};
+  return object({{"dim", layer.dim},
+                 {"rotary", layer.rotary},
+                 {"auto_shard_seq", layer.auto_shard_seq},
+                 {"ring_attn", layer.ring_attn}});
+}
+
+Json case_json(const Result& result) {
+  const Case& c = result.job.c;
+  const Checking& checking = result.job.checking;
+  const Placement& place = result.placement;
+  const bool cpu = place.device == DeviceKind::cpu;
+  return object({{"algorithm", c.algorithm},
+                 {"ranks", c.ranks},
+                 {"seq_len", c.seq_len},
+                 {"query_len", c.query_len},
+                 {"batch", c.batch},
+                 {"heads", c.heads},
+                 {"kv_heads", c.kv_heads},
+                 {"head_dim", c.head_dim},
+                 {"value_dim", c.value_dim},
+                 {"dtype", name_of(c.dtype)},
+                 {"mask", name_of(c.mask)},
+                 {"lengths", unless_off(c.lengths)},
+                 {"query_lengths", unless_off(c.query_lengths)},
+                 {"documents", unless_off(c.documents)},
+                 {"window", unless_off(c.window)},
+                 {"scale", c.scale},
+                 {"softcap", unless_off(c.softcap)},
+                 {"alibi", c.alibi},
+                 {"sinks", c.sinks},
+                 {"dropout", c.dropout},
+                 {"backward", c.backward},
+                 {"layout", name_of(c.layout)},
+                 {"packing", name_of(c.packing)},
+                 {"page_size", unless_off(c.page_size)},
+                 {"ring_seq_size", unless_off(c.ring_seq_size)},
+                 {"layer", layer_json(c.layer)},
+                 {"seed", c.seed},
+                 {"input_std", checking.input_std},
+                 {"inputs", unless_off(checking.inputs)},
+                 {"verdict", name_of(checking.verdict)},
+                 {"device", name_of(place.device)},
+                 {"transport", name_of(place.transport)},
+                 {"kernel", place.kernel},
+                 {"threads", unless_off(cpu ? place.threads : 0)},
+                 {"hosts", 1},
+                 {"oversubscribed", place.oversubscribed}});
+}
+
+Json check_json(const Check& check) {
+  const Worst& w = check.worst;
+  const Json worst = object({{"batch", w.row.batch},
+                             {"token", w.row.token},
+                             {"head", w.row.head},
+                             {"index", w.index},
+                             {"rank", w.rank < 0 ? Json() : Json(w.rank)},
+                             {"actual", w.actual},
+                             {"expected", w.expected}});
+  return object({{"tensor", check.tensor},
+                 {"pattern", name_of(check.pattern)},
+                 {"passed", check.passed},
+                 {"failure", unless_off(check.failure)},
+                 {"allclose", check.allclose},
+                 {"atol", check.atol},
+                 {"rtol", check.rtol},
+                 {"max_abs_error", check.max_abs_error},
+                 {"max_row_error", check.max_row_error},
+                 {"share_of_bound", check.share_of_bound},
+                 {"misrounded_share", check.misrounded_share},
+                 {"rows_checked", check.rows_checked},
+                 {"rows", check.rows},
+                 {"worst", worst}});
+}
+
+Json timing_json(const Timing& t) {
+  return object({{"median_ms", t.median_ms},
+                 {"min_ms", t.min_ms},
+                 {"iqr_ms", t.iqr_ms},
+                 {"samples_ms", t.samples_ms},
+                 {"tflops", t.tflops},
+                 {"kv_gb_per_s", t.kv_gb_per_s},
+                 {"speedup", t.speedup},
+                 {"efficiency", t.efficiency},
+                 {"efficiency_ceiling", t.ceiling},
+                 {"share_of_limit", t.share_of_limit},
+                 {"throttled_samples", t.throttled_samples}});
+}
+
+Json entry_json(const Result& result) {
+  return object({{"case", case_json(result)},
+                 {"status", name_of(result.status)},
+                 {"reason", unless_off(result.reason)},
+                 {"checks", list(result.checks, check_json)},
+                 {"timing", result.timing ? timing_json(*result.timing) : Json()},
+                 {"peak_bytes_per_rank", result.peak_bytes_per_rank}});
+}
+
+Json contender_json(const Result& result) {
+  return object({{"algorithm", result.job.c.algorithm},
+                 {"ranks", result.job.c.ranks},
+                 {"median_ms", result.timing->median_ms}});
+}
+
+Json recommendation_json(const Recommendation& r) {
+  Json best;
+  if (r.best) {
+    best = contender_json(*r.best);
+    best.update(object({{"device", name_of(r.best->placement.device)},
+                        {"source", "measured"},
+                        {"too_close_to_call", list(r.too_close_to_call, contender_json)},
+                        {"case", case_json(*r.best)}}));
+  }
+  return object({{"gpu_count", r.gpu_count},
+                 {"max_length", r.max_length},
+                 {"sequence_parallel_size", r.sequence_parallel_size},
+                 {"why", r.why},
+                 {"warnings", r.warnings},
+                 {"phase", unless_off(r.phase)},
+                 {"best", best}});
+}
+
+Json gpu_json(const Gpu& gpu) {
+  return object({{"index", gpu.index},
+                 {"name", gpu.name},
+                 {"uuid", gpu.uuid},
+                 {"architecture", "sm_" + std::to_string(gpu.capability)},
+                 {"multiprocessors", gpu.multiprocessors},
+                 {"memory_bytes", gpu.memory_bytes}});
+}
+
+Json context_json(const Context& c) {
+  return object({{"version", c.version},
+                 {"argv", c.argv},
+                 {"date", c.date},
+                 {"cpu", c.cpu},
+                 {"cores", c.cores},
+                 {"devices", list(c.devices, gpu_json)},
+                 {"libraries", c.libraries},
+                 {"environment", c.environment}});
+}
+
+Json finding_json(const Finding& f) {
+  return object({{"name", f.name}, {"ok", f.ok}, {"detail", f.detail}});
+}
+
+}  // namespace
+
+std::string result_json(const Report& report) {
+  Json json = object({{"schema", kResultSchema},
+                      {"command", report.command},
+                      {"complete", report.complete},
+                      {"context", context_json(report.context)},
+                      {"results", list(report.results, entry_json)},
+                      {"recommendations", list(report.recommendations, recommendation_json)}});
+  if (const auto& doctor = report.doctor) {
+    json["doctor"] = object({{"ready", doctor->ready},
+                             {"conditions", list(doctor->conditions, finding_json)},
+                             {"trials", list(doctor->trials, finding_json)}});
+  }
+  return dump_json(json, 1) + "\n";
+}
+
+}  // namespace ringbench

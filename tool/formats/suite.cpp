@@ -1,0 +1,86 @@
+#include "tool/formats/suite.hpp"
+
+#include <cmath>
+#include <filesystem>
+
+#include "tool/formats/embedded.hpp"
+#include "tool/formats/files.hpp"
+#include "tool/formats/json.hpp"
+#include "tool/problem/errors.hpp"
+
+namespace ringbench {
+namespace {
+
+constexpr size_t kMaxSuiteBytes = 4 << 20;
+
+std::string as_typed(const Json& value, const std::string& key, const std::string& source) {
+  if (value.is_string()) return value.get<std::string>();
+  if (value.is_number_float()) return text("{}", value.get<double>());  // 8.0 is "8"
+  if (value.is_number() || value.is_boolean()) return value.dump();
+  refuse("{} in {} must be a number, a string, true, false or a list of those", quote(key), source);
+}
+
+Suite::Flags flags_of(const Json& object, const std::string& source) {
+  if (!object.is_object()) refuse("{} must be an object whose keys are flags", source);
+  Suite::Flags flags;
+  for (const auto& [key, value] : object.items()) {
+    if (canonical(key) == "description" || value.is_null()) continue;
+    std::vector<std::string> items;
+    for (const Json& item : value.is_array() ? value : Json::array({value})) {
+      items.push_back(as_typed(item, key, source));
+    }
+    flags.emplace_back(key, join(items, ","));
+  }
+  return flags;
+}
+
+}  // namespace
+
+Suite parse_suite(std::string_view content, const std::string& source) {
+  const Json json = parse_json(content, source);
+  if (!json.is_object()) refuse("{} must be an object whose keys are flags", source);
+  Suite suite{source};
+  Json common = Json::object();
+  for (const auto& [key, value] : json.items()) {
+    if (canonical(key) != "cases") {
+      common[key] = value;
+    } else if (!value.is_array() || value.empty()) {
+      refuse("\"cases\" in {} must be a list of one or more objects", source);
+    } else {
+      for (const Json& entry : value) {
+        suite.cases.push_back(
+            flags_of(entry, text("case {} of {}", suite.cases.size() + 1, source)));
+      }
+    }
+  }
+  suite.flags = flags_of(common, source);
+  return suite;
+}
+
+Suite load_suite(const std::string& name_or_path) {
+  const std::filesystem::path path(name_or_path);
+  std::error_code ignored;
+  const bool is_file = exists(path, ignored) && !is_directory(path, ignored);
+  if (is_file || path.has_parent_path() || path.has_extension()) {
+    Suite suite = parse_suite(read_file(name_or_path, kMaxSuiteBytes), quote(name_or_path));
+    suite.folder = path.parent_path();
+    return suite;
+  }
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (file.folder == "suites" && file.name == canonical(name_or_path)) {
+      return parse_suite(file.content, text("the suite {}", file.name));
+    }
+  }
+  refuse("--config {} is neither a file nor a built-in suite ({}){}", quote(name_or_path),
+         join(built_in_suites()), suggestion(name_or_path, built_in_suites()));
+}
+
+std::vector<std::string> built_in_suites() {
+  std::vector<std::string> names;
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (file.folder == "suites") names.emplace_back(file.name);
+  }
+  return names;
+}
+
+}  // namespace ringbench

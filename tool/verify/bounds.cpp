@@ -1,0 +1,32 @@
+#include "tool/verify/bounds.hpp"
+
+#include <algorithm>
+
+#include "reference/vectors.hpp"
+
+namespace ringbench {
+
+double fp32_noise(const Case& c, const reference::Query& query) {
+  const double lse = std::isfinite(query.lse) ? std::abs(query.lse) : 0;
+  const double score = (4 + std::sqrt(c.head_dim)) * query.score_size + 8 * c.softcap;
+  const double merges = (4 + 2 * c.ranks) * (lse + 1);
+  const double sum =
+      static_cast<double>(std::min(query.keys_seen, ceil_div(c.seq_len, c.ranks))) / 16;
+  // 16-bit kernels may use a short polynomial for exp.
+  const double exponential = c.dtype == DType::fp32 ? 64 : 192;
+  return unit_roundoff(DType::fp32) * (score + merges + sum + exponential);
+}
+
+double row_bound(DType dtype, const reference::Sum& row, double noise) {
+  // Half the smallest fp16 number. The other types may drop weights that can never matter.
+  const double underflow = dtype == DType::fp16 ? 0x1p-25 : 0x1p-64;
+  const double own_elements = row.exposure > 0 ? std::sqrt(row.value.size()) : 0;
+  return (unit_roundoff(dtype) + noise) * (2 * reference::norm(row.value) + 3 * row.terms) +
+         underflow * (3 * row.exposure + own_elements);
+}
+
+double row_size(const reference::Sum& row) {
+  return std::max(reference::norm(row.value), row.terms);
+}
+
+}  // namespace ringbench

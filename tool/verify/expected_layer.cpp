@@ -1,0 +1,142 @@
+#include "tool/verify/expected_layer.hpp"
+
+#include "reference/layer.hpp"
+#include "tool/verify/bounds.hpp"
+#include "tool/verify/exact.hpp"
+
+namespace ringbench {
+namespace {
+
+using reference::Sum;
+using reference::Vector;
+
+Vector row_of(const Source& source, int64_t batch, int64_t token) {
+  std::vector<float> values(source.shape.dim);
+  source.read({batch, token, 0}, values);
+  return {values.begin(), values.end()};
+}
+
+std::vector<Vector> matrix_of(const Source& source) {
+  std::vector<Vector> rows(source.shape.rows);
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = row_of(source, 0, i);
+  return rows;
+}
+
+reference::Layer layer_of(const Case& c, const Inputs& inputs) {
+  return {.heads = c.heads,
+          .kv_heads = c.kv_heads,
+          .head_dim = c.head_dim,
+          .epsilon = Layer::kEpsilon,
+          .rotary_base = c.layer.rotary ? Layer::kRotaryBase : 0,
+          .gain = row_of(inputs.at("norm_gain"), 0, 0),
+          .w_qkv = matrix_of(inputs.at("w_qkv")),
+          .w_out = matrix_of(inputs.at("w_out")),
+          .store = [dtype = c.dtype](double x) { return round_to(dtype, static_cast<float>(x)); }};
+}
+
+std::vector<RowId> with_heads(const std::vector<RowId>& tokens, int64_t heads) {
+  std::vector<RowId> rows;
+  for (const RowId& token : tokens) {
+    for (int64_t head = 0; head < heads; ++head) rows.push_back({token.batch, token.token, head});
+  }
+  return rows;
+}
+
+// What the attention inside the layer is given.
+class Activations {
+ public:
+  Activations(const Case& c, const reference::Layer& layer, const Inputs& inputs,
+              std::vector<RowId> tokens, Crew& crew)
+      : c_(c),
+        tokens_(std::move(tokens)),
+        q_(tokens_.size()),
+        dout_(tokens_.size()),
+        kv_(c.batch * c.seq_len) {
+    const int64_t q_width = c.heads * c.head_dim;
+    const Source& x = inputs.at("x");
+    crew.run(std::ssize(kv_), [&](int64_t i) {
+      const Vector kv = project_token(layer, row_of(x, i / c.seq_len, i % c.seq_len), i % c.seq_len,
+                                      q_width, std::ssize(layer.w_qkv));
+      kv_[i].assign(kv.begin(), kv.end());
+    });
+    crew.run(std::ssize(tokens_), [&](int64_t i) {
+      const auto [b, token, head] = tokens_[i];
+      q_[i] = project_token(layer, row_of(x, b, token), token, 0, q_width);
+      if (c.backward)
+        dout_[i] = project_output_backward(layer, row_of(inputs.at("dout"), b, token));
+    });
+  }
+
+  size_t index_of(int64_t batch, int64_t token) const {
+    return std::ranges::lower_bound(tokens_, RowId{batch, token, 0}) - tokens_.begin();
+  }
+
+  void connect(reference::Attention& attention, const Crew& crew) const {
+    const auto of_query = [this](const std::vector<Vector>& table) {
+      return [this, &table](const reference::Row& row, std::span<double> values) {
+        const Vector& token = table[index_of(row.batch, row.token)];
+        std::copy_n(token.begin() + row.head * values.size(), values.size(), values.begin());
+      };
+    };
+    const auto of_key = [this, &crew](int64_t first) {
+      return [this, &crew, first](const reference::Row& row, std::span<double> values) {
+        crew.checkpoint();
+        const std::vector<float>& token = kv_[row.batch * c_.seq_len + row.token];
+        std::copy_n(token.begin() + first + row.head * values.size(), values.size(),
+                    values.begin());
+      };
+    };
+    attention.q = of_query(q_);
+    attention.k = of_key(0);
+    attention.v = of_key(c_.kv_heads * c_.head_dim);
+    if (c_.backward) attention.dout = of_query(dout_);
+  }
+
+ private:
+  const Case& c_;
+  std::vector<RowId> tokens_;  // those whose queries are needed
+  std::vector<Vector> q_, dout_;
+  std::vector<std::vector<float>> kv_;  // of every token
+};
+
+}  // namespace
+
+Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& inputs, Crew& crew) {
+  const reference::Layer layer = layer_of(c, inputs);
+  const Activations activations(c, layer, inputs, sample.queries, crew);
+  reference::Attention attention = definition_of(c, inputs);
+  activations.connect(attention, crew);
+  const Exact exact = solve(c, attention, with_heads(sample.queries, c.heads),
+                            with_heads(sample.keys, c.kv_heads), crew);
+
+  // Rounding here and in the layer now and then falls on either side of a tie, which moves a score
+  // by about one more rounding.
+  const double noise = exact.key_noise + unit_roundoff(c.dtype);
+  Expected expected;
+  std::vector<ExpectedRow>& out = expected["out"] = std::vector<ExpectedRow>(sample.queries.size());
+  crew.run(std::ssize(out), [&](int64_t i) {
+    std::vector<Sum> heads(c.heads);
+    for (int64_t h = 0; h < c.heads; ++h) heads[h] = exact.queries[i * c.heads + h].out;
+    out[i] = expected_row(c.dtype, project_output(layer, heads), noise);
+  });
+  if (!c.backward) return expected;
+
+  std::vector<ExpectedRow>& dx = expected["dx"] = std::vector<ExpectedRow>(sample.keys.size());
+  crew.run(std::ssize(dx), [&](int64_t i) {
+    const auto [b, token, head] = sample.keys[i];
+    std::vector<Sum> heads(c.heads, {Vector(c.head_dim)});  // dq is zero where dout is
+    if (std::ranges::binary_search(sample.queries, sample.keys[i])) {
+      const size_t query = activations.index_of(b, token);
+      for (int64_t h = 0; h < c.heads; ++h) heads[h] = exact.queries[query * c.heads + h].dq;
+    }
+    for (const auto gradient : {&reference::Key::dk, &reference::Key::dv}) {
+      for (int64_t h = 0; h < c.kv_heads; ++h)
+        heads.push_back(exact.keys[i * c.kv_heads + h].*gradient);
+    }
+    const Sum sum = project_token_backward(layer, row_of(inputs.at("x"), b, token), token, heads);
+    dx[i] = expected_row(c.dtype, sum, noise);
+  });
+  return expected;
+}
+
+}  // namespace ringbench

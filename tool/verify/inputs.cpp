@@ -1,0 +1,119 @@
+#include "tool/verify/inputs.hpp"
+
+#include <bit>
+#include <cmath>
+
+#include "kernels/random.hpp"
+#include "tool/verify/needles.hpp"
+
+namespace ringbench {
+namespace {
+
+uint64_t key_of(const Case& c, std::string_view name) {
+  uint64_t key = c.seed;
+  for (const char letter : name) key = derive(key, letter);
+  return key;
+}
+
+double deviation_of(const Job& job, const Port& port, Pattern pattern) {
+  if (port.name == "w_qkv" || port.name == "w_out") return 1 / std::sqrt(port.view.shape.dim);
+  if (port.name == "q" && pattern == Pattern::peaked) return 4 * job.checking.input_std;
+  if (port.name == "q" && pattern == Pattern::uniform) return 0;
+  return job.checking.input_std;
+}
+
+// The inputs that are not bell-shaped around zero.
+RowReader formula_of(const Case& c, std::string_view name) {
+  const auto noise = [key = key_of(c, name)](int64_t index) {
+    return random_element(key, index, 1);
+  };
+  if (name == "alibi_slopes") {
+    return [heads = c.heads](const RowId& row, std::span<float> value) {
+      value[0] = static_cast<float>(alibi_slope(row.head, heads));
+    };
+  }
+  if (name == "sinks") {  // up to the size of an LSE, so that they matter at any length
+    return [noise, step = std::log(c.seq_len) / c.heads](const RowId& row, std::span<float> value) {
+      value[0] = static_cast<float>(step * (row.head + 1)) + noise(row.head);
+    };
+  }
+  if (name == "norm_gain") {
+    return [noise](const RowId&, std::span<float> values) {
+      for (size_t d = 0; d < values.size(); ++d) values[d] = 1 + noise(d) / 8;
+    };
+  }
+  return {};
+}
+
+int64_t total_rows(const Case& c, const Port& port) {
+  if (port.name == "q" || port.name == "dout" || port.name == "x") return c.query_len;
+  return port.name == "k" || port.name == "v" ? c.seq_len : port.view.shape.rows;
+}
+
+void make_sparse(Source& source, const std::vector<RowId>& kept) {
+  std::map<RowId, std::vector<float>> patches;
+  for (const RowId& row : kept) {
+    source.read(row, patches.try_emplace(row, source.shape.dim).first->second);
+  }
+  source.patches = std::move(patches);
+  source.deviation = 0;
+}
+
+}  // namespace
+
+void Source::read(const RowId& row, std::span<float> values) const {
+  if (const auto patch = patches.find(row); patch != patches.end()) {
+    std::ranges::copy(patch->second, values.begin());
+  } else if (stored) {
+    stored(row, values);
+  } else {
+    const uint64_t of_row = row_key(key, row.batch, row.token, row.head);
+    for (size_t d = 0; d < values.size(); ++d) values[d] = random_element(of_row, d, deviation);
+  }
+  for (float& value : values) value = round_to(dtype, value);
+}
+
+Inputs inputs_of(const Job& job, const Plan& plan, const Sample& sample, Pattern pattern) {
+  const Case& c = job.c;
+  std::optional<InputFile> file;
+  if (pattern == Pattern::file) file.emplace(job.checking.inputs, c.layout);
+
+  Inputs inputs;
+  for (const Port& port : plan.ports(0).inputs) {
+    Source source{port.view.shape, port.view.dtype, key_of(c, port.name),
+                  static_cast<float>(deviation_of(job, port, pattern)), formula_of(c, port.name)};
+    source.shape.rows = total_rows(c, port);
+    const bool required = port.name == "k" || port.name == "v";  // perhaps as pages
+    if (file && (required || file->has(port.name))) source.stored = file->reader(port.name);
+    inputs.emplace(port.name, std::move(source));
+  }
+  if (pattern == Pattern::needle)
+    plant_needles(c, plan, sample.landmarks, inputs.at("q"), inputs.at("k"));
+  if (c.backward && !sample.complete && !inputs.at("dout").stored) {
+    make_sparse(inputs.at("dout"), sample.queries);
+  }
+  return inputs;
+}
+
+Pattern timed_pattern(const Job& job) {
+  return job.checking.inputs.empty() ? Pattern::random : Pattern::file;
+}
+
+Inputs timed_inputs_of(const Job& job, const Plan& plan) {
+  return inputs_of(job, plan, {.complete = true}, timed_pattern(job));
+}
+
+// A geometric series for the largest power of two; the other heads take every second slope of the
+// series for twice as many.
+double alibi_slope(int64_t head, int64_t heads) {
+  const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(heads)));
+  const double place = head < power ? head + 1 : head - power + 0.5;
+  return std::exp2(-8 * place / static_cast<double>(power));
+}
+
+Dropout dropout_of(const Case& c) {
+  return {key_of(c, "dropout"), static_cast<uint32_t>(std::ceil(c.dropout * UINT32_MAX)),
+          static_cast<float>(1 / (1 - c.dropout))};
+}
+
+}  // namespace ringbench

@@ -1,0 +1,15 @@
+// Gathers a case's tensors, in natural token order, for --save and --save-inputs.
+#pragma once
+
+#include "tool/verify/observed.hpp"
+
+namespace ringbench {
+
+TensorFile file_of_inputs(const Case& c, const Inputs& inputs);
+
+// Adds what the ranks computed. `by_rank` holds each rank's whole outputs, in port order. The
+// ranks' page pools become one cache, with one table for each sequence.
+void add_outputs(TensorFile& file, const Case& c, const Plan& plan,
+                 const std::vector<std::vector<Observed>>& by_rank);
+
+}  // namespace ringbench
