@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
-project(ringbench VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS tool/problem/version.hpp version REGEX kVersion)
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(ringbench VERSION ${version} LANGUAGES CXX)
 
 option(RINGBENCH_CUDA "Build the CUDA path if a CUDA 12 or 13 toolkit is found" ON)
 option(RINGBENCH_TESTS "Build the tests, the GPU simulator and the microbenchmarks" ON)
@@ -9,6 +11,8 @@ include(cmake/compilers.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(kernels)
+add_subdirectory(reference)
+add_subdirectory(tool)
 
 if(RINGBENCH_TESTS)
   enable_testing()

@@ -1,0 +1,21 @@
+# Writes `output`, a C++ file that holds every configs/FOLDER/NAME.json (tool/formats/embedded.hpp).
+function(ringbench_embed_configs output)
+  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*/*.json)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  set(entries "")
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM LAST_ONLY name)
+    cmake_path(GET file PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    file(READ ${file} content)
+    string(APPEND entries "  {\"${folder}\", \"${name}\", R\"json(${content})json\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} @ONLY CONTENT [[
+#include "tool/formats/embedded.hpp"
+
+static constexpr ringbench::EmbeddedFile kFiles[] = {
+@entries@};
+
+std::span<const ringbench::EmbeddedFile> ringbench::embedded_files() { return kFiles; }
+]])
+endfunction()

@@ -1,0 +1,40 @@
+#include "tool/advise/heuristic.hpp"
+
+#include "tool/problem/text.hpp"
+
+namespace ringbench {
+namespace {
+
+constexpr int64_t kLongestUnsplit = 32768;
+constexpr int64_t kTooShortAShard = 4096;
+
+std::string why_no_larger(int64_t size, int64_t gpus, int64_t length) {
+  if (gpus == 1) return "there is only one GPU";
+  if (length <= kLongestUnsplit) {
+    return text("up to {} tokens are not worth splitting", grouped(kLongestUnsplit));
+  }
+  const std::string share = text("each GPU gets {} tokens", grouped(length / size));
+  if (2 * size > gpus)
+    return text("{}, and doubling would take more than the {} GPUs", share, gpus);
+  return text("{}, and doubling would leave it no more than {}", share, grouped(kTooShortAShard));
+}
+
+}  // namespace
+
+Recommendation recommend(int64_t gpu_count, int64_t max_length) {
+  int64_t size = 1;
+  if (max_length > kLongestUnsplit) {
+    while (2 * size <= gpu_count && max_length / (2 * size) > kTooShortAShard) size *= 2;
+  }
+  Recommendation advice{gpu_count, max_length, size, why_no_larger(size, gpu_count, max_length)};
+  if (gpu_count < kFewestRingGpus) {
+    advice.warnings.push_back(text("ring attention needs at least {} GPUs", kFewestRingGpus));
+  }
+  if (max_length < kShortestRingLength) {
+    advice.warnings.push_back(text("ring attention needs a length of at least {} tokens to pay off",
+                                   grouped(kShortestRingLength)));
+  }
+  return advice;
+}
+
+}  // namespace ringbench

@@ -1,0 +1,171 @@
+#include "tool/cli/campaign.hpp"
+
+#include "tool/advise/measured.hpp"
+#include "tool/cli/output.hpp"
+#include "tool/cli/suite_options.hpp"
+#include "tool/report/progress_line.hpp"
+#include "tool/report/summaries.hpp"
+#include "tool/run/interrupt.hpp"
+
+namespace ringbench {
+namespace {
+
+// No output may replace an input or another output.
+void vet_paths(const SuiteOptions& options) {
+  std::vector<std::pair<std::string_view, std::string>> taken;
+  for (const Options& one : options.cases) {
+    if (one.has("inputs")) taken.emplace_back("inputs", *one.word("inputs"));
+  }
+  if (options.run.has("config")) taken.emplace_back("config", *options.run.word("config"));
+  for (const std::string_view flag : {"json", "save", "save-inputs"}) {
+    const auto path = options.run.word(flag);
+    if (!path) continue;
+    if (flag != "json" && is_standard_output(*path)) refuse("--{} needs a file's name", flag);
+    for (const auto& [other, other_path] : taken) {
+      if (same_file(*path, other_path))
+        refuse("--{} and --{} both name {}; use another file", flag, other, quote(*path));
+    }
+    require_writable(*path);
+    taken.emplace_back(flag, *path);
+  }
+}
+
+class Run {
+ public:
+  // Everything that can be refused without starting a process is refused here.
+  Run(const Campaign& campaign, const Invocation& invocation)
+      : campaign_(campaign),
+        suite_(with_suite(invocation.options)),
+        options_(suite_.run),
+        sets_(suite_.cases.begin(), suite_.cases.end()),
+        choices_(choices_of(options_)),
+        examination_{campaign.effort(options_), options_.word("save").value_or("")},
+        gpu_count_(options_.count("gpu-count", INT32_MAX)),
+        report_{.command = campaign.name, .context = {.argv = invocation.argv}} {
+    const Defaults provisional = defaults(DeviceKind::cuda, 1);
+    const std::vector<Job> jobs = all_jobs(provisional);
+    if (std::ranges::all_of(jobs,
+                            [](const Job& job) { return contradiction(job.c).has_value(); })) {
+      refuse("{}", *contradiction(jobs.front().c));
+    }
+    if (provisional.single && jobs.size() * jobs.front().checking.patterns.size() > 1) {
+      refuse(
+          "--save and --save-inputs write one case under one pattern; give each list a single "
+          "value");
+    }
+    for (const JobSet& set : sets_) {
+      for (const std::string& note : set.vet_inputs(set.jobs(provisional))) tell("note", note);
+    }
+    vet_paths(suite_);
+  }
+
+  ExitCode run() {
+    catch_interrupts();
+    const Site site(choices_);
+    const int units = site.device() == DeviceKind::cuda ? site.gpu_count() : site.host().cores;
+    const std::vector<Job> jobs = all_jobs(defaults(site.device(), units));
+    const auto inputs_path = options_.word("save-inputs");
+    if (inputs_path && !options_.on("dry-run")) {
+      save_inputs(jobs.front(), *inputs_path, site.host().free_memory_bytes);
+      if (!options_.has("save") && !options_.has("json")) return ExitCode::success;
+    }
+    const std::vector<Scheduled> scheduled = schedule(jobs, site, examination_);
+    report_.context = site.context(report_.context.argv);
+    require_something_to_run(scheduled);
+
+    const int most_ranks =
+        std::ranges::max(jobs, {}, [](const Job& job) { return job.c.ranks; }).c.ranks;
+    for (const std::string& remark : site.remarks(most_ranks)) tell("note", remark);
+    if (!gpu_count_) gpu_count_ = site.device() == DeviceKind::cuda ? units : most_ranks;
+    if (!options_.on("dry-run")) return execute(scheduled, site);
+    for (const Scheduled& s : scheduled) report_.results.push_back(unrun(s));
+    Output(options_.word("json")).finish(report_, dry_run_summary(scheduled));
+    return ExitCode::success;
+  }
+
+ private:
+  Defaults defaults(DeviceKind device, int units) const {
+    Defaults chosen = campaign_.defaults(device, units);
+    chosen.single = options_.has("save") || options_.has("save-inputs");
+    return chosen;
+  }
+
+  std::vector<Job> all_jobs(const Defaults& chosen) const {
+    std::vector<Job> jobs;
+    for (const JobSet& set : sets_) {
+      for (Job& job : set.jobs(chosen)) jobs.push_back(std::move(job));
+      if (std::ssize(jobs) > kMaxCases)
+        refuse("the suite makes more than the limit of {} cases", grouped(kMaxCases));
+    }
+    return jobs;
+  }
+
+  void require_something_to_run(const std::vector<Scheduled>& scheduled) {
+    if (!std::ranges::all_of(scheduled, [](const Scheduled& s) { return s.skip.has_value(); }))
+      return;
+    for (const Scheduled& s : scheduled) report_.results.push_back(unrun(s));
+    report_.complete = true;
+    Output(options_.word("json")).finish(report_, "");
+    refuse("{} cannot run: {}", scheduled.size() == 1 ? "the case" : "the cases",
+           *scheduled.front().skip);
+  }
+
+  ExitCode execute(const std::vector<Scheduled>& scheduled, const Site& site) {
+    std::optional<std::string> path = options_.word("json");
+    if (!path && campaign_.default_json != nullptr) path = campaign_.default_json();
+    const Output output(path);
+    const auto take = [&](std::vector<Result> results) {
+      report_.results = std::move(results);
+      if (examination_.effort) {
+        add_speedups(report_.results);
+        report_.recommendations = recommend_from(report_.results, *gpu_count_);
+      }
+      output.update(report_);
+    };
+    std::exception_ptr broke;
+    try {
+      ProgressLine progress(scheduled);
+      run_schedule(
+          scheduled, site, examination_,
+          {[&](const Scheduled& s) { progress.start(s); }, [&] { progress.tick(); }, take});
+      report_.complete = true;
+    } catch (...) {
+      broke = std::current_exception();
+    }
+    const bool in_file = path && !is_stream(*path);
+    output.finish(report_,
+                  campaign_.summary(report_) + (in_file ? text("Results: {}\n", *path) : ""));
+    if (broke) std::rethrow_exception(broke);
+    return std::ranges::count(report_.results, Status::fail, &Result::status) > 0
+               ? ExitCode::failed
+               : ExitCode::success;
+  }
+
+  const Campaign& campaign_;
+  SuiteOptions suite_;
+  const Options& options_;
+  std::vector<JobSet> sets_;
+  Choices choices_;
+  Examination examination_;
+  std::optional<int64_t> gpu_count_;
+  Report report_;
+};
+
+}  // namespace
+
+Choices choices_of(const Options& options) {
+  const char* nccl = std::getenv("RINGBENCH_NCCL");
+  return {.device = options.name<DeviceKind>("device"),
+          .transport = options.name<TransportKind>("transport"),
+          .kernel = canonical(options.word("kernel").value_or("auto")),
+          .threads = options.count("threads", 1024),
+          .timeout_seconds = options.real("timeout", 0.1, 1e6).value_or(60),
+          .nccl_path = options.word("nccl").value_or(nccl != nullptr ? nccl : ""),
+          .nccl_share_gpus = options.on("nccl-share-gpus")};
+}
+
+ExitCode run_campaign(const Campaign& campaign, const Invocation& invocation) {
+  return Run(campaign, invocation).run();
+}
+
+}  // namespace ringbench

@@ -1,0 +1,110 @@
+#include "tool/cli/flags.hpp"
+
+#include <array>
+
+#include "tool/problem/text.hpp"
+
+namespace ringbench {
+namespace {
+
+using enum Flag::Group;
+
+constexpr unsigned kDevices = kRuns | kDoctor;
+constexpr bool kCommon = true;
+constexpr bool kRare = false;
+
+// clang-format off
+constexpr auto kFlags = std::to_array<Flag>({
+  {"algorithm", "NAME,..", kRuns, kShape, kCommon,
+   "ring, striped, tree, naive or all (default: the first three; sweep adds naive)"},
+  {"striped-ring-attn", "", kRuns, kShape, kRare, "--algorithm striped", {}, "algorithm=striped"},
+  {"ranks", "N,..", kDevices, kShape, kCommon, "Processes, one for each GPU", "world-size"},
+  {"seq-len", "N,..", kRuns, kShape, kCommon, "Keys in the whole sequence, never per rank"},
+  {"query-len", "N", kRuns, kShape, kRare,
+   "Queries, which are the last positions (default: --seq-len; 1 for tree)"},
+  {"batch", "N,..", kRuns, kShape, kRare, "Batch rows (default: 1, or one for each of --lengths)",
+   "batch-size"},
+  {"heads", "N", kRuns, kShape, kCommon, "Query heads (default: 8)"},
+  {"kv-heads", "N,..", kRuns, kShape, kCommon, "Key and value heads (default: --heads)"},
+  {"head-dim", "N,..", kRuns, kShape, kCommon, "From 1 to 256 (default: 128)", "dim-head"},
+  {"value-dim", "N", kRuns, kShape, kRare, "From 1 to 256 (default: --head-dim)"},
+  {"dtype", "NAME,..", kRuns, kShape, kCommon, "bf16 (default), fp16, or on the CPU fp32"},
+  {"ring-seq-size", "N", kRuns, kShape, kRare,
+   "Deal chunks of N tokens to the ranks in turn (default: one chunk a rank; 1 for striped)"},
+
+  {"mask", "NAME,..", kRuns, kMask, kCommon, "none, causal (default), padding or padding-causal"},
+  {"causal", "", kRuns, kMask, kRare, "--mask causal", {}, "mask=causal"},
+  {"lengths", "N,..", kRuns, kMask, kRare,
+   "Real tokens in each batch row, the rest being padding; or random"},
+  {"query-lengths", "N,..", kRuns, kMask, kRare, "The same for the queries of cross attention"},
+  {"documents", "N,..", kRuns, kMask, kRare,
+   "Sequences packed end to end; 4x128 repeats, random:N cuts --seq-len into N, and random:N:MAX "
+   "draws N of up to MAX tokens"},
+  {"window", "W", kRuns, kMask, kRare, "A query sees keys less than W positions away"},
+
+  {"backward", "", kRuns, kFeature, kCommon, "Also compute dQ, dK and dV"},
+  {"scale", "X", kRuns, kFeature, kRare, "Multiplies q.k (default: 1/sqrt(head dim))"},
+  {"softcap", "C", kRuns, kFeature, kRare, "Scores become C * tanh(score / C)"},
+  {"alibi", "", kRuns, kFeature, kRare, "Add -slope * distance to the scores"},
+  {"sinks", "", kRuns, kFeature, kRare, "One more logit a head in the softmax's denominator"},
+  {"dropout", "P", kRuns, kFeature, kRare, "Drop probabilities, by global position"},
+  {"layout", "NAME,..", kRuns, kFeature, kRare, "Memory order: bshd (default), bhsd or sbhd"},
+  {"packing", "NAME,..", kRuns, kFeature, kRare, "separate (default), kvpacked or qkvpacked"},
+  {"page-size", "N", kRuns, kFeature, kRare,
+   "Also write K and V to a paged cache (prefill), or read them from one (tree)"},
+  {"layer", "", kRuns, kFeature, kRare, "Run the whole RingAttention layer"},
+  {"dim", "N", kRuns, kFeature, kRare, "The layer's token width (default: heads * head dim)"},
+  {"rotary", "", kRuns, kFeature, kRare, "Give the layer rotary embedding"},
+  {"no-auto-shard-seq", "", kRuns, kFeature, kRare, "Give each rank only its shard of the tokens"},
+  {"no-ring-attn", "", kRuns, kFeature, kRare, "Run the layer on one rank"},
+
+  {"inputs", "FILE", kRuns, kCheck, kCommon, "Take q, k and v from a safetensors file"},
+  {"seed", "N", kRuns, kCheck, kRare, "For generated inputs and random lengths (default: 0)"},
+  {"pattern", "NAME,..", kRuns, kCheck, kRare,
+   "random, peaked, needle, uniform or all (default: all; for sweep, needle and random)"},
+  {"input-std", "X", kRuns, kCheck, kRare, "Standard deviation of generated inputs (default: 1)"},
+  {"atol", "X", kRuns, kCheck, kRare, "allclose's absolute tolerance (default: by dtype)"},
+  {"rtol", "X", kRuns, kCheck, kRare, "allclose's relative tolerance (default: by dtype)"},
+  {"verdict", "NAME", kRuns, kCheck, kRare, "strict (default), or allclose to let it decide alone"},
+
+  {"config", "NAME|FILE", kRuns, kRun, kCommon, "A suite of cases; flags beside it win"},
+  {"device", "NAME", kDevices, kRun, kCommon, "auto (default), cpu or cuda"},
+  {"use-cuda", "", kDevices, kRun, kRare, "--device cuda", {}, "device=cuda"},
+  {"transport", "NAME", kDevices, kRun, kRare, "auto (default), shm or nccl"},
+  {"kernel", "NAME", kDevices, kRun, kRare,
+   "auto (default); avx512-bf16, avx512, avx2, neon or portable; on a GPU, mma"},
+  {"threads", "N", kDevices, kRun, kRare, "For each CPU rank (default: cores / most ranks)"},
+  {"timeout", "S", kDevices, kRun, kRare, "Seconds without progress before giving up (default: 60)"},
+  {"nccl", "PATH", kDevices, kRun, kRare, "libnccl.so.2 or its folder (default: $RINGBENCH_NCCL)"},
+  {"nccl-share-gpus", "", kDevices, kRun, kRare,
+   "Use NCCL even between ranks that share a GPU, over sockets; NCCL does not support this"},
+  {"samples", "N", kSweep, kRun, kRare, "Samples a case (default: until the median is steady)"},
+  {"max-time", "S", kSweep, kRun, kRare, "Seconds of sampling a case (default: 3)"},
+  {"gpu-count", "N", kAdvise | kSweep, kRun, kCommon, "GPUs to advise for"},
+  {"max-length", "N", kAdvise | kDoctor, kRun, kCommon, "The longest sequence, in tokens"},
+
+  {"json", "FILE", kDevices | kAdvise, kOutput, kCommon, "Write the results; - is standard output"},
+  {"save", "FILE", kValidate, kOutput, kCommon, "Write one case's inputs and results as safetensors"},
+  {"save-inputs", "FILE", kValidate, kOutput, kRare, "Write one case's inputs, without running it"},
+  {"dry-run", "", kRuns, kOutput, kCommon, "List the cases with their memory and estimated time"},
+});
+// clang-format on
+
+}  // namespace
+
+std::span<const Flag> flags() { return kFlags; }
+
+const Flag* find_flag(std::string_view name) {
+  const std::string wanted = canonical(name);
+  for (const Flag& flag : kFlags) {
+    if (flag.name == wanted || (!wanted.empty() && flag.alias == wanted)) return &flag;
+  }
+  return nullptr;
+}
+
+std::string_view group_name(Flag::Group group) {
+  constexpr std::array kNames = {"Shape", "Mask", "Features", "Checking", "Run", "Output"};
+  return kNames[group];
+}
+
+}  // namespace ringbench

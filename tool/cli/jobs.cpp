@@ -1,0 +1,252 @@
+#include "tool/cli/jobs.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "kernels/attention.hpp"
+#include "tool/cli/drawn_lengths.hpp"
+#include "tool/plan/algorithms.hpp"
+#include "tool/verify/sample.hpp"
+
+namespace ringbench {
+namespace {
+
+using Counts = std::vector<int64_t>;
+
+// Each case becomes one for each value.
+template <class Member, class Value>
+void multiply(std::vector<Case>& cases, Member Case::* member, const std::vector<Value>& values) {
+  if (std::ssize(cases) * std::ssize(values) > kMaxCases) {
+    refuse("the lists make more than the limit of {} cases", grouped(kMaxCases));
+  }
+  std::vector<Case> product;
+  for (const Case& c : cases) {
+    for (const Value& value : values) product.emplace_back(c).*member = static_cast<Member>(value);
+  }
+  cases = std::move(product);
+}
+
+template <class T>
+std::vector<T> shrunk(std::vector<T> list, const Defaults& defaults) {
+  if (defaults.single) list.resize(1);
+  return list;
+}
+
+std::vector<Pattern> parse_patterns(const std::string& list) {
+  using enum Pattern;
+  std::vector<Pattern> patterns;
+  for (const std::string& word : split(list, ',')) {
+    const size_t before = patterns.size();
+    for (const Pattern pattern : {random, peaked, needle, uniform}) {
+      if (canonical(word) == "all" || canonical(word) == name_of(pattern))
+        patterns.push_back(pattern);
+    }
+    if (patterns.size() == before)
+      refuse_name("pattern", word, {"random", "peaked", "needle", "uniform", "all"});
+  }
+  return patterns;
+}
+
+}  // namespace
+
+JobSet::JobSet(Options options) : options_(std::move(options)) {
+  const auto path = options_.word("inputs");
+  if (!path) return;
+  for (const std::string_view flag : {"pattern", "input-std", "layer"}) {
+    if (options_.has(flag)) refuse("--inputs gives q, k and v, so it does not go with --{}", flag);
+  }
+  file_.emplace(*path, options_.name<Layout>("layout"));
+}
+
+// A flag's values. A file decides them, and the flag may then only agree.
+Counts JobSet::extent(std::string_view flag, int64_t most, std::string_view tensor,
+                      int64_t Shape::* member, Counts otherwise) const {
+  const bool takes_list = find_flag(flag)->value.ends_with(",..");
+  std::optional<Counts> given;
+  if (options_.has(flag))
+    given = takes_list ? *options_.counts(flag, most) : Counts{*options_.count(flag, most)};
+  if (!file_) return given.value_or(std::move(otherwise));
+  const Counts found = {file_->shape(tensor).*member};
+  if (given && given != found) {
+    refuse("--{} is {}, but {} in --inputs has {}; leave the flag out", flag, join(*given, ","),
+           tensor, found[0]);
+  }
+  return found;
+}
+
+Layer JobSet::layer() const {
+  if (options_.on("layer")) {
+    return {options_.count("dim", kMaxLayerDim).value_or(0), options_.on("rotary"),
+            !options_.on("no-auto-shard-seq"), !options_.on("no-ring-attn")};
+  }
+  if (options_.has("dim")) refuse("--dim is the layer's width; add --layer, or use --head-dim");
+  for (const std::string_view flag : {"rotary", "no-auto-shard-seq", "no-ring-attn"}) {
+    if (options_.on(flag)) refuse("--{} is an option of the layer; add --layer", flag);
+  }
+  return {};
+}
+
+Case JobSet::fixed_part() const {
+  Case c;
+  c.seed = options_.count("seed", INT64_MAX, 0).value_or(0);
+  c.heads = extent("heads", kMaxHeads, "q", &Shape::heads, {8}).front();
+  c.ring_seq_size = options_.count("ring-seq-size", kMaxLength).value_or(0);
+  c.window = options_.count("window", kMaxLength).value_or(0);
+  c.softcap = options_.real("softcap", 1e-3, 1e4).value_or(0);
+  c.dropout = options_.real("dropout", 0, 0.999).value_or(0);
+  c.alibi = options_.on("alibi");
+  c.sinks = options_.on("sinks");
+  c.backward = options_.on("backward");
+  c.page_size = options_.count("page-size", kMaxPageSize)
+                    .value_or(file_ && file_->paged() ? file_->page_size() : 0);
+  c.layer = layer();
+  c.lengths = fixed_lengths(options_, "lengths", c.seed);
+  c.query_lengths = fixed_lengths(options_, "query-lengths", c.seed);
+  c.documents = fixed_lengths(options_, "documents", c.seed);
+  return c;
+}
+
+Counts JobSet::seq_lens(const Case& c, const Defaults& defaults) const {
+  Counts implied = shrunk(defaults.seq_lens, defaults);
+  if (!c.lengths.empty()) implied = {std::ranges::max(c.lengths)};
+  if (!c.documents.empty())
+    implied = {std::accumulate(c.documents.begin(), c.documents.end(), int64_t{0})};
+  if (!file_ || !file_->paged()) return extent("seq-len", kMaxLength, "k", &Shape::rows, implied);
+
+  // Pages have room for more tokens than they hold.
+  const int64_t room = file_->shape("k").rows;
+  const Counts lens =
+      options_.counts("seq-len", kMaxLength).value_or(c.lengths.empty() ? Counts{room} : implied);
+  if (std::ranges::max(lens) > room) {
+    refuse("block_tables in --inputs has room for {} tokens a sequence, not {}", room,
+           std::ranges::max(lens));
+  }
+  return lens;
+}
+
+std::vector<std::string> JobSet::algorithm_names(const Defaults& defaults) const {
+  using enum Algorithm::Kind;
+  const bool forward_only = !options_.on("backward") && !options_.on("layer");
+  std::vector<std::string> usual;
+  std::vector<std::string> known;
+  for (const Algorithm& algorithm : algorithms()) {
+    known.emplace_back(algorithm.name);
+    if (algorithm.kind == prefill ||
+        (forward_only && (algorithm.kind == decode || defaults.baseline))) {
+      usual.emplace_back(algorithm.name);
+    }
+  }
+  if (!options_.has("algorithm")) return shrunk(usual, defaults);
+
+  std::vector<std::string> names;
+  for (const std::string& word : split(*options_.word("algorithm"), ',')) {
+    const size_t before = names.size();
+    for (const Algorithm& algorithm : algorithms()) {
+      const bool in_all =
+          canonical(word) == "all" && (algorithm.kind != baseline || defaults.baseline);
+      if (in_all || canonical(word) == algorithm.name) names.emplace_back(algorithm.name);
+    }
+    if (names.size() == before) refuse_name("algorithm", word, known);
+  }
+  return names;
+}
+
+// What depends on the values that the lists gave.
+void JobSet::complete(Case& c) const {
+  int64_t queries = decodes(c) ? 1 : c.seq_len;
+  if (!c.query_lengths.empty()) queries = std::ranges::max(c.query_lengths);
+  c.query_len = extent("query-len", kMaxLength, "q", &Shape::rows, {queries}).front();
+  c.value_dim = extent("value-dim", kMaxHeadDim, "v", &Shape::dim, {c.head_dim}).front();
+  c.scale = options_.real("scale", -1e4, 1e4).value_or(1 / std::sqrt(c.head_dim));
+  c.lengths = row_lengths(options_, "lengths", c.seed, c.batch, c.seq_len);
+  c.query_lengths = row_lengths(options_, "query-lengths", c.seed, c.batch, c.query_len);
+  if (c.lengths.empty() && !c.query_lengths.empty() && is_padded(c.mask))
+    c.lengths.assign(c.batch, c.seq_len);
+  c.documents = document_lengths(options_, c.seed, c.seq_len);
+  if (options_.on("layer") && !c.layer) c.layer.dim = c.heads * c.head_dim;
+  if (is_baseline(c) || !c.layer.ring_attn) c.ranks = 1;
+  if (is_baseline(c)) c.page_size = 0;
+}
+
+Checking JobSet::checking(const Defaults& defaults) const {
+  Checking checking{.patterns = shrunk(defaults.patterns, defaults),
+                    .input_std = options_.real("input-std", 1e-4, 100).value_or(1),
+                    .inputs = options_.word("inputs").value_or(""),
+                    .atol = options_.real("atol", 0, 1e30),
+                    .rtol = options_.real("rtol", 0, 1e30),
+                    .verdict = options_.name<Verdict>("verdict").value_or(Verdict::strict),
+                    .reference_seconds = defaults.reference_seconds};
+  if (options_.on("layer")) checking.patterns = {Pattern::random};
+  if (file_) checking.patterns = {Pattern::file};
+  if (const auto list = options_.word("pattern")) {
+    checking.patterns.clear();
+    for (const Pattern pattern : parse_patterns(*list)) add_once(checking.patterns, pattern);
+  }
+  if (options_.on("layer") && checking.patterns != std::vector{Pattern::random}) {
+    refuse("--layer makes its own q and k, so its only --pattern is random");
+  }
+  return checking;
+}
+
+std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
+  const Case fixed = fixed_part();
+  const bool padded = options_.has("lengths") || options_.has("query-lengths");
+  const int64_t rows =
+      std::max({std::ssize(fixed.lengths), std::ssize(fixed.query_lengths), ptrdiff_t{1}});
+  const DType dtype = file_ && !options_.has("dtype") ? file_->dtype() : DType::bf16;
+
+  std::vector<Case> cases = {fixed};
+  multiply(cases, &Case::dtype, options_.names("dtype", dtype));
+  multiply(cases, &Case::mask,
+           options_.names("mask", padded ? Mask::padding_causal : Mask::causal));
+  multiply(cases, &Case::layout, options_.names("layout", file_ ? file_->layout() : Layout::bshd));
+  multiply(
+      cases, &Case::packing,
+      options_.names("packing", options_.on("layer") ? Packing::qkvpacked : Packing::separate));
+  multiply(cases, &Case::kv_heads,
+           extent("kv-heads", kMaxHeads, "k", &Shape::heads, {fixed.heads}));
+  multiply(cases, &Case::head_dim, extent("head-dim", kMaxHeadDim, "q", &Shape::dim, {128}));
+  multiply(cases, &Case::batch, extent("batch", kMaxBatch, "q", &Shape::batch, {rows}));
+  multiply(cases, &Case::seq_len, seq_lens(fixed, defaults));
+  multiply(cases, &Case::algorithm, algorithm_names(defaults));
+  multiply(cases, &Case::ranks,
+           options_.counts("ranks", kMaxRanks).value_or(shrunk(defaults.ranks, defaults)));
+
+  std::vector<Case> distinct;
+  for (Case& c : cases) {
+    complete(c);
+    add_once(distinct, c);
+  }
+  const Checking shared = checking(defaults);
+  std::vector<Job> jobs;
+  jobs.reserve(distinct.size());
+  for (Case& c : distinct) jobs.push_back({std::move(c), shared});
+  return jobs;
+}
+
+std::vector<std::string> JobSet::vet_inputs(const std::vector<Job>& jobs) const {
+  if (!file_) return {};
+  std::vector<std::pair<DType, Counts>> scanned;  // the only things in which the jobs' needs differ
+  std::vector<std::string> notes;
+  for (const Job& job : jobs) {
+    const Case& c = job.c;
+    const size_t before = scanned.size();
+    if (!contradiction(c))
+      add_once(scanned, {c.dtype, c.lengths.empty() ? Counts{c.seq_len} : c.lengths});
+    if (scanned.size() == before) continue;
+    file_->require_usable(c);
+    if (const auto unused = file_->unused(c); !unused.empty()) {
+      add_once(notes, text("not used from --inputs: {}", quote(join(unused))));
+    }
+    if (const double seconds = full_reference_seconds(c);
+        c.backward && file_->has("dout") && seconds > 10) {
+      add_once(notes,
+               text("where the file's dout is dense, checking dK and dV needs every query: up to "
+                    "{} on one core",
+                    duration_text(seconds)));
+    }
+  }
+  return notes;
+}
+
+}  // namespace ringbench

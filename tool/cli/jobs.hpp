@@ -1,0 +1,46 @@
+// From flags to jobs: lists multiply, and what is not given gets its default.
+#pragma once
+
+#include "tool/cli/options.hpp"
+#include "tool/problem/job.hpp"
+#include "tool/verify/input_file.hpp"
+
+namespace ringbench {
+
+// The defaults that depend on the command and the machine.
+struct Defaults {
+  bool baseline = false;  // whether `naive` is among the algorithms
+  std::vector<int64_t> ranks;
+  std::vector<int64_t> seq_lens;
+  std::vector<Pattern> patterns;
+  double reference_seconds = 1;
+  bool single = false;  // each defaulted list shrinks to its first value
+};
+
+// One set of flags: the command line, or one of a suite's cases beneath it.
+class JobSet {
+ public:
+  // Opens --inputs.
+  explicit JobSet(Options options);
+
+  // A job may still contradict itself; whether that is an error depends on the others.
+  std::vector<Job> jobs(const Defaults& defaults) const;
+
+  // Refuses an input file that a job cannot use. Returns what the user should know about it.
+  std::vector<std::string> vet_inputs(const std::vector<Job>& jobs) const;
+
+ private:
+  Case fixed_part() const;
+  Layer layer() const;
+  Checking checking(const Defaults& defaults) const;
+  std::vector<std::string> algorithm_names(const Defaults& defaults) const;
+  std::vector<int64_t> seq_lens(const Case& fixed, const Defaults& defaults) const;
+  std::vector<int64_t> extent(std::string_view flag, int64_t most, std::string_view tensor,
+                              int64_t Shape::* member, std::vector<int64_t> otherwise) const;
+  void complete(Case& c) const;
+
+  Options options_;
+  std::optional<InputFile> file_;
+};
+
+}  // namespace ringbench

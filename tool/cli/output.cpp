@@ -1,0 +1,38 @@
+#include "tool/cli/output.hpp"
+
+#include <cstdio>
+
+#include "tool/formats/files.hpp"
+#include "tool/formats/result_json.hpp"
+#include "tool/report/terminal.hpp"
+
+namespace ringbench {
+namespace {
+
+void write_json(const std::string& path, const Report& report) {
+  const std::string json = result_json(report);
+  const std::string_view whole = json;
+  replace_file(path, {&whole, 1});
+}
+
+}  // namespace
+
+Output::Output(std::optional<std::string> json_path) : path_(std::move(json_path)) {
+  if (path_) require_writable(*path_);
+}
+
+void Output::update(const Report& report) const {
+  if (path_ && !is_stream(*path_)) write_json(*path_, report);
+}
+
+void Output::finish(const Report& report, const std::string& summary) const {
+  try {
+    if (path_) write_json(*path_, report);
+  } catch (...) {
+    std::fputs(summary.c_str(), stderr);  // all that is left of the results
+    throw;
+  }
+  path_&& is_standard_output(*path_) ? void(std::fputs(summary.c_str(), stderr)) : print(summary);
+}
+
+}  // namespace ringbench

@@ -1,0 +1,91 @@
+#include "tool/report/result_parts.hpp"
+
+#include "tool/problem/names.hpp"
+#include "tool/problem/text.hpp"
+#include "tool/verify/compare.hpp"
+
+namespace ringbench {
+namespace {
+
+std::string bullet(std::string_view words) { return "  " + wrapped(words, 2, 4) + "\n"; }
+
+std::string failure_text(const Result& result, const CaseLabels& labels) {
+  constexpr int kMostShown = 4;
+  std::string lines;
+  int shown = 0;
+  for (const Check& check : result.checks) {
+    if (!check.failure.empty() && shown++ < kMostShown) lines += bullet(describe_failure(check));
+  }
+  if (shown == 0) return "";
+  if (shown > kMostShown)
+    lines += bullet(text("and {} more; --json has them all", shown - kMostShown));
+  const bool failed = result.status == Status::fail;
+  return text("\n{} {}\n{}", failed ? toned("FAIL", Tone::bad) : "Only allclose passes for",
+              labels.name(result.job.c), lines);
+}
+
+// Cases that are skipped for one reason share a line.
+std::string skipped_text(const Report& report, const CaseLabels& labels) {
+  std::vector<std::pair<const Result*, int>> reasons;
+  for (const Result& result : report.results) {
+    if (result.status != Status::skipped) continue;
+    const auto same = std::ranges::find_if(
+        reasons, [&](const auto& seen) { return seen.first->reason == result.reason; });
+    same == reasons.end() ? void(reasons.emplace_back(&result, 0)) : void(++same->second);
+  }
+  std::string lines = reasons.empty() ? "" : "\nSkipped\n";
+  for (const auto& [first, others] : reasons) {
+    lines += bullet(text("{}{}: {}", labels.name(first->job.c),
+                         others > 0 ? text(" and {} more", others) : "", first->reason));
+  }
+  return lines;
+}
+
+}  // namespace
+
+Results select(const Report& report, const std::function<bool(const Result&)>& wanted) {
+  Results results;
+  for (const Result& result : report.results) {
+    if (wanted(result)) results.push_back(&result);
+  }
+  return results;
+}
+
+CaseLabels labels_of(const Results& results) {
+  std::vector<const Case*> cases;
+  for (const Result* result : results) cases.push_back(&result->job.c);
+  return CaseLabels(cases);
+}
+
+std::string machine_text(const Report& report) {
+  const Placement& place = report.results.front().placement;
+  if (place.device == DeviceKind::cpu) {
+    return text("CPU: {} ({}, {} a rank)", report.context.cpu, place.kernel,
+                counted(place.threads, "thread"));
+  }
+  return text("CUDA: {} x {} ({})", report.context.devices.size(),
+              report.context.devices.front().name, place.kernel);
+}
+
+Cell verdict_cell(const Result& result) {
+  if (result.status == Status::pass) return {"verdict", "pass", Tone::good};
+  if (result.status == Status::skipped) return {"verdict", "skipped", Tone::faint};
+  return {"verdict", result.status == Status::fail ? "FAIL" : "ERROR", Tone::bad};
+}
+
+std::string outcome_text(const Report& report) {
+  const CaseLabels labels = labels_of(select(report, [](const Result&) { return true; }));
+  std::string lines;
+  std::map<Status, int> counts;
+  for (const Result& result : report.results) {
+    lines += failure_text(result, labels);
+    ++counts[result.status];
+  }
+  lines += skipped_text(report, labels);
+  lines += text("\n{} passed, {} failed", counts[Status::pass], counts[Status::fail]);
+  if (counts[Status::error] > 0) lines += text(", {} broke", counts[Status::error]);
+  if (counts[Status::skipped] > 0) lines += text(", {} skipped", counts[Status::skipped]);
+  return lines + (report.complete ? ".\n" : "; the run did not finish.\n");
+}
+
+}  // namespace ringbench

@@ -1,0 +1,106 @@
+#include "tool/plan/algorithms.hpp"
+#include "tool/report/result_parts.hpp"
+#include "tool/report/summaries.hpp"
+
+namespace ringbench {
+namespace {
+
+std::string percent(std::optional<double> share) {
+  return share ? text("{:.0f}%", 100 * *share) : "";
+}
+
+std::string three_digits(double value) {
+  return value >= 100 ? text("{:.0f}", value) : text("{:#.3g}", value);
+}
+
+std::string note_of(const Result& result) {
+  std::vector<std::string> notes;
+  if (result.placement.oversubscribed) notes.emplace_back("shared");
+  if (result.timing && result.timing->throttled_samples > 0) notes.emplace_back("throttled");
+  return join(notes);
+}
+
+std::vector<Cell> row_of(const Result& result, const CaseLabels& labels) {
+  const Case& c = result.job.c;
+  const Timing t = result.timing.value_or(Timing{});
+  std::vector<Cell> figures = {
+      {"time", duration_text(t.median_ms / 1e3)},
+      {"spread", t.samples_ms.size() > 1 ? text("{:.1f}%", 100 * t.iqr_ms / t.median_ms) : "1 run"},
+      {decodes(c) ? "GB/s" : "TFLOP/s", three_digits(decodes(c) ? t.kv_gb_per_s : t.tflops)},
+      {"of limit", percent(t.share_of_limit)},
+      {"speed-up", t.speedup ? text("{:.2f}", *t.speedup) : ""},
+      {"efficiency", c.ranks > 1 ? percent(t.efficiency) : ""},
+      {"ceiling", c.ranks > 1 ? percent(t.ceiling) : ""}};
+  for (Cell& figure : figures) figure.value = result.timing ? figure.value : "";
+  std::vector<Cell> cells = labels.cells(c);
+  cells.insert(cells.begin() + 3, {"a rank", abbreviated(ceil_div(c.seq_len, c.ranks))});
+  cells.insert(cells.end(), figures.begin(), figures.end());
+  cells.push_back(result.timing ? Cell{"", note_of(result), Tone::faint} : verdict_cell(result));
+  cells.back().heading.clear();
+  return cells;
+}
+
+std::string timing_table(const Report& report, bool decode) {
+  const Results ran = select(report, [&](const Result& r) {
+    return r.status != Status::skipped && decodes(r.job.c) == decode;
+  });
+  if (ran.empty()) return "";
+  const CaseLabels labels = labels_of(ran);
+  std::vector<std::vector<Cell>> rows;
+  for (const Result* result : ran) rows.push_back(row_of(*result, labels));
+  return text("\n{}: {}\n{}", toned(decode ? "Decode" : "Whole sequence", Tone::strong),
+              labels.shared(), table_text(rows));
+}
+
+std::string contender_text(const Result& result) {
+  return text("{} on {}", result.job.c.algorithm, counted(result.job.c.ranks, "rank"));
+}
+
+std::string best_text(const Recommendation& advice) {
+  if (!advice.best) return "nothing ran on its own cores or GPUs";
+  std::string best = text("{}, {}", contender_text(*advice.best),
+                          duration_text(advice.best->timing->median_ms / 1e3));
+  const auto& close = advice.too_close_to_call;
+  if (close.empty()) return best;
+  return text("{} (too close to call: {}{})", best, contender_text(close.front()),
+              close.size() > 1 ? text(" and {} more", close.size() - 1) : "");
+}
+
+std::string recommendation_table(const Report& report, bool decode) {
+  Results bests;
+  for (const Recommendation& advice : report.recommendations) {
+    if ((advice.phase == "decode") == decode && advice.best) bests.push_back(&*advice.best);
+  }
+  const CaseLabels labels = labels_of(bests);
+  const bool on_cpu = report.results.front().placement.device == DeviceKind::cpu;
+  std::vector<std::vector<Cell>> rows;
+  for (const Recommendation& advice : report.recommendations) {
+    if ((advice.phase == "decode") != decode) continue;
+    std::vector<Cell> cells =
+        bests.empty() ? std::vector<Cell>(1, {"tokens"})
+                      : labels.problem_cells((advice.best ? *advice.best : *bests.front()).job.c);
+    for (Cell& cell : cells) cell.value = advice.best ? cell.value : "";
+    cells.front().value = abbreviated(advice.max_length);
+    cells.push_back({"sequence-parallel size", text("{}", advice.sequence_parallel_size)});
+    cells.push_back({on_cpu ? "fastest on this CPU" : "fastest measured", best_text(advice)});
+    rows.push_back(std::move(cells));
+  }
+  if (rows.empty()) return "";
+  return text("\n{} for {}\n{}",
+              toned(decode ? "Recommendation for decode," : "Recommendation", Tone::strong),
+              counted(report.recommendations.front().gpu_count, "GPU"), table_text(rows));
+}
+
+}  // namespace
+
+std::string sweep_summary(const Report& report) {
+  if (report.recommendations.empty()) return outcome_text(report);
+  const bool on_cpu = report.results.front().placement.device == DeviceKind::cpu;
+  return text("{}\n{}{}{}{}\nThe size is the power-of-two heuristic's.{}\n{}", machine_text(report),
+              timing_table(report, false), timing_table(report, true),
+              recommendation_table(report, false), recommendation_table(report, true),
+              on_cpu ? " What is fastest on a CPU is no advice about GPUs." : "",
+              outcome_text(report));
+}
+
+}  // namespace ringbench

@@ -1,0 +1,84 @@
+#include <set>
+
+#include "tool/problem/names.hpp"
+#include "tool/report/result_parts.hpp"
+#include "tool/report/summaries.hpp"
+
+namespace ringbench {
+namespace {
+
+// The largest of a figure over the checks of some tensors, or nothing if there are none.
+std::optional<double> largest(const Result& result, double Check::* figure,
+                              std::initializer_list<std::string_view> tensors) {
+  std::optional<double> most;
+  for (const Check& check : result.checks) {
+    if (std::ranges::count(tensors, check.tensor) > 0)
+      most = std::max(most.value_or(0), check.*figure);
+  }
+  return most;
+}
+
+std::string error_text(std::optional<double> error) { return error ? text("{:.1e}", *error) : ""; }
+
+std::string rows_text(const Result& result) {
+  if (result.checks.empty()) return "";
+  const Check& out = result.checks.front();
+  return text("{}/{}", grouped(out.rows_checked), grouped(out.rows));
+}
+
+std::vector<Cell> row_of(const Result& result, const CaseLabels& labels) {
+  const auto share =
+      largest(result, &Check::share_of_bound, {"out", "lse", "dq", "dk", "dv", "dx"});
+  std::vector<Cell> cells = labels.cells(result.job.c);
+  cells.insert(
+      cells.end(),
+      {{"rows checked", rows_text(result)},
+       {"row error", error_text(largest(result, &Check::max_row_error, {"out"}))},
+       {"LSE error", error_text(largest(result, &Check::max_abs_error, {"lse"}))},
+       {"gradients", error_text(largest(result, &Check::max_row_error, {"dq", "dk", "dv", "dx"}))},
+       {"of bound", share ? text("{:.0f}%", 100 * *share) : ""},
+       verdict_cell(result)});
+  return cells;
+}
+
+std::string method_text(const Results& results) {
+  std::set<Pattern> patterns;
+  std::map<DType, std::pair<double, double>> tolerances;
+  for (const Result* result : results) {
+    for (const Check& check : result->checks) patterns.insert(check.pattern);
+    if (result->checks.empty()) continue;
+    tolerances.try_emplace(result->job.c.dtype, result->checks.front().atol,
+                           result->checks.front().rtol);
+  }
+  if (patterns.empty()) return "";
+  std::vector<std::string> names;
+  std::vector<std::string> limits;
+  names.reserve(patterns.size());
+  limits.reserve(tolerances.size());
+  for (const Pattern pattern : patterns) names.emplace_back(name_of(pattern));
+  for (const auto& [dtype, pair] : tolerances) {
+    limits.push_back(text("atol {:g}, rtol {:g} in {}", pair.first, pair.second, name_of(dtype)));
+  }
+  const bool strict = results.front()->job.checking.verdict == Verdict::strict;
+  return "\n" +
+         wrapped(
+             text("Inputs: {}. A pass is allclose ({}){}.", join(names), join(limits, "; "),
+                  strict ? " with every checked row and LSE within the bound that rounding explains"
+                         : " alone"),
+             0, 0) +
+         "\n";
+}
+
+}  // namespace
+
+std::string validation_summary(const Report& report) {
+  const Results ran = select(report, [](const Result& r) { return r.status != Status::skipped; });
+  if (ran.empty()) return outcome_text(report);
+  const CaseLabels labels = labels_of(ran);
+  std::vector<std::vector<Cell>> rows;
+  for (const Result* result : ran) rows.push_back(row_of(*result, labels));
+  return text("{}\n{}\n\n{}{}{}", machine_text(report), labels.shared(), table_text(rows),
+              method_text(ran), outcome_text(report));
+}
+
+}  // namespace ringbench

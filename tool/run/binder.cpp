@@ -1,0 +1,144 @@
+#include "tool/run/binder.hpp"
+
+#include "tool/plan/layer.hpp"
+#include "tool/plan/pages.hpp"
+#include "tool/verify/inputs.hpp"
+
+namespace ringbench {
+
+Work Binder::bind(const Operation& operation) {
+  return std::visit([this](const auto& o) { return bound(o); }, operation);
+}
+
+const int32_t* Binder::tokens(const Shard& shard) {
+  const int32_t*& table = tokens_[shard];
+  if (table != nullptr) return table;
+  std::vector<int32_t> tokens(shard.size());
+  for (size_t row = 0; row < tokens.size(); ++row)
+    tokens[row] = static_cast<int32_t>(shard.token(row));
+  return table = arena_.table(tokens);
+}
+
+const int32_t* Binder::query_positions(const Shard& queries) {
+  const int32_t*& table = query_positions_[queries];
+  if (table != nullptr) return table;
+  std::vector<int32_t> positions;
+  for (int64_t b = 0; b < c_.batch; ++b) {
+    for (int64_t row = 0; row < queries.size(); ++row) {
+      positions.push_back(static_cast<int32_t>(c_.query_position(b, queries.token(row))));
+    }
+  }
+  return table = arena_.table(positions);
+}
+
+Block Binder::block(const op::Pairing& p, const std::vector<Interval>& intervals) {
+  Block block{.q = tensor(p.q),
+              .k = tensor(p.kv.k),
+              .v = tensor(p.kv.v),
+              .intervals = arena_.table(intervals),
+              .scale = static_cast<float>(c_.scale),
+              .heads = {.group = static_cast<int32_t>(c_.group())},
+              .modifiers = {static_cast<float>(c_.softcap), floats(p.slopes), dropout_of(c_)}};
+  Shard keys = p.keys;
+  if (p.paged) {
+    const PageTable table = page_table_of(c_, p.keys);
+    block.pages = {arena_.table(table.entries), table.per_sequence};
+    keys.end = keys.token(block.key_rows());  // a position for every row that the pages have
+  }
+  if (block.modifiers.any()) {
+    block.modifiers.query_positions = query_positions(p.queries);
+    block.modifiers.key_positions = tokens(keys);
+  }
+  return block;
+}
+
+Work Binder::bound(const op::Attend& o) {
+  const op::Pairing& p = o.pairing;
+  const Attend attend{block(p, intervals_of(visibility_, p.queries, p.keys)), state(o.prior),
+                      state(o.result), floats(o.sinks)};
+  return o.naively ? Launch(AttendNaively{attend}) : Launch(attend);
+}
+
+Work Binder::bound(const op::AttendBackward& o) {
+  const op::Pairing& p = o.pairing;
+  const std::vector<Interval> intervals = intervals_of(visibility_, p.queries, p.keys);
+  return AttendBackward{.block = block(p, intervals),
+                        .transposed = arena_.table(transpose(intervals, c_.batch, p.keys.size())),
+                        .dout = tensor(o.dout),
+                        .lse = floats(o.lse),
+                        .delta = floats(o.delta),
+                        .dq = tensor(o.dq),
+                        .dk = tensor(o.dkv.k),
+                        .dv = tensor(o.dkv.v)};
+}
+
+std::vector<MoveTokens::Move> Binder::moves(const op::MoveTokens& o) const {
+  using Route = op::MoveTokens::Route;
+  const int64_t rows = o.shard.size();
+  std::vector<MoveTokens::Move> moves;
+  if (o.route != Route::page) {
+    for (int64_t local = 0; local < c_.batch * rows; ++local) {
+      const int64_t global = local / rows * c_.seq_len + o.shard.token(local % rows);
+      moves.push_back(o.route == Route::select ? MoveTokens::Move{local, global}
+                                               : MoveTokens::Move{global, local});
+    }
+    return moves;
+  }
+  const PageTable table = page_table_of(c_, o.shard);
+  const int32_t* pages = table.entries.data();
+  for (const Sequence& sequence : sequences_of(c_)) {
+    const int64_t first = o.shard.rows_before(sequence.begin);
+    for (int64_t i = 0; i < o.shard.rows_before(sequence.end) - first; ++i) {
+      moves.push_back({pages[i / c_.page_size] * c_.page_size + i % c_.page_size,
+                       sequence.batch * rows + first + i});
+    }
+    pages += table.per_sequence;
+  }
+  return moves;
+}
+
+Work Binder::bound(const op::MoveTokens& o) {
+  const std::vector<MoveTokens::Move> list = moves(o);
+  return MoveTokens{tensor(o.target), tensor(o.source), arena_.table(list), std::ssize(list)};
+}
+
+Work Binder::bound(const op::Rotate& o) {
+  const float*& angles = angles_[o.positions];
+  if (angles == nullptr) angles = arena_.table(rotary_angles(o.positions, c_.head_dim));
+  return Rotate{tensor(o.target), angles, o.inverse};
+}
+
+Work Binder::bound(const op::Clear& o) {
+  return std::span(static_cast<std::byte*>(arena_.address(o.target)), o.target.bytes());
+}
+
+Work Binder::bound(const op::Copy& o) {
+  return Copy{tensor(o.target), tensor(o.source), tensor(o.addend)};
+}
+
+Work Binder::bound(const op::Weigh& o) {
+  return Weigh{tensor(o.sums), state(o.partial), floats(o.max_lse)};
+}
+
+Work Binder::bound(const op::Normalize& o) {
+  return Normalize{state(o.result), tensor(o.sums), floats(o.max_lse)};
+}
+
+Work Binder::bound(const op::RowDots& o) {
+  return RowDots{floats(o.dots), tensor(o.left), tensor(o.right)};
+}
+
+Work Binder::bound(const op::RmsNorm& o) {
+  return RmsNorm{tensor(o.target), tensor(o.source), tensor(o.gain), Layer::kEpsilon};
+}
+
+Work Binder::bound(const op::RmsNormBackward& o) {
+  return RmsNormBackward{tensor(o.dsource), tensor(o.dtarget), tensor(o.source), tensor(o.gain),
+                         Layer::kEpsilon};
+}
+
+Work Binder::bound(const op::Project& o) {
+  return Project{tensor(o.target), tensor(o.source), tensor(o.weights), o.transposed};
+}
+
+}  // namespace ringbench

@@ -1,0 +1,51 @@
+// Turns a plan's operations into kernel launches: views become addresses, and shards become tables
+// of intervals and positions. This is the only place where anything is expanded into rows.
+#pragma once
+
+#include "tool/plan/plan.hpp"
+#include "tool/run/arena.hpp"
+
+namespace ringbench {
+
+// A launch, or memory to be zeroed.
+using Work = std::variant<Launch, std::span<std::byte>>;
+
+class Binder {
+ public:
+  Binder(const Case& c, const Visibility& visibility, Arena& arena)
+      : c_(c), visibility_(visibility), arena_(arena) {}
+
+  Work bind(const Operation& operation);
+
+  // [rows]: each row's token.
+  const int32_t* tokens(const Shard& shard);
+
+ private:
+  Work bound(const op::Attend& o);
+  Work bound(const op::AttendBackward& o);
+  Work bound(const op::Clear& o);
+  Work bound(const op::Copy& o);
+  Work bound(const op::MoveTokens& o);
+  Work bound(const op::Weigh& o);
+  Work bound(const op::Normalize& o);
+  Work bound(const op::RowDots& o);
+  Work bound(const op::RmsNorm& o);
+  Work bound(const op::RmsNormBackward& o);
+  Work bound(const op::Project& o);
+  Work bound(const op::Rotate& o);
+
+  Block block(const op::Pairing& pairing, const std::vector<Interval>& intervals);
+  const int32_t* query_positions(const Shard& queries);
+  std::vector<MoveTokens::Move> moves(const op::MoveTokens& o) const;
+  Tensor tensor(const View& view) const { return arena_.tensor(view); }
+  float* floats(const View& view) const { return static_cast<float*>(tensor(view).data); }
+  State state(const StateView& view) const { return {tensor(view.out), floats(view.lse)}; }
+
+  const Case& c_;
+  const Visibility& visibility_;
+  Arena& arena_;
+  std::map<Shard, const int32_t*> tokens_, query_positions_;
+  std::map<Shard, const float*> angles_;
+};
+
+}  // namespace ringbench

@@ -1,0 +1,133 @@
+#include "tool/run/examiner.hpp"
+
+#include <numeric>
+
+#include "tool/formats/safetensors.hpp"
+#include "tool/plan/algorithms.hpp"
+#include "tool/plan/cost.hpp"
+#include "tool/run/sampler.hpp"
+#include "tool/verify/compare.hpp"
+#include "tool/verify/saved_tensors.hpp"
+
+namespace ringbench {
+namespace {
+
+class Examiner {
+ public:
+  Examiner(Result& result, Workers& workers, int threads)
+      : result_(result),
+        job_(result.job),
+        workers_(workers),
+        crew_(threads, [&workers] { workers.look_in(); }),
+        plan_(plan_of(job_.c)),
+        sample_(sample_of(job_, plan_)) {
+    result.peak_bytes_per_rank = std::ranges::max(workers.ask_for<int64_t>(request::Load{job_}));
+  }
+
+  void check(Pattern pattern, const std::string& save_path) {
+    std::vector<std::vector<Observed>> by_rank;
+    double slowest_ms = 0;
+    for (Observation& seen :
+         workers_.ask_for<Observation>(request::Check{pattern, !save_path.empty()})) {
+      slowest_ms = std::max(slowest_ms, seen.elapsed.milliseconds);
+      by_rank.push_back(std::move(seen.outputs));
+    }
+    // A long checked run serves as a sample too, if an earlier one has warmed everything up.
+    const bool as_timed = pattern == timed_pattern(job_) && checks_timed_inputs(job_.c, sample_);
+    if (as_timed && !result_.checks.empty() && slowest_ms > 1000) checked_run_ms_ = slowest_ms;
+
+    const Inputs inputs = inputs_of(job_, plan_, sample_, pattern);
+    const Expected expected = expected_of(job_.c, sample_, inputs, crew_);
+    const Comparison comparison{job_, pattern, sample_, expected,
+                                plan_.replicated ? plan_.ranks : 1};
+    for (size_t output = 0; output < by_rank.front().size(); ++output) {
+      std::vector<const Observed*> reports(by_rank.size());
+      for (size_t rank = 0; rank < by_rank.size(); ++rank) reports[rank] = &by_rank[rank][output];
+      result_.checks.push_back(compare(comparison, reports));
+    }
+    if (save_path.empty()) return;
+    TensorFile file = file_of_inputs(job_.c, inputs);
+    add_outputs(file, job_.c, plan_, by_rank);
+    write_safetensors(save_path, file);
+  }
+
+  Timing time(const Effort& effort) {
+    const std::optional<double> limit = measure_limit();
+    Sampler sampler(effort);
+    if (checked_run_ms_) sampler.add(*checked_run_ms_);
+    int64_t throttled = 0;
+    const Stopwatch clock;
+    while (const int64_t count =
+               sampler.next_batch(clock.seconds() + checked_run_ms_.value_or(0) / 1e3)) {
+      const auto by_rank = workers_.ask_for<std::vector<Elapsed>>(request::Time{count});
+      for (int64_t i = 0; i < count; ++i) {
+        Elapsed slowest;
+        for (const auto& times : by_rank) {
+          slowest = {std::max(slowest.milliseconds, times[i].milliseconds),
+                     slowest.throttled || times[i].throttled};
+        }
+        sampler.add(slowest.milliseconds);
+        throttled += slowest.throttled ? 1 : 0;
+      }
+    }
+    Timing timing = sampler.timing();
+    timing.throttled_samples = throttled;
+    timing.tflops = flops_of(job_.c) / timing.median_ms / 1e9;
+    timing.kv_gb_per_s = visible_kv_bytes(job_.c) / timing.median_ms / 1e6;
+    timing.ceiling = efficiency_ceiling(plan_);
+    if (limit)
+      timing.share_of_limit =
+          (decodes(job_.c) ? timing.kv_gb_per_s * 1e9 : timing.tflops * 1e12) / *limit;
+    return timing;
+  }
+
+ private:
+  std::optional<double> measure_limit() {
+    // Measuring bandwidth takes half a gigabyte a rank, which would dwarf a smaller case.
+    constexpr int64_t kSmallestStream = 128 << 20;
+    const bool bandwidth = decodes(job_.c);
+    if (result_.placement.device != DeviceKind::cpu || result_.placement.oversubscribed ||
+        (bandwidth && result_.peak_bytes_per_rank < kSmallestStream)) {
+      return {};
+    }
+    const auto rates = workers_.ask_for<double>(request::MeasureLimit{job_.c.dtype, bandwidth});
+    return std::accumulate(rates.begin(), rates.end(), 0.0);
+  }
+
+  Result& result_;
+  const Job& job_;
+  Workers& workers_;
+  Crew crew_;
+  Plan plan_;
+  Sample sample_;
+  std::optional<double> checked_run_ms_;
+};
+
+}  // namespace
+
+void examine(Result& result, const Examination& examination, Workers& workers, int threads) {
+  Examiner examiner(result, workers, threads);
+  for (const Pattern pattern : result.job.checking.patterns)
+    examiner.check(pattern, examination.save_path);
+  const auto failed = std::ranges::find(result.checks, false, &Check::passed);
+  if (failed != result.checks.end()) {
+    result.status = Status::fail;
+    result.reason = describe_failure(*failed);
+    return;
+  }
+  if (examination.effort) result.timing = examiner.time(*examination.effort);
+  result.status = Status::pass;
+}
+
+void save_inputs(const Job& job, const std::string& path, double free_memory_bytes) {
+  if (const auto reason = obstacle(job.c)) refuse("{}", *reason);
+  if (input_bytes(job.c) > free_memory_bytes) {
+    refuse("the inputs need {} of memory, and {} is free", bytes_text(input_bytes(job.c)),
+           bytes_text(free_memory_bytes));
+  }
+  const Plan plan = plan_of(job.c);
+  const Inputs inputs = inputs_of(job, plan, sample_of(job, plan), job.checking.patterns.front());
+  write_safetensors(path, file_of_inputs(job.c, inputs));
+}
+
+}  // namespace ringbench

@@ -1,0 +1,86 @@
+#include "tool/run/executor.hpp"
+
+#include "tool/plan/cost.hpp"
+#include "tool/problem/errors.hpp"
+
+namespace ringbench {
+
+Executor::Executor(Case c, Plan plan, const Rank& rank, const Arena::Borrowed& borrowed)
+    : c_(std::move(c)),
+      plan_(std::move(plan)),
+      rank_(rank),
+      ports_(plan_.ports(rank.index)),
+      arena_(rank.device, buffers_of(plan_, rank.index), borrowed),
+      binder_(c_, plan_.visibility, arena_) {
+  int64_t scratch_bytes = 0;
+  for (int64_t index = 0; index < plan_.steps; ++index) {
+    const Step step = plan_.step(rank.index, index);
+    BoundStep& bound = steps_.emplace_back();
+    for (const Transfer& t : step.transfers) {
+      bound.messages.push_back({t.kind, t.peer, arena_.address(t.span), t.span.bytes()});
+    }
+    rank.transport.prepare(bound.messages);
+    for (const Operation& operation : step.operations) {
+      const auto* launch = std::get_if<Launch>(&bound.work.emplace_back(binder_.bind(operation)));
+      if (launch != nullptr) scratch_bytes = std::max(scratch_bytes, rank.device.prepare(*launch));
+    }
+  }
+  scratch_ = {static_cast<std::byte*>(arena_.allocate(scratch_bytes)),
+              static_cast<size_t>(scratch_bytes)};
+  if (rank.count > 1) {
+    barrier_.messages = {
+        {TransferKind::all_max, -1, arena_.allocate(sizeof(float)), sizeof(float)}};
+    rank.transport.prepare(barrier_.messages);
+  }
+}
+
+Tensor Executor::tensor(std::string_view name) const {
+  for (const std::vector<Port>* ports : {&ports_.inputs, &ports_.outputs}) {
+    const auto port = std::ranges::find(*ports, name, &Port::name);
+    if (port != ports->end()) return arena_.tensor(port->view);
+  }
+  fail("the plan has no tensor named {}", name);
+}
+
+void Executor::poison() {
+  constexpr int kNanInEveryDtype = 0xff;
+  auto regions = arena_.regions();
+  regions.push_back(scratch_);
+  for (const auto region : regions)
+    rank_.device.fill(region.data(), std::ssize(region), kNanInEveryDtype);
+}
+
+void Executor::line_up() {
+  enqueue(barrier_, Progress::kNoStep);
+  rank_.device.mark(Progress::kNoStep, false);
+}
+
+void Executor::enqueue(int64_t first, int64_t last) {
+  for (int64_t index = first; index < last; ++index)
+    enqueue(steps_[index], static_cast<int32_t>(index));
+  rank_.device.mark(Progress::kNoStep, false);
+}
+
+// Transfers go first: on a GPU they need a few multiprocessors before the kernel takes them all.
+void Executor::enqueue(const BoundStep& step, int32_t index) {
+  Device& device = rank_.device;
+  device.mark(index, false);
+  if (!step.messages.empty()) {
+    device.order(Queue::compute, Queue::transfer);
+    rank_.transport.exchange(step.messages);
+  }
+  for (const Work& work : step.work) {
+    if (const auto* launch = std::get_if<Launch>(&work)) {
+      device.launch(*launch, scratch_.data());
+    } else {
+      const auto zeroed = std::get<std::span<std::byte>>(work);
+      device.fill(zeroed.data(), std::ssize(zeroed), 0);
+    }
+  }
+  if (!step.messages.empty()) {
+    device.mark(index, true);
+    device.order(Queue::transfer, Queue::compute);
+  }
+}
+
+}  // namespace ringbench

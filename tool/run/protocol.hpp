@@ -1,0 +1,82 @@
+// What the coordinator asks of its workers, and what they answer. Every request goes to all ranks
+// and gets one reply from each.
+#pragma once
+
+#include "tool/device/gpus.hpp"
+#include "tool/problem/errors.hpp"
+#include "tool/run/trial.hpp"
+#include "tool/transport/nccl_api.hpp"
+
+namespace ringbench {
+
+namespace request {
+
+// Initialises CUDA, in a worker that is started for nothing else.
+struct Survey {
+  std::string nccl_path;
+};
+
+// Opens the device, and shared memory if that is the transport.
+struct Start {
+  Placement placement;
+  std::vector<int> gpus;  // rank r takes gpus[r % size]
+  std::string nccl_path;
+  double timeout_seconds = 0;
+};
+
+struct JoinNccl {
+  nccl::Id id;
+};
+
+struct Load {
+  Job job;
+};
+
+struct Check {
+  Pattern pattern = Pattern::random;
+  bool keep_whole = false;
+};
+
+struct Time {
+  int64_t samples = 0;
+};
+
+// All ranks measure at once, as they compute at once.
+struct MeasureLimit {
+  DType dtype = DType::bf16;
+  bool bandwidth = false;
+};
+
+// One rank sends numbered bytes to another, which checks them.
+struct Ping {
+  int from = 0;
+  int to = 0;
+  int64_t bytes = 0;
+};
+
+}  // namespace request
+
+using Request = std::variant<request::Survey, request::Start, request::JoinNccl, request::Load,
+                             request::Check, request::Time, request::MeasureLimit, request::Ping>;
+
+struct Survey {
+  GpuSurvey gpus;
+  std::string nccl_path;
+  std::string nccl_problem;  // empty if it loads
+};
+
+struct Failure {
+  ExitCode code = ExitCode::broken;
+  std::string message;
+};
+
+// Start gives rank 0's NCCL id, Load the bytes taken, MeasureLimit a rate and Ping the seconds.
+using Reply = std::variant<std::monostate, Failure, Survey, nccl::Id, int64_t, double, Observation,
+                           std::vector<Elapsed>>;
+
+std::string encode(const Request& request);
+std::string encode(const Reply& reply);
+Request decode_request(std::string_view bytes);
+Reply decode_reply(std::string_view bytes);
+
+}  // namespace ringbench

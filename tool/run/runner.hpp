@@ -1,0 +1,20 @@
+// Runs a schedule: one group of workers for each rank count, the smallest first, so that a
+// one-rank baseline comes before the cases that are measured against it.
+#pragma once
+
+#include "tool/run/examiner.hpp"
+
+namespace ringbench {
+
+struct Listener {
+  std::function<void(const Scheduled&)> started;
+  std::function<void()> tick;  // several times a second
+  // After each job, with all the results so far in the schedule's order.
+  std::function<void(std::vector<Result>)> finished;
+};
+
+// If a run breaks, its job is reported as an error and the exception goes on.
+void run_schedule(const std::vector<Scheduled>& schedule, const Site& site,
+                  const Examination& examination, const Listener& listener);
+
+}  // namespace ringbench

@@ -1,0 +1,108 @@
+#include "tool/run/schedule.hpp"
+
+#include "tool/device/cpu_device.hpp"
+#include "tool/plan/algorithms.hpp"
+#include "tool/plan/cost.hpp"
+#include "tool/run/interrupt.hpp"
+
+namespace ringbench {
+namespace {
+
+// A baseline is only there for scale, so it is not worth a long wait.
+constexpr double kLongestBaselineSeconds = 5;
+
+// What one core or GPU gets through. Good enough for a progress bar, and never reported.
+struct Rates {
+  double flops;
+  double naive_flops;
+  double bytes;
+};
+
+Rates rates_of(const Site& site) {
+  if (site.device() == DeviceKind::cuda) return {200e12, 5e12, 1.5e12};
+  const cpu::Context context{&instruction_set_named(site.kernel())};
+  return {0.8 * cpu::measure_flops(DType::bf16, context, 0.01), 8e9, 10e9};
+}
+
+double seconds_per_run(const Scheduled& s, const Plan& plan, const Site& site, const Rates& rates) {
+  const Case& c = s.job.c;
+  const int units = site.device() == DeviceKind::cuda
+                        ? std::min(c.ranks, site.gpu_count())
+                        : std::min(c.ranks * s.placement.threads, site.host().cores);
+  if (is_baseline(c)) {
+    Case unmasked = c;  // it computes every score, seen or not
+    unmasked.mask = Mask::none;
+    unmasked.window = 0;
+    unmasked.documents.clear();
+    return flops_of(unmasked) / (units * rates.naive_flops);
+  }
+  const double balance = s.placement.oversubscribed ? 1 : efficiency_ceiling(plan);
+  return std::max(flops_of(c) / rates.flops, visible_kv_bytes(c) / rates.bytes) / (units * balance);
+}
+
+double seconds_of_job(const Scheduled& s, const std::optional<Effort>& effort) {
+  const Checking& checking = s.job.checking;
+  const double reference = std::min(full_reference_seconds(s.job.c), checking.reference_seconds);
+  const double checks =
+      static_cast<double>(checking.patterns.size()) * (s.seconds_per_run + reference);
+  if (!effort) return checks;
+  const double steady =
+      effort->samples > 0 ? effort->samples * s.seconds_per_run : 0.3 + 15 * s.seconds_per_run;
+  return checks + std::min(steady, std::max(effort->max_seconds - s.seconds_per_run, 0.0));
+}
+
+void assess(Scheduled& s, const Site& site, const Rates& rates, const Examination& examination) {
+  const std::optional<Effort>& effort = examination.effort;
+  const Case& c = s.job.c;
+  const Plan plan = plan_of(c);
+  std::vector<double> bytes(c.ranks);
+  for (int rank = 0; rank < c.ranks; ++rank) bytes[rank] = memory_of(c, plan, rank);
+  s.bytes_per_rank = std::ranges::max(bytes);
+  s.seconds_per_run = seconds_per_run(s, plan, site, rates);
+  s.seconds = seconds_of_job(s, effort);
+  s.skip = site.lack_of_memory(bytes);
+  // The inputs, and the results both as they arrive (in fp32) and as they are written.
+  const double to_save = (c.backward ? 8 : 5) * input_bytes(c);
+  if (!s.skip && !examination.save_path.empty() && to_save > site.host().free_memory_bytes) {
+    s.skip = text("saving it needs {} of memory, and {} is free", bytes_text(to_save),
+                  bytes_text(site.host().free_memory_bytes));
+  }
+  if (!s.skip && effort && is_baseline(c) && s.seconds_per_run > kLongestBaselineSeconds) {
+    s.skip = text("a run of the full score matrix would take about {}, and the limit is {} s",
+                  duration_text(s.seconds_per_run), kLongestBaselineSeconds);
+  }
+}
+
+}  // namespace
+
+Result unrun(const Scheduled& s) {
+  return {.job = s.job,
+          .placement = s.placement,
+          .reason = s.skip.value_or("dry run"),
+          .peak_bytes_per_rank = static_cast<int64_t>(std::min(s.bytes_per_rank, 0x1p62))};
+}
+
+double input_bytes(const Case& c) {
+  const auto per_batch_row =
+      static_cast<double>(c.query_len * c.heads * (c.head_dim + (c.backward ? c.value_dim : 0)) +
+                          c.seq_len * c.kv_heads * (c.head_dim + c.value_dim));
+  return per_batch_row * static_cast<double>(c.batch * size_of(c.dtype));
+}
+
+std::vector<Scheduled> schedule(const std::vector<Job>& jobs, const Site& site,
+                                const Examination& examination) {
+  int most_ranks = 1;
+  for (const Job& job : jobs) most_ranks = std::max(most_ranks, job.c.ranks);
+  const Rates rates = rates_of(site);
+  std::vector<Scheduled> scheduled;
+  for (const Job& job : jobs) {
+    throw_if_interrupted();
+    Scheduled& s = scheduled.emplace_back(
+        Scheduled{job, site.place(job.c.ranks, most_ranks), obstacle(job.c)});
+    if (!s.skip) s.skip = site.obstacle(job.c, s.placement);
+    if (!s.skip) assess(s, site, rates, examination);
+  }
+  return scheduled;
+}
+
+}  // namespace ringbench

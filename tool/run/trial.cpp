@@ -1,0 +1,87 @@
+#include "tool/run/trial.hpp"
+
+#include "tool/plan/algorithms.hpp"
+
+namespace ringbench {
+
+Trial::Trial(Job job, Plan plan, const Rank& rank)
+    : job_(std::move(job)),
+      device_(rank.device),
+      executor_(job_.c, std::move(plan), rank),
+      sample_(sample_of(job_, executor_.plan())),
+      staging_(rank.device) {}
+
+Observation Trial::check(Pattern pattern, bool keep_whole) {
+  const Inputs inputs = inputs_of(job_, executor_.plan(), sample_, pattern);
+  load(inputs);
+  holds_timed_inputs_ = pattern == timed_pattern(job_) && checks_timed_inputs(job_.c, sample_);
+  Observation observation{run_once()};
+  for (const Port& port : executor_.ports().outputs) {
+    Observer observer(job_.c, port, sample_, inputs, keep_whole);
+    staging_.read(executor_.tensor(port.name),
+                  [&](const RowId& row, std::span<float> values) { observer.see(row, values); });
+    observation.outputs.push_back(observer.finish());
+  }
+  return observation;
+}
+
+std::vector<Elapsed> Trial::time(int64_t samples) {
+  if (!holds_timed_inputs_) load(timed_inputs_of(job_, executor_.plan()));
+  holds_timed_inputs_ = true;
+  std::vector<Elapsed> times(samples);
+  for (Elapsed& elapsed : times) {
+    // A server reads each layer's keys once between many other things, never from a cache.
+    if (decodes(job_.c)) device_.evict(executor_.arena().regions());
+    elapsed = run_once();
+  }
+  return times;
+}
+
+Elapsed Trial::run_once() {
+  executor_.line_up();
+  device_.start_clock();
+  executor_.run();
+  return device_.stop_clock();
+}
+
+void Trial::load(const Inputs& inputs) {
+  executor_.poison();
+  for (const Port& port : executor_.ports().inputs) load(port, inputs.find(port.name)->second);
+  executor_.set_up();
+}
+
+// The layer's padding is ordinary tokens, since its norm and projections know of no mask.
+int64_t Trial::real_tokens(const Port& port, int64_t b) const {
+  const Case& c = job_.c;
+  if (port.name == "k" || port.name == "v") return c.real_keys(b);
+  return !c.layer && (port.name == "q" || port.name == "dout") ? c.real_queries(b) : port.shard.end;
+}
+
+// Padding gets NaN, so that a kernel that lets it into a product is caught.
+void Trial::load(const Port& port, const Source& source) {
+  const Tensor target = executor_.tensor(port.name);
+  const Shard& shard = port.shard;
+  if (source.stored) {
+    return staging_.write(target, [&](const RowId& local, std::span<float> values) {
+      const RowId row{local.batch, shard.token(local.token), local.head};
+      if (row.token < real_tokens(port, row.batch)) return source.read(row, values);
+      std::ranges::fill(values, NAN);
+    });
+  }
+  std::vector<int32_t> real_rows(target.shape.batch);
+  for (size_t b = 0; b < real_rows.size(); ++b) {
+    real_rows[b] = static_cast<int32_t>(shard.rows_before(real_tokens(port, b)));
+  }
+  Arena temporary(device_, {}, {});
+  device_.run_alone(Generate{target, executor_.binder().tokens(shard), temporary.table(real_rows),
+                             source.key, source.deviation});
+
+  std::vector<std::pair<RowId, std::vector<float>>> own;
+  for (const auto& [row, values] : source.patches) {
+    if (!shard.contains(row.token) || row.token >= real_tokens(port, row.batch)) continue;
+    own.emplace_back(RowId{row.batch, shard.rows_before(row.token), row.head}, values);
+  }
+  staging_.patch(target, own);
+}
+
+}  // namespace ringbench

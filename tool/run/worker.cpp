@@ -1,0 +1,150 @@
+#include "tool/run/worker.hpp"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <numeric>
+
+#include "tool/device/cpu_device.hpp"
+#include "tool/plan/algorithms.hpp"
+#include "tool/run/link.hpp"
+#include "tool/run/protocol.hpp"
+#include "tool/transport/nccl_transport.hpp"
+#include "tool/transport/shm_transport.hpp"
+
+namespace ringbench {
+namespace {
+
+class Worker {
+ public:
+  Worker(int rank, int ranks)
+      : region_(ranks, Descriptor(kWorkerRegion)), watch_{region_.board(), rank} {}
+
+  Reply answer(const Request& request) {
+    watch_.own().reach(Progress::kNoStep, false);
+    try {
+      return std::visit([this](const auto& asked) { return handle(asked); }, request);
+    } catch (const Error& error) {
+      return Failure{error.code(), error.what()};
+    } catch (const std::bad_alloc&) {
+      return Failure{ExitCode::broken, "out of memory"};
+    } catch (const std::exception& error) {
+      return Failure{ExitCode::broken, error.what()};
+    }
+  }
+
+  // Ends transfers that are stuck, which would otherwise keep a GPU busy.
+  void abandon_transfers() { transport_.reset(); }
+
+ private:
+  Rank rank() const { return {watch_.rank, region_.ranks(), *device_, *transport_}; }
+
+  static Reply handle(const request::Survey& asked) {
+    Survey survey{survey_gpus()};
+    try {
+      const nccl::Api api(asked.nccl_path);
+      survey.nccl_path = api.path;
+      survey.gpus.versions["nccl"] = api.version;
+    } catch (const Error& error) {
+      survey.nccl_problem = error.what();
+    }
+    return survey;
+  }
+
+  Reply handle(const request::Start& start) {
+    placement_ = start.placement;
+    // Later than the coordinator, which can see all the ranks and name the one at fault.
+    watch_.timeout_seconds = start.timeout_seconds + 2;
+    device_ = placement_.device == DeviceKind::cpu
+                  ? make_cpu_device(placement_.kernel, placement_.threads, watch_)
+                  : make_cuda_device(start.gpus[watch_.rank % start.gpus.size()], watch_);
+    if (placement_.transport == TransportKind::shm) {
+      transport_ = make_shm_transport(region_, *device_, watch_);
+      return {};
+    }
+    nccl_.emplace(start.nccl_path);
+    return watch_.rank == 0 ? nccl_->make_id() : Reply();
+  }
+
+  Reply handle(const request::JoinNccl& join) {
+    transport_ =
+        make_nccl_transport(*nccl_, join.id, watch_.rank, region_.ranks(), *device_, watch_);
+    return {};
+  }
+
+  Reply handle(const request::Load& load) {
+    trial_.reset();
+    return trial_.emplace(load.job, plan_of(load.job.c), rank()).bytes();
+  }
+
+  Reply handle(const request::Check& check) {
+    return trial_->check(check.pattern, check.keep_whole);
+  }
+  Reply handle(const request::Time& time) { return trial_->time(time.samples); }
+
+  Reply handle(const request::MeasureLimit& limit) const {
+    const cpu::Context context{&instruction_set_named(placement_.kernel), placement_.threads,
+                               nullptr, &watch_.own().counter};
+    return limit.bandwidth ? cpu::measure_read_bandwidth(context, 0.4)
+                           : cpu::measure_flops(limit.dtype, context, 0.05);
+  }
+
+  Reply handle(const request::Ping& ping) {
+    const bool sends = watch_.rank == ping.from;
+    if (!sends && watch_.rank != ping.to) return 0.0;
+    std::vector<uint32_t> numbered(ping.bytes / sizeof(uint32_t));
+    std::iota(numbered.begin(), numbered.end(), ping.from);
+    ping_ = device_->allocate(ping.bytes);
+    device_->fill(ping_.get(), ping.bytes, 0);
+    if (sends) device_->copy_now(ping_.get(), numbered.data(), ping.bytes);
+    const std::vector<Message> group = {{sends ? TransferKind::send : TransferKind::receive,
+                                         sends ? ping.to : ping.from, ping_.get(), ping.bytes}};
+    transport_->prepare(group);
+    device_->finish();
+
+    device_->mark(Progress::kNoStep, true);
+    const Stopwatch clock;
+    transport_->exchange(group);
+    device_->finish();
+    const double seconds = clock.seconds();
+    std::vector<uint32_t> arrived(numbered.size());
+    device_->copy_now(arrived.data(), ping_.get(), ping.bytes);
+    if (arrived != numbered) fail("the data from rank {} arrived damaged", ping.from);
+    return seconds;
+  }
+
+  SharedRegion region_;
+  Watch watch_;
+  Placement placement_;
+  std::unique_ptr<Device> device_;
+  std::optional<nccl::Api> nccl_;
+  std::unique_ptr<Transport> transport_;
+  std::optional<Trial> trial_;
+  Memory ping_;
+};
+
+}  // namespace
+
+void serve(int rank, int ranks) {
+  prctl(PR_SET_NAME, "ringbench");  // it was executed as /proc/self/exe
+  Link link{Descriptor(kWorkerSocket)};
+  Worker worker(rank, ranks);
+  while (!link.closed()) {
+    const auto request = link.take();
+    if (!request) {
+      pollfd interest = link.interest();
+      poll(&interest, 1, -1);
+      link.pump();
+      continue;
+    }
+    const Reply reply = worker.answer(decode_request(*request));
+    link.post(encode(reply));
+    link.pump();
+    if (std::holds_alternative<Failure>(reply)) {
+      worker.abandon_transfers();
+      _exit(static_cast<int>(ExitCode::broken));  // freeing memory could wait on a stuck device
+    }
+  }
+}
+
+}  // namespace ringbench

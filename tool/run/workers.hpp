@@ -1,0 +1,47 @@
+// A group of workers, one a rank. It lives for many cases, so CUDA and NCCL start once.
+#pragma once
+
+#include <deque>
+
+#include "tool/run/process.hpp"
+#include "tool/run/protocol.hpp"
+#include "tool/transport/shared_region.hpp"
+
+namespace ringbench {
+
+class Workers {
+ public:
+  // `configure` fills in each rank's pinning and environment. `tick` is called while waiting.
+  Workers(int ranks, double timeout_seconds, const std::function<void(Spawn&)>& configure,
+          std::function<void()> tick = {});
+  ~Workers();
+
+  // Returns each rank's reply. Throws if a rank fails, dies or stalls, or on Ctrl-C; the group is
+  // of no more use after that.
+  std::vector<Reply> ask(const Request& request);
+
+  template <class Answer>
+  std::vector<Answer> ask_for(const Request& request) {
+    std::vector<Answer> answers;
+    for (Reply& reply : ask(request)) answers.push_back(std::get<Answer>(std::move(reply)));
+    return answers;
+  }
+
+  // For the coordinator to call while it is busy with something else.
+  void look_in();
+
+ private:
+  using Replies = std::vector<std::optional<Reply>>;
+
+  bool collect(Replies& replies);
+  [[noreturn]] void blame_stall(const Replies& replies);
+  std::string whereabouts(int rank) const;
+
+  SharedRegion region_;
+  double timeout_seconds_;
+  std::function<void()> tick_;
+  std::deque<Process> processes_;
+  bool sound_ = true;
+};
+
+}  // namespace ringbench
