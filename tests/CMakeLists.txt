@@ -5,3 +5,12 @@ if(RINGBENCH_HAS_CUDA)
   add_subdirectory(gpusim)
   add_subdirectory(unit/cuda_kernels)
 endif()
+
+add_subdirectory(unit/tool)
+
+if(RINGBENCH_HAS_CUDA)
+  # The product's own objects, with the simulator in place of the CUDA runtime.
+  add_executable(ringbench-sim)
+  target_link_libraries(ringbench-sim PRIVATE ringbench_main gpusim)
+endif()
+add_subdirectory(cli)

@@ -1,2 +1,2 @@
-add_executable(ringbench-bench cpu_kernels.cpp)
-target_link_libraries(ringbench-bench PRIVATE ringbench_cpu_kernels benchmark::benchmark_main)
+add_executable(ringbench-bench cpu_kernels.cpp transport.cpp)
+target_link_libraries(ringbench-bench PRIVATE ringbench::ringbench benchmark::benchmark_main)

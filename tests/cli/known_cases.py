@@ -1,0 +1,122 @@
+"""Small forms of faults that sharded attention has had elsewhere, for any device."""
+
+import math
+
+from harness import Tensor, column, wave
+
+PREFILL = ("ring", "striped")
+EVERY = (*PREFILL, "tree")
+
+
+def plain(values, queries=None):
+    """With q = 0, a row's output is the mean of the values that it sees."""
+    values = list(values)
+    return {
+        "q": column([0] * (queries or len(values)), "F16"),
+        "k": column([1] * len(values), "F16"),
+        "v": column(values, "F16"),
+    }
+
+
+class KnownCases:
+    def test_ranks_without_keys_do_not_spoil_decode(self):
+        self.passes("--algorithm tree --seq-len 5 --ranks 8 --head-dim 16")
+
+    def test_empty_partials_merge_to_the_one_key_there_is(self):
+        t = self.saved("--algorithm tree --seq-len 1 --ranks 4 --dtype fp16")
+        self.assertEqual(t["out"].values, t["v"].values)
+
+    def test_rows_that_see_nothing_of_a_block_have_finite_gradients(self):
+        self.passes("--algorithm striped --seq-len 8 --ranks 4 --backward --head-dim 16")
+
+    def test_decode_queries_are_the_last_positions_of_the_whole_sequence(self):
+        lse = self.saved("--algorithm tree --ranks 4", plain(range(13), queries=3))["lse"]
+        self.assertEqual([round(math.exp(x), 3) for x in lse.values], [11, 12, 13])
+
+    def test_a_sink_is_counted_once(self):
+        inputs = {**plain([1] * 7), "sinks": Tensor([1], [0])}
+        for algorithm in EVERY:
+            t = self.saved(f"--algorithm {algorithm} --ranks 4 --mask none --sinks", inputs)
+            self.assertEqual(t["out"].values, [7 / 8] * 7)
+
+    def test_no_token_is_lost_when_the_ranks_do_not_divide_the_length(self):
+        for algorithm in EVERY:
+            t = self.saved(f"--algorithm {algorithm} --ranks 2 --mask none", plain(range(7)))
+            self.assertEqual(t["out"].values, [3] * 7)
+
+    def test_a_window_includes_the_query_itself(self):
+        for algorithm in EVERY:
+            t = self.saved(f"--algorithm {algorithm} --ranks 4 --window 4", plain(range(16)))
+            self.assertEqual(t["out"].values[10], 8.5)
+
+    def changed_rows(self, flags, inputs, change):
+        before = self.saved(flags, inputs)["out"].tokens()
+        change(inputs)
+        after = self.saved(flags, inputs)["out"].tokens()
+        return [row for row, (old, new) in enumerate(zip(before, after)) if old != new]
+
+    def test_a_window_does_not_become_full_causal(self):
+        def change(inputs):
+            inputs["v"].values[0] = 1000
+
+        for algorithm, window in (("ring", 64), ("striped", 200), ("tree", 200)):
+            flags = f"--algorithm {algorithm} --ranks 4 --window {window}"
+            changed = self.changed_rows(flags, plain([1] * 512), change)
+            self.assertEqual(changed, list(range(window)))
+
+    def test_changing_one_document_leaves_the_bits_of_the_others(self):
+        def change(inputs):
+            for name in "qkv":
+                for i in range(2178 * 2, 2267 * 2):
+                    inputs[name].values[i] += 1
+
+        for algorithm in PREFILL:
+            inputs = {n: wave([1, 2268, 1, 2], r, "F16") for n, r in zip("qkv", (1, 2, 3))}
+            flags = f"--algorithm {algorithm} --ranks 8 --documents 137,2041,89,1"
+            self.assertEqual(self.changed_rows(flags, inputs, change), list(range(2178, 2267)))
+
+    def test_striping_does_not_assume_a_causal_mask(self):
+        self.passes("--algorithm striped --mask none --seq-len 128 --ranks 2 --heads 2 --backward")
+
+    def test_grouped_heads_with_unequal_key_and_value_sizes(self):
+        self.passes("--heads 8 --kv-heads 2 --head-dim 24 --value-dim 16 --ranks 2 --seq-len 50")
+
+    def test_backward_uses_every_ranks_keys(self):
+        self.passes("--seq-len 24 --ranks 3 --mask none --heads 2 --backward")
+
+    def test_odd_rings_complete(self):
+        self.passes("--seq-len 70 --ranks 1,2,3,5,7,8 --heads 1 --backward --pattern needle")
+
+    def test_zero_gradients_on_a_rank_leave_the_statistics_sound(self):
+        inputs = {n: wave([1, 32, 1, 4], r, "F16") for n, r in zip(("q", "k", "v", "dout"), (1, 2, 3, 4))}
+        inputs["dout"].values[:32] = [0] * 32
+        name = self.write("in.safetensors", inputs)
+        for check in self.passes(f"--inputs {name} --ranks 4 --backward")[0]["checks"]:
+            self.assertLess(check["max_row_error"], 1e-2)
+
+    def test_gradient_error_does_not_grow_with_the_ranks(self):
+        flags = "--algorithm striped --seq-len 1024 --heads 1 --head-dim 32 --pattern random"
+        results = self.passes(f"{flags} --ranks 1,2,4,8,16 --backward")
+        for tensor in ("dq", "dk", "dv"):
+            errors = [c["max_row_error"] for r in results for c in r["checks"] if c["tensor"] == tensor]
+            self.assertLess(max(errors), 1.5 * errors[0], (tensor, errors))
+
+    def test_rotary_follows_global_positions_in_every_sharding(self):
+        layer = "--layer --rotary --seq-len 16 --ranks 2 --dim 32 --heads 2 --head-dim 8 --backward"
+        for sharding in ("", "--ring-seq-size 3", "--no-auto-shard-seq", "--no-ring-attn"):
+            self.passes(f"{layer} {sharding}")
+
+    def test_decode_reads_the_cache_that_a_prefill_wrote(self):
+        lengths = [37, 5, 64]
+        flags = f"--lengths {','.join(map(str, lengths))} --page-size 16"
+        prefill = self.saved(f"{flags} --algorithm striped --ranks 3 --heads 4 --kv-heads 2 --head-dim 8")
+
+        def last_tokens(tensor):
+            starts = [(b * 64 + length - 1) * 32 for b, length in enumerate(lengths)]
+            return [x for start in starts for x in tensor.values[start : start + 32]]
+
+        cache = {name: prefill[name] for name in ("k_cache", "v_cache", "block_tables")}
+        query = Tensor([3, 1, 4, 8], last_tokens(prefill["q"]), "BF16")
+        decode = self.saved(f"{flags} --algorithm tree --ranks 2", {"q": query, **cache})
+        for decoded, prefilled in zip(decode["out"].values, last_tokens(prefill["out"])):
+            self.assertAlmostEqual(decoded, prefilled, delta=2**-6)

@@ -1,0 +1,66 @@
+"""Seeded random combinations of every feature, as the cases of a suite."""
+
+import random
+
+
+def random_mask(draw, case):
+    length, queries, batch = case["seq-len"], case["query-len"], case["batch"]
+    case["mask"] = draw.choice(["none", "causal", "padding", "padding-causal"])
+    if "padding" in case["mask"]:
+        case["lengths"] = [draw.randint(1, length) for _ in range(batch)]
+        if queries != length and draw.random() < 0.5:
+            case["query-lengths"] = [draw.randint(1, queries) for _ in range(batch)]
+    if draw.random() < 0.25:
+        case["documents"] = f"random:{draw.randint(1, min(length, 5))}"
+    if draw.random() < 0.25:
+        case["window"] = draw.randint(1, length)
+
+
+def random_case(draw, dtypes, longest, most_ranks):
+    def chance(share):
+        return draw.random() < share
+
+    algorithm = draw.choice(["ring", "striped", "tree"])
+    length = draw.randint(1, draw.choice([12, longest]))
+    layer = algorithm != "tree" and chance(0.15)
+    queries = draw.randint(1, longest) if chance(0.3) and not layer else length
+    kv_heads = draw.randint(1, 3)
+    case = {
+        "algorithm": algorithm,
+        "ranks": draw.randint(1, most_ranks),
+        "seq-len": length,
+        "query-len": draw.randint(1, 4) if algorithm == "tree" and chance(0.7) else queries,
+        "batch": draw.randint(1, 3),
+        "kv-heads": kv_heads,
+        "heads": kv_heads * draw.choice([1, 2, 3]),
+        "head-dim": draw.choice([1, 8, 32, 64, 128, draw.randint(1, 256)]),
+        "dtype": draw.choice(dtypes),
+        "seed": draw.randrange(1000),
+        "alibi": chance(0.25),
+        "sinks": chance(0.25),
+        "backward": algorithm != "tree" and chance(0.5),
+    }
+    random_mask(draw, case)
+    extras = {
+        "value-dim": draw.randint(1, 256),
+        "ring-seq-size": draw.randint(1, 40),
+        "softcap": draw.choice([1, 5, 50]),
+        "dropout": draw.choice([0.1, 0.5]),
+        "scale": draw.choice([-0.1, 0, 0.05, 0.3]),
+    }
+    case.update({flag: value for flag, value in extras.items() if chance(0.2)})
+    if layer:
+        case.update({"layer": True, "dim": draw.randint(8, 70), "no-auto-shard-seq": chance(0.5)})
+        case["rotary"] = case["head-dim"] % 2 == 0
+        return case
+    case["layout"] = draw.choice(["bshd", "bhsd", "sbhd"])
+    case["packing"] = draw.choice(["separate", "kvpacked", "qkvpacked"])
+    case["pattern"] = draw.choice(["random", "peaked", "needle", "uniform"])
+    if chance(0.25):
+        case["page-size"] = draw.choice([1, 7, 16, 64])
+    return case
+
+
+def random_suite(seed, count, dtypes, longest=150, most_ranks=6):
+    draw = random.Random(seed)
+    return {"cases": [random_case(draw, dtypes, longest, most_ranks) for _ in range(count)]}

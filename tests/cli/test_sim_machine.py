@@ -1,0 +1,86 @@
+import shutil
+
+from broken_runs import BrokenRuns
+from harness import BUILD, SimulatedTest
+
+TINY = "--seq-len 16 --heads 1 --head-dim 16 --algorithm ring --pattern random"
+
+
+class Machines(SimulatedTest):
+    def test_each_missing_thing_has_its_own_message(self):
+        cuda = "validate --use-cuda"
+        self.refused(cuda, "no NVIDIA driver", code=3, RINGBENCH_SIM_DRIVER=0)
+        self.refused(cuda, "finds no GPU", code=3, RINGBENCH_SIM_GPUS=0)
+        self.refused(cuda, "CUDA_VISIBLE_DEVICES", code=3, CUDA_VISIBLE_DEVICES="")
+        self.refused(cuda, "Simulated", "sm_75", "sm_80", "sm_90", code=3, RINGBENCH_SIM_ARCH=75)
+        self.refused(f"{cuda} --transport nccl --nccl absent", "NCCL cannot be loaded", code=3)
+        self.refused(f"{cuda} --transport nccl --ranks 5", "a GPU for each of 5 ranks")
+        self.refused(f"{cuda} --dtype fp32", "only on the CPU")
+        self.refused(f"{cuda} --algorithm ring", "of GPU memory", RINGBENCH_SIM_MEMORY=100_000)
+
+    def test_running_out_of_gpu_memory_midway(self):
+        _, err = self.run_command("validate --algorithm ring --ranks 1", 3, RINGBENCH_SIM_MEMORY=3_000_000)
+        self.assertIn("out of GPU memory", err)
+
+    def test_auto_says_why_it_uses_the_cpu(self):
+        _, err = self.run_command(f"validate {TINY}", RINGBENCH_SIM_GPUS=0)
+        self.assertIn("using the CPU, because the NVIDIA driver finds no GPU", err)
+
+    def test_only_visible_gpus_are_used(self):
+        everything = self.report(f"validate {TINY}")["context"]["devices"]
+        report = self.report(f"validate {TINY}", CUDA_VISIBLE_DEVICES="3,1")
+        uuids = [device["uuid"] for device in report["context"]["devices"]]
+        self.assertEqual(uuids, [everything[3]["uuid"], everything[1]["uuid"]])
+        self.assertEqual(report["results"][0]["case"]["ranks"], 2)
+
+    def test_nccl_comes_from_a_given_path_or_is_done_without(self):
+        shutil.copy(BUILD / "gpusim/libnccl.so.2", self.folder)
+        conditions = self.report("doctor --nccl .")["doctor"]["conditions"]
+        self.assertIn(str(self.folder), conditions[1]["detail"])
+        self.assertEqual(self.passes(f"{TINY} --nccl absent")[0]["case"]["transport"], "shm")
+
+    def test_nccl_can_be_tried_on_one_gpu(self):
+        case = self.passes(f"{TINY} --ranks 2 --nccl-share-gpus", RINGBENCH_SIM_GPUS=1)[0]["case"]
+        self.assertEqual((case["transport"], case["oversubscribed"]), ("nccl", True))
+
+    def test_shared_gpus_never_yield_a_recommendation(self):
+        sweep = "sweep --seq-len 32 --heads 1 --head-dim 16 --samples 2"
+        report = self.report(f"{sweep} --ranks 2 --algorithm ring,tree", RINGBENCH_SIM_GPUS=1)
+        self.assertEqual([advice["best"] for advice in report["recommendations"]], [None, None])
+        report = self.report(sweep, RINGBENCH_SIM_GPUS=3)
+        self.assertEqual({result["case"]["ranks"] for result in report["results"]}, {1, 2, 3})
+        self.assertEqual(report["recommendations"][0]["best"]["device"], "cuda")
+
+    def test_a_large_block_goes_round_two_and_four_ranks(self):
+        # 64 MiB of keys and values a rank, of which the few queries see only the last.
+        shape = "--algorithm striped --query-len 4 --window 8 --heads 1 --head-dim 256"
+        for ranks in (2, 4):
+            self.passes(f"{shape} --pattern random --ranks {ranks} --seq-len {64 * ranks}k")
+
+
+class Doctor(SimulatedTest):
+    def test_a_ready_machine(self):
+        out, _ = self.run_command("doctor --max-length 8k")
+        self.assertIn("link between rank 3 (GPU 3) and rank 0 (GPU 0)", out)
+        self.assertIn("Ready", out)
+
+    def test_every_unmet_condition_is_listed(self):
+        doctor = self.report("doctor --max-length 8191", 1, RINGBENCH_SIM_GPUS=1)["doctor"]
+        unmet = [condition["name"] for condition in doctor["conditions"] if not condition["ok"]]
+        self.assertEqual(unmet, ["GPU count", "length"])
+
+    def test_a_link_that_delivers_nothing_is_named(self):
+        for gpus, link, pair in ((2, "0,1", "rank 0 (GPU 0) and rank 1"), (4, "1,2", "rank 1 (GPU 1) and rank 2")):
+            doctor = self.report("doctor --timeout 2", 1, RINGBENCH_SIM_GPUS=gpus, RINGBENCH_SIM_DEAD_LINK=link)["doctor"]
+            (failed,) = [trial for trial in doctor["trials"] if not trial["ok"]]
+            self.assertIn(pair, failed["name"])
+            self.assertIn("no rank made progress", failed["detail"])
+
+
+class OverNccl(BrokenRuns, SimulatedTest):
+    long_length = "128k"
+    ticks_to_reach_a_step = 100
+
+    def test_a_dead_link_times_out(self):
+        _, err = self.run_command(f"validate {TINY} --timeout 2", 3, RINGBENCH_SIM_DEAD_LINK="1,2")
+        self.assertIn("a transfer that does not arrive", err)

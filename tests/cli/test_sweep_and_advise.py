@@ -1,0 +1,110 @@
+import os
+import statistics
+
+from harness import CliTest, strict_json
+
+SMALL = "sweep --heads 2 --head-dim 16 --samples 3 --threads 1"
+
+
+class Sweep(CliTest):
+    def test_figures_follow_from_the_samples(self):
+        report = self.report(f"{SMALL} --seq-len 64,128 --ranks 1,2")
+        self.assertEqual((report["schema"], report["command"], report["complete"]), (1, "sweep", True))
+        results = {
+            (r["case"]["algorithm"], r["case"]["ranks"], r["case"]["seq_len"]): r for r in report["results"]
+        }
+        self.assertEqual(len(results), 14)
+        self.assertIn(("naive", 1, 128), results)
+        timing = results["ring", 2, 128]["timing"]
+        median = timing["median_ms"]
+        self.assertEqual(median, statistics.median(timing["samples_ms"]))
+        self.assertAlmostEqual(timing["tflops"] * median * 1e9, 2 * 32 * 2 * 128 * 129 / 2, places=3)
+        self.assertAlmostEqual(timing["speedup"] * median, results["ring", 1, 128]["timing"]["median_ms"])
+        self.assertAlmostEqual(timing["efficiency"], timing["speedup"] / 2)
+        self.assertAlmostEqual(timing["efficiency_ceiling"], 8256 / (2 * 6176))
+        decode = results["tree", 2, 128]["timing"]
+        self.assertAlmostEqual(decode["kv_gb_per_s"] * decode["median_ms"] * 1e6, 128 * 2 * 32 * 2)
+
+    def test_decode_and_shared_cores_never_compete_for_the_best(self):
+        report = self.report(f"sweep --seq-len 64 --heads 1 --samples 1 --ranks 2 --threads {os.cpu_count()} --algorithm ring,tree")
+        self.assertEqual([r["best"] for r in report["recommendations"]], [None, None])
+
+        report = self.report(f"{SMALL} --seq-len 64 --ranks 1")
+        prefill, decode = report["recommendations"]
+        times = [r["timing"]["median_ms"] for r in report["results"] if r["case"]["algorithm"] != "tree"]
+        self.assertEqual((prefill["best"]["median_ms"], prefill["best"]["device"]), (min(times), "cpu"))
+        self.assertEqual((decode["phase"], decode["best"]["algorithm"]), ("decode", "tree"))
+
+    def test_the_table_and_the_default_file(self):
+        out, _ = self.run_command(f"{SMALL} --seq-len 100 --ranks 1,2")
+        for heading in ("a rank", "spread", "TFLOP/s", "GB/s", "speed-up", "efficiency", "ceiling"):
+            self.assertIn(heading, out)
+        self.assertNotIn("\x1b", out)
+        (path,) = (self.folder / "results").iterdir()
+        self.assertIn(f"results/{path.name}", out)
+        self.assertTrue(strict_json(path.read_text())["complete"])
+
+    def test_a_failed_case_is_not_timed(self):
+        for result in self.report(f"{SMALL} --seq-len 64 --atol 0 --rtol 0", code=1)["results"]:
+            self.assertEqual((result["status"], result["timing"]), ("fail", None))
+
+    def test_a_dry_run_writes_nothing_and_says_why_the_baseline_is_skipped(self):
+        out, _ = self.run_command("sweep --seq-len 1m --heads 1 --head-dim 16 --dry-run")
+        self.assertRegex(out, r"naive .* skipped: it needs 4\.0 TiB")
+        self.assertRegex(out, r"striped .* MiB")
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+    def test_only_listed_variables_are_recorded(self):
+        report = self.report(f"{SMALL} --seq-len 8", NCCL_ALGO="Ring", SECRET_TOKEN="x")
+        self.assertEqual(report["context"]["environment"]["NCCL_ALGO"], "Ring")
+        self.assertNotIn("SECRET_TOKEN", str(report))
+
+    def test_openmp_binding_does_not_hide_cores(self):
+        cores = [self.report("advise 1 1", **v)["context"]["cores"] for v in ({}, {"OMP_PROC_BIND": "true"})]
+        self.assertEqual(cores[0], cores[1])
+
+
+class Advise(CliTest):
+    def advice(self, words):
+        return self.report(f"advise {words}")["recommendations"][0]
+
+    def test_the_heuristic(self):
+        for gpus, length, size in (
+            (1, 1048576, 1),
+            (8, 32768, 1),
+            (8, 32769, 4),
+            (8, 32775, 4),
+            (8, 32776, 8),
+            (6, 131072, 4),
+            (64, 131072, 16),
+        ):
+            self.assertEqual(self.advice(f"{gpus} {length}")["sequence_parallel_size"], size)
+
+    def test_three_ways_to_ask(self):
+        answer = self.advice("--gpu-count 8 --max-length 128k")
+        self.assertEqual((answer["gpu_count"], answer["max_length"], answer["warnings"]), (8, 131072, []))
+        self.assertEqual(self.advice("8 128k"), answer)
+        self.assertEqual(self.advice("8/128k"), answer)
+
+    def test_warnings_go_to_standard_error(self):
+        out, err = self.run_command("advise 1 8191")
+        self.assertIn("Sequence-parallel size 1", out)
+        self.assertIn("at least 2 GPUs", err)
+        self.assertIn("at least 8,192", err)
+        self.assertEqual(self.advice("2 8192")["warnings"], [])
+
+    def test_bad_questions(self):
+        self.refused("advise 8", "needs a GPU count and a length")
+        self.refused("advise 0 8k", "--gpu-count")
+        self.refused("advise 8 -5", "--max-length")
+        self.refused("advise 8 8k 3", "one too many")
+
+
+class Doctor(CliTest):
+    def test_without_a_gpu_it_says_what_is_unmet_and_what_works(self):
+        doctor = self.report("doctor --max-length 4k --nccl /nowhere", code=1)["doctor"]
+        self.assertEqual([condition["ok"] for condition in doctor["conditions"]], [False] * 4)
+        self.assertEqual([trial["ok"] for trial in doctor["trials"]], [True] * 3)
+
+    def test_asking_for_cuda_never_falls_back(self):
+        self.refused("validate --use-cuda", "cannot use CUDA", code=3)

@@ -1,0 +1,163 @@
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "tests/unit/tool/proof.hpp"
+#include "tool/plan/algorithms.hpp"
+#include "tool/plan/cost.hpp"
+#include "tool/plan/layer.hpp"
+#include "tool/plan/pages.hpp"
+
+namespace ringbench {
+namespace {
+
+using Counts = std::vector<int64_t>;
+
+Case causal(const std::string& algorithm, int ranks, int64_t length) {
+  return {.algorithm = algorithm,
+          .ranks = ranks,
+          .seq_len = length,
+          .query_len = length,
+          .head_dim = 1,
+          .value_dim = 1};
+}
+
+Counts pairs_by_rank(const Case& c) {
+  Counts pairs(c.ranks);
+  for (int rank = 0; rank < c.ranks; ++rank) pairs[rank] = pairs_of(plan_of(c), rank);
+  return pairs;
+}
+
+int64_t bytes_sent(const Case& c, int rank) {
+  const Plan plan = plan_of(c);
+  int64_t bytes = 0;
+  for (int64_t index = 0; index < plan.steps; ++index) {
+    for (const Transfer& transfer : plan.step(rank, index).transfers) {
+      if (transfer.kind != TransferKind::receive) bytes += transfer.span.bytes();
+    }
+  }
+  return bytes;
+}
+
+// The flaw that the proof finds after rank 2's second step has been tampered with.
+std::string flaw_after(const std::function<void(Step&)>& tamper) {
+  const Case c = causal("striped", 4, 23);
+  Plan plan = plan_of(c);
+  plan.step = [&, inner = plan.step](int rank, int64_t index) {
+    Step step = inner(rank, index);
+    if (rank == 2 && index == 1) tamper(step);
+    return step;
+  };
+  return disprove(c, plan);
+}
+
+TEST(Proof, FindsEachKindOfFlaw) {
+  const std::string wrong_pairs = "a pair is missed, repeated or computed on the wrong data";
+  EXPECT_EQ(flaw_after([](Step&) {}), "");
+  EXPECT_EQ(flaw_after([](Step& s) { s.operations.clear(); }), wrong_pairs);
+  EXPECT_EQ(flaw_after([](Step& s) { s.operations.push_back(s.operations[0]); }), wrong_pairs);
+  EXPECT_EQ(flaw_after([](Step& s) { s.transfers.pop_back(); }), "a send has no receive");
+  EXPECT_EQ(flaw_after([](Step& s) { s.transfers.back().span.count -= 1; }),
+            "a send and its receive differ");
+  EXPECT_EQ(flaw_after([](Step& s) { s.operations.emplace_back(op::Clear{s.transfers[0].span}); }),
+            "a buffer is written in flight");
+  EXPECT_EQ(flaw_after([](Step& s) {
+              std::get<op::Attend>(s.operations[0]).pairing.kv.k.buffer.slot = 0;
+            }),
+            "a buffer is read while it arrives");
+}
+
+TEST(Plans, ShareOutPairsAsKnown) {
+  EXPECT_EQ(pairs_by_rank(causal("ring", 2, 16)), (Counts{36, 100}));
+  EXPECT_EQ(pairs_by_rank(causal("striped", 2, 16)), (Counts{64, 72}));
+  Case packed = causal("ring", 2, 16);
+  packed.documents = {4, 12};
+  EXPECT_EQ(pairs_by_rank(packed), (Counts{20, 68}));
+}
+
+TEST(Plans, ACausalRingIsAtMostPOverTwoPMinusOneEfficient) {
+  EXPECT_NEAR(efficiency_ceiling(plan_of(causal("ring", 8, 1 << 20))), 8.0 / 15, 1e-5);
+  EXPECT_NEAR(efficiency_ceiling(plan_of(causal("striped", 8, 1 << 20))), 1, 1e-4);
+}
+
+TEST(Plans, ABlockStopsAfterTheLastRankThatNeedsIt) {
+  Case c = causal("ring", 8, 512);
+  EXPECT_EQ(bytes_sent(c, 7), 0);
+  c.window = 64;
+  EXPECT_EQ(plan_of(c).steps, 2);
+}
+
+TEST(Plans, TreeSendsTheSameAtAnyLength) {
+  Case c = causal("tree", 4, 64);
+  c.query_len = 1;
+  c.heads = 8;
+  c.value_dim = 128;
+  EXPECT_EQ(bytes_sent(c, 1), 8 * (128 + 2) * 4);
+  c.seq_len = 1 << 20;
+  EXPECT_EQ(bytes_sent(c, 1), 8 * (128 + 2) * 4);
+}
+
+TEST(Plans, EveryBackwardTransferOverlapsComputation) {
+  Case c = causal("striped", 4, 64);
+  c.backward = true;
+  const Plan plan = plan_of(c);
+  for (int64_t index = 0; index < plan.steps; ++index) {
+    const Step step = plan.step(1, index);
+    EXPECT_TRUE(step.transfers.empty() || !step.operations.empty()) << index;
+    for (const Transfer& t : step.transfers) {
+      EXPECT_EQ(t.span.dtype, t.span.buffer.name.starts_with("dkv") ? DType::fp32 : DType::bf16);
+    }
+  }
+}
+
+TEST(Plans, OffsetsAndCountsAreRightPast32Bits) {
+  constexpr int64_t kLength = 131073;
+  Case c = causal("striped", 1, kLength);
+  c.heads = c.kv_heads = c.head_dim = c.value_dim = 128;
+  const View q = plan_of(c).ports(0).inputs.front().view;
+  EXPECT_EQ(q.rows(kLength - 1, kLength).offset, int64_t{1} << 31);
+  EXPECT_EQ(buffers_of(plan_of(c), 0).at({"q"}), kLength * 128 * 128 * 2);
+  for (const int64_t length : {kLength, kMaxLength}) {
+    const Counts pairs = pairs_by_rank(causal("striped", 7, length));
+    EXPECT_EQ(std::accumulate(pairs.begin(), pairs.end(), int64_t{0}), length * (length + 1) / 2);
+  }
+}
+
+TEST(Plans, MemoryIsLinearInTheShard) {
+  const auto memory = [](int ranks, int64_t length) {
+    Case c = causal("striped", ranks, length);
+    c.head_dim = c.value_dim = 128;
+    c.heads = c.kv_heads = 8;
+    c.backward = true;
+    return memory_of(c, plan_of(c), 1);
+  };
+  EXPECT_NEAR(memory(4, 1 << 17) / memory(4, 1 << 16), 2, 0.01);
+  EXPECT_NEAR(memory(16, 1 << 18) / memory(4, 1 << 16), 1, 0.01);
+}
+
+TEST(Pages, AreShuffledAndNeverShared) {
+  Case c = causal("ring", 1, 100);
+  c.documents = {33, 3, 64};
+  c.page_size = 4;
+  const PageTable table = page_table_of(c, Shard::whole(100));
+  EXPECT_EQ(table.per_sequence, 16);
+  std::vector<int32_t> used = table.entries;
+  std::erase(used, -1);
+  EXPECT_EQ(used.size(), 9 + 1 + 16);
+  EXPECT_FALSE(std::ranges::is_sorted(used));
+  std::ranges::sort(used);
+  EXPECT_EQ(std::ranges::adjacent_find(used), used.end());
+  EXPECT_LT(used.back(), table.pages);
+}
+
+TEST(Rotary, IsAccurateAtPositionOneMillion) {
+  // With four elements the rates are 1 and 0.01.
+  const std::vector<float> table = rotary_angles(Shard{1'000'000, 1'000'001}, 4);
+  EXPECT_NEAR(table[0], 0.9367521275331447, 1e-7);
+  EXPECT_NEAR(table[1], -0.34999350217129294, 1e-7);
+  EXPECT_NEAR(table[2], -0.9521553682590148, 1e-7);
+  EXPECT_NEAR(table[3], -0.30561438888825215, 1e-7);
+}
+
+}  // namespace
+}  // namespace ringbench

@@ -1,0 +1,132 @@
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cmath>
+#include <random>
+
+#include "reference/attention.hpp"
+#include "reference/vectors.hpp"
+#include "tool/verify/inputs.hpp"
+
+namespace ringbench::reference {
+namespace {
+
+// One batch row of attention with two query heads on one KV head, and tensors that can be nudged.
+struct Problem {
+  enum Which { kQ, kK, kV, kDout };
+  static constexpr int64_t kHeads = 2, kDim = 3, kLength = 24;
+
+  Problem() {
+    std::mt19937 random(7);
+    for (const Which which : {kQ, kK, kV, kDout}) {
+      tensors[which].resize(kLength * kHeads * kDim);
+      for (double& value : tensors[which]) value = std::normal_distribution()(random);
+    }
+    a.q = reader(kQ);
+    a.k = reader(kK);
+    a.v = reader(kV);
+    a.dout = reader(kDout);
+  }
+
+  double& at(Which which, const Row& row, size_t d) {
+    return tensors[which][(row.token * kHeads + row.head) * kDim + d];
+  }
+
+  Reader reader(Which which) {
+    return [this, which](const Row& row, std::span<double> values) {
+      for (size_t d = 0; d < values.size(); ++d) values[d] = at(which, row, d);
+    };
+  }
+
+  std::vector<Query> solve() const {
+    std::vector<Row> rows;
+    for (int64_t i = 0; i < a.queries * kHeads; ++i) rows.push_back({0, i / kHeads, i % kHeads});
+    return attend(a, rows);
+  }
+
+  // The derivative of sum(out * dout), by central differences.
+  double slope(Which which, const Row& row, size_t d) {
+    constexpr double kStep = 1e-5;
+    double difference = 0;
+    for (const double sign : {1, -1}) {
+      at(which, row, d) += sign * kStep;
+      for (const Query& query : solve()) difference += sign * dot(query.out.value, query.dout);
+      at(which, row, d) -= sign * kStep;
+    }
+    return difference / (2 * kStep);
+  }
+
+  std::array<Vector, 4> tensors;
+  Attention a{.queries = kLength,
+              .keys = kLength,
+              .heads = kHeads,
+              .head_dim = kDim,
+              .value_dim = kDim,
+              .scale = 0.7};
+};
+
+void expect_gradients_match_differences(Problem& p) {
+  const std::vector<Query> queries = p.solve();
+  std::vector<const Query*> all;
+  for (const Query& query : queries) {
+    all.push_back(&query);
+    EXPECT_NEAR(query.dq.value[1], p.slope(Problem::kQ, query.row, 1), 1e-7);
+  }
+  for (Row row; row.token < p.a.keys; ++row.token) {
+    const Key key = key_gradients(p.a, row, all);
+    EXPECT_NEAR(key.dk.value[0], p.slope(Problem::kK, row, 0), 1e-7);
+    EXPECT_NEAR(key.dv.value[2], p.slope(Problem::kV, row, 2), 1e-7);
+  }
+}
+
+TEST(Reference, GradientsMatchFiniteDifferences) {
+  Problem p;
+  expect_gradients_match_differences(p);
+}
+
+TEST(Reference, GradientsMatchFiniteDifferencesWithEveryModifier) {
+  Problem p;
+  p.a.queries = 20;
+  p.a.causal = true;
+  p.a.window = 9;
+  p.a.lengths = {18};
+  p.a.documents = {5, 19};
+  p.a.softcap = 1.5;
+  p.a.slopes = {0.25, 0.0625};
+  p.a.sinks = {0.3, -1};
+  p.a.dropout = [](const Row& query, int64_t position, int64_t key) {
+    return (query.head + position + key) % 3 == 0 ? 0 : 1.5;
+  };
+  expect_gradients_match_differences(p);
+}
+
+TEST(Reference, QueriesAreTheLastPositions) {
+  Problem p;
+  p.a.keys = 13;
+  p.a.queries = 3;
+  p.a.causal = true;
+  const std::vector<Query> queries = p.solve();
+  for (int64_t i = 0; i < 3; ++i) EXPECT_EQ(queries[2 * i].keys_seen, 11 + i);
+}
+
+TEST(Reference, ARowThatSeesNothingIsEmpty) {
+  Problem p;
+  p.a.keys = 2;
+  p.a.queries = 3;
+  p.a.causal = true;
+  const Query first = p.solve().front();
+  EXPECT_EQ(first.out.value, Vector(3));
+  EXPECT_EQ(first.dq.value, Vector(3));
+  EXPECT_EQ(first.lse, -INFINITY);
+}
+
+TEST(Alibi, SlopesAreThePapers) {
+  EXPECT_DOUBLE_EQ(alibi_slope(0, 8), 0.5);
+  EXPECT_DOUBLE_EQ(alibi_slope(7, 8), 1.0 / 256);
+  EXPECT_DOUBLE_EQ(alibi_slope(7, 12), 1.0 / 256);
+  EXPECT_DOUBLE_EQ(alibi_slope(8, 12), std::pow(2, -0.5));
+  EXPECT_DOUBLE_EQ(alibi_slope(11, 12), std::pow(2, -3.5));
+}
+
+}  // namespace
+}  // namespace ringbench::reference
