@@ -20,6 +20,7 @@ std::vector<std::vector<size_t>> rivalries(const std::vector<Result>& results) {
     std::pair problem(phase_of(results[i].job.c), results[i].job.c);
     problem.second.algorithm.clear();
     problem.second.ranks = 0;
+    problem.second.ulysses_size = 0;
     const size_t set = std::ranges::find(problems, problem) - problems.begin();
     if (set == sets.size()) {
       problems.push_back(std::move(problem));

@@ -22,10 +22,11 @@ struct Command {
   bool takes_positionals = false;
 };
 
-extern const Command kValidateCommand, kSweepCommand, kAdviseCommand, kDoctorCommand;
+extern const Command kValidateCommand, kSweepCommand, kAdviseCommand, kCheckCommand, kPlanCommand,
+    kDoctorCommand;
 
 inline constexpr std::array kCommands = {&kValidateCommand, &kSweepCommand, &kAdviseCommand,
-                                         &kDoctorCommand};
+                                         &kCheckCommand,    &kPlanCommand,  &kDoctorCommand};
 
 // `argv` is the whole command line, with the command's name second.
 Invocation parse_command_line(const Command& command, const std::vector<std::string>& argv);

@@ -11,6 +11,8 @@ enum Commands : unsigned {
   kSweep = 2,
   kAdvise = 4,
   kDoctor = 8,
+  kCheckFiles = 16,
+  kPlan = 32,
   kRuns = kValidate | kSweep,
 };
 

@@ -131,6 +131,7 @@ std::vector<std::string> JobSet::algorithm_names(const Defaults& defaults) const
   std::vector<std::string> known;
   for (const Algorithm& algorithm : algorithms()) {
     known.emplace_back(algorithm.name);
+    if (!algorithm.by_default) continue;
     if (algorithm.kind == prefill ||
         (forward_only && (algorithm.kind == decode || defaults.baseline))) {
       usual.emplace_back(algorithm.name);
@@ -166,6 +167,7 @@ void JobSet::complete(Case& c) const {
   if (options_.on("layer") && !c.layer) c.layer.dim = c.heads * c.head_dim;
   if (is_baseline(c) || !c.layer.ring_attn) c.ranks = 1;
   if (is_baseline(c)) c.page_size = 0;
+  settle_group_size(c);
 }
 
 Checking JobSet::checking(const Defaults& defaults) const {
@@ -211,6 +213,9 @@ std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
   multiply(cases, &Case::algorithm, algorithm_names(defaults));
   multiply(cases, &Case::ranks,
            options_.counts("ranks", kMaxRanks).value_or(shrunk(defaults.ranks, defaults)));
+
+  multiply(cases, &Case::ulysses_size,
+           options_.counts("ulysses-size", kMaxRanks).value_or(Counts{0}));
 
   std::vector<Case> distinct;
   for (Case& c : cases) {

@@ -1,42 +1,10 @@
 #include "tool/formats/result_json.hpp"
 
-#include "tool/formats/json.hpp"
+#include "tool/formats/json_builder.hpp"
 #include "tool/problem/names.hpp"
 
 namespace ringbench {
 namespace {
-
-// A field of an object. Lists of these compile far faster than the library's nested initialisers.
-struct Field {
-  template <class T>
-  Field(const char* name, const T& given) : key(name), value(given) {}
-  template <class T>
-  Field(const char* name, const std::optional<T>& given) : key(name) {
-    if (given) value = *given;
-  }
-
-  const char* key;
-  Json value;
-};
-
-Json object(std::initializer_list<Field> fields) {
-  Json json = Json::object();
-  for (const Field& field : fields) json[field.key] = field.value;
-  return json;
-}
-
-template <class T, class Convert>
-Json list(const std::vector<T>& items, Convert convert) {
-  Json json = Json::array();
-  for (const T& item : items) json.push_back(convert(item));
-  return json;
-}
-
-// null for what is off or absent.
-template <class T>
-Json unless_off(const T& value) {
-  return value == T{} ? Json() : Json(value);
-}
 
 Json layer_json(const Layer& layer) {
   if (!layer) return {};
@@ -76,6 +44,8 @@ Json case_json(const Result& result) {
                  {"packing", name_of(c.packing)},
                  {"page_size", unless_off(c.page_size)},
                  {"ring_seq_size", unless_off(c.ring_seq_size)},
+                 {"ulysses_size", unless_off(c.ulysses_size)},
+                 {"inject", unless_off(checking.fault)},
                  {"layer", layer_json(c.layer)},
                  {"seed", c.seed},
                  {"input_std", checking.input_std},
@@ -85,7 +55,7 @@ Json case_json(const Result& result) {
                  {"transport", name_of(place.transport)},
                  {"kernel", place.kernel},
                  {"threads", unless_off(cpu ? place.threads : 0)},
-                 {"hosts", 1},
+                 {"hosts", place.hosts},
                  {"oversubscribed", place.oversubscribed}});
 }
 
@@ -129,12 +99,14 @@ Json timing_json(const Timing& t) {
 }
 
 Json entry_json(const Result& result) {
-  return object({{"case", case_json(result)},
-                 {"status", name_of(result.status)},
-                 {"reason", unless_off(result.reason)},
-                 {"checks", list(result.checks, check_json)},
-                 {"timing", result.timing ? timing_json(*result.timing) : Json()},
-                 {"peak_bytes_per_rank", result.peak_bytes_per_rank}});
+  Json json = object({{"case", case_json(result)},
+                      {"status", name_of(result.status)},
+                      {"reason", unless_off(result.reason)},
+                      {"checks", list(result.checks, check_json)},
+                      {"timing", result.timing ? timing_json(*result.timing) : Json()},
+                      {"peak_bytes_per_rank", result.peak_bytes_per_rank}});
+  if (result.diagnosis) json["diagnosis"] = *result.diagnosis;
+  return json;
 }
 
 Json contender_json(const Result& result) {

@@ -30,6 +30,8 @@ const Algorithm& algorithm_named(std::string_view name) {
   return *found;
 }
 
+void settle_group_size(Case& c) { c.ulysses_size = 0; }
+
 std::optional<std::string> obstacle(const Case& c) {
   if (auto reason = contradiction(c)) return reason;
   const Algorithm::Kind kind = algorithm_named(c.algorithm).kind;

@@ -16,6 +16,7 @@ struct Algorithm {
   std::string_view name;
   Kind kind;
   Plan (*plan)(const Case&);
+  bool by_default = true;  // runs when --algorithm is not given
 };
 
 std::span<const Algorithm> algorithms();
@@ -27,6 +28,9 @@ inline bool decodes(const Case& c) {
 inline bool is_baseline(const Case& c) {
   return algorithm_named(c.algorithm).kind == Algorithm::Kind::baseline;
 }
+
+// Gives ulysses_size its default where the algorithm has groups, and 0 elsewhere.
+void settle_group_size(Case& c);
 
 // Why the case cannot run with its algorithm on any machine, if it cannot.
 std::optional<std::string> obstacle(const Case& c);

@@ -46,6 +46,7 @@ struct Case {
   std::string algorithm = "ring";
   int ranks = 1;
   int64_t ring_seq_size = 0;  // tokens dealt to a rank at a time; 0 is the algorithm's own way
+  int64_t ulysses_size = 0;   // ranks that split heads among them, for hybrid; 0 for the others
 
   int64_t seq_len = 0;  // keys in the whole sequence
   int64_t query_len = 0;

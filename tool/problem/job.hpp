@@ -15,7 +15,9 @@ struct Checking {
   std::optional<double> atol;
   std::optional<double> rtol;
   Verdict verdict = Verdict::strict;
-  double reference_seconds = 1;  // nominal work for one core; beyond it, rows are sampled
+  double reference_seconds = 1;    // nominal work for one core; beyond it, rows are sampled
+  std::string fault;               // planted in the ranks' plan; the comparison never reads it
+  bool only_checked_rows = false;  // the other rows' intervals are emptied, to save time
 };
 
 struct Job {
@@ -24,7 +26,7 @@ struct Job {
 };
 
 enum class DeviceKind { cpu, cuda };
-enum class TransportKind { shm, nccl };
+enum class TransportKind { shm, nccl, mpi };
 
 // Where one group of workers runs.
 struct Placement {
@@ -33,6 +35,7 @@ struct Placement {
   std::string kernel;
   int threads = 1;              // per CPU rank
   bool oversubscribed = false;  // ranks share cores or GPUs, so times say little
+  int hosts = 1;
 };
 
 struct Effort {

@@ -70,7 +70,8 @@ const std::vector<Spelling<DeviceKind>>& spellings() {
 template <>
 const std::vector<Spelling<TransportKind>>& spellings() {
   using enum TransportKind;
-  static const std::vector<Spelling<TransportKind>> table = {{shm, "shm"}, {nccl, "nccl"}};
+  static const std::vector<Spelling<TransportKind>> table = {
+      {shm, "shm"}, {nccl, "nccl"}, {mpi, "mpi"}};
   return table;
 }
 

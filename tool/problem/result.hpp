@@ -58,6 +58,7 @@ struct Result {
   std::vector<Check> checks;
   std::optional<Timing> timing;
   int64_t peak_bytes_per_rank = 0;
+  std::optional<std::vector<std::string>> diagnosis;  // from `check`
 };
 
 struct Recommendation {

@@ -58,6 +58,7 @@ std::vector<Trait> traits_of(const Case& c) {
       {only_if(c.packing != Packing::separate && !c.layer, std::string(name_of(c.packing)))},
       {only_if(c.page_size > 0, text("pages of {}", c.page_size))},
       {only_if(c.ring_seq_size > 0, text("chunks of {}", c.ring_seq_size))},
+      {only_if(c.ulysses_size > 0, text("groups of {}", c.ulysses_size))},
       {only_if(c.layer.dim > 0, text("layer of width {}", c.layer.dim))},
       {only_if(c.layer.rotary, "rotary")},
       {only_if(!c.layer.auto_shard_seq, "no auto-shard")},

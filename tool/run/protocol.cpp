@@ -11,13 +11,14 @@ namespace {
     archive(__VA_ARGS__);                    \
   }
 
-RINGBENCH_MEMBERS(Case, algorithm, ranks, ring_seq_size, seq_len, query_len, batch, heads, kv_heads,
-                  head_dim, value_dim, dtype, mask, lengths, query_lengths, documents, window,
-                  scale, softcap, alibi, sinks, dropout, backward, layout, packing, page_size,
-                  layer, seed)
-RINGBENCH_MEMBERS(Checking, patterns, input_std, inputs, atol, rtol, verdict, reference_seconds)
+RINGBENCH_MEMBERS(Case, algorithm, ranks, ring_seq_size, ulysses_size, seq_len, query_len, batch,
+                  heads, kv_heads, head_dim, value_dim, dtype, mask, lengths, query_lengths,
+                  documents, window, scale, softcap, alibi, sinks, dropout, backward, layout,
+                  packing, page_size, layer, seed)
+RINGBENCH_MEMBERS(Checking, patterns, input_std, inputs, atol, rtol, verdict, reference_seconds,
+                  fault, only_checked_rows)
 RINGBENCH_MEMBERS(Job, c, checking)
-RINGBENCH_MEMBERS(Placement, device, transport, kernel, threads, oversubscribed)
+RINGBENCH_MEMBERS(Placement, device, transport, kernel, threads, oversubscribed, hosts)
 RINGBENCH_MEMBERS(Gpu, index, name, uuid, capability, multiprocessors, memory_bytes)
 RINGBENCH_MEMBERS(GpuSurvey, usable, problem, unusable, versions)
 RINGBENCH_MEMBERS(Survey, gpus, nccl_path, nccl_problem)

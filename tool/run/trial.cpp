@@ -4,10 +4,10 @@
 
 namespace ringbench {
 
-Trial::Trial(Job job, Plan plan, const Rank& rank)
+Trial::Trial(Job job, const Rank& rank)
     : job_(std::move(job)),
       device_(rank.device),
-      executor_(job_.c, std::move(plan), rank),
+      executor_(job_.c, plan_of(job_.c), rank),
       sample_(sample_of(job_, executor_.plan())),
       staging_(rank.device) {}
 

@@ -14,7 +14,7 @@ struct Observation {
 
 class Trial {
  public:
-  Trial(Job job, Plan plan, const Rank& rank);
+  Trial(Job job, const Rank& rank);
 
   int64_t bytes() { return executor_.arena().bytes(); }
 

@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "tool/device/cpu_device.hpp"
-#include "tool/plan/algorithms.hpp"
 #include "tool/run/link.hpp"
 #include "tool/run/protocol.hpp"
 #include "tool/transport/nccl_transport.hpp"
@@ -74,7 +73,7 @@ class Worker {
 
   Reply handle(const request::Load& load) {
     trial_.reset();
-    return trial_.emplace(load.job, plan_of(load.job.c), rank()).bytes();
+    return trial_.emplace(load.job, rank()).bytes();
   }
 
   Reply handle(const request::Check& check) {
