@@ -1,9 +1,11 @@
-// Each CPU kernel's rate, and its share of a limit that is measured just before it.
+// Each CPU kernel's rate, and its share of a limit that is measured before and after it. A limit is
+// the best of its trials, so the rate is that of the best iteration; the time shown is the mean.
 #include <benchmark/benchmark.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <list>
 #include <memory>
 #include <numeric>
@@ -47,23 +49,27 @@ class Bench {
   }
 
   void time_flops(const std::vector<Launch>& launches, DType dtype, double flops) {
-    time(launches, "GFLOP/s", flops, measure_flops(dtype, context_, 0.1));
+    time(launches, "GFLOP/s", flops, [&] { return measure_flops(dtype, context_, 0.1); });
   }
   void time_bytes(const Launch& launch, double bytes) {
-    time({launch}, "GB/s", bytes, measure_read_bandwidth(context_, 0.4));
+    time({launch}, "GB/s", bytes, [&] { return measure_read_bandwidth(context_, 0.2); });
   }
 
  private:
-  void time(const std::vector<Launch>& launches, const char* unit, double work, double limit) {
+  void time(const std::vector<Launch>& launches, const char* unit, double work,
+            const std::function<double()>& measure_limit) {
     int64_t bytes = 0;
     for (const Launch& launch : launches) bytes = std::max(bytes, scratch_bytes(launch, context_));
     context_.scratch = allocate<char>(bytes);
-    const auto start = std::chrono::steady_clock::now();
+    double limit = measure_limit();
+    double rate = 0;
     for ([[maybe_unused]] const auto iteration : state_) {
+      const auto start = std::chrono::steady_clock::now();
       for (const Launch& launch : launches) run(launch, context_);
+      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+      rate = std::max(rate, work / elapsed.count());
     }
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    const double rate = work * static_cast<double>(state_.iterations()) / elapsed.count();
+    limit = std::max(limit, measure_limit());
     state_.counters[unit] = rate / 1e9;
     state_.counters["limit"] = limit / 1e9;
     state_.counters["percent"] = 100 * rate / limit;

@@ -14,7 +14,8 @@ struct Relocator {
   void operator()(T*& pointer) const {
     if (pointer == nullptr) return;
     for (size_t i = 0; i < buffers.size(); ++i) {
-      const int64_t offset = bits_as<intptr_t>(pointer) - bits_as<intptr_t>(buffers[i].data.get());
+      const int64_t offset =
+          reinterpret_cast<intptr_t>(pointer) - reinterpret_cast<intptr_t>(buffers[i].data.get());
       if (offset < 0 || offset >= buffers[i].bytes) continue;
       pointer = reinterpret_cast<T*>(static_cast<char*>(twins[i]) + offset);
       return;

@@ -143,7 +143,8 @@ std::string Trial::judge(const Launch& launch, const Runner& run) {
     for (const auto& [start, bytes] : buffers_) {
       std::string& copy = copies.emplace_back(start.get(), bytes);
       for (const Expectation& output : expectations_) {
-        const uint64_t offset = bits_as<uintptr_t>(output.data) - bits_as<uintptr_t>(start.get());
+        const uint64_t offset =
+            reinterpret_cast<uintptr_t>(output.data) - reinterpret_cast<uintptr_t>(start.get());
         if (offset >= copy.size()) continue;
         memset(&copy[offset], 0, output.values.size() * size_of(output.dtype));
       }
