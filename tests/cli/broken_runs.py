@@ -21,7 +21,11 @@ def is_alive(pid):
 
 
 def workers_of(process):
-    children = [int(p.name) for p in Path("/proc").glob("[0-9]*") if (state_of(p.name) or "--")[1] == process.pid]
+    children = [
+        int(p.name)
+        for p in Path("/proc").glob("[0-9]*")
+        if (state_of(p.name) or "--")[1] == process.pid
+    ]
     return sorted(children, key=lambda pid: Path(f"/proc/{pid}/cmdline").read_text().split("\0")[2])
 
 
@@ -33,7 +37,9 @@ class BrokenRuns:
         return strict_json(path.read_text())["results"] if path.exists() else []
 
     def start_long_run(self, flags=""):
-        shape = f"--algorithm striped --ranks 3 --heads 1 --head-dim 16 --seq-len 8,{self.long_length}"
+        shape = (
+            f"--algorithm striped --ranks 3 --heads 1 --head-dim 16 --seq-len 8,{self.long_length}"
+        )
         process = self.start(f"validate {shape} --pattern random --json r.json {flags}")
         wait_for(self.results)
         workers = workers_of(process)
@@ -70,7 +76,9 @@ class BrokenRuns:
         self.assert_ends(process, workers, -signal.SIGKILL, ["pass"])
 
     def test_a_stopped_rank_is_named_after_the_timeout(self):
-        process = self.start("sweep --algorithm ring --ranks 3 --seq-len 8,9 --heads 1 --samples 300 --timeout 2 --json r.json")
+        process = self.start(
+            "sweep --algorithm ring --ranks 3 --seq-len 8,9 --heads 1 --samples 300 --timeout 2 --json r.json"
+        )
         wait_for(self.results)
         workers = workers_of(process)
         os.kill(workers[1], signal.SIGSTOP)

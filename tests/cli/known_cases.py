@@ -88,7 +88,9 @@ class KnownCases:
         self.passes("--seq-len 70 --ranks 1,2,3,5,7,8 --heads 1 --backward --pattern needle")
 
     def test_zero_gradients_on_a_rank_leave_the_statistics_sound(self):
-        inputs = {n: wave([1, 32, 1, 4], r, "F16") for n, r in zip(("q", "k", "v", "dout"), (1, 2, 3, 4))}
+        inputs = {
+            n: wave([1, 32, 1, 4], r, "F16") for n, r in zip(("q", "k", "v", "dout"), (1, 2, 3, 4))
+        }
         inputs["dout"].values[:32] = [0] * 32
         name = self.write("in.safetensors", inputs)
         for check in self.passes(f"--inputs {name} --ranks 4 --backward")[0]["checks"]:
@@ -98,7 +100,9 @@ class KnownCases:
         flags = "--algorithm striped --seq-len 1024 --heads 1 --head-dim 32 --pattern random"
         results = self.passes(f"{flags} --ranks 1,2,4,8,16 --backward")
         for tensor in ("dq", "dk", "dv"):
-            errors = [c["max_row_error"] for r in results for c in r["checks"] if c["tensor"] == tensor]
+            errors = [
+                c["max_row_error"] for r in results for c in r["checks"] if c["tensor"] == tensor
+            ]
             self.assertLess(max(errors), 1.5 * errors[0], (tensor, errors))
 
     def test_rotary_follows_global_positions_in_every_sharding(self):
@@ -109,7 +113,9 @@ class KnownCases:
     def test_decode_reads_the_cache_that_a_prefill_wrote(self):
         lengths = [37, 5, 64]
         flags = f"--lengths {','.join(map(str, lengths))} --page-size 16"
-        prefill = self.saved(f"{flags} --algorithm striped --ranks 3 --heads 4 --kv-heads 2 --head-dim 8")
+        prefill = self.saved(
+            f"{flags} --algorithm striped --ranks 3 --heads 4 --kv-heads 2 --head-dim 8"
+        )
 
         def last_tokens(tensor):
             starts = [(b * 64 + length - 1) * 32 for b, length in enumerate(lengths)]

@@ -34,7 +34,9 @@ class Flags(CliTest):
         self.refused("validate --ranks 1 2", "'2'")
 
     def test_contradictions_say_what_to_do(self):
-        self.refused("validate --kv-heads 3", "--kv-heads 3 does not divide --heads 8; use 1, 2, 4 or 8")
+        self.refused(
+            "validate --kv-heads 3", "--kv-heads 3 does not divide --heads 8; use 1, 2, 4 or 8"
+        )
         self.refused("validate --mask padding", "needs --lengths")
         self.refused("validate --mask causal --lengths 5,9", "padding-causal")
         self.refused("validate --lengths 5,9 --batch 3", "2 lengths")
@@ -80,10 +82,17 @@ class Flags(CliTest):
 class Suites(CliTest):
     def cases(self, content, flags=""):
         name = self.write("suite.json", content)
-        return [r["case"] for r in self.report(f"validate --config {name} --dry-run {flags}")["results"]]
+        return [
+            r["case"] for r in self.report(f"validate --config {name} --dry-run {flags}")["results"]
+        ]
 
     def test_flags_beat_cases_and_cases_beat_the_top_level(self):
-        suite = {"algorithm": "ring", "heads": 2, "ranks": 2, "cases": [{"heads": 4, "ranks": 5}, {}]}
+        suite = {
+            "algorithm": "ring",
+            "heads": 2,
+            "ranks": 2,
+            "cases": [{"heads": 4, "ranks": 5}, {}],
+        }
         cases = self.cases(suite, "--ranks 3")
         self.assertEqual([(case["heads"], case["ranks"]) for case in cases], [(4, 3), (2, 3)])
 
@@ -131,7 +140,9 @@ class TensorFiles(CliTest):
             ({"data_offsets": [9, 3]}, "data_offsets"),
             ({"dtype": "I32"}, "must be bf16"),
         ):
-            self.refused_file(safetensors_bytes(qkv(), lambda h, c=change: h["k"].update(c)), phrase)
+            self.refused_file(
+                safetensors_bytes(qkv(), lambda h, c=change: h["k"].update(c)), phrase
+            )
 
     def test_tensors_that_disagree_are_refused_by_name(self):
         self.refused_file(qkv(q=wave([2, 6, 2, 4], 1)), "q and k", "batch")
@@ -163,7 +174,9 @@ class TensorFiles(CliTest):
         self.assertEqual(turned["out"].values, by_head(clean).values)
 
     def test_saved_inputs_come_back_whole(self):
-        self.run_command("validate --seq-len 9 --layout sbhd --sinks --save-inputs first.safetensors")
+        self.run_command(
+            "validate --seq-len 9 --layout sbhd --sinks --save-inputs first.safetensors"
+        )
         again = self.saved("--inputs first.safetensors --sinks")
         original = self.saved("--seq-len 9 --layout sbhd --sinks")
         self.assertEqual(set(again), {"q", "k", "v", "sinks", "out", "lse"})

@@ -9,7 +9,9 @@ class OnSimulatedGpus(KnownCases, SimulatedTest):
         case = report["results"][0]["case"]
         self.assertEqual((case["device"], case["transport"], case["ranks"]), ("cuda", "nccl", 4))
         self.assertEqual(len(report["context"]["devices"]), 4)
-        self.assertLessEqual({"cuda_driver", "cuda_runtime", "nccl"}, set(report["context"]["libraries"]))
+        self.assertLessEqual(
+            {"cuda_driver", "cuda_runtime", "nccl"}, set(report["context"]["libraries"])
+        )
 
     def test_tree_decode(self):
         self.passes("--use-cuda --algorithm tree --seq-len 8192 --kv-heads 1")
@@ -21,7 +23,11 @@ class OnSimulatedGpus(KnownCases, SimulatedTest):
 
     def test_the_suites_pass_under_several_schedules(self):
         for seed, architecture in enumerate((86, 89, 90), start=1):
-            self.passes("--config smoke --pattern random", RINGBENCH_SIM_SEED=seed, RINGBENCH_SIM_ARCH=architecture)
+            self.passes(
+                "--config smoke --pattern random",
+                RINGBENCH_SIM_SEED=seed,
+                RINGBENCH_SIM_ARCH=architecture,
+            )
         self.passes("--config masks --pattern needle --algorithm striped --heads 2 --kv-heads 1")
         self.passes("--config paged-prefill --heads 2 --kv-heads 1 --documents random:7:100")
 

@@ -19,7 +19,9 @@ class Machines(SimulatedTest):
         self.refused(f"{cuda} --algorithm ring", "of GPU memory", RINGBENCH_SIM_MEMORY=100_000)
 
     def test_running_out_of_gpu_memory_midway(self):
-        _, err = self.run_command("validate --algorithm ring --ranks 1", 3, RINGBENCH_SIM_MEMORY=3_000_000)
+        _, err = self.run_command(
+            "validate --algorithm ring --ranks 1", 3, RINGBENCH_SIM_MEMORY=3_000_000
+        )
         self.assertIn("out of GPU memory", err)
 
     def test_auto_says_why_it_uses_the_cpu(self):
@@ -70,8 +72,13 @@ class Doctor(SimulatedTest):
         self.assertEqual(unmet, ["GPU count", "length"])
 
     def test_a_link_that_delivers_nothing_is_named(self):
-        for gpus, link, pair in ((2, "0,1", "rank 0 (GPU 0) and rank 1"), (4, "1,2", "rank 1 (GPU 1) and rank 2")):
-            doctor = self.report("doctor --timeout 2", 1, RINGBENCH_SIM_GPUS=gpus, RINGBENCH_SIM_DEAD_LINK=link)["doctor"]
+        for gpus, link, pair in (
+            (2, "0,1", "rank 0 (GPU 0) and rank 1"),
+            (4, "1,2", "rank 1 (GPU 1) and rank 2"),
+        ):
+            doctor = self.report(
+                "doctor --timeout 2", 1, RINGBENCH_SIM_GPUS=gpus, RINGBENCH_SIM_DEAD_LINK=link
+            )["doctor"]
             (failed,) = [trial for trial in doctor["trials"] if not trial["ok"]]
             self.assertIn(pair, failed["name"])
             self.assertIn("no rank made progress", failed["detail"])

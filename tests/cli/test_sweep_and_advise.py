@@ -9,30 +9,43 @@ SMALL = "sweep --heads 2 --head-dim 16 --samples 3 --threads 1"
 class Sweep(CliTest):
     def test_figures_follow_from_the_samples(self):
         report = self.report(f"{SMALL} --seq-len 64,128 --ranks 1,2")
-        self.assertEqual((report["schema"], report["command"], report["complete"]), (1, "sweep", True))
+        self.assertEqual(
+            (report["schema"], report["command"], report["complete"]), (1, "sweep", True)
+        )
         results = {
-            (r["case"]["algorithm"], r["case"]["ranks"], r["case"]["seq_len"]): r for r in report["results"]
+            (r["case"]["algorithm"], r["case"]["ranks"], r["case"]["seq_len"]): r
+            for r in report["results"]
         }
         self.assertEqual(len(results), 14)
         self.assertIn(("naive", 1, 128), results)
         timing = results["ring", 2, 128]["timing"]
         median = timing["median_ms"]
         self.assertEqual(median, statistics.median(timing["samples_ms"]))
-        self.assertAlmostEqual(timing["tflops"] * median * 1e9, 2 * 32 * 2 * 128 * 129 / 2, places=3)
-        self.assertAlmostEqual(timing["speedup"] * median, results["ring", 1, 128]["timing"]["median_ms"])
+        self.assertAlmostEqual(
+            timing["tflops"] * median * 1e9, 2 * 32 * 2 * 128 * 129 / 2, places=3
+        )
+        self.assertAlmostEqual(
+            timing["speedup"] * median, results["ring", 1, 128]["timing"]["median_ms"]
+        )
         self.assertAlmostEqual(timing["efficiency"], timing["speedup"] / 2)
         self.assertAlmostEqual(timing["efficiency_ceiling"], 8256 / (2 * 6176))
         decode = results["tree", 2, 128]["timing"]
         self.assertAlmostEqual(decode["kv_gb_per_s"] * decode["median_ms"] * 1e6, 128 * 2 * 32 * 2)
 
     def test_decode_and_shared_cores_never_compete_for_the_best(self):
-        report = self.report(f"sweep --seq-len 64 --heads 1 --samples 1 --ranks 2 --threads {os.cpu_count()} --algorithm ring,tree")
+        report = self.report(
+            f"sweep --seq-len 64 --heads 1 --samples 1 --ranks 2 --threads {os.cpu_count()} --algorithm ring,tree"
+        )
         self.assertEqual([r["best"] for r in report["recommendations"]], [None, None])
 
         report = self.report(f"{SMALL} --seq-len 64 --ranks 1")
         prefill, decode = report["recommendations"]
-        times = [r["timing"]["median_ms"] for r in report["results"] if r["case"]["algorithm"] != "tree"]
-        self.assertEqual((prefill["best"]["median_ms"], prefill["best"]["device"]), (min(times), "cpu"))
+        times = [
+            r["timing"]["median_ms"] for r in report["results"] if r["case"]["algorithm"] != "tree"
+        ]
+        self.assertEqual(
+            (prefill["best"]["median_ms"], prefill["best"]["device"]), (min(times), "cpu")
+        )
         self.assertEqual((decode["phase"], decode["best"]["algorithm"]), ("decode", "tree"))
 
     def test_the_table_and_the_default_file(self):
@@ -60,7 +73,10 @@ class Sweep(CliTest):
         self.assertNotIn("SECRET_TOKEN", str(report))
 
     def test_openmp_binding_does_not_hide_cores(self):
-        cores = [self.report("advise 1 1", **v)["context"]["cores"] for v in ({}, {"OMP_PROC_BIND": "true"})]
+        cores = [
+            self.report("advise 1 1", **v)["context"]["cores"]
+            for v in ({}, {"OMP_PROC_BIND": "true"})
+        ]
         self.assertEqual(cores[0], cores[1])
 
 
@@ -82,7 +98,9 @@ class Advise(CliTest):
 
     def test_three_ways_to_ask(self):
         answer = self.advice("--gpu-count 8 --max-length 128k")
-        self.assertEqual((answer["gpu_count"], answer["max_length"], answer["warnings"]), (8, 131072, []))
+        self.assertEqual(
+            (answer["gpu_count"], answer["max_length"], answer["warnings"]), (8, 131072, [])
+        )
         self.assertEqual(self.advice("8 128k"), answer)
         self.assertEqual(self.advice("8/128k"), answer)
 

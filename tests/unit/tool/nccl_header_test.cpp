@@ -3,7 +3,7 @@
 
 #include "tool/transport/nccl_api.hpp"
 
-#if __has_include(<nccl.h>)
+#if __has_include(<nccl.h>) && __has_include(<cuda_runtime.h>)
 #include <nccl.h>
 
 namespace ringbench::nccl {
