@@ -115,7 +115,7 @@ void dot_columns(const Rows& keys, int64_t offset, const float* queries, float s
                  int64_t stride) {
   constexpr int kKeys = kStrands / kColumns;  // eight sums hide the latency of a multiply-add
   Floats lane_sums[kStrands * kColumns];
-#pragma GCC unroll 1
+  RINGBENCH_UNROLL
   for (int r = 0; r < kStrands; r += kKeys) {
     dot_keys<kType, kKeys, kColumns>(&keys.starts[r], offset, keys.dim, queries,
                                      lane_sums + r * kColumns);

@@ -80,6 +80,27 @@ TEST_P(Contract, RmsNormBackward) { check_seeds(test::check_rms_norm_backward); 
 TEST_P(Contract, Project) { check_seeds(test::check_project); }
 TEST_P(Contract, Rotate) { check_seeds(test::check_rotate); }
 
+// Spoils the block of a forward or backward launch before running it.
+test::Runner spoiling(void (*spoil)(Block&)) {
+  return [spoil](Launch launch, const std::vector<test::Buffer>& /*buffers*/) {
+    auto* attend = std::get_if<Attend>(&launch);
+    spoil(attend != nullptr ? attend->block : std::get<AttendBackward>(launch).block);
+    run_with_scratch(launch, {instruction_sets().front(), 1});
+  };
+}
+
+TEST(Checks, CatchSmallFaults) {
+  const AttentionCase c{.queries = 50, .keys = 200, .heads = 2, .softcap = 30, .dropout = 0.1F};
+  for (const auto check : {test::check_attend, test::check_attend_backward}) {
+    EXPECT_EQ(check(c, spoiling([](Block&) {})), "");
+    EXPECT_NE(check(c, spoiling([](Block& block) { block.scale *= 1.01F; })), "");
+    EXPECT_NE(check(c, spoiling([](Block& block) { block.modifiers.softcap = 0; })), "");
+    EXPECT_NE(check(c, spoiling([](Block& block) { block.modifiers.dropout.gain *= 1.03F; })), "");
+    EXPECT_EQ(check(c, spoiling([](Block& block) { test::fill_row(block.k, 0, 0, 0, 0); })),
+              "memory outside the outputs was changed (" + test::describe(c) + ")");
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Cpu, Contract, testing::ValuesIn(sets_under_test()),
                          [](const auto& info) { return test_name(*info.param); });
 
