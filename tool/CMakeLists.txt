@@ -7,7 +7,7 @@ list(FILTER sources EXCLUDE REGEX "/cli/main\\.cpp$")
 add_library(ringbench_tool STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 target_link_libraries(ringbench_tool
   PUBLIC ringbench_cpu_kernels ringbench_reference ringbench::fmt Threads::Threads
-  PRIVATE ringbench::cxxopts ringbench::json ${CMAKE_DL_LIBS})
+  PRIVATE ringbench::cxxopts ringbench::json ringbench::zlib ${CMAKE_DL_LIBS})
 
 if(RINGBENCH_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS device/cuda/*.cpp)
