@@ -14,6 +14,9 @@ add_subdirectory(kernels)
 add_subdirectory(reference)
 add_subdirectory(tool)
 
+add_custom_target(binaries)
+add_dependencies(binaries ringbench)
+
 if(RINGBENCH_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -12,5 +12,6 @@ if(RINGBENCH_HAS_CUDA)
   # The product's own objects, with the simulator in place of the CUDA runtime.
   add_executable(ringbench-sim)
   target_link_libraries(ringbench-sim PRIVATE ringbench_main gpusim)
+  add_dependencies(binaries ringbench-sim)
 endif()
 add_subdirectory(cli)

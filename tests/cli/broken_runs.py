@@ -31,15 +31,16 @@ def workers_of(process):
 
 class BrokenRuns:
     long_length = None  # so long that the second case never ends within a test
+    stoppable_length = None  # so short that the other ranks soon run out of work
+    ticks_to_reach_a_step = None
 
     def results(self):
         path = self.folder / "r.json"
         return strict_json(path.read_text())["results"] if path.exists() else []
 
-    def start_long_run(self, flags=""):
-        shape = (
-            f"--algorithm striped --ranks 3 --heads 1 --head-dim 16 --seq-len 8,{self.long_length}"
-        )
+    def start_long_run(self, flags="", length=None):
+        lengths = f"8,{length or self.long_length}"
+        shape = f"--algorithm striped --ranks 3 --heads 1 --head-dim 16 --seq-len {lengths}"
         process = self.start(f"validate {shape} --pattern random --json r.json {flags}")
         wait_for(self.results)
         workers = workers_of(process)
@@ -76,11 +77,7 @@ class BrokenRuns:
         self.assert_ends(process, workers, -signal.SIGKILL, ["pass"])
 
     def test_a_stopped_rank_is_named_after_the_timeout(self):
-        process = self.start(
-            "sweep --algorithm ring --ranks 3 --seq-len 8,9 --heads 1 --samples 300 --timeout 2 --json r.json"
-        )
-        wait_for(self.results)
-        workers = workers_of(process)
+        process, workers = self.start_long_run("--timeout 2", self.stoppable_length)
         os.kill(workers[1], signal.SIGSTOP)
         err = self.assert_ends(process, workers, 3, ["pass", "error"])
         self.assertRegex(err, r"rank 1 was stopped .*no rank made progress for 2 s")

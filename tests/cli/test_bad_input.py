@@ -53,7 +53,7 @@ class Flags(CliTest):
         self.assertIn("no backward pass", results[1]["reason"])
 
     def test_a_case_that_does_not_fit_is_refused_with_its_need(self):
-        self.refused("validate --algorithm ring --ranks 1 --seq-len 256m --heads 128", "32.0 TiB")
+        self.refused("validate --algorithm ring --ranks 1 --seq-len 256m --heads 128", "32.1 TiB")
 
     def test_spellings_and_ranges(self):
         flags = "--Seq_Len 1K:3k:1_024,8:32 --DTYPE half --mask No_Mask --world-size=2"

@@ -8,6 +8,7 @@ from harness import CliTest
 
 class OnTheCpu(BrokenRuns, CliTest):
     long_length = "1m"
+    stoppable_length = "160k"
     ticks_to_reach_a_step = 40
 
     def test_a_long_step_and_a_suspension_are_no_timeout(self):

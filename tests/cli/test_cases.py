@@ -37,7 +37,7 @@ class OnTheCpu(KnownCases, CliTest):
     def test_the_built_in_suites_pass(self):
         for suite in ("smoke", "masks --pattern needle", "awkward --pattern needle"):
             self.passes(f"--config {suite}")
-        self.passes("--config paged-prefill --heads 2 --kv-heads 1 --head-dim 8 --window 24")
+        self.passes("--config paged-prefill --heads 2 --kv-heads 1 --documents random:7:200")
 
     def test_random_combinations_of_all_features_pass(self):
         suite = random_suite(seed=1, count=250, dtypes=["bf16", "fp16", "fp32"])

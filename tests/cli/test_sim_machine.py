@@ -1,7 +1,8 @@
 import shutil
+import subprocess
 
 from broken_runs import BrokenRuns
-from harness import BUILD, SimulatedTest
+from harness import BUILD, ROOT, SimulatedTest
 
 TINY = "--seq-len 16 --heads 1 --head-dim 16 --algorithm ring --pattern random"
 
@@ -60,6 +61,28 @@ class Machines(SimulatedTest):
             self.passes(f"{shape} --pattern random --ranks {ranks} --seq-len {64 * ranks}k")
 
 
+class GpuCheck(SimulatedTest):
+    def run_script(self, **variables):
+        thinned = {
+            "SUITE_FLAGS": "--dry-run",
+            "SWEEP_FLAGS": "--seq-len 32 --heads 1 --samples 1",
+        }
+        command = [ROOT / "scripts/gpu-check.sh", BUILD / self.binary, self.folder / "out"]
+        environment = {"PATH": "/usr/bin:/bin", **thinned, **variables}
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+    def test_results_are_left_in_one_folder(self):
+        run = self.run_script(RINGBENCH_SIM_GPUS="2")
+        self.assertEqual(run.returncode, 0, run.stdout)
+        names = {path.name for path in (self.folder / "out").iterdir()}
+        self.assertLessEqual({"summary.txt", "doctor.json", "nccl.json", "sweep.json"}, names)
+
+    def test_a_failed_stage_fails_the_whole(self):
+        run = self.run_script(RINGBENCH_SIM_GPUS="2", RINGBENCH_NCCL="absent")
+        self.assertEqual(run.returncode, 1)
+        self.assertRegex(run.stdout, r"nccl +FAILED with exit code 3")
+
+
 class Doctor(SimulatedTest):
     def test_a_ready_machine(self):
         out, _ = self.run_command("doctor --max-length 8k")
@@ -86,7 +109,8 @@ class Doctor(SimulatedTest):
 
 class OverNccl(BrokenRuns, SimulatedTest):
     long_length = "128k"
-    ticks_to_reach_a_step = 100
+    stoppable_length = "24k"
+    ticks_to_reach_a_step = 50
 
     def test_a_dead_link_times_out(self):
         _, err = self.run_command(f"validate {TINY} --timeout 2", 3, RINGBENCH_SIM_DEAD_LINK="1,2")

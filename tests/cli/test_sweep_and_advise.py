@@ -33,9 +33,8 @@ class Sweep(CliTest):
         self.assertAlmostEqual(decode["kv_gb_per_s"] * decode["median_ms"] * 1e6, 128 * 2 * 32 * 2)
 
     def test_decode_and_shared_cores_never_compete_for_the_best(self):
-        report = self.report(
-            f"sweep --seq-len 64 --heads 1 --samples 1 --ranks 2 --threads {os.cpu_count()} --algorithm ring,tree"
-        )
+        crowded = f"--ranks 2 --threads {os.cpu_count()} --algorithm ring,tree"
+        report = self.report(f"sweep --seq-len 64 --heads 1 --samples 1 {crowded}")
         self.assertEqual([r["best"] for r in report["recommendations"]], [None, None])
 
         report = self.report(f"{SMALL} --seq-len 64 --ranks 1")

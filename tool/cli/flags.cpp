@@ -66,7 +66,7 @@ constexpr auto kFlags = std::to_array<Flag>({
   {"no-auto-shard-seq", "", kRuns, kFeature, kRare, "Give each rank only its shard of the tokens"},
   {"no-ring-attn", "", kRuns, kFeature, kRare, "Run the layer on one rank"},
 
-  {"inputs", "FILE", kRuns, kCheck, kCommon, "Take q, k and v from a safetensors file"},
+  {"inputs", "FILE", kRuns, kCheck, kCommon, "Take q, k and v from safetensors, .npz or a folder of .npy"},
   {"seed", "N", kCases, kCheck, kRare, "For generated inputs and random lengths (default: 0)"},
   {"pattern", "NAME,..", kRuns, kCheck, kRare,
    "random, peaked, needle, uniform or all (default: all; for sweep, needle and random)"},

@@ -1,0 +1,49 @@
+# A front door to CMake. Each target first installs what it lacks (scripts/setup.sh).
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+export PATH := $(abspath $(BUILD))/deps/bin:$(PATH)
+MAKEFLAGS += --no-print-directory
+
+# $(call build,WHAT TO SET UP,TARGETS)
+build = scripts/setup.sh $(1) $(BUILD) $(CMAKE_FLAGS) && cmake --build $(BUILD) -j $(JOBS) --target $(2)
+
+.PHONY: all run test lint format bench peers gpu-check clean
+
+all:
+	@$(call build,test,binaries)
+
+run:
+	@$(call build,run,ringbench)
+	$(BUILD)/ringbench validate
+	$(BUILD)/ringbench sweep --config quick-sweep
+	$(BUILD)/ringbench advise --gpu-count 8 --max-length 128k
+
+test:
+	@$(call build,test,all)
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --timeout 900
+	@grep -h '^no CUTLASS' $(BUILD)/Testing/Temporary/LastTest.log | sed 's/^/Calibration was skipped: /'
+
+lint format:
+	@scripts/setup.sh lint $(BUILD) $(CMAKE_FLAGS)
+	scripts/lint.sh $@ $(BUILD) $(JOBS)
+
+bench:
+	@$(call build,test,ringbench ringbench-bench)
+	OMP_WAIT_POLICY=passive $(BUILD)/ringbench-bench
+	python3 tests/benchmarks/targets.py $(BUILD)/ringbench
+
+peers:
+	@$(call build,peers,ringbench)
+	$(BUILD)/deps/peers/bin/python tests/peers/real_model.py $(BUILD)/ringbench
+	$(BUILD)/deps/peers/bin/python tests/peers/autograd.py $(BUILD)/ringbench
+	$(BUILD)/deps/peers/bin/python tests/peers/check_pytorch.py $(BUILD)/ringbench
+
+# A prebuilt binary (BINARY=PATH, or one copied into $(BUILD)) needs no compiler and no network.
+BINARY ?= $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(wildcard $(BUILD)/ringbench))
+gpu-check:
+	@$(if $(BINARY),true,$(call build,test,ringbench ringbench-kernel-check))
+	scripts/gpu-check.sh $(or $(BINARY),$(BUILD)/ringbench) $(OUT)
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# lint.sh lint|format BUILD JOBS
+# Checks every source file, tests included, with warnings as errors; or formats them in place.
+set -euo pipefail
+job=$1 build=$2 jobs=$3
+cd "$(dirname "$0")/.."
+PATH=$(realpath "$build")/deps/bin:$PATH
+
+sources() { find kernels reference tool tests -type f -regextype egrep -regex ".*\.($1)" | sort; }
+
+if [[ $job == format ]]; then
+  sources 'cpp|hpp|cu|cuh' | xargs clang-format -i
+  exec ruff format --quiet tests
+fi
+
+sources 'cpp|hpp|cu|cuh' | xargs clang-format --dry-run --Werror
+ruff format --check --quiet tests
+ruff check --quiet tests
+mypy --strict --ignore-missing-imports --no-error-summary tests/peers tests/benchmarks/targets.py
+
+# Includes run one way: a folder may include only itself and those before it.
+layers=(problem plan formats device transport verify run advise report cli)
+for ((i = 0; i < ${#layers[@]} - 1; ++i)); do
+  later=$(IFS='|' && echo "${layers[*]:i+1}")
+  if grep -rnE "#include \"tool/($later)/" "tool/${layers[i]}"; then exit 1; fi
+done
+if grep -rnE '#include "(tool|reference)/' kernels || grep -rnE '#include "(tool|kernels)/' reference ||
+  grep -rn '#include "tests/' kernels reference tool; then exit 1; fi
+
+# A file that this build leaves out (another processor's, say) borrows a neighbour's flags, unless
+# it needs a toolkit that is not here.
+nvcc=$(sed -n 's/^CMAKE_CUDA_COMPILER:[A-Z]*=//p' "$build/CMakeCache.txt")
+unlintable='sets/neon'
+if [[ $(uname -m) == aarch64 ]]; then unlintable='sets/avx'; fi
+if [[ -z $nvcc ]]; then unlintable+='|cuda|gpusim'; fi
+if [[ ! -d $build/deps/cutlass/include ]]; then unlintable+='|calibration'; fi
+tidy=(clang-tidy --quiet --extra-arg=-Wno-error --extra-arg=-fno-caret-diagnostics)
+sources cpp | grep -vE "$unlintable" | xargs -P "$jobs" -n 4 "${tidy[@]}" -p "$build"
+
+if [[ -n $nvcc ]]; then
+  toolkit=$(dirname "$(dirname "$(command -v "$nvcc")")")
+  sources cu | grep -vE "$unlintable" | xargs -P "$jobs" -I{} "${tidy[@]}" {} -- \
+    -x cuda --cuda-host-only -nocudalib --cuda-path="$toolkit" -Wno-unknown-cuda-version \
+    -std=c++17 -I. -isystem "$toolkit/include/cccl" -isystem "$build/deps/cutlass/include"
+fi
+echo "Lint is clean."

@@ -1,0 +1,114 @@
+"""Measures the CPU path's speed and memory targets through the ringbench binary.
+
+Prints a Markdown table, and exits 1 if a target is missed. Run it on an idle machine.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Row = tuple[str, str, str, bool]  # what, measured, target, whether it was met
+DECODE = "--algorithm tree --seq-len 128k --heads 32 --kv-heads 8"
+
+
+class Targets:
+    def __init__(self, binary: str) -> None:
+        self.binary = binary
+
+    def command(self, words: str) -> list[str]:
+        return [self.binary, *words.split(), "--device", "cpu"]
+
+    def sweep(self, flags: str) -> list[dict[str, Any]]:
+        command = self.command(f"sweep --threads 1 --json - {flags}")
+        output = subprocess.run(command, capture_output=True, check=True).stdout
+        return [result["timing"] for result in json.loads(output)["results"]]
+
+    def seconds(self, words: str) -> float:
+        start = time.monotonic()
+        subprocess.run(self.command(words), capture_output=True, check=True)
+        return time.monotonic() - start
+
+    def forward(self) -> Iterator[Row]:
+        one, two = self.sweep("--algorithm striped --seq-len 8k --ranks 1,2")
+        (fp32,) = self.sweep("--algorithm striped --seq-len 8k --ranks 1 --dtype fp32")
+        yield share("bf16 forward, 8k causal, one core", one, 0.7)
+        yield share("fp32 forward, 8k causal, one core", fp32, 0.7)
+        speedup = two["speedup"]
+        yield "striped on two ranks against one", f"{speedup:.2f} times", "1.8", speedup >= 1.8
+
+    def backward(self) -> Iterator[Row]:
+        (both,) = self.sweep("--algorithm striped --seq-len 8k --ranks 1 --backward --max-time 1")
+        yield share("bf16 forward and backward, 8k causal, one core", both, 0.6)
+
+    def window(self) -> Iterator[Row]:
+        case = "--algorithm ring --seq-len 32k --heads 1 --ranks 1 --max-time 1"
+        cost = self.sweep(f"{case} --window 1k")[0]["median_ms"] / self.sweep(case)[0]["median_ms"]
+        yield "1k window at 32k against full causal", f"{cost:.3f} of the time", "0.1", cost < 0.1
+
+    def decode(self) -> Iterator[Row]:
+        one, two = self.sweep(f"{DECODE} --ranks 1,2 --max-time 1.5")
+        for cores, timing in (("one core", one), ("two ranks", two)):
+            yield share(f"tree decode, 128k keys, 32:8 heads, {cores}", timing, 0.6, "kv_gb_per_s")
+        (paged,) = self.sweep(f"{DECODE} --ranks 2 --max-time 1.5 --page-size 16")
+        cost = paged["median_ms"] / two["median_ms"]
+        yield "the same from pages of 16", f"{cost:.2f} of the time", "1.15", cost <= 1.15
+
+    def memory(self) -> Iterator[Row]:
+        case = "--algorithm striped --seq-len 128k --heads 1 --head-dim 64 --ranks 4"
+        command = self.command(f"validate {case} --pattern random")
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)  # the peak covers the workers too
+        peak = usage.ru_maxrss / 1024
+        what = "largest process, 128k tokens, 1 head of 64, 4 ranks"
+        yield what, f"{peak:.0f} MiB", "150 MiB", status == 0 and peak < 150
+
+    def validate(self) -> Iterator[Row]:
+        seconds = self.seconds("validate")
+        yield "`validate` with no flags", f"{seconds:.1f} s", "3 s", seconds < 3
+
+
+def share(what: str, timing: dict[str, Any], least: float, figure: str = "tflops") -> Row:
+    rate, unit = (
+        (timing[figure] * 1e3, "GFLOP/s") if figure == "tflops" else (timing[figure], "GB/s")
+    )
+    part = timing["share_of_limit"]
+    return (
+        what,
+        f"{rate:.1f} {unit}, {part:.0%} of {rate / part:.1f}",
+        f"{least:.0%}",
+        part >= least,
+    )
+
+
+def main() -> int:
+    groups: dict[str, Callable[[Targets], Iterator[Row]]] = {
+        group.__name__: group
+        for group in (
+            Targets.forward,
+            Targets.backward,
+            Targets.window,
+            Targets.decode,
+            Targets.memory,
+            Targets.validate,
+        )
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary")
+    parser.add_argument("--only", nargs="+", choices=groups, default=list(groups))
+    arguments = parser.parse_args()
+    print("| What | Measured | Target | |\n|---|---|---|---|")
+    missed = 0
+    for name in arguments.only:
+        for what, measured, target, met in groups[name](Targets(arguments.binary)):
+            print(f"| {what} | {measured} | {target} | {'met' if met else 'MISSED'} |", flush=True)
+            missed += not met
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
