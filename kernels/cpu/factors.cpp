@@ -33,7 +33,13 @@ void Lookahead::add(const Block& block, const Tensor& tensor, const Group& group
 
 Matrix gather(const InstructionSet& set, const char* const* starts, int64_t count, DType dtype,
               int64_t dim, const Matrix& storage) {
+  // The rows are too far apart for the hardware to follow, even when they are in the L3 cache.
+  constexpr int64_t kRowsAhead = 6;
+  const int64_t row_bytes = dim * size_of(dtype);
   for (int64_t r = 0; r < count; ++r) {
+    if (const char* ahead = r + kRowsAhead < count ? starts[r + kRowsAhead] : nullptr) {
+      for (int64_t byte = 0; byte < row_bytes; byte += kCacheLine) __builtin_prefetch(ahead + byte);
+    }
     const int64_t filled = starts[r] != nullptr ? dim : 0;
     set.widen(starts[r], dtype, filled, storage.row(r));
     std::fill(storage.row(r) + filled, storage.row(r) + padded(dim), 0.0F);

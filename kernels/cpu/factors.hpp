@@ -67,9 +67,8 @@ class Panels {
   float* data_;
 };
 
-// Multiplies in the fastest way that the set has for a dtype. With a bf16 dot instruction a
-// factor's words are pairs of neighbours in depth; otherwise they are floats, and packing does
-// nothing.
+// Multiplies in the fastest way that the set has for a dtype. With a bf16 dot instruction, a word
+// of a factor is a pair of neighbours in depth. Otherwise it is a float, and packing does nothing.
 class Multiplier {
  public:
   Multiplier(const InstructionSet& set, DType dtype)

@@ -79,8 +79,7 @@ void parallel_for(const Context& context, int64_t count, const Body& body) {
   run_tasks(context, count, std::cref(body));  // a std::function never allocates for a reference
 }
 
-// Calls body(batch, row, head) for each row of a tensor, in tasks large enough to be worth a
-// thread.
+// Calls body(batch, row, head) for each row of a tensor, in tasks that are worth a thread.
 template <class Body>
 void parallel_rows(const Context& context, const Shape& shape, const Body& body) {
   constexpr int64_t kTaskElements = 1 << 16;
