@@ -10,15 +10,29 @@ namespace ringbench {
 
 Plan ring_plan(const Case& c);
 Plan striped_plan(const Case& c);
+Plan zigzag_plan(const Case& c);
+Plan allgather_plan(const Case& c);
+Plan ulysses_plan(const Case& c);
+Plan hybrid_plan(const Case& c);
 Plan tree_plan(const Case& c);
+Plan ring_decode_plan(const Case& c);
 Plan naive_plan(const Case& c);
+std::optional<std::string> ulysses_obstacle(const Case& c);
+std::optional<std::string> hybrid_obstacle(const Case& c);
+int64_t hybrid_group_size(const Case& c);
 
 std::span<const Algorithm> algorithms() {
   using enum Algorithm::Kind;
+  constexpr bool kOnRequest = false;
   static constexpr std::array kTable = {
       Algorithm{"ring", prefill, ring_plan},
       Algorithm{"striped", prefill, striped_plan},
+      Algorithm{"zigzag", prefill, zigzag_plan, kOnRequest},
+      Algorithm{"allgather", prefill, allgather_plan, kOnRequest},
+      Algorithm{"ulysses", prefill, ulysses_plan, kOnRequest, ulysses_obstacle},
+      Algorithm{"hybrid", prefill, hybrid_plan, kOnRequest, hybrid_obstacle, hybrid_group_size},
       Algorithm{"tree", decode, tree_plan},
+      Algorithm{"ring-decode", decode, ring_decode_plan, kOnRequest},
       Algorithm{"naive", baseline, naive_plan},
   };
   return kTable;
@@ -30,11 +44,22 @@ const Algorithm& algorithm_named(std::string_view name) {
   return *found;
 }
 
-void settle_group_size(Case& c) { c.ulysses_size = 0; }
+void settle_group_size(Case& c) {
+  const auto usual = algorithm_named(c.algorithm).default_group_size;
+  if (usual == nullptr) {
+    c.ulysses_size = 0;
+  } else if (c.ulysses_size == 0) {
+    c.ulysses_size = usual(c);
+  }
+}
 
 std::optional<std::string> obstacle(const Case& c) {
   if (auto reason = contradiction(c)) return reason;
-  const Algorithm::Kind kind = algorithm_named(c.algorithm).kind;
+  const Algorithm& algorithm = algorithm_named(c.algorithm);
+  if (algorithm.obstacle != nullptr) {
+    if (auto reason = algorithm.obstacle(c)) return reason;
+  }
+  const Algorithm::Kind kind = algorithm.kind;
   if (kind == Algorithm::Kind::prefill) return {};
   const char* what = kind == Algorithm::Kind::decode ? "decodes" : "is a forward baseline";
   if (c.backward) {

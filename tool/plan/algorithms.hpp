@@ -17,6 +17,8 @@ struct Algorithm {
   Kind kind;
   Plan (*plan)(const Case&);
   bool by_default = true;  // runs when --algorithm is not given
+  std::optional<std::string> (*obstacle)(const Case&) = nullptr;  // any limit of its own
+  int64_t (*default_group_size)(const Case&) = nullptr;           // set if it takes --ulysses-size
 };
 
 std::span<const Algorithm> algorithms();

@@ -2,6 +2,9 @@
 
 #include <memory>
 
+#include "tool/plan/algorithms.hpp"
+#include "tool/plan/pages.hpp"
+
 namespace ringbench {
 namespace {
 
@@ -9,7 +12,15 @@ namespace {
 // slots by turns, so one fills while the other is read.
 class Ring {
  public:
-  Ring(Case c, Plan plan) : c_(std::move(c)), plan_(std::move(plan)) {
+  Ring(Case c, Circuit circuit)
+      : c_(std::move(c)),
+        circuit_(std::move(circuit)),
+        visibility_(visibility_of(c_)),
+        paged_(c_.page_size > 0 && decodes(c_)) {
+    for (int rank = 0; rank < c_.ranks; ++rank) {
+      queries_.push_back(circuit_.queries(rank));
+      keys_.push_back(circuit_.keys(rank));
+    }
     for (int rank = 0; rank < c_.ranks; ++rank) {
       reach_.push_back(last_hop([&](int hop) { return needs(after(rank, hop), hop); }));
       last_needed_.push_back(last_hop([&](int hop) { return needs(rank, hop); }));
@@ -20,26 +31,28 @@ class Ring {
   int hops() const { return hops_; }
 
   // With Q between them, K and V cannot be sent from where they lie.
-  bool repacks() const { return c_.packing == Packing::qkvpacked && hops_ > 0; }
+  bool repacks() const { return circuit_.packing == Packing::qkvpacked && !paged_ && hops_ > 0; }
 
   Step repack(int rank) const {
     if (reach_[rank] == 0) return {};
-    const KeyValues own = tensors(rank).kv;
-    const KeyValues outgoing = block(rank, 0);
-    return {{}, {op::Copy{outgoing.k, own.k}, op::Copy{outgoing.v, own.v}}};
+    const Tensors t = circuit_.tensors(rank);
+    const KeyValues outgoing = block(t, rank, 0);
+    return {{}, {op::Copy{outgoing.k, t.kv.k}, op::Copy{outgoing.v, t.kv.v}}};
   }
 
   // One launch a step: the kernel merges the state so far, and the last writes the result.
   Step forward(int rank, int hop) const {
     Step step;
-    pass_block(step, rank, hop, kBoth);
+    const Tensors t = circuit_.tensors(rank);
+    pass_block(step, t, rank, hop, kBoth);
     if (hop > 0 && !needs(rank, hop)) return step;
-    const Tensors t = tensors(rank);
-    const StateView state = running_state(c_, t.queries);
+    op::Pairing pairing =
+        t.against(hop == 0 && repacks() ? t.kv : block(t, rank, hop), keys_held(rank, hop));
+    pairing.paged = paged_;
+    const StateView state = t.running_state();
     const bool last = hop == last_needed_[rank];
-    step.operations.emplace_back(op::Attend{
-        t.against(hop == 0 ? t.kv : block(rank, hop), keys_held(rank, hop)),
-        hop == 0 ? StateView{} : state, last ? t.result : state, last ? t.sinks : View{}});
+    step.operations.emplace_back(op::Attend{pairing, hop == 0 ? StateView{} : state,
+                                            last ? t.result : state, last ? t.sinks : View{}});
     return step;
   }
 
@@ -50,34 +63,39 @@ class Ring {
 
   Step backward(int rank, int turn) const {
     Step step;
-    const Tensors t = tensors(rank);
+    const Tensors t = circuit_.tensors(rank);
     if (turn == 0) {
-      pass_block(step, rank, 0, kBoth);
-      step.operations = {op::RowDots{delta(t), t.dout, t.result.out}, op::Clear{dq_sum(t).span()},
-                         op::Clear{dkv_sum(t).spans().front()}};
+      pass_block(step, t, rank, 0, kBoth);
+      step.operations = {op::RowDots{t.delta(), t.dout, t.result.out}, op::Clear{t.dq_sum().span()},
+                         op::Clear{t.dkv_sum().spans().front()}};
       own_turn(step, t, hops_ == 0 ? kBoth : 0);
     } else if (turn < turns() - 1) {
-      pass_block(step, rank, hop_of(turn), half_of(turn));
+      pass_block(step, t, rank, hop_of(turn), half_of(turn));
       visiting_turn(step, t, rank, turn);
     } else if (hops_ > 0) {
       own_turn(step, t, 1);
     }
-    if (turn >= 2) pass_gradients(step, rank, turn - 1);
+    if (turn >= 2) pass_gradients(step, t, rank, turn - 1);
     return step;
   }
 
   // Adds what came home to the rank's own share, and rounds once.
   Step finish_backward(int rank) const {
-    const Tensors t = tensors(rank);
-    Step step{{}, {op::Copy{t.dq, dq_sum(t)}}};
+    const Tensors t = circuit_.tensors(rank);
+    Step step;
+    const auto settle = [&](const View& target, const View& own, const View& others) {
+      if (others || target.buffer != own.buffer)
+        step.operations.emplace_back(op::Copy{target, own, others});
+    };
+    settle(t.dq, t.dq_sum(), {});
     for (const int half : {0, 1}) {
       const auto [first, last] = rows_of(t.keys, half);
       const KeyValues target = t.dkv.rows(first, last);
-      const KeyValues own = dkv_sum(t).rows(first, last);
+      const KeyValues own = t.dkv_sum().rows(first, last);
       const KeyValues others =
-          reach_[rank] > 0 ? gradients({"dkv_returned", half}, t.keys, half) : KeyValues{};
-      step.operations.emplace_back(op::Copy{target.k, own.k, others.k});
-      step.operations.emplace_back(op::Copy{target.v, own.v, others.v});
+          reach_[rank] > 0 ? gradients(t, {"dkv_returned", half}, t.keys, half) : KeyValues{};
+      settle(target.k, own.k, others.k);
+      settle(target.v, own.v, others.v);
     }
     return step;
   }
@@ -94,89 +112,86 @@ class Ring {
     return {half == 1 ? middle : 0, half == 0 ? middle : keys.size()};
   }
 
-  int after(int rank, int hops) const { return (rank + hops + c_.ranks) % c_.ranks; }
+  int after(int rank, int hops) const {
+    return (rank + hops * circuit_.stride + c_.ranks) % c_.ranks;
+  }
   int owner(int rank, int hop) const { return after(rank, -hop); }
-  Shard keys_held(int rank, int hop) const { return plan_.keys(owner(rank, hop)); }
+  const Shard& keys_held(int rank, int hop) const { return keys_[owner(rank, hop)]; }
   bool holds(int rank, int hop) const { return reach_[owner(rank, hop)] >= hop; }
-  Tensors tensors(int rank) const { return tensors_of(c_, plan_.queries(rank), plan_.keys(rank)); }
 
   bool needs(int rank, int hop) const {
-    return count_pairs(plan_.visibility, plan_.queries(rank), keys_held(rank, hop)) > 0;
+    return any_pairs(visibility_, queries_[rank], keys_held(rank, hop));
   }
 
   template <class Predicate>
   int last_hop(Predicate wanted) const {
-    int hop = c_.ranks - 1;
+    int hop = c_.ranks / circuit_.stride - 1;
     while (hop > 0 && !wanted(hop)) --hop;
     return hop;
   }
 
-  KeyValues block(int rank, int hop) const {
-    const Shard keys = keys_held(rank, hop);
-    if (hop == 0 && !repacks()) return tensors(rank).kv;
-    if (hop == 0) return packed_key_values(c_, {"kv_outgoing"}, c_.dtype, keys.size());
+  KeyValues block(const Tensors& t, int rank, int hop) const {
+    const Shard& keys = keys_held(rank, hop);
+    if (hop == 0 && paged_) return cache_views(c_, keys);
+    if (hop == 0) return repacks() ? t.packed({"kv_outgoing"}, c_.dtype, keys.size()) : t.kv;
     const int slot = hop % 2;
-    if (c_.packing != Packing::separate) {
-      return packed_key_values(c_, {"kv_visiting", slot}, c_.dtype, keys.size());
+    if (!paged_ && circuit_.packing != Packing::separate) {
+      return t.packed({"kv_visiting", slot}, c_.dtype, keys.size());
     }
-    KeyValues kv = tensors_of(c_, {}, keys).kv;
-    kv.k.buffer = {"k_visiting", slot};
-    kv.v.buffer = {"v_visiting", slot};
-    return kv;
+    const KeyValues like = paged_ ? cache_views(c_, keys) : t.kv.rows(0, keys.size());
+    const Layout layout = paged_ ? Layout::bshd : t.layout;
+    return {dense_view({"k_visiting", slot}, c_.dtype, like.k.shape, layout),
+            dense_view({"v_visiting", slot}, c_.dtype, like.v.shape, layout)};
   }
 
   // Sends on the block held at `hop`, and receives the next: all its bytes, or half of them.
-  void pass_block(Step& step, int rank, int hop, int half) const {
+  void pass_block(Step& step, const Tensors& t, int rank, int hop, int half) const {
     if (hop == hops_) return;
     const auto part = [&](const Span& span) { return half == kBoth ? span : span.half(half); };
     if (holds(after(rank, 1), hop + 1)) {
-      for (const Span& span : block(rank, hop).spans()) step.send(after(rank, 1), part(span));
+      for (const Span& span : block(t, rank, hop).spans()) step.send(after(rank, 1), part(span));
     }
     if (holds(rank, hop + 1)) {
-      for (const Span& span : block(rank, hop + 1).spans()) {
+      for (const Span& span : block(t, rank, hop + 1).spans()) {
         step.receive(after(rank, -1), part(span));
       }
     }
   }
 
-  View delta(const Tensors& t) const { return per_query_view({"delta"}, c_, t.queries.size()); }
-  static View dq_sum(const Tensors& t) { return dense_view({"dq_sum"}, DType::fp32, t.q.shape); }
-  KeyValues dkv_sum(const Tensors& t) const { return gradients({"dkv_sum"}, t.keys, kBoth); }
-
-  KeyValues gradients(Buffer buffer, const Shard& keys, int half) const {
+  static KeyValues gradients(const Tensors& t, Buffer buffer, const Shard& keys, int half) {
     const auto [first, last] = rows_of(keys, half);
-    return packed_key_values(c_, buffer, DType::fp32, last - first);
+    return t.packed(buffer, DType::fp32, last - first);
   }
 
   void add_gradients(Step& step, const Tensors& t, const KeyValues& kv, const Shard& keys, int half,
                      const KeyValues& dkv) const {
     const auto [first, last] = rows_of(keys, half);
     const op::Pairing pairing = t.against(kv.rows(first, last), keys.rows(first, last));
-    if (count_pairs(plan_.visibility, pairing.queries, pairing.keys) == 0) return;
+    if (!any_pairs(visibility_, pairing.queries, pairing.keys)) return;
     step.operations.emplace_back(
-        op::AttendBackward{pairing, t.dout, t.result.lse, delta(t), dq_sum(t), dkv});
+        op::AttendBackward{pairing, t.dout, t.result.lse, t.delta(), t.dq_sum(), dkv});
   }
 
   void own_turn(Step& step, const Tensors& t, int half) const {
     const auto [first, last] = rows_of(t.keys, half);
-    add_gradients(step, t, t.kv, t.keys, half, dkv_sum(t).rows(first, last));
+    add_gradients(step, t, t.kv, t.keys, half, t.dkv_sum().rows(first, last));
   }
 
   void visiting_turn(Step& step, const Tensors& t, int rank, int turn) const {
     const int hop = hop_of(turn);
     if (!holds(rank, hop)) return;
-    const Shard keys = keys_held(rank, hop);
-    const KeyValues dkv = gradients(travelling(turn), keys, half_of(turn));
+    const Shard& keys = keys_held(rank, hop);
+    const KeyValues dkv = gradients(t, travelling(turn), keys, half_of(turn));
     if (hop == 1) step.operations.emplace_back(op::Clear{dkv.spans().front()});
-    add_gradients(step, t, block(rank, hop), keys, half_of(turn), dkv);
+    add_gradients(step, t, block(t, rank, hop), keys, half_of(turn), dkv);
   }
 
   // Moves the gradients that were computed in `turn`: on with their block, or straight home.
-  void pass_gradients(Step& step, int rank, int turn) const {
+  void pass_gradients(Step& step, const Tensors& t, int rank, int turn) const {
     const int hop = hop_of(turn);
     const int half = half_of(turn);
     const auto span = [&](Buffer buffer, const Shard& keys) {
-      return gradients(buffer, keys, half).spans().front();
+      return gradients(t, buffer, keys, half).spans().front();
     };
     if (holds(rank, hop)) {
       const int home = owner(rank, hop);
@@ -187,12 +202,15 @@ class Ring {
       step.receive(after(rank, -1), span(travelling(turn + 2), keys_held(rank, hop + 1)));
     }
     if (reach_[rank] == hop) {
-      step.receive(after(rank, hop), span({"dkv_returned", half}, plan_.keys(rank)));
+      step.receive(after(rank, hop), span({"dkv_returned", half}, t.keys));
     }
   }
 
   Case c_;
-  Plan plan_;
+  Circuit circuit_;
+  Visibility visibility_;
+  bool paged_;  // blocks are read from the paged cache, and a rank's whole pool travels
+  std::vector<Shard> queries_, keys_;
   std::vector<int> reach_;        // hops that each owner's block makes
   std::vector<int> last_needed_;  // the last hop at which each rank has work
   int hops_ = 0;
@@ -200,16 +218,27 @@ class Ring {
 
 }  // namespace
 
-Plan circulate(const Case& c, Plan plan) {
-  const auto ring = std::make_shared<const Ring>(c, plan);
-  const int forward_steps = ring->hops() + 1;
-  plan.steps = forward_steps + (c.backward ? ring->turns() : 0);
-  plan.step = [ring, forward_steps](int rank, int64_t index) {
-    const int at = static_cast<int>(index);
-    return at < forward_steps ? ring->forward(rank, at) : ring->backward(rank, at - forward_steps);
+Passes passes_round(const Case& c, Circuit circuit) {
+  const auto ring = std::make_shared<const Ring>(c, std::move(circuit));
+  const int repacks = ring->repacks() ? 1 : 0;
+  const auto forward = [ring, repacks](int rank, int64_t index) {
+    return index < repacks ? ring->repack(rank)
+                           : ring->forward(rank, static_cast<int>(index) - repacks);
   };
-  if (c.backward) append_step(plan, [ring](int rank) { return ring->finish_backward(rank); });
-  if (ring->repacks()) prepend_step(plan, [ring](int rank) { return ring->repack(rank); });
+  const auto backward = [ring](int rank, int64_t turn) {
+    return turn < ring->turns() ? ring->backward(rank, static_cast<int>(turn))
+                                : ring->finish_backward(rank);
+  };
+  return {{repacks + ring->hops() + 1, forward}, {ring->turns() + 1, backward}};
+}
+
+Plan circulate(const Case& c, Plan plan) {
+  const auto tensors = [c, queries = plan.queries, keys = plan.keys](int rank) {
+    return tensors_of(c, queries(rank), keys(rank));
+  };
+  const Passes passes = passes_round(c, {plan.queries, plan.keys, tensors, c.packing});
+  append_phase(plan, passes.forward);
+  if (c.backward) append_phase(plan, passes.backward);
   return plan;
 }
 

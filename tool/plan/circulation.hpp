@@ -6,6 +6,23 @@
 
 namespace ringbench {
 
+// Who holds what. Rank r passes blocks to rank r + stride, so there are `stride` rings side by
+// side.
+struct Circuit {
+  std::function<Shard(int rank)> queries;
+  std::function<Shard(int rank)> keys;
+  std::function<Tensors(int rank)> tensors;  // the ranks of one ring have the same heads
+  Packing packing = Packing::separate;
+  int stride = 1;
+};
+
+struct Passes {
+  Phase forward;
+  Phase backward;
+};
+
+Passes passes_round(const Case& c, Circuit circuit);
+
 // Gives `plan` the steps of the forward pass and, if the case has one, of the backward pass.
 Plan circulate(const Case& c, Plan plan);
 

@@ -10,14 +10,38 @@ namespace ringbench {
 // The bytes of each buffer that a rank names.
 std::map<Buffer, int64_t> buffers_of(const Plan& plan, int rank);
 
-// A rank's buffers, its interval tables and the naive baseline's scores, in bytes. Kernel scratch
-// is left out. A double, because a case may ask for more than 64 bits can count.
-double memory_of(const Case& c, const Plan& plan, int rank);
+// Pairs are counted once for each head. They and bytes are doubles, because a case may ask for more
+// than 64 bits can count.
+struct StepCost {
+  double pairs = 0;
+  double backward_pairs = 0;
+  double sent_bytes = 0;  // a reduction counts its payload once in each direction
+  double received_bytes = 0;
+  double live_bytes = 0;  // the ports, and the buffers that are between their first and last use
+};
 
-// Visible pairs that a rank computes, for one head.
+struct RankCost {
+  std::vector<StepCost> steps;
+  // All its buffers, its tables and the naive baseline's scores. Kernel scratch is left out.
+  double memory_bytes = 0;
+};
+
+// Walks through the rank's steps, so it takes time in proportion to the number of ranks.
+RankCost cost_of(const Case& c, const Plan& plan, int rank);
+
+inline double memory_of(const Case& c, const Plan& plan, int rank) {
+  return cost_of(c, plan, rank).memory_bytes;
+}
+
+// Steps that follow one another, as one: the most that is live, and the sum of the rest.
+StepCost total_of(std::span<const StepCost> steps);
+
+// Visible pairs that a rank computes: for each of its heads, and summed over them. In closed form.
 int64_t pairs_of(const Plan& plan, int rank);
+double work_of(const Plan& plan, int rank);
 
-// The mean rank's work over the busiest rank's: no run of the plan is more efficient than this.
+// An even share of the case's work over the busiest rank's: no run of the plan is more efficient
+// than this. Work that several ranks repeat counts once.
 double efficiency_ceiling(const Plan& plan);
 
 // 2 * (head dim + value dim) for each visible pair and head, times 3.5 with a backward pass. The

@@ -18,10 +18,27 @@ std::pair<View, KeyValues> lay_out(const Case& c, const std::array<std::string_v
     return {alone(names[0], q), {alone(names[1], k), alone(names[2], v)}};
   }
   if (c.packing == Packing::kvpacked) {
-    return {alone(names[0], q), packed_key_values(c, {names[3]}, c.dtype, keys)};
+    const auto kv = packed_views({names[3]}, c.dtype, {k, v}, c.layout);
+    return {alone(names[0], q), {kv[0], kv[1]}};
   }
   const auto views = packed_views({names[4]}, c.dtype, {q, k, v}, c.layout);
   return {views[0], {views[1], views[2]}};
+}
+
+std::function<Shard(int)> dealing(int64_t length, int64_t chunk, int ranks) {
+  return [=](int rank) { return Shard::dealt(length, std::min(chunk, length), ranks, rank); };
+}
+
+// Among the last `length` positions, which is where the queries are.
+Borders borders_of(const Case& c, int64_t length) {
+  std::vector<int64_t> tokens = {0};
+  int64_t border = length - c.seq_len;
+  for (const int64_t document : c.documents) {
+    if (border > 0) tokens.push_back(border);
+    border += document;
+  }
+  tokens.push_back(length);
+  return {std::make_shared<const std::vector<int64_t>>(std::move(tokens))};
 }
 
 }  // namespace
@@ -34,9 +51,15 @@ void prepend_step(Plan& plan, StepOfRank first) {
 }
 
 void append_step(Plan& plan, StepOfRank last) {
-  plan.step = [last = std::move(last), rest = std::move(plan.step), at = plan.steps](
-                  int rank, int64_t index) { return index == at ? last(rank) : rest(rank, index); };
-  ++plan.steps;
+  append_phase(plan, {1, [last = std::move(last)](int rank, int64_t) { return last(rank); }});
+}
+
+void append_phase(Plan& plan, Phase last) {
+  plan.step = [last = std::move(last.step), rest = std::move(plan.step), at = plan.steps](
+                  int rank, int64_t index) {
+    return index < at ? rest(rank, index) : last(rank, index - at);
+  };
+  plan.steps += last.steps;
 }
 
 Ports Tensors::ports() const {
@@ -57,11 +80,22 @@ Ports Tensors::ports() const {
   return ports;
 }
 
+KeyValues Tensors::packed(Buffer buffer, DType dtype, int64_t rows) const {
+  const auto views =
+      packed_views(buffer, dtype, {kv.k.rows(0, rows).shape, kv.v.rows(0, rows).shape}, layout);
+  return {views[0], views[1]};
+}
+
+StateView Tensors::running_state() const {
+  return {dense_view({"state_out"}, DType::fp32, result.out.shape),
+          per_query_view({"state_lse"}, q.shape)};
+}
+
 Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys) {
-  Tensors t{queries, keys};
+  Tensors t{.queries = queries, .keys = keys, .layout = c.layout};
   const Shape out{c.batch, queries.size(), c.heads, c.value_dim};
   std::tie(t.q, t.kv) = lay_out(c, {"q", "k", "v", "kv", "qkv"}, out.rows, keys.size());
-  t.result = {dense_view({"out"}, c.dtype, out, c.layout), per_query_view({"lse"}, c, out.rows)};
+  t.result = {dense_view({"out"}, c.dtype, out, c.layout), per_query_view({"lse"}, out)};
   if (c.alibi) t.slopes = dense_view({"alibi_slopes"}, DType::fp32, {c.batch, 1, c.heads, 1});
   if (c.sinks) t.sinks = dense_view({"sinks"}, DType::fp32, {1, 1, c.heads, 1});
   if (c.backward) {
@@ -71,24 +105,37 @@ Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys) {
   return t;
 }
 
-KeyValues packed_key_values(const Case& c, Buffer buffer, DType dtype, int64_t rows) {
-  const auto views = packed_views(
-      buffer, dtype,
-      {{c.batch, rows, c.kv_heads, c.head_dim}, {c.batch, rows, c.kv_heads, c.value_dim}},
-      c.layout);
-  return {views[0], views[1]};
-}
-
-StateView running_state(const Case& c, const Shard& queries) {
-  return {dense_view({"state_out"}, DType::fp32, {c.batch, queries.size(), c.heads, c.value_dim}),
-          per_query_view({"state_lse"}, c, queries.size())};
+Tensors tensors_of_heads(const Case& c, const Shard& queries, const Shard& keys,
+                         const Heads& heads) {
+  Tensors t{.queries = queries, .keys = keys, .layout = Layout::sbhd, .first_head = heads.first};
+  const auto per_query = [&](std::string_view name, int64_t dim) {
+    return dense_view({name}, c.dtype, {c.batch, queries.size(), heads.size(), dim}, t.layout);
+  };
+  const Tensors all = tensors_of(c, {}, {});
+  t.q = per_query("heads_q", c.head_dim);
+  t.kv = all.kv.heads(heads.read(c.group()));  // for its shape
+  t.kv = t.packed({"heads_kv"}, c.dtype, keys.size());
+  t.result = {per_query("heads_out", c.value_dim), per_query_view({"heads_lse"}, t.q.shape)};
+  if (c.alibi) t.slopes = dense_view({"heads_slopes"}, DType::fp32, all.slopes.heads(heads).shape);
+  if (c.sinks) t.sinks = all.sinks.heads(heads);
+  if (c.backward) {
+    t.dout = per_query("heads_dout", c.value_dim);
+    t.dq = t.dq_sum();
+    t.dkv = t.dkv_sum();
+  }
+  return t;
 }
 
 std::function<Shard(int)> sharding(const Case& c, int64_t length, int64_t default_chunk) {
-  const int64_t chunk = std::min(c.ring_seq_size > 0 ? c.ring_seq_size : default_chunk, length);
-  return [length, chunk, ranks = c.ranks](int rank) {
-    return chunk > 0 ? Shard::dealt(length, chunk, ranks, rank)
-                     : Shard::contiguous(length, ranks, rank);
+  const int64_t chunk = c.ring_seq_size > 0 ? c.ring_seq_size : default_chunk;
+  if (chunk > 0) return dealing(length, chunk, c.ranks);
+  return [length, ranks = c.ranks](int rank) { return Shard::contiguous(length, ranks, rank); };
+}
+
+std::function<Shard(int)> zigzag_sharding(const Case& c, int64_t length, int ranks) {
+  if (c.ring_seq_size > 0) return dealing(length, c.ring_seq_size, ranks);
+  return [borders = borders_of(c, length), ranks](int rank) {
+    return Shard::zigzag(borders, ranks, rank);
   };
 }
 
@@ -97,7 +144,16 @@ Plan plan_over(const Case& c, std::function<Shard(int)> queries, std::function<S
   plan.ports = [c, queries = plan.queries, keys = plan.keys](int rank) {
     return tensors_of(c, queries(rank), keys(rank)).ports();
   };
+  plan.heads = c.heads;
+  plan.share = [queries = plan.queries, all = Shard::whole(c.seq_len), heads = c.heads](int rank) {
+    return Share{queries(rank), all, {0, heads}};
+  };
   return plan;
+}
+
+Plan plan_over_zigzag(const Case& c) {
+  return plan_over(c, zigzag_sharding(c, c.query_len, c.ranks),
+                   zigzag_sharding(c, c.seq_len, c.ranks));
 }
 
 }  // namespace ringbench

@@ -20,6 +20,13 @@ struct Ports {
   std::vector<Port> outputs;
 };
 
+// What a rank computes over all its steps: these heads of these queries, against these keys.
+struct Share {
+  Shard queries;
+  Shard keys;
+  Heads heads;
+};
+
 struct Plan {
   int ranks = 1;
   Visibility visibility;
@@ -31,12 +38,22 @@ struct Plan {
   int64_t steps = 0;
   int64_t setup_steps = 0;  // the first ones arrange inputs that a real caller would already have
   std::function<Step(int rank, int64_t index)> step;
+
+  int64_t heads = 1;
+  std::function<Share(int rank)> share;  // gives the balance without a walk through the steps
+};
+
+// Consecutive steps of a plan.
+struct Phase {
+  int64_t steps = 0;
+  std::function<Step(int rank, int64_t index)> step;
 };
 
 using StepOfRank = std::function<Step(int rank)>;
 
 void prepend_step(Plan& plan, StepOfRank first);
 void append_step(Plan& plan, StepOfRank last);
+void append_phase(Plan& plan, Phase last);
 
 // One rank's attention tensors, in the case's layout and packing. Absent if the case has no use
 // for them.
@@ -47,25 +64,40 @@ struct Tensors {
   StateView result;
   View dout, dq;
   KeyValues dkv;
+  Layout layout = Layout::bshd;
+  int64_t first_head = 0;
 
   op::Pairing against(const KeyValues& block, const Shard& block_keys) const {
-    return {q, block, queries, block_keys, slopes};
+    return {q, block, queries, block_keys, slopes, false, first_head};
   }
   Ports ports() const;
+
+  // Room for `rows` tokens with the heads of `kv`, keys and values side by side in one buffer.
+  KeyValues packed(Buffer buffer, DType dtype, int64_t rows) const;
+
+  // Working memory, all fp32: the state between calls, dout . out, and gradients before rounding.
+  StateView running_state() const;
+  View delta() const { return per_query_view({"delta"}, q.shape); }
+  View dq_sum() const { return dense_view({"dq_sum"}, DType::fp32, q.shape, layout); }
+  KeyValues dkv_sum() const { return packed({"dkv_sum"}, DType::fp32, keys.size()); }
 };
 
 Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys);
 
-// Keys and values side by side in one buffer.
-KeyValues packed_key_values(const Case& c, Buffer buffer, DType dtype, int64_t rows);
-
-// The fp32 state of a query block between calls.
-StateView running_state(const Case& c, const Shard& queries);
+// Working tensors for some of the heads, in buffers of their own. They are sbhd, so that a range of
+// rows is one span, and their gradients are the fp32 sums. Only the sinks are the caller's own.
+Tensors tensors_of_heads(const Case& c, const Shard& queries, const Shard& keys,
+                         const Heads& heads);
 
 // The case's way of dividing `length` tokens: --ring-seq-size, else `default_chunk` (0: one run).
 std::function<Shard(int)> sharding(const Case& c, int64_t length, int64_t default_chunk);
 
-// A plan with its shards and ports, for an algorithm to add steps to.
+// The same with a zigzag, by document, where there is no --ring-seq-size.
+std::function<Shard(int)> zigzag_sharding(const Case& c, int64_t length, int ranks);
+
+// A plan with its shards and ports, for an algorithm to add steps to. Until the algorithm says
+// otherwise, a rank's share is its own queries against all keys.
 Plan plan_over(const Case& c, std::function<Shard(int)> queries, std::function<Shard(int)> keys);
+Plan plan_over_zigzag(const Case& c);
 
 }  // namespace ringbench

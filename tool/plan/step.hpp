@@ -18,8 +18,9 @@ struct Pairing {
   KeyValues kv;
   Shard queries;
   Shard keys;
-  View slopes;         // with ALiBi
-  bool paged = false;  // `kv` is the rank's paged cache
+  View slopes;             // with ALiBi
+  bool paged = false;      // `kv` is the rank's paged cache
+  int64_t first_head = 0;  // the global number of q's first head; `kv` begins with its KV head
 };
 
 struct Attend {

@@ -1,14 +1,32 @@
 #include "tool/plan/view.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace ringbench {
+namespace {
+
+// In a buffer of `rows` tokens a batch row, and `width` elements a token.
+Strides strides_of(const Shape& shape, int64_t rows, int64_t width, Layout layout) {
+  if (layout == Layout::sbhd) return {width, shape.batch * width, shape.dim};
+  if (layout == Layout::bhsd) return {rows * width, shape.dim, rows * shape.dim};
+  return {rows * width, width, shape.dim};
+}
+
+}  // namespace
 
 View View::rows(int64_t first, int64_t last) const {
   View part = *this;
   part.offset += first * strides.row;
   part.shape.rows = last - first;
   return part;
+}
+
+View View::heads(const Heads& part) const {
+  View view = *this;
+  view.offset += part.first * strides.head;
+  view.shape.heads = part.size();
+  return view;
 }
 
 Span View::span() const {
@@ -18,7 +36,7 @@ Span View::span() const {
 }
 
 View dense_view(Buffer buffer, DType dtype, const Shape& shape, Layout layout) {
-  return packed_views(buffer, dtype, {shape}, layout).front();
+  return {buffer, dtype, 0, shape, strides_of(shape, shape.rows, shape.heads * shape.dim, layout)};
 }
 
 std::vector<View> packed_views(Buffer buffer, DType dtype, const std::vector<Shape>& shapes,
@@ -30,30 +48,31 @@ std::vector<View> packed_views(Buffer buffer, DType dtype, const std::vector<Sha
     width += shape.heads * shape.dim;
   }
   std::vector<View> views;
+  views.reserve(shapes.size());
   int64_t before = 0;
   for (const Shape& shape : shapes) {
-    View view{buffer, dtype, before, shape, {rows * width, width, shape.dim}};
-    if (layout == Layout::sbhd) view.strides = {width, shape.batch * width, shape.dim};
-    if (layout == Layout::bhsd) {
-      view.offset = before * rows;
-      view.strides = {rows * width, shape.dim, rows * shape.dim};
-    }
-    views.push_back(view);
+    const int64_t offset = layout == Layout::bhsd ? before * rows : before;
+    views.push_back({buffer, dtype, offset, shape, strides_of(shape, rows, width, layout)});
     before += shape.heads * shape.dim;
   }
   return views;
 }
 
-View per_query_view(Buffer buffer, const Case& c, int64_t queries) {
-  return dense_view(buffer, DType::fp32, {c.batch, queries, c.heads, 1}, Layout::bhsd);
+Span span_of(std::span<const View> packed) {
+  Span whole = packed.front().span();
+  const Span last = packed.back().span();
+  whole.count = last.offset + last.count - whole.offset;
+  return whole;
+}
+
+View per_query_view(Buffer buffer, const Shape& queries) {
+  return dense_view(buffer, DType::fp32, {queries.batch, queries.rows, queries.heads, 1},
+                    Layout::bhsd);
 }
 
 std::vector<Span> KeyValues::spans() const {
-  Span keys = k.span();
-  const Span values = v.span();
-  if (k.buffer != v.buffer) return {keys, values};
-  keys.count = values.offset + values.count - keys.offset;
-  return {keys};
+  if (k.buffer != v.buffer) return {k.span(), v.span()};
+  return {span_of(std::array{k, v})};
 }
 
 }  // namespace ringbench

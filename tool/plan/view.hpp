@@ -1,6 +1,7 @@
 // Tensors as a plan speaks of them: places in named buffers, with no addresses.
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -31,6 +32,16 @@ struct Span {
   }
 };
 
+// Heads [first, last).
+struct Heads {
+  int64_t first = 0;
+  int64_t last = 0;
+
+  int64_t size() const { return last - first; }
+  // The KV heads that these query heads read.
+  Heads read(int64_t group) const { return {first / group, ceil_div(last, group)}; }
+};
+
 struct View {
   Buffer buffer;
   DType dtype = DType::fp32;
@@ -40,6 +51,7 @@ struct View {
 
   explicit operator bool() const { return !buffer.name.empty(); }
   View rows(int64_t first, int64_t last) const;
+  View heads(const Heads& part) const;
   Span span() const;  // from the first element to the last, gaps included
 };
 
@@ -50,8 +62,11 @@ View dense_view(Buffer buffer, DType dtype, const Shape& shape, Layout layout = 
 std::vector<View> packed_views(Buffer buffer, DType dtype, const std::vector<Shape>& shapes,
                                Layout layout);
 
+// From the first to the last element of views that were packed together.
+Span span_of(std::span<const View> packed);
+
 // One fp32 number a query and head, as [batch, heads, queries]: the form of an LSE.
-View per_query_view(Buffer buffer, const Case& c, int64_t queries);
+View per_query_view(Buffer buffer, const Shape& queries);
 
 struct StateView {
   View out;
@@ -66,6 +81,7 @@ struct KeyValues {
   KeyValues rows(int64_t first, int64_t last) const {
     return {k.rows(first, last), v.rows(first, last)};
   }
+  KeyValues heads(const Heads& part) const { return {k.heads(part), v.heads(part)}; }
   // What a transfer carries: one span if the two share a buffer.
   std::vector<Span> spans() const;
 };

@@ -82,12 +82,36 @@ int64_t pairs_below(const Shard& queries, const Shard& keys, int64_t shift) {
          seeing_some.size() * keys.pattern_before(keys.begin) + seeing_all.size() * keys.size();
 }
 
-template <class Count>
-int64_t sum_over_bands(const Visibility& visibility, Count count) {
-  int64_t sum = 0;
-  for (const auto& bands : visibility.rows) {
-    for (const Band& band : bands) sum += count(band);
+int64_t pairs_in(const Band& band, const Shard& queries, const Shard& keys) {
+  const Shard q = within(queries, band.query_begin, band.query_end);
+  if (q.begin == q.end) return 0;
+  const Shard k = within(keys, band.first(q.begin), band.last(q.end - 1));
+  if (k.begin == k.end) return 0;
+  if (!q.borders && !k.borders) return pairs_below(q, k, band.ahead) - pairs_below(q, k, band.back);
+  int64_t pairs = 0;
+  const std::vector<Shard> key_runs = k.unfolded();
+  for (const Shard& query_run : q.unfolded()) {
+    for (const Shard& key_run : key_runs) pairs += pairs_in(band, query_run, key_run);
   }
+  return pairs;
+}
+
+// The bands that lie within the extents of both shards.
+std::span<const Band> bands_between(std::span<const Band> bands, const Shard& queries,
+                                    const Shard& keys) {
+  const auto first = std::ranges::partition_point(bands, [&](const Band& band) {
+    return band.query_end <= queries.begin || band.key_end <= keys.begin;
+  });
+  return {first, std::partition_point(first, bands.end(), [&](const Band& band) {
+            return band.query_begin < queries.end && band.key_begin < keys.end;
+          })};
+}
+
+// `count` takes the bands of one batch row.
+template <class Count>
+int64_t sum_over_batch(const Visibility& visibility, Count count) {
+  int64_t sum = 0;
+  for (const auto& bands : visibility.rows) sum += count(bands);
   return visibility.rows.size() == 1 ? sum * visibility.batch : sum;
 }
 
@@ -105,17 +129,27 @@ Visibility visibility_of(const Case& c) {
 }
 
 int64_t count_pairs(const Visibility& visibility, const Shard& queries, const Shard& keys) {
-  return sum_over_bands(visibility, [&](const Band& band) -> int64_t {
-    const Shard q = within(queries, band.query_begin, band.query_end);
-    const Shard k = within(keys, band.key_begin, band.key_end);
-    if (q.begin == q.end || k.begin == k.end) return 0;
-    return pairs_below(q, k, band.ahead) - pairs_below(q, k, band.back);
+  return sum_over_batch(visibility, [&](std::span<const Band> bands) {
+    int64_t pairs = 0;
+    for (const Band& band : bands_between(bands, queries, keys))
+      pairs += pairs_in(band, queries, keys);
+    return pairs;
+  });
+}
+
+bool any_pairs(const Visibility& visibility, const Shard& queries, const Shard& keys) {
+  return std::ranges::any_of(visibility.rows, [&](std::span<const Band> bands) {
+    return std::ranges::any_of(bands_between(bands, queries, keys),
+                               [&](const Band& band) { return pairs_in(band, queries, keys) > 0; });
   });
 }
 
 int64_t count_visible_keys(const Visibility& visibility) {
-  return sum_over_bands(visibility, [](const Band& band) {
-    return band.last(band.query_end - 1) - band.first(band.query_begin);
+  return sum_over_batch(visibility, [](std::span<const Band> bands) {
+    int64_t keys = 0;
+    for (const Band& band : bands)
+      keys += band.last(band.query_end - 1) - band.first(band.query_begin);
+    return keys;
   });
 }
 

@@ -37,6 +37,9 @@ Visibility visibility_of(const Case& c);
 // Visible pairs between two shards for one head, over the batch, in closed form.
 int64_t count_pairs(const Visibility& visibility, const Shard& queries, const Shard& keys);
 
+// Whether there is any. Quicker than counting, where there are many documents.
+bool any_pairs(const Visibility& visibility, const Shard& queries, const Shard& keys);
+
 // Keys that at least one query sees, over the batch.
 int64_t count_visible_keys(const Visibility& visibility);
 

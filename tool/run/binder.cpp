@@ -1,6 +1,7 @@
 #include "tool/run/binder.hpp"
 
 #include "tool/plan/layer.hpp"
+#include "tool/plan/moves.hpp"
 #include "tool/plan/pages.hpp"
 #include "tool/verify/inputs.hpp"
 
@@ -31,13 +32,28 @@ const int32_t* Binder::query_positions(const Shard& queries) {
   return table = arena_.table(positions);
 }
 
-Block Binder::block(const op::Pairing& p, const std::vector<Interval>& intervals) {
+const Interval* Binder::intervals(const op::Pairing& p) {
+  const Interval*& table = intervals_[{p.queries, p.keys}];
+  if (table == nullptr) table = arena_.table(intervals_of(visibility_, p.queries, p.keys));
+  return table;
+}
+
+const Interval* Binder::transposed(const op::Pairing& p) {
+  const Interval*& table = transposed_[{p.queries, p.keys}];
+  if (table != nullptr) return table;
+  return table = arena_.table(
+             transpose(intervals_of(visibility_, p.queries, p.keys), c_.batch, p.keys.size()));
+}
+
+Block Binder::block(const op::Pairing& p) {
+  const auto first = static_cast<int32_t>(p.first_head);
+  const auto group = static_cast<int32_t>(c_.group());
   Block block{.q = tensor(p.q),
               .k = tensor(p.kv.k),
               .v = tensor(p.kv.v),
-              .intervals = arena_.table(intervals),
+              .intervals = intervals(p),
               .scale = static_cast<float>(c_.scale),
-              .heads = {.group = static_cast<int32_t>(c_.group())},
+              .heads = {first, first / group, group},
               .modifiers = {static_cast<float>(c_.softcap), floats(p.slopes), dropout_of(c_)}};
   Shard keys = p.keys;
   if (p.paged) {
@@ -53,17 +69,13 @@ Block Binder::block(const op::Pairing& p, const std::vector<Interval>& intervals
 }
 
 Work Binder::bound(const op::Attend& o) {
-  const op::Pairing& p = o.pairing;
-  const Attend attend{block(p, intervals_of(visibility_, p.queries, p.keys)), state(o.prior),
-                      state(o.result), floats(o.sinks)};
+  const Attend attend{block(o.pairing), state(o.prior), state(o.result), floats(o.sinks)};
   return o.naively ? Launch(AttendNaively{attend}) : Launch(attend);
 }
 
 Work Binder::bound(const op::AttendBackward& o) {
-  const op::Pairing& p = o.pairing;
-  const std::vector<Interval> intervals = intervals_of(visibility_, p.queries, p.keys);
-  return AttendBackward{.block = block(p, intervals),
-                        .transposed = arena_.table(transpose(intervals, c_.batch, p.keys.size())),
+  return AttendBackward{.block = block(o.pairing),
+                        .transposed = transposed(o.pairing),
                         .dout = tensor(o.dout),
                         .lse = floats(o.lse),
                         .delta = floats(o.delta),
@@ -72,34 +84,14 @@ Work Binder::bound(const op::AttendBackward& o) {
                         .dv = tensor(o.dkv.v)};
 }
 
-std::vector<MoveTokens::Move> Binder::moves(const op::MoveTokens& o) const {
-  using Route = op::MoveTokens::Route;
-  const int64_t rows = o.shard.size();
-  std::vector<MoveTokens::Move> moves;
-  if (o.route != Route::page) {
-    for (int64_t local = 0; local < c_.batch * rows; ++local) {
-      const int64_t global = local / rows * c_.seq_len + o.shard.token(local % rows);
-      moves.push_back(o.route == Route::select ? MoveTokens::Move{local, global}
-                                               : MoveTokens::Move{global, local});
-    }
-    return moves;
-  }
-  const PageTable table = page_table_of(c_, o.shard);
-  const int32_t* pages = table.entries.data();
-  for (const Sequence& sequence : sequences_of(c_)) {
-    const int64_t first = o.shard.rows_before(sequence.begin);
-    for (int64_t i = 0; i < o.shard.rows_before(sequence.end) - first; ++i) {
-      moves.push_back({pages[i / c_.page_size] * c_.page_size + i % c_.page_size,
-                       sequence.batch * rows + first + i});
-    }
-    pages += table.per_sequence;
-  }
-  return moves;
-}
-
 Work Binder::bound(const op::MoveTokens& o) {
-  const std::vector<MoveTokens::Move> list = moves(o);
-  return MoveTokens{tensor(o.target), tensor(o.source), arena_.table(list), std::ssize(list)};
+  const auto [entry, fresh] = moves_.try_emplace({o.route, o.shard});
+  if (fresh) {
+    const std::vector<MoveTokens::Move> list = moves_of(c_, o);
+    entry->second = {arena_.table(list), list.size()};
+  }
+  return MoveTokens{tensor(o.target), tensor(o.source), entry->second.data(),
+                    std::ssize(entry->second)};
 }
 
 Work Binder::bound(const op::Rotate& o) {

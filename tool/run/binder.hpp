@@ -34,9 +34,10 @@ class Binder {
   Work bound(const op::Project& o);
   Work bound(const op::Rotate& o);
 
-  Block block(const op::Pairing& pairing, const std::vector<Interval>& intervals);
+  Block block(const op::Pairing& pairing);
+  const Interval* intervals(const op::Pairing& pairing);
+  const Interval* transposed(const op::Pairing& pairing);
   const int32_t* query_positions(const Shard& queries);
-  std::vector<MoveTokens::Move> moves(const op::MoveTokens& o) const;
   Tensor tensor(const View& view) const { return arena_.tensor(view); }
   float* floats(const View& view) const { return static_cast<float*>(tensor(view).data); }
   State state(const StateView& view) const { return {tensor(view.out), floats(view.lse)}; }
@@ -46,6 +47,8 @@ class Binder {
   Arena& arena_;
   std::map<Shard, const int32_t*> tokens_, query_positions_;
   std::map<Shard, const float*> angles_;
+  std::map<std::pair<Shard, Shard>, const Interval*> intervals_, transposed_;
+  std::map<std::pair<op::MoveTokens::Route, Shard>, std::span<const MoveTokens::Move>> moves_;
 };
 
 }  // namespace ringbench

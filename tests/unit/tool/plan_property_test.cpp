@@ -26,8 +26,13 @@ Case draw_case() {
   c.seq_len = draw(1, 40);
   c.query_len = chance(3) ? draw(1, 40) : c.seq_len;
   c.batch = draw(1, 2);
-  c.kv_heads = draw(1, 2);
-  c.heads = c.kv_heads * draw(1, 2);
+  c.kv_heads = chance(8) ? draw(8, 9) : draw(1, 3);  // from 8, allgather takes two at a time
+  c.heads = c.kv_heads * draw(1, 3);
+  if (c.algorithm == "ulysses") c.ranks = static_cast<int>(draw(1, std::min<int64_t>(c.heads, 9)));
+  if (c.algorithm == "hybrid") {
+    c.ulysses_size = draw(1, std::min<int64_t>(c.heads, 4));
+    c.ranks = static_cast<int>(c.ulysses_size * draw(1, 4));
+  }
   c.head_dim = c.value_dim = 1;
   c.mask = static_cast<Mask>(draw(0, 3));
   if (is_padded(c.mask)) c.lengths = draw_each(c.batch, c.seq_len);
@@ -37,6 +42,8 @@ Case draw_case() {
   }
   c.window = chance(3) ? draw(1, 12) : 0;
   c.sinks = chance(2);
+  c.alibi = chance(2);
+  c.page_size = !is_baseline(c) && chance(3) ? draw(1, 5) : 0;
   c.backward = !decodes(c) && !is_baseline(c) && chance(2);
   c.layout = static_cast<Layout>(draw(0, 2));
   c.packing = static_cast<Packing>(draw(0, 2));
@@ -47,6 +54,7 @@ TEST(Plans, ComputeEveryVisiblePairOnceAndMatchEveryTransfer) {
   setenv("RC_PARAMS", "seed=1 max_success=3000", 0);
   EXPECT_TRUE(rc::check([] {
     const Case c = draw_case();
+    RC_ASSERT(!obstacle(c));
     RC_ASSERT(disprove(c, plan_of(c)) == "");
   }));
 }

@@ -28,24 +28,30 @@ Counts pairs_by_rank(const Case& c) {
   return pairs;
 }
 
-int64_t bytes_sent(const Case& c, int rank) {
-  const Plan plan = plan_of(c);
-  int64_t bytes = 0;
-  for (int64_t index = 0; index < plan.steps; ++index) {
-    for (const Transfer& transfer : plan.step(rank, index).transfers) {
-      if (transfer.kind != TransferKind::receive) bytes += transfer.span.bytes();
-    }
-  }
-  return bytes;
+double bytes_sent(const Case& c, int rank) {
+  return total_of(cost_of(c, plan_of(c), rank).steps).sent_bytes;
 }
 
-// The flaw that the proof finds after rank 2's second step has been tampered with.
-std::string flaw_after(const std::function<void(Step&)>& tamper) {
-  const Case c = causal("striped", 4, 23);
+Counts tokens_of(const Shard& shard) {
+  Counts tokens(shard.size());
+  for (int64_t row = 0; row < shard.size(); ++row) tokens[row] = shard.token(row);
+  return tokens;
+}
+
+Case with_heads(Case c, int64_t heads, int64_t kv_heads) {
+  c.heads = heads;
+  c.kv_heads = kv_heads;
+  settle_group_size(c);
+  return c;
+}
+
+// The flaw that the proof finds after a step of rank 2 has been tampered with.
+std::string flaw_after(const std::function<void(Step&)>& tamper,
+                       const Case& c = causal("striped", 4, 23), int64_t tampered = 1) {
   Plan plan = plan_of(c);
   plan.step = [&, inner = plan.step](int rank, int64_t index) {
     Step step = inner(rank, index);
-    if (rank == 2 && index == 1) tamper(step);
+    if (rank == 2 && index == tampered) tamper(step);
     return step;
   };
   return disprove(c, plan);
@@ -67,12 +73,100 @@ TEST(Proof, FindsEachKindOfFlaw) {
             "a buffer is read while it arrives");
 }
 
+TEST(Proof, FindsRowsAndHeadsOutOfPlace) {
+  Case c = with_heads(causal("allgather", 4, 24), 4, 4);
+  c.mask = Mask::none;  // so that the order of the keys changes no sum
+  const auto swap_owners = [](Step& s) {
+    std::swap(std::get<op::MoveTokens>(s.operations[0]).shard,
+              std::get<op::MoveTokens>(s.operations[1]).shard);
+  };
+  EXPECT_EQ(flaw_after(swap_owners, c, 2), "a key is not where its shard says");
+  c.algorithm = "ulysses";
+  c.alibi = true;
+  EXPECT_EQ(
+      flaw_after([](Step& s) { std::get<op::Attend>(s.operations[0]).pairing.first_head = 0; }, c,
+                 2),
+      "a query is not where its shard says");
+  EXPECT_EQ(flaw_after([](Step& s) { s.operations.pop_back(); }, c, 0),
+            "a head has another's slope");
+}
+
+TEST(Zigzag, HoldsAChunkFromEachEndOfEachDocument) {
+  Case c = causal("zigzag", 2, 12);
+  EXPECT_EQ(tokens_of(plan_of(c).keys(0)), (Counts{0, 1, 2, 9, 10, 11}));
+  c.documents = {4, 8};
+  EXPECT_EQ(tokens_of(plan_of(c).keys(0)), (Counts{0, 3, 4, 5, 10, 11}));
+  EXPECT_EQ(plan_of(c).keys(1), plan_of(c).queries(1));
+}
+
+TEST(Zigzag, SharesOutDocumentsThatAreTooShortToCut) {
+  Case c = causal("zigzag", 4, 100);
+  c.documents.assign(100, 1);
+  EXPECT_EQ(pairs_by_rank(c), Counts(4, 25));
+}
+
+TEST(Ulysses, IsBoundByTheRankWithMostHeads) {
+  EXPECT_DOUBLE_EQ(efficiency_ceiling(plan_of(with_heads(causal("ulysses", 8, 99), 28, 4))),
+                   28.0 / 32);
+  EXPECT_EQ(
+      obstacle(with_heads(causal("ulysses", 8, 99), 4, 4)),
+      "ulysses gives each rank a head, and 8 ranks are more than 4 heads; use --algorithm hybrid");
+}
+
+TEST(Ulysses, SendsEachRowOnce) {
+  // To each of 3 peers, 16 rows of 2 heads: Q, K, V and the output in bf16, and the LSE in fp32.
+  EXPECT_EQ(bytes_sent(with_heads(causal("ulysses", 4, 64), 8, 8), 1), 3 * 16 * 2 * (4 * 2 + 4));
+}
+
+TEST(Hybrid, GroupsByTheLargestProperDivisorThatDividesTheHeads) {
+  for (const auto [ranks, heads, size] :
+       {std::array{8, 28, 4}, {8, 8, 4}, {12, 9, 3}, {7, 7, 1}, {1, 8, 1}}) {
+    EXPECT_EQ(with_heads(causal("hybrid", ranks, 64), heads, 1).ulysses_size, size);
+  }
+  Case c = with_heads(causal("hybrid", 8, 64), 4, 4);
+  for (const int size : {3, 8}) {
+    c.ulysses_size = size;
+    EXPECT_TRUE(obstacle(c).value_or("").ends_with("use 1, 2 or 4"));
+  }
+}
+
+TEST(AllGather, HoldsAFewHeadsOfTheSequenceAndOverlapsLaterGathers) {
+  Case c = with_heads(causal("allgather", 64, 1 << 20), 32, 32);
+  c.head_dim = c.value_dim = 128;
+  const Plan plan = plan_of(c);
+  EXPECT_LT(memory_of(c, plan, 0), visible_kv_bytes(c) / 8);
+  const auto exposed = [](const StepCost& step) { return step.sent_bytes > 0 && step.pairs == 0; };
+  EXPECT_EQ(std::ranges::count_if(cost_of(c, plan, 0).steps, exposed), 1);
+}
+
+TEST(RingDecode, SendsTheCacheAndRepeatsTheWork) {
+  Case c = causal("ring-decode", 4, 1 << 20);
+  c.query_len = 1;
+  EXPECT_EQ(bytes_sent(c, 1), 0.75 * visible_kv_bytes(c));
+  EXPECT_EQ(efficiency_ceiling(plan_of(c)), 0.25);
+}
+
+TEST(Plans, SendGradientsInFp32) {
+  for (const char* algorithm : {"zigzag", "allgather", "ulysses", "hybrid"}) {
+    Case c = with_heads(causal(algorithm, 4, 64), 4, 1);
+    c.backward = true;
+    const Plan plan = plan_of(c);
+    int64_t index = plan.steps - 1;
+    while (plan.step(1, index).transfers.empty()) --index;
+    for (const Transfer& t : plan.step(1, index).transfers)
+      EXPECT_EQ(t.span.dtype, DType::fp32) << algorithm;
+  }
+}
+
 TEST(Plans, ShareOutPairsAsKnown) {
   EXPECT_EQ(pairs_by_rank(causal("ring", 2, 16)), (Counts{36, 100}));
   EXPECT_EQ(pairs_by_rank(causal("striped", 2, 16)), (Counts{64, 72}));
+  EXPECT_EQ(pairs_by_rank(causal("zigzag", 2, 16)), (Counts{68, 68}));
   Case packed = causal("ring", 2, 16);
   packed.documents = {4, 12};
   EXPECT_EQ(pairs_by_rank(packed), (Counts{20, 68}));
+  packed.algorithm = "zigzag";
+  EXPECT_EQ(pairs_by_rank(packed), (Counts{44, 44}));
 }
 
 TEST(Plans, ACausalRingIsAtMostPOverTwoPMinusOneEfficient) {

@@ -14,8 +14,8 @@ std::vector<Step> tree_steps(const Case& c, const Tensors& t, int rank) {
   const View sinks = rank == 0 ? t.sinks : View{};
   if (c.ranks == 1) return {{{}, {op::Attend{pairing, {}, t.result, sinks}}}};
 
-  const StateView partial = running_state(c, t.queries);
-  const View max_lse = per_query_view({"max_lse"}, c, c.query_len);
+  const StateView partial = t.running_state();
+  const View max_lse = per_query_view({"max_lse"}, t.q.shape);
   const View sums =
       dense_view({"sums"}, DType::fp32, {c.batch, c.query_len, c.heads, c.value_dim + 1});
   return {
@@ -33,6 +33,9 @@ Plan tree_plan_over(const Case& c, std::function<Shard(int)> keys) {
   const Shard queries = Shard::whole(c.query_len);
   Plan plan = plan_over(c, [queries](int) { return queries; }, std::move(keys));
   plan.replicated = true;
+  plan.share = [queries, keys = plan.keys, heads = c.heads](int rank) {
+    return Share{queries, keys(rank), {0, heads}};
+  };
   const auto steps_of = [c, queries, keys = plan.keys](int rank) {
     return tree_steps(c, tensors_of(c, queries, keys(rank)), rank);
   };

@@ -1,0 +1,198 @@
+// All-gather attention: zigzag queries against the whole sequence of keys, which is gathered a few
+// KV heads at a time. Each head takes one launch and needs no running state, at the price of memory
+// that does not shrink with the ranks.
+#include "tool/plan/circulation.hpp"
+
+namespace ringbench {
+namespace {
+
+// A round takes as many KV heads as gather into this much, and at least one.
+constexpr int64_t kGatheredBytes = int64_t{256} << 20;
+// The first gather has nothing to hide behind, so it is kept to a small part.
+constexpr int64_t kFewestRounds = 4;
+
+int64_t kv_heads_a_round(const Case& c) {
+  const int64_t head_bytes = c.batch * c.seq_len * (c.head_dim + c.value_dim) * size_of(c.dtype);
+  return std::max<int64_t>(std::min(kGatheredBytes / head_bytes, c.kv_heads / kFewestRounds), 1);
+}
+
+// Packed keys and values as one tensor, for the copies that treat them alike.
+View as_tokens(const KeyValues& kv) {
+  View tokens = kv.k;
+  tokens.shape.dim = kv.k.shape.heads * (kv.k.shape.dim + kv.v.shape.dim);
+  tokens.shape.heads = 1;
+  return tokens;
+}
+
+// One rank's tensors for the heads of one round.
+struct Round {
+  Tensors own;         // the caller's, cut to these heads
+  Tensors work;        // for the kernel, with all keys in global order
+  KeyValues arriving;  // all keys in rank order, as they are gathered
+  KeyValues leaving;   // their gradients in rank order, as they are scattered
+  int rank = 0;
+};
+
+// A pipeline whose beats are two steps each. The first only copies. In the second, the keys of one
+// round are gathered while the round before is computed and the gradients of the one before that
+// are scattered. The backward pass gathers the keys again, since keeping them would take the memory
+// that the rounds save.
+class Gathering {
+ public:
+  Gathering(Case c, const Plan& plan)
+      : c_(std::move(c)), queries_(plan.queries), width_(kv_heads_a_round(c_)) {
+    for (int rank = 0; rank < c_.ranks; ++rank) {
+      keys_.push_back(plan.keys(rank));
+      first_rows_.push_back(first_rows_.back() + keys_.back().size());
+    }
+  }
+
+  int64_t rounds() const { return ceil_div(c_.kv_heads, width_); }
+
+  Step step(int rank, int64_t index, bool backward) const {
+    Step step;
+    const auto stage = [&](int64_t lag, void (Gathering::*add)(Step&, const Round&) const) {
+      const int64_t number = index / 2 - lag;
+      if (number >= 0 && number < rounds()) (this->*add)(step, round(rank, number));
+    };
+    if (index % 2 == 0) {  // the oldest round first: each frees the buffer that the next fills
+      if (backward) stage(3, &Gathering::sum_gradients);
+      if (backward) stage(2, &Gathering::select_gradients);
+      stage(1, &Gathering::place_keys);
+      stage(0, &Gathering::pack_keys);
+    } else {
+      stage(0, &Gathering::gather);
+      stage(1, backward ? &Gathering::attend_backward : &Gathering::attend);
+      if (backward) stage(2, &Gathering::scatter);
+    }
+    return step;
+  }
+
+ private:
+  using Route = op::MoveTokens::Route;
+
+  Round round(int rank, int64_t number) const {
+    const Heads kv_heads{number * width_, std::min((number + 1) * width_, c_.kv_heads)};
+    const Heads heads{kv_heads.first * c_.group(), kv_heads.last * c_.group()};
+    Tensors own = tensors_of(c_, queries_(rank), keys_[rank]);
+    for (View* view : {&own.q, &own.slopes, &own.result.out, &own.result.lse, &own.dout, &own.dq}) {
+      *view = view->heads(heads);
+    }
+    own.kv = own.kv.heads(kv_heads);
+    own.dkv = own.dkv.heads(kv_heads);
+    Tensors work = tensors_of_heads(c_, own.queries, Shard::whole(c_.seq_len), heads);
+    work.q = own.q;
+    return {own, work, work.packed({"kv_arriving"}, c_.dtype, c_.seq_len),
+            work.packed({"dkv_leaving"}, DType::fp32, c_.seq_len), rank};
+  }
+
+  KeyValues part(const KeyValues& in_rank_order, int rank) const {
+    return in_rank_order.rows(first_rows_[rank], first_rows_[rank + 1]);
+  }
+
+  // Where the rank receives a peer's gradients of its own keys.
+  View returned(const Round& r, int distance) const {
+    View view = as_tokens(r.leaving).rows(0, keys_[r.rank].size());
+    view.buffer = {"dkv_returned"};
+    view.offset = (distance - 1) * view.shape.elements();
+    return view;
+  }
+
+  int after(const Round& r, int distance) const { return (r.rank + distance) % c_.ranks; }
+
+  static void copy(Step& step, const KeyValues& target, const KeyValues& source) {
+    step.operations.emplace_back(op::Copy{target.k, source.k});
+    step.operations.emplace_back(op::Copy{target.v, source.v});
+  }
+
+  void pack_keys(Step& step, const Round& r) const {
+    copy(step, part(r.arriving, r.rank), r.own.kv);
+  }
+
+  void gather(Step& step, const Round& r) const {
+    const Span own = as_tokens(part(r.arriving, r.rank)).span();
+    for (int distance = 1; distance < c_.ranks; ++distance) {
+      const int peer = after(r, distance);
+      step.send(peer, own);
+      step.receive(peer, as_tokens(part(r.arriving, peer)).span());
+    }
+  }
+
+  void place_keys(Step& step, const Round& r) const {
+    for (int owner = 0; owner < c_.ranks; ++owner) {
+      step.operations.emplace_back(op::MoveTokens{
+          as_tokens(r.work.kv), as_tokens(part(r.arriving, owner)), Route::place, keys_[owner]});
+    }
+  }
+
+  // Kernels take slopes and LSEs dense, which a few heads of a batch are not.
+  op::Pairing pairing(Step& step, const Round& r) const {
+    if (c_.alibi) step.operations.emplace_back(op::Copy{r.work.slopes, r.own.slopes});
+    return r.work.against(r.work.kv, r.work.keys);
+  }
+
+  void attend(Step& step, const Round& r) const {
+    const View& lse = r.work.result.lse;
+    const op::Attend call{pairing(step, r), {}, {r.own.result.out, lse}, r.work.sinks};
+    step.operations.insert(step.operations.end(), {call, op::Copy{r.own.result.lse, lse}});
+  }
+
+  void attend_backward(Step& step, const Round& r) const {
+    const Tensors& t = r.work;
+    const op::AttendBackward call{pairing(step, r), r.own.dout, t.result.lse,
+                                  t.delta(),        t.dq,       t.dkv};
+    step.operations.insert(
+        step.operations.end(),
+        {op::Copy{t.result.lse, r.own.result.lse},
+         op::RowDots{t.delta(), r.own.dout, r.own.result.out}, op::Clear{t.dq.span()},
+         op::Clear{as_tokens(t.dkv).span()}, call, op::Copy{r.own.dq, t.dq}});
+  }
+
+  void select_gradients(Step& step, const Round& r) const {
+    for (int owner = 0; owner < c_.ranks; ++owner) {
+      step.operations.emplace_back(op::MoveTokens{
+          as_tokens(part(r.leaving, owner)), as_tokens(r.work.dkv), Route::select, keys_[owner]});
+    }
+  }
+
+  void scatter(Step& step, const Round& r) const {
+    for (int distance = 1; distance < c_.ranks; ++distance) {
+      const int peer = after(r, distance);
+      step.send(peer, as_tokens(part(r.leaving, peer)).span());
+      step.receive(peer, returned(r, distance).span());
+    }
+  }
+
+  void sum_gradients(Step& step, const Round& r) const {
+    const KeyValues sum = part(r.leaving, r.rank);
+    for (int distance = 1; distance < c_.ranks; ++distance) {
+      step.operations.emplace_back(op::Copy{as_tokens(sum), as_tokens(sum), returned(r, distance)});
+    }
+    copy(step, r.own.dkv, sum);
+  }
+
+  Case c_;
+  std::function<Shard(int)> queries_;
+  std::vector<Shard> keys_;
+  std::vector<int64_t> first_rows_ = {0};  // of each rank's keys, in rank order
+  int64_t width_;                          // KV heads a round
+};
+
+}  // namespace
+
+Plan allgather_plan(const Case& c) {
+  Plan plan = plan_over_zigzag(c);
+  if (c.ranks == 1) return circulate(c, std::move(plan));  // nothing to gather, so nothing to copy
+  const auto gathering = std::make_shared<const Gathering>(c, plan);
+  const auto append_pass = [&](int64_t steps, bool backward) {
+    append_phase(plan, {steps, [gathering, backward](int rank, int64_t index) {
+                          return gathering->step(rank, index, backward);
+                        }});
+  };
+  // The last round is computed one beat late, and its gradients are summed three beats late.
+  append_pass(2 * (gathering->rounds() + 1), false);
+  if (c.backward) append_pass(2 * (gathering->rounds() + 2) + 1, true);
+  return plan;
+}
+
+}  // namespace ringbench

@@ -1,0 +1,16 @@
+// Ulysses: an all-to-all gives each rank the whole sequence for some of the heads, and a second one
+// brings the results back. Every mask is balanced if the heads divide evenly, but nothing overlaps.
+#include "tool/plan/exchange.hpp"
+#include "tool/problem/text.hpp"
+
+namespace ringbench {
+
+Plan ulysses_plan(const Case& c) { return exchange_in_groups(c, c.ranks); }
+
+std::optional<std::string> ulysses_obstacle(const Case& c) {
+  if (c.ranks <= c.heads) return {};
+  return text("ulysses gives each rank a head, and {} are more than {}; use --algorithm hybrid",
+              counted(c.ranks, "rank"), counted(c.heads, "head"));
+}
+
+}  // namespace ringbench
