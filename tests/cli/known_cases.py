@@ -4,15 +4,18 @@ import math
 
 from harness import Tensor, column, wave
 
-PREFILL = ("ring", "striped")
-EVERY = (*PREFILL, "tree")
+PREFILL = ("ring", "striped", "zigzag", "allgather", "ulysses", "hybrid")
+DECODE = ("tree", "ring-decode")
+EVERY = (*PREFILL, *DECODE)
+ALL_PREFILL = "--algorithm " + ",".join(PREFILL)
+HEADS = 4  # enough for Ulysses on four ranks
 
 
 def plain(values, queries=None):
     """With q = 0, a row's output is the mean of the values that it sees."""
     values = list(values)
     return {
-        "q": column([0] * (queries or len(values)), "F16"),
+        "q": Tensor([1, queries or len(values), HEADS, 1], lambda _: 0, "F16"),
         "k": column([1] * len(values), "F16"),
         "v": column(values, "F16"),
     }
@@ -20,34 +23,36 @@ def plain(values, queries=None):
 
 class KnownCases:
     def test_ranks_without_keys_do_not_spoil_decode(self):
-        self.passes("--algorithm tree --seq-len 5 --ranks 8 --head-dim 16")
+        self.passes("--algorithm tree,ring-decode --seq-len 5 --ranks 8 --head-dim 16")
 
     def test_empty_partials_merge_to_the_one_key_there_is(self):
-        t = self.saved("--algorithm tree --seq-len 1 --ranks 4 --dtype fp16")
-        self.assertEqual(t["out"].values, t["v"].values)
+        for algorithm in DECODE:
+            t = self.saved(f"--algorithm {algorithm} --seq-len 1 --ranks 4 --dtype fp16")
+            self.assertEqual(t["out"].values, t["v"].values)
 
     def test_rows_that_see_nothing_of_a_block_have_finite_gradients(self):
-        self.passes("--algorithm striped --seq-len 8 --ranks 4 --backward --head-dim 16")
+        self.passes(f"{ALL_PREFILL} --seq-len 8 --ranks 4 --backward --heads 4 --head-dim 16")
 
     def test_decode_queries_are_the_last_positions_of_the_whole_sequence(self):
-        lse = self.saved("--algorithm tree --ranks 4", plain(range(13), queries=3))["lse"]
-        self.assertEqual([round(math.exp(x), 3) for x in lse.values], [11, 12, 13])
+        for algorithm in DECODE:
+            t = self.saved(f"--algorithm {algorithm} --ranks 4", plain(range(13), queries=3))
+            self.assertEqual([round(math.exp(x), 3) for x in t["lse"].values], [11, 12, 13] * HEADS)
 
     def test_a_sink_is_counted_once(self):
-        inputs = {**plain([1] * 7), "sinks": Tensor([1], [0])}
+        inputs = {**plain([1] * 7), "sinks": Tensor([HEADS], [0] * HEADS)}
         for algorithm in EVERY:
             t = self.saved(f"--algorithm {algorithm} --ranks 4 --mask none --sinks", inputs)
-            self.assertEqual(t["out"].values, [7 / 8] * 7)
+            self.assertEqual(t["out"].values, [7 / 8] * 7 * HEADS)
 
     def test_no_token_is_lost_when_the_ranks_do_not_divide_the_length(self):
         for algorithm in EVERY:
             t = self.saved(f"--algorithm {algorithm} --ranks 2 --mask none", plain(range(7)))
-            self.assertEqual(t["out"].values, [3] * 7)
+            self.assertEqual(t["out"].values, [3] * 7 * HEADS)
 
     def test_a_window_includes_the_query_itself(self):
         for algorithm in EVERY:
             t = self.saved(f"--algorithm {algorithm} --ranks 4 --window 4", plain(range(16)))
-            self.assertEqual(t["out"].values[10], 8.5)
+            self.assertEqual(t["out"].tokens()[10], [8.5] * HEADS)
 
     def changed_rows(self, flags, inputs, change):
         before = self.saved(flags, inputs)["out"].tokens()
@@ -59,7 +64,7 @@ class KnownCases:
         def change(inputs):
             inputs["v"].values[0] = 1000
 
-        for algorithm, window in (("ring", 64), ("striped", 200), ("tree", 200)):
+        for algorithm, window in zip(EVERY, (64, 200) * 4):
             flags = f"--algorithm {algorithm} --ranks 4 --window {window}"
             changed = self.changed_rows(flags, plain([1] * 512), change)
             self.assertEqual(changed, list(range(window)))
@@ -67,25 +72,50 @@ class KnownCases:
     def test_changing_one_document_leaves_the_bits_of_the_others(self):
         def change(inputs):
             for name in "qkv":
-                for i in range(2178 * 2, 2267 * 2):
+                width = len(inputs[name].values) // 2268
+                for i in range(2178 * width, 2267 * width):
                     inputs[name].values[i] += 1
 
         for algorithm in PREFILL:
-            inputs = {n: wave([1, 2268, 1, 2], r, "F16") for n, r in zip("qkv", (1, 2, 3))}
-            flags = f"--algorithm {algorithm} --ranks 8 --documents 137,2041,89,1"
+            heads = 2 if algorithm in ("ulysses", "hybrid") else 1
+            ranks = 2 if algorithm == "ulysses" else 8
+            inputs = {n: wave([1, 2268, heads, 2], r, "F16") for n, r in zip("qkv", (1, 2, 3))}
+            flags = f"--algorithm {algorithm} --ranks {ranks} --documents 137,2041,89,1"
             self.assertEqual(self.changed_rows(flags, inputs, change), list(range(2178, 2267)))
 
-    def test_striping_does_not_assume_a_causal_mask(self):
-        self.passes("--algorithm striped --mask none --seq-len 128 --ranks 2 --heads 2 --backward")
+    def test_balanced_layouts_do_not_assume_a_causal_mask(self):
+        flags = "--mask none --seq-len 128 --ranks 2 --heads 2 --head-dim 32 --backward"
+        self.passes(f"--algorithm striped,zigzag,allgather {flags}")
+
+    def test_zigzag_takes_odd_shards(self):
+        flags = "--seq-len 698,5 --ranks 4 --heads 2 --head-dim 8 --backward --pattern needle"
+        self.passes(f"--algorithm zigzag,allgather,hybrid {flags}")
+
+    def test_ulysses_takes_lengths_that_do_not_divide(self):
+        self.passes("--algorithm ulysses --seq-len 10 --ranks 4 --heads 4 --head-dim 16")
+
+    def test_gradients_of_copied_kv_heads_are_summed(self):
+        flags = "--heads 8 --kv-heads 2 --ranks 4 --seq-len 40 --head-dim 16 --backward"
+        self.passes(f"--algorithm ulysses {flags}")
+
+    def test_heads_keep_their_slopes_sinks_and_dropout_when_split_unevenly(self):
+        shape = "--heads 9 --kv-heads 3 --ranks 4 --batch 2 --seq-len 21 --head-dim 8"
+        features = "--alibi --sinks --dropout 0.3 --backward --pattern random"
+        self.passes(f"--algorithm allgather,ulysses,hybrid --ulysses-size 2 {shape} {features}")
 
     def test_grouped_heads_with_unequal_key_and_value_sizes(self):
-        self.passes("--heads 8 --kv-heads 2 --head-dim 24 --value-dim 16 --ranks 2 --seq-len 50")
+        shape = "--heads 8 --kv-heads 2 --head-dim 24 --value-dim 16 --ranks 2 --seq-len 50"
+        self.passes(f"--algorithm all --ulysses-size 2 {shape} --pattern needle")
 
     def test_backward_uses_every_ranks_keys(self):
-        self.passes("--seq-len 24 --ranks 3 --mask none --heads 2 --backward")
+        self.passes(
+            f"{ALL_PREFILL} --seq-len 24 --ranks 3 --mask none --heads 3 --head-dim 16 --backward"
+        )
 
     def test_odd_rings_complete(self):
-        self.passes("--seq-len 70 --ranks 1,2,3,5,7,8 --heads 1 --backward --pattern needle")
+        flags = "--seq-len 70 --ranks 1,2,3,5,7,8 --heads 1 --head-dim 16 --pattern needle"
+        self.passes(f"--algorithm ring,striped,zigzag,allgather {flags} --backward")
+        self.passes(f"--algorithm ring-decode {flags}")
 
     def test_zero_gradients_on_a_rank_leave_the_statistics_sound(self):
         inputs = {
@@ -97,8 +127,9 @@ class KnownCases:
             self.assertLess(check["max_row_error"], 1e-2)
 
     def test_gradient_error_does_not_grow_with_the_ranks(self):
-        flags = "--algorithm striped --seq-len 1024 --heads 1 --head-dim 32 --pattern random"
-        results = self.passes(f"{flags} --ranks 1,2,4,8,16 --backward")
+        flags = "--seq-len 1024 --heads 1 --head-dim 32 --pattern random --backward"
+        results = self.passes(f"{flags} --algorithm striped --ranks 1,2,4,8,16")
+        results += self.passes(f"{flags} --algorithm zigzag,allgather --ranks 16")
         for tensor in ("dq", "dk", "dv"):
             errors = [
                 c["max_row_error"] for r in results for c in r["checks"] if c["tensor"] == tensor
@@ -109,6 +140,8 @@ class KnownCases:
         layer = "--layer --rotary --seq-len 16 --ranks 2 --dim 32 --heads 2 --head-dim 8 --backward"
         for sharding in ("", "--ring-seq-size 3", "--no-auto-shard-seq", "--no-ring-attn"):
             self.passes(f"{layer} {sharding}")
+        self.passes(f"{layer} --algorithm zigzag,allgather,ulysses")
+        self.passes(f"{layer.replace('--ranks 2', '--ranks 4')} --algorithm hybrid")
 
     def test_decode_reads_the_cache_that_a_prefill_wrote(self):
         lengths = [37, 5, 64]
@@ -123,6 +156,7 @@ class KnownCases:
 
         cache = {name: prefill[name] for name in ("k_cache", "v_cache", "block_tables")}
         query = Tensor([3, 1, 4, 8], last_tokens(prefill["q"]), "BF16")
-        decode = self.saved(f"{flags} --algorithm tree --ranks 2", {"q": query, **cache})
-        for decoded, prefilled in zip(decode["out"].values, last_tokens(prefill["out"])):
-            self.assertAlmostEqual(decoded, prefilled, delta=2**-6)
+        for algorithm in DECODE:
+            decode = self.saved(f"{flags} --algorithm {algorithm} --ranks 2", {"q": query, **cache})
+            for decoded, prefilled in zip(decode["out"].values, last_tokens(prefill["out"])):
+                self.assertAlmostEqual(decoded, prefilled, delta=2**-6)

@@ -2,6 +2,8 @@
 
 import random
 
+from known_cases import DECODE, EVERY
+
 
 def random_mask(draw, case):
     length, queries, batch = case["seq-len"], case["query-len"], case["batch"]
@@ -16,20 +18,30 @@ def random_mask(draw, case):
         case["window"] = draw.randint(1, length)
 
 
+def random_split(draw, case, most_ranks):
+    """Ulysses needs a head for each rank of a group."""
+    size = draw.randint(1, min(case["heads"], most_ranks))
+    if case["algorithm"] == "ulysses":
+        case["ranks"] = size
+    if case["algorithm"] == "hybrid":
+        size = min(size, most_ranks // 2)
+        case.update({"ulysses-size": size, "ranks": size * draw.randint(2, most_ranks // size)})
+
+
 def random_case(draw, dtypes, longest, most_ranks):
     def chance(share):
         return draw.random() < share
 
-    algorithm = draw.choice(["ring", "striped", "tree"])
+    algorithm = draw.choice(EVERY)
     length = draw.randint(1, draw.choice([12, longest]))
-    layer = algorithm != "tree" and chance(0.15)
+    layer = algorithm not in DECODE and chance(0.15)
     queries = draw.randint(1, longest) if chance(0.3) and not layer else length
     kv_heads = draw.randint(1, 3)
     case = {
         "algorithm": algorithm,
         "ranks": draw.randint(1, most_ranks),
         "seq-len": length,
-        "query-len": draw.randint(1, 4) if algorithm == "tree" and chance(0.7) else queries,
+        "query-len": draw.randint(1, 4) if algorithm in DECODE and chance(0.7) else queries,
         "batch": draw.randint(1, 3),
         "kv-heads": kv_heads,
         "heads": kv_heads * draw.choice([1, 2, 3]),
@@ -38,8 +50,9 @@ def random_case(draw, dtypes, longest, most_ranks):
         "seed": draw.randrange(1000),
         "alibi": chance(0.25),
         "sinks": chance(0.25),
-        "backward": algorithm != "tree" and chance(0.5),
+        "backward": algorithm not in DECODE and chance(0.5),
     }
+    random_split(draw, case, most_ranks)
     random_mask(draw, case)
     extras = {
         "value-dim": draw.randint(1, 256),
