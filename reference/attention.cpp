@@ -12,6 +12,15 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+// Keys [first, last).
+struct Keys {
+  int64_t first = 0;
+  int64_t last = 0;
+
+  void keep(int64_t from, int64_t to) { *this = {std::max(first, from), std::min(last, to)}; }
+  bool has(int64_t key) const { return first <= key && key < last; }
+};
+
 // Who sees whom, in one batch row.
 class Mask {
  public:
@@ -25,19 +34,27 @@ class Mask {
   // The real queries are the last positions.
   int64_t position(int64_t query) const { return keys_ - queries_ + query; }
 
-  bool sees(int64_t query, int64_t key) const {
-    if (query >= queries_ || key >= keys_) return false;
+  // Each rule takes keys away from one end or the other.
+  Keys keys_of(int64_t query) const {
+    if (a_.times_counted) return {0, a_.keys};
+    if (query >= queries_) return {};
     const int64_t at = position(query);
-    if (a_.causal && key > at) return false;
-    if (a_.window > 0 && std::abs(at - key) >= a_.window) return false;
-    return document_ends_.empty() || (at >= 0 && document(at) == document(key));
+    Keys keys{0, keys_};
+    if (a_.causal) keys.keep(0, at + 1);
+    if (a_.window > 0) keys.keep(at - a_.window + 1, at + a_.window);
+    if (!document_ends_.empty()) {
+      if (at < 0) return {};
+      const auto end = std::ranges::upper_bound(document_ends_, at);
+      keys.keep(end == document_ends_.begin() ? 0 : *(end - 1), *end);
+    }
+    return keys;
+  }
+
+  bool counts(const Row& query, int64_t key) const {
+    return !a_.times_counted || a_.times_counted(query, key) > 0;
   }
 
  private:
-  int64_t document(int64_t position) const {
-    return std::ranges::upper_bound(document_ends_, position) - document_ends_.begin();
-  }
-
   const Attention& a_;
   int64_t keys_;
   int64_t queries_;
@@ -76,6 +93,7 @@ Score score(const Attention& a, const Mask& mask, const Query& query, const KeyR
     const auto distance = static_cast<double>(std::abs(mask.position(query.row.token) - key.token));
     s.value -= a.slopes[query.row.batch * a.heads + query.row.head] * distance;
   }
+  if (a.times_counted) s.value += std::log(a.times_counted(query.row, key.token));
   return s;
 }
 
@@ -107,11 +125,18 @@ void for_each_pair(const Attention& a, const Mask& mask, const std::vector<Query
                    bool with_values, Visit visit) {
   const Row& first = queries.front().row;
   const int64_t kv_head = first.head / (a.heads / a.kv_heads);
+  std::vector<Keys> seen;
+  Keys any{a.keys, 0};
+  for (const Query& query : queries) {
+    const Keys& keys = seen.emplace_back(mask.keys_of(query.row.token));
+    if (keys.first < keys.last)
+      any = {std::min(any.first, keys.first), std::max(any.last, keys.last)};
+  }
   KeyRow key(a);
-  for (int64_t j = 0; j < a.keys; ++j) {
+  for (int64_t j = any.first; j < any.last; ++j) {
     bool read = false;
     for (size_t i = 0; i < queries.size(); ++i) {
-      if (!mask.sees(queries[i].row.token, j)) continue;
+      if (!seen[i].has(j) || !mask.counts(queries[i].row, j)) continue;
       if (!read) key.read(a, {first.batch, j, kv_head}, with_values);
       read = true;
       visit(i, key);
@@ -215,7 +240,8 @@ Key key_gradients(const Attention& a, const Row& row, std::span<const Query* con
   key.read(a, row, true);
   Key result{{Vector(a.head_dim)}, {Vector(a.value_dim)}};
   for (const Query* query : queries) {
-    if (!mask.sees(query->row.token, row.token)) continue;
+    if (!mask.keys_of(query->row.token).has(row.token) || !mask.counts(query->row, row.token))
+      continue;
     const Gradient g = gradient(a, mask, *query, key);
     const double q_squared = dot(query->q, query->q);
     const double dout_squared = dot(query->dout, query->dout);

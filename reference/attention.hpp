@@ -21,6 +21,9 @@ struct Row {
 
 using Reader = std::function<void(const Row&, std::span<double>)>;
 
+// How often a query takes a key: a way to describe a mistake.
+using TimesCounted = std::function<int(const Row& query, int64_t key)>;
+
 struct Attention {
   int64_t queries = 0, keys = 0;
   int64_t heads = 1, kv_heads = 1;
@@ -40,6 +43,7 @@ struct Attention {
   Vector sinks;        // [heads]; empty is off
   // What dropout multiplies a pair's probability by; unset is off.
   std::function<double(const Row& query, int64_t query_position, int64_t key_position)> dropout;
+  TimesCounted times_counted;  // if set, it replaces the mask
 };
 
 // A vector that is a weighted sum of others, with the magnitudes that bound its rounding error.

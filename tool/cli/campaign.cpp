@@ -136,6 +136,8 @@ class Run {
     output.finish(report_,
                   campaign_.summary(report_) + (in_file ? text("Results: {}\n", *path) : ""));
     if (broke) std::rethrow_exception(broke);
+    if (campaign_.succeeded)
+      return campaign_.succeeded(report_) ? ExitCode::success : ExitCode::failed;
     return std::ranges::count(report_.results, Status::fail, &Result::status) > 0
                ? ExitCode::failed
                : ExitCode::success;

@@ -14,6 +14,7 @@ struct Campaign {
   std::optional<Effort> (*effort)(const Options&);
   std::string (*default_json)();  // null for none
   std::string (*summary)(const Report&);
+  bool (*succeeded)(const Report&) = nullptr;  // null: no case failed
 };
 
 ExitCode run_campaign(const Campaign& campaign, const Invocation& invocation);

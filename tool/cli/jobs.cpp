@@ -6,7 +6,8 @@
 #include "kernels/attention.hpp"
 #include "tool/cli/drawn_lengths.hpp"
 #include "tool/plan/algorithms.hpp"
-#include "tool/verify/sample.hpp"
+#include "tool/verify/faults.hpp"
+#include "tool/verify/self_test.hpp"
 
 namespace ringbench {
 namespace {
@@ -45,6 +46,27 @@ std::vector<Pattern> parse_patterns(const std::string& list) {
       refuse_name("pattern", word, {"random", "peaked", "needle", "uniform", "all"});
   }
   return patterns;
+}
+
+std::string parse_fault(const std::string& word) {
+  std::vector<std::string> known;
+  for (const Fault& fault : faults()) known.emplace_back(fault.name);
+  if (std::ranges::count(known, canonical(word)) == 0) refuse_name("inject", word, known);
+  return canonical(word);
+}
+
+// Each fault has its own case, so most of the flags that describe one have nothing to say.
+void vet_self_test(const Options& options) {
+  const std::vector<std::string_view> free = {"seq-len", "ranks", "head-dim", "dtype"};
+  for (const Flag& flag : flags()) {
+    const bool chosen = (flag.group < Flag::kCheck && std::ranges::count(free, flag.name) == 0) ||
+                        flag.name == "inject" || flag.name == "inputs" ||
+                        flag.name.starts_with("save");
+    if (chosen && options.has(flag.name)) {
+      refuse("--self-test chooses its own cases, so it does not go with --{}; it takes --{}",
+             flag.name, join(free, ", --", " and --"));
+    }
+  }
 }
 
 }  // namespace
@@ -137,6 +159,7 @@ std::vector<std::string> JobSet::algorithm_names(const Defaults& defaults) const
       usual.emplace_back(algorithm.name);
     }
   }
+  if (defaults.self_test) return {usual.front()};
   if (!options_.has("algorithm")) return shrunk(usual, defaults);
 
   std::vector<std::string> names;
@@ -178,6 +201,7 @@ Checking JobSet::checking(const Defaults& defaults) const {
                     .rtol = options_.real("rtol", 0, 1e30),
                     .verdict = options_.name<Verdict>("verdict").value_or(Verdict::strict),
                     .reference_seconds = defaults.reference_seconds};
+  if (const auto fault = options_.word("inject")) checking.fault = parse_fault(*fault);
   if (options_.on("layer")) checking.patterns = {Pattern::random};
   if (file_) checking.patterns = {Pattern::file};
   if (const auto list = options_.word("pattern")) {
@@ -190,7 +214,16 @@ Checking JobSet::checking(const Defaults& defaults) const {
   return checking;
 }
 
-std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
+Counts JobSet::rank_counts(const Defaults& defaults) const {
+  Counts counts = options_.counts("ranks", kMaxRanks).value_or(shrunk(defaults.ranks, defaults));
+  if (defaults.with_one_rank && counts.size() > 1 && std::ranges::count(counts, 1) == 0 &&
+      !options_.has("inject")) {
+    counts.insert(counts.begin(), 1);
+  }
+  return counts;
+}
+
+std::vector<Case> JobSet::cases(const Defaults& defaults) const {
   const Case fixed = fixed_part();
   const bool padded = options_.has("lengths") || options_.has("query-lengths");
   const int64_t rows =
@@ -207,13 +240,12 @@ std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
       options_.names("packing", options_.on("layer") ? Packing::qkvpacked : Packing::separate));
   multiply(cases, &Case::kv_heads,
            extent("kv-heads", kMaxHeads, "k", &Shape::heads, {fixed.heads}));
-  multiply(cases, &Case::head_dim, extent("head-dim", kMaxHeadDim, "q", &Shape::dim, {128}));
+  multiply(cases, &Case::head_dim,
+           extent("head-dim", kMaxHeadDim, "q", &Shape::dim, {defaults.head_dim}));
   multiply(cases, &Case::batch, extent("batch", kMaxBatch, "q", &Shape::batch, {rows}));
   multiply(cases, &Case::seq_len, seq_lens(fixed, defaults));
   multiply(cases, &Case::algorithm, algorithm_names(defaults));
-  multiply(cases, &Case::ranks,
-           options_.counts("ranks", kMaxRanks).value_or(shrunk(defaults.ranks, defaults)));
-
+  multiply(cases, &Case::ranks, rank_counts(defaults));
   multiply(cases, &Case::ulysses_size,
            options_.counts("ulysses-size", kMaxRanks).value_or(Counts{0}));
 
@@ -222,11 +254,15 @@ std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
     complete(c);
     add_once(distinct, c);
   }
+  return distinct;
+}
+
+std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
+  if (defaults.self_test) vet_self_test(options_);
   const Checking shared = checking(defaults);
   std::vector<Job> jobs;
-  jobs.reserve(distinct.size());
-  for (Case& c : distinct) jobs.push_back({std::move(c), shared});
-  return jobs;
+  for (Case& c : cases(defaults)) jobs.push_back({std::move(c), shared});
+  return defaults.self_test ? self_test_jobs(jobs) : jobs;
 }
 
 std::vector<std::string> JobSet::vet_inputs(const std::vector<Job>& jobs) const {

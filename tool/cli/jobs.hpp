@@ -14,7 +14,10 @@ struct Defaults {
   std::vector<int64_t> seq_lens;
   std::vector<Pattern> patterns;
   double reference_seconds = 1;
-  bool single = false;  // each defaulted list shrinks to its first value
+  int64_t head_dim = 128;
+  bool self_test = false;      // each case stands for those that show the planted faults
+  bool with_one_rank = false;  // one rank is added to a list of several counts
+  bool single = false;         // each defaulted list shrinks to its first value
 };
 
 // One set of flags: the command line, or one of a suite's cases beneath it.
@@ -22,6 +25,7 @@ class JobSet {
  public:
   // Opens --inputs.
   explicit JobSet(Options options);
+  JobSet(Options options, InputFile file) : options_(std::move(options)), file_(std::move(file)) {}
 
   // A job may still contradict itself; whether that is an error depends on the others.
   std::vector<Job> jobs(const Defaults& defaults) const;
@@ -33,6 +37,8 @@ class JobSet {
   Case fixed_part() const;
   Layer layer() const;
   Checking checking(const Defaults& defaults) const;
+  std::vector<Case> cases(const Defaults& defaults) const;
+  std::vector<int64_t> rank_counts(const Defaults& defaults) const;
   std::vector<std::string> algorithm_names(const Defaults& defaults) const;
   std::vector<int64_t> seq_lens(const Case& fixed, const Defaults& defaults) const;
   std::vector<int64_t> extent(std::string_view flag, int64_t most, std::string_view tensor,

@@ -2,6 +2,7 @@
 
 #include "tool/formats/json_builder.hpp"
 #include "tool/problem/names.hpp"
+#include "tool/problem/readings.hpp"
 
 namespace ringbench {
 namespace {
@@ -46,6 +47,7 @@ Json case_json(const Result& result) {
                  {"ring_seq_size", unless_off(c.ring_seq_size)},
                  {"ulysses_size", unless_off(c.ulysses_size)},
                  {"inject", unless_off(checking.fault)},
+                 {"only_checked_rows", checking.only_checked_rows},
                  {"layer", layer_json(c.layer)},
                  {"seed", c.seed},
                  {"input_std", checking.input_std},
@@ -59,7 +61,7 @@ Json case_json(const Result& result) {
                  {"oversubscribed", place.oversubscribed}});
 }
 
-Json check_json(const Check& check) {
+Json check_json(const Check& check, const Result* one_rank) {
   const Worst& w = check.worst;
   const Json worst = object({{"batch", w.row.batch},
                              {"token", w.row.token},
@@ -77,6 +79,7 @@ Json check_json(const Check& check) {
                  {"rtol", check.rtol},
                  {"max_abs_error", check.max_abs_error},
                  {"max_row_error", check.max_row_error},
+                 {"one_rank_row_error", row_error_in(one_rank, check)},
                  {"share_of_bound", check.share_of_bound},
                  {"misrounded_share", check.misrounded_share},
                  {"rows_checked", check.rows_checked},
@@ -98,11 +101,21 @@ Json timing_json(const Timing& t) {
                  {"throttled_samples", t.throttled_samples}});
 }
 
-Json entry_json(const Result& result) {
+Json planted_json(const Result& result) {
+  if (result.job.checking.fault.empty()) return {};
+  return object({{"fault", result.job.checking.fault},
+                 {"caught", result.status == Status::fail},
+                 {"caught_by_allclose", plain_allclose_fails(result)}});
+}
+
+Json entry_json(const Result& result, const Result* one_rank) {
+  const auto of_check = [&](const Check& check) { return check_json(check, one_rank); };
   Json json = object({{"case", case_json(result)},
                       {"status", name_of(result.status)},
                       {"reason", unless_off(result.reason)},
-                      {"checks", list(result.checks, check_json)},
+                      {"checks", list(result.checks, of_check)},
+                      {"error_against_one_rank", error_growth(result, one_rank)},
+                      {"planted", planted_json(result)},
                       {"timing", result.timing ? timing_json(*result.timing) : Json()},
                       {"peak_bytes_per_rank", result.peak_bytes_per_rank}});
   if (result.diagnosis) json["diagnosis"] = *result.diagnosis;
@@ -160,11 +173,14 @@ Json finding_json(const Finding& f) {
 }  // namespace
 
 std::string result_json(const Report& report) {
+  const auto of_result = [&](const Result& result) {
+    return entry_json(result, on_one_rank(result, report.results));
+  };
   Json json = object({{"schema", kResultSchema},
                       {"command", report.command},
                       {"complete", report.complete},
                       {"context", context_json(report.context)},
-                      {"results", list(report.results, entry_json)},
+                      {"results", list(report.results, of_result)},
                       {"recommendations", list(report.recommendations, recommendation_json)}});
   if (const auto& doctor = report.doctor) {
     json["doctor"] = object({{"ready", doctor->ready},

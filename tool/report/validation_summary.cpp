@@ -1,6 +1,7 @@
 #include <set>
 
 #include "tool/problem/names.hpp"
+#include "tool/problem/readings.hpp"
 #include "tool/report/result_parts.hpp"
 #include "tool/report/summaries.hpp"
 
@@ -26,7 +27,8 @@ std::string rows_text(const Result& result) {
   return text("{}/{}", grouped(out.rows_checked), grouped(out.rows));
 }
 
-std::vector<Cell> row_of(const Result& result, const CaseLabels& labels) {
+std::vector<Cell> row_of(const Result& result, const Result* one_rank, const CaseLabels& labels) {
+  const auto growth = error_growth(result, one_rank);
   const auto share =
       largest(result, &Check::share_of_bound, {"out", "lse", "dq", "dk", "dv", "dx"});
   std::vector<Cell> cells = labels.cells(result.job.c);
@@ -36,6 +38,8 @@ std::vector<Cell> row_of(const Result& result, const CaseLabels& labels) {
        {"row error", error_text(largest(result, &Check::max_row_error, {"out"}))},
        {"LSE error", error_text(largest(result, &Check::max_abs_error, {"lse"}))},
        {"gradients", error_text(largest(result, &Check::max_row_error, {"dq", "dk", "dv", "dx"}))},
+       {"vs 1 rank", growth ? text("{:.3g}x", *growth) : ""},
+       {"planted", result.job.checking.fault},
        {"of bound", share ? text("{:.0f}%", 100 * *share) : ""},
        verdict_cell(result)});
   return cells;
@@ -69,6 +73,14 @@ std::string method_text(const Results& results) {
          "\n";
 }
 
+std::string missed_text(const Results& results) {
+  const auto missed = std::ranges::count_if(results, [](const Result* result) {
+    return result->status == Status::pass && !went_as_it_should(*result);
+  });
+  if (missed == 0) return "";
+  return text("\nThe planted fault ran, and went unseen in {}.\n", counted(missed, "case"));
+}
+
 }  // namespace
 
 std::string validation_summary(const Report& report) {
@@ -76,9 +88,10 @@ std::string validation_summary(const Report& report) {
   if (ran.empty()) return outcome_text(report);
   const CaseLabels labels = labels_of(ran);
   std::vector<std::vector<Cell>> rows;
-  for (const Result* result : ran) rows.push_back(row_of(*result, labels));
-  return text("{}\n{}\n\n{}{}{}", machine_text(report), labels.shared(), table_text(rows),
-              method_text(ran), outcome_text(report));
+  for (const Result* result : ran)
+    rows.push_back(row_of(*result, on_one_rank(*result, report.results), labels));
+  return text("{}\n{}\n\n{}{}{}{}", machine_text(report), labels.shared(), table_text(rows),
+              method_text(ran), missed_text(ran), outcome_text(report));
 }
 
 }  // namespace ringbench

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "tool/device/cpu_device.hpp"
 #include "tool/formats/safetensors.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
@@ -14,9 +15,10 @@ namespace {
 
 class Examiner {
  public:
-  Examiner(Result& result, Workers& workers, int threads)
+  Examiner(Result& result, RecentAnswers& answers, Workers& workers, int threads)
       : result_(result),
         job_(result.job),
+        answers_(answers),
         workers_(workers),
         crew_(threads, [&workers] { workers.look_in(); }),
         plan_(plan_of(job_.c)),
@@ -37,7 +39,7 @@ class Examiner {
     if (as_timed && !result_.checks.empty() && slowest_ms > 1000) checked_run_ms_ = slowest_ms;
 
     const Inputs inputs = inputs_of(job_, plan_, sample_, pattern);
-    const Expected expected = expected_of(job_.c, sample_, inputs, crew_);
+    const Expected& expected = answers_.to(job_, pattern, sample_, inputs, crew_);
     const Comparison comparison{job_, pattern, sample_, expected,
                                 plan_.replicated ? plan_.ranks : 1};
     for (size_t output = 0; output < by_rank.front().size(); ++output) {
@@ -83,19 +85,23 @@ class Examiner {
 
  private:
   std::optional<double> measure_limit() {
-    // Measuring bandwidth takes half a gigabyte a rank, which would dwarf a smaller case.
-    constexpr int64_t kSmallestStream = 128 << 20;
-    const bool bandwidth = decodes(job_.c);
-    if (result_.placement.device != DeviceKind::cpu || result_.placement.oversubscribed ||
-        (bandwidth && result_.peak_bytes_per_rank < kSmallestStream)) {
-      return {};
+    const Placement& place = result_.placement;
+    if (place.device != DeviceKind::cpu || place.oversubscribed) return {};
+    if (!decodes(job_.c)) {
+      const auto rates = workers_.ask_for<double>(request::MeasureLimit{job_.c.dtype});
+      return std::accumulate(rates.begin(), rates.end(), 0.0);
     }
-    const auto rates = workers_.ask_for<double>(request::MeasureLimit{job_.c.dtype, bandwidth});
-    return std::accumulate(rates.begin(), rates.end(), 0.0);
+    // Measuring bandwidth takes half a gigabyte, which would dwarf a smaller case.
+    constexpr int64_t kSmallestStream = 256 << 20;
+    if (place.hosts > 1 || result_.peak_bytes_per_rank * job_.c.ranks < kSmallestStream) return {};
+    // In one process: ranks' best rates come at different moments, so their sum is too high.
+    return cpu::measure_read_bandwidth(
+        {&instruction_set_named(place.kernel), job_.c.ranks * place.threads}, 0.4);
   }
 
   Result& result_;
   const Job& job_;
+  RecentAnswers& answers_;
   Workers& workers_;
   Crew crew_;
   Plan plan_;
@@ -106,7 +112,7 @@ class Examiner {
 }  // namespace
 
 void examine(Result& result, const Examination& examination, Workers& workers, int threads) {
-  Examiner examiner(result, workers, threads);
+  Examiner examiner(result, *examination.answers, workers, threads);
   for (const Pattern pattern : result.job.checking.patterns)
     examiner.check(pattern, examination.save_path);
   const auto failed = std::ranges::find(result.checks, false, &Check::passed);

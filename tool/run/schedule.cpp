@@ -4,12 +4,16 @@
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
 #include "tool/run/interrupt.hpp"
+#include "tool/verify/faults.hpp"
 
 namespace ringbench {
 namespace {
 
 // A baseline is only there for scale, so it is not worth a long wait.
 constexpr double kLongestBaselineSeconds = 5;
+
+// The few rows that a long self-test computes one by one take as long as this many in a block.
+constexpr double kCheckedRowsCost = 512;
 
 // What one core or GPU gets through. Good enough for a progress bar, and never reported.
 struct Rates {
@@ -36,8 +40,11 @@ double seconds_per_run(const Scheduled& s, const Plan& plan, const Site& site, c
     unmasked.documents.clear();
     return flops_of(unmasked) / (units * rates.naive_flops);
   }
+  const double rows = s.job.checking.only_checked_rows ? kCheckedRowsCost / c.query_len : 1;
   const double balance = s.placement.oversubscribed ? 1 : efficiency_ceiling(plan);
-  return std::max(flops_of(c) / rates.flops, visible_kv_bytes(c) / rates.bytes) / (units * balance);
+  return std::max(std::min(rows, 1.0) * flops_of(c) / rates.flops,
+                  visible_kv_bytes(c) / rates.bytes) /
+         (units * balance);
 }
 
 double seconds_of_job(const Scheduled& s, const std::optional<Effort>& effort) {
@@ -55,6 +62,8 @@ void assess(Scheduled& s, const Site& site, const Rates& rates, const Examinatio
   const std::optional<Effort>& effort = examination.effort;
   const Case& c = s.job.c;
   const Plan plan = plan_of(c);
+  s.skip = fault_obstacle(s.job, plan);
+  if (s.skip) return;
   std::vector<double> bytes(c.ranks);
   for (int rank = 0; rank < c.ranks; ++rank) bytes[rank] = memory_of(c, plan, rank);
   s.bytes_per_rank = std::ranges::max(bytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tool/run/site.hpp"
+#include "tool/verify/expected.hpp"
 
 namespace ringbench {
 
@@ -18,6 +19,7 @@ struct Scheduled {
 struct Examination {
   std::optional<Effort> effort;  // if a passing case is to be timed
   std::string save_path;         // for --save
+  std::shared_ptr<RecentAnswers> answers = std::make_shared<RecentAnswers>();
 };
 
 // The result of a job that is skipped, or only listed.

@@ -7,12 +7,14 @@ namespace ringbench {
 Trial::Trial(Job job, const Rank& rank)
     : job_(std::move(job)),
       device_(rank.device),
-      executor_(job_.c, plan_of(job_.c), rank),
-      sample_(sample_of(job_, executor_.plan())),
+      sound_(plan_of(job_.c)),
+      sample_(sample_of(job_, sound_)),
+      planted_(plant(job_, sound_, sample_, rank.index)),
+      executor_(job_.c, planted_.plan, rank),
       staging_(rank.device) {}
 
 Observation Trial::check(Pattern pattern, bool keep_whole) {
-  const Inputs inputs = inputs_of(job_, executor_.plan(), sample_, pattern);
+  const Inputs inputs = inputs_of(job_, sound_, sample_, pattern);
   load(inputs);
   holds_timed_inputs_ = pattern == timed_pattern(job_) && checks_timed_inputs(job_.c, sample_);
   Observation observation{run_once()};
@@ -26,7 +28,7 @@ Observation Trial::check(Pattern pattern, bool keep_whole) {
 }
 
 std::vector<Elapsed> Trial::time(int64_t samples) {
-  if (!holds_timed_inputs_) load(timed_inputs_of(job_, executor_.plan()));
+  if (!holds_timed_inputs_) load(timed_inputs_of(job_, sound_));
   holds_timed_inputs_ = true;
   std::vector<Elapsed> times(samples);
   for (Elapsed& elapsed : times) {
@@ -46,7 +48,10 @@ Elapsed Trial::run_once() {
 
 void Trial::load(const Inputs& inputs) {
   executor_.poison();
-  for (const Port& port : executor_.ports().inputs) load(port, inputs.find(port.name)->second);
+  for (const Port& port : executor_.ports().inputs) {
+    const Inputs& from = inputs.contains(port.name) ? inputs : planted_.inputs;
+    load(port, from.find(port.name)->second);
+  }
   executor_.set_up();
 }
 

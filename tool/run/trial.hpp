@@ -3,6 +3,7 @@
 
 #include "tool/run/executor.hpp"
 #include "tool/run/staging.hpp"
+#include "tool/verify/faults.hpp"
 #include "tool/verify/observed.hpp"
 
 namespace ringbench {
@@ -31,8 +32,10 @@ class Trial {
 
   Job job_;
   Device& device_;
-  Executor executor_;
+  Plan sound_;
   Sample sample_;
+  Planted planted_;
+  Executor executor_;
   Staging staging_;
   bool holds_timed_inputs_ = false;
 };

@@ -27,7 +27,12 @@ constexpr double default_tolerance(DType dtype) {
   return dtype == DType::bf16 ? 2e-2 : dtype == DType::fp16 ? 2.5e-3 : 1e-4;
 }
 
-// With q = 0 nothing but the output is rounded, so a correct kernel misrounds next to nothing.
+// Whether q = 0 makes every weight exactly 1, so that a 16-bit output is rounded only once.
+inline bool rounds_only_the_output(const Case& c) {
+  return c.dtype != DType::fp32 && !c.alibi && !c.sinks && c.dropout == 0 && !c.layer;
+}
+
+// A correct kernel then misrounds next to nothing.
 constexpr double kMostMisrounded = 0.05;
 
 }  // namespace ringbench

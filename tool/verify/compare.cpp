@@ -50,8 +50,8 @@ class Judge {
     check.atol = job_.checking.atol.value_or(default_atol(c.dtype, expected_));
     check.rtol = job_.checking.rtol.value_or(default_tolerance(c.dtype));
     check.rows_checked = std::ssize(rows_);
-    counts_rounding_ = check.pattern == Pattern::uniform && check.tensor == "out" &&
-                       c.dtype != DType::fp32 && !c.alibi && !c.sinks && c.dropout == 0;
+    counts_rounding_ =
+        check.pattern == Pattern::uniform && check.tensor == "out" && rounds_only_the_output(c);
   }
 
   void hear(int rank, const Observed& observed) {

@@ -25,7 +25,8 @@ reference::Vector per_head(const Inputs& inputs, std::string_view name) {
 }
 
 // A task reads all its keys, so it should have many queries; but they should stay in the cache,
-// and every thread should have a task. Dealing them out in turn balances a causal mask.
+// and every thread should have a task. Neighbours share most of their keys, but a few tasks
+// are better dealt their queries in turn, which balances a causal mask.
 std::vector<std::vector<size_t>> tasks_of(const Groups& groups, int threads) {
   constexpr int64_t kMostQueries = 96;
   constexpr int64_t kFewestQueries = 8;
@@ -37,7 +38,9 @@ std::vector<std::vector<size_t>> tasks_of(const Groups& groups, int threads) {
     const int64_t count = std::max(ceil_div(size, kMostQueries), for_threads);
     const size_t first = tasks.size();
     tasks.resize(first + count);
-    for (int64_t i = 0; i < size; ++i) tasks[first + i % count].push_back(members[i]);
+    for (int64_t i = 0; i < size; ++i) {
+      tasks[first + (count == for_threads ? i % count : i * count / size)].push_back(members[i]);
+    }
   }
   return tasks;
 }

@@ -1,28 +1,54 @@
 #include "tool/verify/expected.hpp"
 
+#include <utility>
+
+#include "reference/vectors.hpp"
 #include "tool/verify/bounds.hpp"
-#include "tool/verify/exact.hpp"
 #include "tool/verify/expected_layer.hpp"
 
 namespace ringbench {
 namespace {
 
-// The sampled queries first. A user's dout may be dense, and then every query has a part in dK and
-// dV, which makes them quadratic.
-std::vector<RowId> queries_needed(const Case& c, const Sample& sample, const Inputs& inputs) {
-  std::vector<RowId> rows = sample.queries;
-  if (!c.backward || sample.complete || inputs.at("dout").is_sparse()) return rows;
-  std::vector<float> dout(c.value_dim);
+// A few tens of megabytes of the reference's rows.
+constexpr size_t kMostRowsHeld = 4096;
+
+void add_to(reference::Sum& sum, const reference::Sum& more) {
+  reference::add(sum.value, 1, more.value);
+  sum.terms = std::hypot(sum.terms, more.terms);
+  sum.exposure = std::hypot(sum.exposure, more.exposure);
+}
+
+// A user's dout may be dense. Then every query has a part in dK and dV, which makes them quadratic;
+// the queries outside the sample are solved a batch at a time, and only their parts are kept.
+void add_other_queries(Exact& exact, const Case& c, const reference::Attention& attention,
+                       const Sample& sample, const Source& dout, Crew& crew) {
+  std::vector<RowId> rows;
+  const auto add_rows = [&] {
+    const Exact part = solve(c, attention, std::exchange(rows, {}), sample.keys, crew);
+    exact.key_noise = std::max(exact.key_noise, part.key_noise);
+    for (size_t i = 0; i < exact.keys.size(); ++i) {
+      add_to(exact.keys[i].dk, part.keys[i].dk);
+      add_to(exact.keys[i].dv, part.keys[i].dv);
+    }
+  };
+  std::vector<float> values(c.value_dim);
   for (RowId row; row.batch < c.batch; ++row.batch) {
-    for (row.token = 0; row.token < c.real_queries(row.batch); ++row.token) {
-      for (row.head = 0; row.head < c.heads; ++row.head) {
-        inputs.at("dout").read(row, dout);
-        const bool zero = std::ranges::all_of(dout, [](float value) { return value == 0; });
+    for (row.head = 0; row.head < c.heads; ++row.head) {
+      for (row.token = 0; row.token < c.real_queries(row.batch); ++row.token) {
+        dout.read(row, values);
+        const bool zero = std::ranges::all_of(values, [](float value) { return value == 0; });
         if (!zero && !std::ranges::binary_search(sample.queries, row)) rows.push_back(row);
+        if (rows.size() == kMostRowsHeld) add_rows();
       }
     }
   }
-  return rows;
+  add_rows();
+}
+
+bool same_question(const Job& a, const Job& b) {
+  return a.c == b.c && a.checking.inputs == b.checking.inputs &&
+         a.checking.input_std == b.checking.input_std &&
+         a.checking.reference_seconds == b.checking.reference_seconds;
 }
 
 }  // namespace
@@ -31,14 +57,19 @@ ExpectedRow expected_row(DType dtype, const reference::Sum& sum, double noise) {
   return {sum.value, row_size(sum), row_bound(dtype, sum, noise), noise};
 }
 
-Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs, Crew& crew) {
+Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs, Crew& crew,
+                     const reference::TimesCounted& times_counted) {
   if (c.layer) return expected_of_layer(c, sample, inputs, crew);
   reference::Attention attention = definition_of(c, inputs);
+  attention.times_counted = times_counted;
   attention.q = reader_of(inputs.at("q"), crew);
   attention.k = reader_of(inputs.at("k"), crew);
   attention.v = reader_of(inputs.at("v"), crew);
   if (c.backward) attention.dout = reader_of(inputs.at("dout"), crew);
-  const Exact exact = solve(c, attention, queries_needed(c, sample, inputs), sample.keys, crew);
+  Exact exact = solve(c, attention, sample.queries, sample.keys, crew);
+  if (c.backward && !sample.keys.empty() && !sample.complete && !inputs.at("dout").is_sparse()) {
+    add_other_queries(exact, c, attention, sample, inputs.at("dout"), crew);
+  }
 
   Expected expected;
   for (size_t i = 0; i < sample.queries.size(); ++i) {
@@ -53,6 +84,16 @@ Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs, 
     expected["dv"].push_back(expected_row(c.dtype, key.dv, exact.key_noise));
   }
   return expected;
+}
+
+const Expected& RecentAnswers::to(const Job& job, Pattern pattern, const Sample& sample,
+                                  const Inputs& inputs, Crew& crew) {
+  const bool large = sample.queries.size() + sample.keys.size() > kMostRowsHeld;
+  if (large || !same_question(job, job_)) by_pattern_.clear();
+  job_ = job;
+  if (!by_pattern_.contains(pattern))
+    by_pattern_.emplace(pattern, expected_of(job.c, sample, inputs, crew));
+  return by_pattern_.at(pattern);
 }
 
 }  // namespace ringbench

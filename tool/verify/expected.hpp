@@ -1,9 +1,7 @@
 // The reference's answer for the sampled rows of a case, with the bound on each row's error.
 #pragma once
 
-#include "reference/attention.hpp"
-#include "tool/verify/crew.hpp"
-#include "tool/verify/inputs.hpp"
+#include "tool/verify/exact.hpp"
 
 namespace ringbench {
 
@@ -19,6 +17,20 @@ ExpectedRow expected_row(DType dtype, const reference::Sum& sum, double noise);
 // By tensor name, in the order of Sample::rows_of.
 using Expected = std::map<std::string, std::vector<ExpectedRow>, std::less<>>;
 
-Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs, Crew& crew);
+Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs, Crew& crew,
+                     const reference::TimesCounted& times_counted = {});
+
+// The answers for the last job, which serve the next if it has the same case and inputs: the
+// self-test plants several faults in each.
+class RecentAnswers {
+ public:
+  // Valid until the next call.
+  const Expected& to(const Job& job, Pattern pattern, const Sample& sample, const Inputs& inputs,
+                     Crew& crew);
+
+ private:
+  Job job_;
+  std::map<Pattern, Expected> by_pattern_;
+};
 
 }  // namespace ringbench

@@ -48,20 +48,20 @@ class Activations {
   Activations(const Case& c, const reference::Layer& layer, const Inputs& inputs,
               std::vector<RowId> tokens, Crew& crew)
       : c_(c),
+        layer_(layer),
+        x_(inputs.at("x")),
         tokens_(std::move(tokens)),
         q_(tokens_.size()),
-        dout_(tokens_.size()),
-        kv_(c.batch * c.seq_len) {
-    const int64_t q_width = c.heads * c.head_dim;
-    const Source& x = inputs.at("x");
+        dout_(tokens_.size()) {
+    const int64_t kv_width = c.kv_heads * (c.head_dim + c.value_dim);
+    if (c.batch * c.seq_len * kv_width <= kMostElementsKept) kv_.resize(c.batch * c.seq_len);
     crew.run(std::ssize(kv_), [&](int64_t i) {
-      const Vector kv = project_token(layer, row_of(x, i / c.seq_len, i % c.seq_len), i % c.seq_len,
-                                      q_width, std::ssize(layer.w_qkv));
+      const Vector kv = project(i / c.seq_len, i % c.seq_len, q_width(), kv_width);
       kv_[i].assign(kv.begin(), kv.end());
     });
     crew.run(std::ssize(tokens_), [&](int64_t i) {
       const auto [b, token, head] = tokens_[i];
-      q_[i] = project_token(layer, row_of(x, b, token), token, 0, q_width);
+      q_[i] = project(b, token, 0, q_width());
       if (c.backward)
         dout_[i] = project_output_backward(layer, row_of(inputs.at("dout"), b, token));
     });
@@ -81,9 +81,13 @@ class Activations {
     const auto of_key = [this, &crew](int64_t first) {
       return [this, &crew, first](const reference::Row& row, std::span<double> values) {
         crew.checkpoint();
-        const std::vector<float>& token = kv_[row.batch * c_.seq_len + row.token];
-        std::copy_n(token.begin() + first + row.head * values.size(), values.size(),
-                    values.begin());
+        const int64_t size = std::ssize(values);
+        const int64_t at = first + row.head * size;
+        if (kv_.empty()) {
+          std::ranges::copy(project(row.batch, row.token, q_width() + at, size), values.begin());
+        } else {
+          std::copy_n(kv_[row.batch * c_.seq_len + row.token].begin() + at, size, values.begin());
+        }
       };
     };
     attention.q = of_query(q_);
@@ -93,10 +97,20 @@ class Activations {
   }
 
  private:
+  // Beyond this, keys and values are projected again whenever they are read.
+  static constexpr int64_t kMostElementsKept = 64 << 20;
+
+  int64_t q_width() const { return c_.heads * c_.head_dim; }
+  Vector project(int64_t batch, int64_t token, int64_t first, int64_t count) const {
+    return project_token(layer_, row_of(x_, batch, token), token, first, first + count);
+  }
+
   const Case& c_;
+  const reference::Layer& layer_;
+  const Source& x_;
   std::vector<RowId> tokens_;  // those whose queries are needed
   std::vector<Vector> q_, dout_;
-  std::vector<std::vector<float>> kv_;  // of every token
+  std::vector<std::vector<float>> kv_;  // of every token, or of none
 };
 
 }  // namespace

@@ -112,9 +112,10 @@ double full_reference_seconds(const Case& c) {
   const auto pairs = static_cast<double>(
       count_pairs(visibility_of(c), Shard::whole(c.query_len), Shard::whole(c.seq_len)));
   const auto dims = static_cast<double>(c.head_dim + c.value_dim);
-  const double asked = static_cast<double>(c.batch * c.query_len) * static_cast<double>(c.seq_len);
+  const auto rows = static_cast<double>(c.batch * c.query_len);
   const double projections = 0.25 * dims * c.layer.dim * c.batch * c.seq_len;
-  const double nanoseconds = c.heads * (pairs * (30 + 0.45 * dims) + 3 * asked + projections);
+  const double nanoseconds =
+      c.heads * (pairs * (30 + 0.45 * dims) + 20 * dims * rows + projections);
   return nanoseconds * (c.backward ? 3e-9 : 1e-9);
 }
 
