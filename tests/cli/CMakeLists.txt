@@ -12,3 +12,6 @@ foreach(module IN LISTS modules)
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${test} PROPERTIES ENVIRONMENT RINGBENCH_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
+
+add_library(throttled_nvml MODULE throttled_nvml.cpp)
+set_target_properties(throttled_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

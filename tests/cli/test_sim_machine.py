@@ -1,5 +1,7 @@
 import shutil
 import subprocess
+import unittest
+from pathlib import Path
 
 from broken_runs import BrokenRuns
 from harness import BUILD, ROOT, SimulatedTest
@@ -41,6 +43,15 @@ class Machines(SimulatedTest):
         conditions = self.report("doctor --nccl .")["doctor"]["conditions"]
         self.assertIn(str(self.folder), conditions[1]["detail"])
         self.assertEqual(self.passes(f"{TINY} --nccl absent")[0]["case"]["transport"], "shm")
+
+    @unittest.skipIf(Path("/dev/nvidiactl").exists(), "the driver's own library would be found")
+    def test_a_python_environments_library_is_found_and_reports_throttling(self):
+        folder = self.folder / "env [1]/lib/python3.12/site-packages/nvidia/nvml/lib"
+        folder.mkdir(parents=True)
+        shutil.copy(BUILD / "libthrottled_nvml.so", folder / "libnvidia-ml.so.1")
+        for environment, throttled in (("", 0), (self.folder / "env [1]", 2)):
+            report = self.report(f"sweep {TINY} --ranks 1 --samples 2", VIRTUAL_ENV=environment)
+            self.assertEqual(report["results"][0]["timing"]["throttled_samples"], throttled)
 
     def test_nccl_can_be_tried_on_one_gpu(self):
         case = self.passes(f"{TINY} --ranks 2 --nccl-share-gpus", RINGBENCH_SIM_GPUS=1)[0]["case"]

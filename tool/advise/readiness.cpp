@@ -29,7 +29,8 @@ std::vector<Finding> readiness_conditions(const Survey& survey, std::optional<in
   const int64_t gpus = std::ssize(survey.gpus.usable);
   const auto nccl = survey.gpus.versions.find("nccl");
   const bool has_nccl = nccl != survey.gpus.versions.end();
-  const std::string needed_length = text("at least {} are needed", grouped(kShortestRingLength));
+  const std::string needed_length =
+      text("at least {} tokens are needed", grouped(kShortestRingLength));
   return {
       {"CUDA device", gpus > 0, gpus > 0 ? survey.gpus.usable.front().name : survey.gpus.problem},
       {"NCCL", has_nccl,
@@ -37,8 +38,8 @@ std::vector<Finding> readiness_conditions(const Survey& survey, std::optional<in
       {"GPU count", gpus >= kFewestRingGpus,
        text("{}; at least {} are needed", counted(gpus, "GPU"), kFewestRingGpus)},
       {"length", max_length.value_or(kShortestRingLength) >= kShortestRingLength,
-       max_length ? text("{}; {}", counted(*max_length, "token"), needed_length)
-                  : text("not given (--max-length); {} tokens", needed_length)},
+       max_length ? text("{}; {}", grouped(*max_length), needed_length)
+                  : text("no --max-length was given; {}", needed_length)},
   };
 }
 

@@ -1,7 +1,9 @@
 // A GPU as a device: a stream for each queue, with the transfers' at the highest priority so that
 // their blocks are scheduled ahead of a long kernel's.
+#include <ctime>
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "kernels/cuda/kernels.hpp"
@@ -33,6 +35,20 @@ cuda::Stream stream_for(Queue queue) {
   return cuda::make_stream(queue == Queue::transfer ? greatest : least);
 }
 
+// On a chip newer than the build, the driver first compiles the PTX, which can take minutes. That
+// is progress for as long as it keeps a core busy.
+void load_reporting_progress(const cuda::Context& context, Progress& progress) {
+  const std::jthread reporter([&](const std::stop_token& loaded) {
+    constexpr std::clock_t kLongest = 900 * CLOCKS_PER_SEC;
+    for (std::clock_t used = std::clock(); !loaded.stop_requested() && used < kLongest;) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      const std::clock_t before = std::exchange(used, std::clock());
+      if (used - before > CLOCKS_PER_SEC / 500) progress.advance();
+    }
+  });
+  check(cuda::load_kernels(context), "loading the kernels");
+}
+
 class CudaDevice final : public Device {
  public:
   CudaDevice(int index, const Watch& watch)
@@ -44,7 +60,7 @@ class CudaDevice final : public Device {
         context_{compute_.get(), properties_.multiProcessorCount,
                  static_cast<int>(properties_.sharedMemPerBlockOptin), nullptr,
                  tracker_.word_on_device()} {
-    check(cuda::load_kernels(context_), "loading the kernels");
+    load_reporting_progress(context_, watch.own());
   }
 
   Memory allocate(int64_t bytes) override {

@@ -18,8 +18,12 @@ inline void check(cudaError_t result, const char* doing) {
 
 // Whether the work that a query asked about is over.
 inline bool is_done(cudaError_t result) {
-  if (result != cudaErrorNotReady) check(result, "running kernels and transfers");
-  return result == cudaSuccess;
+  if (result == cudaErrorNotReady) {
+    static_cast<void>(cudaGetLastError());  // or another library could take it for its own error
+    return false;
+  }
+  check(result, "running kernels and transfers");
+  return true;
 }
 
 // Releasing can only fail after an error that has been reported, so its result is dropped.

@@ -1,6 +1,7 @@
 #include "tool/device/cuda/throttle.hpp"
 
 #include "tool/device/library.hpp"
+#include "tool/problem/errors.hpp"
 
 namespace ringbench::cuda {
 
@@ -9,9 +10,13 @@ Throttle::Throttle(const std::string& uuid) {
   if (!nvml) return;
   int (*start)() = nullptr;
   int (*find)(const char*, void**) = nullptr;
-  nvml.bind(start, "nvmlInit_v2");
-  nvml.bind(find, "nvmlDeviceGetHandleByUUID");
-  nvml.bind(reasons_, "nvmlDeviceGetCurrentClocksThrottleReasons");
+  try {
+    nvml.bind(start, "nvmlInit_v2");
+    nvml.bind(find, "nvmlDeviceGetHandleByUUID");
+    nvml.bind(reasons_, "nvmlDeviceGetCurrentClocksThrottleReasons");
+  } catch (const Error&) {
+    return;  // a driver without these calls is no reason to stop a run
+  }
   if (start() != 0 || find(uuid.c_str(), &gpu_) != 0) gpu_ = nullptr;
 }
 
