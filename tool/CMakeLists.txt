@@ -18,12 +18,15 @@ else()
   target_sources(ringbench_tool PRIVATE device/cuda/absent.cpp)
 endif()
 
-# Nothing in these folders is on a timed path, and they compile much faster this way.
-file(GLOB cold CONFIGURE_DEPENDS advise/*.cpp cli/*.cpp formats/*.cpp report/*.cpp)
+# Nothing in these is on a timed path, and they compile much faster this way.
+file(GLOB cold CONFIGURE_DEPENDS advise/*.cpp cli/*.cpp formats/*.cpp report/*.cpp
+  run/agent.cpp run/cluster.cpp run/hub.cpp run/identity.cpp run/launcher.cpp run/roster.cpp
+  run/site.cpp)
 set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 add_library(ringbench_main OBJECT cli/main.cpp)
 target_link_libraries(ringbench_main PUBLIC ringbench_tool)
+include(${PROJECT_SOURCE_DIR}/cmake/mpi.cmake)
 
 # For other programs: the RingAttention layer and tree_attn_decode (docs/library.md).
 add_library(ringbench_library INTERFACE)

@@ -62,8 +62,9 @@ class Run {
   ExitCode run() {
     catch_interrupts();
     const Site site(choices_);
+    site.require_intended_device();
     const int units = site.device() == DeviceKind::cuda ? site.gpu_count() : site.host().cores;
-    const std::vector<Job> jobs = all_jobs(defaults(site.device(), units));
+    const std::vector<Job> jobs = all_jobs(defaults(site, units));
     const auto inputs_path = options_.word("save-inputs");
     if (inputs_path && !options_.on("dry-run")) {
       save_inputs(jobs.front(), *inputs_path, site.host().free_memory_bytes);
@@ -87,6 +88,15 @@ class Run {
   Defaults defaults(DeviceKind device, int units) const {
     Defaults chosen = campaign_.defaults(device, units);
     chosen.single = options_.has("save") || options_.has("save-inputs");
+    return chosen;
+  }
+
+  // A launcher's processes count as so many GPUs do, whatever the device.
+  Defaults defaults(const Site& site, int units) const {
+    Defaults chosen = defaults(site.device(), units);
+    if (const auto ranks = site.launched_ranks()) {
+      chosen.ranks = defaults(DeviceKind::cuda, *ranks).ranks;
+    }
     return chosen;
   }
 

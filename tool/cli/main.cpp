@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "tool/cli/commands.hpp"
+#include "tool/cli/launched.hpp"
 #include "tool/device/gpus.hpp"
 #include "tool/problem/version.hpp"
 #include "tool/report/terminal.hpp"
@@ -24,16 +25,23 @@ ExitCode shown(std::string_view words) {
   return ExitCode::success;
 }
 
-ExitCode run(const std::vector<std::string>& argv) {
-  const auto has = [&](std::string_view flag) {
-    return std::ranges::any_of(argv,
-                               [&](const std::string& word) { return canonical(word) == flag; });
-  };
-  if (argv.size() == 4 && argv[1] == kWorkerCommand) {
-    serve(static_cast<int>(parse_count("rank", argv[2], 0, kMaxRanks)),
-          static_cast<int>(parse_count("ranks", argv[3], 1, kMaxRanks)));
-    return ExitCode::success;
-  }
+bool has(const std::vector<std::string>& argv, std::string_view flag) {
+  return std::ranges::any_of(argv,
+                             [&](const std::string& word) { return canonical(word) == flag; });
+}
+
+bool asks_for_help(const std::vector<std::string>& argv) {
+  return has(argv, "--help") || has(argv, "-h") || has(argv, "--help-all");
+}
+
+bool starts_ranks(const std::vector<std::string>& argv) {
+  return argv.size() > 1 && !asks_for_help(argv) &&
+         std::ranges::any_of(kCommands, [&](const Command* command) {
+           return command->name == canonical(argv[1]) && (command->id & (kRuns | kDoctor)) != 0;
+         });
+}
+
+ExitCode run_command(const std::vector<std::string>& argv) {
   if (argv.size() < 2) {
     std::fputs(general_help().c_str(), stderr);
     return ExitCode::bad_input;
@@ -42,13 +50,24 @@ ExitCode run(const std::vector<std::string>& argv) {
     return shown(
         text("ringbench {} ({} CUDA)\n", kVersion, built_with_cuda() ? "with" : "without"));
   }
-  const bool help = has("--help") || has("-h") || has("--help-all");
+  const bool help = asks_for_help(argv);
   if (argv[1] == "help" && argv.size() > 2)
     return shown(command_help(command_named(argv[2]), false));
   if (argv[1] == "help" || (help && argv[1].starts_with('-'))) return shown(general_help());
   const Command& command = command_named(argv[1]);
-  if (help) return shown(command_help(command, has("--help-all")));
+  if (help) return shown(command_help(command, has(argv, "--help-all")));
   return command.run(parse_command_line(command, argv));
+}
+
+ExitCode run(const std::vector<std::string>& argv) {
+  if (argv.size() == 4 && argv[1] == kWorkerCommand) {
+    serve_parent(static_cast<int>(parse_count("rank", argv[2], 0, kMaxRanks)),
+                 static_cast<int>(parse_count("ranks", argv[3], 1, kMaxRanks)));
+    return ExitCode::success;
+  }
+  const std::optional<Launcher> launcher = find_launcher();
+  if (!launcher) return run_command(argv);
+  return run_launched(*launcher, argv, starts_ranks(argv), [&] { return run_command(argv); });
 }
 
 // If one of the three were closed, the next file to be opened would take its place.
@@ -64,15 +83,5 @@ void occupy_standard_descriptors() {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only reporting can throw
   using namespace ringbench;
   occupy_standard_descriptors();
-  try {
-    return static_cast<int>(run({argv, argv + argc}));
-  } catch (const Error& error) {
-    tell(error.code() == ExitCode::interrupted ? "stopped" : "error", error.what());
-    return static_cast<int>(error.code());
-  } catch (const std::bad_alloc&) {
-    tell("error", "out of memory");
-  } catch (const std::exception& error) {
-    tell("error", error.what());
-  }
-  return static_cast<int>(ExitCode::broken);
+  return static_cast<int>(exit_code_of([&] { return run({argv, argv + argc}); }));
 }

@@ -1,6 +1,5 @@
 #include "tool/run/host.hpp"
 
-#include <sched.h>
 #include <sys/utsname.h>
 
 #include <algorithm>
@@ -93,6 +92,13 @@ Host survey_host() {
   host.cores = static_cast<int>(std::max(1.0, std::min<double>(host.cpus.size(), cpu_quota())));
   host.cpus.insert(host.cpus.end(), siblings.begin(), siblings.end());
   return host;
+}
+
+cpu_set_t cpu_set_of(const std::vector<int>& cpus) {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (const int cpu : cpus) CPU_SET(cpu, &set);
+  return set;
 }
 
 }  // namespace ringbench

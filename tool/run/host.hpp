@@ -1,6 +1,8 @@
 // This machine's processors and memory, as far as this process may use them.
 #pragma once
 
+#include <sched.h>
+
 #include <string>
 #include <vector>
 
@@ -15,5 +17,7 @@ struct Host {
 
 // Also gives the process back the CPUs that OMP_PROC_BIND took from it before main.
 Host survey_host();
+
+cpu_set_t cpu_set_of(const std::vector<int>& cpus);
 
 }  // namespace ringbench

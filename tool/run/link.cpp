@@ -7,9 +7,21 @@
 
 namespace ringbench {
 
-void Link::post(std::string_view message) {
+void append_message(std::string& stream, std::string_view message) {
   const size_t size = message.size();
-  outgoing_.append(reinterpret_cast<const char*>(&size), sizeof size).append(message);
+  stream.append(reinterpret_cast<const char*>(&size), sizeof size).append(message);
+}
+
+std::optional<std::string> take_message(std::string& stream) {
+  size_t size = 0;
+  if (stream.size() < sizeof size) return {};
+  std::memcpy(&size, stream.data(), sizeof size);
+  if (stream.size() < sizeof size + size) return {};
+  std::string message = std::move(stream);
+  stream = message.substr(sizeof size + size);
+  message.resize(sizeof size + size);
+  message.erase(0, sizeof size);
+  return message;
 }
 
 bool Link::pump() {
@@ -34,18 +46,6 @@ bool Link::pump() {
     moved = true;
   }
   return moved;
-}
-
-std::optional<std::string> Link::take() {
-  size_t size = 0;
-  if (incoming_.size() < sizeof size) return {};
-  std::memcpy(&size, incoming_.data(), sizeof size);
-  if (incoming_.size() < sizeof size + size) return {};
-  std::string message = std::move(incoming_);
-  incoming_ = message.substr(sizeof size + size);
-  message.resize(sizeof size + size);
-  message.erase(0, sizeof size);
-  return message;
 }
 
 pollfd Link::interest() const {

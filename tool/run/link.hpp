@@ -9,16 +9,20 @@
 
 namespace ringbench {
 
+// A stream holds messages, each after its size.
+void append_message(std::string& stream, std::string_view message);
+std::optional<std::string> take_message(std::string& stream);
+
 class Link {
  public:
   explicit Link(Descriptor socket) : socket_(std::move(socket)) {}
 
-  void post(std::string_view message);
+  void post(std::string_view message) { append_message(outgoing_, message); }
 
   // Sends and receives what it can. Returns whether any byte moved.
   bool pump();
 
-  std::optional<std::string> take();
+  std::optional<std::string> take() { return take_message(incoming_); }
 
   bool closed() const { return !socket_; }
   void close() { socket_ = Descriptor(); }

@@ -1,7 +1,6 @@
 #include "tool/run/process.hpp"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -13,6 +12,7 @@
 #include <fstream>
 
 #include "tool/problem/errors.hpp"
+#include "tool/run/host.hpp"
 #include "tool/run/worker.hpp"
 
 namespace ringbench {
@@ -28,12 +28,6 @@ std::vector<std::string> environment_of(const Spawn& spawn) {
     if (value) entries.push_back(name + "=" + *value);
   }
   return entries;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-  std::vector<char*> pointers(strings.size() + 1);
-  for (size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();
-  return pointers;
 }
 
 // Between fork and exec. Affinity is set here because OpenMP reads it before main.
@@ -55,6 +49,31 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
 
 }  // namespace
 
+Environment worker_environment(int rank, bool nccl_shares_gpus) {
+  Environment changes;
+  // OpenMP's spinning would starve the ranks that share a core, and its binding would undo ours.
+  for (const char* name :
+       {"OMP_PROC_BIND", "OMP_PLACES", "OMP_DYNAMIC", "OMP_THREAD_LIMIT", "GOMP_CPU_AFFINITY",
+        "GOMP_SPINCOUNT", "KMP_AFFINITY", "KMP_BLOCKTIME"}) {
+    changes[name] = std::nullopt;
+  }
+  changes["OMP_WAIT_POLICY"] = "passive";
+  changes["NCCL_COMM_ID"] = std::nullopt;  // it would override the id that rank 0 makes
+  if (nccl_shares_gpus) {
+    // NCCL takes the ranks for separate machines, and connects them by sockets.
+    changes["NCCL_HOSTID"] = text("ringbench-rank-{}", rank);
+    changes["NCCL_SOCKET_IFNAME"] = "lo";
+    changes["NCCL_IB_DISABLE"] = "1";
+  }
+  return changes;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  for (size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();
+  return pointers;
+}
+
 Process::Process(const Spawn& spawn) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -68,9 +87,7 @@ Process::Process(const Spawn& spawn) {
   std::vector<std::string> environment = environment_of(spawn);
   std::vector<char*> argv = pointers_to(arguments);
   std::vector<char*> envp = pointers_to(environment);
-  cpu_set_t cpus;
-  CPU_ZERO(&cpus);
-  for (const int cpu : spawn.cpus) CPU_SET(cpu, &cpus);
+  const cpu_set_t cpus = cpu_set_of(spawn.cpus);
 
   const pid_t parent = getpid();
   pid_ = fork();

@@ -10,13 +10,21 @@
 
 namespace ringbench {
 
+// Changes to the environment; no value removes a variable.
+using Environment = std::map<std::string, std::optional<std::string>>;
+
+// What a worker must start with. With `nccl_shares_gpus`, NCCL accepts several ranks on one GPU.
+Environment worker_environment(int rank, bool nccl_shares_gpus);
+
+// As exec takes them, with a null at the end.
+std::vector<char*> pointers_to(std::vector<std::string>& strings);
+
 struct Spawn {
   int rank = 0;
   int ranks = 1;
   int region = -1;        // the shared region's descriptor
   std::vector<int> cpus;  // to pin it to
-  // Changes to the environment; no value removes a variable.
-  std::map<std::string, std::optional<std::string>> environment;
+  Environment environment;
 };
 
 class Process {

@@ -1,6 +1,8 @@
 // Both ends are the same binary, so a message is just its fields' bytes, in order.
 #include "tool/run/protocol.hpp"
 
+#include "tool/run/notes.hpp"
+
 namespace ringbench {
 namespace {
 
@@ -28,6 +30,11 @@ RINGBENCH_MEMBERS(Observation, elapsed, outputs)
 RINGBENCH_MEMBERS(request::Survey, nccl_path)
 RINGBENCH_MEMBERS(request::Start, placement, gpus, nccl_path, timeout_seconds)
 RINGBENCH_MEMBERS(request::Load, job)
+RINGBENCH_MEMBERS(Host, cpu, cpus, cores, free_memory_bytes)
+RINGBENCH_MEMBERS(note::Form, group, members, cpus, timeout_seconds)
+RINGBENCH_MEMBERS(note::Ask, request)
+RINGBENCH_MEMBERS(note::Arrival, host_name, host)
+RINGBENCH_MEMBERS(note::Answer, group, reply)
 
 #undef RINGBENCH_MEMBERS
 
@@ -96,7 +103,9 @@ Message decoded(std::string_view in) {
 
 std::string encode(const Request& request) { return encoded(request); }
 std::string encode(const Reply& reply) { return encoded(reply); }
+std::string encode(const Note& note) { return encoded(note); }
 Request decode_request(std::string_view bytes) { return decoded<Request>(bytes); }
 Reply decode_reply(std::string_view bytes) { return decoded<Reply>(bytes); }
+Note decode_note(std::string_view bytes) { return decoded<Note>(bytes); }
 
 }  // namespace ringbench

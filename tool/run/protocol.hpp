@@ -16,10 +16,10 @@ struct Survey {
   std::string nccl_path;
 };
 
-// Opens the device, and shared memory if that is the transport.
+// Opens the device, and the transport unless that is NCCL.
 struct Start {
   Placement placement;
-  std::vector<int> gpus;  // rank r takes gpus[r % size]
+  std::vector<int> gpus;  // by rank, as that rank counts them
   std::string nccl_path;
   double timeout_seconds = 0;
 };

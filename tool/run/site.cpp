@@ -2,18 +2,16 @@
 
 #include <array>
 #include <ctime>
-#include <numeric>
 
 #include "tool/device/cpu_device.hpp"
 #include "tool/problem/version.hpp"
+#include "tool/run/children.hpp"
+#include "tool/run/cluster.hpp"
 
 namespace ringbench {
 namespace {
 
 constexpr std::string_view kCudaKernel = "mma";
-
-// What a CPU rank takes beside its plan's buffers: code, staging and pipes.
-constexpr double kProcessBytes = 24 << 20;
 
 // The variables that are recorded. The rest of an environment may hold secrets.
 constexpr std::array kRecordedVariables = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_MAX_CONNECTIONS",
@@ -25,11 +23,31 @@ constexpr std::array kRecordedVariables = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_
                                            "NCCL_MAX_CTAS",        "NCCL_MIN_NCHANNELS",
                                            "NCCL_MAX_NCHANNELS",   "NCCL_DEBUG"};
 
-Survey survey_in_child(const Choices& choices) {
-  if (!built_with_cuda()) return {survey_gpus(), "", "this ringbench was built without CUDA"};
-  // Starting CUDA on many GPUs can take a long time, and shows no progress.
-  Workers child(1, std::max(choices.timeout_seconds, 60.0), [](Spawn&) {});
-  return child.ask_for<Survey>(request::Survey{choices.nccl_path}).front();
+bool wants_cuda(const Choices& choices) {
+  return choices.device == DeviceKind::cuda || choices.transport == TransportKind::nccl ||
+         choices.kernel == kCudaKernel;
+}
+
+// Refuses choices that contradict each other or the way that the run was started.
+Choices vetted(Choices choices) {
+  const bool wants_nccl = choices.transport == TransportKind::nccl;
+  const bool names_cpu_kernel = choices.kernel != "auto" && choices.kernel != kCudaKernel;
+  if (wants_cuda(choices) && choices.device == DeviceKind::cpu) {
+    refuse("{} needs --device cuda", wants_nccl ? "--transport nccl" : "--kernel mma");
+  }
+  if (wants_cuda(choices) && names_cpu_kernel) {
+    refuse("--kernel {} is not a CUDA kernel; use auto or {}", quote(choices.kernel), kCudaKernel);
+  }
+  const Cluster* cluster = Cluster::joined();
+  if (choices.transport == TransportKind::mpi && (cluster == nullptr || !cluster->has_mpi())) {
+    refuse("--transport mpi needs several ranks from mpirun or srun --mpi, and no --rendezvous");
+  }
+  if (choices.transport == TransportKind::shm && cluster != nullptr) {
+    refuse("--transport shm is for a run that starts its own workers; leave out {}",
+           cluster->launcher().name);
+  }
+  if (names_cpu_kernel) choices.device = DeviceKind::cpu;
+  return choices;
 }
 
 }  // namespace
@@ -43,24 +61,62 @@ std::string utc_now() {
 }
 
 Site::Site(Choices choices, const std::optional<Survey>& known)
-    : choices_(std::move(choices)), host_(survey_host()) {
-  const bool wants_nccl = choices_.transport == TransportKind::nccl;
-  const bool wants_cuda =
-      choices_.device == DeviceKind::cuda || wants_nccl || choices_.kernel == kCudaKernel;
-  const bool names_cpu_kernel = choices_.kernel != "auto" && choices_.kernel != kCudaKernel;
-  if (wants_cuda && choices_.device == DeviceKind::cpu) {
-    refuse("{} needs --device cuda", wants_nccl ? "--transport nccl" : "--kernel mma");
-  }
-  if (wants_cuda && names_cpu_kernel) {
-    refuse("--kernel {} is not a CUDA kernel; use auto or {}", quote(choices_.kernel), kCudaKernel);
-  }
-  if (names_cpu_kernel) choices_.device = DeviceKind::cpu;
-  if (choices_.device != DeviceKind::cpu) survey_ = known ? *known : survey_in_child(choices_);
-  if (wants_cuda && gpu_count() == 0) fail("cannot use CUDA: {}", survey_.gpus.problem);
-
+    : choices_(vetted(std::move(choices))),
+      host_(survey_host()),
+      cluster_(Cluster::joined()),
+      roster_(find_seats(known)),
+      survey_(roster_.survey()) {
+  if (wants_cuda(choices_) && gpu_count() == 0) fail("cannot use CUDA: {}", survey_.gpus.problem);
   device_ = gpu_count() > 0 ? DeviceKind::cuda : DeviceKind::cpu;
   kernel_ = gpu_count() > 0 ? kCudaKernel : cpu::name_of(instruction_set_named(choices_.kernel));
-  if (wants_nccl && !survey_.nccl_problem.empty()) fail("{}", survey_.nccl_problem);
+  if (choices_.transport == TransportKind::nccl && !survey_.nccl_problem.empty())
+    fail("{}", survey_.nccl_problem);
+}
+
+Roster Site::find_seats(const std::optional<Survey>& known) const {
+  // Starting CUDA on many GPUs can take a long time, and shows no progress.
+  const double seconds = std::max(choices_.timeout_seconds, 60.0);
+  const auto surveys = [&](std::unique_ptr<Group> group) {
+    return Workers(std::move(group), seconds).ask_for<Survey>(request::Survey{choices_.nccl_path});
+  };
+  const bool looks = choices_.device != DeviceKind::cpu;
+  if (cluster_ != nullptr) {
+    Roster unsurveyed(cluster_->seats());
+    if (!looks) return unsurveyed;
+    std::vector<Seat> seats = cluster_->seats();
+    const std::vector<std::vector<int>> unpinned(seats.size());
+    const std::vector<Survey> found = surveys(cluster_->hub().form(unsurveyed, unpinned, seconds));
+    for (int rank = 0; rank < unsurveyed.size(); ++rank) {
+      seats[unsurveyed[rank].process].survey = found[rank];
+    }
+    return Roster(std::move(seats));
+  }
+  Survey survey;
+  if (looks && !built_with_cuda()) {
+    survey = {survey_gpus(), "", "this ringbench was built without CUDA"};
+  } else if (looks) {
+    survey = known ? *known : surveys(start_children(1, seconds, [](Spawn&) {})).front();
+  }
+  std::vector<Seat> seats(kMaxLocalRanks);
+  for (int rank = 0; rank < kMaxLocalRanks; ++rank) seats[rank] = {rank, "", host_, survey};
+  return Roster(std::move(seats));
+}
+
+std::optional<int> Site::launched_ranks() const {
+  if (cluster_ == nullptr) return {};
+  return roster_.size();
+}
+
+// mpirun on one machine that has no GPU is someone trying it out.
+void Site::require_intended_device() const {
+  if (cluster_ == nullptr || choices_.device || device_ == DeviceKind::cuda) return;
+  bool trying_it_out = cluster_->launcher().brings_mpi && roster_.hosts(roster_.size()) == 1;
+  for (int rank = 0; rank < roster_.size(); ++rank) {
+    trying_it_out &= roster_[rank].survey.gpus.usable.empty();
+  }
+  if (trying_it_out) return;
+  fail("cannot use CUDA: {}; under {}, the CPU is used only with --device cpu",
+       survey_.gpus.problem, cluster_->launcher().name);
 }
 
 std::vector<std::string> Site::remarks(int most_ranks) const {
@@ -69,6 +125,7 @@ std::vector<std::string> Site::remarks(int most_ranks) const {
     return {"using the CPU, because " + survey_.gpus.problem};
   }
   std::vector<std::string> remarks = survey_.gpus.unusable;
+  most_ranks = std::min(most_ranks, roster_.size());
   if (!choices_.transport && !survey_.nccl_problem.empty() && most_ranks > 1 && gpu_count() > 1) {
     remarks.push_back(survey_.nccl_problem + "; until then, transfers go through host memory");
   }
@@ -79,86 +136,84 @@ std::vector<std::string> Site::remarks(int most_ranks) const {
   return remarks;
 }
 
+TransportKind Site::host_transport() const {
+  return cluster_ != nullptr && cluster_->has_mpi() ? TransportKind::mpi : TransportKind::shm;
+}
+
 Placement Site::place(int ranks, int most_ranks) const {
-  Placement placement{.device = device_, .kernel = kernel_};
+  Placement placement{.device = device_,
+                      .transport = host_transport(),
+                      .kernel = kernel_,
+                      .hosts = roster_.hosts(ranks)};
   if (device_ == DeviceKind::cpu) {
-    placement.threads = choices_.threads.value_or(std::max(1, host_.cores / most_ranks));
-    placement.oversubscribed = ranks * placement.threads > host_.cores;
+    placement.threads = choices_.threads.value_or(std::max(1, roster_.threads_for(most_ranks)));
+    placement.oversubscribed = placement.threads > roster_.threads_for(ranks);
     return placement;
   }
-  placement.oversubscribed = ranks > gpu_count();
+  placement.oversubscribed = roster_.shares_gpus(ranks);
   const bool nccl_fits = survey_.nccl_problem.empty() && ranks > 1 &&
                          (!placement.oversubscribed || choices_.nccl_share_gpus);
   placement.transport =
-      choices_.transport.value_or(nccl_fits ? TransportKind::nccl : TransportKind::shm);
+      choices_.transport.value_or(nccl_fits ? TransportKind::nccl : host_transport());
   return placement;
 }
 
-std::optional<std::string> Site::obstacle(const Case& c, const Placement& placement) const {
-  if (c.ranks > kMaxLocalRanks) {
-    return text("--ranks is {}, but one machine runs at most {}", c.ranks, kMaxLocalRanks);
+std::optional<std::string> Site::obstacle(int ranks, const Placement& placement) const {
+  const bool launched = cluster_ != nullptr;
+  if (ranks > roster_.size()) {
+    return text("--ranks is {}, but {} {}", ranks,
+                launched ? cluster_->launcher().name + " started" : "one machine runs at most",
+                roster_.size());
   }
+  const bool needs_nccl =
+      placement.transport == TransportKind::nccl || (launched && !cluster_->has_mpi() && ranks > 1);
+  if (!needs_nccl) return {};
+  if (device_ == DeviceKind::cpu) {
+    return "CPU ranks reach each other through MPI; start them with mpirun or srun --mpi=pmix, "
+           "without --rendezvous";
+  }
+  if (placement.oversubscribed && !choices_.nccl_share_gpus) {
+    return text("NCCL needs a GPU for each of {} ranks, and {} {}; {}", ranks,
+                launched ? "the job has" : "this machine has", gpu_count(),
+                launched ? "start one rank for each GPU" : "use --transport shm");
+  }
+  if (!survey_.nccl_problem.empty()) return survey_.nccl_problem;
+  return {};
+}
+
+std::optional<std::string> Site::obstacle(const Case& c, const Placement& placement) const {
   if (device_ == DeviceKind::cuda && c.dtype == DType::fp32) {
     return "fp32 runs only on the CPU; use --dtype bf16 or fp16, or --device cpu";
   }
-  if (placement.transport == TransportKind::nccl && placement.oversubscribed &&
-      !choices_.nccl_share_gpus) {
-    return text(
-        "NCCL needs a GPU for each of {} ranks, and this machine has {}; use --transport shm",
-        c.ranks, gpu_count());
-  }
-  return {};
+  return obstacle(c.ranks, placement);
 }
 
 std::optional<std::string> Site::lack_of_memory(const std::vector<double>& bytes_by_rank) const {
-  if (device_ == DeviceKind::cpu) {
-    const double needed =
-        std::accumulate(bytes_by_rank.begin(), bytes_by_rank.end(),
-                        kProcessBytes * static_cast<double>(bytes_by_rank.size()));
-    if (needed <= host_.free_memory_bytes) return {};
-    return text("it needs {} of memory, and {} is free", bytes_text(needed),
-                bytes_text(host_.free_memory_bytes));
-  }
-  for (int slot = 0; slot < gpu_count(); ++slot) {
-    const Gpu& gpu = survey_.gpus.usable[slot];
-    double needed = 0;
-    for (size_t rank = slot; rank < bytes_by_rank.size(); rank += gpu_count())
-      needed += bytes_by_rank[rank];
-    if (needed <= static_cast<double>(gpu.memory_bytes)) continue;
-    return text("it needs {} of GPU memory, and GPU {} ({}) has {}", bytes_text(needed), gpu.index,
-                gpu.name, bytes_text(gpu.memory_bytes));
-  }
-  return {};
+  return roster_.lack_of_memory(device_, bytes_by_rank);
 }
 
-void Site::configure(Spawn& spawn, const Placement& placement) const {
-  // OpenMP's spinning would starve the ranks that share a core, and its binding would undo ours.
-  for (const char* name :
-       {"OMP_PROC_BIND", "OMP_PLACES", "OMP_DYNAMIC", "OMP_THREAD_LIMIT", "GOMP_CPU_AFFINITY",
-        "GOMP_SPINCOUNT", "KMP_AFFINITY", "KMP_BLOCKTIME"}) {
-    spawn.environment[name] = std::nullopt;
+std::unique_ptr<Group> Site::form_group(int ranks, const Placement& placement) const {
+  std::vector<std::vector<int>> cpus(ranks);
+  if (device_ == DeviceKind::cpu && !placement.oversubscribed) {
+    for (int rank = 0; rank < ranks; ++rank) cpus[rank] = roster_.cpus(rank, placement.threads);
   }
-  spawn.environment["OMP_WAIT_POLICY"] = "passive";
-  spawn.environment["NCCL_COMM_ID"] = std::nullopt;  // it would override the id that rank 0 makes
-  if (placement.transport == TransportKind::nccl && placement.oversubscribed) {
-    // NCCL takes the ranks for separate machines, and connects them by sockets.
-    spawn.environment["NCCL_HOSTID"] = text("ringbench-rank-{}", spawn.rank);
-    spawn.environment["NCCL_SOCKET_IFNAME"] = "lo";
-    spawn.environment["NCCL_IB_DISABLE"] = "1";
-  }
-  if (device_ == DeviceKind::cpu && !placement.oversubscribed && !host_.cpus.empty()) {
-    const auto first = host_.cpus.begin() + spawn.rank * placement.threads;
-    spawn.cpus.assign(first, first + placement.threads);
-  }
+  if (cluster_ != nullptr) return cluster_->hub().form(roster_, cpus, choices_.timeout_seconds);
+  const bool shared = placement.transport == TransportKind::nccl && placement.oversubscribed;
+  return start_children(ranks, choices_.timeout_seconds, [&](Spawn& spawn) {
+    spawn.cpus = cpus[spawn.rank];
+    spawn.environment = worker_environment(spawn.rank, shared);
+  });
 }
 
 std::unique_ptr<Workers> Site::start(int ranks, const Placement& placement,
                                      std::function<void()> tick) const {
-  auto workers = std::make_unique<Workers>(
-      ranks, choices_.timeout_seconds, [&](Spawn& spawn) { configure(spawn, placement); },
-      std::move(tick));
-  request::Start start{placement, {}, survey_.nccl_path, choices_.timeout_seconds};
-  for (const Gpu& gpu : survey_.gpus.usable) start.gpus.push_back(gpu.index);
+  if (const auto reason = obstacle(ranks, placement)) refuse("{}", *reason);
+  auto workers = std::make_unique<Workers>(form_group(ranks, placement), choices_.timeout_seconds,
+                                           std::move(tick));
+  request::Start start{placement, {}, choices_.nccl_path, choices_.timeout_seconds};
+  for (int rank = 0; device_ == DeviceKind::cuda && rank < ranks; ++rank) {
+    start.gpus.push_back(roster_.gpu(rank).index);
+  }
   const Reply first = workers->ask(start).front();
   if (const auto* id = std::get_if<nccl::Id>(&first)) workers->ask(request::JoinNccl{*id});
   return workers;

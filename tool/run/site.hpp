@@ -1,11 +1,14 @@
-// Where a run happens: the machine, the user's choices about it, and what follows for each group
-// of workers.
+// Where a run happens: the machine or the launcher's hosts, the user's choices about it, and what
+// follows for each group of workers.
 #pragma once
 
-#include "tool/run/host.hpp"
+#include "tool/run/roster.hpp"
 #include "tool/run/workers.hpp"
+#include "tool/transport/shared_region.hpp"
 
 namespace ringbench {
+
+class Cluster;
 
 // Unset is "auto".
 struct Choices {
@@ -20,14 +23,21 @@ struct Choices {
 
 class Site {
  public:
-  // Looks for GPUs, in a short-lived child, unless the CPU was chosen or `known` has them.
+  // Looks for GPUs, unless the CPU was chosen: on each of a launcher's ranks, or else in a
+  // short-lived child if `known` does not have them.
   explicit Site(Choices choices, const std::optional<Survey>& known = {});
 
   DeviceKind device() const { return device_; }
-  const Host& host() const { return host_; }
+  const Host& host() const { return host_; }  // the coordinator's
   const Survey& survey() const { return survey_; }
   int gpu_count() const { return static_cast<int>(survey_.gpus.usable.size()); }
   const std::string& kernel() const { return kernel_; }
+
+  // How many processes a launcher started, if one did.
+  std::optional<int> launched_ranks() const;
+
+  // Fails if "auto" came to the CPU on a cluster, where that is a broken job rather than a choice.
+  void require_intended_device() const;
 
   // Why this device, and anything about it that the user would not expect.
   std::vector<std::string> remarks(int most_ranks) const;
@@ -45,10 +55,15 @@ class Site {
   Context context(std::vector<std::string> argv) const;
 
  private:
-  void configure(Spawn& spawn, const Placement& placement) const;
+  Roster find_seats(const std::optional<Survey>& known) const;
+  TransportKind host_transport() const;
+  std::optional<std::string> obstacle(int ranks, const Placement& placement) const;
+  std::unique_ptr<Group> form_group(int ranks, const Placement& placement) const;
 
   Choices choices_;
   Host host_;
+  Cluster* cluster_;  // null in a plain run
+  Roster roster_;
   Survey survey_;
   DeviceKind device_ = DeviceKind::cpu;
   std::string kernel_;

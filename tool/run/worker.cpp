@@ -16,8 +16,7 @@ namespace {
 
 class Worker {
  public:
-  Worker(int rank, int ranks)
-      : region_(ranks, Descriptor(kWorkerRegion)), watch_{region_.board(), rank} {}
+  explicit Worker(const Desk& desk) : desk_(desk), watch_(desk.watch) {}
 
   Reply answer(const Request& request) {
     watch_.own().reach(Progress::kNoStep, false);
@@ -33,10 +32,12 @@ class Worker {
   }
 
   // Ends transfers that are stuck, which would otherwise keep a GPU busy.
-  void abandon_transfers() { transport_.reset(); }
+  void abandon_transfers() {
+    if (nccl_) transport_.reset();
+  }
 
  private:
-  Rank rank() const { return {watch_.rank, region_.ranks(), *device_, *transport_}; }
+  Rank rank() const { return {watch_.rank, desk_.ranks, *device_, *transport_}; }
 
   static Reply handle(const request::Survey& asked) {
     Survey survey{survey_gpus()};
@@ -56,9 +57,9 @@ class Worker {
     watch_.timeout_seconds = start.timeout_seconds + 2;
     device_ = placement_.device == DeviceKind::cpu
                   ? make_cpu_device(placement_.kernel, placement_.threads, watch_)
-                  : make_cuda_device(start.gpus[watch_.rank % start.gpus.size()], watch_);
-    if (placement_.transport == TransportKind::shm) {
-      transport_ = make_shm_transport(region_, *device_, watch_);
+                  : make_cuda_device(start.gpus[watch_.rank], watch_);
+    if (placement_.transport != TransportKind::nccl) {
+      transport_ = desk_.transport(*device_, watch_);
       return {};
     }
     nccl_.emplace(start.nccl_path);
@@ -66,8 +67,7 @@ class Worker {
   }
 
   Reply handle(const request::JoinNccl& join) {
-    transport_ =
-        make_nccl_transport(*nccl_, join.id, watch_.rank, region_.ranks(), *device_, watch_);
+    transport_ = make_nccl_transport(*nccl_, join.id, watch_.rank, desk_.ranks, *device_, watch_);
     return {};
   }
 
@@ -112,7 +112,7 @@ class Worker {
     return seconds;
   }
 
-  SharedRegion region_;
+  const Desk& desk_;
   Watch watch_;
   Placement placement_;
   std::unique_ptr<Device> device_;
@@ -124,26 +124,40 @@ class Worker {
 
 }  // namespace
 
-void serve(int rank, int ranks) {
+void serve(const Desk& desk) {
+  Worker worker(desk);
+  while (const auto request = desk.next_request()) {
+    const Reply reply = worker.answer(decode_request(*request));
+    desk.reply(encode(reply));
+    if (!std::holds_alternative<Failure>(reply)) continue;
+    worker.abandon_transfers();
+    desk.halt();
+  }
+}
+
+void serve_parent(int rank, int ranks) {
   prctl(PR_SET_NAME, "ringbench");  // it was executed as /proc/self/exe
   Link link{Descriptor(kWorkerSocket)};
-  Worker worker(rank, ranks);
-  while (!link.closed()) {
-    const auto request = link.take();
-    if (!request) {
+  const SharedRegion region(ranks, Descriptor(kWorkerRegion));
+  const auto next_request = [&]() -> std::optional<std::string> {
+    while (!link.closed()) {
+      if (auto request = link.take()) return request;
       pollfd interest = link.interest();
       poll(&interest, 1, -1);
       link.pump();
-      continue;
     }
-    const Reply reply = worker.answer(decode_request(*request));
-    link.post(encode(reply));
-    link.pump();
-    if (std::holds_alternative<Failure>(reply)) {
-      worker.abandon_transfers();
-      _exit(static_cast<int>(ExitCode::broken));  // freeing memory could wait on a stuck device
-    }
-  }
+    return {};
+  };
+  serve({.watch = {region.board(), rank},
+         .ranks = ranks,
+         .transport = std::bind_front(make_shm_transport, std::cref(region)),
+         .next_request = next_request,
+         .reply =
+             [&](const std::string& reply) {
+               link.post(reply);
+               link.pump();
+             },
+         .halt = [] { _exit(static_cast<int>(ExitCode::broken)); }});
 }
 
 }  // namespace ringbench

@@ -1,19 +1,15 @@
 // A group of workers, one a rank. It lives for many cases, so CUDA and NCCL start once.
 #pragma once
 
-#include <deque>
-
-#include "tool/run/process.hpp"
+#include "tool/run/group.hpp"
 #include "tool/run/protocol.hpp"
-#include "tool/transport/shared_region.hpp"
 
 namespace ringbench {
 
 class Workers {
  public:
-  // `configure` fills in each rank's pinning and environment. `tick` is called while waiting.
-  Workers(int ranks, double timeout_seconds, const std::function<void(Spawn&)>& configure,
-          std::function<void()> tick = {});
+  // `tick` is called while waiting.
+  Workers(std::unique_ptr<Group> group, double timeout_seconds, std::function<void()> tick = {});
   ~Workers();
 
   // Returns each rank's reply. Throws if a rank fails, dies or stalls, or on Ctrl-C; the group is
@@ -37,10 +33,10 @@ class Workers {
   [[noreturn]] void blame_stall(const Replies& replies);
   std::string whereabouts(int rank) const;
 
-  SharedRegion region_;
+  std::unique_ptr<Group> group_;
+  int ranks_;
   double timeout_seconds_;
   std::function<void()> tick_;
-  std::deque<Process> processes_;
   bool sound_ = true;
 };
 

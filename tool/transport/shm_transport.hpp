@@ -1,5 +1,4 @@
-// Transfers between the ranks on one machine, through shared memory. A GPU's data passes through
-// pinned buffers, so several ranks can share one GPU.
+// Transfers between the ranks on one machine, through shared memory.
 #pragma once
 
 #include "tool/device/device.hpp"

@@ -1,0 +1,139 @@
+import os
+import shutil
+import signal
+import subprocess
+
+from harness import BUILD, CliTest, load_tensors, strict_json, wait_for
+from launchers import TINY, Launchers, mpi_rank, placements, srun, torchrun
+
+# The second case never ends within a test.
+ENDLESS = "validate --algorithm striped --heads 1 --head-dim 16 --seq-len 8,4m --pattern random"
+
+
+class Mpirun(Launchers, CliTest):
+    def test_validate_takes_every_rank_and_reports_once(self):
+        out, err = self.mpirun("-n 3 {} validate --backward --heads 2 --head-dim 16 --json r.json")
+        report = strict_json((self.folder / "r.json").read_text())
+        self.assertEqual(set(placements(report, "ranks", "transport", "hosts")), {(3, "mpi", 1)})
+        self.assertEqual(self.saved_statuses()[:2], ["pass", "pass"])
+        self.assertEqual((out.count("Results: "), err.count("using the CPU")), (1, 1))
+        self.assertNotIn("\033", out)
+
+    def test_sweep_times_each_rank_count_into_one_file(self):
+        self.mpirun("-n 3 {} sweep --algorithm ring,tree --seq-len 64 --heads 1 --samples 2")
+        (path,) = (self.folder / "results").iterdir()
+        results = strict_json(path.read_text())["results"]
+        self.assertEqual([r["case"]["ranks"] for r in results], [1, 2, 3, 1, 2, 3])
+        self.assertEqual({len(r["timing"]["samples_ms"]) for r in results}, {2})
+
+    def test_blocks_and_replies_of_many_pieces_arrive_unchanged(self):
+        flags = "--algorithm striped --ranks 2 --seq-len 1101 --window 9 --pattern random"
+        self.mpirun(f"-n 2 {{}} validate {flags} --save mpi.safetensors")
+        over_mpi = load_tensors(self.folder / "mpi.safetensors")["out"].values
+        self.assertTrue(over_mpi == self.saved(flags)["out"].values)
+
+    def test_transfers_advance_while_a_kernel_runs(self):
+        self.binary = "ringbench-mpi-overlap"
+        self.assertEqual(self.mpirun("-n 2 {}")[0].count("it is over after"), 2)
+
+    def test_other_flags_are_refused_by_name(self):
+        _, err = self.mpirun("-n 2 {} validate --seed 1 : -n 1 {} validate --seed 2", 2)
+        self.assertRegex(err, "rank 2 on .* with '--seed 2', and rank 0 with '--seed 1'")
+
+    def test_a_stopped_rank_is_named_and_finished_cases_are_saved(self):
+        shape = "--algorithm ring --ranks 3 --seq-len 8,9,10,11 --heads 1 --samples 300"
+        process = self.start_mpirun(f"-n 3 {{}} sweep {shape} --timeout 2 --json r.json")
+        wait_for(self.saved_statuses)
+        os.kill(mpi_rank(process, 1), signal.SIGSTOP)
+        _, err = process.communicate(timeout=60)
+        self.assertEqual(process.returncode, 3, err)
+        self.assertRegex(err, "rank 1 on .* has been silent")
+        statuses = self.saved_statuses()
+        self.assertEqual((statuses[0], statuses[-1]), ("pass", "error"))
+
+    def test_a_long_step_on_another_rank_is_progress(self):
+        # Rank 0 has short documents, and then waits for the gradients of the long one's first keys.
+        flags = "--documents 255x1k,257k --backward --algorithm ring --heads 1 --head-dim 16"
+        process = self.start_mpirun(f"-n 2 {{}} validate {flags} --timeout 1 --json r.json")
+        wait_for((self.folder / "r.json").exists)
+        self.assertRaises(subprocess.TimeoutExpired, process.wait, 4.5)
+
+    def test_the_binary_needs_mpi_only_under_mpirun(self):
+        self.mpirun("-n 1 true")
+        self.binary = shutil.copy(BUILD / "ringbench", self.folder)  # away from its module
+        self.assertNotIn("libmpi", subprocess.check_output(["ldd", self.binary], text=True))
+        self.passes(TINY)
+        self.assertIn("MPI cannot be loaded", self.mpirun("-n 2 {} validate", 3)[1])
+
+
+class Variables(Launchers, CliTest):
+    def test_a_shell_in_an_allocation_starts_its_own_workers(self):
+        job = {"SLURM_JOB_ID": 7, "SLURM_PROCID": 0, "SLURM_NTASKS": 8}
+        step = {**job, "SLURM_STEP_NUM_TASKS": 8}
+        for shell in (
+            job,
+            {**step, "SLURM_STEP_ID": 0xFFFFFFFA},
+            {**step, "SLURM_STEP_ID": 0, "SLURM_PTY_PORT": 1},
+            {**step, "SLURM_STEP_ID": 0, "SLURM_STEP_NUM_TASKS": 1},
+            {"RANK": 1, "WORLD_SIZE": 2},
+        ):
+            case = self.passes(TINY, **shell)[0]["case"]
+            self.assertEqual((case["ranks"], case["transport"]), (4, "shm"), shell)
+
+    def test_what_starts_no_ranks_prints_once(self):
+        for command in ("advise 8 128k", "--version", "validate --help"):
+            self.assertEqual(self.launch(command, srun("ab"))[0], self.run_command(command)[0])
+
+    def test_a_bad_flag_is_told_once(self):
+        self.assertIn("unknown flag", self.launch("validate --sed 1", torchrun(3), 2)[1])
+
+    def test_auto_does_not_fall_back_on_a_cluster(self):
+        self.assertIn("only with --device cpu", self.launch("validate", srun("ab"), 3)[1])
+
+    def test_what_cannot_work_is_refused(self):
+        self.refused("validate --transport mpi", "needs several ranks from mpirun")
+        self.refused("validate", "RANK is 2 and WORLD_SIZE is 2", **{**torchrun(2)[0], "RANK": 2})
+        for flags, phrase in (
+            ("--device cpu", "CPU ranks reach each other through MPI"),
+            ("--device cpu --ranks 3", "--ranks is 3, but torchrun started 2"),
+            ("--transport shm", "leave out torchrun"),
+        ):
+            self.assertIn(phrase, self.launch(f"validate {flags}", torchrun(2), 2)[1])
+
+    def test_flags_may_differ_in_order_only(self):
+        first = f"validate --device cpu --ranks 1 {TINY}"
+        self.launch([first, f"validate {TINY} --ranks 1 --device cpu"], srun("ab"))
+        _, err = self.launch([first, f"{first} --backward"], srun("ab"), 2)
+        self.assertIn("rank 1 on b was started with '--backward', and rank 0 without", err)
+
+    def test_another_version_is_refused_by_name(self):
+        version = self.run_command("--version")[0].split()[1]
+        other = "9" + version[1:]
+        patched = self.folder / "other"
+        content = (BUILD / "ringbench").read_bytes()
+        patched.write_bytes(content.replace(f"{version}\0".encode(), f"{other}\0".encode()))
+        patched.chmod(0o700)
+        first, second = srun("ab")
+        processes = [self.start("validate", **first)]
+        self.binary = patched
+        _, err = self.finish_all([*processes, self.start("validate", **second)], 2)
+        self.assertRegex(err, f"rank 1 runs ringbench {other} .* rank 0 runs ringbench {version}")
+
+    def test_ranks_that_never_come_are_named(self):
+        tasks = srun("abcd")
+        self.refused("validate --timeout 0.5", "ranks 1, 2 and 3 did not", code=3, **tasks[0])
+        self.refused("validate --timeout 0.1", "rank 0 did not arrive", code=3, **tasks[1])
+        self.refused("validate --rendezvous absent", "cannot use", "absent", code=3, **tasks[1])
+
+    def test_ranks_outlive_a_killed_rank_0_briefly_and_its_folder_does_no_harm(self):
+        flags = "--device cpu --ranks 1 --timeout 2 --json r.json"
+        first, second = self.start_all(f"{ENDLESS} {flags}", torchrun(2))
+        wait_for(self.saved_statuses)
+        first.kill()
+        self.assertIn("rank 0 has been silent for 2 s", second.communicate(timeout=60)[1])
+        self.assertEqual(second.returncode, 3)
+        (folder,) = self.folder.glob(".ringbench-torchrun-*")
+        self.assertEqual(folder.stat().st_mode & 0o077, 0)
+
+        late_first = self.start_all(f"validate {TINY} --device cpu --ranks 1", torchrun(2)[::-1])
+        self.finish_all(late_first[::-1])

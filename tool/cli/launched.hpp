@@ -1,0 +1,18 @@
+// A command under mpirun, srun or torchrun: it runs once, on rank 0, with the others as workers.
+#pragma once
+
+#include <functional>
+
+#include "tool/problem/errors.hpp"
+#include "tool/run/launcher.hpp"
+
+namespace ringbench {
+
+// What `action` returns, or the code of the error that it throws, which is told after `prefix`.
+ExitCode exit_code_of(const std::function<ExitCode()>& action, std::string_view prefix = "");
+
+// `command` is what a plain run would do with `argv`. If it starts ranks, this does not return.
+ExitCode run_launched(const Launcher& launcher, const std::vector<std::string>& argv,
+                      bool starts_ranks, const std::function<ExitCode()>& command);
+
+}  // namespace ringbench

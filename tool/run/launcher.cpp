@@ -1,0 +1,110 @@
+#include "tool/run/launcher.hpp"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <filesystem>
+
+#include "tool/problem/errors.hpp"
+
+namespace ringbench {
+namespace {
+
+struct Kind {
+  const char* name;
+  bool brings_mpi;
+  const char* mark;  // a variable that no other launcher and no plain shell has
+  const char* process;
+  const char* processes;
+  const char* job;  // variables that tell one job from another, with spaces between
+};
+
+// Innermost first: srun may start either of the others, whose processes inherit its variables.
+constexpr auto kKinds = std::to_array<Kind>({
+    {"torchrun", false, "LOCAL_RANK", "RANK", "WORLD_SIZE",
+     "TORCHELASTIC_RUN_ID TORCHELASTIC_RESTART_COUNT MASTER_ADDR MASTER_PORT"},
+    {"mpirun", true, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+     "PMIX_NAMESPACE"},
+    {"mpiexec", true, "MPI_LOCALRANKID", "PMI_RANK", "PMI_SIZE", "SLURM_JOB_ID"},
+    {"srun", false, "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
+     "SLURM_JOB_ID SLURM_STEP_ID"},
+});
+constexpr const Kind& kSlurm = kKinds.back();
+
+std::string variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value != nullptr ? value : "";
+}
+
+int64_t number(const char* name) {
+  const std::string word = variable(name);
+  const char* end = word.data() + word.size();
+  uint32_t value = 0;
+  const auto [stop, error] = std::from_chars(word.data(), end, value);
+  if (error != std::errc() || stop != end) {
+    refuse("the launcher's variable {} is {}, which is not a count", name, quote(word));
+  }
+  return value;
+}
+
+// Slurm gives a shell a task's variables too: salloc's has one of the reserved step numbers, and
+// that of `srun --pty` has a terminal's port. A step started from the latter inherits the port, but
+// its tasks write to a pipe.
+bool in_slurm_shell() {
+  constexpr int64_t kFirstReservedStep = 0xfffffff0;
+  if (number("SLURM_STEP_ID") >= kFirstReservedStep) return true;
+  const std::string task = variable("SLURM_TASK_PID");
+  std::error_code ignored;
+  return !variable("SLURM_PTY_PORT").empty() && number("SLURM_PROCID") == 0 &&
+         task != std::to_string(getpid()) &&
+         !std::filesystem::is_fifo(text("/proc/{}/fd/1", task), ignored);
+}
+
+// Slurm's name for the node is right only in its own tasks, since mpirun may copy it to others.
+std::string host_name(const Kind& kind) {
+  std::string node = variable("SLURMD_NODENAME");
+  if (&kind == &kSlurm && !node.empty()) return node;
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
+std::string job_of(const Kind& kind) {
+  // Every one-host torchrun job has the same address and port, even on hosts that share a folder.
+  const bool one_host = variable("LOCAL_WORLD_SIZE") == variable(kind.processes);
+  std::string values = one_host ? host_name(kind) : "";
+  for (const std::string& name : split(kind.job, ' ')) values += " " + variable(name);
+  return text("{}-{:016x}", kind.name, std::hash<std::string>()(values));
+}
+
+}  // namespace
+
+std::optional<Launcher> find_launcher() {
+  for (const Kind& kind : kKinds) {
+    if (variable(kind.mark).empty() || variable(kind.process).empty() ||
+        variable(kind.processes).empty()) {
+      continue;
+    }
+    if (&kind == &kSlurm && in_slurm_shell()) return {};
+    const int64_t process = number(kind.process);
+    const int64_t processes = number(kind.processes);
+    if (process >= processes || processes > INT32_MAX) {
+      refuse("the launcher's variables disagree: {} is {} and {} is {}", kind.process, process,
+             kind.processes, processes);
+    }
+    if (processes == 1) return {};
+    const bool has_pmi = !variable("PMIX_RANK").empty() || !variable("PMI_RANK").empty();
+    return Launcher{kind.name,
+                    kind.brings_mpi,
+                    &kind == &kSlurm && has_pmi,
+                    static_cast<int>(process),
+                    static_cast<int>(processes),
+                    job_of(kind),
+                    host_name(kind)};
+  }
+  return {};
+}
+
+}  // namespace ringbench

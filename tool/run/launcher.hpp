@@ -1,0 +1,23 @@
+// Whether mpirun, srun or torchrun started this process as one of several, told by its variables.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace ringbench {
+
+struct Launcher {
+  std::string name;
+  bool brings_mpi = false;
+  bool can_bring_mpi = false;  // srun, when it was given --mpi
+  int process = 0;             // the launcher's own number for it
+  int processes = 0;
+  std::string job;  // the same in all of a job's processes, and fit for a file's name
+  std::string host_name;
+};
+
+// Nothing for a job of one process or for an allocation's shell, where a run starts its own
+// workers.
+std::optional<Launcher> find_launcher();
+
+}  // namespace ringbench

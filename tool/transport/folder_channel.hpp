@@ -1,0 +1,15 @@
+// A channel through files in a folder that all hosts share. It needs neither MPI nor a port, and
+// only the user who runs the job can write to it.
+#pragma once
+
+#include <memory>
+
+#include "tool/transport/channel.hpp"
+
+namespace ringbench {
+
+// Rank 0 makes `folder`, in place of one that a killed run left, and removes it on closing. It must
+// hear from a rank before it sends to it.
+std::unique_ptr<Channel> make_folder_channel(const std::string& folder, int rank, int ranks);
+
+}  // namespace ringbench
