@@ -9,11 +9,7 @@
 namespace ringbench {
 namespace {
 
-void write_json(const std::string& path, const Report& report) {
-  const std::string json = result_json(report);
-  const std::string_view whole = json;
-  replace_file(path, {&whole, 1});
-}
+void write_json(const std::string& path, std::string_view json) { replace_file(path, {&json, 1}); }
 
 }  // namespace
 
@@ -22,12 +18,16 @@ Output::Output(std::optional<std::string> json_path) : path_(std::move(json_path
 }
 
 void Output::update(const Report& report) const {
-  if (path_ && !is_stream(*path_)) write_json(*path_, report);
+  if (path_ && !is_stream(*path_)) write_json(*path_, result_json(report));
 }
 
 void Output::finish(const Report& report, const std::string& summary) const {
+  finish([&] { return result_json(report); }, summary);
+}
+
+void Output::finish(const std::function<std::string()>& json, const std::string& summary) const {
   try {
-    if (path_) write_json(*path_, report);
+    if (path_) write_json(*path_, json());
   } catch (...) {
     std::fputs(summary.c_str(), stderr);  // all that is left of the results
     throw;

@@ -1,6 +1,7 @@
 // Where a command's report goes: the JSON to its file, and the summary to standard output.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "tool/problem/report.hpp"
@@ -17,6 +18,7 @@ class Output {
 
   // With the JSON on standard output, the summary goes to standard error.
   void finish(const Report& report, const std::string& summary) const;
+  void finish(const std::function<std::string()>& json, const std::string& summary) const;
 
  private:
   std::optional<std::string> path_;

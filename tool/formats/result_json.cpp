@@ -1,5 +1,6 @@
 #include "tool/formats/result_json.hpp"
 
+#include "tool/formats/case_json.hpp"
 #include "tool/formats/json_builder.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/readings.hpp"
@@ -7,49 +8,12 @@
 namespace ringbench {
 namespace {
 
-Json layer_json(const Layer& layer) {
-  if (!layer) return {};
-  return object({{"dim", layer.dim},
-                 {"rotary", layer.rotary},
-                 {"auto_shard_seq", layer.auto_shard_seq},
-                 {"ring_attn", layer.ring_attn}});
-}
-
-Json case_json(const Result& result) {
-  const Case& c = result.job.c;
+Json circumstances_json(const Result& result) {
   const Checking& checking = result.job.checking;
   const Placement& place = result.placement;
   const bool cpu = place.device == DeviceKind::cpu;
-  return object({{"algorithm", c.algorithm},
-                 {"ranks", c.ranks},
-                 {"seq_len", c.seq_len},
-                 {"query_len", c.query_len},
-                 {"batch", c.batch},
-                 {"heads", c.heads},
-                 {"kv_heads", c.kv_heads},
-                 {"head_dim", c.head_dim},
-                 {"value_dim", c.value_dim},
-                 {"dtype", name_of(c.dtype)},
-                 {"mask", name_of(c.mask)},
-                 {"lengths", unless_off(c.lengths)},
-                 {"query_lengths", unless_off(c.query_lengths)},
-                 {"documents", unless_off(c.documents)},
-                 {"window", unless_off(c.window)},
-                 {"scale", c.scale},
-                 {"softcap", unless_off(c.softcap)},
-                 {"alibi", c.alibi},
-                 {"sinks", c.sinks},
-                 {"dropout", c.dropout},
-                 {"backward", c.backward},
-                 {"layout", name_of(c.layout)},
-                 {"packing", name_of(c.packing)},
-                 {"page_size", unless_off(c.page_size)},
-                 {"ring_seq_size", unless_off(c.ring_seq_size)},
-                 {"ulysses_size", unless_off(c.ulysses_size)},
-                 {"inject", unless_off(checking.fault)},
+  return object({{"inject", unless_off(checking.fault)},
                  {"only_checked_rows", checking.only_checked_rows},
-                 {"layer", layer_json(c.layer)},
-                 {"seed", c.seed},
                  {"input_std", checking.input_std},
                  {"inputs", unless_off(checking.inputs)},
                  {"verdict", name_of(checking.verdict)},
@@ -59,6 +23,12 @@ Json case_json(const Result& result) {
                  {"threads", unless_off(cpu ? place.threads : 0)},
                  {"hosts", place.hosts},
                  {"oversubscribed", place.oversubscribed}});
+}
+
+Json case_json(const Result& result) {
+  Json json = case_json(result.job.c);
+  json.update(circumstances_json(result));
+  return json;
 }
 
 Json check_json(const Check& check, const Result* one_rank) {

@@ -59,56 +59,90 @@ class Lifetimes {
   std::map<Buffer, Use> uses_;
 };
 
-// Adds up operations: their pairs, and the tables that they need, each of which is made once.
-class Tally {
+// What operations need beside their buffers. The executor makes each table once.
+class Tables {
  public:
-  Tally(const Visibility& visibility, int64_t batch) : visibility_(visibility), batch_(batch) {}
+  explicit Tables(int64_t batch) : batch_(batch) {}
 
-  double table_bytes() const { return table_bytes_; }
+  double bytes() const { return bytes_; }
 
-  void add(const op::Attend& o, StepCost& cost) {
+  void note(const Step& step) {
+    for (const Operation& operation : step.operations) {
+      std::visit([this](const auto& o) { add(o); }, operation);
+    }
+  }
+
+ private:
+  enum Side { kByQuery, kByKey };
+
+  void add(const op::Attend& o) {
     const op::Pairing& p = o.pairing;
-    cost.pairs += pairs(p);
-    add_table(kIntervals, p, p.queries);
+    add_intervals(kByQuery, p);
     if (!o.naively) return;
-    table_bytes_ +=
+    bytes_ +=
         rows(p.queries) * static_cast<double>(p.keys.size() * p.q.shape.heads) * sizeof(float);
   }
 
-  void add(const op::AttendBackward& o, StepCost& cost) {
-    cost.backward_pairs += pairs(o.pairing);
-    add_table(kIntervals, o.pairing, o.pairing.queries);
-    add_table(kTransposed, o.pairing, o.pairing.keys);
+  void add(const op::AttendBackward& o) {
+    add_intervals(kByQuery, o.pairing);
+    add_intervals(kByKey, o.pairing);
   }
 
-  void add(const op::MoveTokens& o, StepCost& /*cost*/) {
-    if (moves_.emplace(o.route, o.shard).second)
-      table_bytes_ += rows(o.shard) * sizeof(MoveTokens::Move);
+  void add(const op::MoveTokens& o) {
+    if (moves_.emplace(o.route, o.shard).second) bytes_ += rows(o.shard) * sizeof(MoveTokens::Move);
   }
 
-  void add(const auto& /*operation*/, StepCost& /*cost*/) {}
+  void add(const auto& /*operation*/) {}
 
- private:
-  enum Table { kIntervals, kTransposed };
+  void add_intervals(Side side, const op::Pairing& p) {
+    if (!intervals_.emplace(side, p.queries, p.keys).second) return;
+    bytes_ += rows(side == kByQuery ? p.queries : p.keys) * sizeof(Interval);
+  }
 
   double rows(const Shard& shard) const { return static_cast<double>(batch_ * shard.size()); }
 
-  double pairs(const op::Pairing& p) const {
-    return static_cast<double>(count_pairs(visibility_, p.queries, p.keys)) *
-           static_cast<double>(p.q.shape.heads);
-  }
-
-  void add_table(Table table, const op::Pairing& p, const Shard& side) {
-    if (intervals_.emplace(table, p.queries, p.keys).second)
-      table_bytes_ += rows(side) * sizeof(Interval);
-  }
-
-  const Visibility& visibility_;
   int64_t batch_;
-  std::set<std::tuple<Table, Shard, Shard>> intervals_;
+  std::set<std::tuple<Side, Shard, Shard>> intervals_;
   std::set<std::pair<op::MoveTokens::Route, Shard>> moves_;
-  double table_bytes_ = 0;
+  double bytes_ = 0;
 };
+
+StepCost pairs_and_traffic(const Visibility& visibility, const Step& step) {
+  const auto pairs = [&](const op::Pairing& p) {
+    return static_cast<double>(count_pairs(visibility, p.queries, p.keys)) *
+           static_cast<double>(p.q.shape.heads);
+  };
+  StepCost cost;
+  for (const Operation& operation : step.operations) {
+    if (const auto* o = std::get_if<op::Attend>(&operation)) cost.pairs += pairs(o->pairing);
+    if (const auto* o = std::get_if<op::AttendBackward>(&operation)) {
+      cost.backward_pairs += pairs(o->pairing);
+    }
+  }
+  for (const Transfer& transfer : step.transfers) {
+    const auto bytes = static_cast<double>(transfer.span.bytes());
+    if (transfer.kind != TransferKind::receive) cost.sent_bytes += bytes;
+    if (transfer.kind != TransferKind::send) cost.received_bytes += bytes;
+  }
+  return cost;
+}
+
+// The memory, beside whatever `count` makes of each step.
+template <class Count>
+RankCost walk(const Case& c, const Plan& plan, int rank, Count count) {
+  RankCost cost;
+  Lifetimes lifetimes(plan, rank);
+  Tables tables(c.batch);
+  for (int64_t index = 0; index < plan.steps; ++index) {
+    const Step step = plan.step(rank, index);
+    lifetimes.note(step, index);
+    tables.note(step);
+    cost.steps.push_back(count(step));
+  }
+  lifetimes.add_to(cost);
+  cost.memory_bytes += tables.bytes();
+  return cost;
+}
 
 }  // namespace
 
@@ -120,25 +154,12 @@ std::map<Buffer, int64_t> buffers_of(const Plan& plan, int rank) {
 }
 
 RankCost cost_of(const Case& c, const Plan& plan, int rank) {
-  RankCost whole;
-  Lifetimes lifetimes(plan, rank);
-  Tally tally(plan.visibility, c.batch);
-  for (int64_t index = 0; index < plan.steps; ++index) {
-    const Step step = plan.step(rank, index);
-    StepCost& cost = whole.steps.emplace_back();
-    lifetimes.note(step, index);
-    for (const Transfer& transfer : step.transfers) {
-      const auto bytes = static_cast<double>(transfer.span.bytes());
-      if (transfer.kind != TransferKind::receive) cost.sent_bytes += bytes;
-      if (transfer.kind != TransferKind::send) cost.received_bytes += bytes;
-    }
-    for (const Operation& operation : step.operations) {
-      std::visit([&](const auto& o) { tally.add(o, cost); }, operation);
-    }
-  }
-  lifetimes.add_to(whole);
-  whole.memory_bytes += tally.table_bytes();
-  return whole;
+  return walk(c, plan, rank,
+              [&](const Step& step) { return pairs_and_traffic(plan.visibility, step); });
+}
+
+double memory_of(const Case& c, const Plan& plan, int rank) {
+  return walk(c, plan, rank, [](const Step&) { return StepCost{}; }).memory_bytes;
 }
 
 StepCost total_of(std::span<const StepCost> steps) {

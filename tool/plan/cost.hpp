@@ -29,9 +29,8 @@ struct RankCost {
 // Walks through the rank's steps, so it takes time in proportion to the number of ranks.
 RankCost cost_of(const Case& c, const Plan& plan, int rank);
 
-inline double memory_of(const Case& c, const Plan& plan, int rank) {
-  return cost_of(c, plan, rank).memory_bytes;
-}
+// The same walk for the memory alone, which is quicker where there are many documents.
+double memory_of(const Case& c, const Plan& plan, int rank);
 
 // Steps that follow one another, as one: the most that is live, and the sum of the rest.
 StepCost total_of(std::span<const StepCost> steps);

@@ -1,0 +1,10 @@
+// The JSON of `ringbench plan` (docs/algorithms.md).
+#pragma once
+
+#include "tool/plan/outline.hpp"
+
+namespace ringbench {
+
+std::string plan_json(const std::vector<Outline>& outlines);
+
+}  // namespace ringbench
