@@ -13,9 +13,6 @@ Options options_of(const Suite& suite, const Suite::Flags& entries, bool within_
   for (const auto& [key, value] : entries) {
     std::string_view name = trim(key);
     if (name.starts_with("--")) name.remove_prefix(2);
-    if (!within_case && find_flag(name) == nullptr && !suggestion(name, {"cases"}).empty()) {
-      refuse("unknown key in {}: {}; did you mean cases?", suite.source, quote(key));
-    }
     const Flag& flag = require_flag(name, kRuns, "key in " + suite.source);
     if (flag.name == "config")
       refuse("{} names another suite, which a suite cannot do", suite.source);

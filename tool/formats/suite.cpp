@@ -43,6 +43,9 @@ Suite parse_suite(std::string_view content, const std::string& source) {
   Json common = Json::object();
   for (const auto& [key, value] : json.items()) {
     if (canonical(key) != "cases") {
+      if (value.is_array() && !value.empty() && value.front().is_object()) {
+        refuse("unknown key in {}: {}; did you mean cases?", source, quote(key));
+      }
       common[key] = value;
     } else if (!value.is_array() || value.empty()) {
       refuse("\"cases\" in {} must be a list of one or more objects", source);
