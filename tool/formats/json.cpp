@@ -36,11 +36,11 @@ std::string cause_of(const Json::exception& error) {
 Json parse_json(std::string_view content, std::string_view what) {
   std::vector<std::set<std::string>> open_objects;
   const auto watch = [&](int depth, Json::parse_event_t event, Json& parsed) {
-    using enum Json::parse_event_t;
+    using Event = Json::parse_event_t;
     if (depth > kMaxJsonDepth) refuse("{} nests deeper than {} levels", what, kMaxJsonDepth);
-    if (event == object_start) open_objects.emplace_back();
-    if (event == object_end) open_objects.pop_back();
-    if (event == key && !open_objects.back().insert(parsed.get<std::string>()).second) {
+    if (event == Event::object_start) open_objects.emplace_back();
+    if (event == Event::object_end) open_objects.pop_back();
+    if (event == Event::key && !open_objects.back().insert(parsed.get<std::string>()).second) {
       refuse("{} gives {} twice; keep one", what, quote(parsed.get<std::string>()));
     }
     return true;

@@ -62,11 +62,7 @@ StoredTensor parse_entry(const Json& entry, std::string_view data, const std::st
   if (known == kElementTypes.end()) return tensor;
 
   tensor.type = known->type;
-  uint64_t bytes = known->bytes;
-  bool overflow = false;
-  for (const int64_t extent : tensor.shape)
-    overflow |= __builtin_mul_overflow(bytes, extent, &bytes);
-  if (overflow || bytes != tensor.bytes.size()) {
+  if (dense_bytes(tensor.shape, known->bytes) != tensor.bytes.size()) {
     refuse("{} has {} bytes, which does not fit {} of shape {}", what, tensor.bytes.size(),
            known->name, quote(join(tensor.shape)));
   }
@@ -103,7 +99,8 @@ TensorFile parse_safetensors(std::string_view content, const std::string& what) 
   std::memcpy(&header_bytes, content.data(), sizeof header_bytes);
   content.remove_prefix(sizeof header_bytes);
   if (content.front() != '{') {
-    refuse("{} is not a safetensors file; save it with safetensors.torch.save_file", what);
+    refuse("{} is not a safetensors, .npz or .npy file; save it with safetensors.torch.save_file",
+           what);
   }
   if (header_bytes > content.size() || header_bytes > kMaxHeaderBytes) {
     refuse("{} claims a header of {} bytes, more than {}", what, header_bytes,
@@ -124,13 +121,6 @@ TensorFile parse_safetensors(std::string_view content, const std::string& what) 
     }
   }
   require_tiling(file, data, what);
-  return file;
-}
-
-TensorFile read_safetensors(const std::string& path) {
-  const auto mapped = std::make_shared<const MappedFile>(path);
-  TensorFile file = parse_safetensors(mapped->bytes(), quote(path));
-  file.storage.push_back(mapped);
   return file;
 }
 

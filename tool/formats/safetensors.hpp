@@ -8,9 +8,6 @@ namespace ringbench {
 // The tensors point into `content`. `what` names it in messages.
 TensorFile parse_safetensors(std::string_view content, const std::string& what);
 
-// Maps the file rather than reading it.
-TensorFile read_safetensors(const std::string& path);
-
 void write_safetensors(const std::string& path, const TensorFile& file);
 
 }  // namespace ringbench

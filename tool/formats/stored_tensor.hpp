@@ -1,8 +1,11 @@
 // A tensor as it lies in a file.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,12 +19,32 @@ constexpr Stored stored_as(DType dtype) {
   return dtype == DType::bf16 ? Stored::bf16 : dtype == DType::fp16 ? Stored::fp16 : Stored::fp32;
 }
 
+// The bytes that a dense tensor takes, unless that overflows.
+inline std::optional<uint64_t> dense_bytes(const std::vector<int64_t>& shape, uint64_t width) {
+  for (const int64_t extent : shape) {
+    if (__builtin_mul_overflow(width, extent, &width)) return {};
+  }
+  return width;
+}
+
 struct StoredTensor {
   Stored type = Stored::other;
   std::vector<int64_t> shape;
-  std::string_view bytes;  // little-endian, last dimension fastest, with any alignment
+  std::string_view bytes;  // with any alignment
+  bool big_endian = false;
+  bool column_major = false;  // the first dimension is the fastest, not the last
 
   bool is_float() const { return type <= Stored::fp64; }
+
+  // In elements; 0 if there are none.
+  int64_t stride(size_t axis) const {
+    if (bytes.empty()) return 0;
+    int64_t elements = 1;
+    for (size_t other = 0; other < shape.size(); ++other) {
+      if (column_major ? other < axis : other > axis) elements *= shape[other];
+    }
+    return elements;
+  }
 
   double at(int64_t index) const {
     switch (type) {
@@ -46,9 +69,10 @@ struct StoredTensor {
  private:
   template <class T>
   T raw(int64_t index) const {
-    T value;
-    std::memcpy(&value, bytes.data() + index * sizeof(T), sizeof(T));
-    return value;
+    std::array<char, sizeof(T)> element;
+    std::memcpy(element.data(), bytes.data() + index * sizeof(T), sizeof(T));
+    if (big_endian) std::ranges::reverse(element);
+    return bits_as<T>(element);
   }
 };
 

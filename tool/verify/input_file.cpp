@@ -3,26 +3,33 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tool/formats/safetensors.hpp"
-#include "tool/plan/view.hpp"
 #include "tool/problem/errors.hpp"
 #include "tool/problem/names.hpp"
 
 namespace ringbench {
 namespace {
 
-std::string our_name(const std::string& spelling) {
-  static const std::map<std::string, std::string> kAliases = {
-      {"query", "q"}, {"key", "k"}, {"value", "v"}, {"block_table", "block_tables"}};
-  std::string name = canonical(spelling);
-  std::ranges::replace(name, '-', '_');
-  const auto alias = kAliases.find(name);
-  return alias == kAliases.end() ? name : alias->second;
-}
-
 bool is_per_head(std::string_view name) { return name == "sinks" || name == "alibi_slopes"; }
 
+bool is_per_key(std::string_view name) {
+  return name == "k" || name == "v" || name == "dk" || name == "dv";
+}
+
 std::string cache_name(std::string_view name) { return text("{}_cache", name); }
+
+// An LSE is [batch, heads, queries], or else [batch, queries, heads]. It may lack the batch, or end
+// in an axis of 1. Empty if the shape is none of these.
+std::string lse_axes(const std::vector<int64_t>& shape, int64_t heads) {
+  if (shape.size() == 2) return shape[0] == heads ? "hs" : "sh";
+  if (shape.size() == 3) return shape[1] == heads ? "bhs" : "bsh";
+  if (shape.size() == 4) return shape[1] == heads ? "bhsd" : "bshd";
+  return "";
+}
+
+int64_t page_of(const StoredTensor& tables, int64_t sequence, int64_t index) {
+  const double page = tables.at(sequence * tables.stride(0) + index * tables.stride(1));
+  return static_cast<int64_t>(std::clamp(page, -0x1p62, 0x1p62));
+}
 
 }  // namespace
 
@@ -33,61 +40,65 @@ std::vector<int64_t> stored_shape(const Shape& s, Layout layout) {
 }
 
 InputFile::InputFile(const std::string& path, std::optional<Layout> layout)
-    : what_(quote(path)), file_(read_safetensors(path)) {
-  for (const auto& [spelling, stored] : file_.tensors) {
-    const auto [entry, added] = spelling_.emplace(our_name(spelling), spelling);
-    if (!added) {
-      refuse("{} holds both {} and {}; keep one", what_, quote(entry->second), quote(spelling));
-    }
-  }
-  for (const auto& [value, name] : spellings<Layout>()) {
-    if (file_.metadata["layout"] == name) layout_ = value;
-  }
-  layout_ = layout.value_or(layout_);
+    : InputFile(TensorSet({path}), layout) {}
+
+InputFile::InputFile(TensorSet tensors, std::optional<Layout> layout)
+    : tensors_(std::move(tensors)),
+      layout_(layout.value_or(tensors_.recorded_layout().value_or(Layout::bshd))) {
+  if (paged() && tensors_.ranks() > 1) refuse("--shards needs k and v, not their paged caches");
   require_agreement();
 }
 
-bool InputFile::has(std::string_view name) const { return spelling_.contains(name); }
-
-const StoredTensor& InputFile::tensor(std::string_view name) const {
-  const auto found = spelling_.find(name);
-  if (found == spelling_.end()) {
-    std::vector<std::string> names;
-    for (const auto& [ours, theirs] : spelling_) names.push_back(theirs);
-    refuse("{} has no tensor named {}; it holds {}", what_, name,
-           names.empty() ? "nothing" : quote(join(names)));
-  }
-  const StoredTensor& stored = file_.tensors.at(found->second);
-  if (name == "block_tables") {
-    if (stored.shape.size() == 2 &&
-        (stored.type == Stored::int32 || stored.type == Stored::int64)) {
-      return stored;
-    }
-    refuse("block_tables in {} must be int32 or int64 [sequences, pages a sequence]", what_);
-  }
-  if (!stored.is_float()) refuse("{} in {} must be bf16, fp16, fp32 or fp64", name, what_);
-  return stored;
+const StoredTensor& InputFile::whole(std::string_view name) const {
+  return *tensors_.pieces(name).front().stored;
 }
 
-int64_t InputFile::page_size() const { return tensor("k_cache").shape[1]; }
+int64_t InputFile::page_size() const { return whole("k_cache").shape[1]; }
+
+std::vector<Grid> InputFile::grids(std::string_view name) const {
+  const bool cache = from_pages(name);
+  const std::string stored_name = cache ? cache_name(name) : std::string(name);
+  const std::vector<Piece>& pieces = tensors_.pieces(stored_name);
+  std::vector<Grid> grids;
+  for (const Piece& piece : pieces) {
+    const std::vector<int64_t>& extents = piece.stored->shape;
+    std::string axes(cache ? "bshd" : name_of(layout_));
+    if (extents.size() == 3 && !cache) std::erase(axes, 'b');
+    if (name == "lse") axes = lse_axes(extents, shape("q").heads);
+    if (axes.empty() || axes.size() != extents.size()) {
+      refuse("{} in {} has shape {}, but needs {}", stored_name, quote(piece.path),
+             quote(join(extents)),
+             cache ? "four dimensions: pages, page size, kv heads, dim"
+             : name == "lse"
+                 ? "batch, heads and queries"
+                 : text("four dimensions ({}), or three without the batch", name_of(layout_)));
+    }
+    const Shape s = grids.emplace_back(piece.stored, axes).shape();
+    const Shape first = grids.front().shape();
+    if (s.batch != first.batch || s.heads != first.heads || s.dim != first.dim) {
+      refuse(
+          "{} has shape {} in {} and {} in {}, but shards differ only in their tokens (read as {})",
+          name, quote(join(pieces.front().stored->shape)), quote(pieces.front().path),
+          quote(join(extents)), quote(piece.path), name_of(layout_));
+    }
+  }
+  return grids;
+}
 
 Shape InputFile::shape(std::string_view name) const {
-  const bool from_pages = paged() && (name == "k" || name == "v");
-  const std::string stored_name = from_pages ? cache_name(name) : std::string(name);
-  std::vector<int64_t> s = tensor(stored_name).shape;
-  const bool unbatched = s.size() == 3 && !from_pages;
-  if ((s.size() != 4 && !unbatched) || std::ranges::min(s) == 0) {
-    refuse("{} in {} has shape {}, but needs four dimensions, none empty: {}", stored_name, what_,
-           quote(join(s)), from_pages ? "pages, page size, kv heads, dim" : name_of(layout_));
+  const std::vector<Grid> pieces = grids(name);
+  Shape s = pieces.front().shape();
+  const bool hollow = s.batch == 0 || s.heads == 0 || s.dim == 0;  // its rows are a mere claim
+  for (size_t rank = 1; rank < pieces.size() && !hollow; ++rank)
+    s.rows += pieces[rank].shape().rows;
+  if (hollow || s.rows == 0) {
+    refuse("{} in {} has shape {}, which is empty", name, tensors_.source(name),
+           quote(join(stored_shape(s, layout_))));
   }
-  if (unbatched) s.insert(s.begin() + (layout_ == Layout::sbhd ? 1 : 0), 1);
-  if (from_pages) {
-    const std::vector<int64_t>& tables = tensor("block_tables").shape;
-    return {tables[0], std::min(tables[1], kMaxLength) * std::min(s[1], kMaxLength), s[2], s[3]};
-  }
-  if (layout_ == Layout::bhsd) return {s[0], s[2], s[1], s[3]};
-  if (layout_ == Layout::sbhd) return {s[1], s[0], s[2], s[3]};
-  return {s[0], s[1], s[2], s[3]};
+  if (!from_pages(name)) return s;
+  const std::vector<int64_t>& tables = whole("block_tables").shape;
+  return {tables[0], std::min(tables[1], kMaxLength) * std::min(s.rows, kMaxLength), s.heads,
+          s.dim};
 }
 
 void InputFile::require_agreement() const {
@@ -95,8 +106,8 @@ void InputFile::require_agreement() const {
     const int64_t first = shape(a).*extent;
     const int64_t second = shape(b).*extent;
     if (first == second) return;
-    refuse("{} and {} in {} disagree in {}: {} against {} (read as {})", a, b, what_, what, first,
-           second, name_of(layout_));
+    refuse("{} and {} in {} disagree in {}: {} against {} (read as {})", a, b, tensors_.source(b),
+           what, first, second, name_of(layout_));
   };
   agree("batch", "q", "k", &Shape::batch);
   agree("batch", "k", "v", &Shape::batch);
@@ -105,77 +116,86 @@ void InputFile::require_agreement() const {
   agree("head dim", "q", "k", &Shape::dim);
   if (shape("q").heads % shape("k").heads != 0) {
     refuse("the {} heads of k in {} do not divide the {} heads of q (read as {}; see --layout)",
-           shape("k").heads, what_, shape("q").heads, name_of(layout_));
+           shape("k").heads, tensors_.source("k"), shape("q").heads, name_of(layout_));
   }
 }
 
 DType InputFile::dtype() const {
-  const Stored type = tensor("q").type;
+  const Stored type = whole("q").type;
   for (const std::string_view name : {"k", "v"}) {
-    if (tensor(paged() ? cache_name(name) : name).type != type) {
-      refuse("q and {} in {} differ in dtype; choose one with --dtype", name, what_);
+    if (whole(paged() ? cache_name(name) : name).type != type) {
+      refuse("q and {} in {} differ in dtype; choose one with --dtype", name,
+             tensors_.source(name));
     }
   }
   return type == Stored::bf16 ? DType::bf16 : type == Stored::fp16 ? DType::fp16 : DType::fp32;
 }
 
+void InputFile::shard_as(const Plan& plan) {
+  queries_ = plan.queries;
+  keys_ = plan.keys;
+}
+
 RowReader InputFile::reader(std::string_view name) const {
-  const bool from_pages = paged() && (name == "k" || name == "v");
-  const StoredTensor stored = tensor(from_pages ? cache_name(name) : name);
-  std::function<int64_t(const RowId&)> offset;  // negative for a row that is in no page
   if (is_per_head(name)) {
-    const int64_t per_batch_row = stored.shape.size() == 2 ? stored.shape[1] : 0;
-    offset = [=](const RowId& row) { return row.batch * per_batch_row + row.head; };
-  } else if (from_pages) {
-    const std::vector<int64_t>& s = stored.shape;
-    offset = [s, tables = tensor("block_tables")](const RowId& row) -> int64_t {
-      const double page = tables.at(row.batch * tables.shape[1] + row.token / s[1]);
-      if (page < 0 || page >= static_cast<double>(s[0])) return -1;
-      return dense_strides({s[0], s[1], s[2], s[3]})
-          .offset(static_cast<int64_t>(page), row.token % s[1], row.head);
-    };
-  } else {
-    offset = [strides = dense_view({}, {}, shape(name), layout_).strides](const RowId& row) {
-      return strides.offset(row.batch, row.token, row.head);
-    };
+    return Grid(tensors_.pieces(name).front().stored, whole(name).shape.size() == 2 ? "bh" : "h");
   }
-  return [stored, offset, storage = file_.storage](const RowId& row, std::span<float> values) {
-    const int64_t first = offset(row);
-    for (size_t d = 0; d < values.size(); ++d) {
-      values[d] = first < 0 ? 0 : static_cast<float>(stored.at(first + d));
+  if (from_pages(name)) return paged_reader(name);
+  if (tensors_.pieces(name).size() > 1) return sharded_reader(name);
+  return grids(name).front();
+}
+
+RowReader InputFile::sharded_reader(std::string_view name) const {
+  const std::vector<Grid> pieces = grids(name);
+  const int64_t tokens = shape(name).rows;
+  // The rank and the local row of each token.
+  const auto places = std::make_shared<std::vector<std::pair<int32_t, int32_t>>>(tokens);
+  for (int rank = 0; rank < std::ssize(pieces); ++rank) {
+    const Shard shard = is_per_key(name) ? keys_(rank) : queries_(rank);
+    const int64_t rows = pieces[rank].shape().rows;
+    if (rows != shard.size()) {
+      refuse("{} in {} has {}, but --shards gives rank {} {} of the {}; see --ring-seq-size", name,
+             quote(tensors_.pieces(name)[rank].path), counted(rows, "token"), rank, shard.size(),
+             tokens);
     }
+    for (int32_t row = 0; row < rows; ++row) places->at(shard.token(row)) = {rank, row};
+  }
+  return [pieces, places](const RowId& row, std::span<float> values) {
+    const auto [rank, local] = (*places)[row.token];
+    pieces[rank]({row.batch, local, row.head}, values);
+  };
+}
+
+// A row that is in no page is zero.
+RowReader InputFile::paged_reader(std::string_view name) const {
+  return [cache = grids(name).front(), tables = tensors_.pieces("block_tables").front().stored](
+             const RowId& row, std::span<float> values) {
+    const Shape& pool = cache.shape();
+    const int64_t page = page_of(*tables, row.batch, row.token / pool.rows);
+    if (page < 0 || page >= pool.batch) return void(std::ranges::fill(values, 0));
+    cache({page, row.token % pool.rows, row.head}, values);
   };
 }
 
 std::vector<std::string> InputFile::used(const Case& c) const {
   std::vector<std::string> names = {"q", "k", "v"};
+  if (paged()) names.insert(names.end(), {"k_cache", "v_cache", "block_tables"});
   if (c.backward && has("dout")) names.emplace_back("dout");
   if (c.sinks && has("sinks")) names.emplace_back("sinks");
   if (c.alibi && has("alibi_slopes")) names.emplace_back("alibi_slopes");
   return names;
 }
 
-std::vector<std::string> InputFile::unused(const Case& c) const {
-  std::vector<std::string> taken = used(c);
-  if (paged()) taken.insert(taken.end(), {"k_cache", "v_cache", "block_tables"});
-  std::vector<std::string> names;
-  for (const auto& [ours, theirs] : spelling_) {
-    if (std::ranges::count(taken, ours) == 0) names.push_back(theirs);
-  }
-  return names;
-}
-
 void InputFile::require_pages(const Case& c) const {
-  const StoredTensor& tables = tensor("block_tables");
-  const int64_t pool = std::min(tensor("k_cache").shape[0], tensor("v_cache").shape[0]);
+  const int64_t pool = std::min(whole("k_cache").shape[0], whole("v_cache").shape[0]);
   for (int64_t b = 0; b < c.batch; ++b) {
     for (int64_t i = 0; i < ceil_div(c.real_keys(b), page_size()); ++i) {
-      const double page = tables.at(b * tables.shape[1] + i);
-      if (page >= 0 && page < static_cast<double>(pool)) continue;
+      const int64_t page = page_of(whole("block_tables"), b, i);
+      if (page >= 0 && page < pool) continue;
       refuse(
           "block_tables[{}][{}] in {} is {}, but the cache has {}; give each sequence's length "
           "with --lengths",
-          b, i, what_, page, counted(pool, "page"));
+          b, i, tensors_.source("block_tables"), page, counted(pool, "page"));
     }
   }
 }
@@ -186,7 +206,7 @@ void InputFile::require_finite(std::string_view name, const Case& c) const {
   const RowReader read = reader(name);
   std::vector<float> values(extent.dim);
   for (RowId row; row.batch < extent.batch; ++row.batch) {
-    const bool keys = name == "k" || name == "v";
+    const bool keys = is_per_key(name);
     const int64_t real = per_head ? 1 : keys ? c.real_keys(row.batch) : c.real_queries(row.batch);
     for (row.token = 0; row.token < real; ++row.token) {
       for (row.head = 0; row.head < extent.heads; ++row.head) {
@@ -195,8 +215,8 @@ void InputFile::require_finite(std::string_view name, const Case& c) const {
           return !std::isfinite(per_head ? value : round_to(c.dtype, value));
         });
         if (bad == values.end()) continue;
-        refuse("{} in {} holds {}{} at batch row {}, token {}, head {}", name, what_,
-               std::isnan(*bad) ? "NaN" : text("{}", *bad),
+        refuse("{} in {} holds {}{} at batch row {}, token {}, head {}", name,
+               tensors_.source(name), std::isnan(*bad) ? "NaN" : text("{}", *bad),
                std::isfinite(*bad) ? text(", too large for {},", name_of(c.dtype)) : "", row.batch,
                row.token, row.head);
       }
@@ -204,23 +224,33 @@ void InputFile::require_finite(std::string_view name, const Case& c) const {
   }
 }
 
+void InputFile::require_shape(std::string_view name, const Shape& wanted) const {
+  const auto extents = [&](const Shape& s) {
+    if (name == "lse" && s.dim == 1) return std::vector{s.batch, s.heads, s.rows};
+    return stored_shape(s, layout_);
+  };
+  if (extents(shape(name)) == extents(wanted)) return;
+  const bool sharded = tensors_.pieces(name).size() > 1;
+  refuse("{} in {} has shape {}, but q, k and v (read as {}) call for {}", name,
+         tensors_.source(name), quote(join(sharded ? extents(shape(name)) : whole(name).shape)),
+         name_of(layout_), quote(join(extents(wanted))));
+}
+
+bool InputFile::fits_heads(std::string_view name, const Case& c) const {
+  const std::vector<int64_t>& found = whole(name).shape;
+  return found == std::vector{c.heads} ||
+         (name != "sinks" && found == std::vector{c.batch, c.heads});
+}
+
 void InputFile::require_usable(const Case& c) const {
   if (paged()) require_pages(c);
   for (const std::string& name : used(c)) {
-    using Extents = std::vector<int64_t>;
-    if (is_per_head(name)) {
-      const Extents& found = tensor(name).shape;
-      if (found != Extents{c.heads} && (name == "sinks" || found != Extents{c.batch, c.heads})) {
-        refuse("{} in {} has shape {}, but there are {} heads", name, what_, quote(join(found)),
-               c.heads);
-      }
-    } else if (name == "dout") {
-      const Extents wanted = stored_shape({c.batch, c.query_len, c.heads, c.value_dim}, layout_);
-      if (stored_shape(shape(name), layout_) != wanted) {
-        refuse("dout in {} has shape {}, but the output has {}", what_,
-               quote(join(tensor(name).shape)), quote(join(wanted)));
-      }
+    if (name.ends_with("_cache") || name == "block_tables") continue;  // read as k and v
+    if (is_per_head(name) && !fits_heads(name, c)) {
+      refuse("{} in {} has shape {}, but there are {} heads", name, tensors_.source(name),
+             quote(join(whole(name).shape)), c.heads);
     }
+    if (name == "dout") require_shape(name, {c.batch, c.query_len, c.heads, c.value_dim});
     require_finite(name, c);
   }
 }
