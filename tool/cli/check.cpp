@@ -1,10 +1,217 @@
 #include "tool/cli/commands.hpp"
+#include "tool/cli/jobs.hpp"
+#include "tool/cli/output.hpp"
+#include "tool/formats/files.hpp"
+#include "tool/plan/algorithms.hpp"
+#include "tool/report/check_summary.hpp"
+#include "tool/report/terminal.hpp"
+#include "tool/run/interrupt.hpp"
+#include "tool/run/site.hpp"
+#include "tool/verify/compare.hpp"
+#include "tool/verify/diagnosis.hpp"
+#include "tool/verify/sharding.hpp"
 
 namespace ringbench {
+namespace {
+
+constexpr double kReferenceSeconds = 5;   // nominal, for one core; beyond it rows are sampled
+constexpr double kDiagnosisSeconds = 60;  // no theory is begun later than this
+
+Options with(const Options& options, std::string_view flag, std::string_view value) {
+  Options one;
+  one.set(*find_flag(flag), std::string(value));
+  return one.over(options);
+}
+
+// What the files imply, as the flags that `validate` would be given.
+Options completed(Options options, const TensorSet& tensors) {
+  if (std::ranges::none_of(kResultNames,
+                           [&](std::string_view name) { return tensors.has(name); })) {
+    refuse("there is nothing to judge: the files hold {}, but none of {}",
+           quote(join(tensors.others({}))), join(kResultNames, ", ", " or "));
+  }
+  if (tensors.has("dq") || tensors.has("dk") || tensors.has("dv")) {
+    if (!tensors.has("dout"))
+      refuse("gradients cannot be judged without dout; save it beside them");
+    options = with(options, "backward", "true");
+  }
+  if (options.real("dropout", 0, 1).value_or(0) > 0) {
+    refuse("--dropout cannot be checked, since another stack drops other pairs; run it without");
+  }
+  const std::string shards = canonical(options.word("shards").value_or("ring"));
+  if (std::ranges::count(kShardingNames, shards) == 0) {
+    refuse_name("shards", shards, {kShardingNames.begin(), kShardingNames.end()});
+  }
+  if (const auto ranks = options.count("ranks", kMaxRanks);
+      tensors.ranks() > 1 && ranks && ranks != tensors.ranks()) {
+    refuse("--ranks is {}, but the files hold the shards of {}", *ranks, tensors.ranks());
+  }
+  return with(options, "algorithm", shards);
+}
+
+std::optional<InputFile> read_as(const TensorSet& tensors, Layout layout) {
+  try {
+    InputFile file(tensors, layout);
+    if (file.shape("q").heads <= kMaxHeads) return file;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the shapes disagree in this layout
+  }
+  return {};
+}
+
+bool has_more_tokens_than_heads(const InputFile& file) {
+  return file.shape("k").rows > std::max(file.shape("k").heads, file.shape("q").heads);
+}
+
+// Whether the LSE is [batch, heads, queries] in this layout, and would not be in the other.
+bool lse_confirms(const InputFile& file) {
+  if (!file.has("lse")) return false;
+  const Shape q = file.shape("q");
+  const std::vector<int64_t>& lse = file.tensors().pieces("lse").front().stored->shape;
+  return q.heads != q.rows && lse.size() >= 2 && lse[lse.size() == 2 ? 0 : 1] == q.heads;
+}
+
+// bshd, unless the shapes speak for bhsd.
+Layout likely_layout(const TensorSet& tensors) {
+  const auto by_head = read_as(tensors, Layout::bhsd);
+  const bool speak = by_head && has_more_tokens_than_heads(*by_head) &&
+                     (lse_confirms(*by_head) || !read_as(tensors, Layout::bshd));
+  return speak ? Layout::bhsd : Layout::bshd;
+}
+
+// The files under one set of flags, judged.
+struct Hearing {
+  Evidence evidence;
+  std::vector<Check> checks;
+
+  bool passed() const { return std::ranges::all_of(checks, &Check::passed); }
+};
+
+class Checker {
+ public:
+  Checker(const Invocation& invocation, int threads)
+      : tensors_(invocation.positionals, invocation.options.has("shards")),
+        options_(completed(invocation.options, tensors_)),
+        layout_is_known_(options_.name<Layout>("layout") || tensors_.recorded_layout()),
+        crew_(threads, throw_if_interrupted) {
+    if (!layout_is_known_) options_ = with(options_, "layout", name_of(likely_layout(tensors_)));
+  }
+
+  Hearing hear() { return hear(options_); }
+
+  // Flags that were left out are suspected before the implementation is.
+  std::vector<std::string> explain(const Hearing& failed) {
+    if (const auto sentence = blame_layout(failed.evidence.file)) return {*sentence};
+    const auto dtype = hidden_dtype(failed.evidence);
+    const auto narrow =
+        dtype ? try_to_hear(with(options_, "dtype", name_of(*dtype))) : std::nullopt;
+    if (!narrow) return diagnose(failed.evidence, failed.checks, kDiagnosisSeconds, crew_);
+    std::vector<std::string> sentences =
+        diagnose(narrow->evidence, narrow->checks, kDiagnosisSeconds, crew_);
+    sentences.insert(
+        sentences.begin(),
+        text("The results hold only {0} numbers, but were judged as fp32; with --dtype {0}, {1}.",
+             name_of(*dtype),
+             narrow->passed() ? "they pass: the errors are of rounding's size"
+                              : "what follows is still wrong"));
+    return sentences;
+  }
+
+ private:
+  Hearing hear(const Options& options) {
+    const InputFile file(tensors_, options.name<Layout>("layout"));
+    const std::vector<Job> jobs = JobSet(options, file)
+                                      .jobs({.ranks = {tensors_.ranks()},
+                                             .seq_lens = {1},
+                                             .patterns = {Pattern::file},
+                                             .reference_seconds = kReferenceSeconds});
+    if (jobs.size() > 1) refuse("check judges one case; give each flag a single value");
+    if (const auto reason = obstacle(jobs.front().c)) refuse("{}", *reason);
+    Hearing hearing{evidence_of(jobs.front(), file)};
+    if (const double seconds = key_gradient_seconds(hearing.evidence) / crew_.threads();
+        seconds > 10) {
+      tell("note", text("dK and dV depend on {} rows of dout, so checking them takes about {}; "
+                        "validate --backward --save-inputs makes a sparse dout",
+                        grouped(std::ssize(hearing.evidence.pulling)), duration_text(seconds)));
+    }
+    hearing.checks = judge(hearing.evidence, crew_);
+    return hearing;
+  }
+
+  std::optional<Hearing> try_to_hear(const Options& options) {
+    try {
+      return hear(options);
+    } catch (const Error& error) {
+      if (error.code() != ExitCode::bad_input) throw;
+      return {};
+    }
+  }
+
+  // A pass proves the layout that was assumed. A failure is no verdict if the shapes leave it open.
+  std::optional<std::string> blame_layout(const InputFile& file) {
+    if (layout_is_known_) return {};
+    if (file.layout() == Layout::bshd && !has_more_tokens_than_heads(file) && !lse_confirms(file)) {
+      const Shape q = file.shape("q");
+      if (read_as(tensors_, Layout::bhsd) && q.rows * q.heads > 1) {
+        refuse(
+            "the layout is ambiguous: q has {} and {} as bshd, and the reverse as bhsd, which is "
+            "PyTorch's; "
+            "give --layout bshd or --layout bhsd",
+            counted(q.rows, "token"), counted(q.heads, "head"));
+      }
+    }
+    for (const Layout layout : {Layout::bshd, Layout::bhsd, Layout::sbhd}) {
+      if (layout == file.layout()) continue;
+      const auto other = try_to_hear(with(options_, "layout", name_of(layout)));
+      if (other && other->passed()) {
+        return text("The tensors were read as {}, but they pass with --layout {}.",
+                    name_of(file.layout()), name_of(layout));
+      }
+    }
+    return {};
+  }
+
+  TensorSet tensors_;
+  Options options_;
+  bool layout_is_known_;
+  Crew crew_;
+};
+
+ExitCode check(const Invocation& invocation) {
+  if (invocation.positionals.empty())
+    refuse("check needs the files to judge: ringbench check FILE...");
+  const auto json = invocation.options.word("json");
+  for (const std::string& path : invocation.positionals) {
+    if (json && same_file(*json, path))
+      refuse("--json names {}, which is to be judged; use another file", quote(path));
+  }
+  const Output output(json);
+  catch_interrupts();
+  const Site site({.device = DeviceKind::cpu});
+  Checker checker(invocation, site.host().cores);
+
+  const Hearing hearing = checker.hear();
+  Result result{.job = hearing.evidence.job, .status = Status::pass, .checks = hearing.checks};
+  result.diagnosis = hearing.passed() ? std::vector<std::string>() : checker.explain(hearing);
+  if (!hearing.passed()) {
+    result.status = Status::fail;
+    result.reason = describe_failure(*std::ranges::find(result.checks, false, &Check::passed));
+  }
+  output.finish({"check", true, site.context(invocation.argv), {result}},
+                check_summary(hearing.evidence, result));
+  return hearing.passed() ? ExitCode::success : ExitCode::failed;
+}
+
+}  // namespace
 
 const Command kCheckCommand = {
-    "check", kCheckFiles,
-    "Judge tensors that another implementation produced, and name the likely bug", "check",
-    [](const Invocation&) -> ExitCode { refuse("check is not built yet"); }};
+    "check",
+    kCheckFiles,
+    "Judge tensors that another implementation produced, and name the likely bug",
+    "check tensors.safetensors\n"
+    "check inputs.safetensors results.npz --layout bhsd --mask none\n"
+    "check gathered.safetensors --ranks 8 --window 4096\n"
+    "check rank*.safetensors --shards zigzag",
+    check,
+    true};
 
 }  // namespace ringbench
