@@ -19,6 +19,10 @@ class Mpirun(Launchers, CliTest):
         self.assertEqual((out.count("Results: "), err.count("using the CPU")), (1, 1))
         self.assertNotIn("\033", out)
 
+    def test_the_self_test_makes_do_with_the_ranks_there_are(self):
+        out, _ = self.mpirun("-n 4 {} validate --self-test --seq-len 256 --json -")
+        self.assertEqual(max(placements(strict_json(out), "ranks")), (4,))
+
     def test_sweep_times_each_rank_count_into_one_file(self):
         self.mpirun("-n 3 {} sweep --algorithm ring,tree --seq-len 64 --heads 1 --samples 2")
         (path,) = (self.folder / "results").iterdir()

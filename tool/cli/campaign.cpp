@@ -91,11 +91,12 @@ class Run {
     return chosen;
   }
 
-  // A launcher's processes count as so many GPUs do, whatever the device.
+  // A launcher's processes count as so many GPUs do, whatever the device, and there are no more.
   Defaults defaults(const Site& site, int units) const {
     Defaults chosen = defaults(site.device(), units);
     if (const auto ranks = site.launched_ranks()) {
       chosen.ranks = defaults(DeviceKind::cuda, *ranks).ranks;
+      for (int64_t& count : chosen.ranks) count = std::min<int64_t>(count, *ranks);
     }
     return chosen;
   }

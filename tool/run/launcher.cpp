@@ -15,13 +15,14 @@ namespace {
 struct Kind {
   const char* name;
   bool brings_mpi;
-  const char* mark;  // a variable that no other launcher and no plain shell has
+  const char* mark;  // a variable that no plain shell and no later launcher has
   const char* process;
   const char* processes;
   const char* job;  // variables that tell one job from another, with spaces between
 };
 
-// Innermost first: srun may start either of the others, whose processes inherit its variables.
+// Innermost first: srun may start those before it, whose processes inherit its variables. The last
+// is any other that speaks MPI's start-up protocol.
 constexpr auto kKinds = std::to_array<Kind>({
     {"torchrun", false, "LOCAL_RANK", "RANK", "WORLD_SIZE",
      "TORCHELASTIC_RUN_ID TORCHELASTIC_RESTART_COUNT MASTER_ADDR MASTER_PORT"},
@@ -30,8 +31,9 @@ constexpr auto kKinds = std::to_array<Kind>({
     {"mpiexec", true, "MPI_LOCALRANKID", "PMI_RANK", "PMI_SIZE", "SLURM_JOB_ID"},
     {"srun", false, "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
      "SLURM_JOB_ID SLURM_STEP_ID"},
+    {"PMI", true, "PMI_RANK", "PMI_RANK", "PMI_SIZE", "PMI_JOBID"},
 });
-constexpr const Kind& kSlurm = kKinds.back();
+constexpr const Kind& kSlurm = kKinds[3];
 
 std::string variable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
