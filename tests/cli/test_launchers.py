@@ -44,6 +44,13 @@ class Mpirun(Launchers, CliTest):
         _, err = self.mpirun("-n 2 {} validate --seed 1 : -n 1 {} validate --seed 2", 2)
         self.assertRegex(err, "rank 2 on .* with '--seed 2', and rank 0 with '--seed 1'")
 
+    def test_an_input_file_that_one_rank_lacks_is_named_with_the_rank(self):
+        self.run_command(f"validate {TINY} --save-inputs in.safetensors")
+        (self.folder / "elsewhere").mkdir()
+        each = "{} validate --inputs in.safetensors --algorithm ring"
+        _, err = self.mpirun(f"-n 1 {each} : -n 1 --wdir {self.folder}/elsewhere {each}", 2)
+        self.assertRegex(err, "rank 1 on .* cannot read 'in.safetensors'")
+
     def test_a_stopped_rank_is_named_and_finished_cases_are_saved(self):
         shape = "--algorithm ring --ranks 3 --seq-len 8,9,10,11 --heads 1 --samples 300"
         process = self.start_mpirun(f"-n 3 {{}} sweep {shape} --timeout 2 --json r.json")

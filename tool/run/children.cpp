@@ -46,6 +46,7 @@ class Children final : public Group {
 
   void wait() override {
     std::vector<pollfd> interests;
+    interests.reserve(processes_.size());
     for (Process& process : processes_) interests.push_back(process.link().interest());
     poll(interests.data(), interests.size(), 100);
   }

@@ -20,7 +20,7 @@ Roster::Roster(std::vector<Seat> seats) {
     const int earlier = on_cpus[{host, seat.host.cpus}]++;
     places_.push_back({std::move(seat), host, on_host[host]++, earlier});
   }
-  std::ranges::stable_sort(places_, {}, &Place::host);
+  std::ranges::sort(places_, {}, [](const Place& p) { return std::pair(p.host, p.on_host); });
 }
 
 std::span<const Roster::Place> Roster::first(int ranks) const {

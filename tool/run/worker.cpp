@@ -21,7 +21,7 @@ class Worker {
   Reply answer(const Request& request) {
     watch_.own().reach(Progress::kNoStep, false);
     try {
-      return std::visit([this](const auto& asked) { return handle(asked); }, request);
+      return std::visit([this](const auto& asked) { return this->handle(asked); }, request);
     } catch (const Error& error) {
       return Failure{error.code(), error.what()};
     } catch (const std::bad_alloc&) {

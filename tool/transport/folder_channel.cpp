@@ -8,6 +8,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 
 #include "tool/formats/files.hpp"
 #include "tool/problem/errors.hpp"
@@ -50,8 +51,8 @@ Descriptor open_own(const fs::path& path, int flags) {
   return file;
 }
 
-// The next piece, if all of it is there.
-std::string read_piece(const Descriptor& file, off_t& offset) {
+// The next piece, if the file and all of the piece are there.
+std::optional<std::string> read_piece(const Descriptor& file, off_t& offset) {
   Seal seal;
   if (pread(file.get(), &seal, sizeof seal, offset) != sizeof seal) return {};
   const off_t start = offset + off_t{sizeof seal};
@@ -101,8 +102,8 @@ class FolderChannel final : public Channel {
         continue;
       }
       const Descriptor file = open_own(path(peer, rank_), O_RDONLY);
-      for (std::string piece; file && !(piece = read_piece(file, stream.read)).empty();) {
-        arrived.push_back({peer, std::move(piece)});
+      while (auto piece = read_piece(file, stream.read)) {
+        arrived.push_back({peer, std::move(*piece)});
       }
     }
     return arrived;
