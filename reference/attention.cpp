@@ -119,6 +119,11 @@ Gradient gradient(const Attention& a, const Mask& mask, const Query& query, cons
   return {p * keep, p * s.slope * centred, size, p * s.slope};
 }
 
+// How far underflow in the output, and in its weights, would move the query's delta.
+double delta_exposure(const Query& query) {
+  return norm(query.dout) * (1 + query.out.exposure / std::sqrt(query.dout.size()));
+}
+
 // Calls visit(index of the query, key) for every visible pair, key by key.
 template <class Visit>
 void for_each_pair(const Attention& a, const Mask& mask, const std::vector<Query>& queries,
@@ -207,8 +212,10 @@ void add_query_gradient(const Attention& a, const Mask& mask, std::vector<Query>
   });
   for (size_t i = 0; i < queries.size(); ++i) {
     Sum& dq = queries[i].dq;
-    dq.terms = std::sqrt(dq.terms + square(queries[i].delta_terms * norm(dq_by_delta[i])));
-    dq.exposure = std::sqrt(dq.exposure);
+    if (queries[i].keys_seen == 0) continue;
+    const double by_delta = norm(dq_by_delta[i]);
+    dq.terms = std::sqrt(dq.terms + square(queries[i].delta_terms * by_delta));
+    dq.exposure = std::sqrt(dq.exposure + square(delta_exposure(queries[i]) * by_delta));
   }
 }
 
@@ -249,7 +256,8 @@ Key key_gradients(const Attention& a, const Row& row, std::span<const Query* con
     add(result.dv.value, g.weight, query->dout);
     result.dk.terms += square(g.dot_size) * q_squared;
     result.dv.terms += square(g.weight) * dout_squared;
-    result.dk.exposure += square(a.scale) * q_squared;
+    result.dk.exposure +=
+        (square(a.scale) + square(delta_exposure(*query) * g.dot_by_delta)) * q_squared;
     result.dv.exposure += dout_squared;
   }
   for (Sum* sum : {&result.dk, &result.dv}) {

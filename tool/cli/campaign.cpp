@@ -21,6 +21,10 @@ void vet_paths(const SuiteOptions& options) {
     const auto path = options.run.word(flag);
     if (!path) continue;
     if (flag != "json" && is_standard_output(*path)) refuse("--{} needs a file's name", flag);
+    for (const std::string_view ending : {".npz", ".npy", ".pt", ".pth"}) {
+      if (flag != "json" && path->ends_with(ending))
+        refuse("--{} writes safetensors, not {}; end the name in .safetensors", flag, ending);
+    }
     for (const auto& [other, other_path] : taken) {
       if (same_file(*path, other_path))
         refuse("--{} and --{} both name {}; use another file", flag, other, quote(*path));

@@ -64,7 +64,7 @@ std::string method_text(const Report& report) {
   if (std::ranges::any_of(ran, [](const Result* r) { return r->job.checking.only_checked_rows; })) {
     words += text(
         " Above {} tokens only the checked rows attend to their keys; transfers and merges stay "
-        "whole.",
+        "whole. Peaked is left out, and uniform runs on striped only.",
         abbreviated(kLongestWholeSelfTest));
   }
   return paragraph(words);

@@ -91,16 +91,22 @@ std::string recommendation_table(const Report& report, bool decode) {
               counted(report.recommendations.front().gpu_count, "GPU"), table_text(rows));
 }
 
+std::string baseline_note(const Report& report) {
+  const Results alone =
+      select(report, [](const Result& r) { return r.job.c.ranks == 1 && !is_baseline(r.job.c); });
+  return alone.empty() ? "\nSpeed-up is against one rank; add 1 to --ranks to see it.\n" : "";
+}
+
 }  // namespace
 
 std::string sweep_summary(const Report& report) {
   if (report.recommendations.empty()) return outcome_text(report);
   const bool on_cpu = report.results.front().placement.device == DeviceKind::cpu;
-  return text("{}\n{}{}{}{}\nThe size is the power-of-two heuristic's.{}\n{}", machine_text(report),
-              timing_table(report, false), timing_table(report, true),
-              recommendation_table(report, false), recommendation_table(report, true),
-              on_cpu ? " What is fastest on a CPU is no advice about GPUs." : "",
-              outcome_text(report));
+  return text(
+      "{}\n{}{}{}{}{}\nThe size is the power-of-two heuristic's.{}\n{}", machine_text(report),
+      timing_table(report, false), timing_table(report, true), baseline_note(report),
+      recommendation_table(report, false), recommendation_table(report, true),
+      on_cpu ? " What is fastest on a CPU is no advice about GPUs." : "", outcome_text(report));
 }
 
 }  // namespace ringbench

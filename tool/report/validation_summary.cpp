@@ -73,6 +73,24 @@ std::string method_text(const Results& results) {
          "\n";
 }
 
+// An LSE's bound is fp32's noise in a weight, and is at least its error over its share of it.
+std::string noise_text(const Results& results) {
+  constexpr double kTelling = 0.05;
+  const auto noisy = std::ranges::count_if(results, [](const Result* result) {
+    return result->status == Status::pass &&
+           std::ranges::any_of(result->checks, [](const Check& check) {
+             return check.tensor == "lse" && check.max_abs_error > kTelling * check.share_of_bound;
+           });
+  });
+  if (noisy == 0) return "";
+  return "\n" +
+         wrapped(text("In {}, scores are so large that fp32 alone can move a weight by over {:g}%, "
+                      "so a pass means little; try a smaller --scale or smaller inputs.",
+                      counted(noisy, "case"), 100 * kTelling),
+                 0, 0) +
+         "\n";
+}
+
 std::string missed_text(const Results& results) {
   const auto missed = std::ranges::count_if(results, [](const Result* result) {
     return result->status == Status::pass && !went_as_it_should(*result);
@@ -90,8 +108,8 @@ std::string validation_summary(const Report& report) {
   std::vector<std::vector<Cell>> rows;
   for (const Result* result : ran)
     rows.push_back(row_of(*result, on_one_rank(*result, report.results), labels));
-  return text("{}\n{}\n\n{}{}{}{}", machine_text(report), labels.shared(), table_text(rows),
-              method_text(ran), missed_text(ran), outcome_text(report));
+  return text("{}\n{}\n\n{}{}{}{}{}", machine_text(report), labels.shared(), table_text(rows),
+              method_text(ran), noise_text(ran), missed_text(ran), outcome_text(report));
 }
 
 }  // namespace ringbench

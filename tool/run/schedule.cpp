@@ -66,6 +66,11 @@ void assess(Scheduled& s, const Site& site, const Rates& rates, const Examinatio
   if (s.skip) return;
   std::vector<double> bytes(c.ranks);
   for (int rank = 0; rank < c.ranks; ++rank) bytes[rank] = memory_of(c, plan, rank);
+  if (is_baseline(c) && site.device() == DeviceKind::cuda) {
+    // A GPU also keeps 16-bit probabilities beside the fp32 scores, and pads the rows of both.
+    const auto rows = static_cast<double>(c.batch * c.heads * c.query_len);
+    bytes[0] += rows * static_cast<double>(6 * round_up(c.seq_len, 64) - 4 * c.seq_len);
+  }
   s.bytes_per_rank = std::ranges::max(bytes);
   s.seconds_per_run = seconds_per_run(s, plan, site, rates);
   s.seconds = seconds_of_job(s, effort);

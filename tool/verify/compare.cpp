@@ -158,6 +158,12 @@ Check compare(const Comparison& comparison, const std::vector<const Observed*>& 
     check.failure =
         text("{} in {}", cache ? "the wrong bits" : "NaN or infinity", counted(bad_rows, "row"));
   }
+  if (const double exact = check.worst.expected;
+      !cache && std::isfinite(exact) && std::isinf(check.worst.actual) &&
+      std::isinf(round_to(comparison.job.c.dtype, static_cast<float>(exact)))) {
+    check.failure +=
+        text(", as the exact value is too large for {}", name_of(comparison.job.c.dtype));
+  }
   check.passed =
       comparison.job.checking.verdict == Verdict::allclose ? check.allclose : check.failure.empty();
   return check;

@@ -123,9 +123,12 @@ Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& in
   const Exact exact = solve(c, attention, with_heads(sample.queries, c.heads),
                             with_heads(sample.keys, c.kv_heads), crew);
 
-  // Rounding here and in the layer now and then falls on either side of a tie, which moves a score
-  // by about one more rounding.
-  const double noise = exact.key_noise + unit_roundoff(c.dtype);
+  // Rounding here and in the layer now and then falls on either side of a tie, which is one more
+  // rounding. In q or k it moves one of a score's products by as much, relatively.
+  double product = 0;
+  for (const reference::Query& query : exact.queries)
+    product = std::max(product, query.score_size / static_cast<double>(c.head_dim));
+  const double noise = exact.key_noise + unit_roundoff(c.dtype) * std::max(1.0, product);
   Expected expected;
   std::vector<ExpectedRow>& out = expected["out"] = std::vector<ExpectedRow>(sample.queries.size());
   crew.run(std::ssize(out), [&](int64_t i) {

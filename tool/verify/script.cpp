@@ -25,7 +25,9 @@ Operations row_by_row(const op::Attend& whole, const std::vector<int64_t>& rows)
   op::Attend without_keys = whole;
   keep_keys(without_keys.pairing, 0);
   without_keys.sinks = {};
-  Operations operations = {without_keys};
+  const bool in_place = whole.result.out.buffer == whole.prior.out.buffer;
+  Operations operations;
+  if (!in_place) operations.emplace_back(without_keys);
   for (const int64_t row : rows) {
     op::Attend one = whole;
     one.pairing = one_row(whole.pairing, row);
@@ -35,7 +37,7 @@ Operations row_by_row(const op::Attend& whole, const std::vector<int64_t>& rows)
     }
     const View lse = whole.result.lse.rows(row, row + 1);
     one.result = {whole.result.out.rows(row, row + 1), spare({"row_lse"}, lse)};
-    if (one.result.out.buffer != one.prior.out.buffer) one.result.lse.buffer.slot = 1;
+    if (!in_place) one.result.lse.buffer.slot = 1;
     operations.insert(operations.end(), {one, op::Copy{lse, one.result.lse}});
   }
   return operations;

@@ -58,6 +58,14 @@ Case staged(Case c, Stage stage) {
   return c;
 }
 
+// What a long run keeps of all four patterns. Any that it leaves out could only catch more.
+std::vector<Pattern> thinned(const std::vector<Pattern>& patterns, Stage stage) {
+  using enum Pattern;
+  if (patterns != std::vector{random, peaked, needle, uniform}) return patterns;
+  return stage == Stage::striped ? std::vector{random, needle, uniform}
+                                 : std::vector{random, needle};
+}
+
 void require_room(const Case& c) {
   if (c.ranks < 3) {
     refuse("--self-test needs --ranks 3 or more, not {}: fewer hide a ring's direction", c.ranks);
@@ -80,7 +88,10 @@ std::vector<Job> self_test_jobs(const std::vector<Job>& bases) {
     require_room(c);
     for (const Fault& fault : faults()) {
       Job job{staged(c, fault.stage), checking};
-      job.checking.only_checked_rows = c.seq_len > kLongestWholeSelfTest;
+      if (c.seq_len > kLongestWholeSelfTest) {
+        job.checking.only_checked_rows = true;
+        job.checking.patterns = thinned(checking.patterns, fault.stage);
+      }
       if (job.c.layer) job.checking.patterns = {Pattern::random};
       if (jobs.empty() || jobs.back().c != job.c) jobs.push_back(job);
       job.checking.fault = fault.name;

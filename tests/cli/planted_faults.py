@@ -1,0 +1,24 @@
+"""Tests of planted faults that run on the CPU and on the simulator alike."""
+
+FAULTS = """
+    zero-output drop-block repeat-block stale-buffer wrong-direction local-mask mask-leak
+    mask-short striped-diagonal window-edge document-leak attend-padding drop-tail permuted-output
+    unweighted-merge lse-base2 empty-lse-zero bf16-accumulator gqa-modulo sink-per-rank
+    local-rotary dkv-not-returned block-lse-backward gradient-times-ranks
+""".split()  # noqa: SIM905
+
+
+def self_test(test, flags, code=0):
+    """Checks that every control passes. Returns the results with a fault, by its name."""
+    results = test.report(f"validate --self-test {flags}", code)["results"]
+    planted = {r["planted"]["fault"]: r for r in results if r["planted"]}
+    controls = [r for r in results if not r["planted"]]
+    test.assertCountEqual(planted, FAULTS)
+    test.assertEqual({r["status"] for r in controls}, {"pass"})
+    for result in planted.values():
+        test.assertIn(result["case"] | {"inject": None}, [r["case"] for r in controls])
+    return planted
+
+
+def missed(planted, verdict="caught"):
+    return {fault for fault, result in planted.items() if not result["planted"][verdict]}
