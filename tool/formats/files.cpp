@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <charconv>
 #include <filesystem>
+#include <optional>
 #include <utility>
 
 #include "tool/problem/errors.hpp"
@@ -32,6 +34,20 @@ void write_all(int fd, std::span<const std::string_view> parts, const std::strin
       if (written > 0) rest.remove_prefix(written);
     }
   }
+}
+
+// The descriptor that a path such as /dev/stderr or /dev/fd/3 stands for. Whatever it is open on,
+// writing must go through it: a new file would cut off what else is written there.
+std::optional<int> descriptor_named(std::string_view path) {
+  if (path == "-" || path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  for (const std::string_view folder : {"/dev/fd/", "/proc/self/fd/"}) {
+    if (!path.starts_with(folder)) continue;
+    int fd = -1;
+    const char* end = path.data() + path.size();
+    if (std::from_chars(path.data() + folder.size(), end, fd).ptr == end) return fd;
+  }
+  return {};
 }
 
 // A new file beside its target, removed again unless it is published.
@@ -113,11 +129,11 @@ std::string read_file(const std::string& path, size_t limit) {
   return content;
 }
 
-bool is_standard_output(const std::string& path) { return path == "-" || path == "/dev/stdout"; }
+bool is_standard_output(const std::string& path) { return descriptor_named(path) == STDOUT_FILENO; }
 
 bool is_stream(const std::string& path) {
   struct stat status{};
-  return is_standard_output(path) ||
+  return descriptor_named(path) ||
          (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
@@ -132,13 +148,16 @@ bool same_file(const std::string& first, const std::string& second) {
 void require_writable(const std::string& path) {
   if (!is_stream(path)) {
     const Draft trial(path);
-  } else if (!is_standard_output(path) && access(path.c_str(), W_OK) != 0) {
+  } else if (const auto fd = descriptor_named(path)) {
+    if (fcntl(*fd, F_GETFD) < 0) cannot_write(path);
+  } else if (access(path.c_str(), W_OK) != 0) {
     cannot_write(path);
   }
 }
 
 void replace_file(const std::string& path, std::span<const std::string_view> parts) {
   if (is_standard_output(path)) return write_all(STDOUT_FILENO, parts, "standard output");
+  if (const auto fd = descriptor_named(path)) return write_all(*fd, parts, path);
   if (!is_stream(path)) return Draft(path).publish(parts);
   const Descriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
   if (!stream) cannot_write(path);
