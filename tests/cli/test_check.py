@@ -1,8 +1,9 @@
 """`check`: its verdict, and its diagnosis of results that are wrong in a known way."""
 
 import math
+import subprocess
 
-from harness import CliTest, Tensor, load_tensors, wave
+from harness import BUILD, CliTest, Tensor, load_tensors, strict_json, wave
 from numpy_files import transposed
 
 TOKENS, HEADS, GROUP, DIM, RANKS = 24, 4, 2, 4, 4
@@ -160,6 +161,16 @@ class Files(CheckTest):
         self.write("c.safetensors", {"o": RIGHT["out"]})
         self.refused("check a.safetensors b.safetensors c.safetensors", "out is given twice")
 
+    def test_json_sent_to_a_descriptor_follows_what_is_there(self):
+        log = self.folder / self.write("log", "before\n")
+        command = [BUILD / self.binary, "check", self.write("t.safetensors", RIGHT), "--json"]
+        for path in ("/dev/stderr", "/dev/fd/2", "/proc/self/fd/2"):
+            before = log.read_text()
+            with log.open("a") as stream:
+                streams = {"stdout": subprocess.DEVNULL, "stderr": stream}
+                subprocess.run([*command, path], cwd=self.folder, check=True, **streams)
+            self.assertEqual(strict_json(log.read_text()[len(before) :])["command"], "check")
+
     def test_shapes_decide_the_layout_where_they_can(self):
         by_head = {n: t if n == "lse" else transposed(t, (0, 2, 1, 3)) for n, t in RIGHT.items()}
         self.assertEqual(self.result(by_head)["case"]["layout"], "bhsd")
@@ -172,6 +183,7 @@ class Files(CheckTest):
         del tensors["lse"]
         self.refused_tensors(tensors, "ambiguous", "--layout")
         self.result(tensors, "--layout bhsd")
+        self.refused("validate --inputs t.safetensors", "ambiguous", "--layout")
         short = self.saved("--seq-len 3 --heads 8 --head-dim 4 --layout bhsd")
         self.assertIn("pass with --layout bhsd", self.diagnosis(short))
 

@@ -9,6 +9,7 @@
 #include "tool/run/site.hpp"
 #include "tool/verify/compare.hpp"
 #include "tool/verify/diagnosis.hpp"
+#include "tool/verify/layouts.hpp"
 #include "tool/verify/sharding.hpp"
 
 namespace ringbench {
@@ -49,35 +50,6 @@ Options completed(Options options, const TensorSet& tensors) {
   return with(options, "algorithm", shards);
 }
 
-std::optional<InputFile> read_as(const TensorSet& tensors, Layout layout) {
-  try {
-    InputFile file(tensors, layout);
-    if (file.shape("q").heads <= kMaxHeads) return file;
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the shapes disagree in this layout
-  }
-  return {};
-}
-
-bool has_more_tokens_than_heads(const InputFile& file) {
-  return file.shape("k").rows > std::max(file.shape("k").heads, file.shape("q").heads);
-}
-
-// Whether the LSE is [batch, heads, queries] in this layout, and would not be in the other.
-bool lse_confirms(const InputFile& file) {
-  if (!file.has("lse")) return false;
-  const Shape q = file.shape("q");
-  const std::vector<int64_t>& lse = file.tensors().pieces("lse").front().stored->shape;
-  return q.heads != q.rows && lse.size() >= 2 && lse[lse.size() == 2 ? 0 : 1] == q.heads;
-}
-
-// bshd, unless the shapes speak for bhsd.
-Layout likely_layout(const TensorSet& tensors) {
-  const auto by_head = read_as(tensors, Layout::bhsd);
-  const bool speak = by_head && has_more_tokens_than_heads(*by_head) &&
-                     (lse_confirms(*by_head) || !read_as(tensors, Layout::bshd));
-  return speak ? Layout::bhsd : Layout::bshd;
-}
-
 // The files under one set of flags, judged.
 struct Hearing {
   Evidence evidence;
@@ -92,9 +64,7 @@ class Checker {
       : tensors_(invocation.positionals, invocation.options.has("shards")),
         options_(completed(invocation.options, tensors_)),
         layout_is_known_(options_.name<Layout>("layout") || tensors_.recorded_layout()),
-        crew_(threads, throw_if_interrupted) {
-    if (!layout_is_known_) options_ = with(options_, "layout", name_of(likely_layout(tensors_)));
-  }
+        crew_(threads, throw_if_interrupted) {}
 
   Hearing hear() { return hear(options_); }
 
@@ -119,7 +89,7 @@ class Checker {
  private:
   Hearing hear(const Options& options) {
     const InputFile file(tensors_, options.name<Layout>("layout"));
-    const std::vector<Job> jobs = JobSet(options, file)
+    const std::vector<Job> jobs = JobSet(with(options, "layout", name_of(file.layout())), file)
                                       .jobs({.ranks = {tensors_.ranks()},
                                              .seq_lens = {1},
                                              .patterns = {Pattern::file},
@@ -149,16 +119,7 @@ class Checker {
   // A pass proves the layout that was assumed. A failure is no verdict if the shapes leave it open.
   std::optional<std::string> blame_layout(const InputFile& file) {
     if (layout_is_known_) return {};
-    if (file.layout() == Layout::bshd && !has_more_tokens_than_heads(file) && !lse_confirms(file)) {
-      const Shape q = file.shape("q");
-      if (read_as(tensors_, Layout::bhsd) && q.rows * q.heads > 1) {
-        refuse(
-            "the layout is ambiguous: q has {} and {} as bshd, and the reverse as bhsd, which is "
-            "PyTorch's; "
-            "give --layout bshd or --layout bhsd",
-            counted(q.rows, "token"), counted(q.heads, "head"));
-      }
-    }
+    refuse_if_ambiguous(file);
     for (const Layout layout : {Layout::bshd, Layout::bhsd, Layout::sbhd}) {
       if (layout == file.layout()) continue;
       const auto other = try_to_hear(with(options_, "layout", name_of(layout)));

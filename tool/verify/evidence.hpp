@@ -12,9 +12,6 @@ constexpr std::array<std::string_view, 5> kResultNames = {"out", "lse", "dq", "d
 
 constexpr bool is_gradient(std::string_view result) { return result.starts_with('d'); }
 
-// How often a pair takes part, in place of the mask. Unset is the case's own mask.
-using Counting = decltype(reference::Attention::times_counted);
-
 struct Evidence {
   Job job;
   Plan plan;

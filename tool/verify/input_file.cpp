@@ -5,6 +5,7 @@
 
 #include "tool/problem/errors.hpp"
 #include "tool/problem/names.hpp"
+#include "tool/verify/layouts.hpp"
 
 namespace ringbench {
 namespace {
@@ -40,11 +41,15 @@ std::vector<int64_t> stored_shape(const Shape& s, Layout layout) {
 }
 
 InputFile::InputFile(const std::string& path, std::optional<Layout> layout)
-    : InputFile(TensorSet({path}), layout) {}
+    : InputFile(TensorSet({path}), layout) {
+  // A file of a few tokens and a few heads is a worked example, not a sequence in disguise.
+  constexpr int64_t kFewHeads = 8;
+  if (!layout && !tensors_.recorded_layout() && shape("k").heads > kFewHeads)
+    refuse_if_ambiguous(*this);
+}
 
 InputFile::InputFile(TensorSet tensors, std::optional<Layout> layout)
-    : tensors_(std::move(tensors)),
-      layout_(layout.value_or(tensors_.recorded_layout().value_or(Layout::bshd))) {
+    : tensors_(std::move(tensors)), layout_(layout ? *layout : likely_layout(tensors_)) {
   if (paged() && tensors_.ranks() > 1) refuse("--shards needs k and v, not their paged caches");
   require_agreement();
 }

@@ -49,7 +49,7 @@ std::vector<Family> assembly_mistakes(const Suspect& suspect);
 
 // The theory that the files hold case `c` of `inputs`, with `counting` for its mask if that is set.
 Theory variation(const Suspect& suspect, std::string words, const Case& c, Inputs inputs,
-                 Counting counting = {});
+                 reference::TimesCounted counting = {});
 
 // The mask of `visibility`.
 inline bool sees(const Visibility& visibility, int64_t batch, int64_t query, int64_t key) {

@@ -136,7 +136,8 @@ class Variations {
   }
 
   void add_mask(std::string words, Visibility mask) {
-    const Counting counting = [mask = std::move(mask)](const reference::Row& query, int64_t key) {
+    const reference::TimesCounted counting = [mask = std::move(mask)](const reference::Row& query,
+                                                                      int64_t key) {
       return sees(mask, query.batch, query.token, key);
     };
     theories_.push_back({variation(suspect_, std::move(words), c_, evidence_.inputs, counting)});
@@ -214,7 +215,7 @@ Visibility shifted(Visibility visibility, int64_t last_by, int64_t first_by) {
 }
 
 Theory variation(const Suspect& suspect, std::string words, const Case& c, Inputs inputs,
-                 Counting counting) {
+                 reference::TimesCounted counting) {
   return {std::move(words),
           [&crew = suspect.crew, c, inputs = std::move(inputs), counting = std::move(counting)](
               const Sample& sample) { return expected_of(c, sample, inputs, crew, counting); }};
