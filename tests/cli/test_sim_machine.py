@@ -27,6 +27,19 @@ class Machines(SimulatedTest):
         )
         self.assertIn("out of GPU memory", err)
 
+    def test_a_baseline_that_runs_out_of_memory_midway_is_skipped(self):
+        naive = "validate --algorithm naive --seq-len 8 --heads 1 --head-dim 16 --dtype bf16,fp16"
+        estimate = self.report(f"{naive} --dry-run")["results"][0]["peak_bytes_per_rank"]
+        out, err = self.run_command(naive, 2, RINGBENCH_SIM_MEMORY=estimate)
+        self.assertIn("2 skipped", out)
+        self.assertIn("out of GPU memory", err)
+
+    def test_each_rank_needs_room_for_its_context(self):
+        small = {"RINGBENCH_SIM_GPUS": 1, "RINGBENCH_SIM_MEMORY": 1 << 30}
+        self.refused(f"validate {TINY} --ranks 2", "of GPU memory", **small)
+        _, err = self.run_command(f"validate {TINY} --ranks 1 --threads 2", **small)
+        self.assertIn("--threads is for CPU ranks", err)
+
     def test_auto_says_why_it_uses_the_cpu(self):
         _, err = self.run_command(f"validate {TINY}", RINGBENCH_SIM_GPUS=0)
         self.assertIn("using the CPU, because the NVIDIA driver finds no GPU", err)
@@ -38,11 +51,12 @@ class Machines(SimulatedTest):
         self.assertEqual(uuids, [everything[3]["uuid"], everything[1]["uuid"]])
         self.assertEqual(report["results"][0]["case"]["ranks"], 2)
 
-    def test_nccl_comes_from_a_given_path_or_is_done_without(self):
+    def test_nccl_comes_from_a_given_path_that_must_load(self):
         shutil.copy(BUILD / "gpusim/libnccl.so.2", self.folder)
         conditions = self.report("doctor --nccl .")["doctor"]["conditions"]
         self.assertIn(str(self.folder), conditions[1]["detail"])
-        self.assertEqual(self.passes(f"{TINY} --nccl absent")[0]["case"]["transport"], "shm")
+        self.refused(f"validate {TINY} --nccl absent", "NCCL cannot be loaded", code=3)
+        self.passes(f"{TINY} --nccl absent --transport shm")
 
     @unittest.skipIf(Path("/dev/nvidiactl").exists(), "the driver's own library would be found")
     def test_a_python_environments_library_is_found_and_reports_throttling(self):

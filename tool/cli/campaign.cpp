@@ -77,6 +77,9 @@ class Run {
     const std::vector<Scheduled> scheduled = schedule(jobs, site, examination_);
     report_.context = site.context(report_.context.argv);
     require_something_to_run(scheduled);
+    for (const Scheduled& s : scheduled) {
+      if (!s.skip) site.require_given_nccl(s.job.c.ranks);
+    }
 
     const int most_ranks =
         std::ranges::max(jobs, {}, [](const Job& job) { return job.c.ranks; }).c.ranks;
@@ -121,8 +124,14 @@ class Run {
     for (const Scheduled& s : scheduled) report_.results.push_back(unrun(s));
     report_.complete = true;
     Output(options_.word("json")).finish(report_, "");
-    refuse("{} cannot run: {}", scheduled.size() == 1 ? "the case" : "the cases",
-           *scheduled.front().skip);
+    require_something_ran();
+  }
+
+  void require_something_ran() const {
+    const std::vector<Result>& results = report_.results;
+    if (std::ranges::count(results, Status::skipped, &Result::status) < std::ssize(results)) return;
+    refuse("{} cannot run: {}", results.size() == 1 ? "the case" : "the cases",
+           results.front().reason);
   }
 
   ExitCode execute(const std::vector<Scheduled>& scheduled, const Site& site) {
@@ -151,6 +160,7 @@ class Run {
     output.finish(report_,
                   campaign_.summary(report_) + (in_file ? text("Results: {}\n", *path) : ""));
     if (broke) std::rethrow_exception(broke);
+    require_something_ran();
     if (campaign_.succeeded)
       return campaign_.succeeded(report_) ? ExitCode::success : ExitCode::failed;
     return std::ranges::count(report_.results, Status::fail, &Result::status) > 0

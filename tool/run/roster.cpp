@@ -9,6 +9,9 @@ namespace {
 // What a CPU rank takes beside its plan's buffers: code, staging and pipes.
 constexpr double kProcessBytes = 24 << 20;
 
+// What a GPU rank's CUDA context and NCCL's buffers take. No real GPU is as small as the limit.
+double context_bytes(const Gpu& gpu) { return gpu.memory_bytes < (1 << 30) ? 0 : 600 << 20; }
+
 }  // namespace
 
 Roster::Roster(std::vector<Seat> seats) {
@@ -101,7 +104,7 @@ std::optional<std::string> Roster::lack_of_memory(DeviceKind device,
   };
   std::map<std::pair<int, std::string>, double> needs;
   for (int rank = 0; rank < ranks; ++rank) {
-    needs[pool(rank)] += bytes_by_rank[rank] + (on_cpu ? kProcessBytes : 0);
+    needs[pool(rank)] += bytes_by_rank[rank] + (on_cpu ? kProcessBytes : context_bytes(gpu(rank)));
   }
   for (int rank = 0; rank < ranks; ++rank) {
     const double needed = needs[pool(rank)];

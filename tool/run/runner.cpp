@@ -1,8 +1,20 @@
 #include "tool/run/runner.hpp"
 
+#include "tool/plan/algorithms.hpp"
 #include "tool/run/interrupt.hpp"
 
 namespace ringbench {
+namespace {
+
+// Whether the error says only that this case cannot run here. A baseline is just there for scale.
+bool spares_the_run(const Error& error, const Case& c) {
+  const std::string_view message = error.what();
+  const bool lacks_memory = message.find("out of memory") != std::string_view::npos ||
+                            message.find("out of GPU memory") != std::string_view::npos;
+  return error.code() == ExitCode::bad_input || (is_baseline(c) && lacks_memory);
+}
+
+}  // namespace
 
 void run_schedule(const std::vector<Scheduled>& schedule, const Site& site,
                   const Examination& examination, const Listener& listener) {
@@ -29,7 +41,7 @@ void run_schedule(const std::vector<Scheduled>& schedule, const Site& site,
     listener.started(s);
     Result result{s.job, s.placement, Status::error};
     try {
-      if (ranks != running) {
+      if (!workers || ranks != running) {
         workers.reset();
         workers = site.start(running = ranks, s.placement, listener.tick);
       }
@@ -38,9 +50,12 @@ void run_schedule(const std::vector<Scheduled>& schedule, const Site& site,
       if (error.code() == ExitCode::interrupted) throw;
       workers.reset();
       result.reason = error.what();
-      results[index] = std::move(result);
-      report();
-      throw;
+      if (!spares_the_run(error, s.job.c)) {
+        results[index] = std::move(result);
+        report();
+        throw;
+      }
+      result.status = Status::skipped;
     }
     results[index] = std::move(result);
     report();

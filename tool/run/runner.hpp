@@ -13,7 +13,8 @@ struct Listener {
   std::function<void(std::vector<Result>)> finished;
 };
 
-// If a run breaks, its job is reported as an error and the exception goes on.
+// A job that a worker refuses is skipped, and the rest get fresh workers. If a run breaks,
+// its job is reported as an error and the exception goes on.
 void run_schedule(const std::vector<Scheduled>& schedule, const Site& site,
                   const Examination& examination, const Listener& listener);
 

@@ -119,12 +119,24 @@ void Site::require_intended_device() const {
        survey_.gpus.problem, cluster_->launcher().name);
 }
 
+bool Site::suits_nccl(int ranks) const {
+  return device_ == DeviceKind::cuda && ranks > 1 &&
+         (!roster_.shares_gpus(ranks) || choices_.nccl_share_gpus);
+}
+
+void Site::require_given_nccl(int ranks) const {
+  if (choices_.nccl_path.empty() || survey_.nccl_problem.empty() || choices_.transport) return;
+  if (suits_nccl(ranks)) fail("{}", survey_.nccl_problem);
+}
+
 std::vector<std::string> Site::remarks(int most_ranks) const {
   if (device_ == DeviceKind::cpu) {
     if (choices_.device) return {};
     return {"using the CPU, because " + survey_.gpus.problem};
   }
   std::vector<std::string> remarks = survey_.gpus.unusable;
+  if (choices_.threads)
+    remarks.emplace_back("--threads is for CPU ranks, and does nothing on GPUs");
   most_ranks = std::min(most_ranks, roster_.size());
   if (!choices_.transport && !survey_.nccl_problem.empty() && most_ranks > 1 && gpu_count() > 1) {
     remarks.push_back(survey_.nccl_problem + "; until then, transfers go through host memory");
@@ -151,8 +163,7 @@ Placement Site::place(int ranks, int most_ranks) const {
     return placement;
   }
   placement.oversubscribed = roster_.shares_gpus(ranks);
-  const bool nccl_fits = survey_.nccl_problem.empty() && ranks > 1 &&
-                         (!placement.oversubscribed || choices_.nccl_share_gpus);
+  const bool nccl_fits = survey_.nccl_problem.empty() && suits_nccl(ranks);
   placement.transport =
       choices_.transport.value_or(nccl_fits ? TransportKind::nccl : host_transport());
   return placement;

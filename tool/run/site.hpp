@@ -39,6 +39,9 @@ class Site {
   // Fails if "auto" came to the CPU on a cluster, where that is a broken job rather than a choice.
   void require_intended_device() const;
 
+  // Fails if so many ranks would use NCCL, but the one that the user named does not load.
+  void require_given_nccl(int ranks) const;
+
   // Why this device, and anything about it that the user would not expect.
   std::vector<std::string> remarks(int most_ranks) const;
 
@@ -56,6 +59,7 @@ class Site {
 
  private:
   Roster find_seats(const std::optional<Survey>& known) const;
+  bool suits_nccl(int ranks) const;
   TransportKind host_transport() const;
   std::optional<std::string> obstacle(int ranks, const Placement& placement) const;
   std::unique_ptr<Group> form_group(int ranks, const Placement& placement) const;

@@ -82,7 +82,7 @@ const Machine& machine() {
   static const Machine instance{
       .chip = choose_chip(),
       .has_driver = setting("RINGBENCH_SIM_DRIVER", 1) != 0,
-      .memory_bytes = setting("RINGBENCH_SIM_MEMORY", uint64_t{4} << 30),
+      .memory_bytes = setting("RINGBENCH_SIM_MEMORY", uint64_t{16} << 30),
       .seed = setting("RINGBENCH_SIM_SEED", 0),
       .gpus = visible_gpus(static_cast<int>(setting("RINGBENCH_SIM_GPUS", 4)))};
   return instance;
