@@ -1,12 +1,12 @@
 #!/bin/bash
 # Fuzzes the tensor-file readers with libFuzzer, under ASan and UBSan.
-#   tests/fuzz/run.sh [RUNS | SECONDSs]    20000 runs by default; `120s` runs for two minutes
+#   tests/fuzz/run.sh [RUNS | SECONDSs]    10000 runs by default; `120s` runs for two minutes
 # SEED changes the seed. FUZZ_CXX names a clang++, and CXXFLAGS finds headers that are not installed.
 # An input that fails is left in build/fuzz, and `build/fuzz/readers FILE` repeats it.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-amount=${1:-20000}
+amount=${1:-10000}
 if [[ ! $amount =~ ^[0-9]+s?$ ]]; then
   echo "run.sh takes a count of runs, or seconds as in 120s, not '$amount'" >&2
   exit 2

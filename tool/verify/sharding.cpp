@@ -43,8 +43,8 @@ Sharding sharding_of(const Case& c) {
 }
 
 std::vector<Sharding> likely_shardings(const Case& c) {
-  std::vector<std::string_view> names(kShardingNames.begin(), kShardingNames.end());
-  std::ranges::stable_partition(names, [&](std::string_view name) { return name == c.algorithm; });
+  auto names = kShardingNames;
+  std::ranges::partition(names, [&](std::string_view name) { return name == c.algorithm; });
   std::vector<Sharding> shardings;
   Case other = c;
   for (const int ranks : c.ranks > 1 ? std::vector{c.ranks} : std::vector{2, 4, 8, 3, 6, 16}) {
