@@ -1,5 +1,9 @@
 # Language levels, warnings and the optional CUDA compiler. Sets RINGBENCH_HAS_CUDA.
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 11)
+  message(FATAL_ERROR "g++ ${CMAKE_CXX_COMPILER_VERSION} is too old; set CXX to g++ 11 or later")
+endif()
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
@@ -22,10 +26,22 @@ set(RINGBENCH_HAS_CUDA OFF)
 if(RINGBENCH_CUDA)
   find_package(CUDAToolkit 12 QUIET)
 endif()
-if(RINGBENCH_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
-  if(NOT CMAKE_CUDA_COMPILER)
-    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE AND NOT CMAKE_CUDA_COMPILER)
+  # nvcc refuses host compilers that are newer than it knows, which should not cost the CPU path.
+  file(WRITE ${PROJECT_BINARY_DIR}/nvcc_trial.cu "#include <cmath>\n__global__ void kernel() {}\n")
+  if(DEFINED ENV{CUDAHOSTCXX})
+    set(host_compiler -ccbin $ENV{CUDAHOSTCXX})
   endif()
+  execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${host_compiler} -c nvcc_trial.cu
+    WORKING_DIRECTORY ${PROJECT_BINARY_DIR} RESULT_VARIABLE failed ERROR_VARIABLE complaint)
+  if(failed)
+    message(WARNING "nvcc cannot compile, so the CUDA path is left out. If it rejects the host "
+      "compiler, set CUDAHOSTCXX to an older g++.\n${complaint}")
+  else()
+    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "CUDA compiler")
+  endif()
+endif()
+if(RINGBENCH_CUDA AND CUDAToolkit_FOUND AND CMAKE_CUDA_COMPILER)
   # Each executable picks its runtime: NVIDIA's static one, or the tests' stand-in.
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   set(CMAKE_CUDA_ARCHITECTURES OFF)

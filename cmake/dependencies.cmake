@@ -1,5 +1,5 @@
-# Installed packages come first. What is missing is downloaded at a pinned version, which needs no
-# root. RINGBENCH_MIRROR names a folder or URL that holds the same archives as NAME-TAG.tar.gz.
+# Installed packages come first. What is missing is downloaded at a pinned commit, which needs no
+# root. RINGBENCH_MIRROR names a folder or URL that holds the same archives as NAME-COMMIT.tar.gz.
 include(FetchContent)
 if(POLICY CMP0135)
   cmake_policy(SET CMP0135 NEW)
@@ -18,11 +18,11 @@ if(EXISTS "${static_gomp}")
 endif()
 
 # Unpacks a GitHub project's archive without configuring it, and sets `folder`.
-function(ringbench_download repository tag folder)
+function(ringbench_download repository commit folder)
   cmake_path(GET repository FILENAME name)
-  set(url https://github.com/${repository}/archive/${tag}.tar.gz)
+  set(url https://github.com/${repository}/archive/${commit}.tar.gz)
   if(RINGBENCH_MIRROR)
-    set(url ${RINGBENCH_MIRROR}/${name}-${tag}.tar.gz)
+    set(url ${RINGBENCH_MIRROR}/${name}-${commit}.tar.gz)
   endif()
   message(STATUS "ringbench: ${name} from ${url}")
   FetchContent_Declare(${name} URL ${url} SOURCE_SUBDIR do-not-configure)
@@ -31,13 +31,13 @@ function(ringbench_download repository tag folder)
 endfunction()
 
 # Makes ringbench::NAME, for a library that is used through its headers alone.
-function(ringbench_headers name header repository tag subfolder)
+function(ringbench_headers name header repository commit subfolder)
   if(NOT RINGBENCH_DOWNLOAD_ALL)
     find_path(RINGBENCH_${name}_INCLUDE ${header})
     set(include ${RINGBENCH_${name}_INCLUDE})
   endif()
   if(NOT include)
-    ringbench_download(${repository} ${tag} folder)
+    ringbench_download(${repository} ${commit} folder)
     set(include ${folder}/${subfolder})
   endif()
   add_library(ringbench::${name} INTERFACE IMPORTED)
@@ -45,20 +45,24 @@ function(ringbench_headers name header repository tag subfolder)
 endfunction()
 
 # Finds a CMake package, or builds it as part of this project, without its warnings.
-macro(ringbench_package name repository tag)
+macro(ringbench_package name repository commit)
   if(NOT RINGBENCH_DOWNLOAD_ALL)
     find_package(${name} CONFIG QUIET)
   endif()
   if(NOT ${name}_FOUND)
-    ringbench_download(${repository} ${tag} folder)
+    ringbench_download(${repository} ${commit} folder)
     add_subdirectory(${folder} ${PROJECT_BINARY_DIR}/_deps/${name} EXCLUDE_FROM_ALL)
   endif()
 endmacro()
 
-ringbench_headers(fmt fmt/core.h fmtlib/fmt 10.2.1 include)
-ringbench_headers(cxxopts cxxopts.hpp jarro2783/cxxopts v3.1.1 include)
-ringbench_headers(json nlohmann/json.hpp nlohmann/json v3.11.3 single_include)
-ringbench_headers(highway hwy/highway.h google/highway 1.0.7 .)
+ringbench_headers(fmt fmt/core.h fmtlib/fmt  # 10.2.1
+  e69e5f977d458f2650bb346dadf2ad30c5320281 include)
+ringbench_headers(cxxopts cxxopts.hpp jarro2783/cxxopts  # 3.1.1
+  eb787304d67ec22f7c3a184ee8b4c481d04357fd include)
+ringbench_headers(json nlohmann/json.hpp nlohmann/json  # 3.11.3
+  9cca280a4d0ccf0c08f47a99aa71d1b0e52f8d03 single_include)
+ringbench_headers(highway hwy/highway.h google/highway  # 1.0.7
+  ba0900a4957b929390ab73827235557959234fea .)
 # Its assertion handler is the one part of its core that would need its library.
 target_compile_options(ringbench::fmt INTERFACE "-DFMT_ASSERT(condition,message)=(void)0")
 
@@ -68,8 +72,10 @@ if(RINGBENCH_TESTS)
   set(BENCHMARK_ENABLE_TESTING OFF CACHE BOOL "")
   set(BENCHMARK_ENABLE_WERROR OFF CACHE BOOL "")
   set(BENCHMARK_ENABLE_INSTALL OFF CACHE BOOL "")
-  ringbench_package(GTest google/googletest v1.14.0)
-  ringbench_package(benchmark google/benchmark v1.8.3)
+  ringbench_package(GTest google/googletest  # 1.14.0
+    f8d7d77c06936315286eb55f8de22cd23c188571)
+  ringbench_package(benchmark google/benchmark  # 1.8.3
+    344117638c8ff7e239044fd0fa7085839fc03021)
   ringbench_package(rapidcheck emil-e/rapidcheck ff6af6fc683159deb51c543b065eba14dfcf329b)
 endif()
 
@@ -84,7 +90,8 @@ if(RINGBENCH_zlib_INCLUDE AND RINGBENCH_zlib_LIBRARY)
   target_link_libraries(ringbench_zlib INTERFACE ${RINGBENCH_zlib_LIBRARY})
 else()
   enable_language(C)
-  ringbench_download(madler/zlib v1.3.1 folder)
+  ringbench_download(madler/zlib  # 1.3.1
+    51b7f2abdade71cd9bb0e7a373ef2610ec6f9daf folder)
   set(sources adler32.c crc32.c inffast.c inflate.c inftrees.c zutil.c)
   list(TRANSFORM sources PREPEND ${folder}/)
   add_library(ringbench_zlib STATIC ${sources})

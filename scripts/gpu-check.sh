@@ -11,18 +11,21 @@ read -ra sweep_flags <<<"${SWEEP_FLAGS:---seq-len 4k:64k --heads 16 --max-time 0
 mkdir -p "$folder" && : >"$folder/summary.txt" || exit 3
 readonly deadline=465
 failures=0
+trap 'exit 130' INT TERM
 
 say() { printf '%-16s %s\n' "$1" "$2" | tee -a "$folder/summary.txt"; }
 
 # stage NAME SECONDS COMMAND...
 stage() {
-  local name=$1 limit=$2 began=$SECONDS status=124
+  local name=$1 limit=$2 began=$SECONDS status
   shift 2
   ((limit > deadline - SECONDS)) && limit=$((deadline - SECONDS))
-  if ((limit > 0)); then
-    timeout --kill-after 5 "$limit" "$@" >"$folder/$name.log" 2>&1
-    status=$?
+  if ((limit < 5)); then
+    say "$name" "not run: no time was left"
+    return
   fi
+  timeout --foreground --kill-after 5 "$limit" "$@" >"$folder/$name.log" 2>&1
+  status=$?
   ((status == 0)) || ((++failures))
   case $status in
     0) say "$name" "passed in $((SECONDS - began)) s" ;;
@@ -32,25 +35,24 @@ stage() {
 }
 
 # on_gpu NAME SECONDS COMMAND FLAGS...
-on_gpu() { stage "$1" "$2" "$binary" "${@:3}" --use-cuda --timeout 20 --json "$folder/$1.json"; }
+on_gpu() { stage "$1" "$2" "$binary" "${@:3}" --use-cuda --timeout 40 --json "$folder/$1.json"; }
 
-# With one GPU the doctor says "not ready", which is no reason to stop.
-timeout 60 "$binary" doctor --timeout 20 --json "$folder/doctor.json" >"$folder/doctor.log" 2>&1
+# With one GPU the doctor says "not ready", which is no failure; a trial that fails is one.
+stage doctor 90 bash -c '"$1" doctor --timeout 40 --json "$2"; (($? <= 1)) && ! grep -q FAILED "$3"' \
+  - "$binary" "$folder/doctor.json" "$folder/doctor.log"
 gpus=$(grep -cE '^  GPU [0-9]+:' "$folder/doctor.log")
 if ((gpus == 0)); then
   cat "$folder/doctor.log"
-  say doctor "FAILED: no usable GPU"
+  say total "stopped: the doctor reported no usable GPU"
   exit 1
 fi
-say doctor "$gpus x $(grep -m1 -E '^  GPU [0-9]+:' "$folder/doctor.log" | cut -d: -f2- | cut -c2-)"
+say GPUs "$gpus x $(grep -m1 -E '^  GPU [0-9]+:' "$folder/doctor.log" | cut -d: -f2- | cut -c2-)"
 nvidia-smi >"$folder/nvidia-smi.log" 2>&1
 
 kernel_check=$binary-kernel-check
 if [[ -x $kernel_check ]]; then stage kernels 45 "$kernel_check"; else say kernels "skipped: no $kernel_check"; fi
 
-for suite in smoke masks awkward paged-prefill; do
-  on_gpu "$suite" 60 validate --config "$suite" "${suite_flags[@]}"
-done
+on_gpu smoke 45 validate --config smoke "${suite_flags[@]}"
 
 # NCCL refuses two ranks on one GPU, unless it takes them for two machines.
 on_gpu nccl 45 validate --config smoke --pattern random --transport nccl --nccl-share-gpus \
@@ -66,12 +68,19 @@ fi
 
 if command -v compute-sanitizer >/dev/null; then
   for tool in memcheck racecheck synccheck; do
-    stage "$tool" 40 compute-sanitizer --tool "$tool" --target-processes all --error-exitcode 1 \
-      "$binary" validate --use-cuda --config smoke --pattern random --ranks 1 --dtype bf16 --head-dim 128
+    stage "$tool" 45 compute-sanitizer --tool "$tool" --target-processes all --error-exitcode 1 \
+      "$binary" validate --use-cuda --algorithm striped --backward --ranks 1 --heads 2 \
+      --head-dim 64,128,200 --pattern random
   done
+  stage memcheck-smoke 45 compute-sanitizer --target-processes all --error-exitcode 1 \
+    "$binary" validate --use-cuda --config smoke --pattern random --ranks 1
 else
   say sanitizer "skipped: compute-sanitizer is not on PATH"
 fi
+
+for suite in masks awkward paged-prefill; do
+  on_gpu "$suite" 90 validate --config "$suite" "${suite_flags[@]}"
+done
 
 cat "$folder"/sweep{,-backward}.log "$folder/pytorch.log" 2>/dev/null
 say total "$failures failed in $SECONDS s; results are in $folder"

@@ -58,6 +58,18 @@ class Targets:
         cost = paged["median_ms"] / two["median_ms"]
         yield "the same from pages of 16", f"{cost:.2f} of the time", "1.15", cost <= 1.15
 
+    def algorithms(self) -> Iterator[Row]:
+        names = ("ring", "striped", "zigzag")
+        timings = self.sweep(f"--algorithm {','.join(names)} --seq-len 16k --heads 1 --ranks 1,2")
+        for name, timing in zip(names, timings[1::2]):
+            least = 0.95 * timing["efficiency_ceiling"] if name == "ring" else 0.92
+            efficiency = timing["efficiency"]
+            what = f"{name} on two ranks, 16k causal, 1 head"
+            yield what, f"{efficiency:.1%} efficient", f"{least:.1%}", efficiency >= least
+        tree, ring = self.sweep(f"{DECODE.replace('tree', 'tree,ring-decode')} --ranks 2")
+        gain = ring["median_ms"] / tree["median_ms"]
+        yield "tree against ring-decode, 128k keys, two ranks", f"{gain:.1f} times", "1", gain > 1
+
     def memory(self) -> Iterator[Row]:
         case = "--algorithm striped --seq-len 128k --heads 1 --head-dim 64 --ranks 4"
         command = self.command(f"validate {case} --pattern random")
@@ -70,6 +82,8 @@ class Targets:
     def validate(self) -> Iterator[Row]:
         seconds = self.seconds("validate")
         yield "`validate` with no flags", f"{seconds:.1f} s", "3 s", seconds < 3
+        seconds = self.seconds("validate --ranks 64")
+        yield "`validate --ranks 64`", f"{seconds:.1f} s", "30 s", seconds < 30
 
 
 def share(what: str, timing: dict[str, Any], least: float, figure: str = "tflops") -> Row:
@@ -93,6 +107,7 @@ def main() -> int:
             Targets.backward,
             Targets.window,
             Targets.decode,
+            Targets.algorithms,
             Targets.memory,
             Targets.validate,
         )

@@ -52,7 +52,9 @@ Library Library::find(const std::string& soname, const std::string& folder) {
   Library system(soname);
   if (system) return system;
   const std::string pattern = text("/lib/python3*/*-packages/nvidia/{}/lib/{}", folder, soname);
+  if (Library toolkit("/usr/local/cuda/lib64/" + soname); toolkit) return toolkit;
   for (const fs::path& prefix : python_prefixes()) {
+    if (Library installed(prefix / "lib" / soname); installed) return installed;
     for (const std::string& path : matches(prefix, pattern)) {
       if (Library packaged(path); packaged) return packaged;
     }

@@ -9,8 +9,8 @@ namespace ringbench {
 // Stays loaded for the life of the process: NVIDIA's libraries keep threads of their own.
 class Library {
  public:
-  // Tries the loader's own search for `soname`, then `folder`/lib (a glob) of the `nvidia` package
-  // in the Python environments at hand, which is the only copy that many users have.
+  // Tries the loader's own search for `soname`, the CUDA toolkit, and the Python environments at
+  // hand, where `folder`/lib (a glob) of the `nvidia` package is the only copy that many users have.
   static Library find(const std::string& soname, const std::string& folder);
 
   // A file, or a folder that holds `soname`.

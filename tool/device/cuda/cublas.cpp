@@ -34,9 +34,11 @@ struct Cublas::Api {
 };
 
 Cublas::Cublas(cudaStream_t stream) : api_(std::make_unique<Api>()) {
-  const Library library = Library::find(text("libcublas.so.{}", CUDART_VERSION / 1000), "cu*");
+  // It brings its own runtime, and shares only the driver's streams with ours, so 12 serves 13 too.
+  Library library = Library::find(text("libcublas.so.{}", CUDART_VERSION / 1000), "cu*");
+  if (!library) library = Library::find("libcublas.so.12", "cu*");
   if (!library) {
-    fail("--layer needs cuBLAS on a GPU ({}); put it on LD_LIBRARY_PATH", library.problem());
+    refuse("--layer needs cuBLAS on a GPU ({}); put it on LD_LIBRARY_PATH", library.problem());
   }
   library.bind(api_->create, "cublasCreate_v2");
   library.bind(api_->destroy, "cublasDestroy_v2");

@@ -35,9 +35,9 @@ cuda::Stream stream_for(Queue queue) {
   return cuda::make_stream(queue == Queue::transfer ? greatest : least);
 }
 
-// On a chip newer than the build, the driver first compiles the PTX, which can take minutes. That
-// is progress for as long as it keeps a core busy.
-void load_reporting_progress(const cuda::Context& context, Progress& progress) {
+// On a chip newer than a kernel, the driver first compiles its PTX, which can take minutes. That is
+// progress for as long as it keeps a core busy.
+void load_reporting_progress(Progress& progress, const std::function<void()>& load) {
   const std::jthread reporter([&](const std::stop_token& loaded) {
     constexpr std::clock_t kLongest = 900 * CLOCKS_PER_SEC;
     for (std::clock_t used = std::clock(); !loaded.stop_requested() && used < kLongest;) {
@@ -46,7 +46,7 @@ void load_reporting_progress(const cuda::Context& context, Progress& progress) {
       if (used - before > CLOCKS_PER_SEC / 500) progress.advance();
     }
   });
-  check(cuda::load_kernels(context), "loading the kernels");
+  load();
 }
 
 class CudaDevice final : public Device {
@@ -60,7 +60,7 @@ class CudaDevice final : public Device {
         context_{compute_.get(), properties_.multiProcessorCount,
                  static_cast<int>(properties_.sharedMemPerBlockOptin), nullptr,
                  tracker_.word_on_device()} {
-    load_reporting_progress(context_, watch.own());
+    load_reporting_progress(watch.own(), [&] { check(cuda::load_kernels(context_), "loading the kernels"); });
   }
 
   Memory allocate(int64_t bytes) override {
@@ -90,7 +90,13 @@ class CudaDevice final : public Device {
   }
 
   int64_t prepare(const Launch& launch) override {
-    if (std::holds_alternative<Project>(launch) && !cublas_) cublas_.emplace(compute_.get());
+    if (const auto* project = std::get_if<Project>(&launch)) {
+      // cuBLAS loads a kernel at its first use, which must not come while a transfer is waiting.
+      load_reporting_progress(watch_.own(), [&] {
+        if (!cublas_) cublas_.emplace(compute_.get());
+        cublas_->run(*project);
+      });
+    }
     return cuda::scratch_bytes(launch, context_);
   }
 
@@ -160,11 +166,20 @@ class CudaDevice final : public Device {
     return {milliseconds, throttle_.active()};
   }
 
-  // A GPU cannot be told to drop lines, so they are pushed out with others.
+  // A GPU cannot be told to drop lines, so others are read in. Written ones would have to be written
+  // back during the run.
   void evict(std::span<const std::span<std::byte>> /*regions*/) override {
-    const int64_t bytes = 2 * int64_t{properties_.l2CacheSize};
-    if (!flusher_) flusher_ = allocate(bytes);
-    fill(flusher_.get(), bytes, 0);
+    constexpr int64_t kRowBytes = kMaxHeadDim * sizeof(float);
+    const Shape shape{1, 2 * int64_t{properties_.l2CacheSize} / kRowBytes, 1, kMaxHeadDim};
+    if (!flusher_) flusher_ = allocate(shape.rows * (kRowBytes + sizeof(float)));
+    const Tensor rows{flusher_.get(), DType::fp32, shape, dense_strides(shape)};
+    launch(RowDots{static_cast<float*>(rows.data) + shape.elements(), rows, rows}, nullptr);
+  }
+
+  // Queueing a group of transfers costs the host about as long as a whole decode step takes.
+  void give_host_a_head_start() override {
+    const auto rest = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(1)); };
+    check(cudaLaunchHostFunc(compute_.get(), rest, nullptr), "delaying the stream");
   }
 
  private:
