@@ -121,7 +121,7 @@ class Doctor(CliTest):
     def test_without_a_gpu_it_says_what_is_unmet_and_what_works(self):
         doctor = self.report("doctor --max-length 4k --nccl /nowhere", code=1)["doctor"]
         self.assertEqual([condition["ok"] for condition in doctor["conditions"]], [False] * 4)
-        self.assertEqual([trial["ok"] for trial in doctor["trials"]], [True] * 3)
+        self.assertEqual([trial["ok"] for trial in doctor["trials"]], [True] * 4)
 
     def test_asking_for_cuda_never_falls_back(self):
         self.refused("validate --use-cuda", "cannot use CUDA", code=3)

@@ -1,6 +1,7 @@
 #include "tool/advise/readiness.hpp"
 
 #include "tool/advise/heuristic.hpp"
+#include "tool/advise/profile.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/run/examiner.hpp"
 
@@ -81,6 +82,14 @@ Finding try_attention(const Site& site, int ranks) {
     examine(result, {}, *site.start(ranks, result.placement, {}), site.host().cores);
     if (result.status != Status::pass) fail("{}", result.reason);
     return "matches the reference";
+  });
+}
+
+Finding try_measuring(const Site& site, int ranks, std::optional<Profile>& profile) {
+  return finding_of("measuring", [&] {
+    const Stopwatch clock;
+    profile = measure_profile(site, ranks);
+    return "took " + duration_text(clock.seconds());
   });
 }
 

@@ -14,4 +14,7 @@ std::vector<Finding> try_links(const Site& site, int ranks);
 // A small checked case on the site's device.
 Finding try_attention(const Site& site, int ranks);
 
+// Sets `profile` unless a measurement breaks.
+Finding try_measuring(const Site& site, int ranks, std::optional<Profile>& profile);
+
 }  // namespace ringbench

@@ -3,7 +3,9 @@
 #include "tool/advise/measured.hpp"
 #include "tool/cli/output.hpp"
 #include "tool/cli/suite_options.hpp"
+#include "tool/formats/trace_json.hpp"
 #include "tool/report/progress_line.hpp"
+#include "tool/report/result_parts.hpp"
 #include "tool/report/summaries.hpp"
 #include "tool/run/interrupt.hpp"
 
@@ -17,7 +19,7 @@ void vet_paths(const SuiteOptions& options) {
     if (one.has("inputs")) taken.emplace_back("inputs", *one.word("inputs"));
   }
   if (options.run.has("config")) taken.emplace_back("config", *options.run.word("config"));
-  for (const std::string_view flag : {"json", "save", "save-inputs"}) {
+  for (const std::string_view flag : {"json", "save", "save-inputs", "trace"}) {
     const auto path = options.run.word(flag);
     if (!path) continue;
     if (flag != "json" && is_standard_output(*path)) refuse("--{} needs a file's name", flag);
@@ -32,6 +34,15 @@ void vet_paths(const SuiteOptions& options) {
     require_writable(*path);
     taken.emplace_back(flag, *path);
   }
+}
+
+void write_trace(const std::string& path, const Report& report) {
+  const CaseLabels labels = labels_of(select(report, [](const Result&) { return true; }));
+  std::vector<std::string> names(report.results.size());
+  for (size_t i = 0; i < names.size(); ++i) names[i] = labels.name(report.results[i].job.c);
+  const std::string json = trace_json(report.results, names);
+  const std::string_view whole = json;
+  replace_file(path, {&whole, 1});
 }
 
 class Run {
@@ -159,6 +170,7 @@ class Run {
     const bool in_file = path && !is_stream(*path);
     output.finish(report_,
                   campaign_.summary(report_) + (in_file ? text("Results: {}\n", *path) : ""));
+    if (const auto trace = options_.word("trace")) write_trace(*trace, report_);
     if (broke) std::rethrow_exception(broke);
     require_something_ran();
     if (campaign_.succeeded)

@@ -24,24 +24,28 @@ ExitCode doctor(const Invocation& invocation) {
   if (found.gpu_count() == 0 && choices.device == DeviceKind::cuda) choices.device.reset();
   if (found.gpu_count() == 0 || !found.survey().nccl_problem.empty()) choices.transport.reset();
   const Site site(choices, found.survey());
-  const int ranks = static_cast<int>(given_ranks.value_or(std::max(site.gpu_count(), 2)));
+  const int ranks = static_cast<int>(
+      given_ranks.value_or(site.launched_ranks().value_or(std::max(site.gpu_count(), 2))));
 
   Diagnosis diagnosis{false, readiness_conditions(found.survey(), max_length),
                       try_links(site, ranks)};
   diagnosis.trials.push_back(try_attention(site, all_ok(diagnosis.trials) ? ranks : 1));
+  std::optional<Profile> profile;
+  if (all_ok(diagnosis.trials)) diagnosis.trials.push_back(try_measuring(site, ranks, profile));
   diagnosis.ready =
       site.device() == DeviceKind::cuda && all_ok(diagnosis.conditions) && all_ok(diagnosis.trials);
-  const Report report{"doctor", true, found.context(invocation.argv), {}, {}, diagnosis};
+  const Report report{"doctor", true, found.context(invocation.argv), {}, {}, diagnosis, profile};
   output.finish(report, doctor_summary(report));
   return diagnosis.ready ? ExitCode::success : ExitCode::failed;
 }
 
 }  // namespace
 
-const Command kDoctorCommand = {"doctor", kDoctor,
-                                "Say whether this machine is ready for ring attention on GPUs",
-                                "doctor\n"
-                                "doctor --max-length 128k --timeout 10",
-                                doctor};
+const Command kDoctorCommand = {
+    "doctor", kDoctor,
+    "Say whether this machine is ready for ring attention on GPUs, and measure it",
+    "doctor\n"
+    "doctor --max-length 128k --timeout 10",
+    doctor};
 
 }  // namespace ringbench

@@ -98,6 +98,8 @@ constexpr auto kFlags = std::to_array<Flag>({
   {"json", "FILE", kCases | kAdvise | kDoctor, kOutput, kCommon, "Write the results; - is standard output"},
   {"save", "FILE", kValidate, kOutput, kCommon, "Write one case's inputs and results as safetensors"},
   {"save-inputs", "FILE", kValidate, kOutput, kRare, "Write one case's inputs, without running it"},
+  {"breakdown", "", kSweep, kOutput, kCommon, "Time compute and transfers apart, and say what bounds each case"},
+  {"trace", "FILE", kSweep, kOutput, kRare, "Write a timeline of each case for Perfetto"},
   {"dry-run", "", kRuns, kOutput, kCommon, "List the cases with their memory and estimated time"},
 });
 // clang-format on

@@ -27,7 +27,8 @@ Defaults defaults(DeviceKind device, int units) {
 std::optional<Effort> effort(const Options& options) {
   const auto samples = options.count("samples", 100 * Sampler::kMostSamples);
   const auto seconds = options.real("max-time", 0, 1e6);
-  return Effort{samples.value_or(0), seconds.value_or(samples ? INFINITY : Effort{}.max_seconds)};
+  return Effort{samples.value_or(0), seconds.value_or(samples ? INFINITY : Effort{}.max_seconds),
+                options.on("breakdown"), options.has("trace")};
 }
 
 std::string new_results_file() {

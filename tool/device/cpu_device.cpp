@@ -123,7 +123,16 @@ class CpuDevice final : public Device {
   void mark(int32_t step, bool waiting) override { progress_.reach(step, waiting); }
   void finish() override { transfers_.drain(); }
 
-  void start_clock() override { clock_ = {}; }
+  void stamp(Queue queue) override {
+    const auto note = [this, slot = &stamps_.emplace_back()] { *slot = clock_.seconds() * 1e3; };
+    queue == Queue::compute ? note() : transfers_.push(note);
+  }
+  std::vector<double> stamps() override { return {stamps_.begin(), stamps_.end()}; }
+
+  void start_clock() override {
+    stamps_.clear();
+    clock_ = {};
+  }
   Elapsed stop_clock() override {
     finish();
     return {clock_.seconds() * 1e3};
@@ -141,6 +150,7 @@ class CpuDevice final : public Device {
   Progress& progress_;
   cpu::Context context_;
   Stopwatch clock_;
+  std::deque<double> stamps_;
   QueueThread transfers_;
 };
 

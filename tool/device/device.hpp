@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "kernels/launch.hpp"
 #include "tool/device/progress.hpp"
@@ -58,9 +59,17 @@ class Device {
   // Waits for both queues, for as long as some rank makes progress.
   virtual void finish() = 0;
 
+  // Holds the compute queue for a moment, so that a timed run is all queued before it begins.
+  virtual void give_host_a_head_start() {}
+
   // The compute queue's time between the two. stop_clock() also finishes.
   virtual void start_clock() = 0;
   virtual Elapsed stop_clock() = 0;
+
+  // Notes when a queue gets this far. After stop_clock(), stamps() gives those times in the order
+  // of these calls, in milliseconds since start_clock().
+  virtual void stamp(Queue queue) = 0;
+  virtual std::vector<double> stamps() = 0;
 
   // Takes this memory out of the caches.
   virtual void evict(std::span<const std::span<std::byte>> regions) = 0;

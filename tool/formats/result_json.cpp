@@ -57,6 +57,19 @@ Json check_json(const Check& check, const Result* one_rank) {
                  {"worst", worst}});
 }
 
+Json breakdown_json(const Breakdown& b) {
+  const auto rank_json = [](const Breakdown::OfRank& r) {
+    return object(
+        {{"compute_ms", r.compute_ms}, {"transfer_ms", r.transfer_ms}, {"wait_ms", r.wait_ms}});
+  };
+  return object({{"compute_ms", b.compute_ms},
+                 {"transfer_ms", b.transfer_ms},
+                 {"together_ms", b.together_ms},
+                 {"bound", b.bound},
+                 {"sentence", b.sentence},
+                 {"ranks", list(b.ranks, rank_json)}});
+}
+
 Json timing_json(const Timing& t) {
   return object({{"median_ms", t.median_ms},
                  {"min_ms", t.min_ms},
@@ -68,7 +81,8 @@ Json timing_json(const Timing& t) {
                  {"efficiency", t.efficiency},
                  {"efficiency_ceiling", t.ceiling},
                  {"share_of_limit", t.share_of_limit},
-                 {"throttled_samples", t.throttled_samples}});
+                 {"throttled_samples", t.throttled_samples},
+                 {"breakdown", t.breakdown ? breakdown_json(*t.breakdown) : Json()}});
 }
 
 Json planted_json(const Result& result) {
@@ -136,6 +150,34 @@ Json context_json(const Context& c) {
                  {"environment", c.environment}});
 }
 
+Json profile_json(const Profile& p) {
+  const auto rate = [](const char* unit, const Profile::Rate& r) {
+    return object({{unit, r.value}, {"seq_len", r.seq_len}});
+  };
+  const Json attention = object({{"kernel", p.placement.kernel},
+                                 {"forward", rate("tflops", p.forward_tflops)},
+                                 {"forward_backward", rate("tflops", p.training_tflops)},
+                                 {"decode", rate("gb_per_s", p.decode_gb_per_s)}});
+  Json links = Json::object();
+  for (const Profile::Link& link : p.links) {
+    links[std::string(name_of(link.exchange))] = object({{"latency_us", link.latency_us},
+                                                         {"gb_per_s", link.gb_per_s},
+                                                         {"message_bytes", link.message_bytes}});
+  }
+  return object(
+      {{"name", p.name},
+       {"source", "measured"},
+       {"device", name_of(p.placement.device)},
+       {"transport", name_of(p.placement.transport)},
+       {"ranks", p.ranks},
+       {"hosts", p.placement.hosts},
+       {"threads", unless_off(p.placement.device == DeviceKind::cpu ? p.placement.threads : 0)},
+       {"oversubscribed", p.placement.oversubscribed},
+       {"memory_bytes", p.memory_bytes},
+       {"attention", attention},
+       {"links", links}});
+}
+
 Json finding_json(const Finding& f) {
   return object({{"name", f.name}, {"ok", f.ok}, {"detail", f.detail}});
 }
@@ -157,6 +199,7 @@ std::string result_json(const Report& report) {
                              {"conditions", list(doctor->conditions, finding_json)},
                              {"trials", list(doctor->trials, finding_json)}});
   }
+  if (report.profile) json["profile"] = profile_json(*report.profile);
   return dump_json(json, 1) + "\n";
 }
 

@@ -41,6 +41,8 @@ struct Placement {
 struct Effort {
   int64_t samples = 0;  // 0: until the median is steady
   double max_seconds = 3;
+  bool breakdown = false;
+  bool trace = false;
 };
 
 }  // namespace ringbench

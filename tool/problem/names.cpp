@@ -83,4 +83,14 @@ const std::vector<Spelling<Status>>& spellings() {
   return table;
 }
 
+template <>
+const std::vector<Spelling<Exchange>>& spellings() {
+  using enum Exchange;
+  static const std::vector<Spelling<Exchange>> table = {{ring, "ring"},
+                                                        {all_gather, "all_gather"},
+                                                        {all_to_all, "all_to_all"},
+                                                        {all_reduce, "all_reduce"}};
+  return table;
+}
+
 }  // namespace ringbench

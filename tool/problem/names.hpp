@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tool/problem/result.hpp"
+#include "tool/problem/report.hpp"
 
 namespace ringbench {
 
@@ -36,6 +36,7 @@ template <> const std::vector<Spelling<Verdict>>& spellings();
 template <> const std::vector<Spelling<DeviceKind>>& spellings();
 template <> const std::vector<Spelling<TransportKind>>& spellings();
 template <> const std::vector<Spelling<Status>>& spellings();
+template <> const std::vector<Spelling<Exchange>>& spellings();
 // clang-format on
 
 }  // namespace ringbench

@@ -40,6 +40,29 @@ struct Diagnosis {
   std::vector<Finding> trials;      // what was run
 };
 
+enum class Exchange { ring, all_gather, all_to_all, all_reduce };
+
+// What `doctor` measured: a description of the hardware, for one rank.
+struct Profile {
+  struct Rate {
+    double value = 0;
+    int64_t seq_len = 0;  // at which it was measured
+  };
+  struct Link {
+    Exchange exchange = Exchange::ring;
+    double latency_us = 0;
+    double gb_per_s = 0;  // that each rank sends
+    int64_t message_bytes = 0;
+  };
+
+  std::string name;
+  Placement placement;
+  int ranks = 1;
+  int64_t memory_bytes = 0;
+  Rate forward_tflops, training_tflops, decode_gb_per_s;  // bf16, causal, head dim 128
+  std::vector<Link> links;
+};
+
 struct Report {
   std::string command;
   bool complete = false;
@@ -47,6 +70,7 @@ struct Report {
   std::vector<Result> results;
   std::vector<Recommendation> recommendations;
   std::optional<Diagnosis> doctor;
+  std::optional<Profile> profile;
 };
 
 }  // namespace ringbench

@@ -1,6 +1,7 @@
 // What running a job found.
 #pragma once
 
+#include "tool/problem/breakdown.hpp"
 #include "tool/problem/job.hpp"
 
 namespace ringbench {
@@ -46,6 +47,8 @@ struct Timing {
   // measured just before the samples.
   std::optional<double> share_of_limit;
   int64_t throttled_samples = 0;
+  std::optional<Breakdown> breakdown;
+  std::vector<std::vector<Activity>> timeline;  // by rank, for --trace
 };
 
 enum class Status { pass, fail, error, skipped };

@@ -1,4 +1,5 @@
 // The summaries that hold no results: --dry-run's, advise's and doctor's.
+#include "tool/problem/names.hpp"
 #include "tool/report/case_labels.hpp"
 #include "tool/report/summaries.hpp"
 
@@ -13,6 +14,27 @@ std::string findings_text(const std::vector<Finding>& findings, std::string_view
                   wrapped(finding.name + ": " + finding.detail, 9, 9));
   }
   return lines;
+}
+
+std::string profile_text(const std::optional<Profile>& profile) {
+  if (!profile) return "";
+  const auto rate = [](const char* what, const Profile::Rate& r, const char* unit) {
+    return text("  {}: {:.3g} {} at {} tokens\n", what, r.value, unit, abbreviated(r.seq_len));
+  };
+  std::vector<std::vector<Cell>> rows;
+  for (const Profile::Link& link : profile->links) {
+    rows.push_back({{"transfer", std::string(name_of(link.exchange))},
+                    {"latency", duration_text(link.latency_us / 1e6)},
+                    {"GB/s a rank", text("{:.1f}", link.gb_per_s)},
+                    {"with messages of", bytes_text(link.message_bytes)}});
+  }
+  return text(
+      "Measured: one rank's attention (bf16, causal, head dim 128), and {} over {}{}\n{}{}{}{}\n",
+      counted(profile->ranks, "rank"), name_of(profile->placement.transport),
+      profile->placement.oversubscribed ? ", sharing devices" : "",
+      rate("forward", profile->forward_tflops, "TFLOP/s"),
+      rate("forward and backward", profile->training_tflops, "TFLOP/s"),
+      rate("decode", profile->decode_gb_per_s, "GB/s"), table_text(rows));
 }
 
 }  // namespace
@@ -52,9 +74,9 @@ std::string doctor_summary(const Report& report) {
   }
   for (const auto& [name, version] : context.libraries) lines += text("  {}: {}\n", name, version);
   const Diagnosis& doctor = *report.doctor;
-  return text("{}\nConditions for ring attention on GPUs\n{}\nTried on this machine\n{}\n{}\n",
+  return text("{}\nConditions for ring attention on GPUs\n{}\nTried on this machine\n{}\n{}{}\n",
               lines, findings_text(doctor.conditions, "unmet"),
-              findings_text(doctor.trials, "FAILED"),
+              findings_text(doctor.trials, "FAILED"), profile_text(report.profile),
               doctor.ready ? toned("Ready for ring attention on GPUs.", Tone::good)
                            : toned("Not ready for ring attention on GPUs.", Tone::bad));
 }

@@ -52,6 +52,31 @@ std::string timing_table(const Report& report, bool decode) {
               labels.shared(), table_text(rows));
 }
 
+std::string breakdown_text(const Report& report) {
+  constexpr size_t kMostWaitsListed = 16;
+  const Results explained =
+      select(report, [](const Result& r) { return r.timing && r.timing->breakdown; });
+  const CaseLabels labels = labels_of(explained);
+  const auto time = [](double milliseconds) { return duration_text(milliseconds / 1e3); };
+  std::string lines = explained.empty() ? "" : text("\n{}\n", toned("Breakdown", Tone::strong));
+  for (const Result* result : explained) {
+    const Breakdown& b = *result->timing->breakdown;
+    std::vector<std::string> waits;
+    waits.reserve(b.ranks.size());
+    for (const Breakdown::OfRank& rank : b.ranks)
+      waits.push_back(percent(rank.wait_ms / b.together_ms));
+    const auto [least, most] = std::ranges::minmax(b.ranks, {}, &Breakdown::OfRank::wait_ms);
+    if (waits.size() > kMostWaitsListed)
+      waits = {text("from {} to {}", percent(least.wait_ms / b.together_ms),
+                    percent(most.wait_ms / b.together_ms))};
+    lines += text(
+        "  {}\n    Compute alone {}, transfers alone {}, together {}. Wait by rank: {}.\n    {}\n",
+        labels.name(result->job.c), time(b.compute_ms), time(b.transfer_ms), time(b.together_ms),
+        join(waits, " "), wrapped(b.sentence, 4, 4));
+  }
+  return lines;
+}
+
 std::string contender_text(const Result& result) {
   return text("{} on {}", result.job.c.algorithm, counted(result.job.c.ranks, "rank"));
 }
@@ -102,11 +127,12 @@ std::string baseline_note(const Report& report) {
 std::string sweep_summary(const Report& report) {
   if (report.recommendations.empty()) return outcome_text(report);
   const bool on_cpu = report.results.front().placement.device == DeviceKind::cpu;
-  return text(
-      "{}\n{}{}{}{}{}\nThe size is the power-of-two heuristic's.{}\n{}", machine_text(report),
-      timing_table(report, false), timing_table(report, true), baseline_note(report),
-      recommendation_table(report, false), recommendation_table(report, true),
-      on_cpu ? " What is fastest on a CPU is no advice about GPUs." : "", outcome_text(report));
+  return text("{}\n{}{}{}{}{}{}\nThe size is the power-of-two heuristic's.{}\n{}",
+              machine_text(report), timing_table(report, false), timing_table(report, true),
+              baseline_note(report), breakdown_text(report), recommendation_table(report, false),
+              recommendation_table(report, true),
+              on_cpu ? " What is fastest on a CPU is no advice about GPUs." : "",
+              outcome_text(report));
 }
 
 }  // namespace ringbench

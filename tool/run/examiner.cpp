@@ -6,6 +6,7 @@
 #include "tool/formats/safetensors.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
+#include "tool/run/explain.hpp"
 #include "tool/run/sampler.hpp"
 #include "tool/verify/compare.hpp"
 #include "tool/verify/saved_tensors.hpp"
@@ -80,6 +81,8 @@ class Examiner {
     if (limit)
       timing.share_of_limit =
           (decodes(job_.c) ? timing.kv_gb_per_s * 1e9 : timing.tflops * 1e12) / *limit;
+    if (effort.breakdown) timing.breakdown = measure_breakdown(workers_, timing);
+    if (effort.trace) timing.timeline = record_timeline(workers_);
     return timing;
   }
 

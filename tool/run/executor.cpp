@@ -50,7 +50,30 @@ void Executor::poison() {
     rank_.device.fill(region.data(), std::ssize(region), kNanInEveryDtype);
 }
 
+std::vector<Activity> Executor::trace(Part part) {
+  std::vector<Activity> activities;
+  line_up();
+  rank_.device.start_clock();
+  for (auto index = static_cast<int32_t>(plan_.setup_steps); index < plan_.steps; ++index) {
+    BoundStep step = steps_[index];
+    if (part == Part::compute) step.messages.clear();
+    if (part == Part::transfers) step.work.clear();
+    if (!step.messages.empty()) activities.push_back({index, true});
+    if (!step.work.empty()) activities.push_back({index, false});
+    enqueue(step, index, true);
+  }
+  rank_.device.mark(Progress::kNoStep, false);
+  rank_.device.stop_clock();
+  const std::vector<double> stamps = rank_.device.stamps();
+  for (size_t i = 0; i < activities.size(); ++i) {
+    activities[i].begin_ms = stamps[2 * i];
+    activities[i].end_ms = stamps[2 * i + 1];
+  }
+  return activities;
+}
+
 void Executor::line_up() {
+  rank_.device.give_host_a_head_start();
   enqueue(barrier_, Progress::kNoStep);
   rank_.device.mark(Progress::kNoStep, false);
 }
@@ -62,13 +85,19 @@ void Executor::enqueue(int64_t first, int64_t last) {
 }
 
 // Transfers go first: on a GPU they need a few multiprocessors before the kernel takes them all.
-void Executor::enqueue(const BoundStep& step, int32_t index) {
+void Executor::enqueue(const BoundStep& step, int32_t index, bool stamped) {
   Device& device = rank_.device;
+  const auto stamp = [&](Queue queue) {
+    if (stamped) device.stamp(queue);
+  };
   device.mark(index, false);
   if (!step.messages.empty()) {
     device.order(Queue::compute, Queue::transfer);
+    stamp(Queue::transfer);
     rank_.transport.exchange(step.messages);
+    stamp(Queue::transfer);
   }
+  if (!step.work.empty()) stamp(Queue::compute);
   for (const Work& work : step.work) {
     if (const auto* launch = std::get_if<Launch>(&work)) {
       device.launch(*launch, scratch_.data());
@@ -77,6 +106,7 @@ void Executor::enqueue(const BoundStep& step, int32_t index) {
       device.fill(zeroed.data(), std::ssize(zeroed), 0);
     }
   }
+  if (!step.work.empty()) stamp(Queue::compute);
   if (!step.messages.empty()) {
     device.mark(index, true);
     device.order(Queue::transfer, Queue::compute);

@@ -1,6 +1,7 @@
 // Runs one rank's part of any plan, on any device and transport.
 #pragma once
 
+#include "tool/problem/breakdown.hpp"
 #include "tool/run/binder.hpp"
 #include "tool/transport/transport.hpp"
 
@@ -34,6 +35,10 @@ class Executor {
   void set_up() { enqueue(0, plan_.setup_steps); }
   void run() { enqueue(plan_.setup_steps, plan_.steps); }
 
+  // Lines the ranks up and runs one part or both, with a clock on each step; returns when done.
+  // A part alone leaves nonsense in the outputs.
+  std::vector<Activity> trace(Part part);
+
   // Holds the compute queue until every rank's has got this far.
   void line_up();
 
@@ -44,7 +49,7 @@ class Executor {
   };
 
   void enqueue(int64_t first, int64_t last);
-  void enqueue(const BoundStep& step, int32_t index);
+  void enqueue(const BoundStep& step, int32_t index, bool stamped = false);
 
   Case c_;
   Plan plan_;

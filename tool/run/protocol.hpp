@@ -4,6 +4,7 @@
 
 #include "tool/device/gpus.hpp"
 #include "tool/problem/errors.hpp"
+#include "tool/run/transfer_probe.hpp"
 #include "tool/run/trial.hpp"
 #include "tool/transport/nccl_api.hpp"
 
@@ -41,10 +42,13 @@ struct Time {
   int64_t samples = 0;
 };
 
-// All ranks measure at once, as they compute at once.
+struct Trace {
+  Part part = Part::both;
+};
+
+// All ranks measure their multiply-add rate at once, as they compute at once.
 struct MeasureLimit {
   DType dtype = DType::bf16;
-  bool bandwidth = false;
 };
 
 // One rank sends numbered bytes to another, which checks them.
@@ -57,7 +61,8 @@ struct Ping {
 }  // namespace request
 
 using Request = std::variant<request::Survey, request::Start, request::JoinNccl, request::Load,
-                             request::Check, request::Time, request::MeasureLimit, request::Ping>;
+                             request::Check, request::Time, request::Trace, request::MeasureLimit,
+                             request::Ping, TransferProbe>;
 
 struct Survey {
   GpuSurvey gpus;
@@ -70,9 +75,10 @@ struct Failure {
   std::string message;
 };
 
-// Start gives rank 0's NCCL id, Load the bytes taken, MeasureLimit a rate and Ping the seconds.
+// Start gives rank 0's NCCL id, Load the bytes taken, MeasureLimit a rate, and the two kinds of
+// transfer their seconds.
 using Reply = std::variant<std::monostate, Failure, Survey, nccl::Id, int64_t, double, Observation,
-                           std::vector<Elapsed>>;
+                           std::vector<Elapsed>, std::vector<Activity>>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

@@ -40,10 +40,12 @@ int64_t Sampler::next_batch(double seconds) const {
 
 Timing Sampler::timing() const {
   return {.samples_ms = samples_,
-          .median_ms = quantile(samples_, 0.5),
+          .median_ms = median(samples_),
           .min_ms = quantile(samples_, 0),
           .iqr_ms = quantile(samples_, 0.75) - quantile(samples_, 0.25)};
 }
+
+double median(const std::vector<double>& samples) { return quantile(samples, 0.5); }
 
 bool too_close_to_call(const Timing& first, const Timing& second) {
   return quantile(first.samples_ms, 0.25) <= quantile(second.samples_ms, 0.75) &&

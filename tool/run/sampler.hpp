@@ -24,6 +24,8 @@ class Sampler {
   std::vector<double> samples_;
 };
 
+double median(const std::vector<double>& samples);
+
 // Whether the middle halves of two cases' samples overlap.
 bool too_close_to_call(const Timing& first, const Timing& second);
 

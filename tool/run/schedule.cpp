@@ -55,7 +55,10 @@ double seconds_of_job(const Scheduled& s, const std::optional<Effort>& effort) {
   if (!effort) return checks;
   const double steady =
       effort->samples > 0 ? effort->samples * s.seconds_per_run : 0.3 + 15 * s.seconds_per_run;
-  return checks + std::min(steady, std::max(effort->max_seconds - s.seconds_per_run, 0.0));
+  const double explaining =
+      ((effort->breakdown ? 2 : 0) + (effort->trace ? 1 : 0)) * s.seconds_per_run;
+  return checks + explaining +
+         std::min(steady, std::max(effort->max_seconds - s.seconds_per_run, 0.0));
 }
 
 void assess(Scheduled& s, const Site& site, const Rates& rates, const Examination& examination) {

@@ -28,15 +28,24 @@ Observation Trial::check(Pattern pattern, bool keep_whole) {
 }
 
 std::vector<Elapsed> Trial::time(int64_t samples) {
-  if (!holds_timed_inputs_) load(timed_inputs_of(job_, sound_));
-  holds_timed_inputs_ = true;
   std::vector<Elapsed> times(samples);
   for (Elapsed& elapsed : times) {
-    // A server reads each layer's keys once between many other things, never from a cache.
-    if (decodes(job_.c)) device_.evict(executor_.arena().regions());
+    prepare_sample();
     elapsed = run_once();
   }
   return times;
+}
+
+std::vector<Activity> Trial::trace(Part part) {
+  prepare_sample();
+  return executor_.trace(part);
+}
+
+void Trial::prepare_sample() {
+  if (!holds_timed_inputs_) load(timed_inputs_of(job_, sound_));
+  holds_timed_inputs_ = true;
+  // A server reads each layer's keys once between many other things, never from a cache.
+  if (decodes(job_.c)) device_.evict(executor_.arena().regions());
 }
 
 Elapsed Trial::run_once() {

@@ -23,11 +23,13 @@ class Trial {
   Observation check(Pattern pattern, bool keep_whole);
 
   std::vector<Elapsed> time(int64_t samples);
+  std::vector<Activity> trace(Part part);
 
  private:
   void load(const Inputs& inputs);
   void load(const Port& port, const Source& source);
   int64_t real_tokens(const Port& port, int64_t b) const;
+  void prepare_sample();
   Elapsed run_once();
 
   Job job_;

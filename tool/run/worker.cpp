@@ -80,12 +80,13 @@ class Worker {
     return trial_->check(check.pattern, check.keep_whole);
   }
   Reply handle(const request::Time& time) { return trial_->time(time.samples); }
+  Reply handle(const request::Trace& trace) { return trial_->trace(trace.part); }
+  Reply handle(const TransferProbe& probe) const { return time_transfer(rank(), probe); }
 
   Reply handle(const request::MeasureLimit& limit) const {
     const cpu::Context context{&instruction_set_named(placement_.kernel), placement_.threads,
                                nullptr, &watch_.own().counter};
-    return limit.bandwidth ? cpu::measure_read_bandwidth(context, 0.4)
-                           : cpu::measure_flops(limit.dtype, context, 0.05);
+    return cpu::measure_flops(limit.dtype, context, 0.05);
   }
 
   Reply handle(const request::Ping& ping) {

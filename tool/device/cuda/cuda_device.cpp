@@ -60,7 +60,8 @@ class CudaDevice final : public Device {
         context_{compute_.get(), properties_.multiProcessorCount,
                  static_cast<int>(properties_.sharedMemPerBlockOptin), nullptr,
                  tracker_.word_on_device()} {
-    load_reporting_progress(watch.own(), [&] { check(cuda::load_kernels(context_), "loading the kernels"); });
+    load_reporting_progress(watch.own(),
+                            [&] { check(cuda::load_kernels(context_), "loading the kernels"); });
   }
 
   Memory allocate(int64_t bytes) override {
@@ -156,18 +157,30 @@ class CudaDevice final : public Device {
     watch_.own().advance();
   }
 
-  void start_clock() override { cuda::record(start_, compute_); }
+  void start_clock() override {
+    stamped_ = 0;
+    cuda::record(start_, compute_);
+  }
 
   Elapsed stop_clock() override {
     cuda::record(stop_, compute_);
     finish();
-    float milliseconds = 0;
-    check(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()), "reading the clock");
-    return {milliseconds, throttle_.active()};
+    return {since_start(stop_), throttle_.active()};
   }
 
-  // A GPU cannot be told to drop lines, so others are read in. Written ones would have to be written
-  // back during the run.
+  void stamp(Queue queue) override {
+    if (stamped_ == stamps_.size()) stamps_.push_back(cuda::make_event(cudaEventDefault));
+    cuda::record(stamps_[stamped_++], stream(queue));
+  }
+
+  std::vector<double> stamps() override {
+    std::vector<double> times(stamped_);
+    for (size_t i = 0; i < stamped_; ++i) times[i] = since_start(stamps_[i]);
+    return times;
+  }
+
+  // A GPU cannot be told to drop lines, so others are read in. Written ones would have to be
+  // written back during the run.
   void evict(std::span<const std::span<std::byte>> /*regions*/) override {
     constexpr int64_t kRowBytes = kMaxHeadDim * sizeof(float);
     const Shape shape{1, 2 * int64_t{properties_.l2CacheSize} / kRowBytes, 1, kMaxHeadDim};
@@ -196,6 +209,12 @@ class CudaDevice final : public Device {
     return queue == Queue::compute ? compute_ : transfer_;
   }
 
+  double since_start(const cuda::Event& event) const {
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, start_.get(), event.get()), "reading the clock");
+    return milliseconds;
+  }
+
   // Polls, because a blocking call could neither time out nor hear of a failed transfer.
   template <class Condition>
   void wait_until(Condition done) {
@@ -217,6 +236,8 @@ class CudaDevice final : public Device {
   cuda::Event ordering_ = cuda::make_event(cudaEventDisableTiming);
   cuda::Event start_ = cuda::make_event(cudaEventDefault);
   cuda::Event stop_ = cuda::make_event(cudaEventDefault);
+  std::vector<cuda::Event> stamps_;  // of which the first `stamped_` are in use
+  size_t stamped_ = 0;
   cuda::Tracker tracker_;
   cuda::Throttle throttle_;
   cuda::Context context_;
