@@ -79,6 +79,13 @@ class Targets:
         what = "largest process, 128k tokens, 1 head of 64, 4 ranks"
         yield what, f"{peak:.0f} MiB", "150 MiB", status == 0 and peak < 150
 
+    def reference(self) -> Iterator[Row]:
+        # As many rows as a sample has at the least, each of which sees nearly every key.
+        case = "--algorithm tree --query-len 24 --seq-len 1m --heads 1 --head-dim 64 --ranks 2"
+        seconds = self.seconds(f"validate {case}")
+        what = "checking 24 rows of 1M keys under four patterns, ranks included"
+        yield what, f"{seconds:.1f} s", "10 s", seconds < 10
+
     def validate(self) -> Iterator[Row]:
         seconds = self.seconds("validate")
         yield "`validate` with no flags", f"{seconds:.1f} s", "3 s", seconds < 3
@@ -109,6 +116,7 @@ def main() -> int:
             Targets.decode,
             Targets.algorithms,
             Targets.memory,
+            Targets.reference,
             Targets.validate,
         )
     }

@@ -1,6 +1,7 @@
 #include "tool/verify/compare.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "tool/problem/names.hpp"
 #include "tool/problem/text.hpp"
@@ -17,13 +18,26 @@ double distance(double actual, double expected) {
 
 double ratio(double error, double limit) { return error == 0 ? 0 : error / limit; }
 
+// The share of a row's size that can lie in one element: 1 / sqrt(dim) if the channels are alike,
+// and nearly all where one is an outlier.
+double concentration(const std::vector<ExpectedRow>& rows) {
+  if (rows.empty() || rows.front().value.size() == 1) return 1;
+  std::vector<double> channels(rows.front().value.size());
+  for (const ExpectedRow& row : rows) {
+    for (size_t d = 0; d < channels.size(); ++d) channels[d] += row.value[d] * row.value[d];
+  }
+  const double total = std::accumulate(channels.begin(), channels.end(), 0.0);
+  return std::sqrt(total > 0 ? std::ranges::max(channels) / total : 1.0 / channels.size());
+}
+
 // A fixed atol suits values up to about 4, and scores up to about 100. It grows with larger ones.
 double default_atol(DType dtype, const std::vector<ExpectedRow>& rows) {
+  const double share = concentration(rows);
   double peak = 0;
   double noise = 0;
   for (const ExpectedRow& row : rows) {
     noise = std::max(noise, row.noise);
-    peak = std::max(peak, 2 * row.size / std::sqrt(row.value.size()));
+    peak = std::max(peak, 2 * row.size * share);
     if (row.value.size() == 1) continue;
     for (const double value : row.value) peak = std::max(peak, std::abs(value));
   }

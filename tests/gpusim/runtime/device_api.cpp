@@ -59,6 +59,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
     prop->major = attribute(cudaDevAttrComputeCapabilityMajor);
     prop->minor = attribute(cudaDevAttrComputeCapabilityMinor);
     prop->multiProcessorCount = attribute(cudaDevAttrMultiProcessorCount);
+    prop->l2CacheSize = 64 << 10;  // small, since flushing it is interpreted too
     prop->sharedMemPerBlock = attribute(cudaDevAttrMaxSharedMemoryPerBlock);
     prop->sharedMemPerBlockOptin = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
     prop->maxThreadsPerBlock = attribute(cudaDevAttrMaxThreadsPerBlock);
