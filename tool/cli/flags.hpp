@@ -13,6 +13,8 @@ enum Commands : unsigned {
   kDoctor = 8,
   kCheckFiles = 16,
   kPlan = 32,
+  kReport = 64,
+  kCompare = 128,
   kRuns = kValidate | kSweep,
 };
 
