@@ -65,7 +65,7 @@ packages=(ca-certificates g++ make cmake ninja-build libfmt-dev libcxxopts-dev n
   libhwy-dev zlib1g-dev)
 if [[ $job != run ]]; then
   packages+=(python3 python3-pip python3-venv libgtest-dev libbenchmark-dev librapidcheck-dev
-    libopenmpi-dev openmpi-bin)
+    libopenmpi-dev openmpi-bin python3-jsonschema chromium)
 fi
 if [[ $job == lint ]]; then packages+=(clang-format-22 clang-tidy-22 libomp-dev clang libclang-rt-dev); fi
 install_packages "${packages[@]}"
