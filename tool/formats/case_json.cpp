@@ -1,5 +1,7 @@
 #include "tool/formats/case_json.hpp"
 
+#include <cmath>
+
 #include "tool/formats/json_builder.hpp"
 #include "tool/problem/names.hpp"
 
@@ -12,6 +14,11 @@ Json layer_json(const Layer& layer) {
                  {"rotary", layer.rotary},
                  {"auto_shard_seq", layer.auto_shard_seq},
                  {"ring_attn", layer.ring_attn}});
+}
+
+Layer layer_from(const Cursor& json) {
+  return {json["dim"].count(), json["rotary"].flag(), json["auto_shard_seq"].flag(true),
+          json["ring_attn"].flag(true)};
 }
 
 }  // namespace
@@ -45,6 +52,46 @@ Json case_json(const Case& c) {
                  {"ulysses_size", unless_off(c.ulysses_size)},
                  {"layer", layer_json(c.layer)},
                  {"seed", c.seed}});
+}
+
+Case case_from(const Cursor& json) {
+  const auto extent = [&](const char* key, int64_t otherwise) {
+    return json[key].count(otherwise, 1, INT32_MAX);
+  };
+  const auto lengths = [&](const char* key) {
+    return json[key].each([](const Cursor& length) { return length.count(0, 0, INT32_MAX); });
+  };
+  for (const char* key : {"algorithm", "ranks", "seq_len"}) json[key].required();
+  Case c;
+  c.algorithm = json["algorithm"].word();
+  c.ranks = json["ranks"].small_count(1, 1);
+  c.seq_len = json["seq_len"].count(0, 1, int64_t{1} << 48);  // documents may add up to too many
+  c.query_len = json["query_len"].count(c.seq_len, 1, int64_t{1} << 48);
+  c.batch = extent("batch", 1);
+  c.heads = extent("heads", 8);
+  c.kv_heads = extent("kv_heads", c.heads);
+  c.head_dim = extent("head_dim", 128);
+  c.value_dim = extent("value_dim", c.head_dim);
+  c.dtype = json["dtype"].name(c.dtype);
+  c.mask = json["mask"].name(c.mask);
+  c.lengths = lengths("lengths");
+  c.query_lengths = lengths("query_lengths");
+  c.documents = lengths("documents");
+  c.window = json["window"].count();
+  c.scale = json["scale"].real().value_or(1 / std::sqrt(c.head_dim));
+  c.softcap = json["softcap"].size().value_or(0);
+  c.alibi = json["alibi"].flag();
+  c.sinks = json["sinks"].flag();
+  c.dropout = json["dropout"].size().value_or(0);
+  c.backward = json["backward"].flag();
+  c.layout = json["layout"].name(c.layout);
+  c.packing = json["packing"].name(c.packing);
+  c.page_size = json["page_size"].count();
+  c.ring_seq_size = json["ring_seq_size"].count();
+  c.ulysses_size = json["ulysses_size"].count();
+  c.layer = layer_from(json["layer"]);
+  c.seed = json["seed"].bits();
+  return c;
 }
 
 }  // namespace ringbench
