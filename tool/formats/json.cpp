@@ -31,22 +31,90 @@ std::string cause_of(const Json::exception& error) {
   return std::string(message.substr(0, std::min<size_t>(message.find("; last read"), 200)));
 }
 
+// The end of the string or comment that begins at `at`, or `at` if none does.
+size_t past_text(std::string_view json, size_t at) {
+  const std::string_view rest = json.substr(at);
+  if (rest.starts_with("//")) return std::min(json.find('\n', at), json.size());
+  if (rest.starts_with("/*")) return std::min(json.find("*/", at + 2), json.size() - 2) + 2;
+  if (!rest.starts_with('"')) return at;
+  for (++at; at < json.size() && json[at] != '"'; ++at) at += json[at] == '\\' ? 1 : 0;
+  return std::min(at + 1, json.size());
+}
+
+// Python writes numbers that are not finite as bare words, which the library does not read.
+std::string with_non_finite_quoted(std::string json) {
+  if (json.find("Infinity") == std::string::npos && json.find("NaN") == std::string::npos)
+    return json;
+  std::string quoted;
+  for (size_t at = 0; at < json.size();) {
+    size_t end = std::max(past_text(json, at), at + 1);
+    std::string_view mark;
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (!std::string_view(json).substr(at).starts_with(word)) continue;
+      end = at + word.size();
+      mark = "\"";
+    }
+    quoted.append(mark).append(json, at, end - at).append(mark);
+    at = end;
+  }
+  return quoted;
+}
+
+// A pass that builds nothing, so that a document past a limit is refused in linear time.
+class Inspector {
+ public:
+  explicit Inspector(std::string_view what) : what_(what) {}
+
+  static bool null() { return true; }
+  static bool boolean(bool /*value*/) { return true; }
+  static bool number_integer(int64_t /*value*/) { return true; }
+  static bool number_unsigned(uint64_t /*value*/) { return true; }
+  static bool number_float(double /*value*/, const std::string& /*digits*/) { return true; }
+  static bool string(const std::string& /*value*/) { return true; }
+  static bool binary(const Json::binary_t& /*value*/) { return true; }
+  static bool parse_error(size_t /*at*/, const std::string& /*token*/,
+                          const Json::exception& /*error*/) {
+    return false;  // the pass that builds meets it too, and reports it
+  }
+
+  bool start_object(size_t /*size*/) { return open(); }
+  bool start_array(size_t /*size*/) { return open(); }
+  bool end_object() { return close(); }
+  bool end_array() { return close(); }
+
+  bool key(const std::string& name) {
+    if (!keys_.back().insert(name).second)
+      refuse("{} gives {} twice; keep one", what_, quote(name));
+    if (std::ssize(keys_.back()) > kMaxJsonKeys)
+      refuse("{} has an object of more than {} keys", what_, grouped(kMaxJsonKeys));
+    return true;
+  }
+
+ private:
+  bool open() {
+    if (std::ssize(keys_) >= kMaxJsonDepth)
+      refuse("{} nests deeper than {} levels", what_, kMaxJsonDepth);
+    keys_.emplace_back();
+    return true;
+  }
+
+  bool close() {
+    keys_.pop_back();
+    return true;
+  }
+
+  std::string_view what_;
+  std::vector<std::set<std::string>> keys_;  // of each open object or list
+};
+
 }  // namespace
 
 Json parse_json(std::string_view content, std::string_view what) {
-  std::vector<std::set<std::string>> open_objects;
-  const auto watch = [&](int depth, Json::parse_event_t event, Json& parsed) {
-    using Event = Json::parse_event_t;
-    if (depth > kMaxJsonDepth) refuse("{} nests deeper than {} levels", what, kMaxJsonDepth);
-    if (event == Event::object_start) open_objects.emplace_back();
-    if (event == Event::object_end) open_objects.pop_back();
-    if (event == Event::key && !open_objects.back().insert(parsed.get<std::string>()).second) {
-      refuse("{} gives {} twice; keep one", what, quote(parsed.get<std::string>()));
-    }
-    return true;
-  };
+  const std::string json = with_non_finite_quoted(narrowed(content));
   try {
-    return Json::parse(narrowed(content), watch, true, true);
+    Inspector inspector(what);
+    Json::sax_parse(json, &inspector, Json::input_format_t::json, true, true);
+    return Json::parse(json, nullptr, true, true);
   } catch (const Json::exception& error) {
     refuse("{} is not valid JSON: {}", what, cause_of(error));
   }

@@ -9,9 +9,11 @@ namespace ringbench {
 using Json = nlohmann::ordered_json;
 
 constexpr int kMaxJsonDepth = 64;
+constexpr int kMaxJsonKeys = 10000;  // in one object, which is searched key by key
 
-// Takes UTF-8 or UTF-16, with or without a byte-order mark, and comments. Refuses a key given twice
-// in one object. `what` names the source in messages.
+// Takes UTF-8 or UTF-16, with or without a byte-order mark, and comments. Python's NaN, Infinity
+// and -Infinity become those strings. Refuses a key given twice in one object. `what` names the
+// source in messages.
 Json parse_json(std::string_view content, std::string_view what);
 
 // Text that is not UTF-8 is written with replacement characters.
