@@ -1,5 +1,6 @@
 #include "tool/formats/result_json.hpp"
 
+#include "tool/formats/advice_json.hpp"
 #include "tool/formats/case_json.hpp"
 #include "tool/formats/json_builder.hpp"
 #include "tool/problem/names.hpp"
@@ -121,13 +122,15 @@ Json recommendation_json(const Recommendation& r) {
                         {"too_close_to_call", list(r.too_close_to_call, contender_json)},
                         {"case", case_json(*r.best)}}));
   }
-  return object({{"gpu_count", r.gpu_count},
-                 {"max_length", r.max_length},
-                 {"sequence_parallel_size", r.sequence_parallel_size},
-                 {"why", r.why},
-                 {"warnings", r.warnings},
-                 {"phase", unless_off(r.phase)},
-                 {"best", best}});
+  Json json = object({{"gpu_count", r.gpu_count},
+                      {"max_length", r.max_length},
+                      {"sequence_parallel_size", r.sequence_parallel_size},
+                      {"why", r.why},
+                      {"warnings", r.warnings},
+                      {"phase", unless_off(r.phase)},
+                      {"best", best}});
+  if (r.advice) json.update(advice_json(*r.advice));
+  return json;
 }
 
 Json gpu_json(const Gpu& gpu) {
@@ -151,13 +154,18 @@ Json context_json(const Context& c) {
 }
 
 Json profile_json(const Profile& p) {
-  const auto rate = [](const char* unit, const Profile::Rate& r) {
-    return object({{unit, r.value}, {"seq_len", r.seq_len}});
+  const auto pass = [](const Profile::Rate& r) {
+    return object(
+        {{"tflops", r.value}, {"seq_len", r.seq_len}, {"overhead_keys", r.overhead_keys}});
   };
+  const Json decode = object({{"gb_per_s", p.decode_gb_per_s.value},
+                              {"seq_len", p.decode_gb_per_s.seq_len},
+                              {"tflops", unless_off(p.decode_tflops)}});
   const Json attention = object({{"kernel", p.placement.kernel},
-                                 {"forward", rate("tflops", p.forward_tflops)},
-                                 {"forward_backward", rate("tflops", p.training_tflops)},
-                                 {"decode", rate("gb_per_s", p.decode_gb_per_s)}});
+                                 {"launch_us", p.launch_us},
+                                 {"forward", pass(p.forward_tflops)},
+                                 {"forward_backward", pass(p.training_tflops)},
+                                 {"decode", decode}});
   Json links = Json::object();
   for (const Profile::Link& link : p.links) {
     links[std::string(name_of(link.exchange))] = object({{"latency_us", link.latency_us},
@@ -174,6 +182,8 @@ Json profile_json(const Profile& p) {
        {"threads", unless_off(p.placement.device == DeviceKind::cpu ? p.placement.threads : 0)},
        {"oversubscribed", p.placement.oversubscribed},
        {"memory_bytes", p.memory_bytes},
+       {"memory_gb_per_s", unless_off(p.memory_gb_per_s)},
+       {"shared_gb_per_s", unless_off(p.shared_gb_per_s)},
        {"attention", attention},
        {"links", links}});
 }

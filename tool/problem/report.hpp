@@ -47,6 +47,8 @@ struct Profile {
   struct Rate {
     double value = 0;
     int64_t seq_len = 0;  // at which it was measured
+    // Each row of a block costs as much as this many more keys, so short blocks run slower.
+    double overhead_keys = 0;
   };
   struct Link {
     Exchange exchange = Exchange::ring;
@@ -61,6 +63,11 @@ struct Profile {
   int64_t memory_bytes = 0;
   Rate forward_tflops, training_tflops, decode_gb_per_s;  // bf16, causal, head dim 128
   std::vector<Link> links;
+
+  double launch_us = 0;        // of the smallest step
+  double decode_tflops = 0;    // of the decode kernel's arithmetic
+  double memory_gb_per_s = 0;  // that one rank reaches
+  double shared_gb_per_s = 0;  // that a host's ranks reach together, if they share memory
 };
 
 struct Report {

@@ -1,6 +1,7 @@
 // What running a job found.
 #pragma once
 
+#include "tool/problem/advice.hpp"
 #include "tool/problem/breakdown.hpp"
 #include "tool/problem/job.hpp"
 
@@ -71,10 +72,13 @@ struct Recommendation {
   std::string why;
   std::vector<std::string> warnings;
 
-  // From a sweep: among cases that differ only in algorithm and ranks.
   std::string phase;  // train, prefill or decode
+
+  // From a sweep: among cases that differ only in algorithm and ranks.
   std::optional<Result> best;
   std::vector<Result> too_close_to_call;
+
+  std::optional<Advice> advice;  // from `advise`
 };
 
 }  // namespace ringbench
