@@ -1,0 +1,125 @@
+"""Times ringbench beside the machine's limits and its peers, case by case, and prints Markdown.
+
+The peers are PyTorch's attention and the ring-attention-pytorch package, on the same cores or GPUs.
+Run it on an idle machine.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Optional
+
+TORCH, RING = "pytorch", "ring-attention-pytorch"
+DECODE = "--algorithm tree --seq-len 128k --heads 32 --kv-heads 8"
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    flags: str  # these override 8k causal bf16 tokens, 8 heads of 128, on one rank
+    share: Optional[float] = None  # the aims, on the CPU: of the limit,
+    gain: Optional[float] = None  # and against the fastest peer
+    peers: tuple[str, ...] = (TORCH,)
+    on_gpu: bool = True
+
+
+TRIALS = (
+    Trial("bf16, no mask", "--mask none", 0.85, 4),
+    Trial("bf16", "", 0.80, 4),
+    Trial("fp32", "--dtype fp32", 0.82, 1.25, on_gpu=False),
+    Trial("fp32, AVX2", "--dtype fp32 --kernel avx2", 0.80, peers=(), on_gpu=False),
+    Trial("fp16", "--dtype fp16", peers=()),
+    Trial("bf16, forward and backward", "--backward true", 0.65, 2.5),
+    Trial("bf16, head dim 64", "--head-dim 64", 0.70),
+    Trial("bf16, 64k tokens, 1 head", "--seq-len 64k --heads 1", 0.78, peers=()),
+    Trial("bf16 decode, 128k keys, 32:8 heads", DECODE, 0.80, 1.5, (TORCH, RING)),
+    Trial("fp32, striped on two ranks", "--dtype fp32 --ranks 2", peers=(RING,), on_gpu=False),
+    Trial("bf16, striped on two ranks", "--ranks 2", peers=(RING,)),
+)
+
+
+def output_of(command: list[str]) -> Any:
+    """The command's JSON, or None after showing why there is none."""
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    if run.returncode == 0:
+        return json.loads(run.stdout)
+    print(f"{' '.join(command[:3])} failed:\n{run.stderr[-1000:]}", file=sys.stderr)
+    return None
+
+
+def sweep(arguments: argparse.Namespace, trial: Trial) -> Any:
+    words = f"--algorithm striped --seq-len 8k --ranks 1 {trial.flags}".split()
+    flags = dict(zip(words[::2], words[1::2])) | {"--device": arguments.device, "--json": "-"}
+    if arguments.device == "cpu":
+        flags["--threads"] = arguments.threads
+    return output_of([arguments.binary, "sweep", *(f"{k}={v}" for k, v in flags.items())])
+
+
+def time_peers(arguments: argparse.Namespace, trial: Trial, case: Any) -> dict[str, float]:
+    """Every build of PyTorch is timed; the package runs on the first."""
+    script = str(Path(__file__).with_name("time_peer.py"))
+    answers = [
+        output_of([python, "-B", script, peer, json.dumps(case)])
+        for peer in trial.peers
+        for python in (arguments.python if peer == TORCH else arguments.python[:1])
+    ]
+    return {answer["name"]: answer["ms"] for answer in answers if answer}
+
+
+def against(value: float, aim: Optional[float], form: str) -> str:
+    verdict = "" if aim is None else f" ({'met' if value >= aim else 'missed'}: {aim:{form}})"
+    return f"{value:{form}}{verdict}"
+
+
+def row(trial: Trial, result: Any, peers: dict[str, float]) -> str:
+    timing, on_cpu = result["timing"], result["case"]["device"] == "cpu"
+    rate, unit = timing["tflops"] * 1e3, "GFLOP/s"
+    if result["case"]["query_len"] == 1:
+        rate, unit = timing["kv_gb_per_s"], "GB/s"
+    cells = [
+        trial.name,
+        result["case"]["kernel"],
+        f"{timing['median_ms']:.4g}",
+        f"{rate:.1f} {unit}",
+    ]
+    share = timing.get("share_of_limit")
+    cells += [f"{rate / share:.1f}", against(share, trial.share, ".0%")] if share else ["", ""]
+    cells.append("; ".join(f"{name}: {ms:.0f}" for name, ms in peers.items()))
+    gain = min(peers.values(), default=0) / timing["median_ms"]
+    cells.append(against(gain, trial.gain if on_cpu else None, ".2f") if peers else "")
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--threads", type=int, default=1, help="for each CPU rank")
+    parser.add_argument(
+        "--python",
+        nargs="*",
+        default=[sys.executable],
+        help="an interpreter for each PyTorch build",
+    )
+    parser.add_argument("--only", default="", help="the cases whose names contain this")
+    arguments = parser.parse_args()
+    print("| Case | Kernel | ms | Rate | Limit | Of it (aim) | Peers, ms | Speed-up (aim) |")
+    print("|---" * 8 + "|")
+    broken = 0
+    for trial in TRIALS:
+        if arguments.only not in trial.name or (arguments.device == "cuda" and not trial.on_gpu):
+            continue
+        report = sweep(arguments, trial)
+        if report is None:
+            broken += 1
+            continue
+        result = report["results"][0]
+        print(row(trial, result, time_peers(arguments, trial, result["case"])), flush=True)
+    return 1 if broken else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
