@@ -108,8 +108,7 @@ class BackwardWorker {
     const Matrix key_rows = gather(set_, block_, block_.k, chunk.group, tile, keys_);
     const Matrix keys_down = multiply_.pack_down(key_rows, paired_keys_);
     const Matrix keys = multiply_.pack_along(key_rows);
-    const Matrix values =
-        multiply_.pack_along(gather(set_, block_, block_.v, chunk.group, tile, values_));
+    const Matrix values = multiply_.gather_along(block_, block_.v, chunk.group, tile, values_);
 
     for (const Panel& panel : panels) {
       const auto part_of = [&](const Matrix& matrix) {
@@ -151,11 +150,16 @@ class BackwardWorker {
                    const Matrix& left, const QuerySide& right, Range columns) {
     const Matrix packed =
         multiply_.pack_along(left.sub_rows({0, tile.size()}).sub_columns(columns));
-    const Matrix sums = staging_.corner(tile.size(), right.rows.columns);
-    multiply_({sums, upright(packed), right.rows.sub_rows(multiply_.words(columns))});
-    for (int64_t r = 0; r < sums.rows; ++r) {
-      add_scaled(static_cast<float*>(target.row(group.batch, tile.first + r, group.kv_head)),
-                 factor, sums.row(r), target.shape.dim);
+    const Matrix rows = right.rows.sub_rows(multiply_.words(columns));
+    const Matrix totals{static_cast<float*>(target.row(group.batch, tile.first, group.kv_head)),
+                        tile.size(), target.shape.dim, target.strides.row};
+    if (totals.columns == rows.columns) {
+      return multiply_({totals, upright(packed), rows, factor, kKeepAll.data()});
+    }
+    // A product writes whole vectors, which would overrun these rows.
+    multiply_({staging_.corner(tile.size(), rows.columns), upright(packed), rows});
+    for (int64_t r = 0; r < totals.rows; ++r) {
+      add_scaled(totals.row(r), factor, staging_.row(r), totals.columns);
     }
   }
 

@@ -42,7 +42,7 @@ Matrix gather(const InstructionSet& set, const char* const* starts, int64_t coun
     }
     const int64_t filled = starts[r] != nullptr ? dim : 0;
     set.widen(starts[r], dtype, filled, storage.row(r));
-    std::fill(storage.row(r) + filled, storage.row(r) + padded(dim), 0.0F);
+    if (filled < padded(dim)) std::fill_n(storage.row(r) + filled, padded(dim) - filled, 0.0F);
   }
   return storage.corner(count, round_up(dim, set.lanes));
 }
@@ -69,6 +69,17 @@ Matrix Multiplier::pack_along(const Matrix& values) const {
     set_.narrow(values.row(r), values.columns, DType::bf16, values.row(r));
   }
   return values.corner(values.rows, words(values.columns));
+}
+
+Matrix Multiplier::gather_along(const Block& block, const Tensor& keys, const Group& group,
+                                Range rows, const Matrix& storage) const {
+  if (!paired_ || keys.shape.dim % kDimStep != 0) {
+    return pack_along(gather(set_, block, keys, group, rows, storage));
+  }
+  // The rows are pairs already, and copying them as fp32 keeps every bit.
+  std::array<const char*, kKeyTile> starts;
+  locate_keys(block, keys, group.batch, group.kv_head, rows, starts.data());
+  return gather(set_, starts.data(), rows.size(), DType::fp32, words(keys.shape.dim), storage);
 }
 
 Matrix Multiplier::pack_down(const Matrix& values, const Matrix& storage) const {

@@ -86,6 +86,9 @@ class Multiplier {
 
   // For a factor whose depth runs along its rows. Packs in place.
   Matrix pack_along(const Matrix& values) const;
+  // Gathers a tile of K or V and packs it in that way.
+  Matrix gather_along(const Block& block, const Tensor& keys, const Group& group, Range rows,
+                      const Matrix& storage) const;
   // For a factor whose depth runs down its columns. `storage` may be `values`.
   Matrix pack_down(const Matrix& values, const Matrix& storage) const;
 

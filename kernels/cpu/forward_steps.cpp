@@ -33,7 +33,7 @@ void ForwardSteps::start_sums(const Chunk& chunk) {
 }
 
 Matrix ForwardSteps::load_keys(const Chunk& chunk, Range tile) {
-  return multiply.pack_along(gather(set_, block_, block_.k, chunk.group, tile, keys_));
+  return multiply.gather_along(block_, block_.k, chunk.group, tile, keys_);
 }
 
 Matrix ForwardSteps::load_values(const Chunk& chunk, Range tile) {

@@ -28,7 +28,7 @@ constexpr int64_t kLookBeyond = 8 * kCacheLine;
 constexpr int64_t kColumnsAtOnce = 4;
 constexpr int64_t kDimStep = 32;
 // The stride of its queries and outputs, which being constant costs no register.
-constexpr int64_t kQueryStride = kMaxHeadDim + kCacheLine / sizeof(float);
+constexpr int64_t kQueryStride = kMaxHeadDim + kLineWords;
 
 // A key or a value from each strand, where it lies, for some neighbouring KV heads. Rows are read
 // two vectors at a time, and bf16 is cheapest to widen as a vector of the even elements and a

@@ -7,6 +7,7 @@
 namespace ringbench::cpu {
 
 constexpr int64_t kCacheLine = 64;
+constexpr int64_t kLineWords = kCacheLine / sizeof(float);
 
 // Walks runs of bytes, a few cache lines at a time.
 class Prefetcher {

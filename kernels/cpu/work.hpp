@@ -29,8 +29,7 @@ class Arena {
 
   // Rows lie an odd number of cache lines apart, so a walk down a column uses every cache set.
   Matrix spaced(int64_t rows, int64_t columns) {
-    constexpr int64_t kLine = kCacheLine / sizeof(float);
-    return dense(rows, (ceil_div(columns, kLine) | 1) * kLine).corner(rows, columns);
+    return dense(rows, (ceil_div(columns, kLineWords) | 1) * kLineWords).corner(rows, columns);
   }
 
   int64_t used() const { return used_; }

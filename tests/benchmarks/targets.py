@@ -1,6 +1,7 @@
-"""Measures the CPU path's speed and memory targets through the ringbench binary.
+"""Measures the CPU path's scaling, latency and memory targets through the ringbench binary.
 
-Prints a Markdown table, and exits 1 if a target is missed. Run it on an idle machine.
+Prints a Markdown table, and exits 1 if a target is missed. Run it on an idle machine. The kernels'
+own rates are in tests/peers/speed.py.
 """
 
 import argparse
@@ -23,8 +24,8 @@ class Targets:
     def command(self, words: str) -> list[str]:
         return [self.binary, *words.split(), "--device", "cpu"]
 
-    def sweep(self, flags: str) -> list[dict[str, Any]]:
-        command = self.command(f"sweep --threads 1 --json - {flags}")
+    def sweep(self, flags: str, threads: int = 1) -> list[dict[str, Any]]:
+        command = self.command(f"sweep --threads {threads} --json - {flags}")
         output = subprocess.run(command, capture_output=True, check=True).stdout
         return [result["timing"] for result in json.loads(output)["results"]]
 
@@ -33,30 +34,31 @@ class Targets:
         subprocess.run(self.command(words), capture_output=True, check=True)
         return time.monotonic() - start
 
-    def forward(self) -> Iterator[Row]:
-        one, two = self.sweep("--algorithm striped --seq-len 8k --ranks 1,2")
-        (fp32,) = self.sweep("--algorithm striped --seq-len 8k --ranks 1 --dtype fp32")
-        yield share("bf16 forward, 8k causal, one core", one, 0.7)
-        yield share("fp32 forward, 8k causal, one core", fp32, 0.7)
-        speedup = two["speedup"]
-        yield "striped on two ranks against one", f"{speedup:.2f} times", "1.8", speedup >= 1.8
-
-    def backward(self) -> Iterator[Row]:
-        (both,) = self.sweep("--algorithm striped --seq-len 8k --ranks 1 --backward --max-time 1")
-        yield share("bf16 forward and backward, 8k causal, one core", both, 0.6)
+    def scaling(self) -> Iterator[Row]:
+        case = "--algorithm striped --seq-len 8k"
+        one, ranks = self.sweep(f"{case} --ranks 1,2")
+        (threads,) = self.sweep(f"{case} --ranks 1", threads=2)
+        for what, two, least in (("ranks", ranks, 1.8), ("threads", threads, 1.9)):
+            gain = one["median_ms"] / two["median_ms"]
+            yield (
+                f"two {what} against one, 8k causal",
+                f"{gain:.2f} times",
+                f"{least}",
+                gain >= least,
+            )
 
     def window(self) -> Iterator[Row]:
         case = "--algorithm ring --seq-len 32k --heads 1 --ranks 1 --max-time 1"
         cost = self.sweep(f"{case} --window 1k")[0]["median_ms"] / self.sweep(case)[0]["median_ms"]
         yield "1k window at 32k against full causal", f"{cost:.3f} of the time", "0.1", cost < 0.1
 
-    def decode(self) -> Iterator[Row]:
-        one, two = self.sweep(f"{DECODE} --ranks 1,2 --max-time 1.5")
-        for cores, timing in (("one core", one), ("two ranks", two)):
-            yield share(f"tree decode, 128k keys, 32:8 heads, {cores}", timing, 0.6, "kv_gb_per_s")
-        (paged,) = self.sweep(f"{DECODE} --ranks 2 --max-time 1.5 --page-size 16")
-        cost = paged["median_ms"] / two["median_ms"]
-        yield "the same from pages of 16", f"{cost:.2f} of the time", "1.15", cost <= 1.15
+    def pages(self) -> Iterator[Row]:
+        case = f"{DECODE} --ranks 2 --max-time 1.5"
+        cost = (
+            self.sweep(f"{case} --page-size 16")[0]["median_ms"] / self.sweep(case)[0]["median_ms"]
+        )
+        what = "decode of 128k keys from pages of 16 against contiguous"
+        yield what, f"{cost:.2f} of the time", "1.15", cost <= 1.15
 
     def algorithms(self) -> Iterator[Row]:
         names = ("ring", "striped", "zigzag")
@@ -93,27 +95,13 @@ class Targets:
         yield "`validate --ranks 64`", f"{seconds:.1f} s", "30 s", seconds < 30
 
 
-def share(what: str, timing: dict[str, Any], least: float, figure: str = "tflops") -> Row:
-    rate, unit = (
-        (timing[figure] * 1e3, "GFLOP/s") if figure == "tflops" else (timing[figure], "GB/s")
-    )
-    part = timing["share_of_limit"]
-    return (
-        what,
-        f"{rate:.1f} {unit}, {part:.0%} of {rate / part:.1f}",
-        f"{least:.0%}",
-        part >= least,
-    )
-
-
 def main() -> int:
     groups: dict[str, Callable[[Targets], Iterator[Row]]] = {
         group.__name__: group
         for group in (
-            Targets.forward,
-            Targets.backward,
+            Targets.scaling,
             Targets.window,
-            Targets.decode,
+            Targets.pages,
             Targets.algorithms,
             Targets.memory,
             Targets.reference,

@@ -1,7 +1,7 @@
 """Puts PyTorch's attention before `ringbench check`.
 
 Correct results must pass, in every dtype and with gradients, and planted mistakes must be named.
-Needs torch, numpy and safetensors:  python tests/peers/check_pytorch.py [--cases N] [--long 32k]
+Needs torch, numpy and safetensors:  python tests/peers/check_pytorch.py BINARY [--cases N] [--long 32k]
 """
 
 from __future__ import annotations
@@ -193,7 +193,7 @@ def drawn(batch: int, heads: int, kv_heads: int, tokens: int, dim: int, dtype: A
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=Path("build/ringbench"))
+    parser.add_argument("binary", type=Path)
     parser.add_argument("--cases", type=int, default=150, help="random correct cases")
     parser.add_argument("--long", nargs="*", default=["16k"], help="lengths with a sparse dout")
     arguments = parser.parse_args()

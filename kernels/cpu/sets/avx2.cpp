@@ -4,6 +4,6 @@
 
 namespace ringbench::cpu {
 
-constexpr InstructionSet kAvx2 = HWY_NAMESPACE::make_set<3>("avx2");
+constexpr InstructionSet kAvx2 = HWY_NAMESPACE::make_set<4, 3>("avx2");
 
 }  // namespace ringbench::cpu

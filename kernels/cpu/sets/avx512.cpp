@@ -21,8 +21,8 @@ HWY_AFTER_NAMESPACE();
 
 namespace ringbench::cpu {
 
-constexpr InstructionSet kAvx512 = HWY_NAMESPACE::make_set<4>("avx512");
+constexpr InstructionSet kAvx512 = HWY_NAMESPACE::make_set<6, 4>("avx512");
 constexpr InstructionSet kAvx512Bf16 =
-    HWY_NAMESPACE::make_set<4, HWY_NAMESPACE::Bf16DotStep>("avx512-bf16");
+    HWY_NAMESPACE::make_set<6, 4, HWY_NAMESPACE::Bf16DotStep>("avx512-bf16");
 
 }  // namespace ringbench::cpu

@@ -5,6 +5,6 @@
 
 namespace ringbench::cpu {
 
-constexpr InstructionSet kNeon = HWY_NAMESPACE::make_set<4>("neon");
+constexpr InstructionSet kNeon = HWY_NAMESPACE::make_set<4, 4>("neon");
 
 }  // namespace ringbench::cpu

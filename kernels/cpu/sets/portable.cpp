@@ -4,6 +4,6 @@
 
 namespace ringbench::cpu {
 
-constexpr InstructionSet kPortable = HWY_NAMESPACE::make_set<3>("portable");
+constexpr InstructionSet kPortable = HWY_NAMESPACE::make_set<4, 3>("portable");
 
 }  // namespace ringbench::cpu

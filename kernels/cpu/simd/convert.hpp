@@ -74,15 +74,19 @@ inline void narrow(const float* source, int64_t count, DType dtype, void* target
 
 // Row r of the target gets rows 2r and 2r + 1 as pairs of bf16, a whole vector at a time. An odd
 // last row is paired with zeros. `target` may be `source`.
+//
+// Every weight passes through here, so ties round away from zero, which takes one addition. NaN
+// survives that, as one that comes of bf16 arithmetic has zeros in its lower half.
 inline void pair_rows(const Matrix& source, const Matrix& target) {
+  const Words half = splat(0x8000U);
   const int64_t width = source.columns;
   for (int64_t r = 0; r < source.rows; r += 2) {
     const float* even = source.row(r);
     const float* odd = r + 1 < source.rows ? source.row(r + 1) : nullptr;
     float* pairs = target.row(r / 2);
     for (int64_t c = 0; c < width; c += kLanes) {
-      const Words low = hn::ShiftRight<16>(round_to_bf16(load(even + c)));
-      const Words high = odd != nullptr ? round_to_bf16(load(odd + c)) : splat(0U);
+      const Words low = hn::ShiftRight<16>(hn::Add(as_words(load(even + c)), half));
+      const Words high = odd != nullptr ? hn::Add(as_words(load(odd + c)), half) : splat(0U);
       store(as_floats(hn::Or(low, hn::And(high, splat(kUpperHalf)))), pairs + c);
     }
   }

@@ -213,7 +213,6 @@ inline void weigh_rows(const Rows& values, const Matrix& weights, const Matrix& 
 // Decode's limit: loads every word and does next to nothing. The words are cut into `streams`
 // parts of whole cache lines, which are read side by side.
 inline uint32_t read(const uint32_t* words, int64_t count, int streams) {
-  constexpr int64_t kLineWords = kCacheLine / sizeof(uint32_t);
   const int64_t part = count / streams;
   Words total = splat(0U);
   for (int64_t i = 0; i < part; i += kLineWords) {

@@ -12,17 +12,17 @@
 
 namespace ringbench::cpu::HWY_NAMESPACE {
 
-// kVectors is the width of the product's tile, which takes 5 * kVectors + 1 registers.
-template <int kVectors, class PairStep = void>
+// The product's tile is kRows x kVectors, and takes (kRows + 1) * kVectors + 1 registers.
+template <int kRows, int kVectors, class PairStep = void>
 consteval InstructionSet make_set(std::string_view name) {
   Arithmetic pairs;
   if constexpr (!std::is_void_v<PairStep>) {
-    pairs = {multiply<PairStep, kVectors>, spin<PairStep, kVectors>};
+    pairs = {multiply<PairStep, kRows, kVectors>, spin<PairStep, kRows, kVectors>};
   }
   return {.name = name,
           .lanes = kLanes,
           .panel_width = kVectors * kLanes,
-          .floats = {multiply<FloatStep, kVectors>, spin<FloatStep, kVectors>},
+          .floats = {multiply<FloatStep, kRows, kVectors>, spin<FloatStep, kRows, kVectors>},
           .pairs = pairs,
           .widen = widen,
           .narrow = narrow,

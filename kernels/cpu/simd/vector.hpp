@@ -10,7 +10,7 @@
 #include "kernels/cpu/instruction_set.hpp"
 
 // An array of vectors stays in registers only if every loop over it is unrolled.
-#define RINGBENCH_UNROLL _Pragma("GCC unroll 16")
+#define RINGBENCH_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace ringbench::cpu::HWY_NAMESPACE {

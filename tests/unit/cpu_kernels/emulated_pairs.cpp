@@ -29,7 +29,8 @@ HWY_AFTER_NAMESPACE();
 namespace ringbench::cpu {
 
 constexpr InstructionSet kEmulatedPairs = [] {
-  InstructionSet set = HWY_NAMESPACE::make_set<4, HWY_NAMESPACE::EmulatedDotStep>("emulated-pairs");
+  InstructionSet set =
+      HWY_NAMESPACE::make_set<6, 4, HWY_NAMESPACE::EmulatedDotStep>("emulated-pairs");
   set.panel_width = 64;
   return set;
 }();
