@@ -6,6 +6,7 @@ project(ringbench VERSION ${version} LANGUAGES CXX)
 option(RINGBENCH_CUDA "Build the CUDA path if a CUDA 12 or 13 toolkit is found" ON)
 option(RINGBENCH_TESTS "Build the tests, the GPU simulator and the microbenchmarks" ON)
 option(RINGBENCH_WERROR "Treat compiler warnings as errors" OFF)
+option(RINGBENCH_SANITIZE "Build with AddressSanitizer and UBSan (make sanitize)" OFF)
 
 include(cmake/compilers.cmake)
 include(cmake/dependencies.cmake)
@@ -16,6 +17,12 @@ add_subdirectory(tool)
 
 add_custom_target(binaries)
 add_dependencies(binaries ringbench)
+
+if(RINGBENCH_SANITIZE)
+  include(cmake/sanitize.cmake)
+else()
+  include(cmake/install.cmake)
+endif()
 
 if(RINGBENCH_TESTS)
   enable_testing()

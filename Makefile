@@ -2,13 +2,14 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
 export PATH := $(abspath $(BUILD))/deps/bin:$(PATH)
 MAKEFLAGS += --no-print-directory
 
 # $(call build,WHAT TO SET UP,TARGETS)
 build = scripts/setup.sh $(1) $(BUILD) $(CMAKE_FLAGS) && cmake --build $(BUILD) -j $(JOBS) --target $(2)
 
-.PHONY: all run test lint format bench peers gpu-check clean
+.PHONY: all run test install package sanitize lint format bench peers gpu-check clean
 
 all:
 	@$(call build,test,binaries)
@@ -23,6 +24,22 @@ test:
 	@$(call build,test,all)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --timeout 900
 	@grep -h '^no CUTLASS' $(BUILD)/Testing/Temporary/LastTest.log | sed 's/^/Calibration was skipped: /'
+
+install:
+	@$(call build,install,ringbench)
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+package:
+	@$(call build,install,ringbench)
+	cd $(BUILD) && cpack
+
+# A build of its own, with clang. FUZZ is the fuzzer's effort (tests/fuzz/run.sh).
+sanitize: export PATH := $(abspath $(BUILD))/sanitize/deps/bin:$(PATH)
+sanitize:
+	@scripts/setup.sh sanitize $(BUILD)/sanitize $(CMAKE_FLAGS)
+	cmake --build $(BUILD)/sanitize -j $(JOBS)
+	tests/sanitize.sh $(BUILD)/sanitize $(JOBS)
+	RINGBENCH_BUILD=$(BUILD)/sanitize tests/fuzz/run.sh $(FUZZ)
 
 lint format:
 	@scripts/setup.sh lint $(BUILD) $(CMAKE_FLAGS)

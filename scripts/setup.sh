@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# setup.sh run|test|lint|peers BUILD [CMAKE FLAGS...]
+# setup.sh run|install|test|sanitize|lint|peers BUILD [CMAKE FLAGS...]
 # Gets what that job lacks, and configures BUILD. As root on Debian or Ubuntu it installs packages.
 # Otherwise it changes nothing outside BUILD: CMake downloads the libraries at pinned versions.
 set -euo pipefail
@@ -39,7 +39,7 @@ download_cmake() {
   echo "Downloading $url"
   if [[ -f $url ]]; then cat "$url"; elif have curl; then curl -fsSL "$url"; else wget -qO- "$url"; fi |
     tar -xz -C "$deps" || { echo "error: CMake 3.22 or later is needed, and could not be downloaded" >&2 && exit 1; }
-  ln -sf "$deps/$name"/bin/{cmake,ctest} "$deps/bin"
+  ln -sf "$deps/$name"/bin/{cmake,cpack,ctest} "$deps/bin"
 }
 
 # python_environment NAME REQUIREMENT...
@@ -63,14 +63,22 @@ set_up_linters() {
 
 packages=(ca-certificates g++ make cmake ninja-build libfmt-dev libcxxopts-dev nlohmann-json3-dev
   libhwy-dev zlib1g-dev)
-if [[ $job != run ]]; then
-  packages+=(python3 python3-pip python3-venv libgtest-dev libbenchmark-dev librapidcheck-dev
-    libopenmpi-dev openmpi-bin python3-jsonschema chromium)
-fi
-if [[ $job == lint ]]; then packages+=(clang-format-22 clang-tidy-22 libomp-dev clang libclang-rt-dev); fi
+mpi=(libopenmpi-dev openmpi-bin)
+testing=(python3 python3-pip python3-venv libgtest-dev libbenchmark-dev librapidcheck-dev "${mpi[@]}")
+case $job in
+  install) have mpicxx || packages+=("${mpi[@]}") ;;
+  test) packages+=("${testing[@]}" python3-jsonschema chromium zsh fish) ;;
+  sanitize) packages+=(python3 clang-22 libclang-rt-22-dev libomp5) ;;
+  lint) packages+=("${testing[@]}" clang-format-22 clang-tidy-22) ;;
+  peers) packages+=("${testing[@]}") ;;
+esac
 install_packages "${packages[@]}"
 
-have "${CXX:-c++}" || { echo "error: a C++20 compiler is needed (g++ 11 or later)" >&2 && exit 1; }
+if [[ $job == sanitize ]]; then
+  have clang++-22 || install_packages clang libclang-rt-dev
+  export CXX=${SANITIZE_CXX:-$(command -v clang++-22 || echo clang++)}
+fi
+have "${CXX:-c++}" || { echo "error: there is no ${CXX:-c++}; it must know C++20 (g++ 11, clang 16)" >&2 && exit 1; }
 has_new_cmake || download_cmake
 case $job in
   test) if have nvcc || [[ -x /usr/local/cuda/bin/nvcc ]]; then scripts/get-cutlass.sh "$deps/cutlass"; fi ;;
@@ -78,12 +86,19 @@ case $job in
   peers) python_environment peers torch transformers safetensors numpy ;;
 esac
 
-# `run` needs no test library, so on its own it leaves the tests out.
+# `run` and `install` need no test library, so on their own they leave the tests out.
 flags=()
 if [[ ! -f $build/CMakeCache.txt ]]; then
   if have ninja; then flags+=(-G Ninja); fi
-  if [[ $job == run ]]; then flags+=(-DRINGBENCH_TESTS=OFF); fi
+  flags+=(-DRINGBENCH_TESTS=OFF)
 fi
-if [[ $job != run ]]; then flags+=(-DRINGBENCH_TESTS=ON); fi
+case $job in
+  run | install) ;;
+  # Any version of LLVM's OpenMP will do, and Debian lets only one be installed.
+  sanitize) flags+=(-DRINGBENCH_SANITIZE=ON -DRINGBENCH_CUDA=OFF -DCMAKE_BUILD_TYPE=None
+    -DOpenMP_CXX_FLAGS=-fopenmp -DOpenMP_CXX_LIB_NAMES=omp
+    "-DOpenMP_omp_LIBRARY=$("$CXX" -print-file-name=libomp.so.5)") ;;
+  *) flags+=(-DRINGBENCH_TESTS=ON) ;;
+esac
 cmake -S . -B "$build" "${flags[@]}" "$@" >"$build/configure.log" || { cat "$build/configure.log" && exit 1; }
 grep -- '-- ringbench' "$build/configure.log"

@@ -1,3 +1,5 @@
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+
 add_subdirectory(support)
 add_subdirectory(unit/cpu_kernels)
 add_subdirectory(benchmarks)
@@ -15,3 +17,8 @@ if(RINGBENCH_HAS_CUDA)
   add_dependencies(binaries ringbench-sim)
 endif()
 add_subdirectory(cli)
+
+add_test(NAME package COMMAND Python3::Interpreter -B -m unittest test_package
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/package)
+set_tests_properties(package PROPERTIES ENVIRONMENT
+  "RINGBENCH_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=../cli;CMAKE=${CMAKE_COMMAND};CXX=${CMAKE_CXX_COMPILER}")

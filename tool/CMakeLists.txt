@@ -26,7 +26,6 @@ set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Releas
 
 add_library(ringbench_main OBJECT cli/main.cpp)
 target_link_libraries(ringbench_main PUBLIC ringbench_tool)
-include(${PROJECT_SOURCE_DIR}/cmake/mpi.cmake)
 
 # For other programs: the RingAttention layer and tree_attn_decode (docs/library.md).
 add_library(ringbench_library INTERFACE)
@@ -39,3 +38,13 @@ endif()
 
 add_executable(ringbench)
 target_link_libraries(ringbench PRIVATE ringbench_main ringbench::ringbench)
+
+# A cluster's own C++ runtime is often older than the compiler's.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -static-libstdc++ RINGBENCH_HAS_STATIC_RUNTIME)
+if(RINGBENCH_HAS_STATIC_RUNTIME AND NOT RINGBENCH_SANITIZE)
+  target_link_options(ringbench PRIVATE -static-libstdc++ LINKER:--gc-sections)
+endif()
+
+include(${PROJECT_SOURCE_DIR}/cmake/mpi.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/describe.cmake)

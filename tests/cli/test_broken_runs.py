@@ -4,6 +4,7 @@ import time
 
 from broken_runs import BrokenRuns
 from harness import CliTest
+from stress import stress
 
 
 class OnTheCpu(BrokenRuns, CliTest):
@@ -19,3 +20,7 @@ class OnTheCpu(BrokenRuns, CliTest):
             time.sleep(1.5)
         process.terminate()
         self.assert_ends(process, workers, 130, ["pass"])
+
+    def test_signals_at_random_moments(self):
+        endings = stress(rounds=10, seed=1)
+        self.assertNotEqual({ending for _, ending in endings}, {"exit 0"})

@@ -31,6 +31,7 @@ std::string general_help() {
     help += text("  {:<10}{}\n", command->name, command->summary);
   return help +
          "\nringbench COMMAND --help shows a command's flags and examples.\n"
+         "ringbench --version shows the build; ringbench completion SHELL completes commands.\n"
          "Exit codes: 0 success, 1 a check failed, 2 bad input, 3 a run broke, 130 interrupted.\n";
 }
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdio>
 #include <filesystem>
 
 #include "tool/report/terminal.hpp"
@@ -53,6 +54,18 @@ void adopt_environment(const Environment& changes, const std::vector<std::string
   fail("cannot start again with OpenMP's variables set: {}", last_system_error());
 }
 
+// A limit may be met anywhere, in any rank or library, and shows only as the system's words for it.
+std::string with_cure(std::string message) {
+  const auto tells_of = [&](int error) {
+    return message.ends_with(std::generic_category().message(error));
+  };
+  if (tells_of(EMFILE)) message += "; raise `ulimit -n`, or use fewer ranks";
+  if (tells_of(EAGAIN)) {
+    message += "; threads or their memory ran out, so raise `ulimit -u` or `ulimit -v`";
+  }
+  return message;
+}
+
 }  // namespace
 
 ExitCode exit_code_of(const std::function<ExitCode()>& action, std::string_view prefix) {
@@ -60,12 +73,12 @@ ExitCode exit_code_of(const std::function<ExitCode()>& action, std::string_view 
     return action();
   } catch (const Error& error) {
     tell(error.code() == ExitCode::interrupted ? "stopped" : "error",
-         text("{}{}", prefix, error.what()));
+         text("{}{}", prefix, with_cure(error.what())));
     return error.code();
   } catch (const std::bad_alloc&) {
     tell("error", text("{}out of memory", prefix));
   } catch (const std::exception& error) {
-    tell("error", text("{}{}", prefix, error.what()));
+    tell("error", text("{}{}", prefix, with_cure(error.what())));
   }
   return ExitCode::broken;
 }
@@ -78,9 +91,10 @@ ExitCode run_launched(const Launcher& launcher, const std::vector<std::string>& 
 
   const bool share_gpus = value_of("--nccl-share-gpus", argv).has_value();
   adopt_environment(worker_environment(launcher.process, share_gpus), argv);
-  // NCCL logs to standard output, which may be the JSON.
+  // NCCL logs to C's stream, and results go straight to the descriptor. NCCL_DEBUG_FILE=/dev/stderr
+  // would part them too, but NCCL opens that file anew and so empties a log.
+  stdout = stderr;
   if (launcher.process > 0) dup2(STDERR_FILENO, STDOUT_FILENO);
-  if (value_of("--json", argv) == "-") setenv("NCCL_DEBUG_FILE", "/dev/stderr", 0);
   if (launcher.process == 0) catch_interrupts();
 
   Cluster& cluster = Cluster::join(launcher, meeting_of(launcher, argv), argv);

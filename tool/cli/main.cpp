@@ -1,8 +1,11 @@
 #include <fcntl.h>
 
+#include <csignal>
+
+#include "tool/cli/build.hpp"
 #include "tool/cli/commands.hpp"
+#include "tool/cli/completion.hpp"
 #include "tool/cli/launched.hpp"
-#include "tool/device/gpus.hpp"
 #include "tool/problem/version.hpp"
 #include "tool/report/terminal.hpp"
 #include "tool/run/worker.hpp"
@@ -16,6 +19,7 @@ const Command& command_named(const std::string& name) {
     if (command->name == canonical(name)) return *command;
     known.emplace_back(command->name);
   }
+  known.emplace_back(kCompletionCommand);
   refuse("the command is {}, not {}{}", join(known, ", ", " or "), quote(name),
          suggestion(name, known));
 }
@@ -46,11 +50,16 @@ ExitCode run_command(const std::vector<std::string>& argv) {
     std::fputs(general_help().c_str(), stderr);
     return ExitCode::bad_input;
   }
-  if (argv[1] == "--version") {
-    return shown(
-        text("ringbench {} ({} CUDA)\n", kVersion, built_with_cuda() ? "with" : "without"));
+  if (canonical(argv[1]) == "--version") {
+    return shown(text("ringbench {} (commit {})\n{}", kVersion, kCommit, kBuildOptions));
   }
   const bool help = asks_for_help(argv);
+  if (canonical(argv[1]) == kCompletionCommand) {
+    if (help) return shown(completion_help());
+    return shown(completion_script(argv.size() == 3 ? argv[2] : ""));
+  }
+  if (argv[1] == "help" && argv.size() > 2 && canonical(argv[2]) == kCompletionCommand)
+    return shown(completion_help());
   if (argv[1] == "help" && argv.size() > 2)
     return shown(command_help(command_named(argv[2]), false));
   if (argv[1] == "help" || (help && argv[1].starts_with('-'))) return shown(general_help());
@@ -83,5 +92,6 @@ void occupy_standard_descriptors() {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only reporting can throw
   using namespace ringbench;
   occupy_standard_descriptors();
+  std::signal(SIGXFSZ, SIG_IGN);  // so that the write fails, and says why
   return static_cast<int>(exit_code_of([&] { return run({argv, argv + argc}); }));
 }

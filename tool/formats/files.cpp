@@ -19,6 +19,9 @@ namespace {
 namespace fs = std::filesystem;
 
 [[noreturn]] void cannot_read(const std::string& path) {
+  if (errno == ENOMEM || errno == EMFILE || errno == ENFILE) {  // no fault of the file's
+    fail("cannot read {}: {}", quote(path), last_system_error());
+  }
   refuse("cannot read {}: {}", quote(path), last_system_error());
 }
 
@@ -50,7 +53,8 @@ std::optional<int> descriptor_named(std::string_view path) {
   return {};
 }
 
-// A new file beside its target, removed again unless it is published.
+// A new file beside its target. Where the file system allows, it has no name until it is whole, so
+// that a process killed while writing leaves nothing.
 class Draft {
  public:
   explicit Draft(const std::string& path) : path_(path), target_(path) {
@@ -63,27 +67,49 @@ class Draft {
     if (exists && S_ISDIR(existing.st_mode)) fail("cannot write {}: it is a folder", quote(path));
     if (exists ? access(target_.c_str(), W_OK) != 0 : errno != ENOENT) cannot_write(path);
 
-    draft_ = target_.parent_path() / text(".ringbench-{}.tmp", getpid());
-    unlink(draft_.c_str());  // left by a killed process that had this number
-    file_ = Descriptor(open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (!file_) cannot_write(path);
-    if (exists) fchmod(file_.get(), existing.st_mode & 0777);
+    const fs::path folder = target_.parent_path() / ".";
+    draft_ = folder / text(".ringbench-{}.tmp", unique_word());
+    file_ = Descriptor(open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+    if (!file_) open_named();
+    if (exists) mode_ = existing.st_mode & 0777;
   }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft() { unlink(draft_.c_str()); }
 
   void publish(std::span<const std::string_view> parts) {
-    write_all(file_.get(), parts, path_);
-    if (fsync(file_.get()) != 0 && errno != EINVAL) cannot_write(path_);
+    store(parts);
+    if (!named_ && !give_name()) {
+      open_named();
+      store(parts);
+    }
     if (rename(draft_.c_str(), target_.c_str()) != 0) cannot_write(path_);
   }
 
  private:
+  void open_named() {
+    file_ = Descriptor(open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!file_) cannot_write(path_);
+    named_ = true;
+  }
+
+  bool give_name() const {
+    const std::string unnamed = text("/proc/self/fd/{}", file_.get());
+    return linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  }
+
+  void store(std::span<const std::string_view> parts) const {
+    if (mode_) fchmod(file_.get(), *mode_);
+    write_all(file_.get(), parts, path_);
+    if (fsync(file_.get()) != 0 && errno != EINVAL) cannot_write(path_);
+  }
+
   std::string path_;
   fs::path target_;
   fs::path draft_;
   Descriptor file_;
+  bool named_ = false;
+  std::optional<mode_t> mode_;  // of the file that is replaced
 };
 
 }  // namespace
@@ -127,6 +153,12 @@ std::string read_file(const std::string& path, size_t limit) {
     }
   }
   return content;
+}
+
+std::string unique_word() {
+  uint32_t bits = 0;
+  if (getentropy(&bits, sizeof bits) != 0) bits = getpid();
+  return text("{:08x}", bits);
 }
 
 bool is_standard_output(const std::string& path) { return descriptor_named(path) == STDOUT_FILENO; }

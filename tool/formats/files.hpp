@@ -38,6 +38,10 @@ class MappedFile {
 // A small file, or a pipe such as <(...). Refuses more than `limit` bytes.
 std::string read_file(const std::string& path, size_t limit);
 
+// For a file's name. A process id would not do: containers and hosts that share a folder repeat
+// them.
+std::string unique_word();
+
 bool is_standard_output(const std::string& path);
 
 // Whether `path` is that, a device or a pipe: something that takes one write and no replacing.

@@ -51,7 +51,7 @@ class Header {
     if (words.back().empty()) words.pop_back();
     std::vector<int64_t> extents;
     for (const std::string& word : words) {
-      const char* end = word.data() + word.size();
+      const char* end = word.data() + word.size() - (word.ends_with('L') ? 1 : 0);  // Python 2
       const auto [stop, error] = std::from_chars(word.data(), end, extents.emplace_back());
       if (error != std::errc() || stop != end || extents.back() < 0) invalid("shape");
     }

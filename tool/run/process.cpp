@@ -37,9 +37,6 @@ std::vector<std::string> environment_of(const Spawn& spawn) {
   if (getppid() != parent) _exit(1);  // it died before the line above
   std::signal(SIGINT, SIG_IGN);       // a terminal sends it to all; the coordinator decides
   if (CPU_COUNT(&cpus) > 0) sched_setaffinity(0, sizeof cpus, &cpus);
-  // By way of higher numbers, since either may now have the other's.
-  socket = fcntl(socket, F_DUPFD_CLOEXEC, kWorkerRegion + 1);
-  region = fcntl(region, F_DUPFD_CLOEXEC, kWorkerRegion + 1);
   if (dup2(socket, kWorkerSocket) >= 0 && dup2(region, kWorkerRegion) >= 0) {
     dup2(STDERR_FILENO, STDOUT_FILENO);  // NCCL logs to standard output, which may be the JSON
     execve("/proc/self/exe", argv, envp);
@@ -58,7 +55,8 @@ Environment worker_environment(int rank, bool nccl_shares_gpus) {
     changes[name] = std::nullopt;
   }
   changes["OMP_WAIT_POLICY"] = "passive";
-  changes["NCCL_COMM_ID"] = std::nullopt;  // it would override the id that rank 0 makes
+  changes["NCCL_COMM_ID"] = std::nullopt;        // it would override the id that rank 0 makes
+  changes["NCCL_COMM_BLOCKING"] = std::nullopt;  // a blocking call could not time out
   if (nccl_shares_gpus) {
     // NCCL takes the ranks for separate machines, and connects them by sockets.
     changes["NCCL_HOSTID"] = text("ringbench-rank-{}", rank);
@@ -80,7 +78,10 @@ Process::Process(const Spawn& spawn) {
     fail("cannot start rank {}: {}", spawn.rank, last_system_error());
   }
   link_ = Link(Descriptor(ends[0]));
-  const Descriptor theirs(ends[1]);
+  // Above the numbers that the worker gives them, since either may now have the other's.
+  const Descriptor theirs(fcntl(Descriptor(ends[1]).get(), F_DUPFD_CLOEXEC, kWorkerRegion + 1));
+  const Descriptor region(fcntl(spawn.region, F_DUPFD_CLOEXEC, kWorkerRegion + 1));
+  if (!theirs || !region) fail("cannot start rank {}: {}", spawn.rank, last_system_error());
 
   std::vector<std::string> arguments = {"ringbench", kWorkerCommand, std::to_string(spawn.rank),
                                         std::to_string(spawn.ranks)};
@@ -91,7 +92,7 @@ Process::Process(const Spawn& spawn) {
 
   const pid_t parent = getpid();
   pid_ = fork();
-  if (pid_ == 0) become_worker(parent, theirs.get(), spawn.region, cpus, argv.data(), envp.data());
+  if (pid_ == 0) become_worker(parent, theirs.get(), region.get(), cpus, argv.data(), envp.data());
   if (pid_ < 0) fail("cannot start rank {}: {}", spawn.rank, last_system_error());
 }
 

@@ -9,7 +9,8 @@ namespace ringbench {
 struct Listener {
   std::function<void(const Scheduled&)> started;
   std::function<void()> tick;  // several times a second
-  // After each job, with all the results so far in the schedule's order.
+  // With all the results so far, in the schedule's order: after each job, or if that is slow as
+  // often as a tenth of the time allows, and always at the end.
   std::function<void(std::vector<Result>)> finished;
 };
 

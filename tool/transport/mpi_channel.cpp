@@ -14,9 +14,17 @@ constexpr int64_t kPiece = 1 << 20;
 constexpr int kChannelTag = 0;
 constexpr int kLargestTag = 32767;  // that every MPI allows
 
+// A build leaves the module beside the executable, and an installation under lib/.
+std::filesystem::path module_folder(const char* name) {
+  const auto beside = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  const auto installed = beside.parent_path() / "lib/ringbench";
+  std::error_code ignored;
+  return !exists(beside / name, ignored) && exists(installed, ignored) ? installed : beside;
+}
+
 Mpi& load_module() {
-  const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  const Library library = Library::at(folder, "libringbench-mpi.so");
+  constexpr const char* kName = "libringbench-mpi.so";
+  const Library library = Library::at(module_folder(kName), kName);
   if (!library) {
     fail(
         "MPI cannot be loaded ({}); build ringbench where this MPI's mpicxx is on PATH, or on GPUs "
@@ -25,7 +33,7 @@ Mpi& load_module() {
   }
   decltype(&ringbench_mpi) entry = nullptr;
   library.bind(entry, "ringbench_mpi");
-  return *entry();
+  return *entry([](const char* message) { fail("MPI failed: {}", message); });
 }
 
 }  // namespace

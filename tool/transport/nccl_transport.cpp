@@ -28,7 +28,12 @@ class NcclTransport final : public Transport {
   void exchange(const std::vector<Message>& group) override {
     constexpr const char* kDoing = "queueing a transfer";
     api_.check(api_.group_start(), kDoing);
-    for (const Message& message : group) api_.check(post(message), kDoing);
+    try {
+      for (const Message& message : group) api_.check(post(message), kDoing);
+    } catch (const std::exception&) {
+      api_.group_end();  // within an open group, NCCL would put off the abort that follows
+      throw;
+    }
     api_.check(api_.group_end(), kDoing);
     settle(kDoing);  // until then the work is not on the stream, and an event would overtake it
   }

@@ -3,26 +3,19 @@
 #include <mpi.h>
 
 #include <array>
-#include <stdexcept>
-#include <string>
 
 namespace ringbench {
 namespace {
 
-void check(int result) {
-  if (result == MPI_SUCCESS) return;
-  std::array<char, MPI_MAX_ERROR_STRING> message{};
-  int length = 0;
-  MPI_Error_string(result, message.data(), &length);
-  throw std::runtime_error("MPI failed: " + std::string(message.data(), length));
-}
-
 // A request crosses the module's edge as its Fortran handle, which is an integer in every MPI.
 class LinkedMpi final : public Mpi {
  public:
+  explicit LinkedMpi(Thrower fail) : fail_(fail) {}
+
   int start() override {
     int provided = 0;
     check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided));
+    if (provided < MPI_THREAD_FUNNELED) fail_("this MPI was built without support for threads");
     check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
     int size = 0;
     check(MPI_Comm_size(MPI_COMM_WORLD, &size));
@@ -59,12 +52,23 @@ class LinkedMpi final : public Mpi {
     check(MPI_Get_count(&status, MPI_BYTE, &envelope.bytes));
     return envelope;
   }
+
+ private:
+  void check(int result) const {
+    if (result == MPI_SUCCESS) return;
+    std::array<char, MPI_MAX_ERROR_STRING> message{};
+    int length = 0;
+    MPI_Error_string(result, message.data(), &length);
+    fail_(message.data());
+  }
+
+  Thrower fail_;
 };
 
 }  // namespace
 }  // namespace ringbench
 
-ringbench::Mpi* ringbench_mpi() {
-  static ringbench::LinkedMpi mpi;
+ringbench::Mpi* ringbench_mpi(ringbench::Mpi::Thrower fail) {
+  static ringbench::LinkedMpi mpi(fail);
   return &mpi;
 }

@@ -11,6 +11,9 @@ class Mpi {
  public:
   using Request = int;
 
+  // The executable does the throwing, because it has a C++ runtime of its own.
+  using Thrower = void (*)(const char* message);
+
   struct Envelope {
     int peer = 0;
     int bytes = 0;
@@ -34,4 +37,4 @@ class Mpi {
 
 }  // namespace ringbench
 
-extern "C" ringbench::Mpi* ringbench_mpi();
+extern "C" ringbench::Mpi* ringbench_mpi(ringbench::Mpi::Thrower fail);

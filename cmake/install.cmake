@@ -1,0 +1,66 @@
+# What `cmake --install` and `cpack` deliver (docs/install.md). The layout is fixed, because the
+# executable finds its MPI module, and ringbenchConfig.cmake the rest, relative to themselves.
+include(CMakePackageConfigHelpers)
+
+install(TARGETS ringbench DESTINATION bin)
+if(TARGET ringbench-mpi)
+  install(TARGETS ringbench-mpi DESTINATION lib/ringbench)
+endif()
+
+install(FILES README.md DESTINATION share/doc/ringbench OPTIONAL)
+install(DIRECTORY docs schema configs DESTINATION share/doc/ringbench OPTIONAL)
+
+function(ringbench_install_completion shell name folder)
+  install(CODE "
+    execute_process(COMMAND \"$<TARGET_FILE:ringbench>\" completion ${shell}
+      OUTPUT_VARIABLE script COMMAND_ERROR_IS_FATAL ANY)
+    message(STATUS \"Installing: \$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${folder}/${name}\")
+    file(WRITE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${folder}/${name}\" \"\${script}\")
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${CMAKE_INSTALL_PREFIX}/${folder}/${name}\")")
+endfunction()
+if(NOT CMAKE_CROSSCOMPILING)
+  ringbench_install_completion(bash ringbench share/bash-completion/completions)
+  ringbench_install_completion(zsh _ringbench share/zsh/site-functions)
+  ringbench_install_completion(fish ringbench.fish share/fish/vendor_completions.d)
+endif()
+
+# The library: its archives in the order of linking, and the headers that its own ones lead to.
+set(archives ringbench_tool ringbench_reference ringbench_cpu_kernels)
+if(RINGBENCH_HAS_CUDA)
+  list(APPEND archives ringbench_cuda_kernels)
+endif()
+install(TARGETS ${archives} DESTINATION lib/ringbench)
+install(FILES ${RINGBENCH_ZLIB_ARCHIVE} DESTINATION lib/ringbench RENAME libringbench_zlib.a)
+list(APPEND archives ringbench_zlib)
+
+set(pending tool/run/ring_attention.hpp tool/run/tree_attn_decode.hpp tool/problem/errors.hpp
+  tool/transport/nccl_transport.hpp tool/transport/shm_transport.hpp)
+set(headers "")
+while(pending)
+  list(POP_FRONT pending header)
+  if(NOT header IN_LIST headers)
+    list(APPEND headers ${header})
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES ${header} DESTINATION include/ringbench/${folder})
+    file(STRINGS ${header} included REGEX "^#include \"")
+    list(TRANSFORM included REPLACE "^#include \"([^\"]*)\".*" "\\1")
+    list(APPEND pending ${included})
+  endif()
+endwhile()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+get_target_property(fmt_folder ringbench::fmt INTERFACE_INCLUDE_DIRECTORIES)
+install(DIRECTORY ${fmt_folder}/fmt/ DESTINATION include/ringbench/fallback/fmt)
+
+configure_file(cmake/ringbenchConfig.cmake.in package/ringbenchConfig.cmake @ONLY)
+write_basic_package_version_file(package/ringbenchConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION lib/cmake/ringbench)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_PACKAGE_FILE_NAME ringbench-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+  if(RINGBENCH_HAS_CUDA)
+    string(APPEND CPACK_PACKAGE_FILE_NAME -cuda${CUDAToolkit_VERSION_MAJOR})
+  endif()
+  include(CPack)
+endif()

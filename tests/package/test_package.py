@@ -1,0 +1,106 @@
+"""The package, unpacked far from the sources and the build, as a stranger would use it."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from harness import BUILD, ROOT, CliTest
+
+CMAKE = Path(shutil.which(os.environ.get("CMAKE", "cmake")))
+
+
+def output_of(*words, **options):
+    done = subprocess.run(words, capture_output=True, text=True, check=False, **options)
+    if done.returncode != 0:
+        raise AssertionError(f"{words} exited with {done.returncode}\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+class Package(CliTest):
+    @classmethod
+    def setUpClass(cls):
+        scratch = tempfile.TemporaryDirectory(prefix="with space ")
+        cls.addClassCleanup(scratch.cleanup)
+        made = Path(scratch.name, "made")
+        output_of(CMAKE.with_name("cpack"), "-B", made, cwd=BUILD)
+        (archive,) = made.glob("ringbench-*.tar.gz")
+        output_of("tar", "-xzf", archive, "-C", scratch.name)
+        shutil.rmtree(made)
+        (cls.prefix,) = Path(scratch.name).iterdir()
+        cls.binary = cls.prefix / "bin/ringbench"
+
+    def test_it_runs_a_built_in_suite(self):
+        self.passes("--config smoke --ranks 2 --pattern random")
+
+    def test_it_needs_only_the_c_library(self):
+        needed = re.findall(r"NEEDED.*\[(.*?)\.so", output_of("readelf", "-d", self.binary))
+        self.assertIn("libc", needed)
+        for library in needed:
+            self.assertRegex(library, r"^(libc|libm|libdl|librt|libpthread|libgcc_s|libomp|ld-.*)$")
+
+    def test_nothing_that_is_read_leads_back_to_the_sources(self):
+        for file in (self.prefix / "lib/cmake/ringbench").iterdir():
+            self.assertNotIn(f"{ROOT}/", file.read_text())
+        for file in (self.binary, *self.prefix.glob("lib/ringbench/*.so")):
+            self.assertNotIn(f"{BUILD}", output_of("readelf", "-d", file))
+
+    def test_it_brings_its_manual_and_completions(self):
+        share = self.prefix / "share"
+        for folder in ("docs", "schema"):
+            for file in (ROOT / folder).glob("*"):
+                self.assertTrue((share / "doc/ringbench" / folder / file.name).exists(), file)
+        script = (share / "bash-completion/completions/ringbench").read_text()
+        self.assertEqual(script, self.run_command("completion bash")[0])
+
+    @unittest.skipUnless((BUILD / "libringbench-mpi.so").exists(), "built without MPI")
+    def test_it_finds_its_mpi_module_through_a_link(self):
+        (self.folder / "link").symlink_to(self.binary)
+        flags = "validate --device cpu --algorithm ring --seq-len 9 --json -"
+        launcher = "mpirun --allow-run-as-root --oversubscribe -n 2"
+        out = output_of(*f"{launcher} ./link {flags}".split(), cwd=self.folder)
+        self.assertIn('"transport": "mpi"', out)
+
+    def test_another_project_calls_the_layer_and_tree_decode(self):
+        source = shutil.copytree(Path(__file__).with_name("consumer"), self.folder / "source")
+        output_of(CMAKE, "-S", source, "-B", self.folder, f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        output_of(CMAKE, "--build", self.folder)
+        self.assertEqual(
+            output_of(self.folder / "consumer").splitlines(),
+            ["layer 1.000 1.000 0.333 0.500", "decode 5.000", "refused with 2"],
+        )
+
+
+class Commit(CliTest):
+    def commit_of(self, source):
+        """What the build would record, and when that file was last written."""
+        output = self.folder / "commit.cpp"
+        script = source / "cmake/commit.cmake"
+        output_of(CMAKE, f"-DSOURCE={source}", f"-DOUTPUT={output}", "-P", script)
+        return re.search(r'= "(.*)";', output.read_text())[1], output.stat().st_mtime_ns
+
+    @unittest.skipUnless(shutil.which("git"), "there is no git")
+    def test_a_checkout_an_archive_and_a_plain_copy(self):
+        clone, unpacked = self.folder / "clone", self.folder / "clone/unpacked"
+        (clone / "cmake").mkdir(parents=True)
+        shutil.copy(ROOT / ".gitattributes", clone)
+        script = (ROOT / "cmake/commit.cmake").read_text()
+        script = re.sub(r'"[0-9a-f]{40}"', '"$Format:%H$"', script)  # if these are an archive
+        (clone / "cmake/commit.cmake").write_text(script)
+        self.assertEqual(self.commit_of(clone)[0], "unknown")
+
+        git = ("git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.com")
+        for command in ("init", "add .", "commit --no-gpg-sign -m first", "archive -o a.tar HEAD"):
+            output_of(*git, *command.split())
+        commit = output_of(*git, "rev-parse", "HEAD")[:10]
+        first = self.commit_of(clone)
+        self.assertEqual(first[0], commit)
+        self.assertEqual(self.commit_of(clone), first)
+
+        (clone / ".gitattributes").write_text("")
+        self.assertEqual(self.commit_of(clone)[0], f"{commit}, modified")
+        shutil.unpack_archive(clone / "a.tar", unpacked)
+        self.assertEqual(self.commit_of(unpacked)[0], commit)
