@@ -23,10 +23,11 @@ struct Command {
 };
 
 extern const Command kValidateCommand, kSweepCommand, kAdviseCommand, kCheckCommand, kPlanCommand,
-    kDoctorCommand;
+    kDoctorCommand, kReportCommand, kCompareCommand;
 
-inline constexpr std::array kCommands = {&kValidateCommand, &kSweepCommand, &kAdviseCommand,
-                                         &kCheckCommand,    &kPlanCommand,  &kDoctorCommand};
+inline constexpr std::array kCommands = {&kValidateCommand, &kSweepCommand,  &kAdviseCommand,
+                                         &kCheckCommand,    &kPlanCommand,   &kDoctorCommand,
+                                         &kReportCommand,   &kCompareCommand};
 
 // `argv` is the whole command line, with the command's name second.
 Invocation parse_command_line(const Command& command, const std::vector<std::string>& argv);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "tool/formats/case_key.hpp"
 #include "tool/formats/json_builder.hpp"
 #include "tool/problem/names.hpp"
 
@@ -53,6 +54,8 @@ Json case_json(const Case& c) {
                  {"layer", layer_json(c.layer)},
                  {"seed", c.seed}});
 }
+
+std::string case_key(const Case& c) { return dump_json(case_json(c)); }
 
 Case case_from(const Cursor& json) {
   const auto extent = [&](const char* key, int64_t otherwise) {

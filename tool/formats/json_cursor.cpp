@@ -71,8 +71,10 @@ uint64_t Cursor::bits() const {
 }
 
 std::optional<double> Cursor::real() const {
-  if (*this && !json_->is_number()) expected("a number");
-  if (!*this || !std::isfinite(json_->get<double>())) return {};
+  if (!*this) return {};
+  if (json_->is_string() && (word() == "NaN" || word() == "Infinity" || word() == "-Infinity"))
+    return {};
+  if (!json_->is_number()) expected("a number");
   return json_->get<double>();
 }
 

@@ -27,7 +27,7 @@ class Cursor {
   int64_t count(int64_t otherwise = 0, int64_t least = 0, int64_t most = INT64_MAX) const;
   int small_count(int otherwise = 0, int least = 0) const;
   uint64_t bits() const;
-  std::optional<double> real() const;
+  std::optional<double> real() const;  // unset if it is not finite
   std::optional<double> size() const;  // a real that is not negative
 
   template <class Enum>

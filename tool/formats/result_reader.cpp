@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "tool/formats/advice_reader.hpp"
 #include "tool/formats/case_json.hpp"
 #include "tool/formats/files.hpp"
 #include "tool/formats/result_json.hpp"
@@ -121,7 +122,9 @@ Recommendation recommendation_from(const Cursor& json) {
   advice.why = json["why"].word();
   advice.warnings = json["warnings"].each(&Cursor::word);
   advice.phase = json["phase"].word();
-  if (const Cursor best = json["best"]; best["case"]) {
+  if (json["candidates"]) {
+    advice.advice = advice_from(json);
+  } else if (const Cursor best = json["best"]; best["case"]) {
     advice.best = contender_from(best, result_of_case(best["case"]));
     advice.too_close_to_call = best["too_close_to_call"].each(
         [&](const Cursor& close) { return contender_from(close, *advice.best); });
@@ -162,7 +165,8 @@ Profile profile_from(const Cursor& json) {
   const Cursor attention = json["attention"];
   const auto rate = [&](const char* pass, const char* unit) {
     return Profile::Rate{attention[pass][unit].size().value_or(0),
-                         attention[pass]["seq_len"].count()};
+                         attention[pass]["seq_len"].count(),
+                         attention[pass]["overhead_keys"].size().value_or(0)};
   };
   Profile profile{.name = json["name"].word(),
                   .placement = placement_from(json),
@@ -170,7 +174,11 @@ Profile profile_from(const Cursor& json) {
                   .memory_bytes = json["memory_bytes"].count(),
                   .forward_tflops = rate("forward", "tflops"),
                   .training_tflops = rate("forward_backward", "tflops"),
-                  .decode_gb_per_s = rate("decode", "gb_per_s")};
+                  .decode_gb_per_s = rate("decode", "gb_per_s"),
+                  .launch_us = attention["launch_us"].size().value_or(0),
+                  .decode_tflops = attention["decode"]["tflops"].size().value_or(0),
+                  .memory_gb_per_s = json["memory_gb_per_s"].size().value_or(0),
+                  .shared_gb_per_s = json["shared_gb_per_s"].size().value_or(0)};
   profile.placement.kernel = attention["kernel"].word();
   for (const auto& [exchange, name] : spellings<Exchange>()) {
     const Cursor link = json["links"][std::string(name).c_str()];

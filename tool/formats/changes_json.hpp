@@ -1,0 +1,10 @@
+// What `compare --json` writes (docs/reports.md).
+#pragma once
+
+#include "tool/problem/changes.hpp"
+
+namespace ringbench {
+
+std::string changes_json(const Changes& changes);
+
+}  // namespace ringbench

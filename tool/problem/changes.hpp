@@ -1,0 +1,54 @@
+// What `compare` found between old results and new ones.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "tool/problem/result_file.hpp"
+
+namespace ringbench {
+
+enum class Movement {
+  faster,
+  slower,
+  too_close_to_call,
+  still_passing,  // without a time on both sides
+  started_passing,
+  stopped_passing,
+  not_passing,  // on either side
+};
+
+constexpr std::string_view name_of(Movement movement) {
+  constexpr std::array kNames = {"faster",           "slower",          "too close to call",
+                                 "still passing",    "started passing", "stopped passing",
+                                 "still not passing"};
+  return kNames[static_cast<size_t>(movement)];
+}
+
+// A case that both sides have.
+struct Change {
+  // The run that stands for a side: one that went wrong, or else the fastest.
+  struct Side {
+    Entry entry;
+    int64_t runs = 0;
+    std::optional<double> median_ms;
+  };
+
+  Side before, after;
+  Movement movement = Movement::not_passing;
+  std::optional<double> ratio;   // the new median over the old
+  std::optional<double> margin;  // the factor, either way, that noise could explain
+  bool regression = false;
+};
+
+struct Changes {
+  double threshold = 0;  // 0.05 is 5%
+  bool complete = true;
+  std::vector<Change> matched;
+  std::vector<Entry> only_old, only_new;
+  std::vector<std::string> warnings;
+
+  int64_t regressions() const { return std::ranges::count(matched, true, &Change::regression); }
+};
+
+}  // namespace ringbench

@@ -1,0 +1,33 @@
+#include "tool/problem/result_file.hpp"
+
+#include "tool/problem/names.hpp"
+#include "tool/problem/text.hpp"
+
+namespace ringbench {
+
+std::vector<Entry> entries_of(const std::vector<ResultFile>& sources) {
+  std::vector<Entry> entries;
+  for (const ResultFile& source : sources) {
+    for (const Result& result : source.report.results) entries.push_back({&source, &result});
+  }
+  return entries;
+}
+
+std::string machine_name(const Context& context) {
+  std::map<std::string, int> gpus;
+  for (const Gpu& gpu : context.devices) ++gpus[gpu.name];
+  std::string name;
+  for (const auto& [model, count] : gpus) name += text("{} x {}; ", count, model);
+  name += context.cpu.empty() ? "an unnamed CPU" : context.cpu;
+  return context.cores > 0 ? name + ", " + counted(context.cores, "core") : name;
+}
+
+std::string kernel_name(const Placement& placement) {
+  std::vector<std::string> parts = {std::string(name_of(placement.device))};
+  if (!placement.kernel.empty()) parts.push_back(placement.kernel);
+  if (placement.device == DeviceKind::cpu)
+    parts.push_back(counted(placement.threads, "thread") + " a rank");
+  return join(parts);
+}
+
+}  // namespace ringbench

@@ -1,0 +1,119 @@
+// The page's style sheet. Text has a contrast of at least 4.5 in both schemes, and marks 3.
+#pragma once
+
+#include <string_view>
+
+namespace ringbench {
+
+constexpr std::string_view kPageStyle = R"css(
+:root {
+  color-scheme: light dark;
+  --page: #f4f5f7; --card: #fff; --ink: #1b1f27; --faint: #5b6472; --rule: #e1e4ea;
+  --good: #157347; --bad: #c0262d; --bad-ground: #fdf0f0;
+  --s0: #2563eb; --s1: #d9590b; --s2: #0d8f6f; --s3: #9345d8; --s4: #d1347f;
+  --s5: #9a7b00; --s6: #0b87ad; --s7: #8d5b3c; --s8: #737d8c; --s9: #5b8c12;
+}
+@media screen and (prefers-color-scheme: dark) {
+  :root {
+    --page: #0f1217; --card: #181c24; --ink: #e5e8ee; --faint: #9ca6b5; --rule: #2c323e;
+    --good: #56cf92; --bad: #ff8a8a; --bad-ground: #2d1b1f;
+    --s0: #6ea3ff; --s1: #ff9a4d; --s2: #3ccba5; --s3: #c08cf5; --s4: #f77eb9;
+    --s5: #dcbd3f; --s6: #4cc9ee; --s7: #c79b7c; --s8: #939dac; --s9: #a3d155;
+  }
+}
+* { box-sizing: border-box; margin: 0; min-width: 0; }
+body {
+  max-width: 1240px; margin: auto; padding: 24px clamp(10px, 2.5vw, 28px) 40px;
+  background: var(--page); color: var(--ink); overflow-wrap: anywhere;
+  font: 14px/1.45 system-ui, -apple-system, "Segoe UI", Roboto, sans-serif;
+  -webkit-text-size-adjust: 100%;
+}
+header { display: flex; flex-wrap: wrap; align-items: baseline; gap: 0 16px; margin-bottom: 16px; }
+h1 { font-size: 22px; letter-spacing: -.01em; }
+h2 { font-size: 16px; }
+h3 { font-size: 13px; margin-bottom: 12px; }
+header p, .method, .label, .detail, th, small, td.faint, .panel p { color: var(--faint); }
+.method, .detail { font-size: 13px; }
+.good .value, td.good { color: var(--good); }
+.bad .value, td.bad, .note.bad b { color: var(--bad); }
+td.bad, td.strong { font-weight: 600; }
+
+main, .tiles { display: flex; flex-wrap: wrap; gap: 14px; }
+main > * { flex: 1 1 100%; }
+main > .narrow { flex-basis: 520px; }
+section, .tile {
+  padding: 16px clamp(12px, 2vw, 20px); border: 1px solid var(--rule); border-radius: 10px;
+  background: var(--card);
+}
+.tile { flex: 1 1 230px; padding-block: 12px; }
+.value { font-size: 26px; font-weight: 650; line-height: 1.3; letter-spacing: -.01em; }
+.blocks { display: flex; flex-wrap: wrap; gap: 16px 28px; margin-top: 12px; }
+.blocks > * { flex: 1 1 100%; }
+.blocks > .note + .note { margin-top: -8px; }
+details { margin-top: 12px; }
+summary { cursor: pointer; color: var(--s0); }
+
+.note.bad, .note.faint { padding: 7px 12px; border-left: 3px solid; border-radius: 4px; }
+.note.bad { border-color: var(--bad); background: var(--bad-ground); }
+.note.faint { border-color: var(--rule); color: var(--faint); font-size: 13px; padding-block: 0; }
+.note ul { padding-left: 20px; }
+pre {
+  margin-top: 6px; padding: 8px 12px; border-radius: 6px; background: var(--page);
+  font: 12.5px/1.5 ui-monospace, Menlo, Consolas, monospace; white-space: pre-wrap;
+}
+
+.caption, figcaption { font-size: 13px; font-weight: 600; margin-bottom: 4px; }
+.scroll { overflow: auto; max-height: 34em; }
+table { width: 100%; border-spacing: 0; font-size: 13px; font-variant-numeric: tabular-nums; }
+th, td { padding: 4px 8px; text-align: left; white-space: nowrap; vertical-align: baseline; }
+th:first-child, td:first-child { padding-left: 0; }
+th { position: sticky; top: 0; background: var(--card); font-weight: 400; font-size: 12px; }
+td { border-top: 1px solid var(--rule); }
+tbody:first-child td:not(:last-child) { width: 1%; padding-right: 20px; }
+tbody tr:hover { background: var(--page); }
+.n { text-align: right; }
+.n + :not(.n) { padding-left: 20px; }
+td.long, tbody:first-child td:last-child { white-space: normal; min-width: 13em; }
+td.bar { width: 40%; min-width: 150px; vertical-align: middle; }
+.bar div { display: flex; gap: 1px; height: 13px; border-radius: 3px; overflow: hidden; }
+.part0 { background: var(--s0); } .part1 { background: var(--s5); }
+.part2 { background: var(--s4); } .part3 { background: var(--s8); }
+
+.legend { display: flex; flex-wrap: wrap; gap: 0 14px; padding: 0 0 6px; font-size: 12.5px; }
+.legend li { display: flex; align-items: center; gap: 3px; }
+.legend svg { flex: none; width: 18px; height: 14px; }
+.legend i { width: 10px; height: 10px; margin-right: 3px; border-radius: 2px; }
+.blocks > .p1 { flex: 1 1 250px; max-width: 580px; }
+.blocks > .p2 { flex: 2 1 500px; }
+.blocks > .p3 { flex: 3 1 750px; }
+figure { display: flex; flex-direction: column; }
+.panels {
+  display: grid; grid-template-columns: repeat(auto-fit, minmax(min(210px, 100%), 1fr));
+  gap: 12px 20px; margin-top: auto;
+}
+.panel small { font-size: 12px; font-weight: 400; margin-left: 4px; }
+.panel svg { display: block; overflow: visible; width: calc(100% - 44px); height: 150px; margin-left: 44px; }
+.panel p { margin: 19px 0 0 44px; text-align: center; font-size: 12px; }
+.shapes { position: absolute; width: 0; height: 0; }
+text { fill: var(--faint); font-size: 11.5px; text-anchor: middle; }
+text.up { text-anchor: end; }
+.grid { stroke: var(--rule); shape-rendering: crispEdges; }
+.series { color: var(--faint); fill: currentColor; stroke: currentColor; stroke-width: 1.3; }
+.series line { stroke-width: 1.8; }
+.series .ceiling { stroke-width: 1.2; stroke-dasharray: 3 3; }
+.series .shared { fill: var(--card); }
+.series .failed { fill: none; stroke: var(--bad); stroke-width: 2; }
+.panel:has(.series:hover) .series:not(:hover) { opacity: .25; }
+.s0 { color: var(--s0); } .s1 { color: var(--s1); } .s2 { color: var(--s2); }
+.s3 { color: var(--s3); } .s4 { color: var(--s4); } .s5 { color: var(--s5); }
+.s6 { color: var(--s6); } .s7 { color: var(--s7); } .s8 { color: var(--s8); }
+.s9 { color: var(--s9); }
+
+@media print {
+  * { print-color-adjust: exact; }
+  .scroll { max-height: none; overflow: visible; }
+  figure, .tile, tr { break-inside: avoid; }
+}
+)css";
+
+}  // namespace ringbench
