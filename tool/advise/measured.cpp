@@ -7,10 +7,6 @@
 namespace ringbench {
 namespace {
 
-std::string phase_of(const Case& c) {
-  return decodes(c) ? "decode" : c.backward ? "train" : "prefill";
-}
-
 // The indices of the results in each set of rivals.
 std::vector<std::vector<size_t>> rivalries(const std::vector<Result>& results) {
   std::vector<std::pair<std::string, Case>> problems;
@@ -40,6 +36,10 @@ bool may_be_best(const Result& result) {
 
 }  // namespace
 
+std::string phase_of(const Case& c) {
+  return decodes(c) ? "decode" : c.backward ? "train" : "prefill";
+}
+
 void add_speedups(std::vector<Result>& results) {
   for (const std::vector<size_t>& rivals : rivalries(results)) {
     for (const size_t i : rivals) {
@@ -55,6 +55,18 @@ void add_speedups(std::vector<Result>& results) {
       result.timing->efficiency = *result.timing->speedup / result.job.c.ranks;
     }
   }
+}
+
+std::vector<Result> trustworthy(std::vector<Result> results) {
+  std::erase_if(results, [](const Result& result) {
+    const Job& job = result.job;
+    return !may_be_best(result) || !job.checking.fault.empty() || contradiction(job.c) ||
+           std::ranges::count(algorithms(), job.c.algorithm, &Algorithm::name) == 0;
+  });
+  if (results.empty()) return results;
+  const DeviceKind device = results.front().placement.device;
+  std::erase_if(results, [&](const Result& result) { return result.placement.device != device; });
+  return results;
 }
 
 std::vector<Recommendation> recommend_from(const std::vector<Result>& results, int64_t gpu_count) {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "tool/plan/algorithms.hpp"
+#include "tool/plan/cost.hpp"
 #include "tool/run/examiner.hpp"
 #include "tool/run/transfer_probe.hpp"
 
@@ -10,41 +12,115 @@ namespace {
 
 // A size from which the next, two or four times the work, is not tried.
 constexpr double kLongEnoughMs = 25;
+constexpr int64_t kShortLength = 128;
 
-// Checks and times `c` at doubling lengths. Returns the last.
-Result time_growing(Case c, int64_t longest, const Site& site, const Placement& placement,
-                    Workers& workers) {
-  const bool whole_sequence = c.query_len == c.seq_len;
-  for (;; c.seq_len *= 2) {
-    if (whole_sequence) c.query_len = c.seq_len;
-    Result result{{c, {.reference_seconds = 0}}, placement};
-    examine(result, {Effort{.samples = 5, .max_seconds = 0.15}}, workers, site.host().cores);
+// Checks and times cases on one group of workers.
+class Bench {
+ public:
+  Bench(const Site& site, int ranks, int most_ranks)
+      : placement_(site.place(ranks, most_ranks)),
+        workers_(site.start(ranks, placement_, {})),
+        cores_(site.host().cores) {}
+
+  Workers& workers() { return *workers_; }
+
+  Timing time(const Case& c, const Effort& effort = {.max_seconds = 0.2}) {
+    Result result{{c, {.reference_seconds = 0}}, placement_};
+    examine(result, {effort}, *workers_, cores_);
     if (result.status != Status::pass) fail("{}", result.reason);
-    if (c.seq_len >= longest || result.timing->median_ms > kLongEnoughMs) return result;
+    return *result.timing;
   }
+
+  // Lengthens `c` until it takes `enough_ms`. A quick look at each length says how far to go.
+  Timing time_growing(Case& c, int64_t longest, double enough_ms) {
+    const bool whole_sequence = c.query_len == c.seq_len;
+    while (c.seq_len < longest) {
+      const double ms = time(c, {.samples = 1}).median_ms;
+      if (ms * (whole_sequence ? 2 : 1.5) > enough_ms) break;
+      c.seq_len =
+          std::min(c.seq_len * (ms * (whole_sequence ? 16 : 4) < enough_ms ? 4 : 2), longest);
+      if (whole_sequence) c.query_len = c.seq_len;
+    }
+    return time(c, {.max_seconds = 0.5});
+  }
+
+ private:
+  Placement placement_;
+  std::unique_ptr<Workers> workers_;
+  int cores_;
+};
+
+Case probe(std::string algorithm, int64_t seq_len, int64_t query_len) {
+  return {.algorithm = std::move(algorithm),
+          .seq_len = seq_len,
+          .query_len = query_len,
+          .heads = 8,
+          .kv_heads = 8,
+          .head_dim = 128,
+          .value_dim = 128,
+          .scale = 1 / std::sqrt(128)};
 }
 
-void measure_attention(Profile& profile, const Site& site, const Placement& placement) {
-  const auto workers = site.start(1, placement, {});
-  Case c{.seq_len = 128,
-         .query_len = 128,
-         .heads = 8,
-         .kv_heads = 8,
-         .head_dim = 128,
-         .value_dim = 128,
-         .scale = 1 / std::sqrt(128)};
-  const auto rate = [&](const Case& start, int64_t longest, double Timing::* figure) {
-    const Result result = time_growing(start, longest, site, placement, *workers);
-    return Profile::Rate{(*result.timing).*figure, result.job.c.seq_len};
+// A row's time is in proportion to the keys that it sees plus its overhead, so two lengths give
+// both.
+Profile::Rate measure_pass(Bench& bench, bool backward, double launch_ms) {
+  Case c = probe("ring", kShortLength, kShortLength);
+  c.backward = backward;
+  const double steps = static_cast<double>(plan_of(c).steps);
+  const auto row_ms = [&](const Timing& timing) {
+    return std::max(timing.median_ms - steps * launch_ms, 0.0) / static_cast<double>(c.seq_len);
   };
-  profile.forward_tflops = rate(c, 16 << 10, &Timing::tflops);
-  c.backward = true;
-  profile.training_tflops = rate(c, 16 << 10, &Timing::tflops);
-  c.algorithm = "tree";
-  c.backward = false;
-  c.query_len = 1;
-  c.heads = 32;
-  profile.decode_gb_per_s = rate(c, 64 << 10, &Timing::kv_gb_per_s);
+  const Timing brief = bench.time(c, {.max_seconds = 0.1});
+  if (brief.median_ms > 4 * kLongEnoughMs) return {brief.tflops, c.seq_len};
+  const double short_row = row_ms(brief);
+  c.seq_len = c.query_len = 4 * kShortLength;
+  const Timing timing = bench.time_growing(c, 16 << 10, 4 * kLongEnoughMs);
+  const double a_key =
+      (row_ms(timing) - short_row) / (static_cast<double>(c.seq_len - kShortLength) / 2);
+  const double overhead = a_key > 0 ? short_row / a_key - (kShortLength + 1) / 2.0 : 0;
+  return {timing.tflops, c.seq_len, std::clamp(overhead, 0.0, static_cast<double>(c.seq_len))};
+}
+
+// A byte of keys takes the time to read it, and one operation for each head of its group, so two
+// group sizes give both rates. Returns the case with one head a group.
+Case measure_decode(Bench& bench, Profile& profile) {
+  Case c = probe("tree", 1024, 1);
+  const auto seconds_a_byte = [&](const Timing& timing) {
+    const double ms = std::max(timing.median_ms - profile.launch_us / 1e3, timing.median_ms / 2);
+    return ms / 1e3 / visible_kv_bytes(c);
+  };
+  const double alone = seconds_a_byte(bench.time_growing(c, 64 << 10, kLongEnoughMs / 8));
+  Case grouped = c;
+  grouped.heads *= 4;
+  const Timing timing = bench.time(grouped);
+  const double a_flop = std::clamp((seconds_a_byte(timing) - alone) / 3, 1e-3 * alone, alone / 2);
+  profile.decode_gb_per_s = {timing.kv_gb_per_s, c.seq_len};
+  profile.decode_tflops = 1e-12 / a_flop;
+  profile.memory_gb_per_s = 1e-9 / (alone - a_flop);
+  if (profile.placement.device == DeviceKind::cuda) {  // which computes while it reads
+    profile.decode_tflops = profile.forward_tflops.value;
+    profile.memory_gb_per_s = 1e-9 / alone;
+  }
+  return c;
+}
+
+// The same share on every rank at once, less its arithmetic.
+double measure_shared_bandwidth(Bench& bench, Case c, const Profile& profile) {
+  const double arithmetic = flops_of(c) / (profile.decode_tflops * 1e12);
+  c.ranks = profile.ranks;
+  c.seq_len *= c.ranks;
+  const double seconds = bench.time(c).median_ms / 1e3;
+  return visible_kv_bytes(c) / profile.placement.hosts /
+         std::max(seconds - arithmetic, seconds / 2) / 1e9;
+}
+
+Case measure_attention(Profile& profile, const Site& site) {
+  Bench bench(site, 1, profile.ranks);
+  const double launch_ms = bench.time(probe("tree", 1, 1), {.samples = 15}).median_ms;
+  profile.launch_us = launch_ms * 1e3;
+  profile.forward_tflops = measure_pass(bench, false, launch_ms);
+  profile.training_tflops = measure_pass(bench, true, launch_ms);
+  return measure_decode(bench, profile);
 }
 
 Profile::Link measure_link(Workers& workers, int ranks, Exchange exchange) {
@@ -72,13 +148,14 @@ Profile measure_profile(const Site& site, int ranks) {
       .ranks = ranks,
       .memory_bytes = cuda ? site.survey().gpus.usable.front().memory_bytes
                            : static_cast<int64_t>(site.host().free_memory_bytes / ranks)};
-  measure_attention(profile, site, site.place(1, ranks));
+  const Case decode = measure_attention(profile, site);
   if (ranks == 1) return profile;
-  const auto workers = site.start(ranks, profile.placement, {});
+  Bench bench(site, ranks, ranks);
   for (const Exchange exchange :
        {Exchange::ring, Exchange::all_gather, Exchange::all_to_all, Exchange::all_reduce}) {
-    profile.links.push_back(measure_link(*workers, ranks, exchange));
+    profile.links.push_back(measure_link(bench.workers(), ranks, exchange));
   }
+  if (!cuda) profile.shared_gb_per_s = measure_shared_bandwidth(bench, decode, profile);
   return profile;
 }
 

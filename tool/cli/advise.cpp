@@ -1,6 +1,9 @@
+#include "tool/advise/advisor.hpp"
 #include "tool/advise/heuristic.hpp"
+#include "tool/advise/measured.hpp"
 #include "tool/cli/commands.hpp"
 #include "tool/cli/output.hpp"
+#include "tool/cli/question_options.hpp"
 #include "tool/report/summaries.hpp"
 #include "tool/report/terminal.hpp"
 
@@ -20,29 +23,57 @@ Options with_positionals(const Invocation& invocation) {
   return options;
 }
 
+// What the candidates show about --results.
+std::optional<std::string> doubt_about_results(const Question& question, const Advice& advice) {
+  if (question.measured.empty()) return {};
+  const auto measured = std::ranges::find_if(
+      advice.candidates, [](const Candidate& c) { return c.source.ends_with("measured"); });
+  if (measured == advice.candidates.end()) {
+    const Case c = std::ranges::min(question.measured, {}, [&](const Result& result) {
+                     return std::abs(result.job.c.seq_len - question.length);
+                   }).job.c;
+    return text("no case in --results matches; the nearest is for --phase {} with {}", phase_of(c),
+                shape_flags(c));
+  }
+  if (!question.hardware || question.hardware->profile.placement.kernel == measured->kernel)
+    return {};
+  return text(
+      "measured times are for the kernel {} and modelled ones for {}, so they compare poorly",
+      quote(measured->kernel), quote(question.hardware->profile.placement.kernel));
+}
+
 ExitCode advise(const Invocation& invocation) {
   const Options options = with_positionals(invocation);
   const auto gpus = options.count("gpu-count", INT32_MAX);
   const auto length = options.count("max-length", int64_t{1} << 40);
   if (!gpus || !length)
     refuse("advise needs a GPU count and a length, as in: ringbench advise 8 128k");
+  Asked asked = question_of(options, *gpus, *length);
   const Output output(options.word("json"));
-  const Recommendation advice = recommend(*gpus, *length);
-  for (const std::string& warning : advice.warnings) tell("warning", warning);
+
+  Recommendation answer = recommend(*gpus, *length);
+  answer.phase = phase_name(asked.question.phase);
+  answer.advice = advise_on(asked.question, answer.sequence_parallel_size);
+  answer.advice->assumptions = asked.assumptions;
+  if (const auto doubt = doubt_about_results(asked.question, *answer.advice))
+    asked.warnings.push_back(*doubt);
+  answer.warnings.insert(answer.warnings.end(), asked.warnings.begin(), asked.warnings.end());
+  for (const std::string& warning : answer.warnings) tell("warning", warning);
   const Site site({.device = DeviceKind::cpu});
-  output.finish({"advise", true, site.context(invocation.argv), {}, {advice}},
-                advice_summary(advice));
+  output.finish({"advise", true, site.context(invocation.argv), {}, {answer}},
+                advice_summary(answer, options.on("all")));
   return ExitCode::success;
 }
 
 }  // namespace
 
-const Command kAdviseCommand = {"advise",
-                                kAdvise,
-                                "Recommend a sequence-parallel size, on any machine",
-                                "advise --gpu-count 8 --max-length 128k\n"
-                                "advise 8 128k --json -",
-                                advise,
-                                true};
+const Command kAdviseCommand = {
+    "advise",
+    kAdvise,
+    "Recommend a sequence-parallel size, on any machine",
+    "advise --gpu-count 8 --max-length 128k\n"
+    "advise 32 256k --model config.json --hardware h100-sxm --tensor-parallel 4",
+    advise,
+    true};
 
 }  // namespace ringbench

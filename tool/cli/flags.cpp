@@ -13,6 +13,7 @@ constexpr unsigned kDevices = kRuns | kDoctor;
 constexpr unsigned kPlans = kRuns | kPlan;
 constexpr unsigned kChecks = kRuns | kCheckFiles;
 constexpr unsigned kCases = kPlans | kChecks;
+constexpr unsigned kShapes = kPlans | kAdvise;
 constexpr bool kCommon = true;
 constexpr bool kRare = false;
 
@@ -26,13 +27,17 @@ constexpr auto kFlags = std::to_array<Flag>({
   {"seq-len", "N,..", kPlans, kShape, kCommon, "Keys in the whole sequence, never per rank"},
   {"query-len", "N", kPlans, kShape, kRare,
    "Queries, which are the last positions (default: --seq-len; 1 for tree)"},
-  {"batch", "N,..", kPlans, kShape, kRare, "Batch rows (default: 1, or one for each of --lengths)",
+  {"batch", "N,..", kShapes, kShape, kRare, "Batch rows (default: 1, or one for each of --lengths)",
    "batch-size"},
-  {"heads", "N", kPlans, kShape, kCommon, "Query heads (default: 8)"},
-  {"kv-heads", "N,..", kPlans, kShape, kCommon, "Key and value heads (default: --heads)"},
-  {"head-dim", "N,..", kPlans, kShape, kCommon, "From 1 to 256 (default: 128)", "dim-head"},
-  {"value-dim", "N", kPlans, kShape, kRare, "From 1 to 256 (default: --head-dim)"},
-  {"dtype", "NAME,..", kCases, kShape, kCommon, "bf16 (default), fp16, or on the CPU fp32"},
+  {"model", "NAME|FILE", kCases | kAdvise, kShape, kCommon,
+   "Heads from a preset (llama-3.1-8b), a config.json or its folder"},
+  {"heads", "N", kShapes, kShape, kCommon, "Query heads (default: 8)"},
+  {"kv-heads", "N,..", kShapes, kShape, kCommon, "Key and value heads (default: --heads)"},
+  {"head-dim", "N,..", kShapes, kShape, kCommon, "From 1 to 256 (default: 128)", "dim-head"},
+  {"value-dim", "N", kShapes, kShape, kRare, "From 1 to 256 (default: --head-dim)"},
+  {"layers", "N", kAdvise, kShape, kRare, "Layers that share the memory (default: the model's, or 1)"},
+  {"sliding-layers", "N", kAdvise, kShape, kRare, "Those with --window (default: the model's, or all)"},
+  {"dtype", "NAME,..", kCases | kAdvise, kShape, kCommon, "bf16 (default), fp16, or on the CPU fp32"},
   {"ring-seq-size", "N", kCases, kShape, kRare,
    "Deal chunks of N tokens to the ranks in turn (default: one chunk a rank; 1 for striped)"},
   {"ulysses-size", "U,..", kPlans, kShape, kRare,
@@ -40,15 +45,15 @@ constexpr auto kFlags = std::to_array<Flag>({
   {"shards", "NAME", kCheckFiles, kShape, kCommon,
    "The files are one a rank, in rank order, sharded as ring, striped or zigzag"},
 
-  {"mask", "NAME,..", kCases, kMask, kCommon, "none, causal (default), padding or padding-causal"},
-  {"causal", "", kCases, kMask, kRare, "--mask causal", {}, "mask=causal"},
+  {"mask", "NAME,..", kCases | kAdvise, kMask, kCommon, "none, causal (default), padding or padding-causal"},
+  {"causal", "", kCases | kAdvise, kMask, kRare, "--mask causal", {}, "mask=causal"},
   {"lengths", "N,..", kCases, kMask, kRare,
    "Real tokens in each batch row, the rest being padding; or random"},
   {"query-lengths", "N,..", kCases, kMask, kRare, "The same for the queries of cross attention"},
   {"documents", "N,..", kCases, kMask, kRare,
    "Sequences packed end to end; 4x128 repeats, random:N cuts --seq-len into N, and random:N:MAX "
    "draws N of up to MAX tokens"},
-  {"window", "W", kCases, kMask, kRare, "A query sees keys less than W positions away"},
+  {"window", "W", kCases | kAdvise, kMask, kRare, "A query sees keys less than W positions away"},
 
   {"backward", "", kPlans, kFeature, kCommon, "Also compute dQ, dK and dV"},
   {"scale", "X", kChecks, kFeature, kRare, "Multiplies q.k (default: 1/sqrt(head dim))"},
@@ -95,6 +100,20 @@ constexpr auto kFlags = std::to_array<Flag>({
   {"threshold", "PERCENT", kCompare, kRun, kCommon, "A slowdown past this is a regression (default: 5%)"},
   {"gpu-count", "N", kAdvise | kSweep, kRun, kCommon, "GPUs to advise for"},
   {"max-length", "N", kAdvise | kDoctor, kRun, kCommon, "The longest sequence, in tokens"},
+  {"phase", "NAME", kAdvise, kRun, kCommon, "train (default), prefill or decode"},
+  {"hardware", "NAME|FILE", kAdvise, kRun, kCommon,
+   "h100-sxm (default), h200, b200, a100-sxm, ..., or doctor's JSON"},
+  {"gpus-per-node", "N", kAdvise, kRun, kRare, "GPUs that share fast links (default: the profile's)"},
+  {"tensor-parallel", "N", kAdvise, kRun, kCommon, "GPUs that already split the heads (default: 1)"},
+  {"framework", "NAME", kAdvise, kRun, kCommon,
+   "Megatron-LM, DeepSpeed, Axolotl, Accelerate, torchtitan or vLLM"},
+  {"memory", "GB", kAdvise, kRun, kRare, "Of one GPU, as 80GB or 512MiB (default: the profile's)"},
+  {"reserved-memory", "GB", kAdvise, kRun, kCommon, "What weights, optimiser and the rest take of each GPU"},
+  {"recompute", "", kAdvise, kRun, kRare, "Layers are recomputed for the backward pass, and save nothing"},
+  {"min-efficiency", "PERCENT", kAdvise, kRun, kRare, "That the best size has to keep (default: 80%)"},
+  {"attention-tflops", "X", kAdvise, kRun, kRare,
+   "One GPU's rate in your own stack, for this phase, on a long causal sequence"},
+  {"results", "FILE", kAdvise, kRun, kCommon, "A sweep's JSON, whose times replace predictions"},
 
   {"json", "FILE", kCases | kAdvise | kDoctor | kCompare, kOutput, kCommon,
    "Write the results; - is standard output"},
@@ -105,6 +124,7 @@ constexpr auto kFlags = std::to_array<Flag>({
   {"save-inputs", "FILE", kValidate, kOutput, kRare, "Write one case's inputs, without running it"},
   {"breakdown", "", kSweep, kOutput, kCommon, "Time compute and transfers apart, and say what bounds each case"},
   {"trace", "FILE", kSweep, kOutput, kRare, "Write a timeline of each case for Perfetto"},
+  {"all", "", kAdvise, kOutput, kRare, "List every candidate"},
   {"dry-run", "", kRuns, kOutput, kCommon, "List the cases with their memory and estimated time"},
 });
 // clang-format on

@@ -71,13 +71,42 @@ void vet_self_test(const Options& options) {
 
 }  // namespace
 
-JobSet::JobSet(Options options) : options_(std::move(options)) {
+JobSet::JobSet(Options options, InputFile file)
+    : options_(std::move(options)), config_(model_for_run(options_)), file_(std::move(file)) {
+  require_model_in_file();
+}
+
+JobSet::JobSet(Options options) : options_(std::move(options)), config_(model_for_run(options_)) {
   const auto path = options_.word("inputs");
   if (!path) return;
   for (const std::string_view flag : {"pattern", "input-std", "layer"}) {
     if (options_.has(flag)) refuse("--inputs gives q, k and v, so it does not go with --{}", flag);
   }
   file_.emplace(*path, options_.name<Layout>("layout"));
+  require_model_in_file();
+}
+
+void JobSet::require_model_in_file() const {
+  if (!config_) return;
+  const auto shape_text = [](int64_t heads, int64_t kv_heads, int64_t head_dim, int64_t value_dim) {
+    return text("{}:{} heads with dims {} and {}", heads, kv_heads, head_dim, value_dim);
+  };
+  const Model& m = config_->model;
+  const std::string wanted = shape_text(m.heads, m.kv_heads, m.head_dim, m.value_dim);
+  const std::string found = shape_text(file_->shape("q").heads, file_->shape("k").heads,
+                                       file_->shape("q").dim, file_->shape("v").dim);
+  if (found != wanted)
+    refuse("--model has {}, but the tensors have {}; leave the flag out", wanted, found);
+}
+
+std::vector<std::string> JobSet::model_notes() const {
+  if (!config_) return {};
+  std::vector<std::string> notes = config_->head_notes;
+  if (const Model& m = config_->model; m.window > 0 && !options_.has("window")) {
+    notes.push_back(text("--model gives only the heads; for its {}, add --window {}",
+                         counted(m.sliding_layers, "sliding layer"), m.window));
+  }
+  return notes;
 }
 
 // A flag's values. A file decides them, and the flag may then only agree.
@@ -111,7 +140,8 @@ Layer JobSet::layer() const {
 Case JobSet::fixed_part() const {
   Case c;
   c.seed = options_.count("seed", INT64_MAX, 0).value_or(0);
-  c.heads = extent("heads", kMaxHeads, "q", &Shape::heads, {8}).front();
+  c.heads =
+      extent("heads", kMaxHeads, "q", &Shape::heads, {config_ ? config_->model.heads : 8}).front();
   c.ring_seq_size = options_.count("ring-seq-size", kMaxLength).value_or(0);
   c.window = options_.count("window", kMaxLength).value_or(0);
   c.softcap = options_.real("softcap", 1e-3, 1e4).value_or(0);
@@ -180,7 +210,10 @@ void JobSet::complete(Case& c) const {
   int64_t queries = decodes(c) ? 1 : c.seq_len;
   if (!c.query_lengths.empty()) queries = std::ranges::max(c.query_lengths);
   c.query_len = extent("query-len", kMaxLength, "q", &Shape::rows, {queries}).front();
-  c.value_dim = extent("value-dim", kMaxHeadDim, "v", &Shape::dim, {c.head_dim}).front();
+  const bool own_value_dim = config_ && config_->model.value_dim != config_->model.head_dim;
+  c.value_dim = extent("value-dim", kMaxHeadDim, "v", &Shape::dim,
+                       {own_value_dim ? config_->model.value_dim : c.head_dim})
+                    .front();
   c.scale = options_.real("scale", -1e4, 1e4).value_or(1 / std::sqrt(c.head_dim));
   c.lengths = row_lengths(options_, "lengths", c.seed, c.batch, c.seq_len);
   c.query_lengths = row_lengths(options_, "query-lengths", c.seed, c.batch, c.query_len);
@@ -229,6 +262,7 @@ std::vector<Case> JobSet::cases(const Defaults& defaults) const {
   const int64_t rows =
       std::max({std::ssize(fixed.lengths), std::ssize(fixed.query_lengths), ptrdiff_t{1}});
   const DType dtype = file_ && !options_.has("dtype") ? file_->dtype() : DType::bf16;
+  const bool shares_keys = config_ && config_->model.kv_heads != config_->model.heads;
 
   std::vector<Case> cases = {fixed};
   multiply(cases, &Case::dtype, options_.names("dtype", dtype));
@@ -239,9 +273,11 @@ std::vector<Case> JobSet::cases(const Defaults& defaults) const {
       cases, &Case::packing,
       options_.names("packing", options_.on("layer") ? Packing::qkvpacked : Packing::separate));
   multiply(cases, &Case::kv_heads,
-           extent("kv-heads", kMaxHeads, "k", &Shape::heads, {fixed.heads}));
+           extent("kv-heads", kMaxHeads, "k", &Shape::heads,
+                  {shares_keys ? config_->model.kv_heads : fixed.heads}));
   multiply(cases, &Case::head_dim,
-           extent("head-dim", kMaxHeadDim, "q", &Shape::dim, {defaults.head_dim}));
+           extent("head-dim", kMaxHeadDim, "q", &Shape::dim,
+                  {config_ ? config_->model.head_dim : defaults.head_dim}));
   multiply(cases, &Case::batch, extent("batch", kMaxBatch, "q", &Shape::batch, {rows}));
   multiply(cases, &Case::seq_len, seq_lens(fixed, defaults));
   multiply(cases, &Case::algorithm, algorithm_names(defaults));
@@ -266,9 +302,9 @@ std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
 }
 
 std::vector<std::string> JobSet::vet_inputs(const std::vector<Job>& jobs) const {
-  if (!file_) return {};
+  std::vector<std::string> notes = model_notes();
+  if (!file_) return notes;
   std::vector<std::pair<DType, Counts>> scanned;  // the only things in which the jobs' needs differ
-  std::vector<std::string> notes;
   for (const Job& job : jobs) {
     const Case& c = job.c;
     const size_t before = scanned.size();

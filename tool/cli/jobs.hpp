@@ -1,7 +1,7 @@
 // From flags to jobs: lists multiply, and what is not given gets its default.
 #pragma once
 
-#include "tool/cli/options.hpp"
+#include "tool/cli/model_options.hpp"
 #include "tool/problem/job.hpp"
 #include "tool/verify/input_file.hpp"
 
@@ -23,17 +23,20 @@ struct Defaults {
 // One set of flags: the command line, or one of a suite's cases beneath it.
 class JobSet {
  public:
-  // Opens --inputs.
+  // Opens --inputs and --model.
   explicit JobSet(Options options);
-  JobSet(Options options, InputFile file) : options_(std::move(options)), file_(std::move(file)) {}
+  JobSet(Options options, InputFile file);
 
   // A job may still contradict itself; whether that is an error depends on the others.
   std::vector<Job> jobs(const Defaults& defaults) const;
 
-  // Refuses an input file that a job cannot use. Returns what the user should know about it.
+  // Refuses an input file that a job cannot use. Returns what the user should know about it,
+  // and about the model.
   std::vector<std::string> vet_inputs(const std::vector<Job>& jobs) const;
 
  private:
+  void require_model_in_file() const;
+  std::vector<std::string> model_notes() const;
   Case fixed_part() const;
   Layer layer() const;
   Checking checking(const Defaults& defaults) const;
@@ -46,6 +49,7 @@ class JobSet {
   void complete(Case& c) const;
 
   Options options_;
+  std::optional<ModelConfig> config_;
   std::optional<InputFile> file_;
 };
 

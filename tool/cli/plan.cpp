@@ -3,13 +3,15 @@
 #include "tool/cli/output.hpp"
 #include "tool/formats/plan_json.hpp"
 #include "tool/report/plan_summary.hpp"
+#include "tool/report/terminal.hpp"
 
 namespace ringbench {
 namespace {
 
 ExitCode plan(const Invocation& invocation) {
   const Defaults defaults{.ranks = {4}, .seq_lens = {16 << 10}};
-  const std::vector<Job> jobs = JobSet(invocation.options).jobs(defaults);
+  const JobSet set(invocation.options);
+  const std::vector<Job> jobs = set.jobs(defaults);
   const Output output(invocation.options.word("json"));
   std::vector<Outline> outlines;
   outlines.reserve(jobs.size());
@@ -17,6 +19,7 @@ ExitCode plan(const Invocation& invocation) {
   if (std::ranges::all_of(outlines, [](const Outline& o) { return o.obstacle.has_value(); })) {
     refuse("{}", *outlines.front().obstacle);
   }
+  for (const std::string& note : set.vet_inputs(jobs)) tell("note", note);
   output.finish([&] { return plan_json(outlines); }, plan_summary(outlines));
   return ExitCode::success;
 }

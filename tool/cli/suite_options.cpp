@@ -19,9 +19,10 @@ Options options_of(const Suite& suite, const Suite::Flags& entries, bool within_
     if (within_case && flag.group > Flag::kCheck) {
       refuse("{} in {} is for the whole run; move it out of \"cases\"", quote(key), suite.source);
     }
-    const bool beside_suite = flag.name == "inputs" && !value.empty();
-    options.set(flag,
-                beside_suite ? (std::filesystem::path(suite.folder) / value).string() : value);
+    const std::filesystem::path beside = std::filesystem::path(suite.folder) / value;
+    std::error_code ignored;
+    const bool is_path = flag.name == "inputs" || (flag.name == "model" && exists(beside, ignored));
+    options.set(flag, is_path && !value.empty() ? beside.string() : value);
   }
   return options;
 }

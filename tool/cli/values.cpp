@@ -85,6 +85,31 @@ double parse_real(std::string_view flag, std::string_view word, double least, do
   return value;
 }
 
+double parse_bytes(std::string_view flag, std::string_view word) {
+  constexpr std::string_view kPrefixes = "kmgt";
+  constexpr double kMostPlainGib = 4096;
+  std::string digits(trim(word));
+  std::erase(digits, '_');
+  const size_t end = std::min(digits.find_first_not_of("0123456789.eE+"), digits.size());
+  const std::string unit = canonical(digits.substr(end));
+  const size_t prefix = unit.empty() ? std::string::npos : kPrefixes.find(unit.front());
+  const std::string rest = unit.substr(prefix == std::string::npos ? 0 : 1);
+  if (end == 0 || !(rest.empty() || rest == "b" || (rest != unit && (rest == "ib" || rest == "i"))))
+    refuse("--{} takes an amount such as 80GB or 512MiB, not {}", flag, quote(word));
+  const double amount = parse_real(flag, digits.substr(0, end), 0, 0x1p60);
+  if (prefix != std::string::npos) return std::ldexp(amount, 10 * static_cast<int>(prefix + 1));
+  if (!unit.empty() || amount >= 0x1p20) return amount;
+  if (amount > kMostPlainGib) refuse("--{} {} needs a unit, such as GB or MiB", flag, quote(word));
+  return std::ldexp(amount, 30);
+}
+
+double parse_share(std::string_view flag, std::string_view word) {
+  word = trim(word);
+  const bool percent = word.ends_with('%');
+  const double value = parse_real(flag, word.substr(0, word.size() - (percent ? 1 : 0)), 0, 100);
+  return percent || value > 1 ? value / 100 : value;
+}
+
 bool parse_switch(std::string_view flag, std::string_view word) {
   const std::string folded = canonical(word);
   if (folded == "true" || folded == "yes" || folded == "on" || folded == "1") return true;

@@ -23,6 +23,12 @@ std::vector<int64_t> parse_lengths(std::string_view flag, std::string_view list)
 // Finite, and within the bounds.
 double parse_real(std::string_view flag, std::string_view word, double least, double most);
 
+// 80, 80G, 80 GB and 80GiB are all GiB, as GPUs are sold. A plain number from 2^20 up is bytes.
+double parse_bytes(std::string_view flag, std::string_view word);
+
+// From 0 to 1, written as 0.8, 80 or 80%.
+double parse_share(std::string_view flag, std::string_view word);
+
 bool parse_switch(std::string_view flag, std::string_view word);
 
 // Refuses a word that is not among `known`, suggesting the nearest.

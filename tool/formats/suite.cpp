@@ -3,15 +3,14 @@
 #include <cmath>
 #include <filesystem>
 
-#include "tool/formats/embedded.hpp"
-#include "tool/formats/files.hpp"
 #include "tool/formats/json.hpp"
+#include "tool/formats/named_file.hpp"
 #include "tool/problem/errors.hpp"
 
 namespace ringbench {
 namespace {
 
-constexpr size_t kMaxSuiteBytes = 4 << 20;
+constexpr Shelf kSuites{"config", "suites", "suite", 4 << 20};
 
 std::string as_typed(const Json& value, const std::string& key, const std::string& source) {
   if (value.is_string()) return value.get<std::string>();
@@ -61,29 +60,12 @@ Suite parse_suite(std::string_view content, const std::string& source) {
 }
 
 Suite load_suite(const std::string& name_or_path) {
-  const std::filesystem::path path(name_or_path);
-  std::error_code ignored;
-  const bool is_file = exists(path, ignored) && !is_directory(path, ignored);
-  if (is_file || path.has_parent_path() || path.has_extension()) {
-    Suite suite = parse_suite(read_file(name_or_path, kMaxSuiteBytes), quote(name_or_path));
-    suite.folder = path.parent_path();
-    return suite;
-  }
-  for (const EmbeddedFile& file : embedded_files()) {
-    if (file.folder == "suites" && file.name == canonical(name_or_path)) {
-      return parse_suite(file.content, text("the suite {}", file.name));
-    }
-  }
-  refuse("--config {} is neither a file nor a built-in suite ({}){}", quote(name_or_path),
-         join(built_in_suites()), suggestion(name_or_path, built_in_suites()));
+  const NamedFile file = load_named(kSuites, name_or_path, name_or_path);
+  Suite suite = parse_suite(file.content, file.what);
+  suite.folder = std::filesystem::path(file.name).parent_path();
+  return suite;
 }
 
-std::vector<std::string> built_in_suites() {
-  std::vector<std::string> names;
-  for (const EmbeddedFile& file : embedded_files()) {
-    if (file.folder == "suites") names.emplace_back(file.name);
-  }
-  return names;
-}
+std::vector<std::string> built_in_suites() { return built_in_names(kSuites.folder); }
 
 }  // namespace ringbench

@@ -7,32 +7,44 @@
 namespace ringbench {
 namespace {
 
+int64_t bytes_to_end_of(const Span& span) {
+  return (span.offset + span.count) * size_of(span.dtype);
+}
+
+template <class Visit>
+void for_each_span(const Ports& ports, Visit visit) {
+  for (const std::vector<Port>* list : {&ports.inputs, &ports.outputs}) {
+    for (const Port& port : *list) visit(port.view.span());
+  }
+}
+
+template <class Visit>
+void for_each_span(const Step& step, Visit visit) {
+  for (const Transfer& transfer : step.transfers) visit(transfer.span);
+  for (const Operation& operation : step.operations) {
+    const Accesses accesses = accesses_of(operation);
+    for (const Span& span : accesses.reads) visit(span);
+    for (const Span& span : accesses.writes) visit(span);
+  }
+}
+
+void grow(std::map<Buffer, int64_t>& sizes, const Span& span) {
+  int64_t& size = sizes[span.buffer];
+  size = std::max(size, bytes_to_end_of(span));
+}
+
 // The size of each buffer, and the steps in which it is in use.
 class Lifetimes {
  public:
-  Lifetimes(const Plan& plan, int rank) : steps_(plan.steps) {
-    const Ports ports = plan.ports(rank);
-    for (const std::vector<Port>* list : {&ports.inputs, &ports.outputs}) {
-      for (const Port& port : *list) {
-        note(port.view.span(), 0);
-        note(port.view.span(), steps_ - 1);
-      }
-    }
+  Lifetimes(const Plan& plan, int rank) {
+    for_each_span(plan.ports(rank), [&](const Span& span) {
+      note(span, 0);
+      note(span, plan.steps - 1);
+    });
   }
 
   void note(const Step& step, int64_t index) {
-    for (const Transfer& transfer : step.transfers) note(transfer.span, index);
-    for (const Operation& operation : step.operations) {
-      const Accesses accesses = accesses_of(operation);
-      for (const Span& span : accesses.reads) note(span, index);
-      for (const Span& span : accesses.writes) note(span, index);
-    }
-  }
-
-  std::map<Buffer, int64_t> sizes() const {
-    std::map<Buffer, int64_t> sizes;
-    for (const auto& [buffer, use] : uses_) sizes[buffer] = use.bytes;
-    return sizes;
+    for_each_span(step, [&](const Span& span) { note(span, index); });
   }
 
   void add_to(RankCost& cost) const {
@@ -51,11 +63,10 @@ class Lifetimes {
 
   void note(const Span& span, int64_t index) {
     Use& use = uses_.try_emplace(span.buffer, Use{0, index, index}).first->second;
-    use.bytes = std::max(use.bytes, (span.offset + span.count) * size_of(span.dtype));
+    use.bytes = std::max(use.bytes, bytes_to_end_of(span));
     use.last = std::max(use.last, index);
   }
 
-  int64_t steps_;
   std::map<Buffer, Use> uses_;
 };
 
@@ -146,11 +157,20 @@ RankCost walk(const Case& c, const Plan& plan, int rank, Count count) {
 
 }  // namespace
 
+std::map<Buffer, int64_t> port_buffers(const Plan& plan, int rank) {
+  std::map<Buffer, int64_t> sizes;
+  for_each_span(plan.ports(rank), [&](const Span& span) { grow(sizes, span); });
+  return sizes;
+}
+
+void note_buffers(const Step& step, std::map<Buffer, int64_t>& sizes) {
+  for_each_span(step, [&](const Span& span) { grow(sizes, span); });
+}
+
 std::map<Buffer, int64_t> buffers_of(const Plan& plan, int rank) {
-  Lifetimes lifetimes(plan, rank);
-  for (int64_t index = 0; index < plan.steps; ++index)
-    lifetimes.note(plan.step(rank, index), index);
-  return lifetimes.sizes();
+  std::map<Buffer, int64_t> sizes = port_buffers(plan, rank);
+  for (int64_t index = 0; index < plan.steps; ++index) note_buffers(plan.step(rank, index), sizes);
+  return sizes;
 }
 
 RankCost cost_of(const Case& c, const Plan& plan, int rank) {

@@ -10,6 +10,10 @@ namespace ringbench {
 // The bytes of each buffer that a rank names.
 std::map<Buffer, int64_t> buffers_of(const Plan& plan, int rank);
 
+// The same for a walk through only some steps: the ports, and then what each step adds.
+std::map<Buffer, int64_t> port_buffers(const Plan& plan, int rank);
+void note_buffers(const Step& step, std::map<Buffer, int64_t>& sizes);
+
 // Pairs are counted once for each head. They and bytes are doubles, because a case may ask for more
 // than 64 bits can count.
 struct StepCost {

@@ -1,4 +1,4 @@
-// The summaries that hold no results: --dry-run's, advise's and doctor's.
+// The summaries that hold no results: --dry-run's and doctor's.
 #include "tool/problem/names.hpp"
 #include "tool/report/case_labels.hpp"
 #include "tool/report/summaries.hpp"
@@ -57,12 +57,6 @@ std::string dry_run_summary(const std::vector<Scheduled>& schedule) {
   }
   return text("{}\n\n{}\n{} would run, in roughly {}.\n", labels.shared(), table_text(rows),
               counted(count, "case"), duration_text(seconds));
-}
-
-std::string advice_summary(const Recommendation& advice) {
-  return text("{} for {} and {}\nWhy: {}.\n",
-              toned(text("Sequence-parallel size {}", advice.sequence_parallel_size), Tone::strong),
-              counted(advice.gpu_count, "GPU"), counted(advice.max_length, "token"), advice.why);
 }
 
 std::string doctor_summary(const Report& report) {

@@ -9,7 +9,7 @@ namespace ringbench {
 std::string validation_summary(const Report& report);
 std::string sweep_summary(const Report& report);
 std::string dry_run_summary(const std::vector<Scheduled>& schedule);
-std::string advice_summary(const Recommendation& advice);
+std::string advice_summary(const Recommendation& recommendation, bool all);
 std::string doctor_summary(const Report& report);
 
 }  // namespace ringbench

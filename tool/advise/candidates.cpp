@@ -1,0 +1,137 @@
+#include "tool/advise/candidates.hpp"
+
+#include <algorithm>
+
+#include <bit>
+
+#include "kernels/attention.hpp"
+#include "tool/advise/costing.hpp"
+#include "tool/advise/frameworks.hpp"
+#include "tool/plan/algorithms.hpp"
+#include "tool/problem/text.hpp"
+
+namespace ringbench {
+namespace {
+
+// The share of the time from which a loss is what bounds it, as in a sweep's breakdown.
+constexpr double kNotable = 0.1;
+
+// Those that leave no GPU idle, and those that the heuristic may name.
+std::vector<int> sizes_for(const Question& question) {
+  const int64_t available = ranks_available(question);
+  std::vector<int> sizes;
+  for (int size = 1; size <= std::min(available, kMaxRanks); ++size) {
+    if (available % size == 0 || std::has_single_bit(static_cast<unsigned>(size)))
+      sizes.push_back(size);
+  }
+  return sizes;
+}
+
+std::vector<Candidate> all_candidates(const Question& question) {
+  using enum Algorithm::Kind;
+  std::vector<Candidate> all;
+  for (const int size : sizes_for(question)) {
+    for (const Algorithm& algorithm : algorithms()) {
+      if (algorithm.kind != (question.phase == ModelPhase::decode ? decode : prefill)) continue;
+      const Candidate plain{std::string(algorithm.name), size};
+      if (algorithm.default_group_size == nullptr) {
+        all.push_back(plain);
+        continue;
+      }
+      for (int group = 1; group <= size; ++group) {
+        if (size % group != 0) continue;
+        Candidate& grouped = all.emplace_back(plain);
+        grouped.ulysses_size = group;
+        if (size > 1 && group == 1) grouped.same_as = "zigzag";
+        if (size > 1 && group == size) grouped.same_as = "ulysses";
+      }
+    }
+  }
+  return all;
+}
+
+std::optional<std::string> obstacle_to(const Question& question, const Candidate& candidate) {
+  Case c = layers_of(question, candidate).back().c;
+  if (auto objection = objection_to(question, c)) return objection;
+  if ((c.algorithm == "ulysses" ? c.ranks : c.ulysses_size) > c.heads)
+    return text("Ulysses needs a head for each rank, and a GPU has {}", counted(c.heads, "head"));
+  if (question.length > kMaxLength)
+    return text("plans are for at most {} tokens", abbreviated(kMaxLength));
+  if (question.batch * question.length > kMaxTokens)
+    return text("plans are for at most {} tokens in a batch", grouped(kMaxTokens));
+  c.head_dim = c.value_dim = kMaxHeadDim;  // that limit is the kernels', not the plans'
+  return obstacle(c);
+}
+
+std::string shortcoming(const Question& question, const Candidate& candidate) {
+  const double room = question.memory_bytes - question.reserved_bytes;
+  if (question.memory_bytes > 0 && candidate.memory->total() > room) {
+    return text("attention needs {} of memory, and {} is left for it",
+                bytes_text(candidate.memory->total()), bytes_text(room));
+  }
+  if (candidate.predicted_ms) return "";
+  return question.hardware ? "it was not measured, and the profile has no links"
+                           : "it was not measured, and no --hardware was given to model it";
+}
+
+// On one rank all plans are the same. One that was measured stands for the others, if any was.
+const Costed* settle_one_rank(std::vector<Costed>& all) {
+  const auto merit = [](const Costed& costed) {
+    const Candidate& c = costed.candidate;
+    return std::tuple(c.ranks == 1, c.predicted_ms.has_value(), c.source != "modelled",
+                      -c.predicted_ms.value_or(0));
+  };
+  const Costed& chosen = *std::ranges::max_element(all, {}, merit);
+  for (Costed& other : all) {
+    if (other.candidate.ranks == 1 && &other != &chosen)
+      other.candidate.same_as = chosen.candidate.algorithm;
+  }
+  return &chosen;
+}
+
+std::string bound_of(const Seconds& time, const Seconds& alone, int ranks) {
+  const std::pair<double, const char*> losses[] = {{kNotable * time.total(), "kernel"},
+                                                   {time.pairs - alone.pairs / ranks, "imbalance"},
+                                                   {time.link, "link"},
+                                                   {time.copies, "copies"},
+                                                   {time.overhead, "overhead"}};
+  return std::ranges::max_element(losses, {}, [](const auto& loss) { return loss.first; })->second;
+}
+
+// A modelled time is held against a modelled one, since a measured one may be another kernel's.
+void compare_with_one_rank(Costed& costed, const Costed& alone) {
+  Candidate& candidate = costed.candidate;
+  if (!candidate.predicted_ms || !alone.candidate.predicted_ms) return;
+  const bool modelled = candidate.source == "modelled";
+  const double alone_ms = modelled ? alone.modelled->total() * 1e3 : *alone.candidate.predicted_ms;
+  candidate.efficiency = alone_ms / (candidate.ranks * *candidate.predicted_ms);
+  candidate.bound = modelled ? bound_of(*costed.modelled, *alone.modelled, candidate.ranks)
+                             : costed.measured_bound;
+}
+
+}  // namespace
+
+std::vector<Candidate> candidates_for(const Question& question) {
+  std::vector<Costed> all;
+  for (Candidate& listed : all_candidates(question)) {
+    Costed& costed = all.emplace_back(Costed{std::move(listed)});
+    Candidate& candidate = costed.candidate;
+    candidate.reason = obstacle_to(question, candidate).value_or("");
+    if (!candidate.reason.empty()) continue;
+    cost(question, costed);
+    candidate.reason = shortcoming(question, candidate);
+    candidate.feasible = candidate.reason.empty();
+  }
+  const Costed alone = *settle_one_rank(all);
+  std::vector<Candidate> ranked;
+  for (Costed& costed : all) {
+    compare_with_one_rank(costed, alone);
+    ranked.push_back(std::move(costed.candidate));
+  }
+  std::ranges::stable_sort(ranked, {}, [](const Candidate& c) {
+    return std::pair(!c.feasible, c.feasible ? *c.predicted_ms : 0);
+  });
+  return ranked;
+}
+
+}  // namespace ringbench

@@ -1,0 +1,34 @@
+// A model's attention, from its Hugging Face config.json (docs/advisor.md).
+#pragma once
+
+#include "tool/problem/advice.hpp"
+
+namespace ringbench {
+
+constexpr size_t kMaxModelBytes = 4 << 20;
+constexpr int64_t kMaxLayers = 4096;
+constexpr int64_t kMaxModelDim = 4096;  // of a head, or of a latent vector
+
+// What flags say. The reader uses one only where the file leaves that value open.
+struct ModelFlags {
+  std::optional<int64_t> heads, kv_heads, head_dim, value_dim, layers, window, sliding_layers;
+  bool needs_layers = true;  // if not, layers that cannot be read are left at 0
+};
+
+struct ModelConfig {
+  Model model;
+  // What the file does not say outright, and what the model leaves out.
+  std::vector<std::string> head_notes, layer_notes;
+};
+
+// Refuses a value that neither the text nor `flags` gives, naming the key and the flag.
+ModelConfig parse_model(std::string_view content, std::string_view what,
+                        const ModelFlags& flags = {});
+
+// A file, a folder that holds config.json, or else the preset of that name.
+ModelConfig load_model(const std::string& name_or_path, const ModelFlags& flags = {});
+
+// The file that load_model would read, if it is not a preset.
+std::string model_path(const std::string& name_or_path);
+
+}  // namespace ringbench
