@@ -79,8 +79,10 @@ std::map<std::string, std::string> circumstances(const Entry& entry) {
         text("{} on {}{}", name_of(place.transport), counted(place.hosts, "host"),
              place.oversubscribed ? ", sharing devices" : "");
   }
-  for (const auto* named : {&context.libraries, &context.environment}) {
-    for (const auto& [name, value] : *named) all.try_emplace(name + " differs", value);
+  for (const auto& [name, value] : context.environment) all.try_emplace(name + " differs", value);
+  for (const auto& [name, version] : context.libraries) {
+    if (place.device == DeviceKind::cuda || name == "compiler")
+      all.try_emplace(name + " differs", version);
   }
   return all;
 }
@@ -108,18 +110,21 @@ TimingPair timings_of(const Runs& before, const Runs& after) {
   const auto place = [](const Entry& e) {
     return std::pair(machine_name(e.context()), kernel_name(e.result->placement));
   };
+  const auto timed = [](const Runs& runs) {
+    return std::ranges::count_if(runs, [](const Entry& e) { return e.result->timing.has_value(); });
+  };
   return {&*before.front().result->timing, &*after.front().result->timing,
-          place(before.front()) == place(after.front()),
+          place(before.front()) == place(after.front()), std::min(timed(before), timed(after)),
           std::max(repeat_ratio(before), repeat_ratio(after))};
 }
 
 void settle(Change& change, const Difference& difference, double threshold) {
   change.ratio = difference.ratio;
   change.margin = difference.margin;
-  change.movement = !difference.real       ? Movement::too_close_to_call
+  change.movement = !difference.real()     ? Movement::too_close_to_call
                     : difference.ratio > 1 ? Movement::slower
                                            : Movement::faster;
-  change.regression = difference.real && difference.ratio > 1 + threshold;
+  change.regression = difference.real() && difference.ratio > 1 + threshold;
 }
 
 }  // namespace

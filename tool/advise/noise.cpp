@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "tool/run/sampler.hpp"
 
@@ -51,10 +52,10 @@ class Samples {
 // What one pair says.
 struct Signs {
   double change = 0;            // of the median
-  double fastest_change = 0;    // of the fastest sample
+  double lag = 0;               // the part of that which the fastest sample did not follow
   double sampling = 0;          // the least change at which the medians' intervals part
   double shape = 0;             // the most that the minimum or a quartile moved beside the median
-  std::optional<double> limit;  // how far the machine's measured limit moved
+  std::optional<double> limit;  // how far the machine's measured limit fell
 };
 
 // The limit is the rate over its share. A share that is the same to the last bit was copied rather
@@ -63,16 +64,17 @@ std::optional<double> limit_drift(const TimingPair& pair) {
   const double before = pair.before->share_of_limit.value_or(0);
   const double after = pair.after->share_of_limit.value_or(0);
   if (!pair.same_limit || before <= 0 || after <= 0 || before == after) return {};
-  return std::abs(std::log(after) - std::log(before) +
-                  std::log(pair.after->median_ms / pair.before->median_ms));
+  return std::log(after) - std::log(before) +
+         std::log(pair.after->median_ms / pair.before->median_ms);
 }
 
 Signs signs_of(const TimingPair& pair) {
   const Samples before(*pair.before);
   const Samples after(*pair.after);
   const auto moved = [&](double share) { return after.quantile(share) - before.quantile(share); };
-  Signs signs{.change = moved(0.5), .fastest_change = moved(0), .limit = limit_drift(pair)};
+  Signs signs{.change = moved(0.5), .limit = limit_drift(pair)};
   const double way = signs.change < 0 ? -1 : 1;
+  signs.lag = std::max(way * (signs.change - moved(0)), 0.0);
   signs.sampling = before.uncertainty(way) + after.uncertainty(-way);
   if (std::min(before.size(), after.size()) < 3)
     signs.sampling = std::max(signs.sampling, kUnsampledMargin);
@@ -93,10 +95,13 @@ double scatter_of(std::vector<double> changes) {
   return width;
 }
 
-double root_mean_square(const std::vector<double>& values) {
-  double sum = 0;
-  for (const double value : values) sum += value * value;
-  return values.empty() ? 0 : std::sqrt(sum / static_cast<double>(values.size()));
+double mean(const std::vector<double>& values) {
+  return values.empty() ? 0 : std::reduce(values.begin(), values.end()) / std::ssize(values);
+}
+
+double root_mean_square(std::vector<double> values) {
+  for (double& value : values) value *= value;
+  return std::sqrt(mean(values));
 }
 
 }  // namespace
@@ -113,18 +118,20 @@ std::vector<Difference> differences(const std::vector<TimingPair>& pairs) {
     if (signs.limit) limits.push_back(*signs.limit);
   }
   const double drift = root_mean_square(limits);
-  const double common =
-      std::max({kLeastMargin, kLimitGain * drift, kShapeGain * median(shapes),
-                kScatterGain * scatter_of(changes), kRepeatGain * median(repeats)});
+  // Repeating the runs thins out chance, but not a machine that was slower for one whole side.
+  const double chance = std::max(
+      {kLimitGain * drift, kShapeGain * median(shapes), kScatterGain * scatter_of(changes)});
+  const double lasting =
+      std::max({kLeastMargin, kLimitGain * std::abs(mean(limits)), kRepeatGain * median(repeats)});
   std::vector<Difference> found;
   for (size_t i = 0; i < all.size(); ++i) {
     const Signs& s = all[i];
-    const double disturbance = std::max({common, kShapeGain * s.shape, repeats[i]});
-    const double margin = std::max(
-        s.sampling, std::min(disturbance, kMostDisturbance) + std::max(drift, s.limit.value_or(0)));
-    const bool real = std::min(s.change, s.fastest_change) > margin ||
-                      std::max(s.change, s.fastest_change) < -margin;
-    found.push_back({std::exp(s.change), std::exp(margin), real});
+    const double thinned = std::min(std::max(chance, kShapeGain * s.shape), kMostDisturbance) /
+                           std::sqrt(pairs[i].runs);
+    const double disturbance = std::min(std::max({thinned, lasting, repeats[i]}), kMostDisturbance);
+    const double machine = std::max(drift, std::abs(s.limit.value_or(0)));
+    const double margin = std::max(s.sampling, disturbance + machine) + s.lag;
+    found.push_back({std::exp(s.change), std::exp(margin)});
   }
   return found;
 }

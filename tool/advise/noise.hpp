@@ -16,13 +16,15 @@ struct TimingPair {
   const Timing* before;
   const Timing* after;
   bool same_limit = false;  // the limits were measured alike: one machine, kernel and thread count
+  int64_t runs = 1;         // that each timing is the fastest of, on the side with fewer
   double repeat_ratio = 1;  // the second-fastest run over the fastest, on the side where it is more
 };
 
 struct Difference {
   double ratio = 1;   // of the medians, after over before
   double margin = 1;  // the factor that noise could explain
-  bool real = false;  // the medians and the fastest samples have both moved past the margin
+
+  bool real() const { return ratio > margin || ratio < 1 / margin; }
 };
 
 // The pairs are of the same two lots of runs, so each is evidence about the others.

@@ -1,6 +1,7 @@
 #include "tool/report/chart.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <set>
@@ -12,14 +13,14 @@
 namespace ringbench {
 namespace {
 
-constexpr size_t kShapes = 5;
-constexpr size_t kColours = 10;
+// By style. The style sheet has a colour for each.
+constexpr std::array kShapes = {0, 1, 2, 3, 4, 0, 3, 1, 4, 2};
 
 // An algorithm looks the same on every chart of every page.
 size_t style_of(const std::string& algorithm) {
   const size_t place =
       std::ranges::find(algorithms(), algorithm, &Algorithm::name) - algorithms().begin();
-  return std::min(place, kColours - 1);
+  return std::min(place, kShapes.size() - 1);
 }
 
 struct Axis {
@@ -88,10 +89,10 @@ Axis across_axis(const Figure& figure) {
 }
 
 std::string mark(size_t style, std::string_view attributes, std::string_view inside = "") {
-  return text(R"(<use href="#mark{}" {}>{}</use>)", style % kShapes, attributes, inside);
+  return text(R"(<use href="#mark{}" {}>{}</use>)", kShapes[style], attributes, inside);
 }
 
-bool has_ceiling(const Point& point) { return point.ceiling && *point.ceiling < 0.995; }
+bool has_ceiling(const Point& point) { return point.ceiling && *point.ceiling < 0.98; }
 
 class Plot {
  public:
@@ -126,10 +127,11 @@ class Plot {
                          point->shared ? R"( class="shared")" : ""),
                     text("<title>{}</title>", html_text(point->tip)));
     }
+    const bool capped = std::ranges::any_of(points, [](const Point* p) { return has_ceiling(*p); });
     std::string lines;
     const Point* from = nullptr;
     for (const auto& [place, to] : highest) {
-      if (from != nullptr) lines += segment(*from, *to);
+      if (from != nullptr) lines += segment(*from, *to, capped);
       from = to;
     }
     return text(R"svg(<g class="series s{}" transform="translate({:.1f})">{}{}</g>)svg", style,
@@ -140,12 +142,12 @@ class Plot {
   double x(double value) const { return 7 + 86 * across_.place(value); }
   double y(double value) const { return 100 - 100 * up_.place(value); }
 
-  std::string segment(const Point& from, const Point& to) const {
+  std::string segment(const Point& from, const Point& to, bool capped) const {
     const auto line = [&](std::string_view kind, double first, double second) {
       return text(R"(<line{} x1="{:.1f}%" y1="{:.1f}%" x2="{:.1f}%" y2="{:.1f}%"/>)", kind,
                   x(from.x), y(first), x(to.x), y(second));
     };
-    const bool capped = has_ceiling(from) || has_ceiling(to);
+
     return (capped ? line(R"( class="ceiling")", from.ceiling.value_or(1), to.ceiling.value_or(1))
                    : "") +
            line("", from.y, to.y);

@@ -166,9 +166,31 @@ std::vector<Point> error_points(const Entries& entries, const CaseLabels& labels
   return points;
 }
 
+// Cases whose errors can be set against the ranks together: they round alike, and ran on the same
+// rank counts, so that a line's slope is not a change of problem. The most rank counts come first.
+std::vector<Entries> comparable_errors(const Entries& entries) {
+  const auto problem = [](Case c) {
+    c.algorithm.clear();
+    c.ranks = 0;
+    c.ulysses_size = 0;
+    return case_key(c);
+  };
+  std::map<std::string, std::set<int>> ranks;
+  for (const Entry& entry : entries) ranks[problem(entry.c())].insert(entry.c().ranks);
+  std::vector<Entries> lots = split_by(entries, [&](const Case& c) {
+    return text("{} {} {}", name_of(c.dtype), !c.layer, join(ranks[problem(c)]));
+  });
+  std::ranges::stable_sort(lots, std::greater(), [&](const Entries& lot) {
+    return ranks[problem(lot.front().c())].size();
+  });
+  return lots;
+}
+
 Figure error_figure(const Entries& entries, const std::string& label) {
   const CaseLabels labels = labels_for(entries);
-  Figure figure{dotted({labels.shared(), label}), "ranks", "error", Figure::kLogarithmic};
+  const std::string cases = counted(std::ssize(entries), "case");
+  Figure figure{dotted({labels.shared().empty() ? cases : cases + ": " + labels.shared(), label}),
+                "ranks", "error", Figure::kLogarithmic};
   for (const auto& [quantity, title] :
        {std::pair(Quantity::output, "Output"), std::pair(Quantity::gradients, "Gradients"),
         std::pair(Quantity::lse, "LSE")}) {
@@ -210,11 +232,9 @@ Section breakdown_section(const std::vector<Cohort>& timed) {
 }
 
 Section error_section(const std::vector<Cohort>& checked) {
-  // Rounding differs between these more than it does between rank counts.
-  const auto arithmetic = [](const Case& c) { return text("{} {}", name_of(c.dtype), !c.layer); };
   std::vector<Content> figures;
   for (const Cohort& cohort : checked) {
-    for (const Entries& entries : split_by(cohort.entries, arithmetic)) {
+    for (const Entries& entries : comparable_errors(cohort.entries)) {
       Figure figure = error_figure(entries, cohort.label);
       if (!figure.panels.empty()) figures.emplace_back(std::move(figure));
     }

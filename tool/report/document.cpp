@@ -17,6 +17,8 @@ bool Table::is_numeric(size_t column) const {
   constexpr size_t kLongestFigure = 16;
   return std::ranges::all_of(rows, [&](const auto& row) {
     const std::string& value = row[column].value;
+    const Tone tone = row[column].tone;
+    if (tone != Tone::plain && tone != Tone::strong) return false;
     return value.empty() || value == "not finite" ||
            (value.front() >= '0' && value.front() <= '9' && value.size() <= kLongestFigure);
   });

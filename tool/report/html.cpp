@@ -52,7 +52,7 @@ std::string parts_legend(const Table& table) {
   return element("ul", "legend", items);
 }
 
-std::string drawn(const Table& table) {
+std::string grid_html(const Table& table) {
   constexpr size_t kLongestUnbroken = 28;
   const std::vector<size_t> columns = table.columns();
   const auto before_bar = std::ranges::lower_bound(columns, table.bar_column);
@@ -77,10 +77,20 @@ std::string drawn(const Table& table) {
   }
   std::string body;
   for (const std::string& row : rows) body += "<tr>" + row + "</tr>\n";
-  return text(R"(<div class="table">{}{}<div class="scroll" tabindex="0"><table>{}<tbody>{})"
-              "</tbody></table></div></div>\n",
-              element("p", "caption", html_text(table.caption)), parts_legend(table),
+  return text("<table>{}<tbody>{}</tbody></table>",
               headed ? "<thead><tr>" + head + "</tr></thead>\n" : "", body);
+}
+
+std::string drawn(const Table& table) {
+  constexpr size_t kMostRowsShown = 18;
+  const bool tall = table.rows.size() > kMostRowsShown;
+  return text(R"(<div class="table{}{}">{}{}<div class="scroll" tabindex="0">{}</div>{}</div>)",
+              table.parts.empty() ? "" : " whole", tall ? " tall" : "",
+              element("p", "caption", html_text(table.caption)), parts_legend(table),
+              grid_html(table),
+              element("p", "rows",
+                      tall ? grouped(std::ssize(table.rows)) + " rows; scroll for the rest" : "")) +
+         "\n";
 }
 
 std::string drawn(const Figure& figure) { return figure_html(figure); }

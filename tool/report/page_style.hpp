@@ -1,4 +1,4 @@
-// The page's style sheet. Text has a contrast of at least 4.5 in both schemes, and marks 3.
+// The page's style sheet. Text has a contrast of at least 4.5 in both schemes, and lines 3.
 #pragma once
 
 #include <string_view>
@@ -10,22 +10,22 @@ constexpr std::string_view kPageStyle = R"css(
   color-scheme: light dark;
   --page: #f4f5f7; --card: #fff; --ink: #1b1f27; --faint: #5b6472; --rule: #e1e4ea;
   --good: #157347; --bad: #c0262d; --bad-ground: #fdf0f0;
-  --s0: #2563eb; --s1: #d9590b; --s2: #0d8f6f; --s3: #9345d8; --s4: #d1347f;
-  --s5: #9a7b00; --s6: #0b87ad; --s7: #8d5b3c; --s8: #737d8c; --s9: #5b8c12;
+  --s0: #2563eb; --s1: #d9590b; --s2: #0d8f6f; --s3: #0b87ad; --s4: #d1347f;
+  --s5: #9a7b00; --s6: #9345d8; --s7: #8d5b3c; --s8: #737d8c; --s9: #5b8c12;
 }
 @media screen and (prefers-color-scheme: dark) {
   :root {
     --page: #0f1217; --card: #181c24; --ink: #e5e8ee; --faint: #9ca6b5; --rule: #2c323e;
     --good: #56cf92; --bad: #ff8a8a; --bad-ground: #2d1b1f;
-    --s0: #6ea3ff; --s1: #ff9a4d; --s2: #3ccba5; --s3: #c08cf5; --s4: #f77eb9;
-    --s5: #dcbd3f; --s6: #4cc9ee; --s7: #c79b7c; --s8: #939dac; --s9: #a3d155;
+    --s0: #6ea3ff; --s1: #ff9a4d; --s2: #3ccba5; --s3: #4cc9ee; --s4: #f77eb9;
+    --s5: #dcbd3f; --s6: #c08cf5; --s7: #c79b7c; --s8: #939dac; --s9: #a3d155;
   }
 }
 * { box-sizing: border-box; margin: 0; min-width: 0; }
 body {
   max-width: 1240px; margin: auto; padding: 24px clamp(10px, 2.5vw, 28px) 40px;
   background: var(--page); color: var(--ink); overflow-wrap: anywhere;
-  font: 14px/1.45 system-ui, -apple-system, "Segoe UI", Roboto, sans-serif;
+  font: 14px/1.45 Inter, system-ui, "Segoe UI", Roboto, sans-serif;
   -webkit-text-size-adjust: 100%;
 }
 header { display: flex; flex-wrap: wrap; align-items: baseline; gap: 0 16px; margin-bottom: 16px; }
@@ -49,23 +49,34 @@ section, .tile {
 .value { font-size: 26px; font-weight: 650; line-height: 1.3; letter-spacing: -.01em; }
 .blocks { display: flex; flex-wrap: wrap; gap: 16px 28px; margin-top: 12px; }
 .blocks > * { flex: 1 1 100%; }
-.blocks > .note + .note { margin-top: -8px; }
+.blocks > .note + .note:not(.strong) { margin-top: -8px; }
 details { margin-top: 12px; }
 summary { cursor: pointer; color: var(--s0); }
 
 .note.bad, .note.faint { padding: 7px 12px; border-left: 3px solid; border-radius: 4px; }
 .note.bad { border-color: var(--bad); background: var(--bad-ground); }
 .note.faint { border-color: var(--rule); color: var(--faint); font-size: 13px; padding-block: 0; }
+.note.bad b, .note.faint b, .note.strong b { display: block; }
+.note.strong b { font-size: 15px; }
+* + .note.strong { padding-top: 16px; border-top: 1px solid var(--rule); }
 .note ul { padding-left: 20px; }
 pre {
   margin-top: 6px; padding: 8px 12px; border-radius: 6px; background: var(--page);
-  font: 12.5px/1.5 ui-monospace, Menlo, Consolas, monospace; white-space: pre-wrap;
+  font: 12.5px/1.5 ui-monospace, Menlo, Consolas, monospace; overflow-x: auto;
 }
 
 .caption, figcaption { font-size: 13px; font-weight: 600; margin-bottom: 4px; }
-.scroll { overflow: auto; max-height: 34em; }
-table { width: 100%; border-spacing: 0; font-size: 13px; font-variant-numeric: tabular-nums; }
-th, td { padding: 4px 8px; text-align: left; white-space: nowrap; vertical-align: baseline; }
+.blocks > .table { flex: 1 1 auto; }
+.blocks > .table.whole { flex-basis: 100%; }
+.scroll { overflow: auto; }
+.tall .scroll { max-height: 32em; border-bottom: 1px solid var(--rule); }
+.rows { margin-top: 4px; font-size: 12px; color: var(--faint); }
+table {
+  min-width: min(100%, 540px); border-spacing: 0; font-size: 13px;
+  font-variant-numeric: tabular-nums;
+}
+.whole table, .tall table { width: 100%; }
+th, td { padding: 4px 10px; text-align: left; white-space: nowrap; vertical-align: baseline; }
 th:first-child, td:first-child { padding-left: 0; }
 th { position: sticky; top: 0; background: var(--card); font-weight: 400; font-size: 12px; }
 td { border-top: 1px solid var(--rule); }
@@ -76,8 +87,8 @@ tbody tr:hover { background: var(--page); }
 td.long, tbody:first-child td:last-child { white-space: normal; min-width: 13em; }
 td.bar { width: 40%; min-width: 150px; vertical-align: middle; }
 .bar div { display: flex; gap: 1px; height: 13px; border-radius: 3px; overflow: hidden; }
-.part0 { background: var(--s0); } .part1 { background: var(--s5); }
-.part2 { background: var(--s4); } .part3 { background: var(--s8); }
+.part0 { background: #4f86f0; } .part1 { background: #f2b134; }
+.part2 { background: #d1347f; } .part3 { background: #a4acb9; }
 
 .legend { display: flex; flex-wrap: wrap; gap: 0 14px; padding: 0 0 6px; font-size: 12.5px; }
 .legend li { display: flex; align-items: center; gap: 3px; }
@@ -109,9 +120,15 @@ text.up { text-anchor: end; }
 .s6 { color: var(--s6); } .s7 { color: var(--s7); } .s8 { color: var(--s8); }
 .s9 { color: var(--s9); }
 
+@media (max-width: 480px) {
+  th, td { padding-inline: 5px; }
+  .n + :not(.n) { padding-left: 10px; }
+}
 @media print {
   * { print-color-adjust: exact; }
-  .scroll { max-height: none; overflow: visible; }
+  .tall .scroll { max-height: none; }
+  .scroll { overflow: visible; }
+  .rows { display: none; }
   figure, .tile, tr { break-inside: avoid; }
 }
 )css";

@@ -49,8 +49,8 @@ Table sweep_table(const ResultFile& source, const std::string& phase, bool name_
     if (r.best) bests.push_back(&r.best->job.c);
   }
   const CaseLabels labels(bests);
-  std::string caption =
-      text("{} {}", phase.empty() ? "for" : phase + " on", counted(all.front()->gpu_count, "GPU"));
+  std::string caption = text("{}sized for {}", phase.empty() ? "" : phase + ", ",
+                             counted(all.front()->gpu_count, "GPU"));
   caption.front() = sentence(caption).front();
   if (!labels.shared().empty()) caption += ": " + labels.shared();
   Table table{dotted({caption, name_file ? source.name : ""})};
@@ -118,7 +118,7 @@ void add_advice(Section& section, const Recommendation& r, const std::string& fi
               advice.tensor_parallel > 1 ? text("tensor-parallel {}", advice.tensor_parallel) : "",
               advice.framework, file});
   auto& blocks = section.blocks;
-  blocks.emplace_back(Paragraph{Tone::plain, text("For {}:", request_phrase(r)), setting});
+  blocks.emplace_back(Paragraph{Tone::strong, text("For {}:", request_phrase(r)), setting});
   blocks.emplace_back(Paragraph{
       Tone::plain, text("The heuristic's size is {}.", r.sequence_parallel_size), sentence(r.why)});
   blocks.emplace_back(
