@@ -69,9 +69,9 @@ Axis decade_axis(const std::vector<Point>& points) {
   return axis;
 }
 
-// A tick at each value, but for those whose label would touch its neighbour's on a phone.
+// A tick at each value, but for those whose label would touch its neighbour's.
 Axis across_axis(const Figure& figure) {
-  constexpr double kCharacterWidth = 0.04;
+  constexpr double kCharacterWidth = 0.054;  // of the narrowest panel's axis
   std::set<int64_t> values;
   for (const Panel& panel : figure.panels) {
     for (const Point& point : panel.points) values.insert(point.x);

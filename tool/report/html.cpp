@@ -104,7 +104,7 @@ std::string drawn(const std::vector<Content>& blocks) {
 
 // Whether it can share a row of the page with another.
 bool is_narrow(const Section& section) {
-  constexpr size_t kMostPanels = 2;
+  constexpr size_t kMostPanels = 3;
   constexpr size_t kMostCharacters = 76;
   size_t panels = 0;
   for (const Content& block : section.blocks) {

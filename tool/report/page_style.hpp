@@ -41,6 +41,8 @@ td.bad, td.strong { font-weight: 600; }
 main, .tiles { display: flex; flex-wrap: wrap; gap: 14px; }
 main > * { flex: 1 1 100%; }
 main > .narrow { flex-basis: 520px; }
+main > .narrow:has(figure) { flex: 2 1 455px; }
+main > .narrow:has(.p3) { flex: 3 1 670px; }
 section, .tile {
   padding: 16px clamp(12px, 2vw, 20px); border: 1px solid var(--rule); border-radius: 10px;
   background: var(--card);
@@ -99,7 +101,7 @@ td.bar { width: 40%; min-width: 150px; vertical-align: middle; }
 .blocks > .p3 { flex: 3 1 750px; }
 figure { display: flex; flex-direction: column; }
 .panels {
-  display: grid; grid-template-columns: repeat(auto-fit, minmax(min(210px, 100%), 1fr));
+  display: grid; grid-template-columns: repeat(auto-fit, minmax(min(195px, 100%), 1fr));
   gap: 12px 20px; margin-top: auto;
 }
 .panel small { font-size: 12px; font-weight: 400; margin-left: 4px; }

@@ -118,7 +118,7 @@ void add_advice(Section& section, const Recommendation& r, const std::string& fi
               advice.tensor_parallel > 1 ? text("tensor-parallel {}", advice.tensor_parallel) : "",
               advice.framework, file});
   auto& blocks = section.blocks;
-  blocks.emplace_back(Paragraph{Tone::strong, text("For {}:", request_phrase(r)), setting});
+  blocks.emplace_back(Paragraph{Tone::strong, text("For {}", request_phrase(r)), setting});
   blocks.emplace_back(Paragraph{
       Tone::plain, text("The heuristic's size is {}.", r.sequence_parallel_size), sentence(r.why)});
   blocks.emplace_back(
@@ -195,7 +195,7 @@ Section recommendation_section(const ResultFiles& sources) {
       }
     }
   }
-  if (any_cpu) section.method += " What is fastest on a CPU is no advice about GPUs.";
+  if (any_cpu) section.method += " A CPU's best is no advice about GPUs.";
   return section;
 }
 

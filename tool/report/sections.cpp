@@ -13,7 +13,8 @@ std::string subtitle_of(const ResultFiles& sources, size_t cases) {
   for (const ResultFile& source : sources) {
     const Context& context = source.report.context;
     machines.insert(machine_name(context));
-    if (!context.date.empty()) days.insert(context.date.substr(0, context.date.find('T')));
+    if (!context.date.empty())
+      days.insert(context.date.substr(0, context.date.find_first_of("T ")));
   }
   return dotted(
       {cases > 0 ? counted(static_cast<int64_t>(cases), "case") : "",

@@ -1,0 +1,69 @@
+#include "tool/formats/result_reader.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "tool/formats/result_json.hpp"
+
+namespace ringbench {
+namespace {
+
+// No field of these has its default, so one that the reader drops changes the JSON.
+// clang-format off
+Placement odd_placement() { return {DeviceKind::cpu, TransportKind::mpi, "neon", 3, true, 2}; }
+
+Result odd_result() {
+  const Case c{"hybrid", 6, 7, 2, 90, 30, 2, 12, 4, 48, 40, DType::fp16, Mask::padding, {90, 8},
+               {30, 3}, {50, 40}, 11, -0.3, 20, true, true, 0.1, true, Layout::sbhd,
+               Packing::kvpacked, 16, {64, true, false, false}, UINT64_MAX};
+  const Checking checking{.input_std = 2, .inputs = "in.npz", .verdict = Verdict::allclose,
+                          .fault = "mask-leak", .only_checked_rows = true};
+  const Check check{"dk", Pattern::needle, true, "too far", true, 0.1, 0.2, INFINITY, 0.4, 0.5, 0.6,
+                    7, 8, {{1, 2, 3}, 4, 5, NAN, -7.5}};
+  const Timing timing{{1.5, 2.5, 3.25}, 2.5, 1.5, 0.875, 4, 5, 0.6, 0.7, 0.8, 0.9, 1,
+                      Breakdown{{{1, 2, 3}}, 4, 5, 6, "link", "Bound by the link."}};
+  return {{c, checking}, odd_placement(), Status::pass, "why", {check}, timing, 99, {{"a guess"}}};
+}
+
+Advice odd_advice() {
+  const Candidate candidate{.algorithm = "hybrid", .ranks = 8, .ulysses_size = 4, .feasible = true,
+                            .reason = "r", .same_as = "ring", .predicted_ms = 1, .full_layer_ms = 2,
+                            .sliding_layer_ms = 3, .efficiency = 0.4, .bound = "link",
+                            .source = "modelled", .kernel = "k", .memory = MemoryUse{5, 6, 7}};
+  return {.model = {"m", 1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, .hardware = "h", .device = DeviceKind::cpu,
+          .framework = "f", .tensor_parallel = 2, .gpus_per_node = 4, .memory_bytes = 5,
+          .reserved_bytes = 6, .min_efficiency = 0.7, .assumptions = {"a"},
+          .candidates = {candidate, {.algorithm = "ring"}}, .best = candidate, .why = "w",
+          .against_heuristic = "d", .settings = {"s"}, .confirm = "c"};
+}
+
+Report odd_report() {
+  const Context context{"9.9", {"a", "b"}, "today", "a CPU", 5, {{1, "a GPU", "id", 90, 132, 80}},
+                        {{"nccl", "2"}}, {{"NCCL_ALGO", "Tree"}}};
+  const Recommendation measured{.gpu_count = 2, .max_length = 3, .sequence_parallel_size = 4,
+                                .why = "w", .warnings = {"x"}, .phase = "train",
+                                .best = odd_result(), .too_close_to_call = {odd_result()}};
+  const Profile profile{"p", odd_placement(), 2, 3, {4, 5, 6}, {7, 8, 9}, {10, 11},
+                        {{Exchange::all_to_all, 12, 13, 14}}, 15, 16, 17, 18};
+  return {"sweep", false, context, {odd_result()}, {measured, {.advice = odd_advice()}},
+          Diagnosis{true, {{"a", true, "b"}}, {{"c", false, "d"}}}, profile};
+}
+// clang-format on
+
+TEST(ResultReader, ReadsBackEverythingThatIsWritten) {
+  const std::string written = result_json(odd_report());
+  const Report read = parse_report(written, "the text");
+  EXPECT_EQ(result_json(read), written);
+  EXPECT_TRUE(read.results.front().job.c == odd_result().job.c);
+  EXPECT_EQ(read.results.front().checks.front().max_abs_error, INFINITY);
+}
+
+TEST(ResultReader, GivesOnlyAPassingCaseATime) {
+  Report report = odd_report();
+  report.results.front().status = Status::fail;
+  EXPECT_FALSE(parse_report(result_json(report), "the text").results.front().timing);
+}
+
+}  // namespace
+}  // namespace ringbench
