@@ -1,0 +1,118 @@
+"""The page, as a real browser lays it out."""
+
+import os
+import unittest
+
+from browser import Browser, find_browser
+from harness import CliTest
+from saved_results import SHOWN, document, made_hostile, result, steady
+
+# What is wrong with the layout or the colours, as a list of sentences.
+INSPECT = """(() => {
+  const faults = [], all = selector => [...document.querySelectorAll(selector)];
+  const box = e => e.getBoundingClientRect(), root = document.documentElement;
+  all('details').forEach(e => e.open = true);
+  if (root.scrollWidth > root.clientWidth) faults.push('the page scrolls sideways');
+
+  const light = colour => colour.match(/[\\d.]+/g).slice(0, 3).map(v => v / 255)
+    .map(v => v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4)
+    .reduce((sum, v, i) => sum + v * [0.2126, 0.7152, 0.0722][i], 0.05);
+  const ground = e => {
+    const colour = getComputedStyle(e).backgroundColor;
+    return colour == 'rgba(0, 0, 0, 0)' ? ground(e.parentElement) : colour;
+  };
+  const contrast = (e, property) => {
+    const ratio = light(getComputedStyle(e)[property]) / light(ground(e));
+    return Math.max(ratio, 1 / ratio);
+  };
+  for (const e of all('body :not(title)')) {
+    if (![...e.childNodes].some(n => n.nodeType == Node.TEXT_NODE && n.data.trim())) continue;
+    if (contrast(e, e instanceof SVGElement ? 'fill' : 'color') < 4.5 ||
+        parseFloat(getComputedStyle(e).fontSize) < 11) faults.push('hard to read: ' + e.outerHTML);
+  }
+  for (const e of all('.series')) if (contrast(e, 'stroke') < 3) faults.push('a faint line');
+
+  const apart = (a, b) =>
+    a.right <= b.left || b.right <= a.left || a.bottom <= b.top || b.bottom <= a.top;
+  for (const panel of all('.panel')) {
+    const frame = box(panel), labels = [...panel.querySelectorAll('text')].map(box);
+    for (const b of [...labels, ...[...panel.querySelectorAll('use')].map(box)]) {
+      if (!b.width || b.left < frame.left - 1 || b.right > frame.right + 12 || b.top < frame.top ||
+          b.bottom > frame.bottom) faults.push('outside its panel: ' + panel.textContent);
+    }
+    if (labels.some((a, i) => labels.slice(0, i).some(b => !apart(a, b))))
+      faults.push('labels overlap: ' + panel.textContent);
+  }
+  return {faults: faults.slice(0, 5), dark: light(ground(document.body)) < 0.2};
+})()"""
+
+# The height of each mark in the first throughput panel, on the scale that its labels give.
+READ_CHART = """(() => {
+  const panel = document.querySelector('#throughput .panel');
+  const middle = e => (b => b.top + b.height / 2)(e.getBoundingClientRect());
+  const lines = [...panel.querySelectorAll('.grid')].map(middle);
+  const top = +[...panel.querySelectorAll('.up')].at(-1).textContent;
+  return [...panel.querySelectorAll('use')]
+    .map(mark => top * (lines[0] - middle(mark)) / (lines[0] - lines.at(-1)));
+})()"""
+
+
+class Page(CliTest):
+    @classmethod
+    def setUpClass(cls):
+        program = find_browser()
+        if not program and os.environ.get("CI"):
+            raise AssertionError("CI must check the page in a browser; install chromium")
+        if not program:
+            print("The page is not checked in a browser: chromium is not installed.")
+            raise unittest.SkipTest("chromium is not installed")
+        cls.browser = Browser(program)
+        cls.addClassCleanup(cls.browser.close)
+
+    def show(self, *documents):
+        names = [self.write(f"{i}.json", content) for i, content in enumerate(documents)]
+        self.run_command(["report", *names, "--html", "page.html"])
+        self.browser.open(self.folder / "page.html")
+        for width, scheme in ((1280, "light"), (360, "dark")):
+            self.browser.look(width, scheme)
+            expected = {"faults": [], "dark": scheme == "dark"}
+            self.assertEqual(self.browser.evaluate(INSPECT), expected, width)
+        requests = [r["request"]["url"] for r in self.browser.seen("Network.requestWillBeSent")]
+        self.assertEqual(requests, [(self.folder / "page.html").as_uri()])
+        self.assertEqual(self.browser.seen("Log.entryAdded"), [])
+
+    def each(self, selector, expression="e.textContent"):
+        elements = f"[...document.querySelectorAll('{selector}')]"
+        return self.browser.evaluate(f"{elements}.map(e => {expression})")
+
+    def test_real_results_are_readable_and_their_text_stays_text(self):
+        shape = "--heads 2 --head-dim 16 --pattern random"
+        real = [
+            self.report(f"sweep --ranks 1,2 --seq-len 64,128 --samples 3 --breakdown {shape}"),
+            self.report(f"validate --algorithm all --ranks 2 --seq-len 40 {shape}"),
+            self.report(f"validate --algorithm ring --seq-len 40 --atol 0 --rtol 0 {shape}", 1),
+            self.report("advise 8 128k"),
+        ]
+        self.show(*real)
+        order = "recommendation verdicts throughput efficiency time error machine every"
+        self.assertEqual(self.each("section", "e.id"), order.split())
+        timed = [entry for entry in real[0]["results"] if entry["timing"]]
+        self.assertEqual(len(self.each("#throughput .panel use")), len(timed))
+        tags = set(self.each("*", "e.tagName"))
+
+        self.show(*map(made_hostile, real))
+        self.assertLessEqual(set(self.each("*", "e.tagName")), tags)
+        self.assertEqual(self.each("[src], [onerror], script, a"), [])
+        for selector in ("td", ".legend li", "use title", ".note"):
+            self.assertTrue(any(SHOWN in words for words in self.each(selector)), selector)
+
+    def test_marks_and_bars_are_to_scale(self):
+        ranks = [{"compute_ms": 4}, {"compute_ms": 6}]
+        breakdown = {"compute_ms": 6, "transfer_ms": 3, "together_ms": 10, "ranks": ranks}
+        results = [result(steady(100 / rate), seq_len=1024 + rate) for rate in (10, 37, 62)]
+        results += [result(steady(9), ranks=3, seq_len=1000 << i, heads=1) for i in range(12)]
+        results.append(result(steady(10), ranks=2, timing={"breakdown": breakdown}))
+        self.show(document(results))
+        self.assertEqual([round(y) for y in self.browser.evaluate(READ_CHART)], [10, 37, 62])
+        shares = self.each(".bar i", "Math.round(10 * e.offsetWidth / e.parentNode.offsetWidth)")
+        self.assertEqual(shares, [5, 1, 3, 1])
