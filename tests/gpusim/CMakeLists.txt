@@ -4,14 +4,16 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/gpusim)
 
 set(runtime_sources
   fault.cpp
-  core/grid.cpp core/shared_memory.cpp core/warp.cpp
+  core/barriers.cpp core/grid.cpp core/order.cpp core/products.cpp core/shared_memory.cpp
+  core/warp.cpp
   isa/async_copy.cpp isa/bits.cpp isa/compare.cpp isa/control.cpp isa/convert.cpp isa/float.cpp
-  isa/integer.cpp isa/matrix.cpp isa/memory.cpp isa/table.cpp
+  isa/integer.cpp isa/matrix.cpp isa/memory.cpp isa/table.cpp isa/tma.cpp isa/waits.cpp
+  isa/wgmma.cpp
   memory/allocations.cpp memory/view.cpp
   ptx/decoder.cpp ptx/module.cpp ptx/registers.cpp ptx/syntax.cpp
   runtime/device_api.cpp runtime/error_api.cpp runtime/history.cpp runtime/kernels.cpp
   runtime/launch_api.cpp runtime/machine.cpp runtime/memory_api.cpp runtime/scheduler.cpp
-  runtime/stream_api.cpp)
+  runtime/driver_api.cpp runtime/stream_api.cpp)
 add_library(gpusim_runtime SHARED ${runtime_sources})
 target_include_directories(gpusim_runtime SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(gpusim_runtime PUBLIC ringbench_options Threads::Threads)

@@ -14,7 +14,9 @@ class Grid {
  public:
   Grid(const Launch& launch, MemoryView& memory)
       : launch_(launch),
-        block_{launch, memory, SharedMemory(launch.shared_bytes)},
+        block_{launch, memory,
+               SharedMemory(launch.shared_bytes,
+                            static_cast<int>((volume(launch.block) + kLanes - 1) / kLanes))},
         random_(launch.seed) {
     block_.sites.resize(launch.program->code.size());
     for (uint64_t first = 0; first < volume(launch.block); first += kLanes) {
@@ -36,6 +38,7 @@ class Grid {
   KernelCounters counters() && {
     KernelCounters& totals = block_.totals;
     totals.name = launch_.entry->name;
+    totals.blocks = static_cast<int64_t>(volume(launch_.grid));
     for (size_t pc = 0; pc < block_.sites.size(); ++pc) {
       const auto [executions, conflicts] = block_.sites[pc];
       totals.bank_conflicts += conflicts;
@@ -45,32 +48,59 @@ class Grid {
   }
 
  private:
+  // The next warp is drawn from those that have not stalled since any last got further.
   void run_block(dim3 index) {
-    block_.index = index;
-    block_.shared.start_block();
+    block_.start(index);
     std::vector<Warp*> running;
     for (Warp& warp : warps_) {
       warp.start();
       running.push_back(&warp);
     }
-    while (!running.empty()) {
-      std::ranges::shuffle(running, random_);
-      std::optional<uint32_t> barrier;
-      for (Warp* warp : running) run_to_barrier(*warp, barrier);
-      std::erase_if(running, [](const Warp* warp) { return warp->finished(); });
-      block_.shared.sync_block();
+    for (size_t untried = running.size(); untried > 0;) {
+      std::swap(running[random_() % untried], running[untried - 1]);
+      Warp& warp = *running[--untried];
+      bool advanced = false;
+      naming(warp, [&] { advanced = warp.run(); });
+      if (warp.finished()) {
+        block_.barriers.note_exit();
+        std::erase(running, &warp);
+      }
+      if (advanced) untried = running.size();
+    }
+    if (!running.empty()) report_deadlock(*std::ranges::min(running));
+    check_ending();
+  }
+
+  void report_deadlock(const Warp& warp) {
+    naming(warp, [&] {
+      block_.mbarriers.check_byte_counts();
+      fail(cudaErrorLaunchTimeout, "deadlock: waits at %s %u, and no other warp can go on",
+           warp.obstacle().kind, warp.obstacle().number);
+    });
+  }
+
+  void check_ending() {
+    naming(warps_.front(), [&] { block_.mbarriers.finish_block(); });
+    for (size_t i = 0; i < warps_.size(); ++i) {
+      const Products& products = warps_[i].products();
+      const size_t last = i | 3;  // of its warpgroup
+      const uint64_t common = last < warps_.size() ? warps_[last].products().signature() : 0;
+      naming(warps_[i], [&] {
+        if (products.in_flight()) {
+          fail(cudaErrorLaunchFailure, "missing async wait: exits with a wgmma in flight");
+        }
+        if (products.signature() != common) {
+          fail(cudaErrorIllegalInstruction, "the warps of a warpgroup differ in their wgmma");
+        }
+      });
     }
   }
 
-  // `barrier` is the one at which the block's other warps wait, if any does.
-  void run_to_barrier(Warp& warp, std::optional<uint32_t>& barrier) {
+  // Adds to a fault where the warp is.
+  template <class Action>
+  void naming(const Warp& warp, Action action) {
     try {
-      const std::optional<uint32_t> reached = warp.run();
-      if (barrier && reached && *barrier != *reached) {
-        fail(cudaErrorLaunchTimeout, "deadlock: waits at barrier %u, and other warps at barrier %u",
-             *reached, *barrier);
-      }
-      if (reached) barrier = reached;
+      action();
     } catch (const Fault& fault) {
       const dim3 index = block_.index;
       fail(fault.code, "%s; block (%u, %u, %u), thread %d, %s", fault.what(), index.x, index.y,

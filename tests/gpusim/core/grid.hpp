@@ -1,4 +1,4 @@
-// Runs one launch: its blocks one at a time, and each block's warps from barrier to barrier, both
+// Runs one launch: its blocks one at a time, and each block's warps from wait to wait, both
 // in a seeded order.
 #pragma once
 
@@ -11,6 +11,9 @@
 
 namespace gpusim {
 
+// What wgmma does on a broken machine.
+enum class Defect { none, wrong, fault, hang };
+
 struct Launch {
   const Entry* entry = nullptr;
   const Program* program = nullptr;
@@ -19,6 +22,7 @@ struct Launch {
   uint32_t shared_bytes = 0;  // static and dynamic
   std::vector<std::byte> parameters;
   uint64_t seed = 0;
+  Defect defect = Defect::none;
 };
 
 constexpr uint64_t volume(dim3 size) { return uint64_t{size.x} * size.y * size.z; }

@@ -30,7 +30,8 @@ constexpr uint64_t window(Space space) { return static_cast<uint64_t>(space) << 
 enum class Flow : uint8_t {
   next,
   collective,  // waits for the lanes in the mask that is its last operand
-  barrier,     // waits for the whole warp, which then waits for the block
+  yield,       // lets other warps run, and may stall until they have
+  barrier,     // waits for the whole warp, and then yields
   branch,
   exit,
 };
@@ -46,8 +47,8 @@ struct Instruction {
   uint16_t wide = 0;    // bit i: operand i has 64 bits
   bool guard_negated = false;
   Slot guard = kNoSlot;
-  uint32_t target = 0;               // of a branch
-  std::array<int32_t, 2> offsets{};  // of the first and second address
+  uint32_t target = 0;               // of a branch; or, which of the program's vectors it has
+  std::array<int32_t, 3> offsets{};  // of each address
   std::array<Slot, 15> operands{};
 
   Slot last() const { return operands[count - 1]; }
@@ -61,7 +62,8 @@ struct Constant {
 
 struct Program {
   std::vector<Instruction> code;
-  std::vector<std::string_view> source;  // of each instruction
+  std::vector<std::string_view> source;    // of each instruction
+  std::vector<std::vector<Slot>> vectors;  // the registers of each wgmma
   std::vector<Constant> constants;
   Slot first_variable = 0;  // special registers and constants come before it
   Slot slots = 0;

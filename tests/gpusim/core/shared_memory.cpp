@@ -7,29 +7,34 @@
 #include "tests/gpusim/memory/allocations.hpp"
 
 namespace gpusim {
+namespace {
 
-SharedMemory::SharedMemory(uint32_t bytes)
+std::string author_of(Stamp access) {
+  if (access.agent >= kFirstCopyAgent) return "a TMA copy";
+  if (access.agent == kSeveral) return "several warps";
+  if (access.lane >= kSeveral) return "warp " + std::to_string(access.agent);
+  return "thread " + std::to_string(access.agent * kLanes + access.lane);
+}
+
+}  // namespace
+
+SharedMemory::SharedMemory(uint32_t bytes, int warps)
     : data_(bytes),
       lines_((bytes + kLineBytes - 1) / kLineBytes),
-      byte_cells_(std::make_unique_for_overwrite<Cell[]>(lines_.size() * kLineBytes)) {}
+      byte_cells_(std::make_unique_for_overwrite<Cell[]>(lines_.size() * kLineBytes)),
+      read_times_(lines_.size() * warps),
+      order_(warps) {}
 
 void SharedMemory::start_block() {
   std::ranges::fill(data_, std::byte{kPoisonByte});
   std::ranges::fill(lines_, Line{});
-  warp_synced_ = {};
-  now_ = 0;
-  sync_block();
+  std::ranges::fill(read_times_, 0);
+  order_.start_block();
 }
 
-inline SharedMemory::Stamp SharedMemory::stamp(int thread) const {
-  return {now_, static_cast<uint8_t>(thread / kLanes), static_cast<uint8_t>(thread % kLanes)};
-}
-
-inline bool SharedMemory::precedes(Stamp earlier, Stamp later) const {
-  if (earlier.time < block_synced_) return true;
-  if (earlier.warp != later.warp || earlier.time == kInFlight) return false;
-  return earlier.lane == later.lane || earlier.lane == kTogether ||
-         earlier.time < warp_synced_[later.warp];
+inline Stamp SharedMemory::stamp(int thread) const {
+  return {order_.now(), static_cast<uint8_t>(thread / kLanes),
+          static_cast<uint8_t>(thread % kLanes)};
 }
 
 inline void SharedMemory::check_bounds(uint64_t address, uint32_t bytes) const {
@@ -50,14 +55,37 @@ void SharedMemory::for_each_cell(uint64_t address, uint32_t bytes, Visit visit) 
   for (uint32_t i = 0; i < bytes; ++i) visit(byte_cells_[address + i]);
 }
 
+inline void SharedMemory::note_read(Cell& cell, uint64_t address, Stamp reader) {
+  if (order_.precedes(cell.read, reader)) {
+    cell.read = reader;
+  } else if (cell.read.agent == reader.agent) {
+    cell.read = {reader.time, reader.agent, kSeveral};
+  } else {
+    uint32_t* times = &read_times_[address / kLineBytes * order_.warps()];
+    if (cell.read.agent != kSeveral) {
+      times[cell.read.agent] = std::max(times[cell.read.agent], cell.read.time);
+    }
+    times[reader.agent] = reader.time;
+    cell.read = {reader.time, kSeveral, kSeveral};
+  }
+}
+
+inline std::optional<Stamp> SharedMemory::unsettled_read(const Cell& cell, uint64_t address,
+                                                         Stamp writer) const {
+  if (order_.precedes(cell.read, writer)) return std::nullopt;
+  if (cell.read.agent != kSeveral) return cell.read;
+  for (int warp = 0; warp < order_.warps(); ++warp) {
+    const Stamp read{read_times_[address / kLineBytes * order_.warps() + warp],
+                     static_cast<uint8_t>(warp), kSeveral};
+    if (!order_.precedes(read, {writer.time, writer.agent, 0})) return read;
+  }
+  return std::nullopt;
+}
+
 [[gnu::flatten]] void SharedMemory::record_read(uint64_t address, uint32_t bytes, Stamp reader) {
   for_each_cell(address, bytes, [&](Cell& cell) {
-    if (!precedes(cell.write, reader)) race("read", address, "write", cell.write);
-    if (precedes(cell.read, reader)) {
-      cell.read = reader;
-    } else {
-      cell.read = {now_, cell.read.warp == reader.warp ? reader.warp : kSeveral, kSeveral};
-    }
+    if (!order_.precedes(cell.write, reader)) race("read", address, "write", cell.write);
+    note_read(cell, address, reader);
   });
 }
 
@@ -65,8 +93,10 @@ void SharedMemory::for_each_cell(uint64_t address, uint32_t bytes, Visit visit) 
 void SharedMemory::record_write(uint64_t address, uint32_t bytes, Stamp writer, bool changes) {
   for_each_cell(address, bytes, [&](Cell& cell) {
     const bool harmless = !changes && cell.write.time != kInFlight;
-    if (!harmless && !precedes(cell.write, writer)) race("write", address, "write", cell.write);
-    if (!precedes(cell.read, writer)) race("write", address, "read", cell.read);
+    if (!harmless && !order_.precedes(cell.write, writer))
+      race("write", address, "write", cell.write);
+    if (const auto read = unsettled_read(cell, address, writer))
+      race("write", address, "read", *read);
     cell.write = writer;
   });
   if (bytes == kLineBytes) lines_[address / kLineBytes] = {{writer, {}}, false};
@@ -78,7 +108,7 @@ const std::byte* SharedMemory::read(uint64_t address, uint32_t bytes, int thread
 }
 
 const std::byte* SharedMemory::read_together(uint64_t address, int warp) {
-  record_read(address, kLineBytes, {now_, static_cast<uint8_t>(warp), kTogether});
+  record_read(address, kLineBytes, {order_.now(), static_cast<uint8_t>(warp), kTogether});
   return &data_[address];
 }
 
@@ -95,18 +125,70 @@ void SharedMemory::begin_async_write(uint64_t address, uint32_t bytes, int threa
 }
 
 std::byte* SharedMemory::finish_async_write(uint64_t address, uint32_t bytes) {
-  for_each_cell(address, bytes, [&](Cell& cell) { cell.write.time = now_; });
+  for_each_cell(address, bytes, [&](Cell& cell) { cell.write.time = order_.now(); });
   return &data_[address];
+}
+
+// Proven code overwrites what ordinary loads have read with no proxy fence, so only writes need
+// one.
+inline void SharedMemory::check_fence(Stamp write, uint64_t address, int warp) const {
+  if (order_.is_fenced(write, warp)) return;
+  fail(cudaErrorLaunchFailure, "missing proxy fence: none since %s wrote shared memory at %lu",
+       author_of(write).c_str(), address);
+}
+
+std::byte* SharedMemory::begin_tma_write(uint64_t address, uint32_t bytes, int thread) {
+  const Stamp writer = stamp(thread);
+  for (uint64_t line = address; line < address + bytes; line += kLineBytes) {
+    for_each_cell(line, kLineBytes, [&](const Cell& cell) {
+      if (const auto read = unsettled_read(cell, line, writer)) {
+        fail(cudaErrorLaunchFailure,
+             "stage released early: TMA writes at %lu with no barrier since a read by %s", line,
+             author_of(*read).c_str());
+      }
+      if (!order_.precedes(cell.write, writer)) race("write", line, "write", cell.write);
+      check_fence(cell.write, line, writer.agent);
+    });
+    lines_[line / kLineBytes] = {{{kInFlight, writer.agent, writer.lane}, {}}, false};
+  }
+  return &data_[address];
+}
+
+void SharedMemory::finish_tma_write(uint64_t address, uint32_t bytes, uint8_t agent) {
+  for (uint64_t line = address; line < address + bytes; line += kLineBytes) {
+    lines_[line / kLineBytes].whole.write = {order_.now(), agent, 0};
+  }
+}
+
+[[gnu::flatten]] const std::byte* SharedMemory::begin_wgmma_read(uint64_t address, int warp) {
+  const Stamp reader{order_.now(), static_cast<uint8_t>(warp), kTogether};
+  for_each_cell(address, kLineBytes, [&](const Cell& cell) {
+    if (!order_.precedes(cell.write, reader)) race("read", address, "write", cell.write);
+    check_fence(cell.write, address, warp);
+  });
+  return &data_[address];
+}
+
+[[gnu::flatten]] void SharedMemory::finish_wgmma_reads(std::span<const uint32_t> addresses,
+                                                       uint32_t issued, int warp) {
+  const Stamp reader{order_.now(), static_cast<uint8_t>(warp), kTogether};
+  for (const uint32_t address : addresses) {
+    for_each_cell(address, kLineBytes, [&](Cell& cell) {
+      if (cell.write.time >= issued) {
+        fail(cudaErrorLaunchFailure, "stage released early: %s writes at %u while a wgmma reads it",
+             author_of(cell.write).c_str(), address);
+      }
+      note_read(cell, address, reader);
+    });
+  }
 }
 
 [[gnu::noinline]] void SharedMemory::race(const char* access, uint64_t address,
                                           const char* earlier_access, Stamp earlier) {
-  std::string who = "thread " + std::to_string(earlier.warp * kLanes + earlier.lane);
-  if (earlier.lane >= kSeveral) who = "warp " + std::to_string(earlier.warp);
-  if (earlier.warp == kSeveral) who = "several warps";
+  const std::string who = author_of(earlier);
   if (earlier.time == kInFlight) {
     fail(cudaErrorLaunchFailure,
-         "missing async wait: %s of shared memory at %lu while a cp.async by %s is in flight to it",
+         "missing async wait: %s of shared memory at %lu while a copy by %s is in flight to it",
          access, address, who.c_str());
   }
   fail(cudaErrorLaunchFailure, "shared-memory race: %s at %lu with no barrier since a %s by %s",

@@ -1,25 +1,26 @@
 // A block's shared memory, and the race detector that watches every byte of it.
 //
-// Two threads race if they touch a byte, one of them writing, with no barrier between them:
-// __syncthreads, or __syncwarp if they share a warp. That does not depend on the order in which
-// warps happen to run, so one run finds every race on the paths that it takes.
+// Two threads race if they touch a byte, one of them writing, and no chain of barriers orders them.
+// That does not depend on the order in which warps happen to run, so one run finds every race on
+// the paths that it takes.
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "tests/gpusim/core/lanes.hpp"
+#include "tests/gpusim/core/order.hpp"
 
 namespace gpusim {
 
 class SharedMemory {
  public:
-  explicit SharedMemory(uint32_t bytes);
+  SharedMemory(uint32_t bytes, int warps);
 
   void start_block();
-  void sync_block() { block_synced_ = ++now_; }
-  void sync_warp(int warp) { warp_synced_[warp] = ++now_; }
+  Order& order() { return order_; }
 
   // An access has at most 16 bytes and is aligned to its size.
   const std::byte* read(uint64_t address, uint32_t bytes, int thread);
@@ -32,17 +33,17 @@ class SharedMemory {
   void begin_async_write(uint64_t address, uint32_t bytes, int thread);
   std::byte* finish_async_write(uint64_t address, uint32_t bytes);
 
+  // The same through the async proxy, in whole lines. `agent` is the copy's mbarrier.
+  std::byte* begin_tma_write(uint64_t address, uint32_t bytes, int thread);
+  void finish_tma_write(uint64_t address, uint32_t bytes, uint8_t agent);
+
+  // Between these two calls, nobody may write to the line.
+  const std::byte* begin_wgmma_read(uint64_t address, int warp);
+  void finish_wgmma_reads(std::span<const uint32_t> addresses, uint32_t issued, int warp);
+
  private:
   static constexpr uint32_t kLineBytes = 16;
-  static constexpr uint32_t kInFlight = ~uint32_t{0};
-  static constexpr uint8_t kSeveral = 32;   // lanes of one warp, or warps
-  static constexpr uint8_t kTogether = 33;  // a lane number for read_together
 
-  struct Stamp {
-    uint32_t time;
-    uint8_t warp;
-    uint8_t lane;
-  };
   struct Cell {
     Stamp write;
     Stamp read;  // stands for all reads that no barrier has settled
@@ -54,7 +55,9 @@ class SharedMemory {
   };
 
   Stamp stamp(int thread) const;
-  bool precedes(Stamp earlier, Stamp later) const;
+  void note_read(Cell& cell, uint64_t address, Stamp reader);
+  std::optional<Stamp> unsettled_read(const Cell& cell, uint64_t address, Stamp writer) const;
+  void check_fence(Stamp write, uint64_t address, int warp) const;
   void record_read(uint64_t address, uint32_t bytes, Stamp reader);
   void record_write(uint64_t address, uint32_t bytes, Stamp writer, bool changes);
   template <class Visit>
@@ -66,9 +69,8 @@ class SharedMemory {
   std::vector<std::byte> data_;
   std::vector<Line> lines_;
   std::unique_ptr<Cell[]> byte_cells_;  // valid for split lines
-  uint32_t now_ = 0;                    // advances at every barrier
-  uint32_t block_synced_ = 0;
-  std::array<uint32_t, 32> warp_synced_{};
+  std::vector<uint32_t> read_times_;    // [line, warp], for cells that several warps have read
+  Order order_;
 };
 
 // Passes over the banks beyond the fewest that an access of this width can take.

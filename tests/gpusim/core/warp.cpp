@@ -17,6 +17,14 @@ constexpr Lanes<Mask> kLaneBits = [] {
 
 }  // namespace
 
+void Block::start(dim3 next) {
+  index = next;
+  shared.start_block();
+  barriers.start_block();
+  mbarriers.start_block();
+  spare_registers = 0;
+}
+
 Warp::Warp(Block& block, int index)
     : block_(&block),
       index_(index),
@@ -48,14 +56,22 @@ void Warp::start() {
   live_ = kAllLanes >> (kLanes - threads);
   paths_ = {{0, live_}};
   async_copies_ = {};
+  if (!launch.program->vectors.empty()) products_ = Products(slots_.size());
+  registers_ = launch.entry->registers;
   conflicts_since_mma_.reset();
 }
 
-std::optional<uint32_t> Warp::run() {
-  while (!finished()) {
-    if (const auto barrier = follow(take_path())) return barrier;
+bool Warp::run() {
+  for (Path& path : paths_) path.stalled = false;
+  bool advanced = false;
+  while (const std::optional<Path> path = take_path()) {
+    obstacle_ = {};
+    const bool yields = follow(*path);
+    const bool stalled = obstacle_.kind != nullptr;
+    advanced |= !stalled || pc_ != path->pc;
+    if (yields && !stalled) break;
   }
-  return std::nullopt;
+  return advanced;
 }
 
 void Warp::add_path(Path path) {
@@ -68,12 +84,15 @@ void Warp::add_path(Path path) {
   }
 }
 
-Warp::Path Warp::take_path() {
-  const auto found = std::ranges::find(paths_, false, &Path::waiting);
-  const Path path = found == paths_.end() ? paths_.front() : *found;
+std::optional<Warp::Path> Warp::take_path() {
+  const auto found =
+      std::ranges::find_if(paths_, [](const Path& path) { return !path.waiting && !path.stalled; });
+  const bool stuck = found == paths_.end();
+  if (finished() || (stuck && std::ranges::any_of(paths_, &Path::stalled))) return std::nullopt;
+  const Path path = stuck ? paths_.front() : *found;
   pc_ = path.pc;
   lane_ = std::countr_zero(path.lanes);
-  if (path.waiting) {
+  if (stuck) {
     fail(cudaErrorLaunchTimeout, "deadlock: lanes %#010x wait here, and lanes %#010x elsewhere",
          path.lanes, live_ & ~path.lanes);
   }
@@ -95,15 +114,17 @@ Mask Warp::members(const Instruction& instruction) const {
   return named & live_;
 }
 
-// Runs a path until it meets another or has to leave the straight line.
-std::optional<uint32_t> Warp::follow(Path path) {
+// Runs a path until it meets another or has to leave the straight line. Returns whether it yields.
+bool Warp::follow(Path path) {
   const Instruction* code = block_->launch.program->code.data();
   const auto ahead = std::ranges::upper_bound(paths_, path.pc, {}, &Path::pc);
   const uint32_t meeting = ahead == paths_.end() ? ~uint32_t{0} : ahead->pc;
+  const bool has_wgmma = !block_->launch.program->vectors.empty();
   for (; pc_ != meeting; ++pc_) {
     const Instruction& instruction = code[pc_];
     active_ = enabled(instruction, path.lanes);
     if (active_ == 0) continue;
+    if (has_wgmma) products_.watch(instruction);
     const bool goes_ahead = instruction.flow == Flow::next ||
                             (instruction.flow == Flow::collective &&
                              (active_ == live_ || (members(instruction) & ~active_) == 0));
@@ -111,23 +132,26 @@ std::optional<uint32_t> Warp::follow(Path path) {
     instruction.run(*this, instruction);
   }
   add_path({pc_, path.lanes});
-  return std::nullopt;
+  return false;
 }
 
-std::optional<uint32_t> Warp::divert(const Instruction& instruction, Mask lanes) {
+bool Warp::divert(const Instruction& instruction, Mask lanes) {
   add_path({pc_ + 1, lanes & ~active_});
   if (instruction.flow == Flow::branch) {
     add_path({instruction.target, active_});
   } else if (instruction.flow == Flow::exit) {
     live_ &= ~active_;
     for (Path& path : paths_) path.waiting = false;  // nobody waits for a lane that has left
-  } else if (instruction.flow == Flow::barrier && active_ == live_) {
-    add_path({pc_ + 1, active_});
-    return get<uint32_t>(instruction.operands[0], std::countr_zero(active_));
+  } else if (instruction.flow == Flow::yield ||
+             (instruction.flow == Flow::barrier && active_ == live_)) {
+    instruction.run(*this, instruction);
+    const bool stalled = obstacle_.kind != nullptr;
+    add_path({.pc = stalled ? pc_ : pc_ + 1, .lanes = active_, .stalled = stalled});
+    return true;
   } else {
     add_path({pc_, active_, true});
   }
-  return std::nullopt;
+  return false;
 }
 
 Mask Warp::lanes_where(Slot predicate) const {

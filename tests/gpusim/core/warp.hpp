@@ -8,8 +8,9 @@
 #include <optional>
 #include <type_traits>
 
+#include "tests/gpusim/core/barriers.hpp"
 #include "tests/gpusim/core/grid.hpp"
-#include "tests/gpusim/core/shared_memory.hpp"
+#include "tests/gpusim/core/products.hpp"
 
 namespace gpusim {
 
@@ -23,9 +24,14 @@ struct Block {
   const Launch& launch;
   MemoryView& global;
   SharedMemory shared;
+  NamedBarriers barriers{shared.order()};
+  Mbarriers mbarriers{shared};
+  int spare_registers = 0;  // for each thread of one warp
   dim3 index;
   KernelCounters totals;
   std::vector<Site> sites;  // by instruction
+
+  void start(dim3 next);
 };
 
 // The cp.async copies that a warp's lanes have issued and not yet waited for.
@@ -45,11 +51,17 @@ struct AsyncCopies {
 
 class Warp {
  public:
+  // As in "barrier 3".
+  struct Obstacle {
+    const char* kind = nullptr;
+    uint32_t number = 0;
+  };
+
   Warp(Block& block, int index);
 
   void start();
-  // Runs until the warp waits at a barrier, whose number it returns, or has finished.
-  std::optional<uint32_t> run();
+  // Runs until the warp yields, stalls or has finished. Returns whether it got any further.
+  bool run();
   bool finished() const { return live_ == 0; }
 
   Block& block() const { return *block_; }
@@ -58,6 +70,12 @@ class Warp {
   Mask live() const { return live_; }
   Mask active() const { return active_; }  // the lanes that execute this instruction
   AsyncCopies& async_copies() { return async_copies_; }
+  Products& products() { return products_; }
+  int& registers() { return registers_; }  // as setmaxnreg counts them
+
+  // Has the running instruction, whose flow is `yield` or `barrier`, tried again later.
+  void stall(Obstacle obstacle) { obstacle_ = obstacle; }
+  Obstacle obstacle() const { return obstacle_; }
 
   // Visits the given lanes so that thread() and local_memory() follow, and a fault names its own.
   template <class Visit>
@@ -118,15 +136,16 @@ class Warp {
     uint32_t pc;
     Mask lanes;
     bool waiting = false;  // for other lanes, at a .sync instruction
+    bool stalled = false;  // for other warps, in this run()
   };
 
   void commit_staged(Slot slot, int count);
   void add_path(Path path);
-  Path take_path();
+  std::optional<Path> take_path();
   Mask enabled(const Instruction& instruction, Mask lanes) const;
   Mask members(const Instruction& instruction) const;
-  std::optional<uint32_t> follow(Path path);
-  std::optional<uint32_t> divert(const Instruction& instruction, Mask lanes);
+  bool follow(Path path);
+  bool divert(const Instruction& instruction, Mask lanes);
 
   std::array<Storage, 2> staging_{};  // a result on its way to only some lanes
   Block* block_;
@@ -135,6 +154,9 @@ class Warp {
   std::vector<std::byte> local_;
   std::vector<Path> paths_;  // all but the running one, by pc
   AsyncCopies async_copies_;
+  Products products_;
+  Obstacle obstacle_;
+  int registers_ = 0;
   uint32_t pc_ = 0;
   int lane_ = 0;
   Mask live_ = 0;

@@ -1,4 +1,4 @@
-// Address operands.
+// Address operands, and what instructions that take them require.
 #pragma once
 
 #include "tests/gpusim/core/warp.hpp"
@@ -24,6 +24,11 @@ inline Lanes<uint64_t> addresses(const Warp& warp, const Instruction& instructio
 inline void check_alignment(uint64_t address, uint32_t bytes) {
   if ((address & (bytes - 1)) == 0) return;
   fail(cudaErrorMisalignedAddress, "misaligned: %u bytes at %#lx", bytes, address);
+}
+
+inline void require_whole_warp(const Warp& warp) {
+  if (warp.active() == kAllLanes) return;
+  fail(cudaErrorIllegalInstruction, "needs the whole warp, and has lanes %#010x", warp.active());
 }
 
 }  // namespace gpusim

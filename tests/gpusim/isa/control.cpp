@@ -1,4 +1,4 @@
-// Branches, barriers, and the instructions by which the lanes of a warp talk to one another.
+// Branches, and the instructions by which the lanes of a warp talk to one another.
 #include "tests/gpusim/core/warp.hpp"
 #include "tests/gpusim/fault.hpp"
 #include "tests/gpusim/isa/table.hpp"
@@ -63,12 +63,18 @@ void add_vote(Table& table, const std::string& mode, Tally) {
   table.add("vote.sync." + mode, {.run = vote, .outputs = 1, .flow = Flow::collective});
 }
 
-void sync_warp(Warp& warp, const Instruction&) { warp.block().shared.sync_warp(warp.index()); }
+void sync_warp(Warp& warp, const Instruction&) {
+  warp.block().shared.order().sync_warp(warp.index());
+}
+
+// Any lane may be the one, so it is not the first, which code is apt to assume.
+void elect(Warp& warp, const Instruction& instruction) {
+  const int leader = kLanes - 1 - std::countl_zero(warp.active());
+  warp.set(instruction.operands[0], [&](int) { return leader; });
+  warp.set(instruction.operands[1], [&](int lane) { return lane == leader; });
+}
 
 void trap(Warp&, const Instruction&) { fail(cudaErrorLaunchFailure, "the kernel trapped"); }
-
-// A second operand would limit the barrier to some of the warps.
-bool is_block_wide(Form&, Instruction& instruction) { return instruction.count == 1; }
 
 }  // namespace
 
@@ -76,8 +82,7 @@ void add_control(Table& table) {
   table.add("bra{,.uni}", {.flow = Flow::branch});
   table.add("{ret,exit}", {.flow = Flow::exit});
   table.add("trap", {.run = trap});
-  table.add("{bar,barrier}{,.cta}.sync{,.aligned}",
-            {.flow = Flow::barrier, .refine = is_block_wide});
+  table.add("elect.sync", {.run = elect, .outputs = 2, .flow = Flow::collective});
   table.add("bar.warp.sync", {.run = sync_warp, .flow = Flow::collective});
   add_shuffle<Shuffle::up>(table, "up");
   add_shuffle<Shuffle::down>(table, "down");

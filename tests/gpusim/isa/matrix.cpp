@@ -13,11 +13,6 @@ constexpr int kRowBytes = 16;
 
 using Matrix = std::array<std::array<uint16_t, 8>, 8>;
 
-void require_whole_warp(const Warp& warp) {
-  if (warp.active() == kAllLanes) return;
-  fail(cudaErrorIllegalInstruction, "needs the whole warp, and has lanes %#010x", warp.active());
-}
-
 Matrix transposed(const Matrix& matrix) {
   Matrix result;
   for (int column = 0; column < 8; ++column) {

@@ -51,7 +51,7 @@ const Table& instruction_set() {
     Table rules;
     for (const auto add : {add_integer_arithmetic, add_bit_operations, add_float_arithmetic,
                            add_conversions, add_comparisons, add_memory_accesses, add_async_copies,
-                           add_control, add_matrix_operations}) {
+                           add_control, add_matrix_operations, add_waits, add_tma, add_wgmma}) {
       add(rules);
     }
     return rules;

@@ -33,6 +33,7 @@ struct Rule {
   std::optional<uint64_t> implied;  // a constant that becomes the last operand
   // Completes the instruction if its opcode alone does not; false means that it is not modelled.
   bool (*refine)(Form&, Instruction&) = nullptr;
+  bool long_vectors = false;  // they go to the program's list, and not among the operands
 };
 
 class Table {
@@ -58,5 +59,8 @@ void add_memory_accesses(Table& table);
 void add_async_copies(Table& table);
 void add_control(Table& table);
 void add_matrix_operations(Table& table);
+void add_waits(Table& table);
+void add_tma(Table& table);
+void add_wgmma(Table& table);
 
 }  // namespace gpusim

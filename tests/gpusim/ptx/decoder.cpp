@@ -21,8 +21,10 @@ class Decoder {
   void add(const Statement& statement) {
     switch (statement.kind) {
       case Statement::Kind::open_scope:
+        scopes_.push_back(++scopes_opened_);
         return registers_.open_scope();
       case Statement::Kind::close_scope:
+        scopes_.pop_back();
         return registers_.close_scope();
       case Statement::Kind::label:
         return add_label(statement);
@@ -37,15 +39,21 @@ class Decoder {
   Program finish() && {
     append({.flow = Flow::exit}, entry_.body.substr(entry_.body.size()));
     std::vector<bool> labelled(program_.code.size());
-    for (const auto& [pc, label] : branches_) {
-      program_.code[pc].target = labels_.at(label);
-      labelled[program_.code[pc].target] = true;
+    for (const Branch& branch : branches_) {
+      program_.code[branch.pc].target = target_of(branch);
+      labelled[program_.code[branch.pc].target] = true;
     }
     registers_.assign_slots(program_, labelled);
     return std::move(program_);
   }
 
  private:
+  struct Branch {
+    size_t pc;
+    std::string_view label;
+    std::vector<int> scopes;
+  };
+
   void reject(std::string_view statement) {
     program_.unmodelled.push_back(entry_.quote(statement));
   }
@@ -55,9 +63,18 @@ class Decoder {
     program_.source.push_back(source);
   }
 
-  // Labels are not scoped, so one that inline assembly repeats is refused.
   void add_label(const Statement& label) {
-    if (!labels_.emplace(label.opcode, program_.code.size()).second) reject(label.text);
+    labels_[{scopes_.back(), label.opcode}] = program_.code.size();
+  }
+
+  // Inline assembly repeats its labels, each time in a scope of its own.
+  uint32_t target_of(const Branch& branch) {
+    for (auto scope = branch.scopes.rbegin(); scope != branch.scopes.rend(); ++scope) {
+      const auto found = labels_.find({*scope, branch.label});
+      if (found != labels_.end()) return found->second;
+    }
+    reject(program_.source[branch.pc]);
+    return 0;
   }
 
   bool add_instruction(const Statement& statement) {
@@ -69,8 +86,8 @@ class Decoder {
       instruction.guard = *registers_.find(statement.guard.substr(instruction.guard_negated));
     }
     if (rule->flow == Flow::branch) {
-      branches_.emplace_back(program_.code.size(), statement.operands.front().name);
-    } else if (!resolve_operands(statement, instruction)) {
+      branches_.push_back({program_.code.size(), statement.operands.front().name, scopes_});
+    } else if (!resolve_operands(statement, *rule, instruction)) {
       return false;
     }
     if (rule->implied) add_operand(registers_.constant(*rule->implied), instruction);
@@ -82,14 +99,23 @@ class Decoder {
     return true;
   }
 
-  bool resolve_operands(const Statement& statement, Instruction& instruction) {
-    if (statement.operands.size() >= instruction.operands.size()) return false;
+  bool resolve_operands(const Statement& statement, const Rule& rule, Instruction& instruction) {
+    if (rule.long_vectors) {
+      instruction.target = program_.vectors.size();
+      program_.vectors.emplace_back();
+    }
     int addresses = 0;
     for (const Operand& operand : statement.operands) {
       const auto id = registers_.find(operand.name);
       if (!id || operand.offset != static_cast<int32_t>(operand.offset)) return false;
       if (!operand.bracketed && operand.offset != 0) return false;
-      if (operand.bracketed) instruction.offsets.at(addresses++) = operand.offset;
+      if (operand.braced && rule.long_vectors) {
+        program_.vectors.back().push_back(*id);
+        continue;
+      }
+      if (instruction.count + 1U == instruction.operands.size()) return false;
+      if (operand.bracketed && !operand.braced)
+        instruction.offsets.at(addresses++) = operand.offset;
       add_operand(*id, instruction);
     }
     return true;
@@ -103,8 +129,10 @@ class Decoder {
   const Entry& entry_;
   Program program_;
   Registers registers_;
-  std::map<std::string_view, uint32_t> labels_;
-  std::vector<std::pair<size_t, std::string_view>> branches_;
+  std::vector<int> scopes_{0};  // that are open
+  int scopes_opened_ = 0;
+  std::map<std::pair<int, std::string_view>, uint32_t> labels_;
+  std::vector<Branch> branches_;
 };
 
 }  // namespace

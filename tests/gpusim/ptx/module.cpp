@@ -70,6 +70,10 @@ void read_header(std::string_view header, Entry& entry) {
     entry.max_threads = 1;
     for (const Operand& side : bound.operands) entry.max_threads *= *parse_literal(side.name);
   }
+  for (const Statement& bound : directives(header, ".minnctapersm", "\n")) {
+    const uint64_t threads = entry.max_threads * *parse_literal(bound.operands.front().name);
+    entry.registers = static_cast<int>(std::min<uint64_t>(65536 / threads, 255) / 8 * 8);
+  }
 }
 
 // Shared variables are declared in the body, or before the module's first kernel. Those without a
@@ -125,6 +129,8 @@ Entry find_entry(const void* fat_binary_wrapper, std::string_view mangled_name) 
     fail(cudaErrorNoKernelImageForDevice, "no PTX for %s; compile it to PTX with --no-compress",
          entry.name.c_str());
   }
+  const size_t target = search(entry.ptx, ".target ");
+  entry.only_that_architecture = entry.ptx[entry.ptx.find_first_of(",\n", target) - 1] == 'a';
   const size_t brace = entry.ptx.find('{', start);
   entry.body = inside_braces(entry.ptx.substr(brace));
   read_header(entry.ptx.substr(start, brace - start), entry);

@@ -25,11 +25,13 @@ struct Layout {
 };
 
 struct Entry {
-  std::string_view ptx;   // the whole module
-  std::string_view body;  // between the kernel's braces
-  std::string name;       // demangled
-  int architecture = 0;   // the oldest that can run it, as in 80
+  std::string_view ptx;                 // the whole module
+  std::string_view body;                // between the kernel's braces
+  std::string name;                     // demangled
+  int architecture = 0;                 // the oldest that can run it, as in 80
+  bool only_that_architecture = false;  // as sm_90a
   uint32_t max_threads = 1024;
+  int registers = 0;  // a thread's, if the launch bounds name a number of blocks
   Layout parameters;
   Layout shared;  // dynamic shared memory starts at its end
   Layout local;

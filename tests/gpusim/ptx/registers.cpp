@@ -111,6 +111,14 @@ void Registers::assign_slots(Program& program, const std::vector<bool>& labelled
   program.first_variable = pool.size();
 
   std::vector<Lifetime> lives = lifetimes(program, labelled, bits_.size());
+  // A wgmma uses its registers long after the instruction, so they keep their slots.
+  for (std::vector<Slot>& vector : program.vectors) {
+    for (Slot& element : vector) {
+      lives[element].temporary = false;
+      if (slots[element] == kNoSlot) slots[element] = pool.take(false);
+      element = slots[element];
+    }
+  }
   for (Id id = 0; id < slots.size(); ++id) {
     const bool lasting = lives[id].used && !lives[id].temporary;
     if (lasting && slots[id] == kNoSlot) slots[id] = pool.take(bits_[id] == 64);

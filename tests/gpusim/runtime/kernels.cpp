@@ -55,7 +55,9 @@ Kernel& find_kernel(const void* host_function) {
   if (found == kernels().end()) {
     fail(cudaErrorInvalidDeviceFunction, "%p is not a kernel", host_function);
   }
-  if (found->second.entry().architecture > machine().chip.architecture) {
+  const Entry& entry = found->second.entry();
+  const int chip = machine().chip.architecture;
+  if (entry.only_that_architecture ? entry.architecture != chip : entry.architecture > chip) {
     give_up(cudaErrorNoKernelImageForDevice);
   }
   return found->second;

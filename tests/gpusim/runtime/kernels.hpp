@@ -32,7 +32,7 @@ class Kernel {
 
 void register_kernel(const void* host_function, const void* fat_binary, const char* name);
 
-// Throws a Fault if there is no such kernel, or the chip is too old for it.
+// Throws a Fault if there is no such kernel, or the chip cannot run it.
 Kernel& find_kernel(const void* host_function);
 
 // Keeps them for counters(), if a test has asked for that.

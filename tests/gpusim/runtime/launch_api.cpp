@@ -71,7 +71,8 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
                         .block = blockDim,
                         .shared_bytes = static_cast<uint32_t>(entry.shared.bytes + sharedMem),
                         .parameters = pack_parameters(entry.parameters, args),
-                        .seed = (machine().seed << 32) + launches++};
+                        .seed = (machine().seed << 32) + launches++,
+                        .defect = machine().defect};
     scheduler().enqueue(stream, {entry.name, std::bind_front(run, launch)});
   });
 }

@@ -12,9 +12,9 @@
 namespace gpusim {
 namespace {
 
-// T4, A100, A10, L40S and H100.
-constexpr Chip kChips[] = {
-    {75, 40, 65536}, {80, 108, 166912}, {86, 72, 101376}, {89, 142, 101376}, {90, 132, 232448}};
+// T4, A100, A10, L40S, H100 and B200.
+constexpr Chip kChips[] = {{75, 40, 65536},   {80, 108, 166912}, {86, 72, 101376},
+                           {89, 142, 101376}, {90, 132, 232448}, {100, 148, 232448}};
 
 [[noreturn]] void refuse(const char* variable, const char* expected) {
   report(std::string(variable) + "=" + std::getenv(variable) + " is not " + expected);
@@ -24,10 +24,21 @@ constexpr Chip kChips[] = {
 Chip choose_chip() {
   const auto architecture = static_cast<int>(setting("RINGBENCH_SIM_ARCH", 80));
   const Chip* known = std::ranges::find(kChips, architecture, &Chip::architecture);
-  if (known == std::end(kChips)) refuse("RINGBENCH_SIM_ARCH", "75, 80, 86, 89 or 90");
+  if (known == std::end(kChips)) refuse("RINGBENCH_SIM_ARCH", "75, 80, 86, 89, 90 or 100");
   Chip chip = *known;
   chip.multiprocessors = static_cast<int>(setting("RINGBENCH_SIM_SMS", chip.multiprocessors));
   return chip;
+}
+
+Defect choose_defect() {
+  const char* word = std::getenv("RINGBENCH_SIM_WGMMA");
+  if (word == nullptr) return Defect::none;
+  for (const auto& [name, defect] :
+       {std::pair("wrong", Defect::wrong), std::pair("fault", Defect::fault),
+        std::pair("hang", Defect::hang)}) {
+    if (std::string_view(word) == name) return defect;
+  }
+  refuse("RINGBENCH_SIM_WGMMA", "wrong, fault or hang");
 }
 
 // As nvidia-smi prints it.
@@ -84,6 +95,7 @@ const Machine& machine() {
       .has_driver = setting("RINGBENCH_SIM_DRIVER", 1) != 0,
       .memory_bytes = setting("RINGBENCH_SIM_MEMORY", uint64_t{16} << 30),
       .seed = setting("RINGBENCH_SIM_SEED", 0),
+      .defect = choose_defect(),
       .gpus = visible_gpus(static_cast<int>(setting("RINGBENCH_SIM_GPUS", 4)))};
   return instance;
 }

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "tests/gpusim/core/grid.hpp"
+
 namespace gpusim {
 
 constexpr int kMaxThreadsPerBlock = 1024;
@@ -25,6 +27,7 @@ struct Machine {
   bool has_driver;
   uint64_t memory_bytes;  // per GPU
   uint64_t seed;
+  Defect defect;
   std::vector<int> gpus;  // for each visible device, its number in the machine
 };
 

@@ -219,7 +219,7 @@ TEST(CheckersDeathTest, AChipOlderThanThePtxCannotLaunchIt) {
   testing::FLAGS_gtest_death_test_style = "threadsafe";  // a new process, so a new machine
   EXPECT_EXIT(launch_on("90"), testing::ExitedWithCode(cudaSuccess), "");
   EXPECT_EXIT(launch_on("75"), testing::ExitedWithCode(cudaErrorNoKernelImageForDevice), "");
-  EXPECT_EXIT(launch_on("70"), testing::ExitedWithCode(1), "=70 is not 75, 80, 86, 89 or 90");
+  EXPECT_EXIT(launch_on("70"), testing::ExitedWithCode(1), "=70 is not 75, 80, 86, 89, 90 or 100");
 }
 
 // Reads a column of shared memory before, between and after two products.
