@@ -1,4 +1,6 @@
 add_library(ringbench_cuda_kernels STATIC
+  hopper/enqueue.cpp
+  hopper/forward.cu
   variants/backward_general.cu
   variants/backward_plain.cu
   variants/decode.cu
@@ -16,5 +18,11 @@ add_library(ringbench_cuda_kernels STATIC
 target_link_libraries(ringbench_cuda_kernels PUBLIC ringbench_options)
 target_include_directories(ringbench_cuda_kernels SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_options(ringbench_cuda_kernels PRIVATE
-  "$<$<COMPILE_LANGUAGE:CUDA>:${RINGBENCH_CUDA_CODE}>"
   "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${RINGBENCH_WERROR}>>:-Werror=all-warnings>")
+
+# wgmma exists on sm_90a alone. No driver compiles that PTX for another chip; it is there for tools.
+get_target_property(portable ringbench_cuda_kernels SOURCES)
+list(FILTER portable INCLUDE REGEX "\\.cu$")
+set_source_files_properties(${portable} PROPERTIES COMPILE_OPTIONS ${RINGBENCH_CUDA_CODE})
+set_source_files_properties(hopper/forward.cu PROPERTIES COMPILE_OPTIONS
+  -gencode=arch=compute_90a,code=[compute_90a,sm_90a])

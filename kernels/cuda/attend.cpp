@@ -3,6 +3,7 @@
 #include <cfloat>
 
 #include "kernels/cuda/enqueue.hpp"
+#include "kernels/cuda/hopper/arguments.hpp"
 
 namespace ringbench::cuda {
 namespace {
@@ -18,6 +19,10 @@ constexpr const Variant<BackwardArguments>* kBackward[] = {&kBackward64,  &kGene
                                                            &kBackward128, &kGeneralBackward128,
                                                            &kBackward256, &kGeneralBackward256};
 
+bool is_plain(const Block& block) {
+  return !block.modifiers.any() && block.pages.table == nullptr && block.scale >= FLT_MIN;
+}
+
 // The blocks that a multiprocessor has shared memory for.
 int resident_blocks(const Context& context, const AnyKernel& kernel) {
   constexpr int kReservedBytes = 1024;  // what the system keeps of each block's
@@ -29,8 +34,7 @@ int resident_blocks(const Context& context, const AnyKernel& kernel) {
 template <class Arguments, size_t kCount>
 const Variant<Arguments>* choose(Queue& queue, const Variant<Arguments>* const (&variants)[kCount],
                                  const Block& block) {
-  const bool plain =
-      !block.modifiers.any() && block.pages.table == nullptr && block.scale >= FLT_MIN;
+  const bool plain = is_plain(block);
   for (const Variant<Arguments>* variant : variants) {
     if (std::max(block.q.shape.dim, block.v.shape.dim) > variant->tiling.dim) continue;
     const AnyKernel& kernel = variant->kernels.bf16;
@@ -97,6 +101,14 @@ void enqueue_forward(Queue& queue, const Attend& attend) {
   });
 }
 
+void enqueue_wgmma_forward(Queue& queue, const Attend& attend) {
+  const int64_t tiles = ceil_div(attend.block.q.shape.rows, kHopperForward128.tiling.queries);
+  const Schedule schedule = schedule_of(queue, attend.block, tiles);
+  in_splits(queue, attend, 1, [&](const Attend& aligned) {
+    enqueue_hopper(queue, {aligned, schedule, queue.context().progress});
+  });
+}
+
 // Splits fill whole waves of blocks: one, or up to four if blocks stay long, which evens out
 // sequences of different lengths. `tasks` is the number of blocks without any splitting.
 int64_t count_splits(const Context& context, const AnyKernel& kernel, int64_t tasks,
@@ -142,9 +154,19 @@ bool suits_decode(const Block& block, const Context& context) {
 
 }  // namespace
 
+// A tensor map cannot describe a tensor without rows.
+bool uses_wgmma(const Block& block, const Context& context) {
+  const bool able = is_plain(block) && block.k.shape.rows > 0 &&
+                    std::max(block.q.shape.dim, block.v.shape.dim) <= kHopperForward128.tiling.dim;
+  if (!able || context.wgmma == WgmmaUse::never) return false;
+  return context.wgmma == WgmmaUse::always ? block.q.shape.rows > 1 : !suits_decode(block, context);
+}
+
 void enqueue(Queue& queue, const Attend& attend) {
   if (attend.result.out.shape.elements() == 0) return;
-  if (suits_decode(attend.block, queue.context())) {
+  if (uses_wgmma(attend.block, queue.context())) {
+    enqueue_wgmma_forward(queue, attend);
+  } else if (suits_decode(attend.block, queue.context())) {
     enqueue_decode(queue, attend);
   } else {
     enqueue_forward(queue, attend);

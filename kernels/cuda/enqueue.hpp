@@ -11,6 +11,9 @@ void enqueue(Queue& queue, const Attend& attend);
 void enqueue(Queue& queue, const AttendNaively& naively);
 void enqueue(Queue& queue, const AttendBackward& backward);
 
+// hopper/enqueue.cpp: for a block that uses_wgmma, aligned as for the other forward kernel.
+void enqueue_hopper(Queue& queue, const ForwardArguments& forward);
+
 // rowwise.cu
 void enqueue(Queue& queue, const Generate& generate);
 void enqueue(Queue& queue, const Copy& copy);

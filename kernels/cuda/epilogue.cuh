@@ -5,6 +5,12 @@
 
 namespace ringbench::cuda {
 
+// If so, rows that see no key need not be written.
+RINGBENCH_DEVICE bool result_is_prior(const Attend& attend) {
+  return attend.result.out.data == attend.prior.out.data && attend.result.lse == attend.prior.lse &&
+         attend.sinks == nullptr;
+}
+
 // The result of a row is `first` times the block's own output plus `second` times the prior's.
 RINGBENCH_DEVICE Merge merge_prior_and_sink(const Attend& attend, const Row& row, float lse) {
   Merge merged{lse, 1.0F, 0.0F};

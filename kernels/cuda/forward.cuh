@@ -29,11 +29,6 @@ struct Forward : T {
   }
 };
 
-RINGBENCH_DEVICE bool result_is_prior(const Attend& attend) {
-  return attend.result.out.data == attend.prior.out.data && attend.result.lse == attend.prior.lse &&
-         attend.sinks == nullptr;
-}
-
 template <DType kType, class C>
 __global__ void __launch_bounds__(C::kThreads) forward_kernel(const ForwardArguments arguments) {
   const Attend& attend = arguments.attend;

@@ -5,11 +5,13 @@
 
 namespace ringbench::cuda {
 
+enum class Chips { all, hopper };
+
 // Kernels are constants at namespace scope. Each links itself into one list as it is constructed,
 // so that load_kernels cannot miss any.
 struct AnyKernel {
-  AnyKernel(const void* function, int thread_count, int bytes)
-      : entry(function), threads(thread_count), shared_bytes(bytes), next(first) {
+  AnyKernel(const void* function, int thread_count, int bytes, Chips built_for)
+      : entry(function), threads(thread_count), shared_bytes(bytes), chips(built_for), next(first) {
     first = this;
   }
   AnyKernel(const AnyKernel&) = delete;
@@ -20,13 +22,14 @@ struct AnyKernel {
   const void* entry;
   int threads;
   int shared_bytes;  // dynamic
+  Chips chips;
   const AnyKernel* next;
 };
 
 template <class Arguments>
 struct Kernel : AnyKernel {
-  Kernel(void (*function)(Arguments), int thread_count, int bytes = 0)
-      : AnyKernel(reinterpret_cast<const void*>(function), thread_count, bytes) {}
+  Kernel(void (*function)(Arguments), int thread_count, int bytes = 0, Chips built_for = Chips::all)
+      : AnyKernel(reinterpret_cast<const void*>(function), thread_count, bytes, built_for) {}
 };
 
 // A tensor-core kernel, compiled for both dtypes.

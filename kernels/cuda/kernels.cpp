@@ -18,6 +18,7 @@ Queue enqueued(const Launch& launch, const Context& context, Queue::Mode mode) {
 cudaError_t load_kernels(const Context& context) {
   for (const AnyKernel* kernel = AnyKernel::first; kernel != nullptr; kernel = kernel->next) {
     if (kernel->shared_bytes > context.shared_bytes) continue;  // never chosen on this chip
+    if (kernel->chips == Chips::hopper && context.wgmma == WgmmaUse::never) continue;
     cudaFuncAttributes attributes;
     cudaError_t status = cudaFuncGetAttributes(&attributes, kernel->entry);  // loads it
     if (status == cudaSuccess && kernel->shared_bytes > 0) {

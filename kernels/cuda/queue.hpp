@@ -17,6 +17,7 @@ class Queue {
   const Context& context() const { return context_; }
   int64_t scratch_bytes() const { return reserved_; }
   cudaError_t status() const { return status_; }
+  bool active() const { return mode_ == Mode::run && status_ == cudaSuccess; }
 
   // Scratch memory of any content, aligned to 256.
   template <class Element>
@@ -32,12 +33,11 @@ class Queue {
   void fail(cudaError_t error);
 
   template <class Arguments>
-  void launch(const Kernel<Arguments>& kernel, int64_t blocks, Arguments arguments) {
-    launch_any(kernel, blocks, &arguments);
+  void launch(const Kernel<Arguments>& kernel, int64_t blocks, const Arguments& arguments) {
+    launch_any(kernel, blocks, const_cast<Arguments*>(&arguments));  // only read
   }
 
  private:
-  bool active() const { return mode_ == Mode::run && status_ == cudaSuccess; }
   void* reserve_bytes(int64_t bytes);
   void launch_any(const AnyKernel& kernel, int64_t blocks, void* arguments);
 

@@ -34,6 +34,7 @@ struct Reach {
   Interval any;  // no row sees anything outside
   Interval all;  // every row sees everything inside
 
+  Reach() = default;
   RINGBENCH_DEVICE Reach(Interval top, Interval bottom)
       : any{top.first, bottom.last}, all{bottom.first, top.last} {}
 

@@ -14,7 +14,8 @@ struct Partial {
   float lse[kRows / 8];
 };
 
-// Each tile of keys takes one `exponentiate` and then one `accumulate`.
+// Each tile of keys takes one `exponentiate` and then one `accumulate`, or in its place a `decay`
+// and the caller's own addition to `sums`.
 template <int kRows, int kDim>
 class OnlineSoftmax {
  public:
@@ -48,14 +49,21 @@ class OnlineSoftmax {
     for (int i = 0; i < kOwnRows; ++i) total_[i] = fmaf(total_[i], decay_[i], sum[i]);
   }
 
-  // Maxima soon stop growing, and the decay is then exactly 1. The branch also ends the fp32
-  // probabilities' lives, which leaves the product registers to load far ahead with.
-  template <DType kType, int kKeys, class Values>
-  RINGBENCH_DEVICE void accumulate(Fragment<kRows, kKeys>& probabilities, Values values) {
-    const auto weights = rounded<kType>(probabilities);
+  // Maxima soon stop growing, and the decay is then exactly 1.
+  RINGBENCH_DEVICE void decay() {
     if (__any_sync(kAllLanes, max_grew_)) {
       out_.each([&](float& value, int i, int) { value *= decay_[i]; });
     }
+  }
+
+  RINGBENCH_DEVICE Fragment<kRows, kDim>& sums() { return out_; }
+
+  // The decay's branch ends the fp32 probabilities' lives, which leaves the product registers to
+  // load far ahead with.
+  template <DType kType, int kKeys, class Values>
+  RINGBENCH_DEVICE void accumulate(Fragment<kRows, kKeys>& probabilities, Values values) {
+    const auto weights = rounded<kType>(probabilities);
+    decay();
     multiply_add<kType, kKeys>(out_, weights, values);
   }
 

@@ -105,10 +105,11 @@ struct Tiles {
 };
 
 template <class Constants, class Arguments>
-Variant<Arguments> variant_of(void (*bf16)(Arguments), void (*fp16)(Arguments)) {
+Variant<Arguments> variant_of(void (*bf16)(Arguments), void (*fp16)(Arguments),
+                              Chips chips = Chips::all) {
   return {Constants::kTiling,
-          {{bf16, Constants::kThreads, Constants::kSharedBytes},
-           {fp16, Constants::kThreads, Constants::kSharedBytes}}};
+          {{bf16, Constants::kThreads, Constants::kSharedBytes, chips},
+           {fp16, Constants::kThreads, Constants::kSharedBytes, chips}}};
 }
 
 extern const Variant<ForwardArguments> kForward64, kForward128, kForward256;

@@ -3,6 +3,7 @@
 
 #include "tests/gpusim/isa/halves.hpp"
 #include "tests/gpusim/tests/calibration_gemms.hpp"
+#include "tests/gpusim/tests/calibration_hopper.hpp"
 #include "tests/gpusim/tests/support.hpp"
 
 namespace gpusim {
@@ -51,6 +52,58 @@ TEST(Calibration, Bf16GemmOverPlainLdmatrixIsExact) {
 
 TEST(Calibration, Fp16GemmOverTransposingLdmatrixIsExact) {
   expect_exact_product<Fp16>(launch_fp16_gemm, 1, kN);
+}
+
+template <class Format>
+void expect_exact_products(void (*launch)(const HopperGemms&), int width, HopperGemms gemms) {
+  const std::vector<uint16_t> source = random_matrix<Format>(gemms.rows * 3 * gemms.columns);
+  const auto at = [&](int head, int row, int column) {
+    row += gemms.first_row;
+    const bool real = row >= 0 && row < gemms.rows && column < gemms.columns;
+    return real ? Format::widen(source[(row * 3 + head) * gemms.columns + column]) : 0.0F;
+  };
+  std::vector<float> a_by_b(kHopperRows * kHopperTile);
+  std::vector<float> a_by_v(kHopperRows * width);
+  for (int m = 0; m < kHopperRows; ++m) {
+    for (int k = 0; k < kHopperTile; ++k) {
+      const float a = at(0, kHopperRows + m, k);
+      for (int n = 0; n < kHopperTile; ++n) a_by_b[m * kHopperTile + n] += a * at(1, n, k);
+      for (int n = 0; n < width; ++n) a_by_v[m * width + n] += a * at(2, k, n);
+    }
+  }
+
+  const DeviceArray device_source(source);
+  const DeviceArray<float> first(a_by_b.size());
+  const DeviceArray<float> second(a_by_v.size());
+  const DeviceArray differing(std::vector{0});
+  gemms.source = device_source.get();
+  gemms.a_by_b = first.get();
+  gemms.a_by_v = second.get();
+  gemms.differing_descriptors = differing.get();
+  reset_counters();
+  launch(gemms);
+  EXPECT_EQ(first.read(), a_by_b);
+  EXPECT_EQ(second.read(), a_by_v);
+  EXPECT_EQ(differing.read()[0], 0);
+  ASSERT_EQ(counters().size(), 1U);
+  EXPECT_EQ(counters()[0].mma_flops, 2 * kHopperRows * kHopperTile * (kHopperTile + width));
+}
+
+void expect_exact_products(const HopperGemms& gemms) {
+  expect_exact_products<Bf16>(launch_bf16_gemms_of_width_128, 128, gemms);
+  expect_exact_products<Fp16>(launch_fp16_gemms_of_width_64, 64, gemms);
+}
+
+TEST(Calibration, WgmmaOverCutesLayoutsIsExact) {
+  expect_exact_products({.rows = 128, .columns = 128});
+}
+
+TEST(Calibration, WgmmaOverCutesTmaIsExact) {
+  expect_exact_products({.rows = 200, .columns = 128, .first_row = 37, .by_tma = true});
+}
+
+TEST(Calibration, TmaGivesZerosOnEverySideOfATensor) {
+  expect_exact_products({.rows = 100, .columns = 88, .first_row = -11, .by_tma = true});
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-add_library(cuda_kernel_checks OBJECT contract_test.cpp gpu.cpp host_test.cpp)
+add_library(cuda_kernel_checks OBJECT contract_test.cpp gpu.cpp host_test.cpp wgmma_test.cpp)
 target_link_libraries(cuda_kernel_checks PUBLIC
   ringbench_cuda_kernels ringbench_test_support GTest::gtest_main)
 
@@ -18,6 +18,9 @@ foreach(arch 80 86 90)
 endforeach()
 add_test(NAME cuda_kernels_counters COMMAND cuda_kernels_test --gtest_filter=Dim/*)
 set_tests_properties(cuda_kernels_counters PROPERTIES ENVIRONMENT RINGBENCH_SIM_ARCH=80)
+
+add_test(NAME cuda_kernels_wgmma_assembly COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_wgmma.sh
+  ${CUDAToolkit_BIN_DIR}/ptxas $<TARGET_OBJECTS:ringbench_cuda_kernels> COMMAND_EXPAND_LISTS)
 
 # These kernels use every register, so whether a few bytes spill depends on the assembler.
 if(CUDAToolkit_VERSION_MAJOR GREATER_EQUAL 13)

@@ -69,6 +69,35 @@ TEST_P(Counters, DecodeOfAGroup) {
 INSTANTIATE_TEST_SUITE_P(Dim, Counters, testing::Values(64, 128),
                          testing::PrintToStringParamName());
 
+// Of causal attention by the wgmma kernel, at dim 64.
+gpusim::KernelCounters count_wgmma(const Context& context, int64_t tokens) {
+  test::Trial trial(0);
+  const Block block =
+      test::make_block(trial,
+                       {.queries = tokens, .keys = tokens, .intervals = test::Intervals::causal})
+          .block;
+  const State result{trial.blank(DType::bf16, block.q.shape, test::Layout::bshd),
+                     trial.array(std::vector<float>(tokens))};
+  gpusim::reset_counters();
+  std::ignore = trial.judge(Attend{.block = block, .result = result}, runner(context));
+  return gpusim::counters().at(0);
+}
+
+TEST(WgmmaCounters, OnlyTilesUpToTheDiagonalAreMultiplied) {
+  const std::optional<Context> context = wgmma_context();
+  if (!context) GTEST_SKIP() << "the chip is not sm_90";
+  EXPECT_EQ(count_wgmma(*context, kTokens).mma_flops, kTokens * (kTokens + 128) / 2 * 4 * 64);
+}
+
+TEST(WgmmaCounters, MultiprocessorsAreLeftForTransfers) {
+  std::optional<Context> context = wgmma_context();
+  if (!context) GTEST_SKIP() << "the chip is not sm_90";
+  context->multiprocessors = 5;
+  EXPECT_EQ(count_wgmma(*context, 700).blocks, 5);
+  context->spare_multiprocessors = 2;
+  EXPECT_EQ(count_wgmma(*context, 700).blocks, 3);
+}
+
 TEST(Simulator, ModelsEveryInstruction) {
   EXPECT_EQ(gpusim::unmodelled_forms(), std::vector<std::string>{});
 }

@@ -55,6 +55,16 @@ const Context& device_context() {
   return kContext;
 }
 
+std::optional<Context> wgmma_context() {
+  int major = 0;
+  check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0));
+  if (major != 9) return std::nullopt;
+  Context context = device_context();
+  context.wgmma = WgmmaUse::always;
+  check(load_kernels(context));
+  return context;
+}
+
 test::Runner runner(const Context& context) {
   return [context](const Launch& launch, const std::vector<test::Buffer>& buffers) {
     run_on_twins(launch, buffers, context);
