@@ -59,6 +59,22 @@ on_gpu nccl 45 validate --config smoke --pattern random --transport nccl --nccl-
   --ranks $((gpus > 1 ? gpus : 2))
 
 on_gpu sweep 100 sweep --algorithm ring,striped,tree "${sweep_flags[@]}"
+
+# On sm_90 there are two kernels, and "auto" would hide a failure of either.
+kernels=(mma)
+if grep -q '"wgmma_trial"' "$folder/doctor.json"; then
+  stage wgmma-trial 10 grep -E '"wgmma_trial": *"passed"' "$folder/doctor.json"
+  kernels+=(wgmma)
+  for kernel in "${kernels[@]}"; do
+    on_gpu "$kernel-smoke" 30 validate --kernel "$kernel" --config smoke "${suite_flags[@]}"
+    on_gpu "$kernel-sweep" 30 sweep --kernel "$kernel" --algorithm ring --ranks 1 "${sweep_flags[@]}"
+  done
+  on_gpu wgmma-masks 45 validate --kernel wgmma --config masks "${suite_flags[@]}"
+  on_gpu wgmma-long 45 validate --kernel wgmma --algorithm striped --ranks 2 --lengths 9001,777 \
+    --mask padding,padding-causal --head-dim 64,128 --dtype bf16,fp16 --pattern needle \
+    "${suite_flags[@]}"
+fi
+
 on_gpu sweep-backward 45 sweep --algorithm striped --ranks 1 --backward "${sweep_flags[@]}"
 if python3 -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
   stage pytorch 45 python3 "$root/tests/peers/torch_speed.py" "$folder"/sweep{,-backward}.json
@@ -67,13 +83,15 @@ else
 fi
 
 if command -v compute-sanitizer >/dev/null; then
-  for tool in memcheck racecheck synccheck; do
-    stage "$tool" 45 compute-sanitizer --tool "$tool" --target-processes all --error-exitcode 1 \
-      "$binary" validate --use-cuda --algorithm striped --backward --ranks 1 --heads 2 \
-      --head-dim 64,128,200 --pattern random
+  for kernel in "${kernels[@]}"; do
+    for tool in memcheck racecheck synccheck; do
+      stage "$kernel-$tool" 45 compute-sanitizer --tool "$tool" --target-processes all \
+        --error-exitcode 1 "$binary" validate --kernel "$kernel" --algorithm striped --backward \
+        --ranks 1 --heads 2 --head-dim 64,128,200 --pattern random
+    done
   done
   stage memcheck-smoke 45 compute-sanitizer --target-processes all --error-exitcode 1 \
-    "$binary" validate --use-cuda --config smoke --pattern random --ranks 1
+    "$binary" validate --kernel mma --config smoke --pattern random --ranks 1
 else
   say sanitizer "skipped: compute-sanitizer is not on PATH"
 fi
@@ -82,6 +100,6 @@ for suite in masks awkward paged-prefill; do
   on_gpu "$suite" 90 validate --config "$suite" "${suite_flags[@]}"
 done
 
-cat "$folder"/sweep{,-backward}.log "$folder/pytorch.log" 2>/dev/null
+cat "$folder"/{sweep,sweep-backward,mma-sweep,wgmma-sweep}.log "$folder/pytorch.log" 2>/dev/null
 say total "$failures failed in $SECONDS s; results are in $folder"
 ((failures == 0))

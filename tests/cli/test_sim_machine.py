@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import unittest
@@ -101,6 +102,14 @@ class GpuCheck(SimulatedTest):
         self.assertEqual(run.returncode, 0, run.stdout)
         names = {path.name for path in (self.folder / "out").iterdir()}
         self.assertLessEqual({"summary.txt", "doctor.json", "nccl.json", "sweep.json"}, names)
+
+    def test_both_kernels_run_on_hopper_and_a_fallback_is_a_failure(self):
+        hopper = {"RINGBENCH_SIM_GPUS": "1", "RINGBENCH_SIM_ARCH": "90", "RINGBENCH_SIM_SMS": "2"}
+        run = self.run_script(**hopper, RINGBENCH_SIM_WGMMA="wrong")
+        failed = re.findall(r"^(\S+) +FAILED", run.stdout, re.MULTILINE)
+        self.assertEqual(failed, ["doctor", "wgmma-trial", "wgmma-sweep"], run.stdout)
+        for stage in ("mma-smoke", "mma-sweep", "wgmma-masks", "wgmma-long"):
+            self.assertRegex(run.stdout, rf"(?m)^{stage} +passed")
 
     def test_a_failed_stage_fails_the_whole(self):
         run = self.run_script(RINGBENCH_SIM_GPUS="2", RINGBENCH_NCCL="absent")

@@ -1,6 +1,8 @@
 // The GPUs that this process can see.
 #pragma once
 
+#include "kernels/attention.hpp"
+#include "kernels/cuda/wgmma_use.hpp"
 #include "tool/problem/report.hpp"
 
 namespace ringbench {
@@ -17,5 +19,14 @@ GpuSurvey survey_gpus();
 
 // Whether this build has the CUDA path.
 bool built_with_cuda();
+
+// Whether the wgmma kernel would take the block. It does not initialise CUDA.
+bool uses_wgmma(const Block& block, cuda::WgmmaUse use, const Gpu& gpu);
+
+// What make_cuda_device takes. A plain index stands for that GPU without wgmma.
+constexpr int kMostGpus = 1 << 16;
+constexpr int cuda_device_number(int index, cuda::WgmmaUse use) {
+  return static_cast<int>(use) * kMostGpus + index;
+}
 
 }  // namespace ringbench

@@ -7,11 +7,14 @@
 #include "tool/problem/version.hpp"
 #include "tool/run/children.hpp"
 #include "tool/run/cluster.hpp"
+#include "tool/run/gpu_kernel.hpp"
 
 namespace ringbench {
 namespace {
 
-constexpr std::string_view kCudaKernel = "mma";
+// Where a survey, and so a run's context, keeps what came of trying the wgmma kernel.
+constexpr const char* kWgmmaTrial = "wgmma_trial";
+constexpr const char* kPassed = "passed";
 
 // The variables that are recorded. The rest of an environment may hold secrets.
 constexpr std::array kRecordedVariables = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_MAX_CONNECTIONS",
@@ -23,20 +26,26 @@ constexpr std::array kRecordedVariables = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_
                                            "NCCL_MAX_CTAS",        "NCCL_MIN_NCHANNELS",
                                            "NCCL_MAX_NCHANNELS",   "NCCL_DEBUG"};
 
+bool names_cuda_kernel(const Choices& choices) {
+  return choices.kernel == kMmaKernel || choices.kernel == kWgmmaKernel;
+}
+
 bool wants_cuda(const Choices& choices) {
   return choices.device == DeviceKind::cuda || choices.transport == TransportKind::nccl ||
-         choices.kernel == kCudaKernel;
+         names_cuda_kernel(choices);
 }
 
 // Refuses choices that contradict each other or the way that the run was started.
 Choices vetted(Choices choices) {
   const bool wants_nccl = choices.transport == TransportKind::nccl;
-  const bool names_cpu_kernel = choices.kernel != "auto" && choices.kernel != kCudaKernel;
+  const bool names_cpu_kernel = choices.kernel != "auto" && !names_cuda_kernel(choices);
   if (wants_cuda(choices) && choices.device == DeviceKind::cpu) {
-    refuse("{} needs --device cuda", wants_nccl ? "--transport nccl" : "--kernel mma");
+    refuse("{} needs --device cuda",
+           wants_nccl ? "--transport nccl" : "--kernel " + choices.kernel);
   }
   if (wants_cuda(choices) && names_cpu_kernel) {
-    refuse("--kernel {} is not a CUDA kernel; use auto or {}", quote(choices.kernel), kCudaKernel);
+    refuse("--kernel {} is not a CUDA kernel; use auto, {} or {}", quote(choices.kernel),
+           kMmaKernel, kWgmmaKernel);
   }
   const Cluster* cluster = Cluster::joined();
   if (choices.transport == TransportKind::mpi && (cluster == nullptr || !cluster->has_mpi())) {
@@ -68,9 +77,42 @@ Site::Site(Choices choices, const std::optional<Survey>& known)
       survey_(roster_.survey()) {
   if (wants_cuda(choices_) && gpu_count() == 0) fail("cannot use CUDA: {}", survey_.gpus.problem);
   device_ = gpu_count() > 0 ? DeviceKind::cuda : DeviceKind::cpu;
-  kernel_ = gpu_count() > 0 ? kCudaKernel : cpu::name_of(instruction_set_named(choices_.kernel));
   if (choices_.transport == TransportKind::nccl && !survey_.nccl_problem.empty())
     fail("{}", survey_.nccl_problem);
+  if (device_ == DeviceKind::cpu) {
+    kernel_ = cpu::name_of(instruction_set_named(choices_.kernel));
+    return;
+  }
+  wgmma_ = choose_wgmma(known);
+  kernel_ = wgmma_ == cuda::WgmmaUse::never ? kMmaKernel : kWgmmaKernel;
+}
+
+cuda::WgmmaUse Site::choose_wgmma(const std::optional<Survey>& known) {
+  using enum cuda::WgmmaUse;
+  if (choices_.kernel == kMmaKernel) return never;
+  for (const Gpu& gpu : survey_.gpus.usable) {
+    if (gpu.capability == 90) continue;
+    if (choices_.kernel != kWgmmaKernel) return never;
+    refuse("--kernel wgmma needs sm_90 (H100, H200), and GPU {} ({}) is sm_{}; use auto or mma",
+           gpu.index, gpu.name, gpu.capability);
+  }
+  if (choices_.kernel == kWgmmaKernel) return always;
+
+  std::string& verdict = survey_.gpus.versions[kWgmmaTrial];
+  if (known && known->gpus.versions.contains(kWgmmaTrial)) {
+    verdict = known->gpus.versions.at(kWgmmaTrial);
+  } else if (const auto problem = try_wgmma(roster_.gpu(0), choices_.timeout_seconds)) {
+    verdict = "failed: " + *problem;
+    std::fputs(text("ringbench: warning: THE WGMMA KERNEL FAILED ITS TRIAL ({}). Using the slower "
+                    "mma kernel, so timings understate this GPU. To look into it, run validate "
+                    "--kernel wgmma\n",
+                    *problem)
+                   .c_str(),
+               stderr);
+  } else {
+    verdict = kPassed;
+  }
+  return verdict == kPassed ? when_best : never;
 }
 
 Roster Site::find_seats(const std::optional<Survey>& known) const {
@@ -192,11 +234,15 @@ std::optional<std::string> Site::obstacle(int ranks, const Placement& placement)
   return {};
 }
 
-std::optional<std::string> Site::obstacle(const Case& c, const Placement& placement) const {
+std::optional<std::string> Site::obstacle(const Case& c, Placement& placement) const {
   if (device_ == DeviceKind::cuda && c.dtype == DType::fp32) {
     return "fp32 runs only on the CPU; use --dtype bf16 or fp16, or --device cpu";
   }
-  return obstacle(c.ranks, placement);
+  auto reason = obstacle(c.ranks, placement);
+  if (!reason && device_ == DeviceKind::cuda && !reaches_wgmma(c, wgmma_, roster_.gpu(0))) {
+    placement.kernel = kMmaKernel;
+  }
+  return reason;
 }
 
 std::optional<std::string> Site::lack_of_memory(const std::vector<double>& bytes_by_rank) const {
@@ -223,7 +269,7 @@ std::unique_ptr<Workers> Site::start(int ranks, const Placement& placement,
                                            std::move(tick));
   request::Start start{placement, {}, choices_.nccl_path, choices_.timeout_seconds};
   for (int rank = 0; device_ == DeviceKind::cuda && rank < ranks; ++rank) {
-    start.gpus.push_back(roster_.gpu(rank).index);
+    start.gpus.push_back(cuda_device_number(roster_.gpu(rank).index, wgmma_));
   }
   const Reply first = workers->ask(start).front();
   if (const auto* id = std::get_if<nccl::Id>(&first)) workers->ask(request::JoinNccl{*id});

@@ -24,7 +24,7 @@ struct Choices {
 class Site {
  public:
   // Looks for GPUs, unless the CPU was chosen: on each of a launcher's ranks, or else in a
-  // short-lived child if `known` does not have them.
+  // short-lived child if `known` does not have them. On sm_90, "auto" then tries the wgmma kernel.
   explicit Site(Choices choices, const std::optional<Survey>& known = {});
 
   DeviceKind device() const { return device_; }
@@ -48,8 +48,9 @@ class Site {
   // Threads are the same for every rank count of a run, so they depend on the largest.
   Placement place(int ranks, int most_ranks) const;
 
-  // Why a case that is sound in itself cannot run here, if it cannot.
-  std::optional<std::string> obstacle(const Case& c, const Placement& placement) const;
+  // Why a case that is sound in itself cannot run here, if it cannot. If it can, the placement's
+  // kernel becomes the one that this case gets.
+  std::optional<std::string> obstacle(const Case& c, Placement& placement) const;
   std::optional<std::string> lack_of_memory(const std::vector<double>& bytes_by_rank) const;
 
   std::unique_ptr<Workers> start(int ranks, const Placement& placement,
@@ -59,6 +60,7 @@ class Site {
 
  private:
   Roster find_seats(const std::optional<Survey>& known) const;
+  cuda::WgmmaUse choose_wgmma(const std::optional<Survey>& known);
   bool suits_nccl(int ranks) const;
   TransportKind host_transport() const;
   std::optional<std::string> obstacle(int ranks, const Placement& placement) const;
@@ -70,6 +72,7 @@ class Site {
   Roster roster_;
   Survey survey_;
   DeviceKind device_ = DeviceKind::cpu;
+  cuda::WgmmaUse wgmma_ = cuda::WgmmaUse::never;
   std::string kernel_;
 };
 

@@ -7,6 +7,10 @@ namespace ringbench {
 
 bool built_with_cuda() { return false; }
 
+bool uses_wgmma(const Block& /*block*/, cuda::WgmmaUse /*use*/, const Gpu& /*gpu*/) {
+  return false;
+}
+
 GpuSurvey survey_gpus() {
   return {.problem =
               "this ringbench was built without CUDA; rebuild it with a CUDA 12 or 13 toolkit"};

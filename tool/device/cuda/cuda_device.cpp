@@ -11,6 +11,7 @@
 #include "tool/device/cuda/throttle.hpp"
 #include "tool/device/cuda/tracker.hpp"
 #include "tool/device/device.hpp"
+#include "tool/device/gpus.hpp"
 
 namespace ringbench {
 namespace {
@@ -35,6 +36,14 @@ cuda::Stream stream_for(Queue queue) {
   return cuda::make_stream(queue == Queue::transfer ? greatest : least);
 }
 
+// Each of NCCL's blocks needs a multiprocessor that the wgmma kernel does not hold.
+int multiprocessors_for_transfers(int multiprocessors) {
+  constexpr int64_t kUsual = 8;
+  const char* limit = std::getenv("NCCL_MAX_CTAS");
+  const int64_t blocks = limit != nullptr ? std::strtol(limit, nullptr, 0) : 0;
+  return static_cast<int>(std::min<int64_t>(blocks > 0 ? blocks : kUsual, multiprocessors / 2));
+}
+
 // On a chip newer than a kernel, the driver first compiles its PTX, which can take minutes. That is
 // progress for as long as it keeps a core busy.
 void load_reporting_progress(Progress& progress, const std::function<void()>& load) {
@@ -51,15 +60,18 @@ void load_reporting_progress(Progress& progress, const std::function<void()>& lo
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(int index, const Watch& watch)
+  CudaDevice(int index, cuda::WgmmaUse wgmma, const Watch& watch)
       : index_(index),
         properties_(select(index)),
         watch_(watch),
         tracker_(watch.own()),
         throttle_(cuda::uuid_text(properties_.uuid)),
-        context_{compute_.get(), properties_.multiProcessorCount,
-                 static_cast<int>(properties_.sharedMemPerBlockOptin), nullptr,
-                 tracker_.word_on_device()} {
+        context_{compute_.get(),
+                 properties_.multiProcessorCount,
+                 static_cast<int>(properties_.sharedMemPerBlockOptin),
+                 nullptr,
+                 tracker_.word_on_device(),
+                 wgmma} {
     load_reporting_progress(watch.own(),
                             [&] { check(cuda::load_kernels(context_), "loading the kernels"); });
   }
@@ -133,7 +145,9 @@ class CudaDevice final : public Device {
   void* native_handle(Queue queue) const override { return stream(queue).get(); }
 
   // A wait captures the event as it was last recorded, so one event serves for all.
+  // Kernels run beside transfers from the order that lets those start to the one that awaits them.
   void order(Queue first, Queue second) override {
+    context_.spare_multiprocessors = second == Queue::transfer ? for_transfers_ : 0;
     cuda::record(ordering_, stream(first));
     check(cudaStreamWaitEvent(stream(second).get(), ordering_.get(), 0), "ordering streams");
   }
@@ -230,6 +244,7 @@ class CudaDevice final : public Device {
 
   int index_;
   cudaDeviceProp properties_;
+  int for_transfers_ = multiprocessors_for_transfers(properties_.multiProcessorCount);
   Watch watch_;
   cuda::Stream compute_ = stream_for(Queue::compute);
   cuda::Stream transfer_ = stream_for(Queue::transfer);
@@ -249,7 +264,8 @@ class CudaDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> make_cuda_device(int index, const Watch& watch) {
-  return std::make_unique<CudaDevice>(index, watch);
+  return std::make_unique<CudaDevice>(index % kMostGpus,
+                                      static_cast<cuda::WgmmaUse>(index / kMostGpus), watch);
 }
 
 }  // namespace ringbench

@@ -1,3 +1,4 @@
+#include "kernels/cuda/kernels.hpp"
 #include "tool/device/cuda/handles.hpp"
 #include "tool/device/gpus.hpp"
 
@@ -39,6 +40,10 @@ std::string cuda::uuid_text(const cudaUUID_t& uuid) {
 }
 
 bool built_with_cuda() { return true; }
+
+bool uses_wgmma(const Block& block, cuda::WgmmaUse use, const Gpu& gpu) {
+  return cuda::uses_wgmma(block, {.multiprocessors = gpu.multiprocessors, .wgmma = use});
+}
 
 GpuSurvey survey_gpus() {
   GpuSurvey survey{.versions = {{"cuda_runtime", version_text(CUDART_VERSION)}}};

@@ -1,0 +1,18 @@
+// Whether the wgmma kernel works on this machine, and which cases reach it.
+#pragma once
+
+#include "tool/device/gpus.hpp"
+
+namespace ringbench {
+
+constexpr const char* kMmaKernel = "mma";
+constexpr const char* kWgmmaKernel = "wgmma";
+
+// Validates small cases in a child process, so that a hang or a fault spoils nothing else. Returns
+// what went wrong, if anything did.
+std::optional<std::string> try_wgmma(const Gpu& gpu, double timeout_seconds);
+
+// Whether any launch of any rank does.
+bool reaches_wgmma(const Case& c, cuda::WgmmaUse use, const Gpu& gpu);
+
+}  // namespace ringbench
