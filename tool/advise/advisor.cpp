@@ -61,9 +61,11 @@ void choose(const Question& question, const Leaders& leaders, Advice& advice) {
 }
 
 // Of those of one size, or of any: the one that lacks least memory, else any that a framework has.
-const Candidate* nearest_miss(const std::vector<Candidate>& all, std::optional<int64_t> size) {
-  const auto distance = [](const Candidate& c) {
-    return std::tuple(!c.memory, c.memory ? c.memory->total() : 0, c.reason.ends_with("algorithm"));
+const Candidate* nearest_miss(const Question& question, const std::vector<Candidate>& all,
+                              std::optional<int64_t> size) {
+  const auto distance = [&](const Candidate& c) {
+    return std::tuple(!c.memory, c.memory ? c.memory->total() : 0,
+                      !offers(question.framework, c.algorithm));
   };
   const Candidate* nearest = nullptr;
   for (const Candidate& c : all) {
@@ -88,7 +90,7 @@ std::string against_heuristic(const Question& question, const Leaders& leaders,
   }
   const auto found = leaders.find(size);
   if (found == leaders.end()) {
-    const Candidate* miss = nearest_miss(advice.candidates, size);
+    const Candidate* miss = nearest_miss(question, advice.candidates, size);
     return miss == nullptr
                ? text("{} is beyond the {} ranks that are costed", theirs, grouped(kMaxRanks))
                : text("{} is ruled out: {}", theirs, miss->reason);
@@ -106,7 +108,7 @@ std::string confirming_sweep(const Question& question, const Advice& advice) {
   const Candidate& best = *advice.best;
   const Case c = layers_of(question, best).front().c;
   if (std::max(c.head_dim, c.value_dim) > kMaxHeadDim) return "";
-  const Candidate& alone = *nearest_miss(advice.candidates, 1);
+  const Candidate& alone = *nearest_miss(question, advice.candidates, 1);
   const bool with_one = best.ranks > 1 && !splits_within_tensor_group(question) && alone.memory &&
                         alone.predicted_ms.value_or(0) < kPatienceMs &&
                         alone.memory->tensors + alone.memory->buffers < question.memory_bytes;
@@ -153,9 +155,13 @@ Advice advise_on(const Question& question, int64_t heuristic) {
   advice.candidates = candidates_for(question);
   const Leaders leaders = leaders_of(advice.candidates);
   if (leaders.empty()) {
-    const Candidate& miss = *nearest_miss(advice.candidates, {});
+    const Candidate& miss = *nearest_miss(question, advice.candidates, {});
     advice.why = text("every candidate is ruled out; for {} at size {}, {}", miss.algorithm,
                       miss.ranks, miss.reason);
+    if (miss.memory && miss.predicted_ms) {
+      const bool saves = question.phase == ModelPhase::train && miss.memory->other_layers > 0;
+      advice.why += saves ? "; try more GPUs, or --recompute" : "; try more GPUs";
+    }
     return advice;
   }
   choose(question, leaders, advice);

@@ -16,13 +16,15 @@ namespace {
 // The share of the time from which a loss is what bounds it, as in a sweep's breakdown.
 constexpr double kNotable = 0.1;
 
-// Those that leave no GPU idle, and those that the heuristic may name.
+// Those that leave no GPU idle, and those that the heuristic may name. A plan takes time to make in
+// proportion to the square of its ranks, so the largest are few.
 std::vector<int> sizes_for(const Question& question) {
+  constexpr int kLargestDivisor = 1024;
   const int64_t available = ranks_available(question);
   std::vector<int> sizes;
   for (int size = 1; size <= std::min(available, kMaxRanks); ++size) {
-    if (available % size == 0 || std::has_single_bit(static_cast<unsigned>(size)))
-      sizes.push_back(size);
+    const bool fills = size <= kLargestDivisor ? available % size == 0 : size == available;
+    if (fills || std::has_single_bit(static_cast<unsigned>(size))) sizes.push_back(size);
   }
   return sizes;
 }
@@ -53,7 +55,7 @@ std::vector<Candidate> all_candidates(const Question& question) {
 std::optional<std::string> obstacle_to(const Question& question, const Candidate& candidate) {
   Case c = layers_of(question, candidate).back().c;
   if (auto objection = objection_to(question, c)) return objection;
-  if ((c.algorithm == "ulysses" ? c.ranks : c.ulysses_size) > c.heads)
+  if (ulysses_group(c) > c.heads)
     return text("Ulysses needs a head for each rank, and a GPU has {}", counted(c.heads, "head"));
   if (question.length > kMaxLength)
     return text("plans are for at most {} tokens", abbreviated(kMaxLength));

@@ -47,7 +47,8 @@ const Result* measurement_of(const Question& question, const Case& c) {
 
 std::string modelled_kernel(const Hardware& hardware) {
   const std::string& kernel = hardware.profile.placement.kernel;
-  return kernel.empty() ? "the profile's" : kernel;
+  return (kernel.empty() ? "the profile's kernel" : kernel) +
+         (hardware.framework_stack ? " in a framework" : "");
 }
 
 // Gathers the kinds of layer, one at a time.

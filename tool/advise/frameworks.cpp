@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "tool/advise/step_time.hpp"
 #include "tool/problem/text.hpp"
 
 namespace ringbench {
@@ -23,7 +24,7 @@ Lines beside_tensor_parallel(const Question& q, std::string_view key, Lines line
 }
 
 Objection megatron_objection(const Question& /*question*/, const Case& c) {
-  const int64_t group = c.algorithm == "ulysses" ? c.ranks : std::max<int64_t>(c.ulysses_size, 1);
+  const int64_t group = ulysses_group(c);
   if (c.heads % group != 0 || c.kv_heads % group != 0) {
     return text("needs a2a's size to divide both the {} and the {} of a GPU",
                 counted(c.heads, "head"), counted(c.kv_heads, "KV head"));
@@ -138,12 +139,15 @@ std::span<const Framework> frameworks() {
   return kTable;
 }
 
+bool offers(const Framework* framework, std::string_view algorithm) {
+  return framework == nullptr ||
+         std::ranges::count(split(framework->algorithms, ','), algorithm) > 0;
+}
+
 Objection objection_to(const Question& question, const Case& c) {
   const Framework* framework = question.framework;
   if (framework == nullptr) return {};
-  const std::vector<std::string> offered = split(framework->algorithms, ',');
-  if (std::ranges::count(offered, c.algorithm) == 0)
-    return text("{} has no such algorithm", framework->name);
+  if (!offers(framework, c.algorithm)) return text("{} has no such algorithm", framework->name);
   if (c.ranks == 1) return {};
   Objection objection = framework->objection(question, c);
   if (!objection && ranks_available(question) % c.ranks != 0)

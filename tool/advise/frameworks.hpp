@@ -22,6 +22,9 @@ struct Framework {
 
 std::span<const Framework> frameworks();
 
+// Null is no framework, which offers everything.
+bool offers(const Framework* framework, std::string_view algorithm);
+
 // Why the question's framework cannot run the case, if it cannot. The words do not depend on the
 // rank count, so that one reason serves for many candidates.
 Framework::Objection objection_to(const Question& question, const Case& c);

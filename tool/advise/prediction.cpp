@@ -20,15 +20,30 @@ bool alike(const Seconds& a, const Seconds& b) {
          near(a.link, b.link);
 }
 
-// The first has the most tokens and heads, and the last the most work under a causal mask; a ring
-// leaves the node between them. In a contiguous ring neither does both send and receive, so the
-// last but one stands for those that do, and a node's first for those that receive from afar.
-std::vector<int> telling_ranks(const Case& c, int ranks_per_node) {
+// Where Ulysses cuts a group of heads, the rank that reads KV heads from both sides.
+int rank_with_most_keys(const Case& c, const Plan& plan, int group) {
+  const auto kv_heads = [&](int rank) { return plan.share(rank).heads.read(c.group()).size(); };
+  int most = 0;
+  for (int rank = 1; rank < group; ++rank) most = kv_heads(rank) > kv_heads(most) ? rank : most;
+  return most;
+}
+
+// The first has the most tokens and heads, and the last the most work under a causal mask. A
+// window is cut short at both, and a contiguous ring does not close between them: its last node's
+// border is where the most crosses the network.
+std::vector<int> telling_ranks(const Case& c, const Plan& plan, int ranks_per_node) {
   const int last = c.ranks - 1;
   if (c.algorithm == "allgather") return {last};
-  std::vector<int> ranks = {0, last};
-  if (c.algorithm == "ring")
-    ranks.insert(ranks.end(), {std::max(last - 1, 0), std::min(ranks_per_node, last)});
+  const int group = ulysses_group(c);
+  const int border = last / ranks_per_node * ranks_per_node;
+  const int most_keys = rank_with_most_keys(c, plan, group);
+  std::vector<int> ranks = {0, last, most_keys};
+  if (c.window > 0 || c.algorithm == "ring") {
+    for (const int rank : {last / 2, last - 1, border, border - 1}) {
+      const int first = std::max(rank, 0) / group * group;
+      ranks.insert(ranks.end(), {first, first + most_keys});
+    }
+  }
   std::ranges::sort(ranks);
   ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
   return ranks;
@@ -80,7 +95,7 @@ Prediction predict(const Case& c, const Plan& plan, const std::optional<Machine>
                    double flop_scale, Walk walk) {
   std::optional<StepTimer> timer;
   if (machine) timer.emplace(c, plan, *machine, flop_scale);
-  std::vector<int> ranks = telling_ranks(c, machine ? machine->ranks_per_node : c.ranks);
+  std::vector<int> ranks = telling_ranks(c, plan, machine ? machine->ranks_per_node : c.ranks);
   if (walk == Walk::everything) {
     ranks.resize(c.ranks);
     std::iota(ranks.begin(), ranks.end(), 0);

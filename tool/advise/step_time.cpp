@@ -62,6 +62,10 @@ double network_hops(Exchange exchange, int nodes) {
 
 }  // namespace
 
+int ulysses_group(const Case& c) {
+  return c.algorithm == "ulysses" ? c.ranks : std::max(static_cast<int>(c.ulysses_size), 1);
+}
+
 Seconds& Seconds::add(const Seconds& other, double times) {
   pairs += times * other.pairs;
   overhead += times * other.overhead;
@@ -76,7 +80,7 @@ StepTimer::StepTimer(const Case& c, const Plan& plan, const Machine& machine, do
       hardware_(machine.hardware),
       profile_(hardware_.profile),
       ranks_per_node_(std::min(machine.ranks_per_node, c.ranks)),
-      group_(c.algorithm == "ulysses" ? c.ranks : std::max(static_cast<int>(c.ulysses_size), 1)),
+      group_(ulysses_group(c)),
       decodes_(decodes(c)),
       flops_a_pair_(2 * static_cast<double>(c.head_dim + c.value_dim) * flop_scale),
       bytes_per_second_(profile_.memory_gb_per_s * 1e9) {

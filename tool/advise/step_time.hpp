@@ -17,6 +17,9 @@ struct Seconds {
   Seconds& add(const Seconds& other, double times = 1);
 };
 
+// The ranks that trade heads with one another; 1 if none do.
+int ulysses_group(const Case& c);
+
 // Where a group of ranks lies: neighbours fill a node, then the next.
 struct Machine {
   const Hardware& hardware;
@@ -53,7 +56,7 @@ class StepTimer {
   const Hardware& hardware_;
   const Profile& profile_;
   int ranks_per_node_;
-  int group_;  // ranks that trade heads
+  int group_;
   bool decodes_;
   double flops_a_pair_;
   double bytes_per_second_;  // of memory

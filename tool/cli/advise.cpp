@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "tool/advise/advisor.hpp"
 #include "tool/advise/heuristic.hpp"
 #include "tool/advise/measured.hpp"
@@ -42,6 +44,14 @@ std::optional<std::string> doubt_about_results(const Question& question, const A
       quote(measured->kernel), quote(question.hardware->profile.placement.kernel));
 }
 
+// A thousand ranks make steps of megabytes, and glibc would map and unmap each of them.
+void keep_freed_memory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
+#endif
+}
+
 ExitCode advise(const Invocation& invocation) {
   const Options options = with_positionals(invocation);
   const auto gpus = options.count("gpu-count", INT32_MAX);
@@ -51,6 +61,7 @@ ExitCode advise(const Invocation& invocation) {
   Asked asked = question_of(options, *gpus, *length);
   const Output output(options.word("json"));
 
+  keep_freed_memory();
   Recommendation answer = recommend(*gpus, *length);
   answer.phase = phase_name(asked.question.phase);
   answer.advice = advise_on(asked.question, answer.sequence_parallel_size);

@@ -26,27 +26,31 @@ std::optional<double> number_in(const Json& value) {
 
 // A multimodal model's other parts have heads and layers too, so nothing outside the language
 // model's own object is read.
-ConfigKeys::ConfigKeys(const Json& root, std::string_view what) : objects_{&root}, what_(what) {
+ConfigKeys::ConfigKeys(const Json& root, std::string_view what) : what_(what) {
   if (!root.is_object()) refuse("{} must be an object, as a model's config.json is", what);
+  take(root);
   for (;;) {
     const auto inner = find({"text_config", "llm_config", "language_config", "thinker_config",
                              "language_model", "decoder"});
     if (!inner || !inner->value->is_object()) break;
-    objects_ = {inner->value};
+    entries_.clear();
+    take(*inner->value);
     place_ += inner->key + ".";
   }
   const auto attention = find({"attn_config", "attention_config"});
-  if (attention && attention->value->is_object()) objects_.push_back(attention->value);
+  if (attention && attention->value->is_object()) take(*attention->value);
+}
+
+void ConfigKeys::take(const Json& object) {
+  for (const auto& [key, value] : object.items()) {
+    if (!value.is_null()) entries_.try_emplace(folded(key), Entry{key, &value});
+  }
 }
 
 std::optional<ConfigKeys::Entry> ConfigKeys::find(Names names) const {
   for (const std::string_view name : names) {
-    const std::string wanted = folded(name);
-    for (const Json* object : objects_) {
-      for (const auto& [key, value] : object->items()) {
-        if (!value.is_null() && folded(key) == wanted) return Entry{key, &value};
-      }
-    }
+    if (const auto found = entries_.find(folded(name)); found != entries_.end())
+      return found->second;
   }
   return {};
 }

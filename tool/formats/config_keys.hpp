@@ -1,6 +1,7 @@
 // The keys of a model's config.json that describe its language model, under any of their spellings.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "tool/formats/json.hpp"
@@ -35,7 +36,9 @@ class ConfigKeys {
   [[noreturn]] void lacks(std::string_view key, std::string_view flag) const;
 
  private:
-  std::vector<const Json*> objects_;
+  void take(const Json& object);
+
+  std::map<std::string, Entry> entries_;  // by their folded keys
   std::string_view what_;
   std::string place_;  // "text_config.", where the keys are nested
 };

@@ -15,7 +15,7 @@ constexpr Shelf kProfiles{"hardware", "hardware", "profile", kMaxProfileBytes};
 constexpr double kLeastRate = 1e-9;
 constexpr double kMostFigure = 1e9;
 
-// The keys of the object that is found under `key`. Empty if any will do.
+// The keys of the object that is found under `key`. Empty if none is read.
 std::vector<std::string> keys_under(std::string_view key) {
   constexpr std::string_view kPass = "tflops,seq_len,overhead_keys";
   constexpr std::string_view kLink = "latency_us,gb_per_s,message_bytes";
@@ -41,8 +41,9 @@ std::vector<std::string> keys_under(std::string_view key) {
 // Gives keys their own spelling. A misspelt one is refused, or its figure would silently be lost.
 Json respelt(const Json& json, std::string_view parent, std::string_view what) {
   const std::vector<std::string> known = keys_under(parent);
-  if (!json.is_object() || known.empty()) return json;
+  if (!json.is_object()) return json;
   Json result = Json::object();
+  if (known.empty()) return result;  // such as "sources", which is for people
   for (const auto& [key, value] : json.items()) {
     const auto name = std::ranges::find(known, canonical(key), canonical);
     if (name == known.end()) {
@@ -82,7 +83,7 @@ Json profile_in(std::string_view content, std::string_view what) {
 
 double figure(const Cursor& json, double least = 0) {
   const auto value = json.real();
-  if (value && !(*value >= least && *value <= kMostFigure))
+  if (json && !(value && *value >= least && *value <= kMostFigure))
     json.expected(text("from {:g} to {:g}", least, kMostFigure));
   return value.value_or(0);
 }

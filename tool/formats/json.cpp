@@ -60,64 +60,89 @@ std::string with_non_finite_quoted(std::string json) {
   return quoted;
 }
 
-// A pass that builds nothing, so that a document past a limit is refused in linear time.
-class Inspector {
+// Takes the parser's events. The library's own builders search an object at each key and a list at
+// each object's end, which takes minutes for a few megabytes.
+class Builder {
  public:
-  explicit Inspector(std::string_view what) : what_(what) {}
+  Builder(Json& root, std::string_view what) : root_(root), what_(what) {}
 
-  static bool null() { return true; }
-  static bool boolean(bool /*value*/) { return true; }
-  static bool number_integer(int64_t /*value*/) { return true; }
-  static bool number_unsigned(uint64_t /*value*/) { return true; }
-  static bool number_float(double /*value*/, const std::string& /*digits*/) { return true; }
-  static bool string(const std::string& /*value*/) { return true; }
-  static bool binary(const Json::binary_t& /*value*/) { return true; }
-  static bool parse_error(size_t /*at*/, const std::string& /*token*/,
-                          const Json::exception& /*error*/) {
-    return false;  // the pass that builds meets it too, and reports it
+  bool null() { return add(nullptr); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(int64_t value) { return add(value); }
+  bool number_unsigned(uint64_t value) { return add(value); }
+  bool number_float(double value, const std::string& /*digits*/) { return add(value); }
+  bool string(std::string& value) { return add(std::move(value)); }
+  static bool binary(const Json::binary_t& /*value*/) { return false; }
+
+  bool start_object(size_t /*size*/) { return open(Json::object()); }
+  bool start_array(size_t /*size*/) { return open(Json::array()); }
+  bool end_array() { return add(close().value); }
+
+  bool end_object() {
+    Open done = close();
+    auto& members = done.value.get_ref<Json::object_t&>();
+    members.reserve(done.members.size());
+    for (auto& [name, value] : done.members)
+      members.emplace_back(std::move(name), std::move(value));
+    return add(std::move(done.value));
   }
 
-  bool start_object(size_t /*size*/) { return open(); }
-  bool start_array(size_t /*size*/) { return open(); }
-  bool end_object() { return close(); }
-  bool end_array() { return close(); }
-
   bool key(const std::string& name) {
-    if (!keys_.back().insert(name).second)
+    if (!open_.back().keys.insert(name).second)
       refuse("{} gives {} twice; keep one", what_, quote(name));
-    if (std::ssize(keys_.back()) > kMaxJsonKeys)
-      refuse("{} has an object of more than {} keys", what_, grouped(kMaxJsonKeys));
+    open_.back().members.emplace_back(name, nullptr);
     return true;
+  }
+
+  bool parse_error(size_t /*at*/, const std::string& /*token*/,
+                   const Json::exception& error) const {
+    refuse("{} is not valid JSON: {}", what_, cause_of(error));
   }
 
  private:
-  bool open() {
-    if (std::ssize(keys_) >= kMaxJsonDepth)
+  struct Open {
+    Json value;
+    std::vector<std::pair<std::string, Json>> members;  // of an object, until it ends
+    std::set<std::string> keys;
+  };
+
+  bool add(Json value) {
+    if (open_.empty()) {
+      root_ = std::move(value);
+    } else if (open_.back().value.is_array()) {
+      open_.back().value.push_back(std::move(value));
+    } else {
+      open_.back().members.back().second = std::move(value);
+    }
+    return true;
+  }
+
+  bool open(Json empty) {
+    if (std::ssize(open_) >= kMaxJsonDepth)
       refuse("{} nests deeper than {} levels", what_, kMaxJsonDepth);
-    keys_.emplace_back();
+    open_.emplace_back().value = std::move(empty);
     return true;
   }
 
-  bool close() {
-    keys_.pop_back();
-    return true;
+  Open close() {
+    Open last = std::move(open_.back());
+    open_.pop_back();
+    return last;
   }
 
+  Json& root_;
   std::string_view what_;
-  std::vector<std::set<std::string>> keys_;  // of each open object or list
+  std::vector<Open> open_;  // from the outermost object or list inwards
 };
 
 }  // namespace
 
 Json parse_json(std::string_view content, std::string_view what) {
-  const std::string json = with_non_finite_quoted(narrowed(content));
-  try {
-    Inspector inspector(what);
-    Json::sax_parse(json, &inspector, Json::input_format_t::json, true, true);
-    return Json::parse(json, nullptr, true, true);
-  } catch (const Json::exception& error) {
-    refuse("{} is not valid JSON: {}", what, cause_of(error));
-  }
+  Json root;
+  Builder builder(root, what);
+  Json::sax_parse(with_non_finite_quoted(narrowed(content)), &builder, Json::input_format_t::json,
+                  true, true);
+  return root;
 }
 
 std::string dump_json(const Json& json, int indent) {

@@ -9,7 +9,6 @@ namespace ringbench {
 using Json = nlohmann::ordered_json;
 
 constexpr int kMaxJsonDepth = 64;
-constexpr int kMaxJsonKeys = 10000;  // in one object, which is searched key by key
 
 // Takes UTF-8 or UTF-16, with or without a byte-order mark, and comments. Python's NaN, Infinity
 // and -Infinity become those strings. Refuses a key given twice in one object. `what` names the

@@ -5,7 +5,7 @@
 
 namespace ringbench {
 
-constexpr size_t kMaxModelBytes = 4 << 20;
+constexpr size_t kMaxModelBytes = 16 << 20;  // a quantised model lists every tensor
 constexpr int64_t kMaxLayers = 4096;
 constexpr int64_t kMaxModelDim = 4096;  // of a head, or of a latent vector
 

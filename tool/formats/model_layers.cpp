@@ -142,12 +142,21 @@ class LayerReader {
     if (const auto period = keys_.count({"attn_layer_period"}, kMaxLayers)) {
       kinds.assign(*period, Kind::other);
       kinds[keys_.count({"attn_layer_offset"}, *period - 1, 0).value_or(0)] = Kind::full;
-    } else if (const auto list = keys_.find({"attn_layer_indices", "full_attn_idxs"})) {
-      kinds.assign(model_.layers, Kind::other);
-      for (const Json& item : *list->value) {
-        const int64_t index = keys_.count({list->key, &item}, kMaxLayers, 0);
-        if (index < model_.layers) kinds[index] = Kind::full;
-      }
+      return kinds;
+    }
+    if (const auto list = keys_.find({"attn_layer_indices", "full_attn_idxs"}))
+      return full_at(*list, 0);
+    const auto linear = keys_.find({"linear_attn_config"});
+    if (!linear || !linear->value->contains("full_attn_layers")) return {};
+    return full_at({linear->key, &linear->value->at("full_attn_layers")}, 1);
+  }
+
+  // From the numbers of the layers that have attention, counted from `first`.
+  Kinds full_at(const ConfigKeys::Entry& list, int64_t first) const {
+    Kinds kinds(model_.layers, Kind::other);
+    for (const Json& item : *list.value) {
+      const int64_t index = keys_.count({list.key, &item}, kMaxLayers, first) - first;
+      if (index < model_.layers) kinds[index] = Kind::full;
     }
     return kinds;
   }

@@ -11,6 +11,7 @@ namespace ringbench {
 namespace {
 
 constexpr Shelf kSuites{"config", "suites", "suite", 4 << 20};
+constexpr size_t kMostKeys = 1000;
 
 std::string as_typed(const Json& value, const std::string& key, const std::string& source) {
   if (value.is_string()) return value.get<std::string>();
@@ -38,6 +39,7 @@ Suite::Flags flags_of(const Json& object, const std::string& source) {
 Suite parse_suite(std::string_view content, const std::string& source) {
   const Json json = parse_json(content, source);
   if (!json.is_object()) refuse("{} must be an object whose keys are flags", source);
+  if (json.size() > kMostKeys) refuse("{} has more keys than there are flags", source);
   Suite suite{source};
   Json common = Json::object();
   for (const auto& [key, value] : json.items()) {

@@ -37,6 +37,24 @@ std::string efficiency_text(const Candidate& c) {
   return c.efficiency ? text("{:.0f}%", 100 * *c.efficiency) : "";
 }
 
+std::string confirmation_text(const Advice& advice, const std::string& phase) {
+  if (advice.confirm.empty())
+    return "A sweep cannot confirm it, since its kernels take dims up to 256.\n";
+  const Candidate& best = *advice.best;
+  // A framework's decode ranks are the tensor-parallel GPUs themselves.
+  const int64_t stride =
+      phase == "decode" && !advice.framework.empty() ? 1 : advice.tensor_parallel;
+  const int64_t per_node = std::max<int64_t>(advice.gpus_per_node / stride, 1);
+  std::string how;
+  if (!advice.hardware.empty() && best.ranks > per_node)
+    how += text(" under srun or mpirun, with {} a node", counted(per_node, "rank"));
+  if (best.full_layer_ms && best.sliding_layer_ms) {
+    how += text(" (for the sliding layers, {} {})",
+                phase == "decode" ? "use --seq-len" : "add --window", advice.model.window);
+  }
+  return text("Confirm it{}:\n  {}\n", how, advice.confirm);
+}
+
 std::string answer_text(const Advice& advice, const std::string& phase) {
   if (!advice.best)
     return line(text("{} {}.", toned("No size can be advised:", Tone::bad), advice.why));
@@ -59,23 +77,7 @@ std::string answer_text(const Advice& advice, const std::string& phase) {
     lines += text("Settings for {}:\n  {}\n", advice.framework,
                   join(advice.settings, flags ? " " : "\n  "));
   }
-  if (advice.confirm.empty())
-    return lines + "A sweep cannot confirm it, since its kernels take dims up to 256.\n";
-  const Model& model = advice.model;
-  const bool mixed = best.full_layer_ms && best.sliding_layer_ms;
-  return lines +
-         text(
-             "Confirm it{}{}:\n  {}\n",
-             best.ranks * advice.tensor_parallel > advice.gpus_per_node &&
-                     !advice.hardware.empty() && best.ranks > 1 && advice.framework != "vLLM"
-                 ? text(" under srun or mpirun, with {} a node",
-                        counted(std::max<int64_t>(advice.gpus_per_node / advice.tensor_parallel, 1),
-                                "rank"))
-                 : "",
-             mixed ? text(" (for the sliding layers, {} {})",
-                          phase == "decode" ? "use --seq-len" : "add --window", model.window)
-                   : "",
-             advice.confirm);
+  return lines + confirmation_text(advice, phase);
 }
 
 std::string setting_text(const Advice& advice) {
@@ -160,10 +162,11 @@ std::string names_text(const Candidates& group) {
   return join(parts, "; ");
 }
 
-std::string ruled_out_text(const Candidates& ruled_out, bool all) {
+std::string ruled_out_text(const Advice& advice, const Candidates& ruled_out, bool all) {
   std::vector<std::pair<std::string, Candidates>> groups;
   for (const Candidate* c : ruled_out) {
-    const bool too_large = c->reason.starts_with("attention needs");
+    const bool too_large = c->memory && advice.memory_bytes > 0 &&
+                           c->memory->total() > advice.memory_bytes - advice.reserved_bytes;
     const std::string reason = too_large && !all ? "too little memory" : c->reason;
     auto group = std::ranges::find(groups, reason, [](const auto& g) { return g.first; });
     if (all || group == groups.end()) group = groups.insert(groups.end(), {reason, {}});
@@ -219,7 +222,7 @@ std::string advice_summary(const Recommendation& recommendation, bool all) {
   return text(
       "{}\n{}\n{}{}{}{}{}{}", headline, answer_text(advice, phase), setting_text(advice),
       advice.best ? kernels_text(shown, phase) : "", advice.best ? ranking_text(advice, shown) : "",
-      ruled_out_text(ruled_out, all), memory_text(advice, phase),
+      ruled_out_text(advice, ruled_out, all), memory_text(advice, phase),
       whole ? ""
             : text("--all lists each of the {} candidates.\n", feasible.size() + ruled_out.size()));
 }

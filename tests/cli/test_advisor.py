@@ -1,0 +1,314 @@
+import json
+import shlex
+import subprocess
+import sys
+
+from harness import BUILD, ROOT, CliTest
+
+GIB = 1 << 30
+# Round figures and no overheads, so that times can be worked out by hand.
+LINK = {"latency_us": 0, "gb_per_s": 100}
+PLAIN = {
+    "memory_gib": 16,
+    "memory_gb_per_s": 1000,
+    "ranks": 4,
+    "attention": {
+        "kernel": "toy",
+        "forward": {"tflops": 100},
+        "forward_backward": {"tflops": 50},
+    },
+    "links": {name: LINK for name in ("ring", "all_gather", "all_to_all", "all_reduce")},
+    "network": {"hop_us": 0, "gb_per_s": 1},
+}
+
+
+def forward_ms(length, heads=8, tflops=100):
+    return 2 * 256 * heads * length * (length + 1) / 2 / tflops / 1e9
+
+
+class AdvisorTest(CliTest):
+    def advice(self, words):
+        return self.report(f"advise {words}")["recommendations"][0]
+
+    def plain(self, words):
+        return self.advice(f"{words} --hardware {self.write('plain.json', PLAIN)}")
+
+    def one(self, advice, algorithm, ranks, group=None):
+        (found,) = (
+            c
+            for c in advice["candidates"]
+            if (c["algorithm"], c["ranks"], c["ulysses_size"]) == (algorithm, ranks, group)
+        )
+        return found
+
+    def assert_near(self, actual, expected, share=1e-3):
+        self.assertAlmostEqual(actual / expected, 1, delta=share)
+
+
+class Times(AdvisorTest):
+    def test_compute_follows_the_pairs(self):
+        advice = self.plain("4 128k --phase prefill")
+        alone = forward_ms(131072)
+        self.assert_near(self.one(advice, "ring", 1)["predicted_ms"], alone)
+        self.assert_near(self.one(advice, "zigzag", 4)["predicted_ms"], alone / 4)
+        ring = self.one(advice, "ring", 4)
+        self.assert_near(ring["efficiency"], 4 / 7)
+        self.assertEqual(
+            (ring["bound"], ring["source"], ring["kernel"]), ("imbalance", "modelled", "toy")
+        )
+        self.assert_near(self.one(self.plain("1 128k"), "ring", 1)["predicted_ms"], 7 * alone)
+
+    def test_a_ring_runs_at_its_slowest_link(self):
+        block_ms = 8192 * 8 * 256 * 2 / 1e6
+        zigzag = self.one(self.plain("8 64k --phase prefill"), "zigzag", 8)
+        self.assert_near(zigzag["predicted_ms"], 7 * block_ms + forward_ms(65536) / 64)
+        self.assertEqual(zigzag["bound"], "link")
+        within = self.one(self.plain("8 64k --phase prefill --gpus-per-node 8"), "zigzag", 8)
+        self.assertGreater(within["efficiency"], 0.99)
+
+    def test_decode_reads_the_cache_once(self):
+        advice = self.plain("8 1m --phase decode --heads 32 --kv-heads 8")
+        self.assert_near(self.one(advice, "tree", 1)["predicted_ms"], 4 * GIB / 1e9)
+        self.assertEqual({c["algorithm"] for c in advice["candidates"]}, {"tree", "ring-decode"})
+        self.assertEqual((advice["best"]["algorithm"], advice["best"]["ranks"]), ("tree", 8))
+        self.assertEqual(self.advice("32 8k --phase decode")["best"]["ranks"], 1)
+
+    def test_sliding_and_full_layers_are_costed_apart(self):
+        advice = self.plain("1 64k --phase prefill --layers 4 --sliding-layers 3 --window 1k")
+        best = advice["best"]
+        sliding = 2 * 256 * 8 * (65536 * 1024 - 1024 * 1023 / 2) / 1e11
+        self.assert_near(best["full_layer_ms"], forward_ms(65536))
+        self.assert_near(best["sliding_layer_ms"], sliding)
+        self.assert_near(best["predicted_ms"], (forward_ms(65536) + 3 * sliding) / 4)
+        self.assertEqual(best["memory"]["other_layers"], (65536 + 2 * 1024) * 8 * 256 * 2)
+
+    def test_a_rate_of_ones_own_rescales_compute(self):
+        for phase, passes in (("prefill", 1), ("train", 3.5)):
+            best = self.plain(f"1 16k --phase {phase} --attention-tflops 25")["best"]
+            self.assert_near(best["predicted_ms"], passes * forward_ms(16384, tflops=25))
+            self.assertIn("25 TFLOP/s", best["kernel"])
+
+    def test_the_published_tables(self):
+        script = ROOT / "tests/benchmarks/advisor_accuracy.py"
+        command = [sys.executable, "-B", script, BUILD / self.binary, "--published"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+
+
+class Choice(AdvisorTest):
+    def test_every_algorithm_size_and_split_is_listed_in_order(self):
+        candidates = self.advice("12 1m --heads 4")["candidates"]
+        self.assertEqual({c["ranks"] for c in candidates}, {1, 2, 3, 4, 6, 8, 12})
+        largest = {(c["algorithm"], c["ulysses_size"]): c for c in candidates if c["ranks"] == 12}
+        self.assertEqual(len(largest), 11)
+        ruled_out = {key for key, c in largest.items() if not c["feasible"]}
+        self.assertEqual(ruled_out, {("ulysses", None), ("hybrid", 6), ("hybrid", 12)})
+        self.assertIn("4 heads", largest["ulysses", None]["reason"])
+        times = [c["predicted_ms"] for c in candidates if c["feasible"]]
+        self.assertEqual(times, sorted(times))
+
+    def test_the_best_keeps_the_threshold(self):
+        advice = self.plain("16 128k")
+        self.assertEqual((advice["sequence_parallel_size"], advice["best"]["ranks"]), (16, 4))
+        self.assertRegex(advice["against_heuristic"], r"heuristic's 16 only reaches .* link")
+        for threshold in ("1%", "0.01"):
+            lax = self.plain(f"16 128k --min-efficiency {threshold}")
+            self.assertEqual((lax["best"]["ranks"], lax["against_heuristic"]), (16, None))
+
+    def test_the_best_is_at_least_the_smallest_that_fits(self):
+        words = "16 128k --layers 64 --phase prefill"  # a cache of 32 GiB
+        self.assertEqual(self.plain(words)["best"]["ranks"], 4)
+        advice = self.plain(f"{words} --reserved-memory 10GB")
+        self.assertEqual(advice["best"]["ranks"], 8)
+        self.assertIn("smallest size that fits", advice["why_best"])
+        self.assertIn("6.0 GiB is left", self.one(advice, "ring", 4)["reason"])
+        nothing = self.plain(f"{words} --memory 1.5")
+        self.assertEqual((nothing["sequence_parallel_size"], nothing["best"]), (16, None))
+
+    def test_memory_is_itemised(self):
+        tensor = 32768 * 8 * 128 * 2
+        lse = 32768 * 8 * 4
+        ring = self.one(self.plain("4 128k --layers 10"), "zigzag", 4)
+        memory = ring["memory"]
+        self.assertEqual(memory["tensors"], 8 * tensor + lse)
+        self.assertEqual(memory["other_layers"], 9 * (4 * tensor + lse))
+        self.assertEqual(
+            ring["bytes_per_rank"], memory["tensors"] + memory["buffers"] + memory["other_layers"]
+        )
+        recomputed = self.one(self.plain("4 128k --layers 10 --recompute"), "zigzag", 4)
+        self.assertEqual(recomputed["memory"]["other_layers"], 0)
+
+    def test_latent_attention_caches_one_vector(self):
+        advice = self.advice("8 128k --model deepseek-v3 --phase decode --tensor-parallel 8")
+        self.assertEqual(advice["best"]["memory"]["other_layers"], 60 * 131072 * 576 * 2)
+
+    def test_tensor_parallelism_divides_heads_ranks_and_nodes(self):
+        split = self.plain("16 256k --heads 32 --kv-heads 2 --tensor-parallel 4 --gpus-per-node 8")
+        same = self.plain("4 256k --heads 8 --kv-heads 1 --gpus-per-node 2")
+        self.assertEqual(split["candidates"], same["candidates"])
+        self.assertEqual((split["sequence_parallel_size"], split["model"]["heads"]), (16, 32))
+        self.assertIn("64 GPUs", split["against_heuristic"])
+
+    def test_the_answer_fits_a_screen_and_says_what_was_assumed(self):
+        out, _ = self.run_command("advise 1024 16m")
+        lines = out.splitlines()
+        self.assertIn("Sequence-parallel size 1024", lines[0])
+        self.assertIn("ringbench sweep", "\n".join(lines[:10]))
+        self.assertLessEqual(len(lines), 36)
+        for phrase in ("Assumed: 8 heads", "h100-sxm", "attention's only", "modelled for Flash"):
+            self.assertIn(phrase, " ".join(out.split()))
+
+    def test_the_confirming_sweep_runs_the_best(self):
+        advice = self.advice("4 1k --heads 4 --kv-heads 2 --window 100 --min-efficiency 0")
+        command = shlex.split(advice["confirm"])[1:]
+        case = self.report(f"{' '.join(command)} --dry-run")["results"][-1]["case"]
+        self.assertEqual(
+            [case[key] for key in ("algorithm", "ranks", "kv_heads", "window", "backward")],
+            [advice["best"]["algorithm"], 4, 2, 100, True],
+        )
+
+    def test_beyond_the_plans_limits_only_the_heuristic_answers(self):
+        advice = self.advice("8 1024m")
+        self.assertEqual((advice["sequence_parallel_size"], advice["best"]), (8, None))
+        self.assertIn("at most 256m", advice["why_best"])
+
+    def test_bad_flags(self):
+        for words, phrase in {
+            "--tensor-parallel 8 --model qwen2.5-7b": "use 1, 2, 4 or 28",
+            "--tensor-parallel 16 --heads 16": "more than the 8 GPUs",
+            "--hardware h100": "did you mean h100-sxm",
+            "--phase trian": "did you mean train",
+            "--framework nemo": "Megatron-LM",
+            "--framework deepspeed --phase decode": "does not decode",
+            "--memory 81920": "needs a unit",
+            "--memory lots": "such as 80GB",
+            "--reserved-memory 80GiB": "leaves nothing",
+            "--min-efficiency 150%": "from 0 to 100",
+            "--attention-tflops 0": "--attention-tflops",
+            "--heads 8 --kv-heads 3": "does not divide",
+            "--sliding-layers 1": "needs a --window",
+        }.items():
+            self.refused(f"advise 8 128k {words}", phrase)
+
+
+class Frameworks(AdvisorTest):
+    def feasible(self, words, ranks):
+        candidates = self.advice(words)["candidates"]
+        return {
+            c["algorithm"] + str(c["ulysses_size"] or "")
+            for c in candidates
+            if c["feasible"] and c["ranks"] == ranks and not c["same_as"]
+        }
+
+    def test_each_keeps_to_what_it_can_do(self):
+        for words, expected in {
+            "128k --framework megatron": {"zigzag", "allgather", "hybrid2", "hybrid4"},
+            "128k --framework megatron --window 4k": {"allgather"},
+            "131080 --framework megatron": set(),
+            "128k --framework deepspeed": set(),
+            "128k --framework deepspeed --heads 32": {"ulysses"},
+            "128k --framework deepspeed --heads 24 --kv-heads 6": set(),
+            "128k --framework axolotl": {"ring"},
+            "128k --framework accelerate": {"zigzag", "allgather"},
+            "128k --framework accelerate --heads 32 --window 4k": {"ulysses"},
+            "128k --framework TorchTitan": {"allgather"},
+        }.items():
+            self.assertEqual(self.feasible(f"8 {words} --model qwen2.5-7b", 8), expected, words)
+        self.assertEqual(self.feasible("6 128k --framework axolotl", 4), set())
+
+    def test_settings(self):
+        for words, expected in {
+            "8 128k --framework deepspeed --model qwen2.5-7b": "sequence_parallel_size: 4",
+            "8 128k --framework torchtitan --kv-heads 1": "parallelism.context_parallel_degree = 8",
+            "8 128k --framework accelerate": "--use_parallelism_config "
+            "--parallelism_config_sp_size 8",
+            "16 64k --framework megatron --min-efficiency 0": "--context-parallel-size 16 "
+            "--cp-comm-type a2a+p2p --hierarchical-context-parallel-sizes 8 2",
+            "4 128k --framework axolotl --tensor-parallel 4": "tensor_parallel_size: 4 "
+            "context_parallel_size: 1",
+        }.items():
+            self.assertEqual(" ".join(self.advice(words)["settings"]), expected)
+
+    def test_vllm_decodes_within_the_tensor_parallel_gpus(self):
+        advice = self.advice("8 1m --framework vllm --model qwen3-235b-a22b --tensor-parallel 8")
+        self.assertEqual(
+            advice["settings"], ["--tensor-parallel-size 8", "--decode-context-parallel-size 2"]
+        )
+        self.assertIn("over the 4 KV heads", self.one(advice, "tree", 4)["reason"])
+
+
+class Profiles(AdvisorTest):
+    def test_every_built_in_one_answers(self):
+        for path in (ROOT / "configs/hardware").iterdir():
+            advice = self.advice(f"16 128k --hardware {path.stem}")
+            self.assertEqual(advice["hardware"]["name"], path.stem)
+            self.assertGreater(advice["best"]["predicted_ms"], 0)
+            self.assertIn("sources", json.loads(path.read_text()))
+
+    def test_one_may_change_another(self):
+        self.write("mine.json", {"base": "H100_SXM", "Memory-GiB": 40, "ranks": 4})
+        mine = self.advice("8 128k --hardware mine.json")
+        flags = self.advice("8 128k --memory 40GB --gpus-per-node 4")
+        self.assertEqual(mine["hardware"], {**flags["hardware"], "name": "mine.json"})
+
+    def test_bad_ones(self):
+        for profile, phrase in (
+            ({"base": "h200", "memory_gb": 1}, "did you mean memory_gib"),
+            ({"base": "h300"}, "h200"),
+            ({**PLAIN, "attention": {}}, "attention.forward.tflops is missing"),
+            ({**PLAIN, "links": {"ring": LINK}}, "links.all_gather is missing"),
+            ({**PLAIN, "memory_gb_per_s": 0}, "memory_gb_per_s is 0"),
+            ({**PLAIN, "memory_gb_per_s": float("nan")}, "NaN"),
+            ({"schema": 1, "command": "sweep"}, "holds no profile"),
+            ({"schema": 2, "profile": PLAIN}, "schema 2"),
+            (" " * (1 << 20) + "{}", "limit of 1.0 MiB"),
+        ):
+            self.refused(f"advise 8 8k --hardware {self.write('bad.json', profile)}", phrase)
+        self.refused("advise 8 8k --hardware bad.json --json bad.json", "both name")
+
+
+class Measurements(AdvisorTest):
+    def setUp(self):
+        super().setUp()
+        flags = "--algorithm ring,striped --ranks 1,2 --seq-len 64 --heads 2 --head-dim 16"
+        self.sweep = self.report(f"sweep {flags} --samples 1 --threads 1")
+        times = {("ring", 1): 8, ("striped", 1): 9, ("ring", 2): 6, ("striped", 2): 4.5}
+        for result in self.sweep["results"]:
+            case = result["case"]
+            case["oversubscribed"] = False
+            result["timing"]["median_ms"] = times[case["algorithm"], case["ranks"]]
+        self.write("sweep.json", self.sweep)
+
+    def test_alone_they_are_set_among_no_predictions(self):
+        advice = self.advice("2 64 --phase prefill --results sweep.json")
+        best = advice["best"]
+        self.assertEqual(
+            [best[key] for key in ("algorithm", "ranks", "predicted_ms", "source", "device")],
+            ["striped", 2, 4.5, "measured", "cpu"],
+        )
+        self.assert_near(best["efficiency"], 8 / 9)
+        self.assertIn("not measured", self.one(advice, "zigzag", 2)["reason"])
+
+    def test_they_replace_only_their_own_cases(self):
+        profile = self.write("cpu.json", {**PLAIN, "device": "cpu"})
+        words = f"2 64 --results sweep.json --hardware {profile}"
+        advice = self.advice(f"{words} --phase prefill")
+        self.assertEqual(self.one(advice, "ring", 2)["predicted_ms"], 6)
+        self.assertEqual(self.one(advice, "zigzag", 2)["source"], "modelled")
+        for other in ("--phase train", "--phase prefill --batch 2"):
+            advice = self.advice(f"{words} {other}")
+            self.assertEqual({c["source"] for c in advice["candidates"]}, {"modelled"})
+            self.assertIn("--phase prefill with --seq-len 64", advice["warnings"][-1])
+
+    def test_a_cpu_says_nothing_about_gpus(self):
+        advice = self.advice("2 64 --phase prefill --results sweep.json --hardware h200")
+        self.assertEqual({c["source"] for c in advice["candidates"]}, {"modelled"})
+        self.assertIn("measured on a CPU", advice["warnings"][-1])
+
+    def test_a_gpus_name_chooses_the_profile(self):
+        self.sweep["context"]["devices"] = [{"name": "NVIDIA H800"}]
+        for result in self.sweep["results"]:
+            result["case"].update(device="cuda", transport="nccl")
+        advice = self.advice(f"2 64 --phase prefill --results {self.write('g.json', self.sweep)}")
+        self.assertEqual(advice["hardware"]["name"], "h800")
+        self.assertEqual(self.one(advice, "ring", 2)["source"], "measured")
