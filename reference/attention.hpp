@@ -75,7 +75,7 @@ struct Key {
 std::vector<Query> attend(const Attention& attention, std::span<const Row> rows);
 
 // `queries` are all those of the key's batch row and KV head whose dout is not zero.
-Key key_gradients(const Attention& attention, const Row& key,
+Key key_gradients(const Attention& attention, const Row& row,
                   std::span<const Query* const> queries);
 
 }  // namespace ringbench::reference

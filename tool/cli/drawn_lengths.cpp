@@ -1,7 +1,7 @@
 #include "tool/cli/drawn_lengths.hpp"
 
+#include <numeric>
 #include <set>
-#include <utility>
 
 #include "kernels/random.hpp"
 
@@ -60,9 +60,8 @@ std::vector<int64_t> document_lengths(const Options& options, uint64_t seed, int
   std::set<int64_t> ends = {length};
   for (int64_t i = 0; std::ssize(ends) < count; ++i)
     ends.insert(draw(seed, "documents", i, length));
-  std::vector<int64_t> lengths;
-  int64_t begin = 0;
-  for (const int64_t end : ends) lengths.push_back(end - std::exchange(begin, end));
+  std::vector<int64_t> lengths(ends.size());
+  std::adjacent_difference(ends.begin(), ends.end(), lengths.begin());
   return lengths;
 }
 

@@ -6,9 +6,9 @@ namespace {
 
 // Adds the steps after which every rank has every rank's output `name`, and returns them by rank.
 std::vector<View> gather(Script& s, std::string_view name) {
-  std::vector<View> copies;
+  std::vector<View> copies(s.sound.ranks);
   for (int peer = 0; peer < s.sound.ranks; ++peer) {
-    copies.push_back(spare({"gathered_output", peer}, view_of(s.sound.ports(peer).outputs, name)));
+    copies[peer] = spare({"gathered_output", peer}, view_of(s.sound.ports(peer).outputs, name));
   }
   s.steps.push_back({{}, {op::Copy{copies[s.rank], view_of(s.ports.outputs, name)}}});
   Step& exchange = s.steps.emplace_back();

@@ -42,7 +42,8 @@ void Observer::see(const RowId& local, std::span<const float> values) {
 
 void Observer::see_result(const RowId& row, std::span<const float> values) {
   const auto bad = std::ranges::find_if(values, [&](float value) {
-    return !std::isfinite(value) && !(value == kEmptyLse && port_.name == "lse");
+    const bool row_without_keys = value == kEmptyLse && port_.name == "lse";
+    return !std::isfinite(value) && !row_without_keys;
   });
   if (bad != values.end()) note_bad({row, bad - values.begin(), -1, *bad, NAN});
 

@@ -39,8 +39,8 @@ struct Problem {
   }
 
   std::vector<Query> solve() const {
-    std::vector<Row> rows;
-    for (int64_t i = 0; i < a.queries * kHeads; ++i) rows.push_back({0, i / kHeads, i % kHeads});
+    std::vector<Row> rows(a.queries * kHeads);
+    for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = {0, i / kHeads, i % kHeads};
     return attend(a, rows);
   }
 

@@ -30,7 +30,7 @@ std::vector<Step> tree_steps(const Case& c, const Tensors& t, int rank) {
 }  // namespace
 
 Plan tree_plan_over(const Case& c, std::function<Shard(int)> keys) {
-  const Shard queries = Shard::whole(c.query_len);
+  Shard queries = Shard::whole(c.query_len);
   Plan plan = plan_over(c, [queries](int) { return queries; }, std::move(keys));
   plan.replicated = true;
   plan.share = [queries, keys = plan.keys, heads = c.heads](int rank) {
