@@ -254,6 +254,7 @@ class Profiles(AdvisorTest):
     def test_bad_ones(self):
         for profile, phrase in (
             ({"base": "h200", "memory_gb": 1}, "did you mean memory_gib"),
+            ({"base": "h100-sxm", "memory_gb_per_s": "n/a"}, "must be a number"),
             ({"base": "h300"}, "h200"),
             ({**PLAIN, "attention": {}}, "attention.forward.tflops is missing"),
             ({**PLAIN, "links": {"ring": LINK}}, "links.all_gather is missing"),

@@ -108,10 +108,12 @@ Profile profile_from(const Cursor& json) {
   const Cursor attention = json["attention"].required();
   const Cursor memory = json["memory_gb_per_s"];
   const Cursor decode = attention["decode"];
+  // Not nested below: GCC 12 frees a nested aggregate twice if a later member throws.
+  const Placement placement{.device = json["device"].name(DeviceKind::cuda),
+                            .kernel = attention["kernel"].word(),
+                            .oversubscribed = json["oversubscribed"].flag()};
   Profile profile{.name = json["name"].word(),
-                  .placement = {.device = json["device"].name(DeviceKind::cuda),
-                                .kernel = attention["kernel"].word(),
-                                .oversubscribed = json["oversubscribed"].flag()},
+                  .placement = placement,
                   .ranks = static_cast<int>(json["ranks"].count(8, 1, kMaxRanks)),
                   .memory_bytes = json["memory_bytes"].count(),
                   .forward_tflops = pass_from(attention["forward"]),
