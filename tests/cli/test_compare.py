@@ -132,6 +132,16 @@ class Noise(CompareTest):
         other = timed(20, 0.5, kernel="portable")
         self.assertEqual(self.verdicts(timed(10, 1), other, 1), ["slower"])
 
+    def test_a_cpu_with_no_limit_measured_is_taken_to_be_disturbed(self):
+        for old, new, device, verdict in [
+            (1, 1.4, "cpu", "too close to call"),
+            (1, 2, "cpu", "slower"),
+            (0.01, 0.03, "cpu", "too close to call"),
+            (0.01, 0.011, "cuda", "slower"),
+        ]:
+            sides = [[result(steady(t), algorithm="tree", device=device)] for t in (old, new)]
+            self.assertEqual(self.verdicts(*sides, int(verdict == "slower")), [verdict])
+
     def test_cases_that_scatter_widen_each_other_s_margins(self):
         times = [8.8, 9.1, 9.4, 9.7, 10, 10.3, 10.6, 10.9, 11.2]
         self.assertEqual(set(self.verdicts(sweep(*[10] * 9), sweep(*times))), {"too close to call"})

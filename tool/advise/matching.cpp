@@ -2,6 +2,7 @@
 
 #include "tool/advise/noise.hpp"
 #include "tool/formats/case_key.hpp"
+#include "tool/plan/foreign_case.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/readings.hpp"
 #include "tool/problem/text.hpp"
@@ -113,8 +114,14 @@ TimingPair timings_of(const Runs& before, const Runs& after) {
   const auto timed = [](const Runs& runs) {
     return std::ranges::count_if(runs, [](const Entry& e) { return e.result->timing.has_value(); });
   };
-  return {&*before.front().result->timing, &*after.front().result->timing,
-          place(before.front()) == place(after.front()), std::min(timed(before), timed(after)),
+  const Result& now = *after.front().result;
+  const bool unwatched = now.placement.device == DeviceKind::cpu &&
+                         (is_decode(now.job.c) || now.placement.oversubscribed);
+  return {&*before.front().result->timing,
+          &*after.front().result->timing,
+          place(before.front()) == place(after.front()),
+          unwatched,
+          std::min(timed(before), timed(after)),
           std::max(repeat_ratio(before), repeat_ratio(after))};
 }
 

@@ -19,9 +19,14 @@ constexpr double kRepeatGain = 2;
 
 const double kLeastMargin = std::log(1.02);
 const double kUnsampledMargin = std::log(1.5);  // with under three samples
-// What a neighbour on the same core can cost. Taking turns on a core costs more, but the limit
-// shows that in full.
-const double kMostDisturbance = std::log(1.75);
+
+// What a neighbour on the same core can cost, and a late wake-up. Taking turns on a core costs
+// more, but the limit shows that in full.
+double most_disturbance(const TimingPair& pair) {
+  constexpr double kNeighbour = 1.75;
+  constexpr double kWakeUpMs = 0.05;
+  return std::log(kNeighbour + kWakeUpMs / std::min(pair.before->median_ms, pair.after->median_ms));
+}
 
 class Samples {
  public:
@@ -123,12 +128,19 @@ std::vector<Difference> differences(const std::vector<TimingPair>& pairs) {
       {kLimitGain * drift, kShapeGain * median(shapes), kScatterGain * scatter_of(changes)});
   const double lasting =
       std::max({kLeastMargin, kLimitGain * std::abs(mean(limits)), kRepeatGain * median(repeats)});
+  // With no limit at all, a CPU can slow down without a sign.
+  const bool watched = std::ranges::any_of(pairs, [](const TimingPair& pair) {
+    return pair.before->share_of_limit && pair.after->share_of_limit;
+  });
   std::vector<Difference> found;
   for (size_t i = 0; i < all.size(); ++i) {
     const Signs& s = all[i];
-    const double thinned = std::min(std::max(chance, kShapeGain * s.shape), kMostDisturbance) /
-                           std::sqrt(pairs[i].runs);
-    const double disturbance = std::min(std::max({thinned, lasting, repeats[i]}), kMostDisturbance);
+    const double most = most_disturbance(pairs[i]);
+    const double once = pairs[i].unwatched && !watched
+                            ? most
+                            : std::min(std::max(chance, kShapeGain * s.shape), most);
+    const double disturbance =
+        std::min(std::max({once / std::sqrt(pairs[i].runs), lasting, repeats[i]}), most);
     const double machine = std::max(drift, std::abs(s.limit.value_or(0)));
     const double margin = std::max(s.sampling, disturbance + machine) + s.lag;
     found.push_back({std::exp(s.change), std::exp(margin)});

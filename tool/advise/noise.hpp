@@ -16,6 +16,7 @@ struct TimingPair {
   const Timing* before;
   const Timing* after;
   bool same_limit = false;  // the limits were measured alike: one machine, kernel and thread count
+  bool unwatched = false;   // on a CPU, and of a kind that need not have a limit measured beside it
   int64_t runs = 1;         // that each timing is the fastest of, on the side with fewer
   double repeat_ratio = 1;  // the second-fastest run over the fastest, on the side where it is more
 };

@@ -13,7 +13,7 @@ std::string bullet(std::string_view words) { return "  " + wrapped(printable(wor
 
 std::string side_text(const Change::Side& side) {
   const Result& result = *side.entry.result;
-  return side.median_ms ? time_text(*side.median_ms) : std::string(name_of(result.status));
+  return side.median_ms ? time_text(side.median_ms) : std::string(name_of(result.status));
 }
 
 Cell movement_cell(const Change& change) {

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "tool/formats/case_key.hpp"
-#include "tool/plan/algorithms.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/text.hpp"
 
@@ -62,11 +61,6 @@ std::string entry_name(const Entry& entry, const CaseLabels& labels) {
 }
 
 bool was_checked(const Entry& entry) { return entry.source->report.command == "check"; }
-
-bool is_decode(const Case& c) {
-  const bool known = std::ranges::count(algorithms(), c.algorithm, &Algorithm::name) > 0;
-  return known ? decodes(c) : c.query_len == 1;
-}
 
 std::string trouble_with(const Result& result) {
   if (result.status == Status::pass) return "the planted fault went unseen";

@@ -1,6 +1,7 @@
 // Words and figures for results that were read from files.
 #pragma once
 
+#include "tool/plan/foreign_case.hpp"
 #include "tool/problem/result_file.hpp"
 #include "tool/report/case_labels.hpp"
 
@@ -15,9 +16,6 @@ std::string entry_name(const Entry& entry, const CaseLabels& labels);
 
 // Whether `check` judged it, in which case no algorithm of ours ran.
 bool was_checked(const Entry& entry);
-
-// Like `decodes`, for an algorithm that this build may not have.
-bool is_decode(const Case& c);
 
 // Why a result did not go as it should.
 std::string trouble_with(const Result& result);
