@@ -27,14 +27,14 @@ Case padded_case(DType dtype, int64_t dim, int64_t tokens, int64_t heads) {
 Block outline_of(const Case& c, const op::Pairing& pairing) {
   static constexpr float kSomeSlope = 0;
   static constexpr int32_t kSomePage = 0;
-  return {.q = {.shape = pairing.q.shape},
-          .k = {.shape = pairing.kv.k.shape},
-          .v = {.shape = pairing.kv.v.shape},
-          .scale = static_cast<float>(c.scale),
-          .heads = {.group = static_cast<int32_t>(c.group())},
-          .modifiers = {static_cast<float>(c.softcap), pairing.slopes ? &kSomeSlope : nullptr,
-                        dropout_of(c)},
-          .pages = {pairing.paged ? &kSomePage : nullptr}};
+  return {
+      .q = {.shape = pairing.q.shape},
+      .k = {.shape = pairing.kv.k.shape},
+      .v = {.shape = pairing.kv.v.shape},
+      .scale = static_cast<float>(c.scale),
+      .heads = {.group = static_cast<int32_t>(c.group())},
+      .modifiers = {static_cast<float>(c.softcap), c.alibi ? &kSomeSlope : nullptr, dropout_of(c)},
+      .pages = {pairing.paged ? &kSomePage : nullptr}};
 }
 
 }  // namespace
@@ -68,7 +68,10 @@ std::optional<std::string> try_wgmma(const Gpu& gpu, double timeout_seconds) {
 }
 
 bool reaches_wgmma(const Case& c, cuda::WgmmaUse use, const Gpu& gpu) {
-  if (use == cuda::WgmmaUse::never) return false;
+  // Features and dims rule most cases out with no walk through every step of every rank.
+  const View keys{.shape = {1, c.seq_len, 1, std::max(c.head_dim, c.value_dim)}};
+  const Block ample = outline_of(c, {.q = {.shape = {1, kMaxLength, 1, 1}}, .kv = {keys, keys}});
+  if (!uses_wgmma(ample, use, gpu)) return false;
   const Plan plan = plan_of(c);
   for (int64_t index = 0; index < plan.steps; ++index) {
     for (int rank = 0; rank < plan.ranks; ++rank) {
