@@ -173,6 +173,14 @@ class Comparisons:
                 )
 
 
+def least_of(rounds: list[list[Row]]) -> Iterator[Row]:
+    """Other work on the machine only ever slows a round, whether the doctor or the sweep."""
+    for rows in zip(*rounds):
+        measured = [row.actual_ms for row in rows]
+        what = f"{rows[0].what} (rounds differ by {max(measured) / min(measured) - 1:.0%})"
+        yield Row(what, min(measured), min(row.predicted_ms for row in rows))
+
+
 def show(title: str, heading: str, source: Iterator[Row], allowed: float) -> bool:
     rows = list(source)
     errors = [abs(row.error()) for row in rows]
@@ -193,6 +201,7 @@ def main() -> int:
     only.add_argument("--published", action="store_true", help="only the published tables")
     only.add_argument("--machine", action="store_true", help="only this machine")
     parser.add_argument("--sweep", default="", help="more flags for this machine's sweep")
+    parser.add_argument("--rounds", type=int, default=3, help="of the doctor and the sweep")
     arguments = parser.parse_args()
     comparisons = Comparisons(arguments.binary)
     met = []
@@ -202,7 +211,8 @@ def main() -> int:
         for title, rows in comparisons.held_out().items():
             show(f"Held out: {title}", "Published", rows, 0.15)
     if not arguments.published:
-        rows = comparisons.this_machine(arguments.sweep)
+        rounds = [list(comparisons.this_machine(arguments.sweep)) for _ in range(arguments.rounds)]
+        rows = least_of(rounds)
         met.append(show("This machine, from its doctor's profile", "Measured", rows, 0.15))
     return 0 if all(met) else 1
 

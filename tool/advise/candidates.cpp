@@ -3,18 +3,22 @@
 #include <algorithm>
 
 #include <bit>
+#include <cmath>
+#include <thread>
 
 #include "kernels/attention.hpp"
 #include "tool/advise/costing.hpp"
 #include "tool/advise/frameworks.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/problem/text.hpp"
+#include "tool/verify/crew.hpp"
 
 namespace ringbench {
 namespace {
 
 // The share of the time from which a loss is what bounds it, as in a sweep's breakdown.
 constexpr double kNotable = 0.1;
+constexpr int kMostThreads = 4;
 
 // Those that leave no GPU idle, and those that the heuristic may name. A plan takes time to make in
 // proportion to the square of its ranks, so the largest are few.
@@ -76,6 +80,15 @@ std::string shortcoming(const Question& question, const Candidate& candidate) {
                            : "it was not measured, and no --hardware was given to model it";
 }
 
+void examine(const Question& question, Costed& costed) {
+  Candidate& candidate = costed.candidate;
+  candidate.reason = obstacle_to(question, candidate).value_or("");
+  if (!candidate.reason.empty()) return;
+  cost(question, costed);
+  candidate.reason = shortcoming(question, candidate);
+  candidate.feasible = candidate.reason.empty();
+}
+
 // On one rank all plans are the same. One that was measured stands for the others, if any was.
 const Costed* settle_one_rank(std::vector<Costed>& all) {
   const auto merit = [](const Costed& costed) {
@@ -115,24 +128,21 @@ void compare_with_one_rank(Costed& costed, const Costed& alone) {
 
 std::vector<Candidate> candidates_for(const Question& question) {
   std::vector<Costed> all;
-  for (Candidate& listed : all_candidates(question)) {
-    Costed& costed = all.emplace_back(Costed{std::move(listed)});
-    Candidate& candidate = costed.candidate;
-    candidate.reason = obstacle_to(question, candidate).value_or("");
-    if (!candidate.reason.empty()) continue;
-    cost(question, costed);
-    candidate.reason = shortcoming(question, candidate);
-    candidate.feasible = candidate.reason.empty();
-  }
+  for (Candidate& listed : all_candidates(question)) all.push_back({std::move(listed)});
+  const int threads =
+      std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMostThreads);
+  Crew(threads).run(std::ssize(all),
+                    [&](int64_t i) { examine(question, all.rbegin()[i]); });  // largest first
   const Costed alone = *settle_one_rank(all);
-  std::vector<Candidate> ranked;
+  std::multimap<double, Candidate> by_time;  // which keeps equals in their order
   for (Costed& costed : all) {
     compare_with_one_rank(costed, alone);
-    ranked.push_back(std::move(costed.candidate));
+    const Candidate& c = costed.candidate;
+    by_time.emplace(c.feasible ? *c.predicted_ms : INFINITY, c);
   }
-  std::ranges::stable_sort(ranked, {}, [](const Candidate& c) {
-    return std::pair(!c.feasible, c.feasible ? *c.predicted_ms : 0);
-  });
+  std::vector<Candidate> ranked;
+  ranked.reserve(all.size());
+  for (auto& [time, candidate] : by_time) ranked.push_back(std::move(candidate));
   return ranked;
 }
 

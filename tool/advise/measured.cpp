@@ -71,12 +71,15 @@ std::vector<Result> trustworthy(std::vector<Result> results) {
 
 std::vector<Recommendation> recommend_from(const std::vector<Result>& results, int64_t gpu_count) {
   std::vector<Recommendation> all;
+  std::vector<Recommendation> decodes_last;  // since the heuristic is about the other phases
   for (std::vector<size_t> rivals : rivalries(results)) {
     const Case& c = results[rivals.front()].job.c;
-    Recommendation& advice = all.emplace_back(recommend(gpu_count, c.seq_len));
+    Recommendation& advice =
+        (decodes(c) ? decodes_last : all).emplace_back(recommend(gpu_count, c.seq_len));
     advice.phase = phase_of(c);
     std::erase_if(rivals, [&](size_t i) { return !may_be_best(results[i]); });
-    std::ranges::stable_sort(rivals, {}, [&](size_t i) { return results[i].timing->median_ms; });
+    std::ranges::sort(rivals, {},
+                      [&](size_t i) { return std::pair(results[i].timing->median_ms, i); });
     for (const size_t i : rivals) {
       if (!advice.best) {
         advice.best = results[i];
@@ -85,9 +88,7 @@ std::vector<Recommendation> recommend_from(const std::vector<Result>& results, i
       }
     }
   }
-  // The phase that the heuristic is about comes first.
-  std::ranges::stable_partition(
-      all, [](const Recommendation& advice) { return advice.phase != "decode"; });
+  all.insert(all.end(), decodes_last.begin(), decodes_last.end());
   return all;
 }
 

@@ -182,7 +182,10 @@ double StepTimer::transfer_seconds(const Step& step, int rank) const {
 
 Seconds StepTimer::busy_time(const Step& step) const {
   Seconds time;
-  if (!step.operations.empty()) time.overhead = profile_.launch_us / 1e6;
+  // On a CPU nothing is launched, and only attention has anything to set up.
+  const bool launches = profile_.placement.device == DeviceKind::cuda ||
+                        any_is<op::Attend>({&step, 1}) || any_is<op::AttendBackward>({&step, 1});
+  if (launches && !step.operations.empty()) time.overhead = profile_.launch_us / 1e6;
   for (const Operation& operation : step.operations) {
     if (const auto* o = std::get_if<op::Attend>(&operation)) add(time, *o);
     if (const auto* o = std::get_if<op::AttendBackward>(&operation)) add(time, *o);

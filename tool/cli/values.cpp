@@ -75,8 +75,8 @@ double parse_real(std::string_view flag, std::string_view word, double least, do
   std::string_view digits = trim(word);
   if (digits.starts_with('+')) digits.remove_prefix(1);
   double value = NAN;
-  const char* last = digits.data() + digits.size();
-  if (std::from_chars(digits.data(), last, value).ptr != last || !std::isfinite(value)) {
+  if (std::from_chars(digits.begin(), digits.end(), value).ptr != digits.end() ||
+      !std::isfinite(value)) {
     refuse("--{} takes a number such as 0.5 or 1e-3, not {}", flag, quote(word));
   }
   if (value < least || value > most) {

@@ -16,10 +16,9 @@ std::optional<double> number_in(const Json& value) {
   if (value.is_number()) return value.get<double>();
   if (!value.is_string()) return {};
   const std::string_view digits = trim(value.get_ref<const std::string&>());
-  const char* last = digits.data() + digits.size();
   double number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), last, number);
-  return error == std::errc{} && end == last ? std::optional(number) : std::nullopt;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+  return error == std::errc{} && end == digits.end() ? std::optional(number) : std::nullopt;
 }
 
 }  // namespace

@@ -69,7 +69,7 @@ Json profile_in(std::string_view content, std::string_view what) {
     if (!report["profile"]) refuse("{} holds no profile; make one with doctor --json FILE", what);
     return json.at("profile");
   }
-  const Json own = respelt(json, "", what);
+  Json own = respelt(json, "", what);
   const std::string base = Cursor(own, what)["base"].word();
   if (base.empty()) return own;
   const std::vector<std::string> known = built_in_names(kProfiles.folder);
@@ -83,7 +83,7 @@ Json profile_in(std::string_view content, std::string_view what) {
 
 double figure(const Cursor& json, double least = 0) {
   const auto value = json.real();
-  if (json && !(value && *value >= least && *value <= kMostFigure))
+  if (json && (!value || *value < least || *value > kMostFigure))
     json.expected(text("from {:g} to {:g}", least, kMostFigure));
   return value.value_or(0);
 }

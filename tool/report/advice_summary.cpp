@@ -106,7 +106,7 @@ Candidates rows_to_show(const Advice& advice, Candidates feasible) {
     const double distance = std::abs(std::log2(static_cast<double>(c->ranks) / advice.best->ranks));
     wanted.emplace_back(place == 0 ? distance : place + 100 * distance, c);
   }
-  std::ranges::stable_sort(wanted, {}, [](const auto& pair) { return pair.first; });
+  std::ranges::sort(wanted);
   for (size_t i = kMostRows; i < wanted.size(); ++i) std::erase(feasible, wanted[i].second);
   return feasible;
 }
@@ -152,6 +152,7 @@ std::string names_text(const Candidates& group) {
   std::map<std::set<int>, std::vector<std::string>> names;
   for (const auto& [name, at] : sizes) names[at].push_back(name);
   std::vector<std::string> parts;
+  parts.reserve(names.size());
   for (const auto& [at, list] : names) {
     parts.push_back(
         list.front() == "unsharded" && list.size() == 1
