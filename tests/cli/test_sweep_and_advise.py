@@ -119,9 +119,20 @@ class Advise(CliTest):
 
 class Doctor(CliTest):
     def test_without_a_gpu_it_says_what_is_unmet_and_what_works(self):
-        doctor = self.report("doctor --max-length 4k --nccl /nowhere", code=1)["doctor"]
+        report = self.report("doctor --max-length 4k --nccl /nowhere", code=1)
+        doctor = report["doctor"]
         self.assertEqual([condition["ok"] for condition in doctor["conditions"]], [False] * 4)
         self.assertEqual([trial["ok"] for trial in doctor["trials"]], [True] * 4)
+
+        # Its profile gives back the rate that it measured.
+        forward = report["profile"]["attention"]["forward"]
+        length = forward["seq_len"]
+        words = f"advise 1 {length} --phase prefill --hardware {self.write('here.json', report)}"
+        best = self.report(words)["recommendations"][0]["best"]
+        kernel_ms = best["predicted_ms"] - report["profile"]["attention"]["launch_us"] / 1e3
+        flops = 2 * 256 * 8 * length * (length + 1) / 2
+        self.assertAlmostEqual(flops / kernel_ms / 1e9 / forward["tflops"], 1)
+        self.assertEqual(best["device"], "cpu")
 
     def test_asking_for_cuda_never_falls_back(self):
         self.refused("validate --use-cuda", "cannot use CUDA", code=3)
