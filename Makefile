@@ -1,5 +1,6 @@
 # A front door to CMake. Each target first installs what it lacks (scripts/setup.sh).
-BUILD ?= build
+# Not from the environment, where conda's compilers set it to the machine's name.
+BUILD = build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 PREFIX ?= /usr/local

@@ -11,8 +11,9 @@ set(RINGBENCH_MIRROR "$ENV{RINGBENCH_MIRROR}" CACHE STRING "Where to get the arc
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 # GCC's runtime is linked statically, because a cluster's nodes often lack it.
-string(REGEX REPLACE "\\.so[.0-9]*$" ".a" static_gomp "${OpenMP_gomp_LIBRARY}")
-if(EXISTS "${static_gomp}")
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libgomp.a
+  OUTPUT_VARIABLE static_gomp OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(OpenMP_gomp_LIBRARY AND EXISTS "${static_gomp}")
   set_property(TARGET OpenMP::OpenMP_CXX PROPERTY INTERFACE_LINK_LIBRARIES
     ${static_gomp} Threads::Threads ${CMAKE_DL_LIBS})
 endif()

@@ -19,7 +19,7 @@ from broken_runs import is_alive
 from harness import BUILD, strict_json, wait_for
 
 # Short cases on several rank counts, so that signals also land while workers start and leave.
-CASES = "--device cpu --algorithm striped,tree --ranks 2,3,5 --heads 2 --seq-len 40,700"
+CASES = "--device cpu --algorithm striped,tree --ranks 2,3,5 --heads 1 --seq-len 40,300"
 COMMANDS = ("validate --pattern random,needle", "sweep --samples 3")
 
 # Who is hit, by what, and the exit code if the run has not ended first.
@@ -104,7 +104,7 @@ def seconds_unharmed(command):
 
 
 def one_round(command, blow, delay, chance):
-    """Returns how it ended."""
+    """Returns how it ended, or None if it was over before the blow."""
     victim, number, code = blow
     with tempfile.TemporaryDirectory() as name, started(command, name) as process:
         folder = Path(name)
@@ -125,7 +125,8 @@ def one_round(command, blow, delay, chance):
         assert (hit and process.returncode == code) or too_early or unharmed, (process, err)
         if process.returncode == 3:
             assert "was killed by signal 9" in err or "was stopped" in err, err
-        return f"exit {process.returncode}" + (", leaving a draft" if drafts else "")
+        ending = f"exit {process.returncode}" + (", leaving a draft" if drafts else "")
+        return ending if hit else None
 
 
 def stress(rounds, seed):
@@ -136,8 +137,10 @@ def stress(rounds, seed):
     for index in range(rounds):
         blow, command = BLOWS[index % len(BLOWS)], chance.choice(COMMANDS)
         what = f"{blow[1].name} to {blow[0]}"
+        delay, rank = chance.uniform(0, seconds[command]), chance.random()
         try:
-            ending = one_round(command, blow, chance.uniform(0, seconds[command]), chance.random())
+            while not (ending := one_round(command, blow, delay, rank)):
+                delay /= 2
         except Exception as error:
             raise AssertionError(f"round {index} of seed {seed}: {command}, {what}") from error
         endings[what, ending] += 1

@@ -44,6 +44,13 @@ class SoundFiles(CliTest):
         for path in ("t.npz", "arrays --seq-len 9"):
             self.assertEqual(self.saved(f"--inputs {path}")["out"].values, tensors["out"].values)
 
+    def test_headers_that_numpy_reads_but_no_longer_writes(self):
+        tensors = {name: wave([1, 6, 2, 4], rate) for rate, name in enumerate("qkv")}
+        header = npy_header("float32", [1, 6, 2, 4]).replace(b"1, 6, 2, 4", b"1L,6L,2L,4")
+        files = {name: header + tensor.pack() for name, tensor in tensors.items()}
+        old = self.saved(f"--inputs {self.write('t.npz', npz_bytes(files))}")
+        self.assertEqual(old["out"].values, self.saved("", tensors)["out"].values)
+
     def test_a_member_may_inflate_to_many_times_its_size(self):
         tensors = self.saved(SHAPE) | {"zeros": npy_header("<f4", [1 << 20]) + bytes(4 << 20)}
         self.run_command(f"check {self.write('t.npz', npz_bytes(tensors, zipfile.ZIP_DEFLATED))}")
@@ -75,6 +82,7 @@ class DamagedFiles(CliTest):
         self.refused_file("q.npy", npy_header("<f4", [2**62, 4]), "does not fit")
         self.refused_file("q.npy", npy_header("<f4", [-1]), "no valid 'shape'")
         self.refused_file("q.npy", whole.replace(b"False", b"Maybe"), "'fortran_order'")
+        self.refused_file("q.npy", whole + whole, "several arrays")
         self.refused("check absent.npy", "No such file")
         (self.folder / "empty").mkdir()
         self.refused("check empty", "without .npy files")

@@ -1,17 +1,33 @@
-"""Writes a small sound file of each kind into a folder, for the fuzzer to start from."""
+"""Writes small sound inputs of each kind into a folder, for the fuzzer to start from."""
 
+import json
 import pickle
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
 
-from harness import safetensors_bytes, wave
+from harness import BUILD, ROOT, safetensors_bytes, wave
 from numpy_files import npy_bytes, npz_bytes
 
+
+def compact(text):
+    return json.dumps(json.loads(text), separators=(",", ":")).encode()
+
+
+def built_in(folder):
+    return [compact(file.read_text()) for file in sorted(ROOT.glob(f"configs/{folder}/*.json"))]
+
+
+def results_of(command):
+    words = [BUILD / "ringbench", *command.split(), "--json", "-"]
+    return compact(subprocess.run(words, capture_output=True, check=True).stdout)
+
+
 tensors = {"q": wave([1, 2, 1, 2], 1, "BF16"), "k": wave([2, 3], 2, "F64")}
-seeds = [
+tensor_files = [
     safetensors_bytes(tensors, lambda header: header.update(__metadata__={"layout": "bhsd"})),
     npy_bytes(wave([2, 1, 3], 1, "F16")),
     npy_bytes(wave([3, 2], 1), big_endian=True, fortran=True, version=2),
@@ -20,5 +36,23 @@ seeds = [
     npz_bytes(tensors, zipfile.ZIP_DEFLATED, huge=True),
     pickle.dumps({"q": [1.0]}),
 ]
-for number, seed in enumerate(seeds):
-    Path(sys.argv[1], str(number)).write_bytes(seed)
+flags = [
+    b"--seq-len 1k:4k,8_192:24k:8k --ranks=3 --heads 6 --kv-heads 2 --window 1m --scale 1e-3",
+    b"--documents 2x7,90 --dropout 0.5 --algorithm hybrid --ulysses-size 2 --ranks 4 --backward",
+    b"--documents random:3:50 --seed 7 --page-size 16 --ring-seq-size 4 --dtype half",
+    b"--lengths 5,9 --query-lengths 2,3 --query-len 3 --softcap 30 --head-dim 1:4",
+    b"--lengths random --batch 3 --layer --dim 24 --rotary --causal=false",
+]
+tiny = "--device cpu --algorithm ring --heads 1 --head-dim 4 --seq-len 8 --pattern random"
+results = [
+    results_of(f"sweep {tiny} --ranks 1,2 --samples 2 --breakdown"),
+    results_of(f"validate {tiny} --ranks 2 --backward"),
+    results_of("advise 2 64k --heads 8 --hardware h200"),
+]
+
+# In the order of kParsers in parsers.cpp.
+kinds = [tensor_files, flags, *map(built_in, ("suites", "models", "hardware")), results]
+for parser, seeds in enumerate(kinds):
+    assert seeds, parser
+    for number, seed in enumerate(seeds):
+        Path(sys.argv[1], f"{parser}-{number}").write_bytes(bytes([parser]) + seed)

@@ -11,17 +11,18 @@ constexpr size_t kMaxDimensions = 64;  // NumPy's own limit
 
 struct ElementType {
   std::string_view code;
+  std::string_view name;  // NumPy writes the code, but reads either
   Stored type;
   uint64_t bytes;
 };
 
 // NumPy has no bfloat16. That of ml_dtypes and JAX is saved as two opaque bytes.
-constexpr std::array<ElementType, 6> kElementTypes = {{{"V2", Stored::bf16, 2},
-                                                       {"f2", Stored::fp16, 2},
-                                                       {"f4", Stored::fp32, 4},
-                                                       {"f8", Stored::fp64, 8},
-                                                       {"i4", Stored::int32, 4},
-                                                       {"i8", Stored::int64, 8}}};
+constexpr std::array<ElementType, 6> kElementTypes = {{{"V2", "bfloat16", Stored::bf16, 2},
+                                                       {"f2", "float16", Stored::fp16, 2},
+                                                       {"f4", "float32", Stored::fp32, 4},
+                                                       {"f8", "float64", Stored::fp64, 8},
+                                                       {"i4", "int32", Stored::int32, 4},
+                                                       {"i8", "int64", Stored::int64, 8}}};
 
 // {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 class Header {
@@ -106,11 +107,16 @@ StoredTensor parse_npy(std::string_view content, const std::string& what) {
   StoredTensor tensor{Stored::other, header.shape(), content, code.starts_with('>'),
                       header.fortran_order()};
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  const auto* known = std::ranges::find(kElementTypes, code, &ElementType::code);
+  const auto* known = std::ranges::find_if(
+      kElementTypes, [&](const ElementType& t) { return code == t.code || code == t.name; });
   if (known == kElementTypes.end()) return tensor;
 
   tensor.type = known->type;
-  if (dense_bytes(tensor.shape, known->bytes) != content.size()) {
+  const auto bytes = dense_bytes(tensor.shape, known->bytes);
+  if (bytes && *bytes < content.size() && content.substr(*bytes).starts_with(kNpyMagic)) {
+    refuse("{} holds several arrays, one after another; give them names with numpy.savez", what);
+  }
+  if (bytes != content.size()) {
     refuse(
         "{} has {} bytes of data, which does not fit {} of shape {}; the file is truncated or "
         "damaged",

@@ -1,0 +1,52 @@
+"""A tour of every command and feature in tiny cases, for a build that is slow (make sanitize)."""
+
+from harness import CliTest, Tensor
+
+SMALL = "--device cpu --heads 4 --kv-heads 2 --head-dim 5 --value-dim 3 --ranks 3"
+ONE = f"{SMALL} --pattern random"
+
+
+class Tour(CliTest):
+    def test_every_algorithm(self):
+        self.report(f"validate {ONE} --seq-len 37 --algorithm all --dtype bf16,fp32")
+        self.report(f"validate {ONE} --seq-len 2,37 --algorithm all --backward --dtype fp16")
+        self.passes("--device cpu --head-dim 4 --seq-len 21 --algorithm hybrid --pattern random")
+
+    def test_every_feature(self):
+        for flags in (
+            "--lengths 5,19 --query-lengths 2,4 --query-len 4 --layout sbhd --packing kvpacked",
+            "--documents 3,17,9 --window 6 --page-size 4",
+            "--seq-len 19 --softcap 9 --alibi --sinks --dropout 0.2 --backward",
+            "--seq-len 19 --layer --dim 12 --rotary --backward",
+        ):
+            shape = "--device cpu --heads 2 --head-dim 6 --ranks 3"
+            self.report(f"validate {shape} {flags}")
+
+    def test_every_instruction_set(self):
+        for kernel in ("portable", "avx2", "avx512", "avx512-bf16", "neon"):
+            run = self.start(f"validate {ONE} --seq-len 70 --query-len 9 --kernel {kernel}")
+            self.assertIn(run.wait(), (0,) if kernel == "portable" else (0, 2), kernel)
+
+    def test_every_planted_fault(self):
+        self.run_command("validate --device cpu --self-test --ranks 4 --seq-len 64 --head-dim 4")
+
+    def test_check_judges_and_diagnoses(self):
+        tensors = self.saved(f"{SMALL} --seq-len 12 --algorithm ring --backward")
+        self.run_command("check out.safetensors")
+        self.run_command("check out.safetensors --window 3", 1)
+        tensors["out"] = Tensor(tensors["out"].shape, lambda i: i % 7, "BF16")
+        self.run_command(f"check {self.write('bad.safetensors', tensors)}", 1)
+
+    def test_a_sweep_is_drawn_compared_and_advised_on(self):
+        shape = "--device cpu --heads 1 --head-dim 4 --seq-len 16,32 --ranks 1,2"
+        self.run_command(f"sweep {shape} --samples 3 --breakdown --trace t.json --json s.json")
+        self.run_command("advise 32 256k --heads 64 --kv-heads 8 --json a.json")
+        self.run_command("advise 2 32 --heads 1 --head-dim 4 --results s.json")
+        self.run_command("report s.json a.json --html r.html --csv r.csv --markdown -")
+        self.run_command("compare s.json s.json --json c.json")
+
+    def test_the_rest(self):
+        self.run_command("plan --algorithm all --seq-len 50 --ranks 4 --backward --json p.json")
+        self.run_command("doctor --device cpu --ranks 2 --json d.json", 1)
+        for command in ("--version", "sweep --help-all", "completion zsh", "completion bash"):
+            self.run_command(command)

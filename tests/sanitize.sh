@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# sanitize.sh BUILD JOBS
+# Runs some of tests/cli against a build with sanitizers. Their reports go to files, since no test
+# sees a worker's exit status.
+set -euo pipefail
+build=$(realpath "$1")
+cd "$(dirname "$0")/cli"
+rm -rf "$build/reports"
+mkdir "$build/reports"
+
+export RINGBENCH_BUILD=$build
+export ASAN_OPTIONS="log_path='$build/reports/report':detect_stack_use_after_return=1"
+export UBSAN_OPTIONS="log_path='$build/reports/report':print_stacktrace=1"
+tests=(sanitized test_bad_input.Suites test_bad_input.TensorFiles test_numpy_files.DamagedFiles
+  test_compare.Verdicts test_report.TextStaysText test_advisor.Frameworks)
+status=0
+printf '%s\n' "${tests[@]}" | xargs -P "$2" -n 1 python3 -B -m unittest -q || status=1
+
+if compgen -G "$build/reports/*" >/dev/null; then
+  cat "$build"/reports/*
+  exit 1
+fi
+((status == 0)) && echo "The sanitizers found nothing."
