@@ -16,7 +16,7 @@ fi
 sources 'cpp|hpp|cu|cuh' | xargs clang-format --dry-run --Werror
 ruff format --check --quiet tests
 ruff check --quiet tests
-mypy --strict --ignore-missing-imports --no-error-summary tests/peers tests/benchmarks/targets.py
+mypy --strict --ignore-missing-imports --no-error-summary tests/peers tests/benchmarks/*.py
 
 # Includes run one way: a folder may include only itself and those before it.
 layers=(problem plan formats device transport verify run advise report cli)

@@ -127,6 +127,25 @@ constexpr auto kFlags = std::to_array<Flag>({
   {"all", "", kAdvise, kOutput, kRare, "List every candidate"},
   {"dry-run", "", kRuns, kOutput, kCommon, "List the cases with their memory and estimated time"},
 });
+
+// Where a flag means something narrower to one command, or matters more or less to its users.
+struct Variant {
+  std::string_view name;
+  Commands command;
+  bool common;
+  std::string_view help = {};
+};
+constexpr auto kVariants = std::to_array<Variant>({
+  {"ranks", kCheckFiles, kCommon, "The ranks that computed the tensors, to line errors up with their shards"},
+  {"dtype", kCheckFiles, kCommon, "What they were computed in, if the files are wider (default: the files')"},
+  {"model", kCheckFiles, kRare, "A preset, config.json or folder whose heads the tensors must have"},
+  {"layout", kCheckFiles, kCommon, "The order of the axes: bshd, bhsd or sbhd"},
+  {"scale", kCheckFiles, kCommon},
+  {"window", kCheckFiles, kCommon},
+  {"mask", kAdvise, kRare, "causal (default) or none"},
+  {"dtype", kAdvise, kRare},
+  {"batch", kAdvise, kRare, "Batch rows (default: 1)"},
+});
 // clang-format on
 
 }  // namespace
@@ -139,6 +158,18 @@ const Flag* find_flag(std::string_view name) {
     if (flag.name == wanted || (!wanted.empty() && flag.alias == wanted)) return &flag;
   }
   return nullptr;
+}
+
+Flag as_taken_by(Flag flag, Commands command) {
+  const bool multiplies =
+      flag.value.ends_with(",..") && (flag.group != kMask || flag.name == "mask");
+  if (multiplies && (command & kPlans) == 0) flag.value.remove_suffix(3);  // one case only
+  for (const Variant& variant : kVariants) {
+    if (variant.name != flag.name || variant.command != command) continue;
+    flag.common = variant.common;
+    if (!variant.help.empty()) flag.help = variant.help;
+  }
+  return flag;
 }
 
 std::string_view group_name(Flag::Group group) {

@@ -36,6 +36,9 @@ std::span<const Flag> flags();
 // By name or alias, in any case, with '_' for '-'. Null if there is none.
 const Flag* find_flag(std::string_view name);
 
+// The flag as one command's help shows it.
+Flag as_taken_by(Flag flag, Commands command);
+
 std::string_view group_name(Flag::Group group);
 
 }  // namespace ringbench

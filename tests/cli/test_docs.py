@@ -1,0 +1,110 @@
+"""Runs the commands that the README and the manual show, page by page, and checks shown output."""
+
+import re
+import shlex
+import shutil
+
+from harness import BUILD, ROOT, CliTest, load_tensors
+from numpy_files import npz_bytes
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Variables or a launcher, the program, and its words up to a comment or a pipe.
+COMMAND = re.compile(
+    r"(?P<before>(?:\w+=\S+ )*|(?:mpirun|srun|torchrun) (?:.* )?)"
+    r"(?:build/)?(?P<program>ringbench(?:-sim)?) (?P<words>[a-z-][^#|>]*)"
+)
+SMALL = "--heads 2 --head-dim 16 --seq-len 64"
+
+
+def code_blocks(page):
+    text = page.read_text().replace("\\\n", "")
+    for fenced, indented in re.findall(r"(?m)^```\w*\n((?:.*\n)*?)```|\n\n((?: {4}.*\n)+)", text):
+        yield (fenced or re.sub(r"(?m)^ {4}", "", indented)).splitlines()
+
+
+def shortened(words):
+    """The same run on a short sequence, with few samples."""
+    changes = {"--seq-len": "96"} if "--config" not in words else {}
+    if words[0] == "sweep":
+        changes["--samples"] = "3"
+    for flag, value in changes.items():
+        at = words.index(flag) if flag in words else len(words)
+        words = [*words[:at], flag, value, *words[at + 2 :]]
+    return words
+
+
+def without_measurements(text):
+    return re.sub(r" +", " ", re.sub(r"(?m)^CPU: .*|\d\.\de-\d+|\d+%", "_", text))
+
+
+class Manual(CliTest):
+    def bring_files(self, words):
+        """Makes the files that a reader would have brought."""
+        if "config.json" in words:
+            shape = {"num_attention_heads": 64, "num_key_value_heads": 8, "hidden_size": 8192}
+            self.write("config.json", shape | {"num_hidden_layers": 80})
+        if words[0] == "compare":
+            self.run_command(f"sweep {SMALL} --algorithm ring --samples 3 --json run.json")
+            for name in words[1:3]:
+                if not name.endswith(".json"):
+                    (self.folder / name).mkdir()
+                    name += "/1.json"
+                shutil.copy(self.folder / "run.json", self.folder / name)
+        if words[0] == "check":
+            self.bring_tensors(words)
+
+    def bring_tensors(self, words):
+        given = (self.folder / "inputs.safetensors").exists()
+        inputs = "--inputs inputs.safetensors" if given else SMALL
+        self.passes(f"{inputs} --backward --save tensors.safetensors")
+        tensors = load_tensors(self.folder / "tensors.safetensors")
+        results = {name: tensors[name] for name in ("out", "dq", "dk", "dv")}
+        self.write("results.safetensors", results)
+        self.write("results-0.npz", npz_bytes(results))
+        self.write("rank0.safetensors", tensors)
+
+    def run_shown(self, command, shown):
+        words = [word.replace("*", "0") for word in shlex.split(command["words"])]
+        variables = dict(re.findall(r"(\w+)=(\S+)", command["before"]))
+        self.binary = command["program"]
+        self.environment = () if self.binary == "ringbench-sim" else CliTest.environment
+        if not (BUILD / self.binary).exists():
+            return
+        self.bring_files(words)
+        if words[0] in ("validate", "sweep") and not shown:
+            if not {"--self-test", "--save-inputs"} & set(words):
+                self.run_command([*words, "--dry-run"], **variables)
+            words = shortened(words)
+        fails = "--inject" in words or words[0] == "doctor"  # no GPU is visible
+        out, _ = self.run_command(words, int(fails), **variables)
+        for part in "\n".join(shown).split("\n...") if shown else ():
+            if words[0] == "validate":
+                part, out = without_measurements(part), without_measurements(out)
+            self.assertIn(part.strip(), out)
+
+    def test_every_command_works_and_prints_what_is_shown(self):
+        count = 0
+        for page in PAGES:
+            self.setUp()
+            for block in code_blocks(page):
+                prompts = [i for i, line in enumerate(block) if line.startswith("$ ")]
+                for i, line in enumerate(block):
+                    command = COMMAND.match(line.removeprefix("$ "))
+                    if not command or (prompts and i not in prompts):
+                        continue
+                    end = next((later for later in prompts if later > i), len(block))
+                    with self.subTest(page=page.name, command=line):
+                        self.run_shown(command, block[i + 1 : end] if prompts else [])
+                    count += 1
+        self.assertGreater(count, 30)
+
+    def test_every_link_leads_somewhere(self):
+        for page in PAGES + sorted((ROOT / "results").glob("*.md")):
+            for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+                target = page.parent / path if path else page
+                with self.subTest(page=page.name, link=f"{path}#{anchor}"):
+                    self.assertTrue(target.exists())
+                    if anchor:
+                        titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+                        slugs = [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+                        self.assertIn(anchor, slugs)
