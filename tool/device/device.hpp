@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/cuda/wgmma_use.hpp"
 #include "kernels/launch.hpp"
 #include "tool/device/progress.hpp"
 
@@ -97,6 +98,6 @@ class Device {
 std::unique_ptr<Device> make_cpu_device(const std::string& kernel, int threads, const Watch& watch);
 
 // `index` counts the visible GPUs.
-std::unique_ptr<Device> make_cuda_device(int index, const Watch& watch);
+std::unique_ptr<Device> make_cuda_device(int index, cuda::WgmmaUse wgmma, const Watch& watch);
 
 }  // namespace ringbench

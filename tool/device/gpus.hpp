@@ -23,10 +23,4 @@ bool built_with_cuda();
 // Whether the wgmma kernel would take the block. It does not initialise CUDA.
 bool uses_wgmma(const Block& block, cuda::WgmmaUse use, const Gpu& gpu);
 
-// What make_cuda_device takes. A plain index stands for that GPU without wgmma.
-constexpr int kMostGpus = 1 << 16;
-constexpr int cuda_device_number(int index, cuda::WgmmaUse use) {
-  return static_cast<int>(use) * kMostGpus + index;
-}
-
 }  // namespace ringbench

@@ -1,5 +1,7 @@
 #include "tool/report/result_parts.hpp"
 
+#include <set>
+
 #include "tool/problem/names.hpp"
 #include "tool/problem/text.hpp"
 #include "tool/verify/compare.hpp"
@@ -63,8 +65,13 @@ std::string machine_text(const Report& report) {
     return text("CPU: {} ({}, {} a rank)", report.context.cpu, place.kernel,
                 counted(place.threads, "thread"));
   }
+  std::set<std::string> kernels;
+  for (const Result& result : report.results) {
+    if (result.status != Status::skipped) kernels.insert(result.placement.kernel);
+  }
+  if (kernels.empty()) kernels.insert(place.kernel);
   return text("CUDA: {} x {} ({})", report.context.devices.size(),
-              report.context.devices.front().name, place.kernel);
+              report.context.devices.front().name, join(kernels, " and "));
 }
 
 Cell verdict_cell(const Result& result) {

@@ -50,8 +50,7 @@ std::optional<std::string> try_wgmma(const Gpu& gpu, double timeout_seconds) {
   const Placement placement{.device = DeviceKind::cuda, .kernel = kWgmmaKernel};
   try {
     Workers workers(start_children(1, patience, [](Spawn&) {}), patience, tick);
-    workers.ask(request::Start{
-        placement, {cuda_device_number(gpu.index, cuda::WgmmaUse::always)}, "", patience});
+    workers.ask(request::Start{placement, {gpu.index}, "", patience, cuda::WgmmaUse::always});
     deadline.emplace(Watch{.timeout_seconds = seconds});
     // One goes round the stages several times, and the other has more tasks than there are blocks.
     for (const Case& c : {padded_case(DType::bf16, 128, 600, 1),

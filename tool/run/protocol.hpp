@@ -23,6 +23,7 @@ struct Start {
   std::vector<int> gpus;  // by rank, as that rank counts them
   std::string nccl_path;
   double timeout_seconds = 0;
+  cuda::WgmmaUse wgmma = cuda::WgmmaUse::never;
 };
 
 struct JoinNccl {

@@ -117,6 +117,7 @@ std::vector<Scheduled> schedule(const std::vector<Job>& jobs, const Site& site,
     Scheduled& s = scheduled.emplace_back(
         Scheduled{job, site.place(job.c.ranks, most_ranks), obstacle(job.c)});
     if (!s.skip) s.skip = site.obstacle(job.c, s.placement);
+    if (!s.skip) s.placement.kernel = site.kernel_for(job.c);
     if (!s.skip) assess(s, site, rates, examination);
   }
   return scheduled;

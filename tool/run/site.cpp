@@ -234,15 +234,16 @@ std::optional<std::string> Site::obstacle(int ranks, const Placement& placement)
   return {};
 }
 
-std::optional<std::string> Site::obstacle(const Case& c, Placement& placement) const {
+std::optional<std::string> Site::obstacle(const Case& c, const Placement& placement) const {
   if (device_ == DeviceKind::cuda && c.dtype == DType::fp32) {
     return "fp32 runs only on the CPU; use --dtype bf16 or fp16, or --device cpu";
   }
-  auto reason = obstacle(c.ranks, placement);
-  if (!reason && device_ == DeviceKind::cuda && !reaches_wgmma(c, wgmma_, roster_.gpu(0))) {
-    placement.kernel = kMmaKernel;
-  }
-  return reason;
+  return obstacle(c.ranks, placement);
+}
+
+std::string Site::kernel_for(const Case& c) const {
+  return device_ == DeviceKind::cpu || reaches_wgmma(c, wgmma_, roster_.gpu(0)) ? kernel_
+                                                                                : kMmaKernel;
 }
 
 std::optional<std::string> Site::lack_of_memory(const std::vector<double>& bytes_by_rank) const {
@@ -267,9 +268,9 @@ std::unique_ptr<Workers> Site::start(int ranks, const Placement& placement,
   if (const auto reason = obstacle(ranks, placement)) refuse("{}", *reason);
   auto workers = std::make_unique<Workers>(form_group(ranks, placement), choices_.timeout_seconds,
                                            std::move(tick));
-  request::Start start{placement, {}, choices_.nccl_path, choices_.timeout_seconds};
+  request::Start start{placement, {}, choices_.nccl_path, choices_.timeout_seconds, wgmma_};
   for (int rank = 0; device_ == DeviceKind::cuda && rank < ranks; ++rank) {
-    start.gpus.push_back(cuda_device_number(roster_.gpu(rank).index, wgmma_));
+    start.gpus.push_back(roster_.gpu(rank).index);
   }
   const Reply first = workers->ask(start).front();
   if (const auto* id = std::get_if<nccl::Id>(&first)) workers->ask(request::JoinNccl{*id});

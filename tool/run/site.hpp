@@ -48,9 +48,11 @@ class Site {
   // Threads are the same for every rank count of a run, so they depend on the largest.
   Placement place(int ranks, int most_ranks) const;
 
-  // Why a case that is sound in itself cannot run here, if it cannot. If it can, the placement's
-  // kernel becomes the one that this case gets.
-  std::optional<std::string> obstacle(const Case& c, Placement& placement) const;
+  // The one that a case which can run will get. wgmma does not take them all.
+  std::string kernel_for(const Case& c) const;
+
+  // Why a case that is sound in itself cannot run here, if it cannot.
+  std::optional<std::string> obstacle(const Case& c, const Placement& placement) const;
   std::optional<std::string> lack_of_memory(const std::vector<double>& bytes_by_rank) const;
 
   std::unique_ptr<Workers> start(int ranks, const Placement& placement,

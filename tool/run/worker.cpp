@@ -57,7 +57,7 @@ class Worker {
     watch_.timeout_seconds = start.timeout_seconds + 2;
     device_ = placement_.device == DeviceKind::cpu
                   ? make_cpu_device(placement_.kernel, placement_.threads, watch_)
-                  : make_cuda_device(start.gpus[watch_.rank], watch_);
+                  : make_cuda_device(start.gpus[watch_.rank], start.wgmma, watch_);
     if (placement_.transport != TransportKind::nccl) {
       transport_ = desk_.transport(*device_, watch_);
       return {};

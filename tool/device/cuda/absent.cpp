@@ -16,7 +16,8 @@ GpuSurvey survey_gpus() {
               "this ringbench was built without CUDA; rebuild it with a CUDA 12 or 13 toolkit"};
 }
 
-std::unique_ptr<Device> make_cuda_device(int /*index*/, const Watch& /*watch*/) {
+std::unique_ptr<Device> make_cuda_device(int /*index*/, cuda::WgmmaUse /*wgmma*/,
+                                         const Watch& /*watch*/) {
   fail("{}", survey_gpus().problem);
 }
 

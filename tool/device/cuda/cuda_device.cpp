@@ -11,7 +11,6 @@
 #include "tool/device/cuda/throttle.hpp"
 #include "tool/device/cuda/tracker.hpp"
 #include "tool/device/device.hpp"
-#include "tool/device/gpus.hpp"
 
 namespace ringbench {
 namespace {
@@ -263,9 +262,8 @@ class CudaDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> make_cuda_device(int index, const Watch& watch) {
-  return std::make_unique<CudaDevice>(index % kMostGpus,
-                                      static_cast<cuda::WgmmaUse>(index / kMostGpus), watch);
+std::unique_ptr<Device> make_cuda_device(int index, cuda::WgmmaUse wgmma, const Watch& watch) {
+  return std::make_unique<CudaDevice>(index, wgmma, watch);
 }
 
 }  // namespace ringbench
