@@ -224,7 +224,8 @@ void add_query_gradient(const Attention& a, const Mask& mask, std::vector<Query>
 std::vector<Query> attend(const Attention& a, std::span<const Row> rows) {
   std::vector<Query> queries;
   for (const Row& row : rows) {
-    Query query{.row = row, .out = {Vector(a.value_dim)}, .q = Vector(a.head_dim)};
+    // g++ 12 destroys an inner aggregate twice if its type is left out and a later member throws.
+    Query query{.row = row, .out = Sum{Vector(a.value_dim)}, .q = Vector(a.head_dim)};
     a.q(row, query.q);
     if (a.dout) {
       query.dq.value.resize(a.head_dim);

@@ -43,7 +43,7 @@ struct Joined {
       const size_t size = head.value.size();
       const double share = 1 / std::sqrt(static_cast<double>(size));
       value.insert(value.end(), head.value.begin(), head.value.end());
-      terms.insert(terms.end(), size, share * std::hypot(head.terms, norm(head.value)));
+      terms.insert(terms.end(), size, share * norm(Vector{head.terms, norm(head.value)}));
       exposure.insert(exposure.end(), size, share * head.exposure + 1);  // 1: its own storing
     }
   }

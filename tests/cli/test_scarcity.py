@@ -76,6 +76,19 @@ class Scarcity(CliTest):
                 self.assert_broke(done, "Too many open files.*ulimit -n")
         self.assertEqual(codes, {0, 3})
 
+    def test_each_memory_limit_gives_a_pass_or_the_cause(self):
+        codes = set()
+        for megabytes in (32, 40, 48, 64, 80, 96, 128, 4096):
+            done = self.shell(
+                f"ulimit -v {megabytes * 1024};"
+                f"exec $R validate {TINY} --ranks 2 --threads 2 --seq-len 64 --batch 512"
+            )
+            codes.add(done.returncode)
+            if done.returncode != 0:
+                self.assertEqual(done.returncode, 3, done.stderr)
+                self.assertRegex(done.stderr, "memory|Thread creation failed")
+        self.assertEqual(codes, {0, 3})
+
     @needs_namespaces
     def test_a_containers_quota_sets_the_cores_and_refuses_what_cannot_fit(self):
         container = (

@@ -74,7 +74,7 @@ Finding try_attention(const Site& site, int ranks) {
                .head_dim = 64,
                .value_dim = 64,
                .scale = 0.125};
-  Result result{{c}, site.place(ranks, ranks)};
+  Result result{Job{c}, site.place(ranks, ranks)};
   result.placement.kernel = site.kernel_for(c);
   const std::string name =
       text("striped attention on {} of the {} ({})", counted(ranks, "rank"),

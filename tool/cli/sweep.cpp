@@ -1,9 +1,8 @@
-#include <unistd.h>
-
 #include <cmath>
 #include <filesystem>
 
 #include "tool/cli/campaign.hpp"
+#include "tool/formats/files.hpp"
 #include "tool/report/summaries.hpp"
 #include "tool/run/sampler.hpp"
 
@@ -37,7 +36,7 @@ std::string new_results_file() {
   if (error) fail("cannot make the folder 'results': {}; give --json FILE", error.message());
   std::string date = utc_now();
   std::erase_if(date, [](char c) { return c == '-' || c == ':'; });
-  return text("results/sweep-{}-{}.json", date, getpid());
+  return text("results/sweep-{}-{}.json", date, unique_word());
 }
 
 ExitCode sweep(const Invocation& invocation) {

@@ -27,7 +27,7 @@ Result result_of_case(const Cursor& json) {
                           .verdict = json["verdict"].name(Verdict::strict),
                           .fault = json["inject"].word(),
                           .only_checked_rows = json["only_checked_rows"].flag()};
-  return {.job = {case_from(json), checking}, .placement = placement_from(json)};
+  return {.job = Job{case_from(json), checking}, .placement = placement_from(json)};
 }
 
 Check check_from(const Cursor& json) {

@@ -14,8 +14,9 @@ constexpr size_t kMostRowsHeld = 4096;
 
 void add_to(reference::Sum& sum, const reference::Sum& more) {
   reference::add(sum.value, 1, more.value);
-  sum.terms = std::hypot(sum.terms, more.terms);
-  sum.exposure = std::hypot(sum.exposure, more.exposure);
+  // Not std::hypot, which would tie the binary to glibc 2.35.
+  sum.terms = reference::norm(std::array{sum.terms, more.terms});
+  sum.exposure = reference::norm(std::array{sum.exposure, more.exposure});
 }
 
 // A user's dout may be dense. Then every query has a part in dK and dV, which makes them quadratic;

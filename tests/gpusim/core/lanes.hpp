@@ -24,8 +24,8 @@ void for_each_lane(Mask mask, Visit visit) {
 
 }  // namespace gpusim
 
-// For the few functions that the simulator's speed depends on.
-#if defined(__x86_64__) && !defined(__clang__)
+// For the few functions that the simulator's speed depends on. g++ 11 cannot choose by this level.
+#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12
 #define GPUSIM_VECTORISED [[gnu::target_clones("arch=x86-64-v3", "default"), gnu::flatten]]
 #else
 #define GPUSIM_VECTORISED

@@ -83,7 +83,8 @@ void multiply_accumulate(Warp& warp, const Instruction& instruction) {
     Row sums[8];
 #pragma GCC unroll 8
     for (int r = 0; r < 8; ++r) {
-      sums[r] = __builtin_shufflevector(even[r], odd[r], 0, 1, 2, 3, 4, 5, 6, 7);
+      const Quad e = even[r], o = odd[r];  // g++ 11 has no __builtin_shufflevector
+      sums[r] = Row{e[0], e[1], e[2], e[3], o[0], o[1], o[2], o[3]};
     }
     for (int k = 0; k < 16; ++k) {
       const float* a_column = &a[half + k / 8 * 2][k % 2][k % 8 / 2];
@@ -92,8 +93,8 @@ void multiply_accumulate(Warp& warp, const Instruction& instruction) {
     }
 #pragma GCC unroll 8
     for (int r = 0; r < 8; ++r) {
-      const Quad columns[2] = {__builtin_shufflevector(sums[r], sums[r], 0, 1, 2, 3),
-                               __builtin_shufflevector(sums[r], sums[r], 4, 5, 6, 7)};
+      const Row s = sums[r];
+      const Quad columns[2] = {{s[0], s[1], s[2], s[3]}, {s[4], s[5], s[6], s[7]}};
       std::memcpy(&d[2 * half][4 * r], &columns[0], sizeof(Quad));
       std::memcpy(&d[2 * half + 1][4 * r], &columns[1], sizeof(Quad));
     }
