@@ -56,6 +56,7 @@ peers:
 	$(BUILD)/deps/peers/bin/python tests/peers/real_model.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/autograd.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/check_pytorch.py $(BUILD)/ringbench
+	$(BUILD)/deps/peers/bin/python tests/peers/speed.py $(BUILD)/ringbench
 
 # A prebuilt binary (BINARY=PATH, or one copied into $(BUILD)) needs no compiler and no network.
 BINARY ?= $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(wildcard $(BUILD)/ringbench))

@@ -83,7 +83,7 @@ has_new_cmake || download_cmake
 case $job in
   test) if have nvcc || [[ -x /usr/local/cuda/bin/nvcc ]]; then scripts/get-cutlass.sh "$deps/cutlass"; fi ;;
   lint) set_up_linters ;;
-  peers) python_environment peers torch transformers safetensors numpy ;;
+  peers) python_environment peers torch transformers safetensors numpy ring-attention-pytorch ;;
 esac
 
 # `run` and `install` need no test library, so on their own they leave the tests out.

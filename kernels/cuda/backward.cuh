@@ -74,12 +74,12 @@ __global__ void __launch_bounds__(C::kThreads) backward_kernel(const BackwardArg
   using QueryShare = typename C::QueryGradient;
   const AttendBackward& backward = arguments.backward;
   const Block& block = backward.block;
-  const typename C::K k;
-  const typename C::V v;
-  const typename C::Q q;
-  const typename C::DOut dout;
-  const typename C::P p;
-  const typename C::DS ds;
+  const typename C::K k{};
+  const typename C::V v{};
+  const typename C::Q q{};
+  const typename C::DOut dout{};
+  const typename C::P p{};
+  const typename C::DS ds{};
   report_progress(arguments.progress);
 
   // Under a causal mask it is the first keys that take longest.

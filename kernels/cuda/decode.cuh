@@ -91,7 +91,7 @@ RINGBENCH_DEVICE void merge_warps(Partial<C::kSlice, C::kDim>& partial, int row_
 template <DType kType, class C>
 __global__ void __launch_bounds__(C::kThreads) decode_kernel(const DecodeArguments arguments) {
   const Block& block = arguments.attend.block;
-  const typename C::Q q;
+  const typename C::Q q{};
   report_progress(arguments.progress);
 
   const DecodeArguments::Task task = arguments.task(blockIdx.x);

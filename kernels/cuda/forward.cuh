@@ -33,9 +33,9 @@ template <DType kType, class C>
 __global__ void __launch_bounds__(C::kThreads) forward_kernel(const ForwardArguments arguments) {
   const Attend& attend = arguments.attend;
   const Block& block = attend.block;
-  const typename C::Q q;
-  const typename C::K k;
-  const typename C::V v;
+  const typename C::Q q{};
+  const typename C::K k{};
+  const typename C::V v{};
   report_progress(arguments.progress);
 
   const Schedule::Task task = arguments.schedule.task(blockIdx.x);

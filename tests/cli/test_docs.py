@@ -108,3 +108,8 @@ class Manual(CliTest):
                         titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
                         slugs = [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
                         self.assertIn(anchor, slugs)
+
+    def test_help_shows_a_flag_as_each_command_takes_it(self):
+        self.assertIn("--head-dim N,..", self.run_command("sweep --help")[0])
+        self.assertNotIn(",..", self.run_command("advise --help-all")[0])
+        self.assertRegex(self.run_command("check --help")[0], r"--ranks N +The ranks that computed")

@@ -1,7 +1,7 @@
 """Puts PyTorch's attention before `ringbench check`.
 
 Correct results must pass, in every dtype and with gradients, and planted mistakes must be named.
-Needs torch, numpy and safetensors:  python tests/peers/check_pytorch.py BINARY [--cases N] [--long 32k]
+Needs torch, numpy and safetensors:  check_pytorch.py BINARY [--cases N] [--long 32k]
 """
 
 from __future__ import annotations

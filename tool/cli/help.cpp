@@ -5,13 +5,6 @@
 namespace ringbench {
 namespace {
 
-// What `check` cannot read from the files is what its users most need to know about.
-bool is_common(const Flag& flag, const Command& command) {
-  const bool describes_files =
-      flag.name == "layout" || flag.name == "scale" || flag.name == "window";
-  return flag.common || (command.id == kCheckFiles && describes_files);
-}
-
 std::string flag_line(const Flag& flag) {
   constexpr size_t kHelpColumn = 27;
   std::string help(flag.help);
@@ -41,8 +34,9 @@ std::string command_help(const Command& command, bool all) {
     help += text("  ringbench {}\n", example);
   if (!all) help += "\n";
   std::optional<Flag::Group> group;
-  for (const Flag& flag : flags()) {
-    if ((flag.commands & command.id) == 0 || !(all || is_common(flag, command))) continue;
+  for (const Flag& declared : flags()) {
+    const Flag flag = as_taken_by(declared, command.id);
+    if ((flag.commands & command.id) == 0 || !(all || flag.common)) continue;
     if (all && group != flag.group) help += text("\n{}\n", group_name(flag.group));
     group = flag.group;
     help += flag_line(flag);

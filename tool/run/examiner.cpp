@@ -78,9 +78,11 @@ class Examiner {
     timing.tflops = flops_of(job_.c) / timing.median_ms / 1e9;
     timing.kv_gb_per_s = visible_kv_bytes(job_.c) / timing.median_ms / 1e6;
     timing.ceiling = efficiency_ceiling(plan_);
-    if (limit)
-      timing.share_of_limit =
-          (decodes(job_.c) ? timing.kv_gb_per_s * 1e9 : timing.tflops * 1e12) / *limit;
+    if (limit) {
+      const double rate = decodes(job_.c) ? timing.kv_gb_per_s * 1e9 : timing.tflops * 1e12;
+      // A rate above the limit shows that something else was running while that was measured.
+      timing.share_of_limit = rate / (rate > *limit ? std::max(*limit, *measure_limit()) : *limit);
+    }
     if (effort.breakdown) timing.breakdown = measure_breakdown(workers_, timing);
     if (effort.trace) timing.timeline = record_timeline(workers_);
     return timing;

@@ -25,7 +25,8 @@ struct Rates {
 Rates rates_of(const Site& site) {
   if (site.device() == DeviceKind::cuda) return {200e12, 5e12, 1.5e12};
   const cpu::Context context{&instruction_set_named(site.kernel())};
-  return {0.8 * cpu::measure_flops(DType::bf16, context, 0.01), 8e9, 10e9};
+  const double limit = cpu::measure_flops(DType::bf16, context, 0.01);
+  return {0.8 * limit, 0.4 * limit, 10e9};
 }
 
 double seconds_per_run(const Scheduled& s, const Plan& plan, const Site& site, const Rates& rates) {
