@@ -80,7 +80,7 @@ void multiply_accumulate(Warp& warp, const Instruction& instruction) {
   for (int half = 0; half < 2; ++half) {
     const auto* even = reinterpret_cast<const Quad*>(&warp.words(operands[10 + 2 * half]));
     const auto* odd = reinterpret_cast<const Quad*>(&warp.words(operands[11 + 2 * half]));
-    Row sums[8];
+    Row sums[8] = {};
 #pragma GCC unroll 8
     for (int r = 0; r < 8; ++r) {
       const Quad e = even[r], o = odd[r];  // g++ 11 has no __builtin_shufflevector
