@@ -6,6 +6,7 @@ Run it on an idle machine.
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -58,13 +59,25 @@ def sweep(arguments: argparse.Namespace, trial: Trial) -> Any:
     return output_of([arguments.binary, "sweep", *(f"{k}={v}" for k, v in flags.items())])
 
 
-def time_peers(arguments: argparse.Namespace, trial: Trial, case: Any) -> dict[str, float]:
-    """Every build of PyTorch is timed; the package runs on the first."""
+def time_peer(python: str, peer: str, case: Any) -> Any:
     script = str(Path(__file__).with_name("time_peer.py"))
+    return output_of([python, "-B", script, peer, json.dumps(case)])
+
+
+def time_peers(builds: list[str], trial: Trial, case: Any) -> dict[str, float]:
+    """The package runs on the first build. Builds can differ fortyfold, so a short case picks the
+    one that PyTorch's attention runs on."""
+
+    def short_ms(python: str) -> float:
+        short = case | {"seq_len": 512, "query_len": min(case["query_len"], 512)}
+        answer = time_peer(python, TORCH, short)
+        return answer["ms"] if answer else math.inf
+
     answers = [
-        output_of([python, "-B", script, peer, json.dumps(case)])
-        for peer in trial.peers
-        for python in (arguments.python if peer == TORCH else arguments.python[:1])
+        time_peer(
+            min(builds, key=short_ms) if peer == TORCH and builds[1:] else builds[0], peer, case
+        )
+        for peer in (trial.peers if builds else ())
     ]
     return {answer["name"]: answer["ms"] for answer in answers if answer}
 
@@ -117,7 +130,7 @@ def main() -> int:
             broken += 1
             continue
         result = report["results"][0]
-        print(row(trial, result, time_peers(arguments, trial, result["case"])), flush=True)
+        print(row(trial, result, time_peers(arguments.python, trial, result["case"])), flush=True)
     return 1 if broken else 0
 
 

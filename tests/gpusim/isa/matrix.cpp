@@ -80,11 +80,15 @@ void multiply_accumulate(Warp& warp, const Instruction& instruction) {
   for (int half = 0; half < 2; ++half) {
     const auto* even = reinterpret_cast<const Quad*>(&warp.words(operands[10 + 2 * half]));
     const auto* odd = reinterpret_cast<const Quad*>(&warp.words(operands[11 + 2 * half]));
-    Row sums[8] = {};
+    Row sums[8];
 #pragma GCC unroll 8
     for (int r = 0; r < 8; ++r) {
-      const Quad e = even[r], o = odd[r];  // g++ 11 has no __builtin_shufflevector
-      sums[r] = Row{e[0], e[1], e[2], e[3], o[0], o[1], o[2], o[3]};
+#if __has_builtin(__builtin_shufflevector)
+      sums[r] = __builtin_shufflevector(even[r], odd[r], 0, 1, 2, 3, 4, 5, 6, 7);
+#else
+      const Quad both[2] = {even[r], odd[r]};
+      std::memcpy(&sums[r], both, sizeof(both));
+#endif
     }
     for (int k = 0; k < 16; ++k) {
       const float* a_column = &a[half + k / 8 * 2][k % 2][k % 8 / 2];
