@@ -11,9 +11,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 Row = tuple[str, str, str, bool]  # what, measured, target, whether it was met
+ROUNDS = 3  # of each sweep. A disturbance only adds time, so a case keeps its best.
 DECODE = "--algorithm tree --seq-len 128k --heads 32 --kv-heads 8"
 
 
@@ -26,8 +28,28 @@ class Targets:
 
     def sweep(self, flags: str, threads: int = 1) -> list[dict[str, Any]]:
         command = self.command(f"sweep --threads {threads} --json - {flags}")
-        output = subprocess.run(command, capture_output=True, check=True).stdout
-        return [result["timing"] for result in json.loads(output)["results"]]
+        rounds = [
+            json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["results"]
+            for _ in range(ROUNDS)
+        ]
+        return [
+            min((result["timing"] for result in results), key=lambda timing: timing["median_ms"])
+            for results in zip(*rounds)
+        ]
+
+    def slower_of_two(self, flags: str) -> float:
+        """The time of a sweep's one case, while a copy runs on another core."""
+        command = self.command(f"sweep --threads 1 --json - {flags}")
+        cores = sorted(os.sched_getaffinity(0))[:2]
+
+        def median_ms(core: int) -> float:
+            run = subprocess.run(
+                ["taskset", "-c", str(core), *command], capture_output=True, check=True
+            )
+            return float(json.loads(run.stdout)["results"][0]["timing"]["median_ms"])
+
+        with ThreadPoolExecutor(2) as pool:
+            return min(max(pool.map(median_ms, cores)) for _ in range(ROUNDS))
 
     def seconds(self, words: str) -> float:
         start = time.monotonic()
@@ -46,6 +68,8 @@ class Targets:
                 f"{least}",
                 gain >= least,
             )
+        gain = 2 * one["median_ms"] / self.slower_of_two(f"{case} --ranks 1")
+        yield "this machine's bound on those: a run on each core", f"{gain:.2f} times", "", True
 
     def window(self) -> Iterator[Row]:
         case = "--algorithm ring --seq-len 32k --heads 1 --ranks 1 --max-time 1"
@@ -62,10 +86,12 @@ class Targets:
 
     def algorithms(self) -> Iterator[Row]:
         names = ("ring", "striped", "zigzag")
-        timings = self.sweep(f"--algorithm {','.join(names)} --seq-len 16k --heads 1 --ranks 1,2")
-        for name, timing in zip(names, timings[1::2]):
-            least = 0.95 * timing["efficiency_ceiling"] if name == "ring" else 0.92
-            efficiency = timing["efficiency"]
+        timings = self.sweep(
+            f"--algorithm {','.join(names)} --seq-len 16k --heads 1 --ranks 1,2 --max-time 1.5"
+        )
+        for name, one, two in zip(names, timings[::2], timings[1::2]):
+            least = 0.95 * two["efficiency_ceiling"] if name == "ring" else 0.92
+            efficiency = one["median_ms"] / two["median_ms"] / 2
             what = f"{name} on two ranks, 16k causal, 1 head"
             yield what, f"{efficiency:.1%} efficient", f"{least:.1%}", efficiency >= least
         tree, ring = self.sweep(f"{DECODE.replace('tree', 'tree,ring-decode')} --ranks 2")
@@ -116,7 +142,8 @@ def main() -> int:
     missed = 0
     for name in arguments.only:
         for what, measured, target, met in groups[name](Targets(arguments.binary)):
-            print(f"| {what} | {measured} | {target} | {'met' if met else 'MISSED'} |", flush=True)
+            verdict = "" if not target else "met" if met else "MISSED"
+            print(f"| {what} | {measured} | {target} | {verdict} |", flush=True)
             missed += not met
     return 1 if missed else 0
 

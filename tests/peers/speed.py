@@ -24,21 +24,22 @@ class Trial:
     share: Optional[float] = None  # the aims, on the CPU: of the limit,
     gain: Optional[float] = None  # and against the fastest peer
     peers: tuple[str, ...] = (TORCH,)
-    on_gpu: bool = True
+    devices: tuple[str, ...] = ("cpu", "cuda")
 
 
 TRIALS = (
     Trial("bf16, no mask", "--mask none", 0.85, 4),
     Trial("bf16", "", 0.80, 4),
-    Trial("fp32", "--dtype fp32", 0.82, 1.25, on_gpu=False),
-    Trial("fp32, AVX2", "--dtype fp32 --kernel avx2", 0.80, peers=(), on_gpu=False),
+    Trial("fp32", "--dtype fp32", 0.82, 1.25, devices=("cpu",)),
+    Trial("fp32, AVX2", "--dtype fp32 --kernel avx2", 0.80, peers=(), devices=("cpu",)),
     Trial("fp16", "--dtype fp16", peers=()),
     Trial("bf16, forward and backward", "--backward true", 0.65, 2.5),
     Trial("bf16, head dim 64", "--head-dim 64", 0.70),
     Trial("bf16, 64k tokens, 1 head", "--seq-len 64k --heads 1", 0.78, peers=()),
     Trial("bf16 decode, 128k keys, 32:8 heads", DECODE, 0.80, 1.5, (TORCH, RING)),
-    Trial("fp32, striped on two ranks", "--dtype fp32 --ranks 2", peers=(RING,), on_gpu=False),
-    Trial("bf16, striped on two ranks", "--ranks 2", peers=(RING,)),
+    Trial("fp32, striped on two ranks", "--dtype fp32 --ranks 2", peers=(RING,), devices=("cpu",)),
+    # The package's ring takes bf16 only on a GPU.
+    Trial("bf16, striped on two ranks", "--ranks 2", peers=(RING,), devices=("cuda",)),
 )
 
 
@@ -64,22 +65,32 @@ def time_peer(python: str, peer: str, case: Any) -> Any:
     return output_of([python, "-B", script, peer, json.dumps(case)])
 
 
-def time_peers(builds: list[str], trial: Trial, case: Any) -> dict[str, float]:
-    """The package runs on the first build. Builds can differ fortyfold, so a short case picks the
-    one that PyTorch's attention runs on."""
+def fastest_build(builds: list[str], case: Any) -> str:
+    """Builds can differ fortyfold, so a short case decides."""
 
     def short_ms(python: str) -> float:
         short = case | {"seq_len": 512, "query_len": min(case["query_len"], 512)}
         answer = time_peer(python, TORCH, short)
         return answer["ms"] if answer else math.inf
 
-    answers = [
-        time_peer(
-            min(builds, key=short_ms) if peer == TORCH and builds[1:] else builds[0], peer, case
-        )
-        for peer in (trial.peers if builds else ())
-    ]
-    return {answer["name"]: answer["ms"] for answer in answers if answer}
+    return min(builds, key=short_ms) if builds[1:] else builds[0]
+
+
+def measure(arguments: argparse.Namespace, trial: Trial) -> tuple[Any, dict[str, float]]:
+    """Times them by turns. A disturbance only adds time, so each keeps its best round."""
+    results = []
+    peers: dict[str, float] = {}
+    pythons = {RING: arguments.python[0]} if arguments.python else {}
+    for _ in range(arguments.rounds):
+        if not (report := sweep(arguments, trial)):
+            return None, {}
+        results.append(report["results"][0])
+        case = results[0]["case"]
+        for peer in trial.peers if arguments.python else ():
+            pythons[peer] = pythons.get(peer) or fastest_build(arguments.python, case)
+            if answer := time_peer(pythons[peer], peer, case):
+                peers[answer["name"]] = min(peers.get(answer["name"], math.inf), answer["ms"])
+    return min(results, key=lambda result: result["timing"]["median_ms"]), peers
 
 
 def against(value: float, aim: Optional[float], form: str) -> str:
@@ -117,20 +128,19 @@ def main() -> int:
         default=[sys.executable],
         help="an interpreter for each PyTorch build",
     )
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="the cases whose names contain this")
     arguments = parser.parse_args()
     print("| Case | Kernel | ms | Rate | Limit | Of it (aim) | Peers, ms | Speed-up (aim) |")
     print("|---" * 8 + "|")
     broken = 0
     for trial in TRIALS:
-        if arguments.only not in trial.name or (arguments.device == "cuda" and not trial.on_gpu):
+        if arguments.only not in trial.name or arguments.device not in trial.devices:
             continue
-        report = sweep(arguments, trial)
-        if report is None:
-            broken += 1
-            continue
-        result = report["results"][0]
-        print(row(trial, result, time_peers(arguments.python, trial, result["case"])), flush=True)
+        result, peers = measure(arguments, trial)
+        if result:
+            print(row(trial, result, peers), flush=True)
+        broken += not result or (bool(arguments.python) and len(peers) < len(trial.peers))
     return 1 if broken else 0
 
 

@@ -68,9 +68,17 @@ void Source::read(const RowId& row, std::span<float> values) const {
     stored(row, values);
   } else {
     const uint64_t of_row = row_key(key, row.batch, row.token, row.head);
-    for (size_t d = 0; d < values.size(); ++d) values[d] = random_element(of_row, d, deviation);
+    const float size = deviation;  // a member would be read again after every store
+    for (size_t d = 0; d < values.size(); ++d) values[d] = random_element(of_row, d, size);
   }
-  for (float& value : values) value = round_to(dtype, value);
+  if (dtype != DType::bf16) {
+    for (float& value : values) value = round_to(dtype, value);
+    return;
+  }
+  // The usual dtype, in a loop that vectorises: this is much of a long check's time.
+float* data = values.data();
+#pragma omp simd
+  for (size_t d = 0; d < values.size(); ++d) data[d] = round_to(DType::bf16, data[d]);
 }
 
 Inputs inputs_of(const Job& job, const Plan& plan, const Sample& sample, Pattern pattern) {
