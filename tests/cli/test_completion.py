@@ -38,7 +38,7 @@ class Completes:
         self.assertIn("doctor", commands)
         for command in commands:
             usage = self.run_command(f"{command} --help-all")[0]
-            flags = set(re.findall(r"(?:\n  |; also\s+)(--[a-z-]+)", usage))
+            flags = set(re.findall(r"(?:\n  |;\s+also\s+)(--[a-z-]+)", usage))
             offered = self.offered(f"ringbench {command} --")
             self.assertEqual(offered, flags | {"--help", "--help-all"}, command)
 

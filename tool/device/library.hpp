@@ -10,7 +10,7 @@ namespace ringbench {
 class Library {
  public:
   // Tries the loader's own search for `soname`, the CUDA toolkit, and the Python environments at
-  // hand, where `folder`/lib (a glob) of the `nvidia` package is the only copy that many users have.
+  // hand, where `folder`/lib (a glob) of the `nvidia` package is the only copy that many have.
   static Library find(const std::string& soname, const std::string& folder);
 
   // A file, or a folder that holds `soname`.

@@ -76,7 +76,7 @@ void Source::read(const RowId& row, std::span<float> values) const {
     return;
   }
   // The usual dtype, in a loop that vectorises: this is much of a long check's time.
-float* data = values.data();
+  float* data = values.data();
 #pragma omp simd
   for (size_t d = 0; d < values.size(); ++d) data[d] = round_to(DType::bf16, data[d]);
 }
