@@ -35,7 +35,7 @@ if [[ $(uname -m) == aarch64 ]]; then unlintable='sets/avx'; fi
 if [[ -z $nvcc ]]; then unlintable+='|cuda|gpusim'; fi
 if [[ ! -d $build/deps/cutlass/include ]]; then unlintable+='|calibration'; fi
 tidy=(clang-tidy --quiet --extra-arg=-Wno-error --extra-arg=-fno-caret-diagnostics)
-sources cpp | grep -vE "$unlintable" | xargs -P "$jobs" -n 4 "${tidy[@]}" -p "$build"
+sources cpp | grep -vE "$unlintable" | xargs -P "$jobs" -n 1 "${tidy[@]}" -p "$build"
 
 if [[ -n $nvcc ]]; then
   toolkit=$(dirname "$(dirname "$(command -v "$nvcc")")")

@@ -72,6 +72,7 @@ StoredTensor parse_entry(const Json& entry, std::string_view data, const std::st
 // The format demands that the tensors tile the data: anything else means a damaged header.
 void require_tiling(const TensorFile& file, std::string_view data, const std::string& what) {
   std::vector<std::pair<const char*, size_t>> extents;
+  extents.reserve(file.tensors.size());
   for (const auto& [name, tensor] : file.tensors) {
     extents.emplace_back(tensor.bytes.data(), tensor.bytes.size());
   }

@@ -34,12 +34,12 @@ Executor::Executor(Case c, Plan plan, const Rank& rank, const Arena::Borrowed& b
   }
 }
 
-Tensor Executor::tensor(std::string_view name) const {
+Tensor Executor::tensor(std::string_view input_or_output) const {
   for (const std::vector<Port>* ports : {&ports_.inputs, &ports_.outputs}) {
-    const auto port = std::ranges::find(*ports, name, &Port::name);
+    const auto port = std::ranges::find(*ports, input_or_output, &Port::name);
     if (port != ports->end()) return arena_.tensor(port->view);
   }
-  fail("the plan has no tensor named {}", name);
+  fail("the plan has no tensor named {}", input_or_output);
 }
 
 void Executor::poison() {

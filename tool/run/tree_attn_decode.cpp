@@ -76,7 +76,7 @@ void tree_attn_decode(const Rank& rank, const Tensor& q, const Tensor& k, const 
 
   Arena::Borrowed borrowed = {{{"q"}, q.data}, {{"out"}, out.data}};
   if (k.shape.rows > 0) borrowed.insert({{{"k"}, k.data}, {{"v"}, v.data}});
-  const Shard keys = Shard::whole(k.shape.rows);
+  Shard keys = Shard::whole(k.shape.rows);
   Executor executor(c, tree_plan_over(c, [keys](int) { return keys; }), rank, borrowed);
   executor.run();
   rank.device.finish();
