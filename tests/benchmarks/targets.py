@@ -69,7 +69,7 @@ class Targets:
                 gain >= least,
             )
         gain = 2 * one["median_ms"] / self.slower_of_two(f"{case} --ranks 1")
-        yield "this machine's bound on those: a run on each core", f"{gain:.2f} times", "", True
+        yield "for comparison: two unrelated runs, a core each", f"{gain:.2f} times", "", True
 
     def window(self) -> Iterator[Row]:
         case = "--algorithm ring --seq-len 32k --heads 1 --ranks 1 --max-time 1"
