@@ -6,35 +6,71 @@
 namespace ringbench {
 namespace {
 
+std::span<float> floats_of(std::span<std::byte> bytes) {
+  return {reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float)};
+}
+
 // The blocking side, which runs on the transfer queue and sees only host memory.
 struct Courier {
   int rank;
   int ranks;
   Mover move;
+  std::vector<float> arrived = {};  // a peer's terms of a reduction; kept from one to the next
 
-  void deliver(const std::vector<Message>& group) const {
+  void deliver(const std::vector<Message>& group) {
     std::vector<Message> between_pairs;
     for (const Message& message : group) {
       if (message.peer >= 0) between_pairs.push_back(message);
     }
     if (!between_pairs.empty()) move(between_pairs);
     for (const Message& message : group) {
-      if (message.peer < 0) all_reduce(message);
+      if (message.kind == TransferKind::all_gather) {
+        all_gather(message);
+      } else if (message.kind == TransferKind::reduce_scatter) {
+        reduce_scatter(message);
+      } else if (message.peer < 0) {
+        all_reduce(message);
+      }
+    }
+  }
+
+  int before(int distance) const { return (rank + ranks - distance) % ranks; }
+
+  // Sends to the next rank, and receives as much from the one before.
+  void pass_on(std::span<std::byte> outgoing, void* incoming) const {
+    move({{TransferKind::send, (rank + 1) % ranks, outgoing.data(), std::ssize(outgoing)},
+          {TransferKind::receive, before(1), incoming, std::ssize(outgoing)}});
+  }
+
+  // Round a ring, so that a part enters a host once if the host's ranks are neighbours.
+  void all_gather(const Message& message) const {
+    for (int hop = 1; hop < ranks; ++hop) {
+      pass_on(message.part(before(hop - 1), ranks), message.part(before(hop), ranks).data());
+    }
+  }
+
+  // Each part's sum starts on the rank after its owner, and grows on its way round the ring.
+  void reduce_scatter(const Message& message) {
+    for (int hop = 1; hop < ranks; ++hop) {
+      const std::span<float> sum = floats_of(message.part(before(hop + 1), ranks));
+      arrived.resize(std::max(arrived.size(), sum.size()));
+      pass_on(message.part(before(hop), ranks), arrived.data());
+      for (size_t i = 0; i < sum.size(); ++i) sum[i] += arrived[i];
     }
   }
 
   // Up a binomial tree to rank 0 and down again, so that every rank ends with the same bits.
-  void all_reduce(const Message& message) const {
+  void all_reduce(const Message& message) {
     const std::span values(static_cast<float*>(message.data), message.bytes / sizeof(float));
     // The distance to the parent; the children are at every smaller power of two.
     const int reach = rank > 0 ? rank & -rank : std::bit_ceil<unsigned>(ranks);
-    std::vector<float> theirs(values.size());
+    arrived.resize(std::max(arrived.size(), values.size()));
     std::vector<Message> down;
     for (int distance = 1; distance < reach && rank + distance < ranks; distance *= 2) {
-      move({{TransferKind::receive, rank + distance, theirs.data(), message.bytes}});
+      move({{TransferKind::receive, rank + distance, arrived.data(), message.bytes}});
       for (size_t i = 0; i < values.size(); ++i) {
-        values[i] = message.kind == TransferKind::all_max ? std::max(values[i], theirs[i])
-                                                          : values[i] + theirs[i];
+        values[i] = message.kind == TransferKind::all_max ? std::max(values[i], arrived[i])
+                                                          : values[i] + arrived[i];
       }
       down.push_back({TransferKind::send, rank + distance, message.data, message.bytes});
     }
@@ -65,28 +101,39 @@ class HostTransport final : public Transport {
     if (device_.shares_host_memory()) return deliver(group);
     std::vector<Message> staged = group;
     std::byte* next = pinned_.get();
-    for (Message& message : staged) {
-      if (message.kind != TransferKind::receive) {
-        device_.copy(Queue::transfer, next, message.data, message.bytes);
+    for (size_t i = 0; i < group.size(); ++i) {
+      staged[i].data = next;
+      next += round_up(group[i].bytes, kAlignment);
+      if (group[i].kind == TransferKind::all_gather) {
+        copy_own_part(staged[i], group[i]);
+      } else if (group[i].kind != TransferKind::receive) {
+        device_.copy(Queue::transfer, staged[i].data, group[i].data, group[i].bytes);
       }
-      message.data = next;
-      next += round_up(message.bytes, kAlignment);
     }
     deliver(staged);
     for (size_t i = 0; i < group.size(); ++i) {
-      if (group[i].kind == TransferKind::send) continue;
-      device_.copy(Queue::transfer, group[i].data, staged[i].data, group[i].bytes);
+      if (group[i].kind == TransferKind::reduce_scatter) {
+        copy_own_part(group[i], staged[i]);
+      } else if (group[i].kind != TransferKind::send) {
+        device_.copy(Queue::transfer, group[i].data, staged[i].data, group[i].bytes);
+      }
     }
   }
 
  private:
   static constexpr int64_t kAlignment = 256;
 
+  void copy_own_part(const Message& to, const Message& from) {
+    const auto target = to.part(courier_->rank, courier_->ranks);
+    const auto source = from.part(courier_->rank, courier_->ranks);
+    device_.copy(Queue::transfer, target.data(), source.data(), std::ssize(source));
+  }
+
   void deliver(const std::vector<Message>& group) {
     device_.call_on_transfer_queue([courier = courier_, group] { courier->deliver(group); });
   }
 
-  std::shared_ptr<const Courier> courier_;  // a queued call may outlive the transport
+  std::shared_ptr<Courier> courier_;  // a queued call may outlive the transport
   Device& device_;
   Memory pinned_;
   int64_t pinned_bytes_ = 0;

@@ -1,4 +1,4 @@
-// A transport over anything that moves host memory between two ranks. It adds the reductions, and
+// A transport over anything that moves host memory between two ranks. It adds the collectives, and
 // passes a GPU's data through pinned buffers, so several ranks can share one GPU.
 #pragma once
 

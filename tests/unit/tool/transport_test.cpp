@@ -44,6 +44,37 @@ TEST(Transport, ReductionsReachEveryRank) {
   }
 }
 
+TEST(Transport, AnAllGatherGivesEveryRankEveryPart) {
+  constexpr int64_t kPart = 1001;  // bytes, which need not be whole words
+  const auto byte_at = [](int64_t i) { return static_cast<uint8_t>(i % 251 + 1); };
+  for (const int ranks : {1, 2, 3, 8}) {
+    on_each_rank(ranks, [&](const Rank& rank) {
+      std::vector<uint8_t> parts(ranks * kPart);
+      for (int64_t i = rank.index * kPart; i < (rank.index + 1) * kPart; ++i) parts[i] = byte_at(i);
+      rank.transport.exchange({{all_gather, -1, parts.data(), ranks * kPart}});
+      rank.device.finish();
+      for (int64_t i = 0; i < ranks * kPart; ++i) ASSERT_EQ(parts[i], byte_at(i)) << i;
+    });
+  }
+}
+
+TEST(Transport, AReduceScatterGivesEachRankTheSumOfItsPart) {
+  constexpr int kPart = 301;
+  for (const int ranks : {1, 2, 3, 8}) {
+    on_each_rank(ranks, [&](const Rank& rank) {
+      // Each rank's terms have a bit of their own, so a sum shows which ranks it has, and how
+      // often.
+      std::vector<float> parts(size_t{kPart} * ranks);
+      for (int i = 0; i < ranks * kPart; ++i) parts[i] = static_cast<float>((i + 1) << rank.index);
+      rank.transport.exchange({{reduce_scatter, -1, parts.data(), 4 * std::ssize(parts)}});
+      rank.device.finish();
+      for (int i = rank.index * kPart; i < (rank.index + 1) * kPart; ++i) {
+        ASSERT_EQ(parts[i], (i + 1) * ((1 << ranks) - 1)) << i;
+      }
+    });
+  }
+}
+
 TEST(Transport, AReceiveThatNothingAnswersTimesOut) {
   const auto wait_in_vain = [](const Rank& rank) {
     int word = 0;
