@@ -4,11 +4,11 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/gpusim)
 
 set(runtime_sources
   fault.cpp
-  core/barriers.cpp core/grid.cpp core/order.cpp core/products.cpp core/shared_memory.cpp
-  core/warp.cpp
-  isa/async_copy.cpp isa/bits.cpp isa/compare.cpp isa/control.cpp isa/convert.cpp isa/float.cpp
-  isa/integer.cpp isa/matrix.cpp isa/memory.cpp isa/table.cpp isa/tma.cpp isa/waits.cpp
-  isa/wgmma.cpp
+  core/barriers.cpp core/bulk_stores.cpp core/grid.cpp core/order.cpp core/products.cpp
+  core/shared_memory.cpp core/warp.cpp core/warpgroup.cpp
+  isa/async_copy.cpp isa/bits.cpp isa/bulk_copy.cpp isa/compare.cpp isa/control.cpp isa/convert.cpp
+  isa/float.cpp isa/integer.cpp isa/matrix.cpp isa/memory.cpp isa/table.cpp isa/tma.cpp
+  isa/waits.cpp isa/wgmma.cpp
   memory/allocations.cpp memory/view.cpp
   ptx/decoder.cpp ptx/module.cpp ptx/registers.cpp ptx/syntax.cpp
   runtime/device_api.cpp runtime/error_api.cpp runtime/history.cpp runtime/kernels.cpp

@@ -27,12 +27,12 @@ void NamedBarriers::arrive(uint32_t id, std::optional<uint32_t> threads, int war
          threads.value_or(0));
   }
   Barrier& barrier = barriers_[id];
-  if (has_lane(barrier.arrived, warp) || (barrier.arrived != 0 && barrier.threads != threads)) {
+  if (barrier.arrivals > 0 && barrier.threads != threads) {
     fail(cudaErrorIllegalInstruction,
-         "barrier misuse: arrives at barrier %u twice, or with another count than the others", id);
+         "barrier misuse: arrives at barrier %u with another count than the others", id);
   }
   barrier.threads = threads;
-  barrier.arrived |= Mask{1} << warp;
+  ++barrier.arrivals;
   if (threads) order_.release_warp(warp, barrier.horizon);
   open_if_complete(barrier);
 }
@@ -53,7 +53,7 @@ bool NamedBarriers::sync(uint32_t id, std::optional<uint32_t> threads, int warp)
 
 void NamedBarriers::open_if_complete(Barrier& barrier) {
   const int needed = barrier.threads ? static_cast<int>(*barrier.threads / kLanes) : running_;
-  if (std::popcount(barrier.arrived) < needed) return;
+  if (barrier.arrivals < needed) return;
   if (barrier.threads) {
     for_each_lane(barrier.waiting, [&](int warp) { order_.acquire(warp, barrier.horizon); });
   } else {

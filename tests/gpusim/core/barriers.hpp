@@ -15,7 +15,8 @@ class NamedBarriers {
   void start_block();
   void note_exit() { --running_; }
 
-  // Without a number of threads, a barrier is for all the warps that have not exited.
+  // Without a number of threads, a barrier is for all the warps that have not exited. It counts
+  // arrivals and not who makes them, so a warp may arrive and then sync within one phase.
   void arrive(uint32_t id, std::optional<uint32_t> threads, int warp);
 
   // Arrives, and is then called again until it returns true.
@@ -24,8 +25,8 @@ class NamedBarriers {
  private:
   struct Barrier {
     std::optional<uint32_t> threads;
-    Mask arrived = 0;  // a bit for each warp
-    Mask waiting = 0;
+    int arrivals = 0;  // of warps
+    Mask waiting = 0;  // a bit for each warp
     Horizon horizon;
   };
 

@@ -15,7 +15,7 @@ class Grid {
   Grid(const Launch& launch, MemoryView& memory)
       : launch_(launch),
         block_{launch, memory,
-               SharedMemory(launch.shared_bytes,
+               SharedMemory(launch.entry->shared_start, launch.shared_bytes,
                             static_cast<int>((volume(launch.block) + kLanes - 1) / kLanes))},
         random_(launch.seed) {
     block_.sites.resize(launch.program->code.size());
@@ -33,6 +33,7 @@ class Grid {
       run_block(coordinates(index, launch_.grid));
       index = (index + stride) % count;
     }
+    block_.bulk_stores.finish_launch();
   }
 
   KernelCounters counters() && {
@@ -80,10 +81,13 @@ class Grid {
   }
 
   void check_ending() {
-    naming(warps_.front(), [&] { block_.mbarriers.finish_block(); });
+    naming(warps_.front(), [&] {
+      block_.mbarriers.finish_block();
+      block_.bulk_stores.finish_block();
+    });
     for (size_t i = 0; i < warps_.size(); ++i) {
       const Products& products = warps_[i].products();
-      const size_t last = i | 3;  // of its warpgroup
+      const size_t last = i | (kWarpgroupWarps - 1);  // of its warpgroup
       const uint64_t common = last < warps_.size() ? warps_[last].products().signature() : 0;
       naming(warps_[i], [&] {
         if (products.in_flight()) {

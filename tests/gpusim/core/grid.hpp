@@ -22,6 +22,7 @@ struct Launch {
   uint32_t shared_bytes = 0;  // static and dynamic
   std::vector<std::byte> parameters;
   uint64_t seed = 0;
+  int elected_lane = 0;  // elect.sync takes the first member from this lane on
   Defect defect = Defect::none;
 };
 

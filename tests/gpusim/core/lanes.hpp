@@ -8,6 +8,7 @@
 namespace gpusim {
 
 constexpr int kLanes = 32;
+constexpr int kWarpgroupWarps = 4;
 
 template <class T>
 using Lanes = std::array<T, kLanes>;

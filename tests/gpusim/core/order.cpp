@@ -25,7 +25,7 @@ void Order::start_block() {
 void Order::sync_block() {
   Horizon joined;
   for (const Horizon& horizon : horizons_) joined.join(horizon);
-  std::fill_n(joined.all.begin(), kFirstCopyAgent, tick());
+  std::fill_n(joined.all.begin(), kSeveral + 1, tick());
   std::ranges::fill(horizons_, joined);
 }
 

@@ -2,18 +2,24 @@
 // What one lane has waited for counts for its whole warp.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "tests/gpusim/core/lanes.hpp"
 
 namespace gpusim {
 
-// An agent is a warp, several warps, or the TMA copies that complete on one mbarrier.
+// An agent is a warp, several warps, the wgmma products of a warpgroup, or the TMA copies that
+// complete on one mbarrier.
 constexpr uint8_t kSeveral = 32;  // warps, or lanes of one warp
-constexpr uint8_t kFirstCopyAgent = 33;
-constexpr uint8_t kAgents = 64;
+constexpr uint8_t kFirstWarpgroupAgent = 33;
+constexpr uint8_t kFirstCopyAgent = 41;
+constexpr uint8_t kAgents = 72;
 
-constexpr uint8_t kTogether = 33;  // for a lane: all of them, finished before any goes on
+// These stand for a lane.
+constexpr uint8_t kTogether = 33;   // all of them, finished before any goes on
+constexpr uint8_t kSomeLanes = 34;  // the unknown ones that write a row of stmatrix
+
 constexpr uint32_t kInFlight = ~uint32_t{0};
 
 struct Stamp {
@@ -36,6 +42,7 @@ class Order {
   explicit Order(int warps) : horizons_(warps) {}
 
   int warps() const { return static_cast<int>(horizons_.size()); }
+  int warpgroups() const { return (warps() + kWarpgroupWarps - 1) / kWarpgroupWarps; }
   uint32_t now() const { return now_; }
   uint32_t tick() { return ++now_; }
 
@@ -49,6 +56,13 @@ class Order {
   void release_thread(int thread, Horizon& barrier);
   void acquire(int warp, const Horizon& barrier) { horizons_[warp].join(barrier); }
 
+  // The warp learns that what an asynchronous agent did before `time` is over.
+  void observe(int warp, uint8_t agent, uint32_t time) {
+    uint32_t& known = horizons_[warp].all[agent];
+    known = std::max(known, time);
+  }
+
+  // `later` is a warp's.
   bool precedes(Stamp earlier, Stamp later) const {
     const Horizon& horizon = horizons_[later.agent];
     if (earlier.time < horizon.all[earlier.agent]) return true;

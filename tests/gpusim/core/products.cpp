@@ -25,16 +25,17 @@ void Products::issue(Product product) {
     ++registers_[slot].as_factor;
   }
   product.group = groups_;
-  pending_.push_back(std::move(product));
+  pending_.push_back(product);
 }
 
-void Products::wait(uint32_t groups_left, SharedMemory& shared, int warp) {
+size_t Products::wait(uint32_t groups_left) {
   for (; in_flight() && pending_.front().group + groups_left < groups_; pending_.pop_front()) {
     const Product& product = pending_.front();
     for (const Slot slot : product.sums) --registers_[slot].as_sum;
     for (const Slot slot : product.left) --registers_[slot].as_factor;
-    shared.finish_wgmma_reads(product.lines, product.issued, warp);
+    ++finished_;
   }
+  return finished_;
 }
 
 void Products::watch(const Instruction& instruction) {

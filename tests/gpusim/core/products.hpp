@@ -1,14 +1,13 @@
 // A warp's wgmma products that have not been waited for, and the registers that they hold.
 //
 // A product is computed as it is issued. Nobody can tell, because any use of its registers, and
-// any write to its shared memory, is reported until the wait.
+// any write to its shared memory (see warpgroup.hpp), is reported until the wait.
 #pragma once
 
 #include <deque>
 #include <span>
 
 #include "tests/gpusim/core/program.hpp"
-#include "tests/gpusim/core/shared_memory.hpp"
 
 namespace gpusim {
 
@@ -16,9 +15,7 @@ class Products {
  public:
   struct Product {
     std::span<const Slot> sums;
-    std::span<const Slot> left;   // if that factor is in registers
-    std::vector<uint32_t> lines;  // of shared memory
-    uint32_t issued = 0;
+    std::span<const Slot> left;  // if that factor is in registers
     uint32_t group = 0;
   };
 
@@ -27,7 +24,8 @@ class Products {
   void fence() { ++fences_; }
   void issue(Product product);
   void commit() { ++groups_; }
-  void wait(uint32_t groups_left, SharedMemory& shared, int warp);
+  // Frees the registers of all but the latest groups. Returns the count of products freed so far.
+  size_t wait(uint32_t groups_left);
   bool in_flight() const { return !pending_.empty(); }
 
   // Sees every other instruction.
@@ -46,6 +44,7 @@ class Products {
 
   std::vector<Register> registers_;
   std::deque<Product> pending_;
+  size_t finished_ = 0;
   uint32_t fences_ = 0;
   uint32_t groups_ = 0;
   uint64_t signature_ = 0;

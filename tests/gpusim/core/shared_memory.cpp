@@ -11,6 +11,9 @@ namespace {
 
 std::string author_of(Stamp access) {
   if (access.agent >= kFirstCopyAgent) return "a TMA copy";
+  if (access.agent >= kFirstWarpgroupAgent) {
+    return "a wgmma of warpgroup " + std::to_string(access.agent - kFirstWarpgroupAgent);
+  }
   if (access.agent == kSeveral) return "several warps";
   if (access.lane >= kSeveral) return "warp " + std::to_string(access.agent);
   return "thread " + std::to_string(access.agent * kLanes + access.lane);
@@ -18,12 +21,13 @@ std::string author_of(Stamp access) {
 
 }  // namespace
 
-SharedMemory::SharedMemory(uint32_t bytes, int warps)
-    : data_(bytes),
-      lines_((bytes + kLineBytes - 1) / kLineBytes),
+SharedMemory::SharedMemory(uint32_t start, uint32_t bytes, int warps)
+    : start_(start),
+      order_(warps),
+      data_(start + bytes),
+      lines_((data_.size() + kLineBytes - 1) / kLineBytes),
       byte_cells_(std::make_unique_for_overwrite<Cell[]>(lines_.size() * kLineBytes)),
-      read_times_(lines_.size() * warps),
-      order_(warps) {}
+      read_times_(lines_.size() * (warps + order_.warpgroups())) {}
 
 void SharedMemory::start_block() {
   std::ranges::fill(data_, std::byte{kPoisonByte});
@@ -38,9 +42,10 @@ inline Stamp SharedMemory::stamp(int thread) const {
 }
 
 inline void SharedMemory::check_bounds(uint64_t address, uint32_t bytes) const {
-  if (address + bytes <= data_.size()) return;
-  fail(cudaErrorIllegalAddress, "out of bounds: %u bytes at %lu in %zu bytes of shared memory",
-       bytes, address, data_.size());
+  if (address >= start_ && address + bytes <= data_.size()) return;
+  fail(cudaErrorIllegalAddress,
+       "out of bounds: %u bytes at %lu in %zu bytes of shared memory that start at %u", bytes,
+       address, data_.size() - start_, start_);
 }
 
 template <class Visit>
@@ -55,28 +60,40 @@ void SharedMemory::for_each_cell(uint64_t address, uint32_t bytes, Visit visit) 
   for (uint32_t i = 0; i < bytes; ++i) visit(byte_cells_[address + i]);
 }
 
+inline size_t SharedMemory::read_time_index(uint64_t address, uint8_t agent) const {
+  const int reader = agent < kSeveral ? agent : order_.warps() + agent - kFirstWarpgroupAgent;
+  return address / kLineBytes * (order_.warps() + order_.warpgroups()) + reader;
+}
+
 inline void SharedMemory::note_read(Cell& cell, uint64_t address, Stamp reader) {
   if (order_.precedes(cell.read, reader)) {
     cell.read = reader;
-  } else if (cell.read.agent == reader.agent) {
-    cell.read = {reader.time, reader.agent, kSeveral};
   } else {
-    uint32_t* times = &read_times_[address / kLineBytes * order_.warps()];
-    if (cell.read.agent != kSeveral) {
-      times[cell.read.agent] = std::max(times[cell.read.agent], cell.read.time);
-    }
-    times[reader.agent] = reader.time;
-    cell.read = {reader.time, kSeveral, kSeveral};
+    note_concurrent_read(cell, address, reader);
   }
+}
+
+inline void SharedMemory::note_concurrent_read(Cell& cell, uint64_t address, Stamp reader) {
+  if (cell.read.agent == reader.agent) {
+    cell.read = {reader.time, reader.agent, kSeveral};
+    return;
+  }
+  if (cell.read.agent != kSeveral) {
+    uint32_t& time = read_times_[read_time_index(address, cell.read.agent)];
+    time = std::max(time, cell.read.time);
+  }
+  read_times_[read_time_index(address, reader.agent)] = reader.time;
+  cell.read = {reader.time, kSeveral, kSeveral};
 }
 
 inline std::optional<Stamp> SharedMemory::unsettled_read(const Cell& cell, uint64_t address,
                                                          Stamp writer) const {
   if (order_.precedes(cell.read, writer)) return std::nullopt;
   if (cell.read.agent != kSeveral) return cell.read;
-  for (int warp = 0; warp < order_.warps(); ++warp) {
-    const Stamp read{read_times_[address / kLineBytes * order_.warps() + warp],
-                     static_cast<uint8_t>(warp), kSeveral};
+  for (int i = 0; i < order_.warps() + order_.warpgroups(); ++i) {
+    const auto agent =
+        static_cast<uint8_t>(i < order_.warps() ? i : kFirstWarpgroupAgent + i - order_.warps());
+    const Stamp read{read_times_[read_time_index(address, agent)], agent, kSeveral};
     if (!order_.precedes(read, {writer.time, writer.agent, 0})) return read;
   }
   return std::nullopt;
@@ -116,6 +133,13 @@ void SharedMemory::write(uint64_t address, const std::byte* value, uint32_t byte
   check_bounds(address, bytes);
   record_write(address, bytes, stamp(thread), std::memcmp(&data_[address], value, bytes) != 0);
   std::memcpy(&data_[address], value, bytes);
+}
+
+void SharedMemory::write_row(uint64_t address, const std::byte* row, int warp) {
+  check_bounds(address, kLineBytes);
+  record_write(address, kLineBytes, {order_.now(), static_cast<uint8_t>(warp), kSomeLanes},
+               std::memcmp(&data_[address], row, kLineBytes) != 0);
+  std::memcpy(&data_[address], row, kLineBytes);
 }
 
 void SharedMemory::begin_async_write(uint64_t address, uint32_t bytes, int thread) {
@@ -160,25 +184,57 @@ void SharedMemory::finish_tma_write(uint64_t address, uint32_t bytes, uint8_t ag
   }
 }
 
-[[gnu::flatten]] const std::byte* SharedMemory::begin_wgmma_read(uint64_t address, int warp) {
-  const Stamp reader{order_.now(), static_cast<uint8_t>(warp), kTogether};
+inline void SharedMemory::check_async_read(uint64_t address, Stamp reader) {
   for_each_cell(address, kLineBytes, [&](const Cell& cell) {
     if (!order_.precedes(cell.write, reader)) race("read", address, "write", cell.write);
-    check_fence(cell.write, address, warp);
+    check_fence(cell.write, address, reader.agent);
   });
+}
+
+[[gnu::flatten]] const std::byte* SharedMemory::begin_tma_read(uint64_t address, uint32_t bytes,
+                                                               int thread) {
+  for (uint64_t line = address; line < address + bytes; line += kLineBytes) {
+    check_async_read(line, stamp(thread));
+  }
   return &data_[address];
 }
 
+[[gnu::flatten]] void SharedMemory::finish_tma_read(uint64_t address, uint32_t bytes,
+                                                    uint32_t issued, int thread) {
+  const Stamp reader = stamp(thread);
+  for (uint64_t line = address; line < address + bytes; line += kLineBytes) {
+    for_each_cell(line, kLineBytes, [&](Cell& cell) {
+      if (cell.write.time >= issued) {
+        fail(cudaErrorLaunchFailure,
+             "missing async wait: %s writes at %lu while a TMA store reads it",
+             author_of(cell.write).c_str(), line);
+      }
+      note_read(cell, line, reader);
+    });
+  }
+}
+
+[[gnu::flatten]] const std::byte* SharedMemory::begin_wgmma_read(uint64_t address, int warp) {
+  check_async_read(address, {order_.now(), static_cast<uint8_t>(warp), kTogether});
+  return &data_[address];
+}
+
+// Whoever learns that the product is over learns nothing of other reads, so those are kept.
 [[gnu::flatten]] void SharedMemory::finish_wgmma_reads(std::span<const uint32_t> addresses,
-                                                       uint32_t issued, int warp) {
-  const Stamp reader{order_.now(), static_cast<uint8_t>(warp), kTogether};
+                                                       uint32_t issued, uint8_t agent) {
+  const Stamp reader{order_.now(), agent, kSeveral};
   for (const uint32_t address : addresses) {
     for_each_cell(address, kLineBytes, [&](Cell& cell) {
       if (cell.write.time >= issued) {
         fail(cudaErrorLaunchFailure, "stage released early: %s writes at %u while a wgmma reads it",
              author_of(cell.write).c_str(), address);
       }
-      note_read(cell, address, reader);
+      const bool unread = cell.read.time == 0;
+      if (unread) {
+        cell.read = reader;
+      } else {
+        note_concurrent_read(cell, address, reader);
+      }
     });
   }
 }

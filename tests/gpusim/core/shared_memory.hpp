@@ -17,7 +17,8 @@ namespace gpusim {
 
 class SharedMemory {
  public:
-  SharedMemory(uint32_t bytes, int warps);
+  // The addresses below `start` are not the kernel's.
+  SharedMemory(uint32_t start, uint32_t bytes, int warps);
 
   void start_block();
   Order& order() { return order_; }
@@ -29,6 +30,9 @@ class SharedMemory {
   // A read by all lanes at once, finished before any of them goes on: a row of ldmatrix.
   const std::byte* read_together(uint64_t address, int warp);
 
+  // A row of stmatrix. The warp's own lanes need a barrier too before they use it.
+  void write_row(uint64_t address, const std::byte* row, int warp);
+
   // Between these two calls, nobody may touch the bytes.
   void begin_async_write(uint64_t address, uint32_t bytes, int thread);
   std::byte* finish_async_write(uint64_t address, uint32_t bytes);
@@ -37,9 +41,13 @@ class SharedMemory {
   std::byte* begin_tma_write(uint64_t address, uint32_t bytes, int thread);
   void finish_tma_write(uint64_t address, uint32_t bytes, uint8_t agent);
 
-  // Between these two calls, nobody may write to the line.
+  // Between these two calls, nobody may write to the lines. `issued` is when the reads began.
+  const std::byte* begin_tma_read(uint64_t address, uint32_t bytes, int thread);
+  void finish_tma_read(uint64_t address, uint32_t bytes, uint32_t issued, int thread);
+
+  // The same for a product, line by line. `agent` is its warpgroup.
   const std::byte* begin_wgmma_read(uint64_t address, int warp);
-  void finish_wgmma_reads(std::span<const uint32_t> addresses, uint32_t issued, int warp);
+  void finish_wgmma_reads(std::span<const uint32_t> addresses, uint32_t issued, uint8_t agent);
 
  private:
   static constexpr uint32_t kLineBytes = 16;
@@ -55,7 +63,10 @@ class SharedMemory {
   };
 
   Stamp stamp(int thread) const;
+  size_t read_time_index(uint64_t address, uint8_t agent) const;
   void note_read(Cell& cell, uint64_t address, Stamp reader);
+  void note_concurrent_read(Cell& cell, uint64_t address, Stamp reader);
+  void check_async_read(uint64_t address, Stamp reader);
   std::optional<Stamp> unsettled_read(const Cell& cell, uint64_t address, Stamp writer) const;
   void check_fence(Stamp write, uint64_t address, int warp) const;
   void record_read(uint64_t address, uint32_t bytes, Stamp reader);
@@ -66,11 +77,13 @@ class SharedMemory {
   [[noreturn]] static void race(const char* access, uint64_t address, const char* earlier_access,
                                 Stamp earlier);
 
+  uint32_t start_;
+  Order order_;
   std::vector<std::byte> data_;
   std::vector<Line> lines_;
   std::unique_ptr<Cell[]> byte_cells_;  // valid for split lines
-  std::vector<uint32_t> read_times_;    // [line, warp], for cells that several warps have read
-  Order order_;
+  // [line, warps and then warpgroups], for cells that several of them have read.
+  std::vector<uint32_t> read_times_;
 };
 
 // Passes over the banks beyond the fewest that an access of this width can take.

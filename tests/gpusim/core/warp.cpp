@@ -22,6 +22,7 @@ void Block::start(dim3 next) {
   shared.start_block();
   barriers.start_block();
   mbarriers.start_block();
+  warpgroups.assign(shared.order().warpgroups(), {});
   spare_registers = 0;
 }
 

@@ -9,8 +9,10 @@
 #include <type_traits>
 
 #include "tests/gpusim/core/barriers.hpp"
+#include "tests/gpusim/core/bulk_stores.hpp"
 #include "tests/gpusim/core/grid.hpp"
 #include "tests/gpusim/core/products.hpp"
+#include "tests/gpusim/core/warpgroup.hpp"
 
 namespace gpusim {
 
@@ -26,6 +28,8 @@ struct Block {
   SharedMemory shared;
   NamedBarriers barriers{shared.order()};
   Mbarriers mbarriers{shared};
+  BulkStores bulk_stores{shared};
+  std::vector<Warpgroup> warpgroups;
   int spare_registers = 0;  // for each thread of one warp
   dim3 index;
   KernelCounters totals;
@@ -71,6 +75,7 @@ class Warp {
   Mask active() const { return active_; }  // the lanes that execute this instruction
   AsyncCopies& async_copies() { return async_copies_; }
   Products& products() { return products_; }
+  Warpgroup& warpgroup() { return block_->warpgroups[index_ / kWarpgroupWarps]; }
   int& registers() { return registers_; }  // as setmaxnreg counts them
 
   // Has the running instruction, whose flow is `yield` or `barrier`, tried again later.

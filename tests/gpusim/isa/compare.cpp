@@ -1,4 +1,5 @@
 // setp and selp. A comparison is the set of outcomes for which it is true.
+#include "tests/gpusim/core/subnormal.hpp"
 #include "tests/gpusim/isa/lanewise.hpp"
 
 namespace gpusim {
@@ -17,9 +18,14 @@ constexpr std::pair<const char*, uint32_t> kComparisons[] = {
 // The form with a further predicate, or a second result, has more operands.
 bool is_plain(Form& form, Instruction&) { return form.operands().size() == 3; }
 
-template <class T>
+// With kFlushes, subnormal numbers count as zero.
+template <class T, bool kFlushes = false>
 void add_setp(Table& table, const std::string& type) {
   auto holds = [](T a, T b, uint32_t outcomes) -> uint32_t {
+    if constexpr (kFlushes) {
+      a = flush_subnormal(a);
+      b = flush_subnormal(b);
+    }
     const uint32_t ordered = (a < b) * kLess | (a == b) * kEqual | (a > b) * kGreater;
     return ((ordered | (ordered == 0) * kUnordered) & outcomes) != 0;
   };
@@ -52,6 +58,7 @@ void add_comparisons(Table& table) {
   add_setp<uint32_t>(table, ".{b,u}32");
   add_setp<uint64_t>(table, ".{b,u}64");
   add_setp<float>(table, ".f32");
+  add_setp<float, true>(table, ".ftz.f32");
   add_setp<double>(table, ".f64");
   add_selp<uint32_t>(table, ".{b,s,u,f}{16,32}");
   add_selp<uint64_t>(table, ".{b,s,u,f}64");

@@ -67,9 +67,11 @@ void sync_warp(Warp& warp, const Instruction&) {
   warp.block().shared.order().sync_warp(warp.index());
 }
 
-// Any lane may be the one, so it is not the first, which code is apt to assume.
+// The manual promises only that the choice is fixed. FlashAttention-3 needs it to be lane 0, and
+// other seeds show whether a kernel does.
 void elect(Warp& warp, const Instruction& instruction) {
-  const int leader = kLanes - 1 - std::countl_zero(warp.active());
+  const int first = warp.block().launch.elected_lane;
+  const int leader = (first + std::countr_zero(std::rotr(warp.active(), first))) % kLanes;
   warp.set(instruction.operands[0], [&](int) { return leader; });
   warp.set(instruction.operands[1], [&](int lane) { return lane == leader; });
 }

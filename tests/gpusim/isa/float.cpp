@@ -2,13 +2,12 @@
 // is large enough to matter.
 #include <cmath>
 
+#include "tests/gpusim/core/subnormal.hpp"
 #include "tests/gpusim/isa/halves.hpp"
 #include "tests/gpusim/isa/lanewise.hpp"
 
 namespace gpusim {
 namespace {
-
-float flush(float x) { return std::fabs(x) < 0x1p-126F ? std::copysign(0.0F, x) : x; }
 
 // These prefer a number to NaN, as fmin and fmax do, but unlike those they vectorise.
 template <class T>
@@ -50,7 +49,8 @@ GPUSIM_VECTORISED void fused_multiply_add(Warp& warp, const Instruction& instruc
 template <class Operation, class... Inputs>
 void define_f32(Table& table, const std::string& name, Operation operation, float (*)(Inputs...)) {
   define(table, name + ".f32", operation);
-  define(table, name + ".ftz.f32", [](Inputs... x) { return flush(Operation()(flush(x)...)); });
+  define(table, name + ".ftz.f32",
+         [](Inputs... x) { return flush_subnormal(Operation()(flush_subnormal(x)...)); });
 }
 
 template <class T, class Operation>

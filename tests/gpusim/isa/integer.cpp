@@ -61,6 +61,9 @@ void add_integer_arithmetic(Table& table) {
   add_ordered<uint32_t, uint64_t>(table);
   add_ordered<int64_t, __int128_t>(table);
   add_ordered<uint64_t, __uint128_t>(table);
+  define(table, "dp2a.lo.u32.u32", [](uint32_t halves, uint32_t bytes, uint32_t sum) {
+    return sum + (halves & 0xffff) * (bytes & 0xff) + (halves >> 16) * (bytes >> 8 & 0xff);
+  });
 }
 
 }  // namespace gpusim

@@ -1,5 +1,5 @@
-// ldmatrix and mma. Both deal in 8 x 8 matrices of 16-bit elements, one to a register: lane 4r + q
-// holds elements 2q and 2q + 1 of row r.
+// ldmatrix, stmatrix and mma. They deal in 8 x 8 matrices of 16-bit elements, one to a register:
+// lane 4r + q holds elements 2q and 2q + 1 of row r.
 #include <cstring>
 
 #include "tests/gpusim/isa/address.hpp"
@@ -39,6 +39,26 @@ void load_matrices(Warp& warp, const Instruction& instruction) {
     const Matrix matrix = kTransposed ? transposed(matrices[i]) : matrices[i];
     warp.set_words(instruction.operands[i], std::bit_cast<Lanes<uint32_t>>(matrix));
   }
+  warp.count_shared_access(rows, givers, kRowBytes);
+}
+
+// The reverse. Operands: the addresses, then the matrices.
+template <bool kTransposed>
+void store_matrices(Warp& warp, const Instruction& instruction) {
+  require_whole_warp(warp);
+  const int count = instruction.count - 2;
+  const Lanes<uint64_t> rows = addresses(warp, instruction, 0, instruction.offsets[0]);
+  const Mask givers = kAllLanes >> (kLanes - 8 * count);
+  std::array<Matrix, 4> matrices;
+  for (int i = 0; i < count; ++i) {
+    const auto matrix = std::bit_cast<Matrix>(warp.words(instruction.operands[1 + i]));
+    matrices[i] = kTransposed ? transposed(matrix) : matrix;
+  }
+  warp.for_each_thread(givers, [&](int lane) {
+    check_alignment(rows[lane], kRowBytes);
+    const auto* row = reinterpret_cast<const std::byte*>(&matrices[lane / 8][lane % 8]);
+    warp.block().shared.write_row(rows[lane], row, warp.index());
+  });
   warp.count_shared_access(rows, givers, kRowBytes);
 }
 
@@ -115,13 +135,22 @@ GPUSIM_VECTORISED void mma_fp16(Warp& warp, const Instruction& instruction) {
   multiply_accumulate<Fp16>(warp, instruction);
 }
 
-// Assemblers take ldmatrix's modifiers in any order, and CUTLASS's is not the manual's.
-bool refine_load(Form& form, Instruction& instruction) {
-  instruction.outputs = instruction.count - 2;
-  instruction.run = form.take("trans") ? load_matrices<true> : load_matrices<false>;
+// Assemblers take these modifiers in any order, and CUTLASS's is not the manual's.
+bool take_matrix_shape(Form& form) {
   return form.take("sync") && form.take("aligned") && form.take("m8n8") &&
          form.take_any({"x1", "x2", "x4"}) && form.take_any({"shared", "shared::cta"}) &&
          form.take("b16") && form.exhausted();
+}
+
+bool refine_load(Form& form, Instruction& instruction) {
+  instruction.outputs = instruction.count - 2;
+  instruction.run = form.take("trans") ? load_matrices<true> : load_matrices<false>;
+  return take_matrix_shape(form);
+}
+
+bool refine_store(Form& form, Instruction& instruction) {
+  instruction.run = form.take("trans") ? store_matrices<true> : store_matrices<false>;
+  return take_matrix_shape(form);
 }
 
 }  // namespace
@@ -131,6 +160,7 @@ void add_matrix_operations(Table& table) {
   table.add(mma + "bf16.bf16.f32", {mma_bf16, 4, Flow::collective, kAllLanes});
   table.add(mma + "f16.f16.f32", {mma_fp16, 4, Flow::collective, kAllLanes});
   table.add("ldmatrix.*", {.flow = Flow::collective, .implied = kAllLanes, .refine = refine_load});
+  table.add("stmatrix.*", {.flow = Flow::collective, .implied = kAllLanes, .refine = refine_store});
 }
 
 }  // namespace gpusim

@@ -169,7 +169,11 @@ void add_memory_accesses(Table& table) {
   table.add("st.*", {.refine = refine_access<false>});
   table.add("atom.*", {.outputs = 1, .refine = refine_atomic});
   table.add("red.*", {.refine = refine_atomic});
-  table.add("membar.{cta,gl,sys}", {.run = [](Warp&, const Instruction&) {}});
+  const Rule no_effect{.run = [](Warp&, const Instruction&) {}};
+  table.add("membar.{cta,gl,sys}", no_effect);
+  table.add("fence{,.acq_rel,.sc}.{cta,gpu,sys}", no_effect);
+  table.add("fence.proxy.async.global", no_effect);
+  table.add("prefetch{,.global}.{L1,L2}", no_effect);
 }
 
 }  // namespace gpusim

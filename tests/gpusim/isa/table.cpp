@@ -49,9 +49,10 @@ const Rule* Table::find(std::string_view opcode) const {
 const Table& instruction_set() {
   static const Table table = [] {
     Table rules;
-    for (const auto add : {add_integer_arithmetic, add_bit_operations, add_float_arithmetic,
-                           add_conversions, add_comparisons, add_memory_accesses, add_async_copies,
-                           add_control, add_matrix_operations, add_waits, add_tma, add_wgmma}) {
+    for (const auto add :
+         {add_integer_arithmetic, add_bit_operations, add_float_arithmetic, add_conversions,
+          add_comparisons, add_memory_accesses, add_async_copies, add_control,
+          add_matrix_operations, add_waits, add_bulk_copies, add_tma, add_wgmma}) {
       add(rules);
     }
     return rules;

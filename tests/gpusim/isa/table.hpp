@@ -60,6 +60,7 @@ void add_async_copies(Table& table);
 void add_control(Table& table);
 void add_matrix_operations(Table& table);
 void add_waits(Table& table);
+void add_bulk_copies(Table& table);
 void add_tma(Table& table);
 void add_wgmma(Table& table);
 

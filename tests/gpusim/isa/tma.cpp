@@ -1,4 +1,4 @@
-// TMA: a box of a tensor to shared memory, counted on an mbarrier.
+// TMA with a tensor map: a box goes to shared memory, counted on an mbarrier, or comes from there.
 #include <algorithm>
 #include <cstring>
 
@@ -10,7 +10,6 @@ namespace gpusim {
 namespace {
 
 using Corner = std::array<int64_t, TensorMap::kMostDims>;
-using BoxRow = std::array<std::byte, TensorMap::kRowBytes>;
 
 // A map anywhere but among __grid_constant__ parameters would need fences of its own.
 TensorMap tensor_map_at(const Warp& warp, uint64_t address) {
@@ -27,51 +26,117 @@ TensorMap tensor_map_at(const Warp& warp, uint64_t address) {
   return map;
 }
 
-// Elements outside the tensor, on either side, are zero.
-BoxRow read_box_row(MemoryView& global, const TensorMap& map, const Corner& corner, uint32_t row) {
-  BoxRow bytes{};
-  uint64_t address = map.address;
-  for (int i = 1; i < map.dims; row /= map.box[i++]) {
-    const auto index = static_cast<uint64_t>(corner[i] + row % map.box[i]);
-    if (index >= map.sizes[i]) return bytes;
-    address += index * map.strides[i];
+// The part of a box's row that is inside the tensor.
+struct RowPart {
+  uint64_t address;
+  uint32_t offset;  // in the box, before the swizzle
+  uint32_t bytes;
+};
+
+struct Box {
+  TensorMap map;
+  Corner corner{};
+
+  uint32_t bytes() const {
+    uint32_t count = map.element_bytes();
+    for (int i = 0; i < map.dims; ++i) count *= map.box[i];
+    return count;
   }
-  const int64_t first = std::max<int64_t>(corner[0], 0);
-  const int64_t last = std::min(corner[0] + map.box[0], static_cast<int64_t>(map.sizes[0]));
-  if (first >= last) return bytes;
-  const uint64_t count = (last - first) * TensorMap::kElementBytes;
-  address += first * TensorMap::kElementBytes;
-  check_alignment(address, 16);
-  std::memcpy(&bytes[(first - corner[0]) * TensorMap::kElementBytes],
-              global.locate(address, count, Access::read), count);
-  return bytes;
+
+  std::optional<RowPart> part_of(uint32_t row) const {
+    const int64_t first = std::max<int64_t>(corner[0], 0);
+    const int64_t last = std::min(corner[0] + map.box[0], static_cast<int64_t>(map.sizes[0]));
+    if (first >= last) return std::nullopt;
+    const auto to_bytes = [&](int64_t n) { return static_cast<uint32_t>(n * map.element_bytes()); };
+    RowPart part{.address = map.address + first * map.element_bytes(),
+                 .offset = row * TensorMap::kRowBytes + to_bytes(first - corner[0]),
+                 .bytes = to_bytes(last - first)};
+    for (int i = 1; i < map.dims; row /= map.box[i++]) {
+      const auto index = static_cast<uint64_t>(corner[i] + row % map.box[i]);
+      if (index >= map.sizes[i]) return std::nullopt;
+      part.address += index * map.strides[i];
+    }
+    check_alignment(part.address, 16);
+    return part;
+  }
+
+  template <class Visit>
+  void for_each_part(Visit visit) const {
+    for (uint32_t row = 0, rows = bytes() / TensorMap::kRowBytes; row < rows; ++row) {
+      if (const std::optional<RowPart> part = part_of(row)) visit(*part);
+    }
+  }
+};
+
+// `coordinates` are the operands that follow the map, one for each dimension.
+Box box_at(const Warp& warp, uint64_t map, std::span<const Slot> coordinates, int lane) {
+  Box box{tensor_map_at(warp, map)};
+  if (box.map.dims != coordinates.size()) {
+    fail(cudaErrorIllegalInstruction, "the map has %d dimensions", box.map.dims);
+  }
+  for (int i = 0; i < box.map.dims; ++i) box.corner[i] = warp.get<int32_t>(coordinates[i], lane);
+  return box;
 }
 
+// The swizzle is its own inverse, so this serves both directions.
+void copy_swizzled(std::byte* target, const std::byte* source, uint32_t bytes) {
+  for (uint32_t at = 0; at < bytes; at += 16) std::memcpy(target + swizzled(at), source + at, 16);
+}
+
+// Elements outside the tensor, on either side, arrive as zeros.
 // Operands: target, map, a coordinate for each dimension, mbarrier, and perhaps a cache hint.
 template <int kDims>
-void copy_box(Warp& warp, const Instruction& instruction) {
+void load_box(Warp& warp, const Instruction& instruction) {
   const Lanes<uint64_t> targets = addresses(warp, instruction, 0, instruction.offsets[0]);
   const Lanes<uint64_t> maps = addresses(warp, instruction, 1, instruction.offsets[1]);
   const Lanes<uint64_t> barriers = addresses(warp, instruction, 2 + kDims, instruction.offsets[2]);
   Block& block = warp.block();
   warp.for_each_thread(warp.active(), [&](int lane) {
-    const TensorMap map = tensor_map_at(warp, maps[lane]);
-    if (map.dims != kDims) fail(cudaErrorIllegalInstruction, "the map has %d dimensions", map.dims);
+    const Box box = box_at(warp, maps[lane], {&instruction.operands[2], kDims}, lane);
+    const uint32_t bytes = box.bytes();
     check_alignment(targets[lane], kSwizzleBytes);
-    Corner corner{};
-    uint32_t bytes = TensorMap::kElementBytes;
-    for (int i = 0; i < kDims; ++i) {
-      corner[i] = warp.get<int32_t>(instruction.operands[2 + i], lane);
-      bytes *= map.box[i];
-    }
     std::byte* target = block.shared.begin_tma_write(targets[lane], bytes, warp.thread());
-    for (uint32_t at = 0; at < bytes; at += TensorMap::kRowBytes) {
-      const BoxRow row = read_box_row(block.global, map, corner, at / TensorMap::kRowBytes);
-      for (uint32_t i = 0; i < row.size(); i += 16) {
-        std::memcpy(target + swizzled(at + i), &row[i], 16);
-      }
-    }
+    std::vector<std::byte> data(bytes);
+    box.for_each_part([&](RowPart part) {
+      const std::byte* source = block.global.locate(part.address, part.bytes, Access::read);
+      std::memcpy(&data[part.offset], source, part.bytes);
+    });
+    copy_swizzled(target, data.data(), bytes);
     block.mbarriers.add_copy(barriers[lane], targets[lane], bytes, warp.thread());
+  });
+}
+
+void check_store(const Box& box, BulkStore::Operation operation) {
+  if (const int64_t lowest = std::ranges::min(box.corner); lowest < 0) {
+    fail(cudaErrorIllegalInstruction, "a TMA store starts at the negative coordinate %ld", lowest);
+  }
+  if (operation != BulkStore::Operation::copy && box.map.element_bytes() != sizeof(float)) {
+    fail(cudaErrorIllegalInstruction, "not modelled: a TMA sum of 16-bit numbers");
+  }
+}
+
+// Elements past the tensor's end are left out.
+// Operands: map, a coordinate for each dimension, source, and perhaps a cache hint.
+template <int kDims, BulkStore::Operation kOperation>
+void store_box(Warp& warp, const Instruction& instruction) {
+  const Lanes<uint64_t> maps = addresses(warp, instruction, 0, instruction.offsets[0]);
+  const Lanes<uint64_t> sources = addresses(warp, instruction, 1 + kDims, instruction.offsets[1]);
+  Block& block = warp.block();
+  warp.for_each_thread(warp.active(), [&](int lane) {
+    const Box box = box_at(warp, maps[lane], {&instruction.operands[1], kDims}, lane);
+    const uint32_t bytes = box.bytes();
+    check_store(box, kOperation);
+    check_alignment(sources[lane], kSwizzleBytes);
+    const std::byte* source = block.shared.begin_tma_read(sources[lane], bytes, warp.thread());
+    BulkStore store{.operation = kOperation,
+                    .source = static_cast<uint32_t>(sources[lane]),
+                    .data = std::vector<std::byte>(bytes)};
+    copy_swizzled(store.data.data(), source, bytes);
+    box.for_each_part([&](RowPart part) {
+      std::byte* target = block.global.locate(part.address, part.bytes, Access::write);
+      store.runs.push_back({target, part.offset, part.bytes});
+    });
+    block.bulk_stores.issue(std::move(store), warp.thread());
   });
 }
 
@@ -87,10 +152,17 @@ void fence_proxy(Warp& warp, const Instruction&) {
 }  // namespace
 
 void add_tma(Table& table) {
-  table.add(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      "{,.L2::cache_hint}",
-      {.run = copy_box<4>});
+  using Operation = BulkStore::Operation;
+  const std::string hint = "{,.L2::cache_hint}";
+  const std::string load = ".shared::cluster.global{,.tile}.mbarrier::complete_tx::bytes" + hint;
+  const std::string store = "{,.tile}.bulk_group" + hint;
+  table.add("cp.async.bulk.tensor.4d" + load, {.run = load_box<4>});
+  table.add("cp.async.bulk.tensor.4d.global.shared::cta" + store,
+            {.run = store_box<4, Operation::copy>});
+  table.add("cp.async.bulk.tensor.5d.global.shared::cta" + store,
+            {.run = store_box<5, Operation::copy>});
+  table.add("cp.reduce.async.bulk.tensor.4d.global.shared::cta.add" + store,
+            {.run = store_box<4, Operation::add_floats>});
   table.add("prefetch.tensormap", {.run = prefetch_map});
   table.add("fence.proxy.async{,.shared::cta}", {.run = fence_proxy});
 }

@@ -66,6 +66,15 @@ bool is_plain_arrival(Form& form, Instruction& instruction) {
   return form.operands().front().name == "_" && instruction.count == kOperands;
 }
 
+// Finds an address in another block of the cluster, which can only be this one.
+void map_to_block(Warp& warp, const Instruction& instruction) {
+  warp.for_each_thread(warp.active(), [&](int lane) {
+    const auto rank = warp.get<uint32_t>(instruction.last(), lane);
+    if (rank != 0) fail(cudaErrorIllegalAddress, "out of bounds: block %u of a cluster of 1", rank);
+  });
+  warp.set_words(instruction.operands[0], warp.words(instruction.operands[1]));
+}
+
 // A warp takes registers from what the block's other warps have given up.
 template <bool kMore>
 void set_registers(Warp& warp, const Instruction& instruction) {
@@ -92,11 +101,13 @@ void add_waits(Table& table) {
             {.run = set_registers<false>, .flow = Flow::barrier});
 
   const std::string in_shared = ".shared::cta.b64";
+  const std::string in_cluster = ".shared::{cta,cluster}.b64";
+  table.add("mapa.shared::cluster.u32", {.run = map_to_block, .outputs = 1});
   Rule arrival{.run = mbarrier_arrive, .outputs = 1, .flow = Flow::yield};
   arrival.refine = is_plain_arrival<2>;
-  table.add("mbarrier.arrive" + in_shared, arrival);
+  table.add("mbarrier.arrive" + in_cluster, arrival);
   arrival.refine = is_plain_arrival<3>;
-  table.add("mbarrier.arrive.expect_tx" + in_shared, arrival);
+  table.add("mbarrier.arrive.expect_tx" + in_cluster, arrival);
   table.add("mbarrier.init" + in_shared, {.run = mbarrier_init});
   table.add("mbarrier.try_wait.parity" + in_shared,
             {.run = mbarrier_wait, .outputs = 1, .flow = Flow::yield});

@@ -1,6 +1,6 @@
-// wgmma, in the two forms that attention needs, both under the 128-byte swizzle: two factors in
-// shared memory with k along their rows, or the left in registers and the right with n along its.
-// Each warp computes its own 16 rows.
+// wgmma under the 128-byte swizzle. The left factor is in registers or in shared memory. A factor
+// in shared memory has k along its rows or, if it is transposed, down its columns. Each warp
+// computes its own 16 rows.
 #include <cstring>
 #include <thread>
 
@@ -55,41 +55,46 @@ struct Factors {
   uint16_t& right_at(int k, int n) { return right[k][(n & ~7) + n % 2 * 4 + n % 8 / 2]; }
 };
 
-// Calls take(row, column, element) for a part of a tile.
+// Calls take(i, k, element) for `count` values of m or n from `first` on, counting i from 0.
 template <class Take>
-void read_factor(Warp& warp, const Descriptor& tile, int first_row, int rows, int columns,
-                 Products::Product& product, Take take) {
-  for (int row = 0; row < rows; ++row) {
-    for (int column = 0; column < columns; column += 8) {
-      const uint32_t line = product.lines.emplace_back(tile.line(first_row + row, column));
-      std::array<uint16_t, 8> elements;
-      std::memcpy(&elements, warp.block().shared.begin_wgmma_read(line, warp.index()), 16);
+void read_factor(Warp& warp, Slot descriptor, bool transposed, int first, int count,
+                 Warpgroup::Reads& reads, Take take) {
+  const Descriptor tile = descriptor_in(warp, descriptor);
+  const auto read_line = [&](int row, int column) {
+    const uint32_t line = reads.lines.emplace_back(tile.line(row, column));
+    std::array<uint16_t, 8> elements;
+    std::memcpy(&elements, warp.block().shared.begin_wgmma_read(line, warp.index()), 16);
+    return elements;
+  };
+  if (transposed) {
+    for (int k = 0; k < kDepth; ++k) {
+      for (int i = 0; i < count; i += 8) {
+        const auto elements = read_line(k, first + i);
 #pragma GCC unroll 8
-      for (int i = 0; i < 8; ++i) take(row, column + i, elements[i]);
+        for (int j = 0; j < 8; ++j) take(i + j, k, elements[j]);
+      }
+    }
+  } else {
+    for (int i = 0; i < count; ++i) {
+      for (int k = 0; k < kDepth; k += 8) {
+        const auto elements = read_line(first + i, k);
+#pragma GCC unroll 8
+        for (int j = 0; j < 8; ++j) take(i, k + j, elements[j]);
+      }
     }
   }
 }
 
-void read_shared_factors(Warp& warp, const Slot* descriptors, Products::Product& product,
-                         Factors& factors) {
-  read_factor(warp, descriptor_in(warp, descriptors[0]), warp.index() % 4 * kWarpRows, kWarpRows,
-              kDepth, product, [&](int m, int k, uint16_t x) { factors.left[k][m] = x; });
-  read_factor(warp, descriptor_in(warp, descriptors[1]), 0, 2 * std::ssize(product.sums), kDepth,
-              product, [&](int n, int k, uint16_t x) { factors.right_at(k, n) = x; });
-}
-
-// The left factor's registers are those of mma.
-void read_mixed_factors(Warp& warp, Slot descriptor, Products::Product& product, Factors& factors) {
+// The registers are those of mma.
+void read_left_registers(const Warp& warp, std::span<const Slot> registers, Factors& factors) {
   for (int i = 0; i < 4; ++i) {
     for (int lane = 0; lane < kLanes; ++lane) {
-      const uint32_t pair = warp.words(product.left[i])[lane];
+      const uint32_t pair = warp.words(registers[i])[lane];
       const int k = i / 2 * 8 + lane % 4 * 2;
       factors.left[k][i % 2 * 8 + lane / 4] = pair;
       factors.left[k + 1][i % 2 * 8 + lane / 4] = pair >> 16;
     }
   }
-  read_factor(warp, descriptor_in(warp, descriptor), 0, kDepth, 2 * std::ssize(product.sums),
-              product, [&](int k, int n, uint16_t x) { factors.right_at(k, n) = x; });
 }
 
 // Register 4 t + 2 h + p of lane 4 r + q holds row 8 h + r and column 8 t + 2 q + p.
@@ -137,42 +142,55 @@ void apply_defect(Defect defect, Factors& factors) {
   while (defect == Defect::hang) std::this_thread::sleep_for(std::chrono::seconds(1));
 }
 
-// Operands beside the vectors: one or two descriptors, then whether to keep the sum so far.
+// Operands beside the vectors: a descriptor for each factor in shared memory, whether to keep the
+// sum so far, each factor's sign, and whether each factor in shared memory is transposed.
 void issue_product(Warp& warp, const Instruction& instruction, decltype(&add_bf16) add) {
   require_whole_warp(warp);
   const std::span<const Slot> vectors = warp.block().launch.program->vectors[instruction.target];
-  const size_t sums = vectors.size() / 8 * 8;
-  Products::Product product{vectors.first(sums), vectors.subspan(sums)};
-  product.issued = warp.block().shared.order().tick();
-  product.lines.reserve(2 * (kWarpRows + kWidest));
-  const Slot* operands = instruction.operands.data();
+  const int sums = static_cast<int>(vectors.size()) / 8 * 8;
+  const Products::Product product{vectors.first(sums), vectors.subspan(sums)};
+  const int descriptors = product.left.empty() ? 2 : 1;
+  const auto flag = [&](int operand) { return warp.get<bool>(instruction.operands[operand], 0); };
+  const bool keeps = flag(descriptors);
+  const bool right_transposed = flag(2 * descriptors + 2);
+
+  Warpgroup::Reads reads{.issued = warp.block().shared.order().tick()};
+  reads.lines.reserve(2 * (kWarpRows + kWidest));
   Factors factors{};
   if (product.left.empty()) {
-    read_shared_factors(warp, operands, product, factors);
+    const bool left_transposed = flag(descriptors + 3);
+    const int first_row = warp.index() % kWarpgroupWarps * kWarpRows;
+    read_factor(warp, instruction.operands[0], left_transposed, first_row, kWarpRows, reads,
+                [&](int m, int k, uint16_t x) { factors.left[k][m] = x; });
   } else {
-    read_mixed_factors(warp, operands[0], product, factors);
+    read_left_registers(warp, product.left, factors);
   }
+  read_factor(warp, instruction.operands[descriptors - 1], right_transposed, 0, 2 * sums, reads,
+              [&](int n, int k, uint16_t x) { factors.right_at(k, n) = x; });
   apply_defect(warp.block().launch.defect, factors);
-  const bool keeps = warp.get<bool>(operands[product.left.empty() ? 2 : 1], 0);
   add(warp, factors, product.sums, keeps);
-  warp.count_mma(static_cast<int64_t>(2 * kWarpRows * kDepth * 2 * sums));
+
+  warp.count_mma(int64_t{2} * kWarpRows * kDepth * 2 * sums);
   warp.products().sign(warp.pc());
-  warp.products().issue(std::move(product));
+  warp.products().issue(product);
+  warp.warpgroup().issue(warp.index(), std::move(reads));
 }
 
-// The immediates at the end give each factor's sign, and which of those in memory are transposed.
+// Neither factor may be negated. A transposed one must fill whole rows of the swizzle.
 bool is_modelled_product(Form& form, Instruction& instruction) {
   const bool left_in_memory = instruction.count == 8;
-  std::string immediates;
-  for (const Operand& operand : std::span(form.operands()).last(left_in_memory ? 4 : 3)) {
-    immediates += operand.name;
-  }
-  return immediates == (left_in_memory ? "1100" : "111");
+  const auto immediates = std::span(form.operands()).last(left_in_memory ? 4 : 3);
+  if (form.take("m64n80k16") && immediates.back().name != "0") return false;
+  return immediates[0].name == "1" && immediates[1].name == "1";
 }
 
 void wait_for_products(Warp& warp, const Instruction& instruction) {
   SharedMemory& shared = warp.block().shared;
-  warp.products().wait(warp.get<uint32_t>(instruction.operands[0], 0), shared, warp.index());
+  const size_t count = warp.products().wait(warp.get<uint32_t>(instruction.operands[0], 0));
+  if (!warp.warpgroup().try_wait(count, warp.index(), shared)) {
+    return warp.stall(
+        {"wgmma.wait_group, for its warpgroup's product", static_cast<uint32_t>(count)});
+  }
   shared.order().sync_warp(warp.index());
 }
 
@@ -187,14 +205,14 @@ void add_wgmma(Table& table) {
   add("fence.sync.aligned", [](Warp& warp, const Instruction&) { warp.products().fence(); });
   add("commit_group.sync.aligned",
       [](Warp& warp, const Instruction&) { warp.products().commit(); });
-  add("wait_group.sync.aligned", wait_for_products);
+  table.add("wgmma.wait_group.sync.aligned", {.run = wait_for_products, .flow = Flow::barrier});
   rule.refine = is_modelled_product;
   rule.long_vectors = true;
-  add("mma_async.sync.aligned.m64n{64,128}k16.f32.bf16.bf16",
+  add("mma_async.sync.aligned.m64n{64,80,128}k16.f32.bf16.bf16",
       [](Warp& warp, const Instruction& instruction) {
         issue_product(warp, instruction, add_bf16);
       });
-  add("mma_async.sync.aligned.m64n{64,128}k16.f32.f16.f16",
+  add("mma_async.sync.aligned.m64n{64,80,128}k16.f32.f16.f16",
       [](Warp& warp, const Instruction& instruction) {
         issue_product(warp, instruction, add_fp16);
       });

@@ -1,5 +1,5 @@
 // What the simulator keeps in the 128 opaque bytes of a CUtensorMap. Only the kind that is
-// calibrated exists: 16-bit elements, and boxes of 128-byte rows under the 128-byte swizzle.
+// calibrated exists: 16-bit or 32-bit floats, in boxes of 128-byte rows under the 128-byte swizzle.
 #pragma once
 
 #include <array>
@@ -10,7 +10,6 @@ namespace gpusim {
 struct TensorMap {
   static constexpr uint64_t kMark = 0x70616d74;
   static constexpr int kMostDims = 5;
-  static constexpr uint32_t kElementBytes = 2;
   static constexpr uint32_t kRowBytes = 128;
 
   uint64_t address;
@@ -20,6 +19,8 @@ struct TensorMap {
   std::array<uint64_t, kMostDims> strides;  // bytes
   std::array<uint16_t, kMostDims> box;
   uint16_t dims;
+
+  uint64_t element_bytes() const { return strides[0]; }
 };
 
 // Within every 1,024 bytes, the 16-byte pieces of each 128 are permuted by the row's number.

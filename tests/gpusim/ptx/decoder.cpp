@@ -12,8 +12,9 @@ class Decoder {
  public:
   explicit Decoder(const Entry& entry) : entry_(entry) {
     for (const Layout* layout : {&entry.parameters, &entry.shared, &entry.local}) {
+      const uint32_t start = layout == &entry.shared ? entry.shared_start : 0;
       for (const Variable& variable : layout->variables) {
-        registers_.define_symbol(variable.name, variable.offset);
+        registers_.define_symbol(variable.name, start + variable.offset);
       }
     }
   }

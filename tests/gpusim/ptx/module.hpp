@@ -35,6 +35,7 @@ struct Entry {
   Layout parameters;
   Layout shared;  // dynamic shared memory starts at its end
   Layout local;
+  uint32_t shared_start = 0;  // the address of `shared`, which depends on the chip
 
   // "PTX line 12 `ret`", for a statement of the body.
   std::string quote(std::string_view statement) const;

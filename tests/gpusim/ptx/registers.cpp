@@ -59,6 +59,11 @@ Registers::Registers() : scopes_(1) {
   for (const std::string_view name : kSpecialRegisters) scopes_[0].names[name] = add(32);
   scopes_[0].names["_"] = add(64);
   define_symbol("WARP_SZ", 32);
+  // Every cluster is one block.
+  for (const char* name :
+       {"%cluster_ctarank", "%cluster_ctaid.x", "%cluster_ctaid.y", "%cluster_ctaid.z"}) {
+    define_symbol(name, 0);
+  }
 }
 
 Registers::Id Registers::add(uint32_t bits, uint32_t count) {

@@ -28,14 +28,16 @@ CUresult encode_tiled(CUtensorMap* encoded, CUtensorMapDataType type, cuuint32_t
   if (dims == 0 || dims > TensorMap::kMostDims) return refuse_map("it needs 1 to 5 dimensions");
   TensorMap map{.address = address_of(data), .mark = TensorMap::kMark};
   map.dims = dims;
+  const bool halves =
+      type == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 || type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+  const uint32_t element_bytes = halves ? 2 : 4;
   bool modelled =
-      (type == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 || type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16) &&
+      (halves || type == CU_TENSOR_MAP_DATA_TYPE_FLOAT32) &&
       interleave == CU_TENSOR_MAP_INTERLEAVE_NONE && swizzle == CU_TENSOR_MAP_SWIZZLE_128B &&
-      fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE &&
-      box[0] * TensorMap::kElementBytes == TensorMap::kRowBytes;
+      fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE && box[0] * element_bytes == TensorMap::kRowBytes;
   for (cuuint32_t i = 0; i < dims; ++i) {
     map.sizes[i] = sizes[i];
-    map.strides[i] = i == 0 ? TensorMap::kElementBytes : strides[i - 1];
+    map.strides[i] = i == 0 ? element_bytes : strides[i - 1];
     map.box[i] = box[i];
     if (sizes[i] == 0 || sizes[i] > uint64_t{1} << 32)
       return refuse_map("a size is 0 or over 2^32");
@@ -45,7 +47,8 @@ CUresult encode_tiled(CUtensorMap* encoded, CUtensorMapDataType type, cuuint32_t
     }
     modelled &= steps[i] == 1;
   }
-  if (!modelled) return refuse_map("not modelled: any but dense, swizzled rows of 64 halves");
+  if (!modelled)
+    return refuse_map("not modelled: any but dense, swizzled rows of 64 halves or 32 floats");
   *encoded = {};
   std::memcpy(encoded, &map, sizeof(map));
   return CUDA_SUCCESS;

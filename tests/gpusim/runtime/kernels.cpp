@@ -19,7 +19,10 @@ std::optional<std::vector<KernelCounters>> launches;
 
 const Entry& Kernel::entry() {
   const std::scoped_lock lock(mutex_);
-  if (!entry_) entry_ = find_entry(fat_binary_, name_);
+  if (!entry_) {
+    entry_ = find_entry(fat_binary_, name_);
+    entry_->shared_start = machine().chip.architecture >= 90 ? kReservedSharedBytes : 0;
+  }
   return *entry_;
 }
 

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "tests/gpusim/core/lanes.hpp"
 #include "tests/gpusim/runtime/api.hpp"
 #include "tests/gpusim/runtime/kernels.hpp"
 
@@ -72,6 +73,7 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
                         .shared_bytes = static_cast<uint32_t>(entry.shared.bytes + sharedMem),
                         .parameters = pack_parameters(entry.parameters, args),
                         .seed = (machine().seed << 32) + launches++,
+                        .elected_lane = static_cast<int>(machine().seed % kLanes),
                         .defect = machine().defect};
     scheduler().enqueue(stream, {entry.name, std::bind_front(run, launch)});
   });

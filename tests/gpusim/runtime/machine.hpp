@@ -13,6 +13,7 @@ namespace gpusim {
 
 constexpr int kMaxThreadsPerBlock = 1024;
 constexpr int kDefaultSharedBytes = 48 * 1024;
+constexpr int kReservedSharedBytes = 1024;  // from sm_90 on, before a kernel's own
 constexpr dim3 kMaxBlock = {1024, 1024, 64};
 constexpr dim3 kMaxGrid = {0x7fffffff, 65535, 65535};
 

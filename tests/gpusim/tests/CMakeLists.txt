@@ -20,7 +20,10 @@ target_link_libraries(gpusim_kernels_test PRIVATE ${CMAKE_DL_LIBS})
 set_tests_properties(gpusim_kernels PROPERTIES ENVIRONMENT_MODIFICATION
   LD_LIBRARY_PATH=path_list_prepend:${CUDAToolkit_LIBRARY_DIR})
 
-add_gpusim_test(hopper 90a hopper_checkers_test.cu)
+add_gpusim_test(hopper 90a hopper_checkers_test.cu hopper_rules_test.cu store_checkers_test.cu)
+add_test(NAME gpusim_hopper_seed_11 COMMAND gpusim_hopper_test)
+set_tests_properties(gpusim_hopper_seed_11 PROPERTIES
+  ENVIRONMENT "RINGBENCH_SIM_ARCH=90;RINGBENCH_SIM_SEED=11")
 
 add_gpusim_test(processes 80 cublas_test.cpp machine_test.cpp nccl_test.cpp)
 target_link_libraries(gpusim_processes_test PRIVATE gpusim_cublas gpusim_nccl)
@@ -28,7 +31,8 @@ target_link_libraries(gpusim_processes_test PRIVATE gpusim_cublas gpusim_nccl)
 option(RINGBENCH_REQUIRE_CUTLASS "Fail the simulator's calibration if CUTLASS is missing" OFF)
 find_path(CUTLASS_INCLUDE_DIR cute/tensor.hpp HINTS ${PROJECT_BINARY_DIR}/deps/cutlass/include)
 if(CUTLASS_INCLUDE_DIR)
-  add_gpusim_test(calibration 90a calibration_test.cpp calibration_gemms.cu calibration_hopper.cu)
+  add_gpusim_test(calibration 90a calibration_test.cpp calibration_gemms.cu calibration_hopper.cu
+    calibration_stores.cu)
   target_include_directories(gpusim_calibration_test SYSTEM PRIVATE ${CUTLASS_INCLUDE_DIR})
 else()
   set(reason "no CUTLASS: run scripts/get-cutlass.sh ${PROJECT_BINARY_DIR}/deps/cutlass")

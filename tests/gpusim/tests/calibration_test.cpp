@@ -1,9 +1,11 @@
 // A simulator written beside a kernel can share its misreading of PTX; CuTe's atoms cannot.
+#include <numeric>
 #include <random>
 
 #include "tests/gpusim/isa/halves.hpp"
 #include "tests/gpusim/tests/calibration_gemms.hpp"
 #include "tests/gpusim/tests/calibration_hopper.hpp"
+#include "tests/gpusim/tests/calibration_stores.hpp"
 #include "tests/gpusim/tests/support.hpp"
 
 namespace gpusim {
@@ -54,56 +56,164 @@ TEST(Calibration, Fp16GemmOverTransposingLdmatrixIsExact) {
   expect_exact_product<Fp16>(launch_fp16_gemm, 1, kN);
 }
 
+// The tiles a and b as floats, one after the other.
 template <class Format>
-void expect_exact_products(void (*launch)(const HopperGemms&), int width, HopperGemms gemms) {
-  const std::vector<uint16_t> source = random_matrix<Format>(gemms.rows * 3 * gemms.columns);
-  const auto at = [&](int head, int row, int column) {
-    row += gemms.first_row;
-    const bool real = row >= 0 && row < gemms.rows && column < gemms.columns;
-    return real ? Format::widen(source[(row * 3 + head) * gemms.columns + column]) : 0.0F;
-  };
-  std::vector<float> a_by_b(kHopperRows * kHopperTile);
-  std::vector<float> a_by_v(kHopperRows * width);
-  for (int m = 0; m < kHopperRows; ++m) {
-    for (int k = 0; k < kHopperTile; ++k) {
-      const float a = at(0, kHopperRows + m, k);
-      for (int n = 0; n < kHopperTile; ++n) a_by_b[m * kHopperTile + n] += a * at(1, n, k);
-      for (int n = 0; n < width; ++n) a_by_v[m * width + n] += a * at(2, k, n);
+std::vector<float> tiles_of(const std::vector<uint16_t>& source, const HopperGemms& gemms,
+                            int tile_rows) {
+  std::vector<float> tiles;
+  for (int head = 0; head < 2; ++head) {
+    for (int row = gemms.first_row; row < gemms.first_row + tile_rows; ++row) {
+      for (int column = 0; column < kTileColumns; ++column) {
+        const bool real = row >= 0 && row < gemms.rows && column < gemms.columns;
+        tiles.push_back(real ? Format::widen(source[(row * 2 + head) * gemms.columns + column])
+                             : 0);
+      }
     }
   }
-
-  const DeviceArray device_source(source);
-  const DeviceArray<float> first(a_by_b.size());
-  const DeviceArray<float> second(a_by_v.size());
-  const DeviceArray differing(std::vector{0});
-  gemms.source = device_source.get();
-  gemms.a_by_b = first.get();
-  gemms.a_by_v = second.get();
-  gemms.differing_descriptors = differing.get();
-  reset_counters();
-  launch(gemms);
-  EXPECT_EQ(first.read(), a_by_b);
-  EXPECT_EQ(second.read(), a_by_v);
-  EXPECT_EQ(differing.read()[0], 0);
-  ASSERT_EQ(counters().size(), 1U);
-  EXPECT_EQ(counters()[0].mma_flops, 2 * kHopperRows * kHopperTile * (kHopperTile + width));
+  return tiles;
 }
 
+// `sums` is [kProductRows, kTileColumns].
+int count_wrong_sums(const ProductForm& form, const std::vector<float>& tiles, int tile_rows,
+                     const float* sums) {
+  const auto at = [](const float* tile, bool transposed, int i, int k) {
+    return transposed ? tile[k * kTileColumns + i] : tile[i * kTileColumns + k];
+  };
+  const float* a = tiles.data();
+  const float* b = a + tile_rows * kTileColumns;
+  const int first_m = form.first_m(tile_rows);
+  const int first_n = form.first_n(tile_rows);
+  const int depth = form.depth(tile_rows);
+  const bool left_transposed = form.left_transposed();
+  int wrong = 0;
+  for (int m = 0; m < kProductRows; ++m) {
+    for (int n = 0; n < form.width; ++n) {
+      float sum = 0;
+      for (int k = 0; k < depth; ++k) {
+        sum +=
+            at(a, left_transposed, first_m + m, k) * at(b, form.right_transposed, first_n + n, k);
+      }
+      if (sums[m * kTileColumns + n] != sum) ++wrong;
+    }
+  }
+  return wrong;
+}
+
+template <class Format, int kTileRows>
+void expect_exact_products(HopperGemms gemms) {
+  SCOPED_TRACE(testing::Message() << Format::kSuffix << " in tiles of " << kTileRows << " rows");
+  constexpr int kSums = kProductRows * kTileColumns;
+  const std::vector<uint16_t> source = random_matrix<Format>(gemms.rows * 2 * gemms.columns);
+  const DeviceArray device_source(source);
+  const DeviceArray<float> device_sums(kProductForms.size() * kSums);
+  const DeviceArray differing(std::vector{0});
+  gemms.source = device_source.get();
+  gemms.fp16 = std::is_same_v<Format, Fp16>;
+  gemms.sums = device_sums.get();
+  gemms.differing_descriptors = differing.get();
+  reset_counters();
+  launch_hopper_gemms<kTileRows>(gemms);
+
+  const std::vector<float> sums = device_sums.read();
+  const std::vector<float> tiles = tiles_of<Format>(source, gemms, kTileRows);
+  int flops = 0;
+  for (size_t i = 0; i < kProductForms.size(); ++i) {
+    const ProductForm& form = kProductForms[i];
+    if (!form.suits(kTileRows)) continue;
+    EXPECT_EQ(count_wrong_sums(form, tiles, kTileRows, &sums[i * kSums]), 0) << "in form " << i;
+    flops += 2 * kProductRows * form.width * form.depth(kTileRows);
+  }
+  EXPECT_EQ(differing.read()[0], 0);
+  ASSERT_EQ(counters().size(), 1U);
+  EXPECT_EQ(counters()[0].mma_flops, flops);
+}
+
+template <class Format>
 void expect_exact_products(const HopperGemms& gemms) {
-  expect_exact_products<Bf16>(launch_bf16_gemms_of_width_128, 128, gemms);
-  expect_exact_products<Fp16>(launch_fp16_gemms_of_width_64, 64, gemms);
+  expect_exact_products<Format, 64>(gemms);
+  expect_exact_products<Format, 80>(gemms);
+  expect_exact_products<Format, 128>(gemms);
 }
 
 TEST(Calibration, WgmmaOverCutesLayoutsIsExact) {
-  expect_exact_products({.rows = 128, .columns = 128});
+  expect_exact_products<Bf16>({.rows = 128, .columns = 128});
+  expect_exact_products<Fp16>({.rows = 128, .columns = 128});
 }
 
 TEST(Calibration, WgmmaOverCutesTmaIsExact) {
-  expect_exact_products({.rows = 200, .columns = 128, .first_row = 37, .by_tma = true});
+  expect_exact_products<Bf16>({.rows = 200, .columns = 128, .first_row = 37, .by_tma = true});
 }
 
 TEST(Calibration, TmaGivesZerosOnEverySideOfATensor) {
-  expect_exact_products({.rows = 100, .columns = 88, .first_row = -11, .by_tma = true});
+  expect_exact_products<Fp16>({.rows = 100, .columns = 88, .first_row = -11, .by_tma = true});
+}
+
+template <class T>
+std::vector<T> counting_from(T first, int count) {
+  std::vector<T> values(count);
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
+
+TEST(Calibration, StmatrixPutsASumWhereCuteExpectsIt) {
+  const auto values = counting_from<uint16_t>(0, kStoredRows * kStoredColumns);
+  const DeviceArray in(values);
+  for (const bool transposed : {false, true}) {
+    const DeviceArray<uint16_t> out(values.size());
+    reset_counters();
+    launch_stmatrix(in.get(), out.get(), transposed);
+    EXPECT_EQ(out.read(), values);
+    const KernelCounters launch = counters().at(0);
+    for (const ConflictSite& site : launch.sites) {
+      EXPECT_FALSE(contains(site.instruction, "stmatrix")) << "CuTe's swizzle has no conflict";
+    }
+  }
+}
+
+// Every element that the tile does not cover must keep its value.
+template <class T>
+void expect_stored_tile(void (*launch)(const TileStore<T>&), bool adds, TileStore<T> store) {
+  const std::vector<T> tile = counting_from<T>(1, kStoredRows * kStoredColumns);
+  std::vector<T> expected = counting_from<T>(10000, 2 * store.rows * 2 * store.columns);
+  const DeviceArray device_tile(tile);
+  const DeviceArray tensor(expected);
+  for (int row = 0; row < std::min(kStoredRows, store.rows - store.first_row); ++row) {
+    for (int column = 0; column < std::min(kStoredColumns, store.columns); ++column) {
+      T& element =
+          expected[((store.rows + store.first_row + row) * 2 + 1) * store.columns + column];
+      element = (adds ? element : 0) + tile[row * kStoredColumns + column];
+    }
+  }
+  store.tile = device_tile.get();
+  store.tensor = tensor.get();
+  launch(store);
+  EXPECT_EQ(tensor.read(), expected);
+}
+
+template <class T>
+void expect_stored_tiles(void (*launch)(const TileStore<T>&), bool adds) {
+  expect_stored_tile(launch, adds, {.rows = 80, .columns = 136, .first_row = 3});
+  expect_stored_tile(launch, adds, {.rows = 50, .columns = 88, .first_row = 13});
+}
+
+TEST(Calibration, TmaStoresCutesTileUpToTheTensorsEnds) {
+  expect_stored_tiles(launch_tma_store_4d, false);
+  expect_stored_tiles(launch_tma_store_5d, false);
+}
+
+TEST(Calibration, TmaAddsCutesTileUpToTheTensorsEnds) {
+  expect_stored_tiles(launch_tma_reduce_add, true);
+}
+
+TEST(Calibration, BulkCopiesKeepTheOrderOfBytes) {
+  constexpr int kCount = 516;
+  const std::vector<float> values = counting_from(1.0F, kCount);
+  const DeviceArray in(values);
+  for (const auto launch : {launch_bulk_load, launch_bulk_store}) {
+    const DeviceArray<float> out(kCount);
+    launch(in.get(), out.get(), kCount);
+    EXPECT_EQ(out.read(), values);
+  }
 }
 
 }  // namespace

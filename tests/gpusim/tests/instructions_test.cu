@@ -161,6 +161,24 @@ struct BitTricks {
   }
 };
 
+struct RareForms {
+  __device__ uint32_t operator()(uint32_t lane) const {
+    uint32_t r = 1;  // as a float, the least subnormal number
+    if (lane == 0) asm("dp2a.lo.u32.u32 %0, 0x00030100, 0xffff0502, %0;" : "+r"(r));
+    if (lane == 1) {
+      asm("{.reg .pred p; setp.gt.f32 p, %0, 0f00000000; selp.u32 %0, 7, 8, p;}" : "+r"(r));
+    }
+    if (lane == 2) {
+      asm("{.reg .pred p; setp.gt.ftz.f32 p, %0, 0f00000000; selp.u32 %0, 7, 8, p;}" : "+r"(r));
+    }
+    return r;
+  }
+};
+
+TEST(Instructions, DotProductsAndFlushingComparisonsFollowTheManual) {
+  EXPECT_EQ(run_lanes<RareForms>(3), std::vector<uint32_t>({1 + 0x100 * 2 + 3 * 5, 7, 8}));
+}
+
 TEST(Instructions, BitFieldsAndPermutesFollowTheManual) {
   const std::vector<uint32_t> expected = {0x44ff1121, 0xfffffff3, 0x8,        0x8765fbc1,
                                           0x87651111, 0x128,      0xffffffff, 0xf3218765};
