@@ -21,9 +21,11 @@ Json circumstances_json(const Result& result) {
                  {"device", name_of(place.device)},
                  {"transport", name_of(place.transport)},
                  {"kernel", place.kernel},
+                 {"backward_kernel", unless_off(place.backward_kernel)},
                  {"threads", unless_off(cpu ? place.threads : 0)},
                  {"hosts", place.hosts},
-                 {"oversubscribed", place.oversubscribed}});
+                 {"oversubscribed", place.oversubscribed},
+                 {"rehearsed", place.rehearsed}});
 }
 
 Json case_json(const Result& result) {
@@ -71,6 +73,14 @@ Json breakdown_json(const Breakdown& b) {
                  {"ranks", list(b.ranks, rank_json)}});
 }
 
+Json rehearsal_json(const Rehearsal& r) {
+  return object({{"compute_ms", r.compute_ms},
+                 {"busiest_rank", r.busiest_rank},
+                 {"imbalance", r.imbalance},
+                 {"link_gb_per_s", r.link_gb_per_s},
+                 {"exposed_bytes", r.exposed_bytes}});
+}
+
 Json timing_json(const Timing& t) {
   return object({{"median_ms", t.median_ms},
                  {"min_ms", t.min_ms},
@@ -83,7 +93,9 @@ Json timing_json(const Timing& t) {
                  {"efficiency_ceiling", t.ceiling},
                  {"share_of_limit", t.share_of_limit},
                  {"throttled_samples", t.throttled_samples},
-                 {"breakdown", t.breakdown ? breakdown_json(*t.breakdown) : Json()}});
+                 {"breakdown", t.breakdown ? breakdown_json(*t.breakdown) : Json()},
+                 {"rehearsed", t.rehearsal.has_value()},
+                 {"rehearsal", t.rehearsal ? rehearsal_json(*t.rehearsal) : Json()}});
 }
 
 Json planted_json(const Result& result) {

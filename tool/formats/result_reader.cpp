@@ -16,9 +16,11 @@ Placement placement_from(const Cursor& json) {
   return {.device = json["device"].name(DeviceKind::cpu),
           .transport = json["transport"].name(TransportKind::shm),
           .kernel = json["kernel"].word(),
+          .backward_kernel = json["backward_kernel"].word(),
           .threads = json["threads"].small_count(1),
           .oversubscribed = json["oversubscribed"].flag(),
-          .hosts = json["hosts"].small_count(1)};
+          .hosts = json["hosts"].small_count(1),
+          .rehearsed = json["rehearsed"].flag()};
 }
 
 Result result_of_case(const Cursor& json) {
@@ -27,7 +29,12 @@ Result result_of_case(const Cursor& json) {
                           .verdict = json["verdict"].name(Verdict::strict),
                           .fault = json["inject"].word(),
                           .only_checked_rows = json["only_checked_rows"].flag()};
-  return {.job = Job{case_from(json), checking}, .placement = placement_from(json)};
+  Result result{.job = Job{case_from(json), checking}, .placement = placement_from(json)};
+  // Results that do not name the backward kernel are from before wgmma had a backward pass.
+  Placement& place = result.placement;
+  if (result.job.c.backward && place.backward_kernel.empty())
+    place.backward_kernel = place.kernel == "wgmma" ? "mma" : place.kernel;
+  return result;
 }
 
 Check check_from(const Cursor& json) {
@@ -72,6 +79,14 @@ Breakdown breakdown_from(const Cursor& json) {
           .sentence = json["sentence"].word()};
 }
 
+Rehearsal rehearsal_from(const Cursor& json) {
+  return {.compute_ms = json["compute_ms"].each(milliseconds),
+          .busiest_rank = json["busiest_rank"].small_count(),
+          .imbalance = json["imbalance"].size().value_or(1),
+          .link_gb_per_s = json["link_gb_per_s"].size(),
+          .exposed_bytes = json["exposed_bytes"].count()};
+}
+
 std::optional<Timing> timing_from(const Cursor& json) {
   Timing timing{.median_ms = milliseconds(json["median_ms"]),
                 .min_ms = milliseconds(json["min_ms"]),
@@ -89,6 +104,7 @@ std::optional<Timing> timing_from(const Cursor& json) {
   if (timing.median_ms == 0) return {};
   if (timing.samples_ms.empty()) timing.samples_ms = {timing.median_ms};
   if (json["breakdown"]) timing.breakdown = breakdown_from(json["breakdown"]);
+  if (json["rehearsed"].flag()) timing.rehearsal = rehearsal_from(json["rehearsal"]);
   return timing;
 }
 
@@ -97,7 +113,10 @@ Result result_from(const Cursor& json) {
   result.status = json["status"].required().name(Status::skipped);
   result.reason = json["reason"].word();
   result.checks = json["checks"].each(check_from);
-  if (result.status == Status::pass) result.timing = timing_from(json["timing"]);
+  const bool rehearsed = result.status == Status::rehearsed;
+  if (result.status == Status::pass || rehearsed) result.timing = timing_from(json["timing"]);
+  // Whichever field says so, a rehearsal must not be taken for a real run.
+  if (rehearsed || (result.timing && result.timing->rehearsal)) result.placement.rehearsed = true;
   result.peak_bytes_per_rank = json["peak_bytes_per_rank"].count();
   if (json["diagnosis"]) result.diagnosis = json["diagnosis"].each(&Cursor::word);
   return result;

@@ -19,13 +19,26 @@ class Error : public std::runtime_error {
   ExitCode code_;
 };
 
+// An allocation that failed. It has a type of its own because a smaller case may still fit.
+class OutOfMemory : public Error {
+ public:
+  enum class Kind { host, gpu };
+
+  OutOfMemory(Kind kind, const std::string& message)
+      : Error(ExitCode::broken, message), kind_(kind) {}
+  Kind kind() const { return kind_; }
+
+ private:
+  Kind kind_;
+};
+
 // Bad flags or input.
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
   throw Error(ExitCode::bad_input, text(pattern, arguments...));
 }
 
-// A run broke: a dead rank, a time-out, a library's failure, no memory, a failed write.
+// A run broke: a dead rank, a time-out, a library's failure, a failed write.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
   throw Error(ExitCode::broken, text(pattern, arguments...));

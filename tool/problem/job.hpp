@@ -32,10 +32,12 @@ enum class TransportKind { shm, nccl, mpi };
 struct Placement {
   DeviceKind device = DeviceKind::cpu;
   TransportKind transport = TransportKind::shm;
-  std::string kernel;
+  std::string kernel;           // of the forward pass
+  std::string backward_kernel;  // empty without a backward pass
   int threads = 1;              // per CPU rank
   bool oversubscribed = false;  // ranks share cores or GPUs, so times say little
   int hosts = 1;
+  bool rehearsed = false;  // one device takes the ranks' turns, and nothing is transferred
 };
 
 struct Effort {
@@ -43,6 +45,7 @@ struct Effort {
   double max_seconds = 3;
   bool breakdown = false;
   bool trace = false;
+  bool rehearse = false;
 };
 
 }  // namespace ringbench

@@ -78,8 +78,11 @@ const std::vector<Spelling<TransportKind>>& spellings() {
 template <>
 const std::vector<Spelling<Status>>& spellings() {
   using enum Status;
-  static const std::vector<Spelling<Status>> table = {
-      {pass, "pass"}, {fail, "fail"}, {error, "error"}, {skipped, "skipped"}};
+  static const std::vector<Spelling<Status>> table = {{pass, "pass"},
+                                                      {fail, "fail"},
+                                                      {error, "error"},
+                                                      {skipped, "skipped"},
+                                                      {rehearsed, "rehearsed"}};
   return table;
 }
 

@@ -28,6 +28,7 @@ std::optional<bool> plain_allclose_fails(const Result& result) {
 }
 
 bool went_as_it_should(const Result& result) {
+  if (result.status == Status::rehearsed) return true;
   return result.status == (result.job.checking.fault.empty() ? Status::pass : Status::fail);
 }
 

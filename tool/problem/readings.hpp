@@ -9,7 +9,7 @@ namespace ringbench {
 // that pattern did not run.
 std::optional<bool> plain_allclose_fails(const Result& result);
 
-// Whether a case with a planted fault failed, or one without passed.
+// Whether a case with a planted fault failed, or one without passed or was rehearsed.
 bool went_as_it_should(const Result& result);
 
 // The same problem and inputs on one rank, by the same algorithm if that ran; else null.

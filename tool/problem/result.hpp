@@ -4,6 +4,7 @@
 #include "tool/problem/advice.hpp"
 #include "tool/problem/breakdown.hpp"
 #include "tool/problem/job.hpp"
+#include "tool/problem/rehearsal.hpp"
 
 namespace ringbench {
 
@@ -50,9 +51,16 @@ struct Timing {
   int64_t throttled_samples = 0;
   std::optional<Breakdown> breakdown;
   std::vector<std::vector<Activity>> timeline;  // by rank, for --trace
+  std::optional<Rehearsal> rehearsal;           // if set, the times leave out the transfers
 };
 
-enum class Status { pass, fail, error, skipped };
+enum class Status {
+  pass,
+  fail,
+  error,
+  skipped,
+  rehearsed,  // timed without its transfers, so its outputs could not be judged
+};
 
 struct Result {
   Job job;

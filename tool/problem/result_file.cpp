@@ -22,9 +22,15 @@ std::string machine_name(const Context& context) {
   return context.cores > 0 ? name + ", " + counted(context.cores, "core") : name;
 }
 
+std::string kernels_of_passes(const Placement& placement) {
+  const std::string& backward = placement.backward_kernel;
+  if (backward.empty() || backward == placement.kernel) return placement.kernel;
+  return text("{} with {} backward", placement.kernel, backward);
+}
+
 std::string kernel_name(const Placement& placement) {
   std::vector<std::string> parts = {std::string(name_of(placement.device))};
-  if (!placement.kernel.empty()) parts.push_back(placement.kernel);
+  if (!placement.kernel.empty()) parts.push_back(kernels_of_passes(placement));
   if (placement.device == DeviceKind::cpu)
     parts.push_back(counted(placement.threads, "thread") + " a rank");
   return join(parts);

@@ -24,6 +24,9 @@ std::vector<Entry> entries_of(const std::vector<ResultFile>& sources);
 // "AMD EPYC, 64 cores" or "8 x NVIDIA H100; AMD EPYC, 64 cores". Equal for machines of one kind.
 std::string machine_name(const Context& context);
 
+// "mma", or "wgmma with mma backward" if the two passes have different kernels.
+std::string kernels_of_passes(const Placement& placement);
+
 // "cpu, avx2, 1 thread a rank" or "cuda, mma"
 std::string kernel_name(const Placement& placement);
 

@@ -79,7 +79,13 @@ Columns origin_columns(const Entry& entry) {
           {"threads", if_on(place.device == DeviceKind::cpu ? place.threads : 0)},
           {"hosts", place.hosts}, {"oversubscribed", place.oversubscribed},
           {"machine", machine_name(report.context)}, {"date", report.context.date},
-          {"command", report.command}, {"complete", report.complete}, {"file", entry.source->name}};
+          {"command", report.command}, {"complete", report.complete}, {"file", entry.source->name},
+          {"backward_kernel", place.backward_kernel}, {"rehearsed", place.rehearsed}};
+}
+
+Columns rehearsal_columns(const Rehearsal& r) {
+  return {{"imbalance", r.imbalance}, {"link_gb_per_s", r.link_gb_per_s},
+          {"exposed_bytes", r.exposed_bytes}};
 }
 // clang-format on
 
@@ -96,6 +102,7 @@ Columns columns_of(const Entry& entry) {
   append(outcome_columns(result));
   append(option_columns(result.job));
   append(origin_columns(entry));
+  append(rehearsal_columns(timing.rehearsal.value_or(Rehearsal{})), timing.rehearsal.has_value());
   return all;
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "tool/problem/names.hpp"
+#include "tool/problem/result_file.hpp"
 #include "tool/problem/text.hpp"
 #include "tool/verify/compare.hpp"
 
@@ -67,7 +68,7 @@ std::string machine_text(const Report& report) {
   }
   std::set<std::string> kernels;
   for (const Result& result : report.results) {
-    if (result.status != Status::skipped) kernels.insert(result.placement.kernel);
+    if (result.status != Status::skipped) kernels.insert(kernels_of_passes(result.placement));
   }
   if (kernels.empty()) kernels.insert(place.kernel);
   return text("CUDA: {} x {} ({})", report.context.devices.size(),
@@ -77,6 +78,7 @@ std::string machine_text(const Report& report) {
 Cell verdict_cell(const Result& result) {
   if (result.status == Status::pass) return {"verdict", "pass", Tone::good};
   if (result.status == Status::skipped) return {"verdict", "skipped", Tone::faint};
+  if (result.status == Status::rehearsed) return {"verdict", "rehearsed", Tone::plain};
   return {"verdict", result.status == Status::fail ? "FAIL" : "ERROR", Tone::bad};
 }
 
@@ -90,6 +92,8 @@ std::string outcome_text(const Report& report) {
   }
   lines += skipped_text(report, labels);
   lines += text("\n{} passed, {} failed", counts[Status::pass], counts[Status::fail]);
+  if (counts[Status::rehearsed] > 0)
+    lines += text(", {} rehearsed and not validated", counts[Status::rehearsed]);
   if (counts[Status::error] > 0) lines += text(", {} broke", counts[Status::error]);
   if (counts[Status::skipped] > 0) lines += text(", {} skipped", counts[Status::skipped]);
   return lines + (report.complete ? ".\n" : "; the run did not finish.\n");

@@ -13,7 +13,7 @@ namespace {
 
 // A planted fault is meant to fail, so one that does is no failure of the run.
 struct Tally {
-  int64_t passed = 0, failed = 0, broke = 0, skipped = 0, caught = 0, missed = 0;
+  int64_t passed = 0, failed = 0, broke = 0, skipped = 0, caught = 0, missed = 0, rehearsed = 0;
 
   void add(const Result& result) {
     const bool planted = !result.job.checking.fault.empty();
@@ -30,12 +30,19 @@ struct Tally {
       case Status::skipped:
         ++skipped;
         break;
+      case Status::rehearsed:
+        ++rehearsed;
+        break;
     }
   }
 
   int64_t wrong() const { return failed + broke + missed; }
   int64_t right() const { return passed + caught; }
-  Tone tone() const { return wrong() > 0 ? Tone::bad : right() > 0 ? Tone::good : Tone::faint; }
+  Tone tone() const {
+    if (wrong() > 0) return Tone::bad;
+    if (rehearsed > 0) return Tone::plain;
+    return right() > 0 ? Tone::good : Tone::faint;
+  }
 
   // The worst first.
   std::vector<std::string> phrases() const {
@@ -46,6 +53,7 @@ struct Tally {
     say(failed, grouped(failed) + " failed");
     say(broke, grouped(broke) + " broke");
     say(missed, counted(missed, "fault") + " missed");
+    say(rehearsed, grouped(rehearsed) + " rehearsed");
     say(passed, grouped(passed) + " passed");
     say(caught, counted(caught, "fault") + " caught");
     say(skipped, grouped(skipped) + " skipped");
@@ -130,10 +138,11 @@ std::vector<Cell> case_row(const Entry& entry, const CaseLabels& labels) {
   if (was_checked(entry)) cells.front().value = "checked tensors";
   cells.push_back({"planted", result.job.checking.fault});
   cells.push_back(verdict_cell(result));
-  if (went_as_it_should(result)) cells.back().tone = Tone::good;
+  if (result.status == Status::fail && went_as_it_should(result)) cells.back().tone = Tone::good;
   for (Cell& cell : timing_cells(result)) cells.push_back(std::move(cell));
   std::vector<std::string> notes;
   if (result.timing && result.placement.oversubscribed) notes.emplace_back("shared");
+  if (result.timing && result.placement.rehearsed) notes.emplace_back("no transfers");
   if (result.timing && result.timing->throttled_samples > 0) notes.emplace_back("throttled");
   const int64_t bytes = result.peak_bytes_per_rank;
   cells.insert(cells.end(), {{"row error", error_text(largest_error(result, Quantity::output))},
@@ -153,7 +162,11 @@ std::vector<Tile> verdict_tiles(const ResultFiles& sources) {
   if (std::vector<std::string> phrases = tally.phrases(); !phrases.empty()) {
     const std::string first = phrases.front();
     phrases.erase(phrases.begin());
-    if (tally.wrong() == 0) phrases.emplace_back(tally.right() > 0 ? "none failed" : "none ran");
+    if (tally.rehearsed > 0) {
+      phrases.emplace_back("rehearsals are not validated");
+    } else if (tally.wrong() == 0) {
+      phrases.emplace_back(tally.right() > 0 ? "none failed" : "none ran");
+    }
     tiles.push_back({"Verdict", first, join(phrases), tally.tone()});
   }
   for (const ResultFile& source : sources) {

@@ -20,7 +20,8 @@ RINGBENCH_MEMBERS(Case, algorithm, ranks, ring_seq_size, ulysses_size, seq_len, 
 RINGBENCH_MEMBERS(Checking, patterns, input_std, inputs, atol, rtol, verdict, reference_seconds,
                   fault, only_checked_rows)
 RINGBENCH_MEMBERS(Job, c, checking)
-RINGBENCH_MEMBERS(Placement, device, transport, kernel, threads, oversubscribed, hosts)
+RINGBENCH_MEMBERS(Placement, device, transport, kernel, backward_kernel, threads, oversubscribed,
+                  hosts, rehearsed)
 RINGBENCH_MEMBERS(Gpu, index, name, uuid, capability, multiprocessors, memory_bytes)
 RINGBENCH_MEMBERS(GpuSurvey, usable, problem, unusable, versions)
 RINGBENCH_MEMBERS(Survey, gpus, nccl_path, nccl_problem)

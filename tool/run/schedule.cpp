@@ -3,6 +3,7 @@
 #include "tool/device/cpu_device.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
+#include "tool/run/gpu_kernel.hpp"
 #include "tool/run/interrupt.hpp"
 #include "tool/verify/faults.hpp"
 
@@ -62,6 +63,11 @@ double seconds_of_job(const Scheduled& s, const std::optional<Effort>& effort) {
          std::min(steady, std::max(effort->max_seconds - s.seconds_per_run, 0.0));
 }
 
+std::string backward_kernel_for(const Case& c, const Site& site) {
+  if (!c.backward) return "";
+  return site.device() == DeviceKind::cpu ? site.kernel() : kMmaKernel;
+}
+
 void assess(Scheduled& s, const Site& site, const Rates& rates, const Examination& examination) {
   const std::optional<Effort>& effort = examination.effort;
   const Case& c = s.job.c;
@@ -118,8 +124,10 @@ std::vector<Scheduled> schedule(const std::vector<Job>& jobs, const Site& site,
     Scheduled& s = scheduled.emplace_back(
         Scheduled{job, site.place(job.c.ranks, most_ranks), obstacle(job.c)});
     if (!s.skip) s.skip = site.obstacle(job.c, s.placement);
-    if (!s.skip) s.placement.kernel = site.kernel_for(job.c);
-    if (!s.skip) assess(s, site, rates, examination);
+    if (s.skip) continue;
+    s.placement.kernel = site.kernel_for(job.c);
+    s.placement.backward_kernel = backward_kernel_for(job.c, site);
+    assess(s, site, rates, examination);
   }
   return scheduled;
 }
