@@ -148,6 +148,7 @@ Profile measure_profile(const Site& site, int ranks) {
       .ranks = ranks,
       .memory_bytes = cuda ? site.survey().gpus.usable.front().memory_bytes
                            : static_cast<int64_t>(site.host().free_memory_bytes / ranks)};
+  profile.link_ranks = ranks;
   const Case decode = measure_attention(profile, site);
   if (ranks == 1) return profile;
   Bench bench(site, ranks, ranks);

@@ -95,6 +95,7 @@ class Run {
     const int most_ranks =
         std::ranges::max(jobs, {}, [](const Job& job) { return job.c.ranks; }).c.ranks;
     for (const std::string& remark : site.remarks(most_ranks)) tell("note", remark);
+    for (const std::string& warning : report_.context.warnings) tell("warning", warning);
     if (!gpu_count_) gpu_count_ = site.device() == DeviceKind::cuda ? units : most_ranks;
     if (!options_.on("dry-run")) return execute(scheduled, site);
     for (const Scheduled& s : scheduled) report_.results.push_back(unrun(s));

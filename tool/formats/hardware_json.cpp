@@ -23,7 +23,7 @@ std::vector<std::string> keys_under(std::string_view key) {
       {"",
        "name,description,base,source,sources,assumed,stack,device,device_names,transport,ranks,"
        "hosts,threads,oversubscribed,memory_bytes,memory_gib,memory_gb_per_s,shared_gb_per_s,"
-       "attention,links,network"},
+       "attention,links,link_ranks,network"},
       {"attention", "kernel,launch_us,forward,forward_backward,decode"},
       {"forward", kPass},
       {"forward_backward", kPass},

@@ -162,7 +162,8 @@ Json context_json(const Context& c) {
                  {"cores", c.cores},
                  {"devices", list(c.devices, gpu_json)},
                  {"libraries", c.libraries},
-                 {"environment", c.environment}});
+                 {"environment", c.environment},
+                 {"warnings", c.warnings}});
 }
 
 Json profile_json(const Profile& p) {
@@ -184,6 +185,10 @@ Json profile_json(const Profile& p) {
                                                          {"gb_per_s", link.gb_per_s},
                                                          {"message_bytes", link.message_bytes}});
   }
+  Json network;
+  if (p.network) {
+    network = object({{"hop_us", p.network->hop_us}, {"gb_per_s", p.network->gb_per_s}});
+  }
   return object(
       {{"name", p.name},
        {"source", "measured"},
@@ -197,7 +202,9 @@ Json profile_json(const Profile& p) {
        {"memory_gb_per_s", unless_off(p.memory_gb_per_s)},
        {"shared_gb_per_s", unless_off(p.shared_gb_per_s)},
        {"attention", attention},
-       {"links", links}});
+       {"links", links},
+       {"link_ranks", p.link_ranks},
+       {"network", network}});
 }
 
 Json finding_json(const Finding& f) {

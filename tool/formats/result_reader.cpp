@@ -170,7 +170,8 @@ Context context_from(const Cursor& json) {
           .cores = json["cores"].small_count(),
           .devices = json["devices"].each(gpu_from),
           .libraries = json["libraries"].words_by_key(),
-          .environment = json["environment"].words_by_key()};
+          .environment = json["environment"].words_by_key(),
+          .warnings = json["warnings"].each(&Cursor::word)};
 }
 
 Diagnosis diagnosis_from(const Cursor& json) {
@@ -199,6 +200,11 @@ Profile profile_from(const Cursor& json) {
                   .memory_gb_per_s = json["memory_gb_per_s"].size().value_or(0),
                   .shared_gb_per_s = json["shared_gb_per_s"].size().value_or(0)};
   profile.placement.kernel = attention["kernel"].word();
+  profile.link_ranks = json["link_ranks"].small_count(profile.ranks);
+  if (const Cursor network = json["network"]) {
+    profile.network = {network["hop_us"].size().value_or(0),
+                       network["gb_per_s"].size().value_or(0)};
+  }
   for (const auto& [exchange, name] : spellings<Exchange>()) {
     const Cursor link = json["links"][std::string(name).c_str()];
     if (!link) continue;

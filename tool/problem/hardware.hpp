@@ -5,12 +5,6 @@
 
 namespace ringbench {
 
-// Between nodes.
-struct Network {
-  double hop_us = 0;
-  double gb_per_s = 0;  // of one card, one way; each GPU has its own
-};
-
 struct Hardware {
   Profile profile;  // its links are those within a node of profile.ranks GPUs
   std::optional<Network> network;

@@ -14,6 +14,7 @@ struct Gpu {
   int capability = 0;  // 90 is sm_90
   int multiprocessors = 0;
   int64_t memory_bytes = 0;
+  int64_t free_memory_bytes = 0;  // before the run; it is not saved with the results
 };
 
 struct Context {
@@ -25,6 +26,7 @@ struct Context {
   std::vector<Gpu> devices;
   std::map<std::string, std::string> libraries;
   std::map<std::string, std::string> environment;  // a fixed list of variables that affect speed
+  std::vector<std::string> warnings;               // why every timing of the run may mislead
 };
 
 // One thing that `doctor` examined.
@@ -41,6 +43,12 @@ struct Diagnosis {
 };
 
 enum class Exchange { ring, all_gather, all_to_all, all_reduce };
+
+// The link between hosts.
+struct Network {
+  double hop_us = 0;
+  double gb_per_s = 0;  // of one card, one way; each GPU has its own
+};
 
 // What `doctor` measured: a description of the hardware, for one rank.
 struct Profile {
@@ -68,6 +76,10 @@ struct Profile {
   double decode_tflops = 0;    // of the decode kernel's arithmetic
   double memory_gb_per_s = 0;  // that one rank reaches
   double shared_gb_per_s = 0;  // that a host's ranks reach together, if they share memory
+
+  // How many ranks `links` were measured among. With a `network`, they are those of one host.
+  int link_ranks = 1;
+  std::optional<Network> network;
 };
 
 struct Report {

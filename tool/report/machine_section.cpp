@@ -40,7 +40,12 @@ void add_profile(Facts& facts, const Profile& profile) {
   for (const Profile::Link& link : profile.links) {
     facts.add(text("{} link", name_of(link.exchange)),
               text("{} GB/s a rank and {} a step, measured on {}", rate_text(link.gb_per_s),
-                   duration_text(link.latency_us / 1e6), counted(profile.ranks, "rank")));
+                   duration_text(link.latency_us / 1e6), counted(profile.link_ranks, "rank")));
+  }
+  if (const auto& network = profile.network) {
+    facts.add("network",
+              text("{} GB/s a rank and {} a hop, measured between {}", rate_text(network->gb_per_s),
+                   duration_text(network->hop_us / 1e6), counted(profile.placement.hosts, "host")));
   }
 }
 

@@ -25,13 +25,21 @@ std::string subtitle_of(const ResultFiles& sources, size_t cases) {
 
 std::vector<Paragraph> warnings_of(const ResultFiles& sources) {
   std::vector<std::string> partial;
+  std::set<std::string> recorded;
   for (const ResultFile& source : sources) {
     if (!source.report.complete) partial.push_back(source.name);
+    recorded.insert(source.report.context.warnings.begin(), source.report.context.warnings.end());
   }
-  if (partial.empty()) return {};
-  return {{Tone::bad, "Partial results.",
-           text("The run did not finish in {}, so cases may be missing.",
-                join(partial, ", ", " and "))}};
+  std::vector<Paragraph> warnings;
+  if (!partial.empty()) {
+    warnings.push_back({Tone::bad, "Partial results.",
+                        text("The run did not finish in {}, so cases may be missing.",
+                             join(partial, ", ", " and "))});
+  }
+  for (const std::string& warning : recorded) {
+    warnings.push_back({Tone::bad, "Warning:", warning + "."});
+  }
+  return warnings;
 }
 
 }  // namespace

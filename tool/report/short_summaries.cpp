@@ -28,9 +28,15 @@ std::string profile_text(const std::optional<Profile>& profile) {
                     {"GB/s a rank", text("{:.1f}", link.gb_per_s)},
                     {"with messages of", bytes_text(link.message_bytes)}});
   }
+  if (const auto& network = profile->network) {
+    rows.push_back({{"transfer", text("between {} hosts", profile->placement.hosts)},
+                    {"latency", "+" + duration_text(network->hop_us / 1e6)},
+                    {"GB/s a rank", text("{:.1f}", network->gb_per_s)},
+                    {"with messages of", ""}});
+  }
   return text(
       "Measured: one rank's attention (bf16, causal, head dim 128), and {} over {}{}\n{}{}{}{}\n",
-      counted(profile->ranks, "rank"), name_of(profile->placement.transport),
+      counted(profile->link_ranks, "rank"), name_of(profile->placement.transport),
       profile->placement.oversubscribed ? ", sharing devices" : "",
       rate("forward", profile->forward_tflops, "TFLOP/s"),
       rate("forward and backward", profile->training_tflops, "TFLOP/s"),

@@ -22,7 +22,8 @@ RINGBENCH_MEMBERS(Checking, patterns, input_std, inputs, atol, rtol, verdict, re
 RINGBENCH_MEMBERS(Job, c, checking)
 RINGBENCH_MEMBERS(Placement, device, transport, kernel, backward_kernel, threads, oversubscribed,
                   hosts, rehearsed)
-RINGBENCH_MEMBERS(Gpu, index, name, uuid, capability, multiprocessors, memory_bytes)
+RINGBENCH_MEMBERS(Gpu, index, name, uuid, capability, multiprocessors, memory_bytes,
+                  free_memory_bytes)
 RINGBENCH_MEMBERS(GpuSurvey, usable, problem, unusable, versions)
 RINGBENCH_MEMBERS(Survey, gpus, nccl_path, nccl_problem)
 RINGBENCH_MEMBERS(Failure, code, message)

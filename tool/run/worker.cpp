@@ -1,8 +1,10 @@
 #include "tool/run/worker.hpp"
 
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <numeric>
 
 #include "tool/device/cpu_device.hpp"
@@ -123,6 +125,15 @@ class Worker {
   Memory ping_;
 };
 
+// The coordinator made the socket, so if that is no longer the parent, it has died already.
+void die_with_coordinator() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  ucred maker{};
+  socklen_t size = sizeof maker;
+  getsockopt(kWorkerSocket, SOL_SOCKET, SO_PEERCRED, &maker, &size);
+  if (maker.pid != getppid()) _exit(static_cast<int>(ExitCode::broken));
+}
+
 }  // namespace
 
 void serve(const Desk& desk) {
@@ -137,6 +148,7 @@ void serve(const Desk& desk) {
 }
 
 void serve_parent(int rank, int ranks) {
+  die_with_coordinator();
   prctl(PR_SET_NAME, "ringbench");  // it was executed as /proc/self/exe
   Link link{Descriptor(kWorkerSocket)};
   const SharedRegion region(ranks, Descriptor(kWorkerRegion));
