@@ -83,6 +83,8 @@ void trap(Warp&, const Instruction&) { fail(cudaErrorLaunchFailure, "the kernel 
 void add_control(Table& table) {
   table.add("bra{,.uni}", {.flow = Flow::branch});
   table.add("{ret,exit}", {.flow = Flow::exit});
+  // A launch here never starts before the one that it depends on has ended.
+  table.add("griddepcontrol.{wait,launch_dependents}", {.run = [](Warp&, const Instruction&) {}});
   table.add("trap", {.run = trap});
   table.add("elect.sync", {.run = elect, .outputs = 2, .flow = Flow::collective});
   table.add("bar.warp.sync", {.run = sync_warp, .flow = Flow::collective});

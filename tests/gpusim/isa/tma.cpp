@@ -164,6 +164,7 @@ void add_tma(Table& table) {
   table.add("cp.reduce.async.bulk.tensor.4d.global.shared::cta.add" + store,
             {.run = store_box<4, Operation::add_floats>});
   table.add("prefetch.tensormap", {.run = prefetch_map});
+  table.add("cp.async.bulk.prefetch.tensor.4d.L2.global{,.tile}", {.run = prefetch_map});
   table.add("fence.proxy.async{,.shared::cta}", {.run = fence_proxy});
 }
 
