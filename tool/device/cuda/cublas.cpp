@@ -15,7 +15,27 @@ constexpr int kCompute32F = 68;
 constexpr int kDefaultAlgorithm = -1;
 constexpr int kNoReducedPrecisionReduction = 16;
 
+Library find_cublas() {
+  std::vector<std::string> problems;
+  for (const int major : cublas_majors(CUDART_VERSION / 1000)) {
+    Library library = Library::find(text("libcublas.so.{}", major), "cu*");
+    if (library) return library;
+    problems.push_back(library.problem());
+  }
+  refuse("--layer needs cuBLAS on a GPU ({}); put it on LD_LIBRARY_PATH", join(problems, "; "));
+}
+
 }  // namespace
+
+// cuBLAS brings its own runtime, and shares only the driver's streams with ours, so either major
+// version serves either build. The build's own comes first, since the driver is known to run it.
+std::vector<int> cublas_majors(int built_with) {
+  std::vector<int> majors = {built_with};
+  for (const int major : {13, 12}) {
+    if (major != built_with) majors.push_back(major);
+  }
+  return majors;
+}
 
 struct Cublas::Api {
   int (*create)(void**) = nullptr;
@@ -34,12 +54,7 @@ struct Cublas::Api {
 };
 
 Cublas::Cublas(cudaStream_t stream) : api_(std::make_unique<Api>()) {
-  // It brings its own runtime, and shares only the driver's streams with ours, so 12 serves 13 too.
-  Library library = Library::find(text("libcublas.so.{}", CUDART_VERSION / 1000), "cu*");
-  if (!library) library = Library::find("libcublas.so.12", "cu*");
-  if (!library) {
-    refuse("--layer needs cuBLAS on a GPU ({}); put it on LD_LIBRARY_PATH", library.problem());
-  }
+  const Library library = find_cublas();
   library.bind(api_->create, "cublasCreate_v2");
   library.bind(api_->destroy, "cublasDestroy_v2");
   library.bind(api_->set_stream, "cublasSetStream_v2");

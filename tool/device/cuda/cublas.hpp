@@ -4,10 +4,14 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
+#include <vector>
 
 #include "kernels/layer.hpp"
 
 namespace ringbench::cuda {
+
+// The major versions of cuBLAS that a build with this major version of CUDA tries, in order.
+std::vector<int> cublas_majors(int built_with);
 
 class Cublas {
  public:
