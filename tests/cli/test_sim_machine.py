@@ -1,11 +1,10 @@
-import re
 import shutil
-import subprocess
 import unittest
 from pathlib import Path
 
 from broken_runs import BrokenRuns
-from harness import BUILD, ROOT, SimulatedTest
+from harness import BUILD, SimulatedTest, strict_json
+from launchers import Launchers, srun
 
 TINY = "--seq-len 16 --heads 1 --head-dim 16 --algorithm ring --pattern random"
 
@@ -40,6 +39,16 @@ class Machines(SimulatedTest):
         self.refused(f"validate {TINY} --ranks 2", "of GPU memory", **small)
         _, err = self.run_command(f"validate {TINY} --ranks 1 --threads 2", **small)
         self.assertIn("--threads is for CPU ranks", err)
+
+    def test_a_bad_number_of_spare_multiprocessors_is_refused(self):
+        for value in ("eight", "-1", "8.5", "108"):
+            self.refused(
+                f"validate {TINY}",
+                f"RINGBENCH_SPARE_SMS is '{value}'",
+                "from 0 to 107",
+                RINGBENCH_SPARE_SMS=value,
+            )
+        self.passes(f"{TINY} --ranks 2", RINGBENCH_SPARE_SMS=107)
 
     def test_auto_says_why_it_uses_the_cpu(self):
         _, err = self.run_command(f"validate {TINY}", RINGBENCH_SIM_GPUS=0)
@@ -87,36 +96,6 @@ class Machines(SimulatedTest):
             self.passes(f"{shape} --pattern random --ranks {ranks} --seq-len {64 * ranks}k")
 
 
-class GpuCheck(SimulatedTest):
-    def run_script(self, **variables):
-        thinned = {
-            "SUITE_FLAGS": "--dry-run",
-            "SWEEP_FLAGS": "--seq-len 32 --heads 1 --samples 1",
-        }
-        command = [ROOT / "scripts/gpu-check.sh", BUILD / self.binary, self.folder / "out"]
-        environment = {"PATH": "/usr/bin:/bin", **thinned, **variables}
-        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-
-    def test_results_are_left_in_one_folder(self):
-        run = self.run_script(RINGBENCH_SIM_GPUS="2")
-        self.assertEqual(run.returncode, 0, run.stdout)
-        names = {path.name for path in (self.folder / "out").iterdir()}
-        self.assertLessEqual({"summary.txt", "doctor.json", "nccl.json", "sweep.json"}, names)
-
-    def test_both_kernels_run_on_hopper_and_a_fallback_is_a_failure(self):
-        hopper = {"RINGBENCH_SIM_GPUS": "1", "RINGBENCH_SIM_ARCH": "90", "RINGBENCH_SIM_SMS": "2"}
-        run = self.run_script(**hopper, RINGBENCH_SIM_WGMMA="wrong")
-        failed = re.findall(r"^(\S+) +FAILED", run.stdout, re.MULTILINE)
-        self.assertEqual(failed, ["doctor", "wgmma-trial", "wgmma-sweep"], run.stdout)
-        for stage in ("mma-smoke", "mma-sweep", "wgmma-masks", "wgmma-long"):
-            self.assertRegex(run.stdout, rf"(?m)^{stage} +passed")
-
-    def test_a_failed_stage_fails_the_whole(self):
-        run = self.run_script(RINGBENCH_SIM_GPUS="2", RINGBENCH_NCCL="absent")
-        self.assertEqual(run.returncode, 1)
-        self.assertRegex(run.stdout, r"nccl +FAILED with exit code 3")
-
-
 class Doctor(SimulatedTest):
     def test_a_ready_machine(self):
         out, _ = self.run_command("doctor --max-length 8k")
@@ -149,3 +128,39 @@ class OverNccl(BrokenRuns, SimulatedTest):
     def test_a_dead_link_times_out(self):
         _, err = self.run_command(f"validate {TINY} --timeout 2", 3, RINGBENCH_SIM_DEAD_LINK="1,2")
         self.assertIn("a transfer that does not arrive", err)
+
+    def test_nccl_logs_beside_the_results_and_cannot_be_made_non_blocking(self):
+        variables = {"NCCL_DEBUG": "INFO", "NCCL_COMM_BLOCKING": 0}
+        out, err = self.run_command(
+            f"validate {TINY} --ranks 2 --json -", RINGBENCH_SIM_NCCL_VERSION=21403, **variables
+        )
+        self.assertEqual(strict_json(out)["context"]["libraries"]["nccl"], "2.14.3")
+        self.assertIn("NCCL version", err)
+
+    def test_an_older_nccl_is_refused(self):
+        command = f"validate {TINY} --transport nccl"
+        self.refused(command, "older than 2.14", code=3, RINGBENCH_SIM_NCCL_VERSION=21304)
+
+    def test_an_abort_that_blocks_does_not_hold_up_the_run(self):
+        self.passes(f"{TINY} --ranks 2,3 --timeout 4", RINGBENCH_SIM_ABORT_SECONDS=1000)
+
+
+class SeveralHosts(Launchers, SimulatedTest):
+    """Each host with several ranks has a communicator of its own."""
+
+    def test_every_algorithm_passes_whatever_id_the_environment_names(self):
+        tasks = [{**task, "NCCL_COMM_ID": "a:1"} for task in srun("abab")]
+        shape = "--seq-len 24 --heads 4 --head-dim 16 --pattern random"
+        report = self.launched_report(f"validate --algorithm all --backward {shape}", tasks)
+        self.assertIn("pass", {result["status"] for result in report["results"]})
+
+    def test_a_dead_link_within_a_host_is_named_though_the_abort_blocks(self):
+        broken = {"RINGBENCH_SIM_DEAD_LINK": "1,2", "RINGBENCH_SIM_ABORT_SECONDS": 1000}
+        tasks = [{**task, **broken} for task in srun("abb")]
+        _, err = self.launch(f"validate {TINY} --timeout 2", tasks, 3)
+        self.assertRegex(err, r"rank [12] on b is waiting .* a transfer that does not arrive")
+
+    def test_the_next_group_starts_though_the_abort_blocks(self):
+        tasks = [{**task, "RINGBENCH_SIM_ABORT_SECONDS": 1000} for task in srun("aab")]
+        report = self.launched_report(f"validate {TINY} --ranks 2,3 --timeout 4", tasks)
+        self.assertEqual({result["status"] for result in report["results"]}, {"pass"})

@@ -48,14 +48,21 @@ class Device {
   // A cudaStream_t, for a library that queues work itself. Null on the CPU.
   virtual void* native_handle(Queue /*queue*/) const { return nullptr; }
 
+  // Returns a function for such a library's other threads: it makes this the current device of the
+  // thread that calls it. It may outlive the device.
+  virtual std::function<void()> selector() const {
+    return [] {};
+  }
+
+  // Says that the transfers just queued run on this many of a GPU's multiprocessors. Kernels leave
+  // those free until the compute queue next waits for the transfer queue.
+  virtual void spare_multiprocessors(int /*count*/) {}
+
   // An event: what `second` is given from now on waits for what `first` has been given so far.
   virtual void order(Queue first, Queue second) = 0;
 
   // Tells the progress board, and a profiler, when the compute queue gets this far.
   virtual void mark(int32_t step, bool waiting) = 0;
-
-  // For whoever waits outside this class while the queues work: brings the board up to date.
-  virtual void report_progress() {}
 
   // Waits for both queues, for as long as some rank makes progress.
   virtual void finish() = 0;
@@ -92,6 +99,10 @@ class Device {
 
   // Called while waiting. A transport whose failures come later sets it, and throws them from it.
   std::function<void()> check_transfers;
+
+  // Called when a wait fails. A transport sets it if its transfers could otherwise stay on the
+  // device for ever, where they would block the freeing of memory.
+  std::function<void()> abandon_transfers;
 };
 
 // `kernel` names an instruction set that this machine has.

@@ -24,10 +24,11 @@ struct Start {
   std::string nccl_path;
   double timeout_seconds = 0;
   cuda::WgmmaUse wgmma = cuda::WgmmaUse::never;
+  std::vector<int> hosts;  // by rank, numbered from 0
 };
 
 struct JoinNccl {
-  nccl::Id id;
+  nccl::Ids ids;
 };
 
 struct Load {
@@ -76,9 +77,9 @@ struct Failure {
   std::string message;
 };
 
-// Start gives rank 0's NCCL id, Load the bytes taken, MeasureLimit a rate, and the two kinds of
+// Start gives rank 0's NCCL ids, Load the bytes taken, MeasureLimit a rate, and the two kinds of
 // transfer their seconds.
-using Reply = std::variant<std::monostate, Failure, Survey, nccl::Id, int64_t, double, Observation,
+using Reply = std::variant<std::monostate, Failure, Survey, nccl::Ids, int64_t, double, Observation,
                            std::vector<Elapsed>, std::vector<Activity>>;
 
 std::string encode(const Request& request);

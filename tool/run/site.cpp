@@ -271,9 +271,10 @@ std::unique_ptr<Workers> Site::start(int ranks, const Placement& placement,
   request::Start start{placement, {}, choices_.nccl_path, choices_.timeout_seconds, wgmma_};
   for (int rank = 0; device_ == DeviceKind::cuda && rank < ranks; ++rank) {
     start.gpus.push_back(roster_.gpu(rank).index);
+    start.hosts.push_back(roster_.hosts(rank + 1) - 1);  // ranks are in order of host
   }
   const Reply first = workers->ask(start).front();
-  if (const auto* id = std::get_if<nccl::Id>(&first)) workers->ask(request::JoinNccl{*id});
+  if (const auto* ids = std::get_if<nccl::Ids>(&first)) workers->ask(request::JoinNccl{*ids});
   return workers;
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <limits>
 #include <numeric>
 
 #include "tool/device/cpu_device.hpp"
@@ -65,11 +66,13 @@ class Worker {
       return {};
     }
     nccl_.emplace(start.nccl_path);
-    return watch_.rank == 0 ? nccl_->make_id() : Reply();
+    return watch_.rank == 0 ? nccl_->make_ids(start.hosts) : Reply();
   }
 
   Reply handle(const request::JoinNccl& join) {
-    transport_ = make_nccl_transport(*nccl_, join.id, watch_.rank, desk_.ranks, *device_, watch_);
+    constexpr double kLeftToTheCoordinator = std::numeric_limits<double>::infinity();
+    transport_ = make_nccl_transport(*nccl_, join.ids, watch_.rank, desk_.ranks, *device_, watch_,
+                                     kLeftToTheCoordinator);
     return {};
   }
 

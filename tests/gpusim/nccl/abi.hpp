@@ -3,6 +3,7 @@
 
 #include <driver_types.h>
 
+#include <climits>
 #include <cstddef>
 
 enum ncclResult_t {
@@ -35,16 +36,20 @@ struct ncclUniqueId {
   char internal[128];
 };
 
-// Every version's configuration starts so.
+// As of 2.17. Before that it ends with `blocking`.
 struct ncclConfig_t {
   size_t size;
   unsigned magic;
   unsigned version;
   int blocking;
+  int cgaClusterSize;
+  int minCTAs;
+  int maxCTAs;
+  const char* netName;
 };
 
 constexpr unsigned kNcclConfigMagic = 0xcafebeef;
-constexpr int kNcclVersion = 22800;
+constexpr int kNcclUnset = INT_MIN;
 
 using ncclComm_t = struct ncclComm*;
 
@@ -66,6 +71,10 @@ ncclResult_t ncclRecv(void* target, size_t count, ncclDataType_t type, int peer,
                       cudaStream_t stream);
 ncclResult_t ncclAllReduce(const void* source, void* target, size_t count, ncclDataType_t type,
                            ncclRedOp_t reduction, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclAllGather(const void* source, void* target, size_t count, ncclDataType_t type,
+                           ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclReduceScatter(const void* source, void* target, size_t count, ncclDataType_t type,
+                               ncclRedOp_t reduction, ncclComm_t comm, cudaStream_t stream);
 const char* ncclGetErrorString(ncclResult_t result);
 const char* ncclGetLastError(ncclComm_t comm);
 

@@ -1,4 +1,5 @@
 // The functions of libnccl.so.2.
+#include <cstdio>
 #include <cstring>
 #include <random>
 
@@ -61,16 +62,20 @@ ncclResult_t post(const Call& call, ncclComm_t comm, cudaStream_t stream) {
 }  // namespace
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = kNcclVersion;
+  *version = library_version();
   return ncclSuccess;
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   *id = {};
   std::random_device random;
-  const std::string name =
-      std::string(kIdPrefix) + std::to_string(random()) + "-" + std::to_string(random());
-  name.copy(id->internal, name.size());
+  std::string name(kIdPrefix);
+  if (const char* fixed = std::getenv("NCCL_COMM_ID")) {
+    name += fixed;  // NCCL then makes the same id every time
+  } else {
+    name += std::to_string(random()) + "-" + std::to_string(random());
+  }
+  name.copy(id->internal, sizeof(id->internal) - 1);
   return ncclSuccess;
 }
 
@@ -81,9 +86,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id
     if (const cudaError_t error = api_call([] {}); error != cudaSuccess) {
       throw Error(ncclUnhandledCudaError, cudaGetErrorString(error));
     }
-    if (config != nullptr && config->magic != kNcclConfigMagic) {
-      throw Error(ncclInvalidArgument, "the configuration lacks NCCL_CONFIG_INITIALIZER");
-    }
+    const Settings settings = settings_of(config);
     if (!name.starts_with(kIdPrefix)) {
       throw Error(ncclInvalidArgument, "the id does not come from ncclGetUniqueId");
     }
@@ -91,7 +94,11 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id
       throw Error(ncclInvalidArgument,
                   "there is no rank " + std::to_string(rank) + " of " + std::to_string(ranks));
     }
-    *comm = new ncclComm(name, rank, ranks, config == nullptr || config->blocking != 0);
+    if (std::getenv("NCCL_DEBUG") != nullptr) {  // NCCL logs to standard output
+      std::printf("NCCL version %d\n", library_version());
+      std::fflush(stdout);
+    }
+    *comm = new ncclComm(name, rank, ranks, settings);
     return (*comm)->join();
   });
 }
@@ -118,9 +125,12 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  if (comm != nullptr) comm->abort();
-  delete comm;
-  return ncclSuccess;
+  if (comm == nullptr) return ncclSuccess;
+  return guarded([&] {
+    comm->abort();
+    delete comm;
+    return ncclSuccess;
+  });
 }
 
 ncclResult_t ncclGroupStart() {
@@ -151,6 +161,17 @@ ncclResult_t ncclRecv(void* target, size_t count, ncclDataType_t type, int peer,
 ncclResult_t ncclAllReduce(const void* source, void* target, size_t count, ncclDataType_t type,
                            ncclRedOp_t reduction, ncclComm_t comm, cudaStream_t stream) {
   return post({Call::Kind::all_reduce, source, target, count, type, 0, reduction}, comm, stream);
+}
+
+ncclResult_t ncclAllGather(const void* source, void* target, size_t count, ncclDataType_t type,
+                           ncclComm_t comm, cudaStream_t stream) {
+  return post({Call::Kind::all_gather, source, target, count, type}, comm, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void* source, void* target, size_t count, ncclDataType_t type,
+                               ncclRedOp_t reduction, ncclComm_t comm, cudaStream_t stream) {
+  return post({Call::Kind::reduce_scatter, source, target, count, type, 0, reduction}, comm,
+              stream);
 }
 
 const char* ncclGetErrorString(ncclResult_t result) {

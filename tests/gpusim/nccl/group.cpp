@@ -12,21 +12,35 @@ namespace {
 
 using std::to_string;
 
-constexpr size_t kElementBytes[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};  // by ncclDataType_t
-
 // What the two ends of a message must agree on.
 struct Envelope {
   uint64_t count;
-  int32_t type;
-  int32_t reduction;  // -1 outside a collective
+  Call::Kind kind;  // `send` outside a collective
+  int16_t type;
+  int16_t reduction;
 
   bool operator==(const Envelope&) const = default;
 
   std::string text() const {
-    return to_string(count) + " elements of type " + to_string(type) +
-           (reduction < 0 ? "" : " in an all-reduce with operator " + to_string(reduction));
+    const std::string elements = to_string(count) + " elements of type " + to_string(type);
+    const std::string with_operator = " with operator " + to_string(reduction);
+    switch (kind) {
+      case Call::Kind::all_reduce:
+        return elements + " in an all-reduce" + with_operator;
+      case Call::Kind::reduce_scatter:
+        return elements + " in a reduce-scatter" + with_operator;
+      case Call::Kind::all_gather:
+        return elements + " in an all-gather";
+      default:
+        return elements;
+    }
   }
 };
+
+Envelope envelope_of(const Call& call) {
+  return {call.count, call.is_collective() ? call.kind : Call::Kind::send,
+          static_cast<int16_t>(call.type), static_cast<int16_t>(call.reduction)};
+}
 
 struct Message {
   Envelope envelope;
@@ -52,22 +66,34 @@ struct Reduction {
   }
 };
 
-std::span<std::byte> buffer(const Call& call, Access access, MemoryView& memory) {
-  const size_t bytes = call.count * kElementBytes[call.type];
+// The call's source or target, or one rank's part of it.
+std::span<std::byte> buffer(const Call& call, Access access, MemoryView& memory, int part = 0) {
+  const size_t bytes = call.bytes();
   if (bytes == 0) return {};
   const void* start = access == Access::read ? call.source : call.target;
-  return {memory.locate(address_of(start), bytes, access), bytes};
+  return {memory.locate(address_of(start) + part * bytes, bytes, access), bytes};
 }
 
-Reduction plan_all_reduce(const Call& call, int ranks, MemoryView& memory, Traffic& traffic) {
-  const Envelope envelope{call.count, call.type, call.reduction};
+Reduction plan_reduction(const Call& call, int ranks, MemoryView& memory, Traffic& traffic) {
+  const Envelope envelope = envelope_of(call);
   Reduction reduction{call.reduction, buffer(call, Access::write, memory)};
   for (int peer = 0; peer < ranks; ++peer) {
+    const int part = call.kind == Call::Kind::reduce_scatter ? peer : 0;
     const std::span values(reduction.values.emplace_back(call.count));
-    traffic[{peer, Direction::out}].push_back({envelope, buffer(call, Access::read, memory)});
+    traffic[{peer, Direction::out}].push_back({envelope, buffer(call, Access::read, memory, part)});
     traffic[{peer, Direction::in}].push_back({envelope, std::as_writable_bytes(values)});
   }
   return reduction;
+}
+
+void plan_all_gather(const Call& call, const Mesh& mesh, MemoryView& memory, Traffic& traffic) {
+  const Envelope envelope = envelope_of(call);
+  const uint64_t own_part = address_of(call.target) + mesh.rank() * call.bytes();
+  for (int peer = 0; peer < mesh.ranks(); ++peer) {
+    if (peer == mesh.rank() && address_of(call.source) == own_part) continue;
+    traffic[{peer, Direction::out}].push_back({envelope, buffer(call, Access::read, memory)});
+    traffic[{peer, Direction::in}].push_back({envelope, buffer(call, Access::write, memory, peer)});
+  }
 }
 
 void exchange(Mesh& mesh, Channel channel, const Message& message) {
@@ -110,14 +136,17 @@ void run_group(const std::vector<Call>& calls, Mesh& mesh, MemoryView& memory) {
   Traffic traffic;
   std::list<Reduction> reductions;
   for (const Call& call : calls) {
-    if (call.kind != Call::Kind::all_reduce) continue;
-    reductions.push_back(plan_all_reduce(call, mesh.ranks(), memory, traffic));
+    if (call.kind == Call::Kind::all_gather) {
+      plan_all_gather(call, mesh, memory, traffic);
+    } else if (call.is_collective()) {
+      reductions.push_back(plan_reduction(call, mesh.ranks(), memory, traffic));
+    }
   }
   for (const Call& call : calls) {
-    if (call.kind == Call::Kind::all_reduce) continue;
+    if (call.is_collective()) continue;
     const bool sends = call.kind == Call::Kind::send;
     traffic[{call.peer, sends ? Direction::out : Direction::in}].push_back(
-        {{call.count, call.type, -1}, buffer(call, sends ? Access::read : Access::write, memory)});
+        {envelope_of(call), buffer(call, sends ? Access::read : Access::write, memory)});
   }
   exchange_all(mesh, traffic);
   for (Reduction& reduction : reductions) reduction.finish();

@@ -10,15 +10,21 @@
 namespace gpusim::nccl {
 
 struct Call {
-  enum class Kind { send, receive, all_reduce };
+  enum class Kind { send, receive, all_reduce, all_gather, reduce_scatter };
 
   Kind kind;
   const void* source;
   void* target;
-  size_t count;
+  size_t count;  // in an all-gather or a reduce-scatter, of one rank's part
   ncclDataType_t type;
   int peer = 0;
   ncclRedOp_t reduction = ncclSum;
+
+  bool is_collective() const { return kind != Kind::send && kind != Kind::receive; }
+  size_t bytes() const {
+    constexpr size_t kElementBytes[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2};  // by ncclDataType_t
+    return count * kElementBytes[type];
+  }
 };
 
 // Returns when every call is complete. Throws an Error if a peer's calls do not match.

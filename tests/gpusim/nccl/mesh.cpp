@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <map>
+#include <mutex>
 #include <system_error>
 
 namespace gpusim::nccl {
@@ -33,6 +34,19 @@ bool is_dead_link(int a, int b) {
          (pair == to_string(a) + "," + to_string(b) || pair == to_string(b) + "," + to_string(a));
 }
 
+// A dead link is between two processes, which a host's own communicator numbers differently.
+int label_of_process(int rank, int ranks) {
+  static std::mutex mutex;
+  static int most_ranks = 0;
+  static int label = 0;
+  const std::scoped_lock lock(mutex);
+  if (ranks >= most_ranks) {
+    most_ranks = ranks;
+    label = rank;
+  }
+  return label;
+}
+
 bool should_retry(ssize_t result) { return result < 0 && (errno == EAGAIN || errno == EINTR); }
 
 }  // namespace
@@ -45,19 +59,21 @@ Mesh::Mesh(std::string name, int rank, int ranks)
     : name_(std::move(name)),
       rank_(rank),
       abort_signal_(eventfd(0, EFD_CLOEXEC)),
+      peers_(ranks),
       outgoing_(ranks),
       incoming_(ranks) {}
 
 void Mesh::connect(int gpu) {
   const Descriptor listener = listen_as_self();
   const char* host = std::getenv("NCCL_HOSTID");
-  const Hello self{rank_, ranks(), gpu, host == nullptr ? 0 : std::hash<std::string>()(host)};
+  const Hello self{rank_, ranks(), gpu, label_of_process(rank_, ranks()),
+                   host == nullptr ? 0 : std::hash<std::string>()(host)};
   for (int peer = 0; peer < ranks(); ++peer) {
     outgoing_[peer] = connect_to(peer);
     write_all(outgoing_[peer].get(), std::as_bytes(std::span(&self, 1)));
   }
-  std::vector<Hello> peers(ranks());
-  for (Hello& peer : peers) {
+  for (int joined = 0; joined < ranks(); ++joined) {
+    Hello peer{};
     await(listener.get(), POLLIN);
     Descriptor socket(accept4(listener.get(), nullptr, nullptr, kSocketFlags));
     read_all(socket.get(), std::as_writable_bytes(std::span(&peer, 1)));
@@ -67,8 +83,22 @@ void Mesh::connect(int gpu) {
                                         to_string(ranks()));
     }
     incoming_[peer.rank] = std::move(socket);
+    peers_[peer.rank] = peer;
   }
-  check_peers(peers);
+  check_peers();
+}
+
+std::vector<size_t> Mesh::hosts() const {
+  std::vector<size_t> hosts;
+  hosts.reserve(peers_.size());
+  for (const Hello& peer : peers_) hosts.push_back(peer.host);
+  return hosts;
+}
+
+void Mesh::meet(const std::set<Channel>& channels) {
+  std::array<std::byte, 1> token{};
+  for (const Channel channel : channels) write_all(socket_of(channel), token);
+  for (const Channel channel : channels) read_all(socket_of(channel), token);
 }
 
 Descriptor Mesh::listen_as_self() {
@@ -85,9 +115,9 @@ Descriptor Mesh::connect_to(int peer) {
   return link;
 }
 
-void Mesh::check_peers(const std::vector<Hello>& peers) const {
+void Mesh::check_peers() const {
   std::map<std::pair<size_t, int>, int> users;
-  for (const Hello& peer : peers) {
+  for (const Hello& peer : peers_) {
     const auto [user, is_first] = users.try_emplace({peer.host, peer.gpu}, peer.rank);
     if (!is_first) {
       throw Error(ncclInvalidUsage, "duplicate GPU: ranks " + to_string(user->second) + " and " +
@@ -106,16 +136,21 @@ void Mesh::await(int socket, short events, int timeout_ms) {
   if (watched[0].revents != 0) throw Aborted();
 }
 
-int Mesh::socket_of(Channel channel) {
-  if (is_dead_link(rank_, channel.peer)) await_abort();
+void Mesh::require_live_link(int peer) {
+  if (is_dead_link(peers_[rank_].label, peers_[peer].label)) await_abort();
+}
+
+int Mesh::socket_of(Channel channel) const {
   return (channel.direction == Direction::out ? outgoing_ : incoming_)[channel.peer].get();
 }
 
 void Mesh::write(Channel channel, std::span<const std::byte> bytes) {
+  require_live_link(channel.peer);
   write_all(socket_of(channel), bytes);
 }
 
 void Mesh::read(Channel channel, std::span<std::byte> bytes) {
+  require_live_link(channel.peer);
   read_all(socket_of(channel), bytes);
 }
 

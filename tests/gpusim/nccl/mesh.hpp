@@ -6,6 +6,7 @@
 
 #include <unistd.h>
 
+#include <set>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -63,6 +64,13 @@ class Mesh {
   void connect(int gpu);
   void abort();
 
+  // For each rank, a number that is equal for those on one host. Known once all have joined.
+  std::vector<size_t> hosts() const;
+
+  // Returns when the other end of each of these channels has made the same call. It works over a
+  // dead link.
+  void meet(const std::set<Channel>& channels);
+
   // Either end of a channel can do both; its direction is that of the data.
   void write(Channel channel, std::span<const std::byte> bytes);
   void read(Channel channel, std::span<std::byte> bytes);
@@ -72,13 +80,15 @@ class Mesh {
     int rank;
     int ranks;
     int gpu;
+    int label;    // its rank in the largest communicator that its process has joined
     size_t host;  // ranks with different NCCL_HOSTIDs take each other for remote
   };
 
   Descriptor listen_as_self();
   Descriptor connect_to(int peer);
-  void check_peers(const std::vector<Hello>& peers) const;
-  int socket_of(Channel channel);
+  void check_peers() const;
+  int socket_of(Channel channel) const;
+  void require_live_link(int peer);
   void write_all(int socket, std::span<const std::byte> bytes);
   void read_all(int socket, std::span<std::byte> bytes);
   void await(int socket, short events, int timeout_ms = -1);
@@ -87,6 +97,7 @@ class Mesh {
   std::string name_;
   int rank_;
   Descriptor abort_signal_;
+  std::vector<Hello> peers_;  // by rank
   std::vector<Descriptor> outgoing_;
   std::vector<Descriptor> incoming_;
 };

@@ -19,8 +19,13 @@ ncclUniqueId unique_id() {
   return id;
 }
 
+ncclConfig_t config_with(int blocking) {
+  return {sizeof(ncclConfig_t), kNcclConfigMagic, 21700,     blocking,
+          kNcclUnset,           kNcclUnset,       kNcclUnset};
+}
+
 ncclResult_t start_joining(ncclComm_t& comm, const ncclUniqueId& id, int rank, int ranks) {
-  ncclConfig_t config{sizeof(config), kNcclConfigMagic, kNcclVersion, 0};
+  ncclConfig_t config = config_with(0);
   return ncclCommInitRankConfig(&comm, ranks, id, rank, &config);
 }
 
@@ -58,6 +63,15 @@ struct Rank {
     return ncclGroupEnd();
   }
   void launch(ncclResult_t result) const { EXPECT_EQ(settle(comm, result), ncclSuccess); }
+
+  // Makes the ring's connections, with messages that hold nothing.
+  void connect() const {
+    ncclGroupStart();
+    send(0);
+    receive(0);
+    launch(ncclGroupEnd());
+    EXPECT_EQ(cudaStreamSynchronize(stream.get()), cudaSuccess);
+  }
 
   void expect_received(float value) const {
     EXPECT_EQ(cudaStreamSynchronize(stream.get()), cudaSuccess);
@@ -105,6 +119,7 @@ TEST(Nccl, UngroupedSendsWorkWhenOneRankReceivesFirst) {
 
 TEST(Nccl, UngroupedSendsBlockWhenAllSendFirstHoweverSmall) {
   on_ranks(2, [](Rank& r) {
+    r.connect();
     r.launch(r.send(1));
     r.launch(r.receive(1));
     r.expect_hang_until_abort();
@@ -131,6 +146,24 @@ TEST(Nccl, AllReduceSumsAndTakesTheMaximumInPlace) {
     r.expect_received(2);
     r.launch(ncclAllReduce(result, result, kCount, ncclFloat32, ncclSum, r.comm, r.stream.get()));
     r.expect_received(6);
+  });
+}
+
+TEST(Nccl, AllGatherAndReduceScatterWorkInPlaceOrApartAndNoOtherWay) {
+  on_ranks(2, [](Rank& r) {
+    const DeviceArray<float> whole(Floats{1.0F + r.rank, 10.0F + r.rank});
+    float* own = whole.get() + r.rank;
+    float* other = whole.get() + r.next;
+    cudaStream_t stream = r.stream.get();
+    r.launch(ncclReduceScatter(whole.get(), own, 1, ncclFloat32, ncclSum, r.comm, stream));
+    r.launch(ncclAllGather(own, whole.get(), 1, ncclFloat32, r.comm, stream));
+    r.launch(ncclAllGather(other, r.received.get(), 1, ncclFloat32, r.comm, stream));
+    EXPECT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
+    EXPECT_EQ(whole.read(), (Floats{3, 21}));
+    const Floats received = r.received.read();
+    EXPECT_EQ(Floats(received.begin(), received.begin() + 3), (Floats{21, 3, -1}));
+    EXPECT_EQ(ncclAllGather(other, whole.get(), 1, ncclFloat32, r.comm, stream),
+              ncclInvalidArgument);
   });
 }
 
@@ -172,9 +205,50 @@ TEST(Nccl, BuffersAndPeersMustExist) {
 
 TEST(Nccl, APeerThatHasExitedIsAHangThatAbortEnds) {
   on_ranks(2, [](Rank& r) {
+    r.connect();
     if (r.rank == 1) return;
     r.launch(r.start_shift());
     r.expect_hang_until_abort();
+  });
+}
+
+TEST(Nccl, AFirstTransferWaitsOnTheHostForItsPeer) {
+  on_ranks(2, [](Rank& r) {
+    if (r.rank == 1) return;
+    ASSERT_EQ(r.send(), ncclInProgress);
+    std::this_thread::sleep_for(50ms);
+    for (int poll = 0; poll < 10; ++poll) EXPECT_EQ(state_of(r.comm), ncclInProgress);
+    EXPECT_EQ(ncclCommAbort(r.comm), ncclSuccess);
+  });
+}
+
+TEST(Nccl, AThreadThatHasNotSelectedTheGpuOpensAStrayContext) {
+  with_environment({"RINGBENCH_SIM_NCCL_VERSION=22304"}, [] {
+    ASSERT_EQ(cudaSetDevice(1), cudaSuccess);
+    ncclComm_t comm = nullptr;
+    EXPECT_EQ(start_joining(comm, unique_id(), 0, 1), ncclUnhandledCudaError);
+    EXPECT_TRUE(contains(last_report(), "stray context"));
+
+    ASSERT_EQ(ncclCommInitRankConfig(&comm, 1, unique_id(), 0, nullptr), ncclSuccess);
+    const Rank r{0, 0, 0, comm};
+    EXPECT_EQ(r.start_shift(), ncclSuccess);
+    std::jthread([&] { EXPECT_EQ(r.start_shift(), ncclUnhandledCudaError); }).join();
+  });
+}
+
+TEST(Nccl, EachPeerOnTheHostTakes384MiB) {
+  with_environment({"RINGBENCH_SIM_MEMORY=1073741824"}, [] {
+    on_ranks(4, [](Rank& r) {
+      const auto receive_from = [&](int peers) {
+        ncclGroupStart();
+        for (int peer = 1; peer <= peers; ++peer) {
+          ncclRecv(r.received.get(), 1, ncclFloat32, (r.rank + peer) % 4, r.comm, r.stream.get());
+        }
+        return ncclGroupEnd();
+      };
+      EXPECT_EQ(receive_from(r.rank == 0 ? 3 : 2),
+                r.rank == 0 ? ncclUnhandledCudaError : ncclInProgress);
+    });
   });
 }
 

@@ -4,7 +4,8 @@ target_link_libraries(tool_test PRIVATE ringbench::ringbench rapidcheck GTest::g
 # Only the proof has much to do, and the rest compile far faster unoptimised.
 target_compile_options(tool_test PRIVATE -O0)
 set_source_files_properties(proof.cpp PROPERTIES COMPILE_OPTIONS -O1)
-if(RINGBENCH_HAS_CUDA)
-  target_include_directories(tool_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-endif()
 add_test(NAME tool COMMAND tool_test)
+
+if(RINGBENCH_HAS_CUDA)
+  add_subdirectory(nccl)
+endif()

@@ -8,7 +8,8 @@
 
 #include "kernels/cuda/kernels.hpp"
 #include "tool/device/cuda/cublas.hpp"
-#include "tool/device/cuda/throttle.hpp"
+#include "tool/device/cuda/nvml.hpp"
+#include "tool/device/cuda/spare.hpp"
 #include "tool/device/cuda/tracker.hpp"
 #include "tool/device/device.hpp"
 
@@ -35,14 +36,6 @@ cuda::Stream stream_for(Queue queue) {
   return cuda::make_stream(queue == Queue::transfer ? greatest : least);
 }
 
-// Each of NCCL's blocks needs a multiprocessor that the wgmma kernel does not hold.
-int multiprocessors_for_transfers(int multiprocessors) {
-  constexpr int64_t kUsual = 8;
-  const char* limit = std::getenv("NCCL_MAX_CTAS");
-  const int64_t blocks = limit != nullptr ? std::strtol(limit, nullptr, 0) : 0;
-  return static_cast<int>(std::min<int64_t>(blocks > 0 ? blocks : kUsual, multiprocessors / 2));
-}
-
 // On a chip newer than a kernel, the driver first compiles its PTX, which can take minutes. That is
 // progress for as long as it keeps a core busy.
 void load_reporting_progress(Progress& progress, const std::function<void()>& load) {
@@ -64,7 +57,7 @@ class CudaDevice final : public Device {
         properties_(select(index)),
         watch_(watch),
         tracker_(watch.own()),
-        throttle_(cuda::uuid_text(properties_.uuid)),
+        nvml_(cuda::uuid_text(properties_.uuid)),
         context_{compute_.get(),
                  properties_.multiProcessorCount,
                  static_cast<int>(properties_.sharedMemPerBlockOptin),
@@ -143,10 +136,20 @@ class CudaDevice final : public Device {
 
   void* native_handle(Queue queue) const override { return stream(queue).get(); }
 
+  // A failure here shows in the thread's next call.
+  std::function<void()> selector() const override {
+    return [index = index_] { static_cast<void>(cudaSetDevice(index)); };
+  }
+
+  // Unless the user says otherwise, the kernel keeps at least half of the GPU.
+  void spare_multiprocessors(int count) override {
+    context_.spare_multiprocessors =
+        chosen_spare_.value_or(std::min(count, properties_.multiProcessorCount / 2));
+  }
+
   // A wait captures the event as it was last recorded, so one event serves for all.
-  // Kernels run beside transfers from the order that lets those start to the one that awaits them.
   void order(Queue first, Queue second) override {
-    context_.spare_multiprocessors = second == Queue::transfer ? for_transfers_ : 0;
+    if (first == Queue::transfer) context_.spare_multiprocessors = 0;
     cuda::record(ordering_, stream(first));
     check(cudaStreamWaitEvent(stream(second).get(), ordering_.get(), 0), "ordering streams");
   }
@@ -160,13 +163,12 @@ class CudaDevice final : public Device {
     }
   }
 
-  void report_progress() override { tracker_.poll(); }
-
   void finish() override {
     wait_until([&] {
       return cuda::is_done(cudaStreamQuery(compute_.get())) &&
              cuda::is_done(cudaStreamQuery(transfer_.get()));
     });
+    context_.spare_multiprocessors = 0;
     watch_.own().advance();
   }
 
@@ -178,7 +180,7 @@ class CudaDevice final : public Device {
   Elapsed stop_clock() override {
     cuda::record(stop_, compute_);
     finish();
-    return {since_start(stop_), throttle_.active()};
+    return {since_start(stop_), nvml_.throttled()};
   }
 
   void stamp(Queue queue) override {
@@ -231,19 +233,24 @@ class CudaDevice final : public Device {
   // Polls, because a blocking call could neither time out nor hear of a failed transfer.
   template <class Condition>
   void wait_until(Condition done) {
-    for (Stall stall(watch_);; stall.pause("the GPU")) {
-      const bool finished = done();
-      tracker_.poll();
-      if (check_transfers) check_transfers();
-      const std::lock_guard lock(failure_->mutex);
-      if (failure_->first) std::rethrow_exception(std::exchange(failure_->first, nullptr));
-      if (finished) return;
+    try {
+      for (Stall stall(watch_);; stall.pause("the GPU")) {
+        const bool finished = done();
+        tracker_.poll();
+        if (check_transfers) check_transfers();
+        const std::lock_guard lock(failure_->mutex);
+        if (failure_->first) std::rethrow_exception(std::exchange(failure_->first, nullptr));
+        if (finished) return;
+      }
+    } catch (...) {
+      if (abandon_transfers) abandon_transfers();
+      throw;
     }
   }
 
   int index_;
   cudaDeviceProp properties_;
-  int for_transfers_ = multiprocessors_for_transfers(properties_.multiProcessorCount);
+  std::optional<int> chosen_spare_ = cuda::chosen_spare(properties_.multiProcessorCount);
   Watch watch_;
   cuda::Stream compute_ = stream_for(Queue::compute);
   cuda::Stream transfer_ = stream_for(Queue::transfer);
@@ -253,7 +260,7 @@ class CudaDevice final : public Device {
   std::vector<cuda::Event> stamps_;  // of which the first `stamped_` are in use
   size_t stamped_ = 0;
   cuda::Tracker tracker_;
-  cuda::Throttle throttle_;
+  cuda::NvmlGpu nvml_;
   cuda::Context context_;
   std::optional<cuda::Cublas> cublas_;
   Memory flusher_;

@@ -1,5 +1,7 @@
 #include "kernels/cuda/kernels.hpp"
 #include "tool/device/cuda/handles.hpp"
+#include "tool/device/cuda/nvml.hpp"
+#include "tool/device/cuda/spare.hpp"
 #include "tool/device/gpus.hpp"
 
 namespace ringbench {
@@ -58,13 +60,16 @@ GpuSurvey survey_gpus() {
   for (int index = 0; index < count; ++index) {
     cudaDeviceProp p{};
     cuda::check(cudaGetDeviceProperties(&p, index), "asking for a GPU's properties");
-    const Gpu gpu{index,
-                  p.name,
-                  cuda::uuid_text(p.uuid),
-                  10 * p.major + p.minor,
-                  p.multiProcessorCount,
-                  static_cast<int64_t>(p.totalGlobalMem)};
+    Gpu gpu{index,
+            p.name,
+            cuda::uuid_text(p.uuid),
+            10 * p.major + p.minor,
+            p.multiProcessorCount,
+            static_cast<int64_t>(p.totalGlobalMem)};
     if (gpu.capability >= kOldestCapability) {
+      gpu.free_memory_bytes =
+          cuda::NvmlGpu(gpu.uuid).free_memory_bytes().value_or(gpu.memory_bytes);
+      cuda::chosen_spare(gpu.multiprocessors);  // a bad value is refused before anything starts
       survey.usable.push_back(gpu);
       continue;
     }

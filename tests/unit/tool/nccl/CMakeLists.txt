@@ -1,0 +1,32 @@
+# The NCCL transport and the CUDA device, on the simulator.
+add_executable(nccl_transport_test blocks_test.cpp transport_test.cpp)
+target_link_libraries(nccl_transport_test PRIVATE ringbench_tool gpusim gpusim_nccl GTest::gtest_main)
+target_compile_options(nccl_transport_test PRIVATE -O0)
+add_test(NAME nccl_transport COMMAND nccl_transport_test)
+
+# A CUDA toolkit need not bring nccl.h, and one before 2.17 lacks fields that the product sets.
+option(RINGBENCH_REQUIRE_NCCL_HEADER "Fail the test of NCCL's declarations if nccl.h is missing" OFF)
+foreach(folder ${PROJECT_BINARY_DIR}/deps/nccl/include ${CUDAToolkit_INCLUDE_DIRS}
+    ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+  if(EXISTS ${folder}/nccl.h)
+    file(STRINGS ${folder}/nccl.h new_enough REGEX cgaClusterSize)
+    if(new_enough)
+      set(header_folder ${folder})
+      break()
+    endif()
+  endif()
+endforeach()
+if(header_folder)
+  add_executable(nccl_header_test header_test.cpp)
+  target_link_libraries(nccl_header_test PRIVATE ringbench_options GTest::gtest_main)
+  target_include_directories(nccl_header_test SYSTEM PRIVATE
+    ${header_folder} ${CUDAToolkit_INCLUDE_DIRS})
+  add_test(NAME nccl_header COMMAND nccl_header_test)
+else()
+  set(reason "no nccl.h of 2.17 or later: run scripts/get-nccl-header.sh ${PROJECT_BINARY_DIR}/deps/nccl")
+  message(STATUS "ringbench: NCCL's declarations will not be checked; ${reason}")
+  add_test(NAME nccl_header COMMAND sh -c "echo '${reason}' && exit 77")
+  if(NOT RINGBENCH_REQUIRE_NCCL_HEADER)
+    set_tests_properties(nccl_header PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
+endif()
