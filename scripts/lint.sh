@@ -32,7 +32,8 @@ if grep -rnE '#include "(tool|reference)/' kernels || grep -rnE '#include "(tool
 nvcc=$(sed -n 's/^CMAKE_CUDA_COMPILER:[A-Z]*=//p' "$build/CMakeCache.txt")
 unlintable='sets/neon'
 if [[ $(uname -m) == aarch64 ]]; then unlintable='sets/avx'; fi
-if [[ -z $nvcc ]]; then unlintable+='|cuda|gpusim'; fi
+if [[ -z $nvcc ]]; then unlintable+='|cuda|gpusim|tool/nccl/'; fi
+if ! grep -q nccl/header_test "$build/compile_commands.json"; then unlintable+='|nccl/header_test'; fi
 if [[ ! -d $build/deps/cutlass/include ]]; then unlintable+='|calibration'; fi
 tidy=(clang-tidy --quiet --extra-arg=-Wno-error --extra-arg=-fno-caret-diagnostics)
 sources cpp | grep -vE "$unlintable" | xargs -P "$jobs" -n 1 "${tidy[@]}" -p "$build"

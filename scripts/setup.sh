@@ -81,7 +81,12 @@ fi
 have "${CXX:-c++}" || { echo "error: there is no ${CXX:-c++}; it must know C++20 (g++ 11, clang 16)" >&2 && exit 1; }
 has_new_cmake || download_cmake
 case $job in
-  test) if have nvcc || [[ -x /usr/local/cuda/bin/nvcc ]]; then scripts/get-cutlass.sh "$deps/cutlass"; fi ;;
+  test)
+    if have nvcc || [[ -x /usr/local/cuda/bin/nvcc ]]; then
+      scripts/get-cutlass.sh "$deps/cutlass"
+      scripts/get-nccl-header.sh "$deps/nccl"
+    fi
+    ;;
   lint) set_up_linters ;;
   peers) python_environment peers torch transformers safetensors numpy ring-attention-pytorch ;;
 esac
