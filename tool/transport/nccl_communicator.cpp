@@ -80,7 +80,9 @@ Result Communicator::state(const char* doing) const {
 // then return before its work is on the stream, where an event would overtake it.
 void Communicator::complete(Result result, const char* doing) const {
   api_.check(result, doing);
-  for (; result == kInProgress; result = state(doing)) std::this_thread::yield();
+  for (; result == kInProgress; result = state(doing)) {
+    std::this_thread::sleep_for(std::chrono::microseconds(10));
+  }
 }
 
 }  // namespace ringbench::nccl

@@ -22,7 +22,7 @@ struct Envelope {
   bool operator==(const Envelope&) const = default;
 
   std::string text() const {
-    const std::string elements = to_string(count) + " elements of type " + to_string(type);
+    std::string elements = to_string(count) + " elements of type " + to_string(type);
     const std::string with_operator = " with operator " + to_string(reduction);
     switch (kind) {
       case Call::Kind::all_reduce:

@@ -35,6 +35,7 @@ inline Settings settings_of(const ncclConfig_t* given) {
   };
   Settings settings;
   settings.blocking = choose("NCCL_COMM_BLOCKING", config.blocking, 1) != 0;
+  if (version < 21600) settings.cluster_size = 0;
   if (version < 21700) return settings;
 
   settings.cluster_size = choose("NCCL_CGA_CLUSTER_SIZE", config.cgaClusterSize, 4);

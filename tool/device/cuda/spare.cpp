@@ -9,7 +9,7 @@ namespace ringbench::cuda {
 
 std::optional<int> chosen_spare(int multiprocessors) {
   const char* variable = std::getenv("RINGBENCH_SPARE_SMS");
-  const std::string_view word = variable != nullptr ? variable : "";
+  const std::string word = variable != nullptr ? variable : "";
   if (word.empty()) return {};
   int count = 0;
   const char* end = word.data() + word.size();

@@ -202,7 +202,8 @@ TEST(NcclTransport, AFailedCallLeavesNoGroupOpen) {
     EXPECT_TRUE(gpusim::reported(cudaErrorLaunchFailure, "mismatch"));
     const auto again = [&] { member.transport->exchange(unequal); };
     EXPECT_TRUE(gpusim::contains(error_of(again), "NCCL failed while queueing a transfer"));
-    EXPECT_EQ(ncclGroupEnd(), ncclInvalidUsage);
+    ncclGroupEnd();
+    EXPECT_TRUE(gpusim::contains(gpusim::last_report(), "without ncclGroupStart"));
   });
 }
 
