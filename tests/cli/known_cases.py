@@ -33,6 +33,10 @@ class KnownCases:
     def test_rows_that_see_nothing_of_a_block_have_finite_gradients(self):
         self.passes(f"{ALL_PREFILL} --seq-len 8 --ranks 4 --backward --heads 4 --head-dim 16")
 
+    def test_a_block_whose_halves_are_several_runs_of_rows_has_the_right_gradients(self):
+        flags = "--ranks 2 --seq-len 1024 --heads 1 --head-dim 16 --pattern random"
+        self.passes(f"--algorithm zigzag --backward {flags}")
+
     def test_decode_queries_are_the_last_positions_of_the_whole_sequence(self):
         for algorithm in DECODE:
             t = self.saved(f"--algorithm {algorithm} --ranks 4", plain(range(13), queries=3))

@@ -3,10 +3,60 @@
 #include <memory>
 
 #include "tool/plan/algorithms.hpp"
+#include "tool/plan/halving.hpp"
 #include "tool/plan/pages.hpp"
 
 namespace ringbench {
 namespace {
+
+// The position after the last key that any of the queries sees. There is at least one query.
+int64_t end_of_visible_keys(const Visibility& visibility, const Shard& queries) {
+  const int64_t query = queries.token(queries.size() - 1);
+  int64_t end = 0;
+  for (const std::vector<Band>& bands : visibility.rows) {
+    const auto later = std::ranges::upper_bound(bands, query, {}, &Band::query_begin);
+    if (later == bands.begin()) continue;
+    const Band& band = *std::prev(later);
+    end = std::max(end, band.last(std::min(query, band.query_end - 1)));
+  }
+  return end;
+}
+
+// Room for the fp32 gradients of a half: its pieces lie one after another, and travel as one span.
+struct HalfGradients {
+  HalfGradients(const Tensors& t, Buffer buffer, const Half& half) : span{buffer, DType::fp32} {
+    for (const Piece& piece : half) {
+      const KeyValues like = piece.of(t.kv);
+      auto views = packed_views(buffer, DType::fp32, {like.k.shape, like.v.shape}, t.layout);
+      for (View& view : views) view.offset += span.count;
+      pieces.push_back({views[0], views[1]});
+      span.count += like.k.shape.elements() + like.v.shape.elements();
+    }
+  }
+
+  std::vector<KeyValues> pieces;
+  Span span;
+};
+
+// Kernels take LSEs, deltas and slopes as dense arrays, which half the heads of a batch are not.
+// They then get copies, which are made once for the whole pass.
+struct DenseArrays {
+  DenseArrays(const Tensors& t, const Heads& heads) {
+    const auto dense = [&](const View& all, std::string_view name) {
+      const View part = all.heads(heads);
+      if (part.span().count == part.shape.elements()) return part;
+      const Buffer room{name, heads.first == 0 ? 0 : 1};
+      copies.push_back({dense_view(room, part.dtype, part.shape, Layout::bhsd), part});
+      return copies.back().target;
+    };
+    lse = dense(t.result.lse, "half_lse");
+    delta = dense(t.delta(), "half_delta");
+    if (t.slopes) slopes = dense(t.slopes, "half_slopes");
+  }
+
+  View lse, delta, slopes;
+  std::vector<op::Copy> copies;
+};
 
 // After `hop` hops, a rank holds the block that `hop` ranks before it owns. Blocks arrive in two
 // slots by turns, so one fills while the other is read.
@@ -16,6 +66,7 @@ class Ring {
       : c_(std::move(c)),
         circuit_(std::move(circuit)),
         visibility_(visibility_of(c_)),
+        halving_(c_, visibility_, circuit_),
         paged_(c_.page_size > 0 && decodes(c_)) {
     for (int rank = 0; rank < c_.ranks; ++rank) {
       queries_.push_back(circuit_.queries(rank));
@@ -56,9 +107,9 @@ class Ring {
     return step;
   }
 
-  // A visiting block is worked on in two halves, a turn each, so that one half's gradients travel
-  // while the other's are computed. The rank's own halves take the first and last turns, where
-  // they hide the first block's arrival and the last gradients' way home.
+  // A visiting block is worked on in two halves (halving.hpp), a turn each, so that one half's
+  // gradients travel while the other's are computed. The rank's own halves take the first and last
+  // turns, where they hide the first block's arrival and the last gradients' way home.
   int turns() const { return 2 * hops_ + 2; }
 
   Step backward(int rank, int turn) const {
@@ -68,12 +119,13 @@ class Ring {
       pass_block(step, t, rank, 0, kBoth);
       step.operations = {op::RowDots{t.delta(), t.dout, t.result.out}, op::Clear{t.dq_sum().span()},
                          op::Clear{t.dkv_sum().spans().front()}};
-      own_turn(step, t, hops_ == 0 ? kBoth : 0);
+      if (hops_ > 0) copy_arrays(step, t);
+      own_turn(step, t, hops_ == 0 ? Half{whole_block(t, t.keys)} : halving_.own(t, 0));
     } else if (turn < turns() - 1) {
       pass_block(step, t, rank, hop_of(turn), half_of(turn));
       visiting_turn(step, t, rank, turn);
     } else if (hops_ > 0) {
-      own_turn(step, t, 1);
+      own_turn(step, t, halving_.own(t, 1));
     }
     if (turn >= 2) pass_gradients(step, t, rank, turn - 1);
     return step;
@@ -89,13 +141,15 @@ class Ring {
     };
     settle(t.dq, t.dq_sum(), {});
     for (const int half : {0, 1}) {
-      const auto [first, last] = rows_of(t.keys, half);
-      const KeyValues target = t.dkv.rows(first, last);
-      const KeyValues own = t.dkv_sum().rows(first, last);
-      const KeyValues others =
-          reach_[rank] > 0 ? gradients(t, {"dkv_returned", half}, t.keys, half) : KeyValues{};
-      settle(target.k, own.k, others.k);
-      settle(target.v, own.v, others.v);
+      const Half pieces = halving_.travelling(t, t.keys, half);
+      const HalfGradients returned(t, {"dkv_returned", half}, pieces);
+      for (size_t i = 0; i < pieces.size(); ++i) {
+        const KeyValues target = pieces[i].of(t.dkv);
+        const KeyValues own = pieces[i].of(t.dkv_sum());
+        const KeyValues others = reach_[rank] > 0 ? returned.pieces[i] : KeyValues{};
+        settle(target.k, own.k, others.k);
+        settle(target.v, own.v, others.v);
+      }
     }
     return step;
   }
@@ -106,11 +160,6 @@ class Ring {
   static int hop_of(int turn) { return (turn + 1) / 2; }
   static int half_of(int turn) { return (turn + 1) % 2; }
   static Buffer travelling(int turn) { return {"dkv_travelling", turn % 3}; }
-
-  static std::pair<int64_t, int64_t> rows_of(const Shard& keys, int half) {
-    const int64_t middle = keys.size() / 2;
-    return {half == 1 ? middle : 0, half == 0 ? middle : keys.size()};
-  }
 
   int after(int rank, int hops) const {
     return (rank + hops * circuit_.stride + c_.ranks) % c_.ranks;
@@ -158,32 +207,52 @@ class Ring {
     }
   }
 
-  static KeyValues gradients(const Tensors& t, Buffer buffer, const Shard& keys, int half) {
-    const auto [first, last] = rows_of(keys, half);
-    return t.packed(buffer, DType::fp32, last - first);
+  void copy_arrays(Step& step, const Tensors& t) const {
+    for (const int half : {0, 1}) {
+      const DenseArrays arrays(t, halving_.heads(t, half));
+      step.operations.insert(step.operations.end(), arrays.copies.begin(), arrays.copies.end());
+    }
   }
 
-  void add_gradients(Step& step, const Tensors& t, const KeyValues& kv, const Shard& keys, int half,
-                     const KeyValues& dkv) const {
-    const auto [first, last] = rows_of(keys, half);
-    const op::Pairing pairing = t.against(kv.rows(first, last), keys.rows(first, last));
-    if (!any_pairs(visibility_, pairing.queries, pairing.keys)) return;
-    step.operations.emplace_back(
-        op::AttendBackward{pairing, t.dout, t.result.lse, t.delta(), t.dq_sum(), dkv});
+  // `dkv` is for the piece alone. The launch leaves out the last rows if no query sees them.
+  void add_gradients(Step& step, const Tensors& t, const KeyValues& block, const Shard& block_keys,
+                     const Piece& piece, const KeyValues& dkv) const {
+    const Shard keys = block_keys.rows(piece.first_row, piece.last_row);
+    if (!any_pairs(visibility_, t.queries, keys)) return;
+    const int64_t rows = keys.rows_before(end_of_visible_keys(visibility_, t.queries));
+    const Heads& heads = piece.heads;
+    const DenseArrays arrays(t, heads);
+    const op::Pairing pairing{.q = t.q.heads(heads),
+                              .kv = piece.of(block).rows(0, rows),
+                              .queries = t.queries,
+                              .keys = keys.rows(0, rows),
+                              .slopes = arrays.slopes,
+                              .first_head = t.first_head + heads.first};
+    const op::AttendBackward call{.pairing = pairing,
+                                  .dout = t.dout.heads(heads),
+                                  .lse = arrays.lse,
+                                  .delta = arrays.delta,
+                                  .dq = t.dq_sum().heads(heads),
+                                  .dkv = dkv.rows(0, rows)};
+    step.operations.emplace_back(call);
   }
 
-  void own_turn(Step& step, const Tensors& t, int half) const {
-    const auto [first, last] = rows_of(t.keys, half);
-    add_gradients(step, t, t.kv, t.keys, half, t.dkv_sum().rows(first, last));
+  void own_turn(Step& step, const Tensors& t, const Half& half) const {
+    for (const Piece& piece : half) {
+      add_gradients(step, t, t.kv, t.keys, piece, piece.of(t.dkv_sum()));
+    }
   }
 
   void visiting_turn(Step& step, const Tensors& t, int rank, int turn) const {
     const int hop = hop_of(turn);
     if (!holds(rank, hop)) return;
     const Shard& keys = keys_held(rank, hop);
-    const KeyValues dkv = gradients(t, travelling(turn), keys, half_of(turn));
-    if (hop == 1) step.operations.emplace_back(op::Clear{dkv.spans().front()});
-    add_gradients(step, t, block(t, rank, hop), keys, half_of(turn), dkv);
+    const Half half = halving_.travelling(t, keys, half_of(turn));
+    const HalfGradients dkv(t, travelling(turn), half);
+    if (hop == 1) step.operations.emplace_back(op::Clear{dkv.span});
+    for (size_t i = 0; i < half.size(); ++i) {
+      add_gradients(step, t, block(t, rank, hop), keys, half[i], dkv.pieces[i]);
+    }
   }
 
   // Moves the gradients that were computed in `turn`: on with their block, or straight home.
@@ -191,7 +260,7 @@ class Ring {
     const int hop = hop_of(turn);
     const int half = half_of(turn);
     const auto span = [&](Buffer buffer, const Shard& keys) {
-      return gradients(t, buffer, keys, half).spans().front();
+      return HalfGradients(t, buffer, halving_.travelling(t, keys, half)).span;
     };
     if (holds(rank, hop)) {
       const int home = owner(rank, hop);
@@ -209,6 +278,7 @@ class Ring {
   Case c_;
   Circuit circuit_;
   Visibility visibility_;
+  Halving halving_;
   bool paged_;  // blocks are read from the paged cache, and a rank's whole pool travels
   std::vector<Shard> queries_, keys_;
   std::vector<int> reach_;        // hops that each owner's block makes

@@ -1,0 +1,199 @@
+#include "tool/plan/halving.hpp"
+
+namespace ringbench {
+namespace {
+
+// The search for cuts sees a block as at most this many cells, each a whole number of tiles.
+constexpr int64_t kMostCells = 128;
+
+// A further piece is a further launch, so it has to take this share of a block's work off the
+// heavier half. So has a cut that leaves the middle.
+constexpr double kLeastGain = 0.02;
+
+// Halves that are lopsided in the same way on every rank make no rank wait. Evening them out must
+// not add more than this share of a block's work in waiting.
+constexpr double kMostLoss = 0.01;
+
+// Whether the rank's query heads fall into two equal parts that read no KV head in common.
+bool heads_halve(const Tensors& t, int64_t group) {
+  const int64_t heads = t.q.shape.heads;
+  return heads % 2 == 0 && (t.first_head + heads / 2) % group == 0;
+}
+
+Heads half_of_heads(int64_t heads, int half) { return {half * heads / 2, (half + 1) * heads / 2}; }
+
+// Whether two neighbours at each end of the ring stand for every visit, so that one set of cuts
+// serves all blocks. A zigzag's blocks have the same share of each document, and a block looks the
+// same to all the ranks after its owner, and to all those before. Padding makes them differ. Under
+// a plain causal mask that does no harm, since the middle row leaves half the visits an empty turn.
+bool blocks_are_alike(const Case& c, const Circuit& circuit) {
+  if (!circuit.keys(0).borders) return false;
+  return !is_padded(c.mask) || (is_causal(c.mask) && c.documents.empty() && c.window == 0);
+}
+
+// One rank's work on a block.
+struct Visit {
+  std::vector<double> before;  // the share of it that lies before each cell, and then 1
+  double before_middle = 0;    // the share that lies before the block's middle row
+};
+
+// For each half of a block, the largest share that it has of any visit.
+struct Heaviest {
+  double first = 0;
+  double second = 0;
+
+  double larger() const { return std::max(first, second); }
+  // Ranks wait for each other at every turn, so this is the time of both, with free transfers.
+  double sum() const { return first + second; }
+};
+
+// Finds the cuts that share some visits' work most evenly, by trying them all.
+class CutSearch {
+ public:
+  explicit CutSearch(int64_t rows)
+      : rows_(rows),
+        cell_rows_(kKeyTileRows * ceil_div(rows, kKeyTileRows * kMostCells)),
+        cells_(ceil_div(rows, cell_rows_)) {}
+
+  void add_visit(const Visibility& visibility, const Shard& queries, const Shard& keys) {
+    const int64_t rows = keys.size();  // one less than rows_, for some blocks
+    const auto pairs = [&](int64_t first, int64_t last) {
+      const Shard part = keys.rows(std::min(first, rows), std::min(last, rows));
+      return static_cast<double>(count_pairs(visibility, queries, part));
+    };
+    const double total = pairs(0, rows);
+    if (total == 0) return;
+    Visit visit{.before = {0}, .before_middle = pairs(0, rows / 2) / total};
+    for (int64_t cell = 0; cell < cells_; ++cell) {
+      const double share = pairs(cell * cell_rows_, (cell + 1) * cell_rows_) / total;
+      visit.before.push_back(visit.before.back() + share);
+    }
+    visits_.push_back(std::move(visit));
+  }
+
+  // A single cut, or none if the middle is about as good.
+  std::vector<int64_t> one_cut() const {
+    const Heaviest middle = at_middle();
+    std::vector<int64_t> best;
+    double least = middle.larger() - kLeastGain;
+    for (int64_t cut = 1; cut < cells_; ++cut) {
+      const Heaviest halves = heaviest([&](const Visit& visit) { return visit.before[cut]; });
+      if (halves.larger() >= least || halves.sum() > middle.sum() + kMostLoss) continue;
+      least = halves.larger();
+      best = {cut * cell_rows_};
+    }
+    return best;
+  }
+
+  // Half 0 is the cells [0, first) and [second, third), which together have half of the rows.
+  std::vector<int64_t> cuts_of_equal_rows() const {
+    const int64_t half = (rows_ + cell_rows_) / (2 * cell_rows_);
+    const Heaviest middle = at_middle();
+    std::vector<int64_t> best;
+    double least = middle.larger();
+    for (int64_t first = 1; first < half; ++first) {
+      for (int64_t second = first + 1; second + half - first <= cells_; ++second) {
+        const int64_t third = second + half - first;
+        const Heaviest halves = heaviest([&](const Visit& visit) {
+          return visit.before[first] + visit.before[third] - visit.before[second];
+        });
+        const int further_pieces = third == cells_ ? 1 : 2;
+        const double cost = halves.larger() + further_pieces * kLeastGain;
+        if (cost >= least || halves.sum() > middle.sum() + kMostLoss) continue;
+        least = cost;
+        best = {first * cell_rows_, second * cell_rows_};
+        if (third < cells_) best.push_back(third * cell_rows_);
+      }
+    }
+    return best;
+  }
+
+ private:
+  // `share_of` gives half 0's share of a visit.
+  template <class Share>
+  Heaviest heaviest(Share share_of) const {
+    Heaviest halves;
+    for (const Visit& visit : visits_) {
+      const double share = share_of(visit);
+      halves.first = std::max(halves.first, share);
+      halves.second = std::max(halves.second, 1 - share);
+    }
+    return halves;
+  }
+
+  Heaviest at_middle() const {
+    return heaviest([](const Visit& visit) { return visit.before_middle; });
+  }
+
+  int64_t rows_;
+  int64_t cell_rows_;
+  int64_t cells_;
+  std::vector<Visit> visits_;
+};
+
+}  // namespace
+
+Piece whole_block(const Tensors& t, const Shard& keys) {
+  return {.first_row = 0,
+          .last_row = keys.size(),
+          .heads = {0, t.q.shape.heads},
+          .kv_heads = {0, t.kv.k.shape.heads}};
+}
+
+Halving::Halving(const Case& c, const Visibility& visibility, const Circuit& circuit)
+    : group_(c.group()) {
+  const int last = c.ranks - circuit.stride;
+  if (!c.backward || last == 0 || !blocks_are_alike(c, circuit)) return;
+  bool cuts_rows = false;
+  for (int ring = 0; ring < circuit.stride && !cuts_rows; ++ring) {
+    cuts_rows = !heads_halve(circuit.tensors(ring), group_);
+  }
+  const int64_t rows = circuit.keys(0).size();
+  if (!cuts_rows || rows <= kKeyTileRows) return;
+
+  CutSearch own(rows);
+  CutSearch visits(rows);
+  for (const auto& [end, neighbour] :
+       {std::pair{0, circuit.stride}, {last, last - circuit.stride}}) {
+    own.add_visit(visibility, circuit.queries(end), circuit.keys(end));
+    visits.add_visit(visibility, circuit.queries(end), circuit.keys(neighbour));
+    visits.add_visit(visibility, circuit.queries(neighbour), circuit.keys(end));
+  }
+  own_cuts_ = own.one_cut();
+  travelling_cuts_ = visits.cuts_of_equal_rows();
+}
+
+Half Halving::travelling(const Tensors& t, const Shard& keys, int half) const {
+  return half_of(t, keys, half, travelling_cuts_);
+}
+
+Half Halving::own(const Tensors& t, int half) const { return half_of(t, t.keys, half, own_cuts_); }
+
+Heads Halving::heads(const Tensors& t, int half) const {
+  const int64_t all = t.q.shape.heads;
+  return heads_halve(t, group_) ? half_of_heads(all, half) : Heads{0, all};
+}
+
+Half Halving::half_of(const Tensors& t, const Shard& keys, int half, const Cuts& cuts) const {
+  Piece piece = whole_block(t, keys);
+  const int64_t rows = piece.last_row;
+  if (heads_halve(t, group_)) {
+    piece.heads = heads(t, half);
+    piece.kv_heads = half_of_heads(t.kv.k.shape.heads, half);
+    return rows > 0 ? Half{piece} : Half{};
+  }
+
+  std::vector<int64_t> edges = {0};
+  if (cuts.empty()) edges.push_back(rows / 2);
+  for (const int64_t cut : cuts) edges.push_back(std::min(cut, rows));
+  edges.push_back(rows);
+  Half pieces;
+  for (size_t i = half; i + 1 < edges.size(); i += 2) {
+    piece.first_row = edges[i];
+    piece.last_row = edges[i + 1];
+    if (piece.first_row < piece.last_row) pieces.push_back(piece);
+  }
+  return pieces;
+}
+
+}  // namespace ringbench
