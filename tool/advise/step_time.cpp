@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "tool/plan/algorithms.hpp"
+#include "tool/plan/cost.hpp"
 
 namespace ringbench {
 namespace {
@@ -35,6 +36,15 @@ struct Traffic {
   double operator()(const op::Normalize& o) const { return 2 * bytes_of(o.sums); }
   double operator()(const auto& /*operation*/) const { return 0; }
 };
+
+// On a CPU, the rank's own core adds what a reduce-scatter brings, in two reads and a write.
+double bytes_added_on_arrival(const Step& step, int ranks) {
+  double bytes = 0;
+  for (const Transfer& transfer : step.transfers) {
+    if (transfer.kind == TransferKind::reduce_scatter) bytes += 3 * payload_bytes(transfer, ranks);
+  }
+  return bytes;
+}
 
 template <class Kind>
 bool any_is(std::span<const Step> steps) {
@@ -130,18 +140,21 @@ void StepTimer::add(Seconds& time, const op::Attend& o) const {
   time.overhead += static_cast<double>(c_.batch * p.q.shape.rows * p.q.shape.heads) * forward_.row;
 }
 
-// The backward kernel's rows are keys. A ring gives it half a block at a time.
+// The backward kernel's rows are keys. A ring gives it a piece of a block at a time, and a
+// framework merges once for the whole block.
 void StepTimer::add(Seconds& time, const op::AttendBackward& o) const {
   const op::Pairing& p = o.pairing;
   const int64_t keys = p.kv.k.shape.rows;
   time.pairs += pairs_of(p) * backward_.pair;
   time.overhead += static_cast<double>(c_.batch * keys * p.q.shape.heads) * backward_.row;
-  if (keys < c_.seq_len) time.copies += merge_seconds(p) / 2;
+  if (keys == c_.seq_len) return;
+  const double block_keys = static_cast<double>(c_.seq_len) * group_ / c_.ranks;
+  time.copies += merge_seconds(p) * static_cast<double>(keys) / block_keys;
 }
 
 Exchange StepTimer::exchange_of(const Transfer& transfer, int rank) const {
+  if (c_.algorithm == "allgather") return Exchange::all_gather;  // its reduce-scatter is as fast
   if (transfer.peer < 0) return Exchange::all_reduce;
-  if (c_.algorithm == "allgather") return Exchange::all_gather;
   return transfer.peer / group_ == rank / group_ ? Exchange::all_to_all : Exchange::ring;
 }
 
@@ -161,8 +174,8 @@ double StepTimer::transfer_seconds(const Step& step, int rank) const {
     Way& way = transfer.kind == TransferKind::receive ? in : out;
     const bool far = transfer.peer < 0 ? c_.ranks > ranks_per_node_
                                        : transfer.peer / ranks_per_node_ != rank / ranks_per_node_;
-    const double share = transfer.peer < 0 ? 2.0 * (c_.ranks - 1) / c_.ranks : 1;
-    (far ? way.far : way.near) += share * static_cast<double>(transfer.span.bytes());
+    const double share = exchange == Exchange::all_reduce ? 2.0 * (c_.ranks - 1) / c_.ranks : 1;
+    (far ? way.far : way.near) += share * payload_bytes(transfer, c_.ranks);
   }
   const double link = link_of(profile_, exchange).gb_per_s * 1e9;
   const double start = latency(exchange, ranks_per_node_);
@@ -170,8 +183,9 @@ double StepTimer::transfer_seconds(const Step& step, int rank) const {
   const double far = std::max(out.far, in.far);
   if (far == 0) return start + near / link;
 
-  // NCCL's own collectives run a ring through each card of the group, and so pool them.
-  const bool pooled = exchange == Exchange::all_reduce ||
+  // NCCL's own collectives run a ring through each card of the group, and so pool them. A
+  // framework's all-gather is taken to be one at any length.
+  const bool pooled = step.transfers.front().peer < 0 ||
                       (exchange == Exchange::all_gather && hardware_.framework_stack);
   const double card = hardware_.network->gb_per_s * 1e9;
   const double hops = network_hops(exchange, static_cast<int>(ceil_div(c_.ranks, ranks_per_node_)));
@@ -190,6 +204,9 @@ Seconds StepTimer::busy_time(const Step& step) const {
     if (const auto* o = std::get_if<op::Attend>(&operation)) add(time, *o);
     if (const auto* o = std::get_if<op::AttendBackward>(&operation)) add(time, *o);
     time.copies += std::visit(Traffic{}, operation) / bytes_per_second_;
+  }
+  if (profile_.placement.device == DeviceKind::cpu) {
+    time.copies += bytes_added_on_arrival(step, c_.ranks) / bytes_per_second_;
   }
   return time;
 }

@@ -118,9 +118,9 @@ class Tables {
   double bytes_ = 0;
 };
 
-StepCost pairs_and_traffic(const Visibility& visibility, const Step& step) {
+StepCost pairs_and_traffic(const Plan& plan, const Step& step) {
   const auto pairs = [&](const op::Pairing& p) {
-    return static_cast<double>(count_pairs(visibility, p.queries, p.keys)) *
+    return static_cast<double>(count_pairs(plan.visibility, p.queries, p.keys)) *
            static_cast<double>(p.q.shape.heads);
   };
   StepCost cost;
@@ -131,9 +131,12 @@ StepCost pairs_and_traffic(const Visibility& visibility, const Step& step) {
     }
   }
   for (const Transfer& transfer : step.transfers) {
-    const auto bytes = static_cast<double>(transfer.span.bytes());
+    const double bytes = payload_bytes(transfer, plan.ranks);
     if (transfer.kind != TransferKind::receive) cost.sent_bytes += bytes;
     if (transfer.kind != TransferKind::send) cost.received_bytes += bytes;
+  }
+  if (cost.pairs + cost.backward_pairs == 0) {
+    cost.exposed_bytes = std::max(cost.sent_bytes, cost.received_bytes);
   }
   return cost;
 }
@@ -173,9 +176,15 @@ std::map<Buffer, int64_t> buffers_of(const Plan& plan, int rank) {
   return sizes;
 }
 
+double payload_bytes(const Transfer& transfer, int ranks) {
+  const auto bytes = static_cast<double>(transfer.span.bytes());
+  const bool in_parts =
+      transfer.kind == TransferKind::all_gather || transfer.kind == TransferKind::reduce_scatter;
+  return in_parts ? bytes / ranks * (ranks - 1) : bytes;
+}
+
 RankCost cost_of(const Case& c, const Plan& plan, int rank) {
-  return walk(c, plan, rank,
-              [&](const Step& step) { return pairs_and_traffic(plan.visibility, step); });
+  return walk(c, plan, rank, [&](const Step& step) { return pairs_and_traffic(plan, step); });
 }
 
 double memory_of(const Case& c, const Plan& plan, int rank) {
@@ -189,6 +198,7 @@ StepCost total_of(std::span<const StepCost> steps) {
     total.backward_pairs += step.backward_pairs;
     total.sent_bytes += step.sent_bytes;
     total.received_bytes += step.received_bytes;
+    total.exposed_bytes += step.exposed_bytes;
     total.live_bytes = std::max(total.live_bytes, step.live_bytes);
   }
   return total;

@@ -14,13 +14,19 @@ std::map<Buffer, int64_t> buffers_of(const Plan& plan, int rank);
 std::map<Buffer, int64_t> port_buffers(const Plan& plan, int rank);
 void note_buffers(const Step& step, std::map<Buffer, int64_t>& sizes);
 
+// What one of `ranks` ranks sends or receives in a transfer. An all-gather or a reduce-scatter
+// moves all parts but one, each way, which is as much as a send to each peer would.
+double payload_bytes(const Transfer& transfer, int ranks);
+
 // Pairs are counted once for each head. They and bytes are doubles, because a case may ask for more
 // than 64 bits can count.
 struct StepCost {
   double pairs = 0;
   double backward_pairs = 0;
-  double sent_bytes = 0;  // a reduction counts its payload once in each direction
+  double sent_bytes = 0;  // a collective counts its payload_bytes in each direction
   double received_bytes = 0;
+  double exposed_bytes =
+      0;                  // the larger of those two, if the step has no pairs to hide them behind
   double live_bytes = 0;  // the ports, and the buffers that are between their first and last use
 };
 

@@ -24,6 +24,7 @@ Case draw_case() {
   c.ranks = is_baseline(c) ? 1 : static_cast<int>(draw(1, 9));
   c.ring_seq_size = chance(3) ? draw(1, 6) : 0;
   c.seq_len = draw(1, 40);
+  if (chance(4)) c.seq_len = round_up(c.seq_len, c.ranks);  // equal shards allow collectives
   c.query_len = chance(3) ? draw(1, 40) : c.seq_len;
   c.batch = draw(1, 2);
   c.kv_heads = chance(8) ? draw(8, 9) : draw(1, 3);  // from 8, allgather takes two at a time

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <numeric>
+#include <set>
 
 #include "tests/unit/tool/proof.hpp"
 #include "tool/plan/algorithms.hpp"
@@ -73,6 +74,29 @@ TEST(Proof, FindsEachKindOfFlaw) {
             "a buffer is read while it arrives");
 }
 
+TEST(Proof, FindsFlawsInCollectives) {
+  Case c = causal("allgather", 4, 24);
+  c.backward = true;
+  EXPECT_EQ(flaw_after([](Step& s) { s.transfers.clear(); }, c), "a rank misses a collective");
+  EXPECT_EQ(flaw_after([](Step& s) { s.transfers[0].span.count -= 4; }, c),
+            "the ranks' collectives differ");
+
+  // The same wrong collective on every rank.
+  const auto with_kind = [&](TransferKind right, TransferKind wrong) {
+    Plan plan = plan_of(c);
+    plan.step = [=, inner = plan.step](int rank, int64_t index) {
+      Step step = inner(rank, index);
+      for (Transfer& t : step.transfers) t.kind = t.kind == right ? wrong : t.kind;
+      return step;
+    };
+    return disprove(c, plan);
+  };
+  EXPECT_EQ(with_kind(TransferKind::reduce_scatter, TransferKind::all_gather),
+            "a pair is missed, repeated or computed on the wrong data");
+  EXPECT_EQ(with_kind(TransferKind::all_gather, TransferKind::reduce_scatter),
+            "a reduction is not in fp32");
+}
+
 TEST(Proof, FindsRowsAndHeadsOutOfPlace) {
   Case c = with_heads(causal("allgather", 4, 24), 4, 4);
   c.mask = Mask::none;  // so that the order of the keys changes no sum
@@ -137,6 +161,42 @@ TEST(AllGather, HoldsAFewHeadsOfTheSequenceAndOverlapsLaterGathers) {
   EXPECT_LT(memory_of(c, plan, 0), visible_kv_bytes(c) / 8);
   const auto exposed = [](const StepCost& step) { return step.sent_bytes > 0 && step.pairs == 0; };
   EXPECT_EQ(std::ranges::count_if(cost_of(c, plan, 0).steps, exposed), 1);
+}
+
+std::set<TransferKind> kinds_of_transfer(const Case& c) {
+  const Plan plan = plan_of(c);
+  std::set<TransferKind> kinds;
+  for (int64_t index = 0; index < plan.steps; ++index) {
+    for (const Transfer& t : plan.step(1, index).transfers) kinds.insert(t.kind);
+  }
+  return kinds;
+}
+
+TEST(AllGather, UsesCollectivesJustWhenTheShardsAreEqual) {
+  using enum TransferKind;
+  Case c = with_heads(causal("allgather", 4, 64), 8, 4);
+  EXPECT_EQ(kinds_of_transfer(c), (std::set{all_gather}));
+  c.backward = true;
+  c.documents = {7, 50, 7};
+  EXPECT_EQ(kinds_of_transfer(c), (std::set{all_gather, reduce_scatter}));
+  c.ring_seq_size = 6;  // 18, 18, 16 and 12 tokens
+  EXPECT_EQ(kinds_of_transfer(c), (std::set{send, receive}));
+  EXPECT_EQ(kinds_of_transfer(causal("allgather", 4, 65)), (std::set{send, receive}));
+}
+
+TEST(AllGather, MovesAsMuchByCollectivesAsBySendsUnderAnyMask) {
+  // A token's K and V are 4 bytes and are gathered twice, and their gradients are 8. Rank 1 has 16
+  // tokens at both lengths, and its peers have 48 or 49.
+  for (const int64_t window : {0, 3}) {
+    for (const int64_t length : {64, 65}) {
+      Case c = causal("allgather", 4, length);
+      c.backward = true;
+      c.window = window;
+      const StepCost total = total_of(cost_of(c, plan_of(c), 1).steps);
+      EXPECT_EQ(total.sent_bytes, 2 * 3 * 16 * 4 + (length - 16) * 8);
+      EXPECT_EQ(total.received_bytes, 2 * (length - 16) * 4 + 3 * 16 * 8);
+    }
+  }
 }
 
 TEST(RingDecode, SendsTheCacheAndRepeatsTheWork) {

@@ -51,6 +51,26 @@ TEST(Prediction, AFewRanksAndStepsStandForAll) {
   }
 }
 
+// On two hosts of eight, sends bring each card eight shards. A collective's fifteen are spread over
+// a host's eight cards.
+TEST(Prediction, OnlyACollectiveAllGatherPoolsTheCardsOfAHost) {
+  Hardware hardware = load_hardware("h100-sxm");
+  hardware.framework_stack = false;
+  hardware.network->gb_per_s = 1;
+  const auto seconds_exposed = [&](int64_t length) {
+    const Case c{.algorithm = "allgather",
+                 .ranks = 16,
+                 .seq_len = length,
+                 .query_len = length,
+                 .head_dim = 128,
+                 .value_dim = 128};
+    return predict(c, plan_of(c), Machine{hardware, 8}).time.link;
+  };
+  constexpr double kShardSeconds = 65536 * 256 * 2 / 1e9;
+  EXPECT_NEAR(seconds_exposed(1 << 20) / kShardSeconds, 15.0 / 8, 0.01);
+  EXPECT_NEAR(seconds_exposed((1 << 20) + 1) / kShardSeconds, 8, 0.01);
+}
+
 TEST(Prediction, TheMemoryIsWhatTheExecutorAllocates) {
   const Case c{.algorithm = "zigzag",
                .ranks = 4,

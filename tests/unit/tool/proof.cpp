@@ -30,14 +30,54 @@ void require_nothing_touched_in_flight(const Step& step) {
   }
 }
 
+// One collective, given each rank's cells.
+void combine(TransferKind kind, const std::vector<std::span<Label>>& by_rank) {
+  if (kind == TransferKind::all_max) return;  // labels stand for no LSE that it could change
+  const size_t count = by_rank.front().size();
+  require(kind == TransferKind::all_sum || count % by_rank.size() == 0,
+          "a collective's parts are unequal");
+  for (size_t i = 0; i < count; ++i) {
+    const size_t owner = i * by_rank.size() / count;
+    Label total = 0;
+    for (const auto cells : by_rank) total += cells[i];
+    const Label result = kind == TransferKind::all_gather ? by_rank[owner][i] : total;
+    for (size_t rank = 0; rank < by_rank.size(); ++rank) {
+      const bool undefined = kind == TransferKind::reduce_scatter && rank != owner;
+      by_rank[rank][i] = undefined ? derive(result, rank) : result;
+    }
+  }
+}
+
+void run_collectives(const std::vector<Step>& steps, std::deque<LabelledRank>& ranks) {
+  std::vector<std::vector<Transfer>> issued;
+  for (const Step& step : steps) {
+    std::erase_if(issued.emplace_back(step.transfers), [](const Transfer& t) {
+      return t.kind == TransferKind::send || t.kind == TransferKind::receive;
+    });
+    require(issued.back().size() == issued.front().size(), "a rank misses a collective");
+  }
+  for (size_t i = 0; i < issued.front().size(); ++i) {
+    const Transfer& first = issued.front()[i];
+    require(first.kind == TransferKind::all_gather || first.span.dtype == DType::fp32,
+            "a reduction is not in fp32");
+    std::vector<std::span<Label>> by_rank;
+    for (size_t rank = 0; rank < issued.size(); ++rank) {
+      const Transfer& t = issued[rank][i];
+      require(t.kind == first.kind && t.peer == -1 && t.span.count == first.span.count &&
+                  t.span.dtype == first.span.dtype,
+              "the ranks' collectives differ");
+      by_rank.push_back(ranks[rank].cells(t.span));
+    }
+    combine(first.kind, by_rank);
+  }
+}
+
 void transfer(const std::vector<Step>& steps, std::deque<LabelledRank>& ranks) {
   std::map<std::pair<int, int>, std::deque<Span>> sent;
-  std::vector<std::span<Label>> summed;
   for (int rank = 0; rank < std::ssize(steps); ++rank) {
     for (const Transfer& t : steps[rank].transfers) {
       require(t.span.count > 0 && t.peer != rank, "an empty transfer, or one to the same rank");
       if (t.kind == TransferKind::send) sent[{rank, t.peer}].push_back(t.span);
-      if (t.kind == TransferKind::all_sum) summed.push_back(ranks[rank].cells(t.span));
     }
   }
   for (int rank = 0; rank < std::ssize(steps); ++rank) {
@@ -53,12 +93,7 @@ void transfer(const std::vector<Step>& steps, std::deque<LabelledRank>& ranks) {
   }
   require(std::ranges::all_of(sent, [](const auto& pair) { return pair.second.empty(); }),
           "a send has no receive");
-  require(summed.empty() || summed.size() == ranks.size(), "a rank misses a reduction");
-  for (size_t i = 0; !summed.empty() && i < summed.front().size(); ++i) {
-    Label total = 0;
-    for (const auto cells : summed) total += cells[i];
-    for (const auto cells : summed) cells[i] = total;
-  }
+  run_collectives(steps, ranks);
 }
 
 void require_right_outputs(const Case& c, const Plan& plan, const Answers& answers,

@@ -1,6 +1,9 @@
 // All-gather attention: zigzag queries against the whole sequence of keys, which is gathered a few
 // KV heads at a time. Each head takes one launch and needs no running state, at the price of memory
 // that does not shrink with the ranks.
+//
+// Equal shards travel by collectives, which bring a shard into a host once and not once for each
+// rank there. Collectives have no form for unequal ones, which are sent to each peer.
 #include "tool/plan/circulation.hpp"
 
 namespace ringbench {
@@ -44,6 +47,7 @@ class Gathering {
     for (int rank = 0; rank < c_.ranks; ++rank) {
       keys_.push_back(plan.keys(rank));
       first_rows_.push_back(first_rows_.back() + keys_.back().size());
+      equal_shards_ = equal_shards_ && keys_.back().size() == keys_.front().size();
     }
   }
 
@@ -110,6 +114,10 @@ class Gathering {
   }
 
   void gather(Step& step, const Round& r) const {
+    if (equal_shards_) {
+      step.transfers.push_back({TransferKind::all_gather, -1, as_tokens(r.arriving).span()});
+      return;
+    }
     const Span own = as_tokens(part(r.arriving, r.rank)).span();
     for (int distance = 1; distance < c_.ranks; ++distance) {
       const int peer = after(r, distance);
@@ -156,6 +164,10 @@ class Gathering {
   }
 
   void scatter(Step& step, const Round& r) const {
+    if (equal_shards_) {
+      step.transfers.push_back({TransferKind::reduce_scatter, -1, as_tokens(r.leaving).span()});
+      return;
+    }
     for (int distance = 1; distance < c_.ranks; ++distance) {
       const int peer = after(r, distance);
       step.send(peer, as_tokens(part(r.leaving, peer)).span());
@@ -163,9 +175,10 @@ class Gathering {
     }
   }
 
+  // A reduce-scatter has already added the peers' gradients.
   void sum_gradients(Step& step, const Round& r) const {
     const KeyValues sum = part(r.leaving, r.rank);
-    for (int distance = 1; distance < c_.ranks; ++distance) {
+    for (int distance = 1; !equal_shards_ && distance < c_.ranks; ++distance) {
       step.operations.emplace_back(op::Copy{as_tokens(sum), as_tokens(sum), returned(r, distance)});
     }
     copy(step, r.own.dkv, sum);
@@ -176,6 +189,7 @@ class Gathering {
   std::vector<Shard> keys_;
   std::vector<int64_t> first_rows_ = {0};  // of each rank's keys, in rank order
   int64_t width_;                          // KV heads a round
+  bool equal_shards_ = true;
 };
 
 }  // namespace
