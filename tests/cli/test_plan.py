@@ -33,6 +33,37 @@ class PlanCommand(CliTest):
                     sum(s["sent_bytes"] for s in steps), sum(s["received_bytes"] for s in steps)
                 )
 
+    def test_backward_turns_and_exposed_transfers_are_counted(self):
+        flags = "--seq-len 16 --ranks 2 --heads 2 --head-dim 1 --backward"
+        ring, zigzag = self.plans(f"--algorithm ring,zigzag {flags}")
+        for plan in (ring, zigzag):
+            self.assertEqual(plan["backward_turns"], [2, 3, 4, 5])
+        turns = [[s["backward_pairs"] for s in rank["steps"][2:6]] for rank in ring["ranks"]]
+        self.assertEqual(turns, [[36, 0, 0, 36], [36, 64, 64, 36]])
+        self.assertEqual([rank["turn_balance"] for rank in ring["ranks"]], [0.5, 50 / 64])
+        self.assertEqual([ring["turn_balance"], zigzag["turn_balance"]], [34 / 64, 34 / 36])
+        # Rank 0 is idle while one head's dK and dV of its 8 keys come home.
+        exposed = [step["exposed_bytes"] for step in ring["ranks"][0]["steps"]]
+        self.assertEqual(exposed, [0, 0, 0, 0, 8 * 2 * 4, 0, 0])
+        self.assertEqual([rank["exposed_bytes"] for rank in ring["ranks"]], [64, 0])
+        self.assertEqual([rank["exposed_bytes"] for rank in zigzag["ranks"]], [0, 0])
+
+        out, _ = self.run_command(f"plan --algorithm ring {flags}")
+        self.assertIn("4 turns in steps 2-5, with a balance of 53.1%", out)
+        self.assertRegex(out, r"0  \[6\.!6\] +50.0%\n +1  \[6##6\] +78.1%")
+        self.assertIn("64 B in step 4.", out)
+        out, _ = self.run_command(f"plan --algorithm ring,zigzag {flags}")
+        self.assertRegex(out, r"turns +sent +exposed.*\n.* 53.1% .* 64 B .*\n.* 94.4% .* 0 B")
+
+    def test_a_turn_in_which_every_rank_only_transfers_is_drawn_too(self):
+        out, _ = self.run_command("plan --algorithm zigzag --window 16 --backward")
+        self.assertRegex(out, r"1  \[#00!!00#\]")
+
+    def test_a_forward_pass_has_no_turns(self):
+        (plan,) = self.plans("--algorithm ulysses")
+        self.assertEqual((plan["backward_turns"], plan["turn_balance"]), ([], None))
+        self.assertEqual(plan["ranks"][0]["exposed_bytes"], plan["ranks"][0]["sent_bytes"])
+
     def test_the_picture_shows_who_computes_what(self):
         out, _ = self.run_command("plan --algorithm zigzag --ranks 2 --seq-len 4")
         picture = ["rank 0    rank 1", "##        ..", "....      ####", "......    ######"]

@@ -17,6 +17,7 @@ Json step_json(const StepCost& step) {
                  {"backward_pairs", count(step.backward_pairs)},
                  {"sent_bytes", count(step.sent_bytes)},
                  {"received_bytes", count(step.received_bytes)},
+                 {"exposed_bytes", count(step.exposed_bytes)},
                  {"live_bytes", count(step.live_bytes)}});
 }
 
@@ -31,6 +32,8 @@ Json rank_json(const RankOutline& rank) {
                  {"pairs", count(rank.pairs)},
                  {"sent_bytes", if_walked(total.sent_bytes)},
                  {"received_bytes", if_walked(total.received_bytes)},
+                 {"exposed_bytes", if_walked(total.exposed_bytes)},
+                 {"turn_balance", rank.turn_balance},
                  {"memory_bytes", if_walked(cost ? cost->memory_bytes : 0)},
                  {"steps", cost ? list(cost->steps, step_json) : Json()}});
 }
@@ -43,6 +46,8 @@ Json outline_json(const Outline& outline) {
                  {"busiest_rank", if_planned(outline.busiest)},
                  {"balance", if_planned(outline.balance)},
                  {"efficiency_ceiling", if_planned(outline.ceiling)},
+                 {"backward_turns", list(outline.turns, [](int64_t index) { return Json(index); })},
+                 {"turn_balance", outline.turn_balance},
                  {"ranks", list(outline.ranks, rank_json)}});
 }
 

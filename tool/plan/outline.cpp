@@ -49,6 +49,47 @@ std::set<int> ranks_to_show(const Outline& outline) {
   return ranks;
 }
 
+double mean_over_most(double total, double count, double most) {
+  return most == 0 ? 1 : total / (count * most);
+}
+
+// From the first step with pairs of the backward pass to the last, all but those that only copy.
+std::vector<int64_t> turns_of(const Outline& outline) {
+  std::vector<int64_t> turns;
+  size_t up_to_last_work = 0;
+  for (int64_t index = 0; index < outline.steps; ++index) {
+    bool works = false;
+    bool transfers = false;
+    for (const RankOutline& rank : outline.ranks) {
+      if (!rank.cost) continue;
+      works = works || rank.cost->steps[index].backward_pairs > 0;
+      transfers = transfers || rank.cost->steps[index].exposed_bytes > 0;
+    }
+    if (works || (transfers && !turns.empty())) turns.push_back(index);
+    if (works) up_to_last_work = turns.size();
+  }
+  turns.resize(up_to_last_work);
+  return turns;
+}
+
+void add_turns(Outline& outline) {
+  outline.turns = turns_of(outline);
+  const auto turns = static_cast<double>(outline.turns.size());
+  double total = 0;
+  double walked = 0;
+  for (RankOutline& rank : outline.ranks) {
+    if (!rank.cost) continue;
+    const std::vector<StepCost>& steps = rank.cost->steps;
+    const double pairs = total_of(steps).backward_pairs;
+    const double most = std::ranges::max(steps, {}, &StepCost::backward_pairs).backward_pairs;
+    rank.turn_balance = mean_over_most(pairs, turns, most);
+    outline.busiest_turn_pairs = std::max(outline.busiest_turn_pairs, most);
+    total += pairs;
+    ++walked;
+  }
+  outline.turn_balance = mean_over_most(total, walked * turns, outline.busiest_turn_pairs);
+}
+
 }  // namespace
 
 Outline outline_of(const Case& c) {
@@ -64,7 +105,7 @@ Outline outline_of(const Case& c) {
   const auto busiest = std::ranges::max_element(outline.ranks, {}, &RankOutline::pairs);
   outline.busiest = static_cast<int>(busiest - outline.ranks.begin());
   outline.steps = plan.steps;
-  outline.balance = total == 0 ? 1 : total / (c.ranks * busiest->pairs);
+  outline.balance = mean_over_most(total, c.ranks, busiest->pairs);
   outline.ceiling = efficiency_ceiling(plan);
   for (const int rank : ranks_to_show(outline)) outline.shown[rank] = picture_of(c, plan, rank);
   for (int rank = 0; rank < c.ranks; ++rank) {
@@ -72,6 +113,7 @@ Outline outline_of(const Case& c) {
       outline.ranks[rank].cost = cost_of(c, plan, rank);
     }
   }
+  if (c.backward) add_turns(outline);
   return outline;
 }
 

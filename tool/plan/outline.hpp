@@ -16,6 +16,8 @@ struct RankOutline {
   Heads heads;       // the heads that it computes
   double pairs = 0;  // summed over them
   std::optional<RankCost> cost;
+  // With a cost and a backward pass: its mean turn's pairs over its busiest turn's.
+  std::optional<double> turn_balance;
 };
 
 // The scores in coarse cells, queries down and keys across: the fraction of a cell's visible pairs
@@ -31,6 +33,12 @@ struct Outline {
   int64_t steps = 0;
   double balance = 1;  // the mean rank's pairs over the busiest rank's
   double ceiling = 1;
+
+  // The backward pass's turns are its steps from the first with pairs to the last, but for those in
+  // which the ranks only copy. These three cover the ranks that have a cost.
+  std::vector<int64_t> turns;
+  double busiest_turn_pairs = 0;
+  std::optional<double> turn_balance;  // the mean turn of any rank over the busiest
 };
 
 Outline outline_of(const Case& c);

@@ -1,5 +1,8 @@
 #include "tool/report/plan_summary.hpp"
 
+#include <cmath>
+#include <ranges>
+
 #include "tool/problem/text.hpp"
 #include "tool/report/case_labels.hpp"
 
@@ -7,6 +10,7 @@ namespace ringbench {
 namespace {
 
 constexpr int kMostStepRows = 8;
+constexpr size_t kMostTurnsDrawn = 64;
 
 using Rows = std::vector<std::vector<Cell>>;
 
@@ -20,6 +24,9 @@ std::string pairs_text(double pairs) {
 std::string range_text(int64_t first, int64_t last) {
   return last - first == 1 ? text("{}", first) : text("{}-{}", first, last - 1);
 }
+
+// Empty for none, so that a table without exposed transfers has no column for them.
+std::string exposed_text(double bytes) { return bytes > 0 ? bytes_text(bytes) : ""; }
 
 const RankCost& cost_at(const Outline& outline, int rank) { return *outline.ranks[rank].cost; }
 
@@ -80,9 +87,67 @@ std::string steps_table(const Outline& outline) {
                     {"backward", outline.c.backward ? pairs_text(total.backward_pairs) : ""},
                     {"sent", bytes_text(total.sent_bytes)},
                     {"received", bytes_text(total.received_bytes)},
+                    {"exposed", exposed_text(total.exposed_bytes)},
                     {"in use", bytes_text(total.live_bytes)}});
   }
   return text("Steps of the busiest rank, {}:\n", outline.busiest) + table_text(rows);
+}
+
+char turn_mark(const StepCost& turn, double busiest_pairs) {
+  if (turn.exposed_bytes > 0) return '!';
+  if (turn.backward_pairs == 0) return '.';
+  const int64_t tenths = std::llround(10 * turn.backward_pairs / busiest_pairs);
+  return tenths == 10 ? '#' : static_cast<char>('0' + tenths);
+}
+
+// A mark for each turn. Of very many, those in the middle are left out.
+std::string turn_marks(const Outline& outline, int rank) {
+  std::string marks;
+  for (const int64_t index : outline.turns) {
+    marks += turn_mark(cost_at(outline, rank).steps[index], outline.busiest_turn_pairs);
+  }
+  if (marks.size() > kMostTurnsDrawn) {
+    marks.replace(kMostTurnsDrawn / 2, marks.size() - kMostTurnsDrawn, " ~ ");
+  }
+  return text("[{}]", marks);
+}
+
+std::string turns_table(const Outline& outline) {
+  if (outline.turns.empty()) return "";
+  Rows rows;
+  for (const auto& [rank, picture] : outline.shown) {
+    rows.push_back({{"rank", text("{}", rank)},
+                    {"turns", turn_marks(outline, rank)},
+                    {"balance", percent(*outline.ranks[rank].turn_balance)}});
+  }
+  const std::string heading = text(
+      "The backward pass has {} in steps {}, with a balance of {}. A turn's work is # for the "
+      "busiest's, a digit for tenths of that, . for none, and ! for none beside a transfer:",
+      counted(std::ssize(outline.turns), "turn"),
+      range_text(outline.turns.front(), outline.turns.back() + 1), percent(*outline.turn_balance));
+  return wrapped(heading, 0, 0) + "\n" + table_text(rows) + "\n";
+}
+
+// Empty if no rank has any.
+std::string exposed_line(const Outline& outline) {
+  const auto exposed = [&](int rank) {
+    const std::optional<RankCost>& cost = outline.ranks[rank].cost;
+    return cost ? total_of(cost->steps).exposed_bytes : 0;
+  };
+  const int rank = std::ranges::max(std::views::iota(0, outline.c.ranks), {}, exposed);
+  if (exposed(rank) == 0) return "";
+  std::vector<std::string> steps;
+  for (int64_t index = 0; index < outline.steps; ++index) {
+    if (cost_at(outline, rank).steps[index].exposed_bytes > 0) steps.push_back(text("{}", index));
+  }
+  if (std::ssize(steps) > kMostStepRows) {
+    const size_t others = steps.size() - (kMostStepRows - 1);
+    steps.resize(kMostStepRows - 1);
+    steps.push_back(text("{} more", others));
+  }
+  return text("Rank {} has the most exposed, with no work beside it: {} in {} {}.\n", rank,
+              bytes_text(exposed(rank)), steps.size() == 1 ? "step" : "steps",
+              join(steps, ", ", " and "));
 }
 
 std::string in_detail(const Outline& outline, const CaseLabels& labels) {
@@ -93,23 +158,33 @@ std::string in_detail(const Outline& outline, const CaseLabels& labels) {
     verdict = text("Balance {}, but ranks repeat each other's work: the efficiency ceiling is {}",
                    percent(outline.balance), percent(outline.ceiling));
   }
-  return text("{}\n\n{}\n{}\n{}\n{}.\n", wrapped(title, 0, 2), ranks_table(outline),
-              pictures(outline), steps_table(outline), toned(verdict, Tone::strong));
+  std::string page = wrapped(title, 0, 2) + "\n\n";
+  page += ranks_table(outline) + "\n";
+  page += pictures(outline) + "\n";
+  page += steps_table(outline) + "\n";
+  page += turns_table(outline);
+  page += exposed_line(outline);
+  return page + toned(verdict, Tone::strong) + ".\n";
 }
 
 std::vector<Cell> comparison_row(const Outline& outline, const CaseLabels& labels) {
   double sent = 0;
+  double exposed = 0;
   double memory = 0;
   for (const RankOutline& rank : outline.ranks) {
     if (!rank.cost) continue;
-    sent = std::max(sent, total_of(rank.cost->steps).sent_bytes);
+    const StepCost total = total_of(rank.cost->steps);
+    sent = std::max(sent, total.sent_bytes);
+    exposed = std::max(exposed, total.exposed_bytes);
     memory = std::max(memory, rank.cost->memory_bytes);
   }
   std::vector<Cell> cells = labels.cells(outline.c);
   cells.insert(cells.end(), {{"steps", grouped(outline.steps)},
                              {"balance", percent(outline.balance)},
                              {"ceiling", percent(outline.ceiling)},
+                             {"turns", outline.turn_balance ? percent(*outline.turn_balance) : ""},
                              {"sent", bytes_text(sent)},
+                             {"exposed", outline.c.backward ? bytes_text(exposed) : ""},
                              {"memory", bytes_text(memory)}});
   return cells;
 }
