@@ -9,10 +9,14 @@ Step step_of(const TransferProbe& probe, int rank, int ranks) {
   };
   if (probe.exchange == Exchange::all_reduce)
     return {{{TransferKind::all_sum, -1, span("outgoing", 0)}}};
+  if (probe.exchange == Exchange::all_gather) {
+    Span parts = span("gathered", 0);
+    parts.count *= ranks;
+    return {{{TransferKind::all_gather, -1, parts}}};
+  }
   Step step;
   for (int distance = 1; distance < (probe.exchange == Exchange::ring ? 2 : ranks); ++distance) {
-    step.send((rank + distance) % ranks,
-              span("outgoing", probe.exchange == Exchange::all_gather ? 0 : distance));
+    step.send((rank + distance) % ranks, span("outgoing", distance));
     step.receive((rank + ranks - distance) % ranks, span("incoming", distance));
   }
   return step;
