@@ -11,7 +11,10 @@ namespace {
 
 // No field of these has its default, so one that the reader drops changes the JSON.
 // clang-format off
-Placement odd_placement() { return {DeviceKind::cpu, TransportKind::mpi, "neon", 3, true, 2}; }
+Placement odd_placement() {
+  return {.device = DeviceKind::cpu, .transport = TransportKind::mpi, .kernel = "neon",
+          .backward_kernel = "avx2", .threads = 3, .oversubscribed = true, .hosts = 2};
+}
 
 Result odd_result() {
   const Case c{"hybrid", 6, 7, 2, 90, 30, 2, 12, 4, 48, 40, DType::fp16, Mask::padding, {90, 8},
