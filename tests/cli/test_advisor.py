@@ -108,7 +108,7 @@ class Choice(AdvisorTest):
         self.assertEqual(times, sorted(times))
 
     def test_the_best_keeps_the_threshold(self):
-        advice = self.plain("16 128k")
+        advice = self.plain("16 128k --min-efficiency 90%")
         self.assertEqual((advice["sequence_parallel_size"], advice["best"]["ranks"]), (16, 4))
         self.assertRegex(advice["against_heuristic"], r"heuristic's 16 only reaches .* link")
         for threshold in ("1%", "0.01"):
