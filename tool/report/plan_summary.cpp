@@ -1,7 +1,6 @@
 #include "tool/report/plan_summary.hpp"
 
 #include <cmath>
-#include <ranges>
 
 #include "tool/problem/text.hpp"
 #include "tool/report/case_labels.hpp"
@@ -134,7 +133,10 @@ std::string exposed_line(const Outline& outline) {
     const std::optional<RankCost>& cost = outline.ranks[rank].cost;
     return cost ? total_of(cost->steps).exposed_bytes : 0;
   };
-  const int rank = std::ranges::max(std::views::iota(0, outline.c.ranks), {}, exposed);
+  int rank = 0;
+  for (int other = 1; other < outline.c.ranks; ++other) {
+    if (exposed(other) > exposed(rank)) rank = other;
+  }
   if (exposed(rank) == 0) return "";
   std::vector<std::string> steps;
   for (int64_t index = 0; index < outline.steps; ++index) {
@@ -145,7 +147,7 @@ std::string exposed_line(const Outline& outline) {
     steps.resize(kMostStepRows - 1);
     steps.push_back(text("{} more", others));
   }
-  return text("Rank {} has the most exposed, with no work beside it: {} in {} {}.\n", rank,
+  return text("Rank {} transfers the most with no work beside it: {} in {} {}.\n", rank,
               bytes_text(exposed(rank)), steps.size() == 1 ? "step" : "steps",
               join(steps, ", ", " and "));
 }
