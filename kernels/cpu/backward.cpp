@@ -15,8 +15,10 @@
 namespace ringbench::cpu {
 namespace {
 
-// Half of forward's, as a column keeps over twice as much in the cache.
-constexpr int64_t kChunkColumns = 256;
+// Fewer than forward's, as a column keeps much more in the cache. Pairs take half the room.
+int64_t chunk_columns(const Block& block, const Context& context) {
+  return Multiplier(*context.set, block.q.dtype).paired() ? 512 : 256;
+}
 
 // Every `step`th tile of keys, or chunk of columns, from `first` on.
 struct Share {
@@ -53,11 +55,13 @@ class BackwardWorker {
         douts_(arena, backward.dout, multiply_, chunking),
         dq_(arena, block_.q.shape.dim, chunking.columns, chunking.panel_width),
         keys_(arena.spaced(kKeyTile, padded(block_.q.shape.dim))),
-        paired_keys_(arena.spaced(kKeyTile / 2, padded(block_.q.shape.dim))),
+        keys_down_(arena.spaced(kKeyTile, padded(block_.q.shape.dim))),
         values_(arena.spaced(kKeyTile, padded(block_.v.shape.dim))),
-        weights_(arena.spaced(kKeyTile, chunking.columns)),
-        gradients_(arena.spaced(kKeyTile, chunking.columns)),
-        spare_(arena.dense(kKeyTile, chunking.panel_width)),
+        weights_(arena.spaced(kKeyTile, multiply_.words(chunking.columns))),
+        gradients_(arena.spaced(kKeyTile, multiply_.words(chunking.columns))),
+        unpaired_weights_(arena.dense(multiply_.paired() ? kKeyTile : 0, chunking.panel_width)),
+        unpaired_gradients_(arena.dense(unpaired_weights_.rows, chunking.panel_width)),
+        cap_derivatives_(arena.dense(kKeyTile, chunking.panel_width)),
         staging_(arena.spaced(std::max(kKeyTile, chunking.panel_width),
                               padded(std::max(block_.q.shape.dim, block_.v.shape.dim)))),
         lookahead_(arena, 4) {}
@@ -105,23 +109,26 @@ class BackwardWorker {
   void differentiate_tile(const Chunk& chunk, Range tile) {
     const std::span<const Panel> panels = chunk.panels_seeing(tile);
     if (panels.empty()) return;
-    const Matrix key_rows = gather(set_, block_, block_.k, chunk.group, tile, keys_);
-    const Matrix keys_down = multiply_.pack_down(key_rows, paired_keys_);
-    const Matrix keys = multiply_.pack_along(key_rows);
+    const Matrix keys = multiply_.gather_along(block_, block_.k, chunk.group, tile, keys_);
+    const Matrix keys_down =
+        multiply_.paired() ? multiply_.gather_down(block_, block_.k, chunk.group, tile, keys_down_)
+                           : keys;
     const Matrix values = multiply_.gather_along(block_, block_.v, chunk.group, tile, values_);
 
     for (const Panel& panel : panels) {
-      const auto part_of = [&](const Matrix& matrix) {
-        return ScoreTile{matrix.sub_rows({0, tile.size()}).sub_columns(panel.columns),
-                         &chunk.columns, panel.columns.first, tile.first};
+      // Without pairs, P and dS are computed where the products for dV and dK will read them.
+      const auto place = [&](const Matrix& whole, const Matrix& unpaired) {
+        const Matrix part = multiply_.paired() ? unpaired.corner(tile.size(), panel.columns.size())
+                                               : part_of(whole, tile, panel.columns);
+        return ScoreTile{part, &chunk.columns, panel.columns.first, tile.first};
       };
-      const ScoreTile weights = part_of(weights_);
-      const ScoreTile gradients = part_of(gradients_);
-      recompute_weights(panel, keys, weights);
-      differentiate_scores(panel, values, weights, gradients);
-      apply_dropout(set_, block_.modifiers, weights);
-      multiply_({dq_[panel.columns], transposed(keys_down),
-                 multiply_.pack_down(gradients.values, spare_), 1.0F, kKeepAll.data()});
+      const ScoreTile scores = place(weights_, unpaired_weights_);
+      const ScoreTile gradients = place(gradients_, unpaired_gradients_);
+      multiply_({scores.values, upright(keys), queries_.panels[panel.columns], block_.scale});
+      shape_scores(set_, block_.modifiers, panel, scores, cap_derivatives_);
+      multiply_({gradients.values, upright(values), douts_.panels[panel.columns]});
+      const Matrix ds = differentiate_scores(tile, panel, scores, gradients);
+      multiply_({dq_[panel.columns], transposed(keys_down), ds, 1.0F, kKeepAll.data()});
     }
 
     const Range columns{panels.front().columns.first, panels.back().columns.last};
@@ -129,27 +136,39 @@ class BackwardWorker {
     add_to_keys(backward_.dk, chunk.group, tile, block_.scale, gradients_, queries_, columns);
   }
 
-  // Leaves the soft cap's derivatives in spare_.
-  void recompute_weights(const Panel& panel, const Matrix& keys, const ScoreTile& weights) {
-    multiply_({weights.values, upright(keys), queries_.panels[panel.columns], block_.scale});
-    shape_scores(set_, block_.modifiers, panel, weights, spare_);
-    PerColumn<float> unused_sums;
-    set_.exponentiate(weights.values, &lse_[panel.columns.first], unused_sums.data());
+  Matrix part_of(const Matrix& whole, Range tile, Range columns) const {
+    return whole.sub_rows({0, tile.size()}).sub_columns(multiply_.words(columns));
   }
 
-  void differentiate_scores(const Panel& panel, const Matrix& values, const ScoreTile& weights,
-                            const ScoreTile& gradients) {
-    multiply_({gradients.values, upright(values), douts_.panels[panel.columns]});
-    apply_dropout(set_, block_.modifiers, gradients);
-    set_.differentiate(gradients.values, weights.values, &delta_[panel.columns.first]);
-    if (block_.modifiers.softcap != 0.0F) set_.chain(gradients.values, spare_);
+  // From S and dP, fills the panel's part of weights_ and gradients_. Returns dS as a right factor.
+  Matrix differentiate_scores(Range tile, const Panel& panel, const ScoreTile& scores,
+                              const ScoreTile& gradients) {
+    const Modifiers& modifiers = block_.modifiers;
+    const BackwardTile parts{.scores = scores.values,
+                             .gradients = gradients.values,
+                             .lse = &lse_[panel.columns.first],
+                             .delta = &delta_[panel.columns.first],
+                             .weights_along = part_of(weights_, tile, panel.columns),
+                             .gradients_along = part_of(gradients_, tile, panel.columns)};
+    if (multiply_.paired() && modifiers.softcap == 0.0F && modifiers.dropout.threshold == 0) {
+      set_.pairs.differentiate(parts);
+      return parts.gradients.corner(multiply_.words(tile.size()), panel.columns.size());
+    }
+    PerColumn<float> unused_sums;
+    set_.exponentiate(parts.scores, parts.lse, unused_sums.data());
+    apply_dropout(set_, modifiers, gradients);
+    set_.differentiate(parts.gradients, parts.scores, parts.delta);
+    if (modifiers.softcap != 0.0F) set_.chain(parts.gradients, cap_derivatives_);
+    apply_dropout(set_, modifiers, scores);
+    multiply_.pack_along(parts.scores, parts.weights_along);
+    multiply_.pack_along(parts.gradients, parts.gradients_along);
+    return multiply_.pack_down(parts.gradients, parts.gradients);
   }
 
   // target[tile] += factor * left[:, columns] * right[columns]
   void add_to_keys(const Tensor& target, const Group& group, Range tile, float factor,
                    const Matrix& left, const QuerySide& right, Range columns) {
-    const Matrix packed =
-        multiply_.pack_along(left.sub_rows({0, tile.size()}).sub_columns(columns));
+    const Matrix packed = part_of(left, tile, columns);
     const Matrix rows = right.rows.sub_rows(multiply_.words(columns));
     const Matrix totals{static_cast<float*>(target.row(group.batch, tile.first, group.kv_head)),
                         tile.size(), target.shape.dim, target.strides.row};
@@ -183,12 +202,15 @@ class BackwardWorker {
   QuerySide douts_;
   Panels dq_;  // [dim, columns]
   Matrix keys_;
-  Matrix paired_keys_;
+  Matrix keys_down_;
   Matrix values_;
-  Matrix weights_;    // P
-  Matrix gradients_;  // dS
-  Matrix spare_;      // [keys, one panel]
-  Matrix staging_;    // rows on their way in or out
+  Matrix weights_;    // P, as a left factor
+  Matrix gradients_;  // dS, as a left factor
+  // These three are [keys, one panel].
+  Matrix unpaired_weights_;
+  Matrix unpaired_gradients_;
+  Matrix cap_derivatives_;
+  Matrix staging_;  // rows on their way in or out
   Lookahead lookahead_;
   PerColumn<float> lse_;
   PerColumn<float> delta_;
@@ -202,7 +224,7 @@ class Backward {
   Backward(Arena& arena, const AttendBackward& backward, const Context& context)
       : backward_(backward),
         context_(context),
-        chunking_(backward.block, context, kChunkColumns),
+        chunking_(backward.block, context, chunk_columns(backward.block, context)),
         workspaces_(arena, context.threads, backward, context, chunking_) {}
 
   void run() const {

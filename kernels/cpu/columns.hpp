@@ -9,7 +9,7 @@
 
 namespace ringbench::cpu {
 
-constexpr int64_t kMaxColumns = 512;
+constexpr int64_t kMaxColumns = 1024;
 
 template <class T>
 using PerColumn = std::array<T, kMaxColumns>;

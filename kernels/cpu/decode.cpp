@@ -69,6 +69,7 @@ class DecodeWorker {
         softmax_(set, block.modifiers),
         keys_(arena, block, block.k, set, split.kv_heads, split.group_columns),
         values_(arena, block, block.v, set, split.kv_heads, split.group_columns),
+        paired_(keys_.in_place() && Multiplier(set, block.k.dtype).paired()),
         queries_(arena.dense(split.task_columns, kQueryStride)),
         sums_(arena.dense(split.task_columns, kQueryStride)
                   .corner(split.task_columns, padded(block.v.shape.dim))),
@@ -91,9 +92,10 @@ class DecodeWorker {
       return Matrix{scores_.row(step), kStrands, scores_.columns, length * scores_.stride};
     };
 
+    const auto dot_rows = paired_ ? set_.pairs.dot_rows : set_.dot_rows;
     keys_.seek(bundle.columns.batch, bundle.kv_heads, tile, bundle.panel.reach.first);
     for (int64_t step = 0; step < length; ++step) {
-      set_.dot_rows(keys_.rows(step), queries_, block_.scale, scores_at(step));
+      dot_rows(keys_.rows(step), queries_, block_.scale, scores_at(step));
     }
 
     const ScoreTile scores{scores_.corner(tile.size(), bundle.columns.count), &bundle.columns, 0,
@@ -117,7 +119,8 @@ class DecodeWorker {
     softmax_.reset(columns.count);
     totals_.clear();
     scores_.clear();  // the columns that only fill up a vector get no products
-    gather(set_, block_.q, columns, columns.all(), queries_);
+    const Matrix queries = gather(set_, block_.q, columns, columns.all(), queries_);
+    if (paired_) return set_.pairs.along(queries, queries);
     std::array<float, kMaxHeadDim> query;
     for (int64_t c = 0; c < columns.count; ++c) {
       std::copy_n(queries_.row(c), block_.q.shape.dim, query.begin());
@@ -140,6 +143,7 @@ class DecodeWorker {
   Softmax softmax_;
   StrandReader keys_;
   StrandReader values_;
+  bool paired_;     // whether the keys go to a bf16 dot instruction as they are
   Matrix queries_;  // [columns, dim]
   Matrix sums_;     // [columns, value dim]: of one tile
   Matrix totals_;   // of all tiles so far

@@ -33,17 +33,7 @@ void Lookahead::add(const Block& block, const Tensor& tensor, const Group& group
 
 Matrix gather(const InstructionSet& set, const char* const* starts, int64_t count, DType dtype,
               int64_t dim, const Matrix& storage) {
-  // The rows are too far apart for the hardware to follow, even when they are in the L3 cache.
-  constexpr int64_t kRowsAhead = 6;
-  const int64_t row_bytes = dim * size_of(dtype);
-  for (int64_t r = 0; r < count; ++r) {
-    if (const char* ahead = r + kRowsAhead < count ? starts[r + kRowsAhead] : nullptr) {
-      for (int64_t byte = 0; byte < row_bytes; byte += kCacheLine) __builtin_prefetch(ahead + byte);
-    }
-    const int64_t filled = starts[r] != nullptr ? dim : 0;
-    set.widen(starts[r], dtype, filled, storage.row(r));
-    if (filled < padded(dim)) std::fill_n(storage.row(r) + filled, padded(dim) - filled, 0.0F);
-  }
+  set.gather({starts, count, dtype, dim}, storage.corner(count, padded(dim)));
   return storage.corner(count, round_up(dim, set.lanes));
 }
 
@@ -63,18 +53,16 @@ Matrix gather(const InstructionSet& set, const Tensor& queries, const Columns& c
   return gather(set, &starts[range.first], range.size(), queries.dtype, queries.shape.dim, storage);
 }
 
-Matrix Multiplier::pack_along(const Matrix& values) const {
+Matrix Multiplier::pack_along(const Matrix& values, const Matrix& storage) const {
   if (!paired_) return values;
-  for (int64_t r = 0; r < values.rows; ++r) {
-    set_.narrow(values.row(r), values.columns, DType::bf16, values.row(r));
-  }
-  return values.corner(values.rows, words(values.columns));
+  set_.pairs.along(values, storage);
+  return storage.corner(values.rows, words(values.columns));
 }
 
 Matrix Multiplier::gather_along(const Block& block, const Tensor& keys, const Group& group,
                                 Range rows, const Matrix& storage) const {
   if (!paired_ || keys.shape.dim % kDimStep != 0) {
-    return pack_along(gather(set_, block, keys, group, rows, storage));
+    return pack_along(gather(set_, block, keys, group, rows, storage), storage);
   }
   // The rows are pairs already, and copying them as fp32 keeps every bit.
   std::array<const char*, kKeyTile> starts;
@@ -84,13 +72,24 @@ Matrix Multiplier::gather_along(const Block& block, const Tensor& keys, const Gr
 
 Matrix Multiplier::pack_down(const Matrix& values, const Matrix& storage) const {
   if (!paired_) return values;
-  set_.pair_rows(values, storage);
+  set_.pairs.down(values, storage);
   return storage.corner(words(values.rows), values.columns);
+}
+
+Matrix Multiplier::gather_down(const Block& block, const Tensor& keys, const Group& group,
+                               Range rows, const Matrix& storage) const {
+  if (!paired_ || keys.shape.dim % kDimStep != 0) {
+    return pack_down(gather(set_, block, keys, group, rows, storage), storage);
+  }
+  std::array<const char*, kKeyTile> starts;
+  locate_keys(block, keys, group.batch, group.kv_head, rows, starts.data());
+  set_.pairs.gather_down({starts.data(), rows.size(), keys.dtype, keys.shape.dim}, storage);
+  return storage.corner(words(rows.size()), keys.shape.dim);
 }
 
 void Multiplier::pack_panel(const Tensor& queries, const Columns& columns, Range panel,
                             const Matrix& staging, const Panels& target) const {
-  const Matrix rows = pack_along(gather(set_, queries, columns, panel, staging));
+  const Matrix rows = pack_along(gather(set_, queries, columns, panel, staging), staging);
   set_.transpose(rows.corner(rows.rows, words(queries.shape.dim)), target[panel]);
 }
 

@@ -72,9 +72,10 @@ class Panels {
 class Multiplier {
  public:
   Multiplier(const InstructionSet& set, DType dtype)
-      : set_(set), paired_(dtype == DType::bf16 && set.pairs.multiply != nullptr) {}
+      : set_(set), paired_(dtype == DType::bf16 && set.pairs.arithmetic.multiply != nullptr) {}
 
-  const Arithmetic& arithmetic() const { return paired_ ? set_.pairs : set_.floats; }
+  bool paired() const { return paired_; }
+  const Arithmetic& arithmetic() const { return paired_ ? set_.pairs.arithmetic : set_.floats; }
   void operator()(const Product& product) { arithmetic().multiply(product, ahead_); }
   // The products that follow fetch this as they go.
   void prefetch(const Prefetcher& ahead) { ahead_ = ahead; }
@@ -84,13 +85,15 @@ class Multiplier {
   // A product can start only at the start of a word.
   int64_t word_start(int64_t depth) const { return paired_ ? depth / 2 * 2 : depth; }
 
-  // For a factor whose depth runs along its rows. Packs in place.
-  Matrix pack_along(const Matrix& values) const;
-  // Gathers a tile of K or V and packs it in that way.
+  // For a factor whose depth runs along its rows, and for one whose depth runs down its columns.
+  // `storage` may be `values`.
+  Matrix pack_along(const Matrix& values, const Matrix& storage) const;
+  Matrix pack_down(const Matrix& values, const Matrix& storage) const;
+  // These gather a tile of K or V and pack it in those ways.
   Matrix gather_along(const Block& block, const Tensor& keys, const Group& group, Range rows,
                       const Matrix& storage) const;
-  // For a factor whose depth runs down its columns. `storage` may be `values`.
-  Matrix pack_down(const Matrix& values, const Matrix& storage) const;
+  Matrix gather_down(const Block& block, const Tensor& keys, const Group& group, Range rows,
+                     const Matrix& storage) const;
 
   // Makes a panel of columns into a right factor whose depth is the head dimension.
   void pack_panel(const Tensor& queries, const Columns& columns, Range panel, const Matrix& staging,

@@ -16,7 +16,6 @@ void attend_panel(ForwardSteps& steps, const Chunk& chunk, const Panel& panel, R
 
   steps.score(panel, keys.sub_rows(rows), scores);
   const float* rescale = steps.softmax.cover(scores);
-  steps.softmax.weigh(scores);
   steps.add_values(panel, values.sub_rows(steps.multiply.words(rows)), scores, rescale);
 }
 

@@ -37,7 +37,7 @@ Matrix ForwardSteps::load_keys(const Chunk& chunk, Range tile) {
 }
 
 Matrix ForwardSteps::load_values(const Chunk& chunk, Range tile) {
-  return multiply.pack_down(gather(set_, block_, block_.v, chunk.group, tile, values_), values_);
+  return multiply.gather_down(block_, block_.v, chunk.group, tile, values_);
 }
 
 void ForwardSteps::look_ahead(const Chunk& chunk, Range tile) {
@@ -51,10 +51,10 @@ void ForwardSteps::score(const Panel& panel, const Matrix& keys, const ScoreTile
   shape_scores(set_, block_.modifiers, panel, scores);
 }
 
-void ForwardSteps::add_values(const Panel& panel, const Matrix& values, const ScoreTile& weights,
+void ForwardSteps::add_values(const Panel& panel, const Matrix& values, const ScoreTile& scores,
                               const float* keep) {
-  const Matrix packed = multiply.pack_down(weights.values, weights.values);
-  multiply({recent_[panel.columns], transposed(values), packed, 1.0F, keep});
+  const Matrix weights = softmax.weigh_and_pack(scores, multiply);
+  multiply({recent_[panel.columns], transposed(values), weights, 1.0F, keep});
 }
 
 void ForwardSteps::end_tile(const Chunk& chunk, int64_t index) {
@@ -85,7 +85,13 @@ void ForwardSteps::end_stretch(const Chunk& chunk) {
 
 void ForwardSteps::write_results(const Chunk& chunk) {
   end_stretch(chunk);
+  const Tensor& out = attend_.result.out;
   for (int64_t c = 0; c < chunk.columns.count && !chunk.columns.filler(c); ++c) {
+    // One head's rows of the output lie too far apart for the hardware to fetch them ahead.
+    constexpr int64_t kAhead = 8;
+    if (c + kAhead < chunk.columns.count && !chunk.columns.filler(c + kAhead)) {
+      prefetch(chunk.columns.in(out, c + kAhead), out.shape.dim * size_of(out.dtype));
+    }
     write_result(set_, attend_, chunk.columns, c, totals_.row(c), softmax.normalizer(c),
                  softmax.lse(c));
   }

@@ -25,8 +25,8 @@ class ForwardSteps {
   void look_ahead(const Chunk& chunk, Range tile);
 
   void score(const Panel& panel, const Matrix& keys, const ScoreTile& scores);
-  // sums = keep * sums + values * weights. The weights are used up.
-  void add_values(const Panel& panel, const Matrix& values, const ScoreTile& weights,
+  // sums = keep * sums + values * the weights of the covered scores, which are used up.
+  void add_values(const Panel& panel, const Matrix& values, const ScoreTile& scores,
                   const float* keep);
   void end_tile(const Chunk& chunk, int64_t index);
 

@@ -23,7 +23,7 @@ struct ScoreTile {
 // Decode reads this many strands of keys side by side: one stream cannot keep memory busy.
 constexpr int64_t kStrands = 8;
 // It prefetches this many bytes further along each.
-constexpr int64_t kLookBeyond = 8 * kCacheLine;
+constexpr int64_t kLookBeyond = 12 * kCacheLine;
 // Its loops take one column or this many, and this many elements of a row, at a time.
 constexpr int64_t kColumnsAtOnce = 4;
 constexpr int64_t kDimStep = 32;
@@ -42,11 +42,48 @@ struct Rows {
   DType dtype = DType::fp32;
 };
 
+// Rows of a tensor that are to be gathered. A null row stands for zeros.
+struct RowList {
+  const char* const* starts = nullptr;
+  int64_t count = 0;
+  DType dtype = DType::fp32;
+  int64_t dim = 0;
+};
+
 // What is built on one multiply-add instruction.
 struct Arithmetic {
   void (*multiply)(const Product& product, Prefetcher& ahead) = nullptr;
   // Runs the instruction alone, from registers, and returns the FLOPs done.
   int64_t (*spin)(int64_t rounds) = nullptr;
+};
+
+// A panel of the backward pass, on its way from two products to the other three.
+struct BackwardTile {
+  Matrix scores;           // S: [keys, columns]
+  Matrix gradients;        // dP, which is replaced by dS in pairs down the columns
+  const float* lse;        // for each column
+  const float* delta;      // for each column
+  Matrix weights_along;    // gets P in pairs along the rows
+  Matrix gradients_along;  // gets dS in pairs along the rows
+};
+
+// What a set with a bf16 dot instruction adds (simd/pairs.hpp). A word of its factors holds two
+// bf16 that are neighbours in depth, and an odd last one is paired with zero. Sources are a whole
+// number of vectors wide, whole vectors are written, and a target may be its source.
+struct Pairs {
+  Arithmetic arithmetic;
+  // Word c of a row gets its elements 2c and 2c + 1.
+  void (*along)(const Matrix& source, const Matrix& target) = nullptr;
+  // Row r gets rows 2r and 2r + 1.
+  void (*down)(const Matrix& source, const Matrix& target) = nullptr;
+  // The next two do the work of `gather` or `exponentiate`, and then `down`, in one pass.
+  void (*gather_down)(const RowList& bf16_rows, const Matrix& target) = nullptr;
+  void (*exponentiate_down)(const Matrix& scores, const float* shift, float* sums) = nullptr;
+  // Does the work of `exponentiate` and `differentiate`, and pairs their results, in one pass.
+  void (*differentiate)(const BackwardTile& tile) = nullptr;
+  // Decode's `dot_rows` for bf16 keys, with queries in pairs along their rows (simd/decode.hpp).
+  void (*dot_rows)(const Rows& keys, const Matrix& queries, float scale,
+                   const Matrix& scores) = nullptr;
 };
 
 struct InstructionSet {
@@ -56,12 +93,12 @@ struct InstructionSet {
 
   // simd/product.hpp
   Arithmetic floats;
-  Arithmetic pairs;  // on words of two bf16, neighbours in depth; null without such an instruction
+  Pairs pairs;  // all null without such an instruction
 
   // simd/convert.hpp
   void (*widen)(const void* source, DType dtype, int64_t count, float* target);
   void (*narrow)(const float* source, int64_t count, DType dtype, void* target);
-  void (*pair_rows)(const Matrix& source, const Matrix& target);
+  void (*gather)(const RowList& rows, const Matrix& target);
   void (*transpose)(const Matrix& source, const Matrix& target);
 
   // simd/generate.hpp

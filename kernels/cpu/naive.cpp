@@ -42,9 +42,7 @@ class Naive {
       const Range tile = all.tile(t, kKeyTile);
       const Matrix values = steps.load_values(chunk, tile);
       for (const Panel& panel : chunk.panels()) {
-        const ScoreTile scores = stored(chunk, panel, tile);
-        steps.softmax.weigh(scores);
-        steps.add_values(panel, values, scores, kKeepAll.data());
+        steps.add_values(panel, values, stored(chunk, panel, tile), kKeepAll.data());
       }
       steps.end_tile(chunk, t);
     }

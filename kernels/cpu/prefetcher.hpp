@@ -9,6 +9,13 @@ namespace ringbench::cpu {
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kLineWords = kCacheLine / sizeof(float);
 
+// Always inlined, because GCC takes a function that only prefetches for one that does nothing.
+[[gnu::always_inline]] inline void prefetch(const void* start, int64_t bytes) {
+  for (int64_t byte = 0; byte < bytes; byte += kCacheLine) {
+    __builtin_prefetch(static_cast<const char*>(start) + byte);
+  }
+}
+
 // Walks runs of bytes, a few cache lines at a time.
 class Prefetcher {
  public:

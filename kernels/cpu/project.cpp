@@ -44,7 +44,7 @@ class ProjectWorker {
     sums.clear();
     for (int64_t slice = 0; slice < source.columns.tiles(kInputs).last; ++slice) {
       const Range inputs = source.columns.tile(slice, kInputs);
-      const Matrix left = multiply_.pack_along(load(source, tokens, inputs, tokens_));
+      const Matrix left = multiply_.pack_along(load(source, tokens, inputs, tokens_), tokens_);
       multiply_({sums, upright(left), load_weights(inputs, outputs), 1.0F, kKeepAll.data()});
     }
     for (int64_t r = 0; r < tokens.size(); ++r) {
@@ -70,7 +70,7 @@ class ProjectWorker {
       return multiply_.pack_down(load(weights, inputs, outputs, weights_), weights_);
     }
     const Range rows{outputs.first, round_up(outputs.last, set_.lanes)};
-    const Matrix packed = multiply_.pack_along(load(weights, rows, inputs, staging_));
+    const Matrix packed = multiply_.pack_along(load(weights, rows, inputs, staging_), staging_);
     const int64_t depth = multiply_.words(inputs.size());
     set_.transpose(packed.corner(rows.size(), depth), weights_);
     return weights_.corner(depth, rows.size());

@@ -2,8 +2,6 @@
 
 #include <limits>
 
-#include "kernels/cpu/factors.hpp"
-
 namespace ringbench::cpu {
 
 void shape_scores(const InstructionSet& set, const Modifiers& modifiers, const Panel& panel,
@@ -39,10 +37,26 @@ void Softmax::weigh(const ScoreTile& scores) {
     PerColumn<float> sums;
     set_.exponentiate(scores.values.sub_rows(rows.tile(t, kKeyTile)), &max_[scores.first_column],
                       sums.data());
-#pragma omp simd
-    for (int64_t c = 0; c < scores.values.columns; ++c) sum_[scores.first_column + c] += sums[c];
+    add_to_sums(scores, sums.data());
   }
   apply_dropout(set_, modifiers_, scores);
+}
+
+Matrix Softmax::weigh_and_pack(const ScoreTile& scores, const Multiplier& multiply) {
+  const Matrix& values = scores.values;
+  if (!multiply.paired() || modifiers_.dropout.threshold != 0) {
+    weigh(scores);
+    return multiply.pack_down(values, values);
+  }
+  PerColumn<float> sums;
+  set_.pairs.exponentiate_down(values, &max_[scores.first_column], sums.data());
+  add_to_sums(scores, sums.data());
+  return values.corner(multiply.words(values.rows), values.columns);
+}
+
+void Softmax::add_to_sums(const ScoreTile& scores, const float* sums) {
+#pragma omp simd
+  for (int64_t c = 0; c < scores.values.columns; ++c) sum_[scores.first_column + c] += sums[c];
 }
 
 float Softmax::lse(int64_t c) const { return total_lse(max_[c], static_cast<float>(sum_[c])); }

@@ -1,7 +1,7 @@
 // What forward, decode and backward do between their products, and how a row of output ends.
 #pragma once
 
-#include "kernels/cpu/instruction_set.hpp"
+#include "kernels/cpu/factors.hpp"
 
 namespace ringbench::cpu {
 
@@ -25,6 +25,8 @@ class Softmax {
   const float* cover(const ScoreTile& scores);
   // Turns covered scores into the weights of their values, dropout included.
   void weigh(const ScoreTile& scores);
+  // The same for at most one tile of keys, whose weights it returns as a product's right factor.
+  Matrix weigh_and_pack(const ScoreTile& scores, const Multiplier& multiply);
 
   float max(int64_t c) const { return max_[c]; }
   float lse(int64_t c) const;
@@ -32,6 +34,8 @@ class Softmax {
   float normalizer(int64_t c) const { return ringbench::normalizer(static_cast<float>(sum_[c])); }
 
  private:
+  void add_to_sums(const ScoreTile& scores, const float* sums);
+
   const InstructionSet& set_;
   const Modifiers& modifiers_;
   PerColumn<float> max_;

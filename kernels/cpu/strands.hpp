@@ -33,9 +33,10 @@ class StrandReader {
     return d - within + within % 2 * set_.lanes + within / 2;
   }
 
- private:
   // Otherwise rows are copied, to pad them with zeros.
   bool in_place() const { return tensor_.shape.dim % kDimStep == 0; }
+
+ private:
   const Rows& padded_copy();
 
   const Block& block_;

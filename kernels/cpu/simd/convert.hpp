@@ -43,7 +43,7 @@ HWY_INLINE void store_fp16(Floats value, uint16_t* to) {
   hn::StoreU(hn::DemoteTo(kFp16, value), kFp16, reinterpret_cast<hwy::float16_t*>(to));
 }
 
-inline void widen(const void* source, DType dtype, int64_t count, float* target) {
+HWY_INLINE void widen_row(const void* source, DType dtype, int64_t count, float* target) {
   const auto* halves = static_cast<const uint16_t*>(source);
   const auto* floats = static_cast<const float*>(source);
   int64_t i = 0;
@@ -55,6 +55,30 @@ inline void widen(const void* source, DType dtype, int64_t count, float* target)
     for (; i + kLanes <= count; i += kLanes) store(load(floats + i), target + i);
   }
   for (; i < count; ++i) target[i] = load_element(source, dtype, i);
+}
+
+inline void widen(const void* source, DType dtype, int64_t count, float* target) {
+  widen_row(source, dtype, count, target);
+}
+
+// Gathered rows are too far apart for the hardware to follow, even when they are in the L3 cache.
+constexpr int64_t kRowsAhead = 6;
+
+HWY_INLINE void prefetch_row(const RowList& rows, int64_t r) {
+  if (r >= rows.count || rows.starts[r] == nullptr) return;
+  prefetch(rows.starts[r], rows.dim * size_of(rows.dtype));
+}
+
+// Widens each row, and fills the rest of the target's row with zeros.
+inline void gather(const RowList& list, const Matrix& target_view) {
+  const RowList rows = list;
+  const Matrix target = target_view;
+  for (int64_t r = 0; r < rows.count; ++r) {
+    prefetch_row(rows, r + kRowsAhead);
+    const int64_t filled = rows.starts[r] != nullptr ? rows.dim : 0;
+    widen_row(rows.starts[r], rows.dtype, filled, target.row(r));
+    std::fill(target.row(r) + filled, target.row(r) + target.columns, 0.0F);
+  }
 }
 
 // `target` may be `source`.
@@ -70,26 +94,6 @@ inline void narrow(const float* source, int64_t count, DType dtype, void* target
     for (; i + kLanes <= count; i += kLanes) store_fp16(load(source + i), halves + i);
   }
   for (; i < count; ++i) store_element(target, dtype, i, source[i]);
-}
-
-// Row r of the target gets rows 2r and 2r + 1 as pairs of bf16, a whole vector at a time. An odd
-// last row is paired with zeros. `target` may be `source`.
-//
-// Every weight passes through here, so ties round away from zero, which takes one addition. NaN
-// survives that, as one that comes of bf16 arithmetic has zeros in its lower half.
-inline void pair_rows(const Matrix& source, const Matrix& target) {
-  const Words half = splat(0x8000U);
-  const int64_t width = source.columns;
-  for (int64_t r = 0; r < source.rows; r += 2) {
-    const float* even = source.row(r);
-    const float* odd = r + 1 < source.rows ? source.row(r + 1) : nullptr;
-    float* pairs = target.row(r / 2);
-    for (int64_t c = 0; c < width; c += kLanes) {
-      const Words low = hn::ShiftRight<16>(hn::Add(as_words(load(even + c)), half));
-      const Words high = odd != nullptr ? hn::Add(as_words(load(odd + c)), half) : splat(0U);
-      store(as_floats(hn::Or(low, hn::And(high, splat(kUpperHalf)))), pairs + c);
-    }
-  }
 }
 
 // Moves words bit for bit, so it serves pairs too.

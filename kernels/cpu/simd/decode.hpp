@@ -2,19 +2,12 @@
 // across them, and keys and values go from memory to the multiplier without being copied.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/cpu/simd/convert.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ringbench::cpu::HWY_NAMESPACE {
-
-// Stops an x86 compiler from loading a vector again for each instruction that uses it, and from
-// reordering the multiply-adds into longer chains.
-HWY_INLINE Floats in_register(Floats vector) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  asm("" : "+v"(vector.raw));
-#endif
-  return vector;
-}
 
 // The unit in which a row is read. See Rows for the order of its elements.
 using Piece = Floats[2];
@@ -109,17 +102,49 @@ HWY_INLINE void dot_keys(const char* const* starts, int64_t offset, int64_t dim,
   for (int i = 0; i < kKeys * kColumns; ++i) lane_sums[i] = sums[i];
 }
 
+// The same with a bf16 dot instruction, whose products are as exact. The queries are pairs too.
+template <class PairStep, int kKeys, int kColumns>
+HWY_INLINE void dot_paired_keys(const char* const* starts, int64_t offset, int64_t dim,
+                                const float* queries, Floats* lane_sums) {
+  Floats sums[kKeys * kColumns];
+  RINGBENCH_UNROLL
+  for (Floats& sum : sums) sum = splat(0.0F);
+  for (int64_t word = 0; word < dim / 2; word += kLanes) {
+    Floats query[kColumns];
+    RINGBENCH_UNROLL
+    for (int c = 0; c < kColumns; ++c) query[c] = load(queries + c * kQueryStride + word);
+    RINGBENCH_UNROLL
+    for (int k = 0; k < kKeys; ++k) {
+      prefetch_beyond<DType::bf16, kPiece>(starts[k] + offset, 2 * word);
+      const Floats key = load(reinterpret_cast<const float*>(starts[k] + offset) + word);
+      RINGBENCH_UNROLL
+      for (int c = 0; c < kColumns; ++c) {
+        sums[k * kColumns + c] = PairStep::apply(key, query[c], sums[k * kColumns + c]);
+      }
+    }
+  }
+  RINGBENCH_UNROLL
+  for (int i = 0; i < kKeys * kColumns; ++i) lane_sums[i] = sums[i];
+}
+
 // The lanes are added up last, where the long chain of shuffles cannot hold up the multiplications.
-template <DType kType, int kColumns>
+template <DType kType, int kColumns, class PairStep = void>
 void dot_columns(const Rows& keys, int64_t offset, const float* queries, float scale, float* scores,
                  int64_t stride) {
-  constexpr int kKeys = kStrands / kColumns;  // eight sums hide the latency of a multiply-add
+  // Eight sums hide the latency of a multiply-add, and sixteen that of the dot instruction.
+  constexpr int kSums = std::is_void_v<PairStep> ? 8 : 16;
+  constexpr int kKeys = std::min<int>(kSums / kColumns, kStrands);
   Floats lane_sums[kStrands * kColumns];
   RINGBENCH_UNROLL
   for (int r = 0; r < kStrands; r += kKeys) {
-    dot_keys<kType, kKeys, kColumns>(&keys.starts[r], offset, keys.dim, queries,
-                                     lane_sums + r * kColumns);
+    Floats* sums = lane_sums + r * kColumns;
+    if constexpr (std::is_void_v<PairStep>) {
+      dot_keys<kType, kKeys, kColumns>(&keys.starts[r], offset, keys.dim, queries, sums);
+    } else {
+      dot_paired_keys<PairStep, kKeys, kColumns>(&keys.starts[r], offset, keys.dim, queries, sums);
+    }
   }
+  RINGBENCH_UNROLL
   for (int r = 0; r < kStrands; r += 4 / kColumns) {
     float dots[4];
     sum_four(lane_sums + r * kColumns, scale, dots);
@@ -184,8 +209,13 @@ inline ColumnLoops loops_for(const Rows& rows) {
 }
 
 // scores[r, column] = scale * (the column's head of keys[r]) . queries[column]
-inline void dot_rows(const Rows& keys, const Matrix& queries, float scale, const Matrix& scores) {
-  const auto dot = loops_for(keys).dot;
+template <class PairStep = void>
+void dot_rows(const Rows& keys, const Matrix& queries, float scale, const Matrix& scores) {
+  auto dot = loops_for(keys).dot;
+  if constexpr (!std::is_void_v<PairStep>) {
+    dot = keys.columns == 1 ? dot_columns<DType::bf16, 1, PairStep>
+                            : dot_columns<DType::bf16, kColumnsAtOnce, PairStep>;
+  }
   for (int64_t head = 0; head < keys.heads; ++head) {
     for (int64_t c = head * keys.columns; c < (head + 1) * keys.columns; c += kColumnsAtOnce) {
       dot(keys, head * keys.head_bytes, queries.row(c), scale, scores.data + c, scores.stride);

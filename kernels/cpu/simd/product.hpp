@@ -15,87 +15,105 @@ struct FloatStep {
   }
 };
 
-// Not inlined, so that no counter of the outer loops competes for a register.
-//
 // Holds kRows x kVectors sums in registers over the whole depth. A step of depth loads kVectors
 // vectors of the right factor and broadcasts kRows words of the left.
 template <class Step, int kRows, int kVectors>
-HWY_NOINLINE void multiply_tile(const Product& product, int64_t row, int64_t column) {
-  const int64_t rows = product.target.rows - row;
-  const float* left[kRows];
-  Floats sums[kRows][kVectors];
+HWY_INLINE void sum_tile(const LeftFactor& left, const Matrix& right,
+                         Floats (&sums)[kRows][kVectors]) {
   RINGBENCH_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    // Rows past the end repeat the first, and are not stored.
-    const int64_t own = r < rows ? row + r : row;
-    left[r] = product.left.data + own * product.left.row_stride;
-    RINGBENCH_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(0.0F);
-    const float* target = product.target.row(own) + column;
-    RINGBENCH_UNROLL
-    for (int c = 0; c < kVectors * kLanes; c += kLineWords) __builtin_prefetch(target + c);
-  }
-
-  const float* right = product.right.data + column;
-  int64_t word_index = 0;
-#pragma GCC unroll 4
-  for (int64_t steps = product.right.rows; steps > 0; --steps) {
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = splat(0.0F);
+  const float* words = left.data;
+  const float* row = right.data;
+#pragma GCC unroll 2
+  for (int64_t steps = right.rows; steps > 0; --steps) {
     Floats vectors[kVectors];
     RINGBENCH_UNROLL
-    for (int v = 0; v < kVectors; ++v) vectors[v] = load(right + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) vectors[v] = load(row + v * kLanes);
     RINGBENCH_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      const Floats word = splat(left[r][word_index]);
+      const Floats word = splat(words[r * left.row_stride]);
       RINGBENCH_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = Step::apply(word, vectors[v], sums[r][v]);
     }
-    right += product.right.stride;
-    word_index += product.left.depth_stride;
+    row += right.stride;
+    words += left.depth_stride;
   }
+}
 
-  const Floats scale = splat(product.scale);
-  const Matrix whole = product.target;
-  const float* keep = product.keep;
+// target = scale * sums + keep * target, without the operations that would change nothing: they
+// would take their turns on the same multipliers as the sums.
+template <int kRows, int kVectors>
+HWY_INLINE void store_tile(Floats (&sums)[kRows][kVectors], float scale, const float* keep,
+                           float* target, int64_t stride) {
+  if (scale != 1.0F) {
+    RINGBENCH_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      Floats& sum = sums[i / kVectors][i % kVectors];
+      sum = hn::Mul(sum, splat(scale));
+    }
+  }
+  if (keep == nullptr) {
+    RINGBENCH_UNROLL
+    for (int r = 0; r < kRows; ++r, target += stride) {
+      RINGBENCH_UNROLL
+      for (int v = 0; v < kVectors; ++v) store(sums[r][v], target + v * kLanes);
+    }
+    return;
+  }
+  Floats kept[kVectors];
   RINGBENCH_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    if (r >= rows) break;
-    float* target = whole.row(row + r);
+  for (int v = 0; v < kVectors; ++v) kept[v] = load(keep + v * kLanes);
+  RINGBENCH_UNROLL
+  for (int r = 0; r < kRows; ++r, target += stride) {
     RINGBENCH_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const int64_t c = column + v * kLanes;
-      Floats result = hn::Mul(sums[r][v], scale);
-      if (keep != nullptr) {
-        result = hn::MulAdd(load(target + c), load(keep + c), result);
-      }
-      store(result, target + c);
+      store(hn::MulAdd(load(target + v * kLanes), kept[v], sums[r][v]), target + v * kLanes);
     }
   }
 }
 
-// The last rows take a lower tile, if one will do.
+// Takes kVectors vectors of columns, from `row` to the last row. That strip of the right factor
+// stays in the L1 cache while the left factor passes.
 template <class Step, int kRows, int kVectors>
-HWY_INLINE void multiply_rows(const Product& product, int64_t row, int64_t column) {
-  if constexpr (kRows > 2) {
-    if (product.target.rows - row <= kRows - 2) [[unlikely]] {
-      return multiply_rows<Step, kRows - 2, kVectors>(product, row, column);
+HWY_NOINLINE void multiply_rows(const Product& product, int64_t row, int64_t column,
+                                Prefetcher& ahead) {
+  const Matrix right = product.right.sub_columns({column, column + kVectors * kLanes});
+  const int64_t stride = product.target.stride;
+  const float* keep = product.keep != nullptr ? product.keep + column : nullptr;
+  LeftFactor left = product.left;
+  left.data += row * left.row_stride;
+  float* target = product.target.row(row) + column;
+  for (; row + kRows <= product.target.rows; row += kRows) {
+    // Larger tiles are fewer, so each fetches more.
+    RINGBENCH_UNROLL
+    for (int sums = 0; sums < kRows * kVectors * kLanes; sums += 128) ahead.advance<2>();
+    const float* lines = target;
+    RINGBENCH_UNROLL
+    for (int r = 0; r < kRows; ++r, lines += stride) {
+      RINGBENCH_UNROLL
+      for (int c = 0; c < kVectors * kLanes; c += kLineWords) __builtin_prefetch(lines + c);
+    }
+    Floats sums[kRows][kVectors];
+    sum_tile<Step>(left, right, sums);
+    store_tile(sums, product.scale, keep, target, stride);
+    left.data += kRows * left.row_stride;
+    target += kRows * stride;
+  }
+  if constexpr (kRows > 1) {
+    // The last rows take lower tiles.
+    if (row < product.target.rows) {
+      multiply_rows<Step, std::max(kRows - 2, 1), kVectors>(product, row, column, ahead);
     }
   }
-  multiply_tile<Step, kRows, kVectors>(product, row, column);
 }
 
-// One strip of the right factor stays in the L1 cache while the whole left factor passes.
 template <class Step, int kRows, int kVectors>
 void multiply_strip(const Product& product, int64_t column, int64_t vectors, Prefetcher& ahead) {
   if constexpr (kVectors > 1) {
     if (vectors < kVectors)
       return multiply_strip<Step, kRows, kVectors - 1>(product, column, vectors, ahead);
   }
-  for (int64_t row = 0; row < product.target.rows; row += kRows) {
-    // Larger tiles are fewer, so each fetches more.
-    RINGBENCH_UNROLL
-    for (int sums = 0; sums < kRows * kVectors * kLanes; sums += 128) ahead.advance<2>();
-    multiply_rows<Step, kRows, kVectors>(product, row, column);
-  }
+  multiply_rows<Step, kRows, kVectors>(product, 0, column, ahead);
 }
 
 template <class Step, int kRows, int kVectors>

@@ -24,37 +24,87 @@ inline void mask(const ScoreTile& tile) {
   }
 }
 
-// Raises `max` to cover the tile. `rescale` is what that does to weights taken against the old one.
-inline void raise_max(const Matrix& scores, float* max, float* rescale) {
-  constexpr int kChains = 4;
-  for (int64_t c = 0; c < scores.columns; c += kLanes) {
-    const Floats old = load(max + c);
-    Floats chains[kChains] = {old, old, old, old};
-    int64_t r = 0;
-    for (; r + kChains <= scores.rows; r += kChains) {
-      RINGBENCH_UNROLL
-      for (int i = 0; i < kChains; ++i) chains[i] = hn::Max(chains[i], load(scores.row(r + i) + c));
+template <int kVectors>
+HWY_INLINE void raise_max_of_strip(const Matrix scores, float* max, float* rescale) {
+  Floats raised[kVectors];
+  RINGBENCH_UNROLL
+  for (int v = 0; v < kVectors; ++v) raised[v] = load(max + v * kLanes);
+  // Rows meet in twos first, which halves the chain of dependent steps.
+  for (int64_t r = 0; r < scores.rows; r += 2) {
+    const float* even = scores.row(r);
+    const float* odd = scores.row(std::min(r + 1, scores.rows - 1));
+    RINGBENCH_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      raised[v] = hn::Max(raised[v], hn::Max(load(even + v * kLanes), load(odd + v * kLanes)));
     }
-    Floats raised = hn::Max(hn::Max(chains[0], chains[1]), hn::Max(chains[2], chains[3]));
-    for (; r < scores.rows; ++r) raised = hn::Max(raised, load(scores.row(r) + c));
-    store(raised, max + c);
-    store(exp(hn::Sub(old, raised)), rescale + c);
+  }
+  RINGBENCH_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    store(exp(hn::Sub(load(max + v * kLanes), raised[v])), rescale + v * kLanes);
+    store(raised[v], max + v * kLanes);
   }
 }
 
+// Raises `max` to cover the tile. `rescale` is what that does to weights taken against the old one.
+inline void raise_max(const Matrix& scores, float* max, float* rescale) {
+  int64_t c = 0;
+  for (; c + kStripWidth <= scores.columns; c += kStripWidth) {
+    raise_max_of_strip<kStripVectors>(scores.sub_columns({c, c + kStripWidth}), max + c,
+                                      rescale + c);
+  }
+  for (; c < scores.columns; c += kLanes) {
+    raise_max_of_strip<1>(scores.sub_columns({c, c + kLanes}), max + c, rescale + c);
+  }
+}
+
+// The weights of the first kVectors vectors in each of kRows rows, row after row.
+template <int kRows, int kVectors>
+HWY_INLINE void load_weights(const float* scores, int64_t stride, const float* shift,
+                             Floats (&weights)[kRows * kVectors]) {
+  RINGBENCH_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    const int64_t c = i % kVectors * kLanes;
+    weights[i] = hn::Sub(load(scores + i / kVectors * stride + c), load(shift + c));
+  }
+  exp_each(weights);
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void exponentiate_rows(float* scores, int64_t stride, const float* shift,
+                                  Floats (&sum)[kVectors]) {
+  Floats weights[kRows * kVectors];
+  load_weights<kRows, kVectors>(scores, stride, shift, weights);
+  RINGBENCH_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    store(weights[i], scores + i / kVectors * stride + i % kVectors * kLanes);
+    sum[i % kVectors] = hn::Add(sum[i % kVectors], weights[i]);
+  }
+}
+
+template <int kVectors>
+HWY_INLINE void exponentiate_strip(const Matrix scores, const float* shift, float* sums) {
+  constexpr int kRows = kStripVectors / kVectors;
+  Floats sum[kVectors];
+  RINGBENCH_UNROLL
+  for (Floats& each : sum) each = splat(0.0F);
+  int64_t r = 0;
+  for (; r + kRows <= scores.rows; r += kRows) {
+    exponentiate_rows<kRows>(scores.row(r), scores.stride, shift, sum);
+  }
+  for (; r < scores.rows; ++r) exponentiate_rows<1>(scores.row(r), scores.stride, shift, sum);
+  RINGBENCH_UNROLL
+  for (int v = 0; v < kVectors; ++v) store(sum[v], sums + v * kLanes);
+}
+
 // Replaces each score by e^(score - shift), and sums these.
-inline void exponentiate(const Matrix& tile, const float* shift, float* sums) {
-  const Matrix scores = tile;
-  for (int64_t c = 0; c < scores.columns; c += kLanes) {
-    const Floats origin = load(shift + c);
-    Floats sum = splat(0.0F);
-    for (int64_t r = 0; r < scores.rows; ++r) {
-      float* score = scores.row(r) + c;
-      const Floats weight = exp(hn::Sub(load(score), origin));
-      store(weight, score);
-      sum = hn::Add(sum, weight);
-    }
-    store(sum, sums + c);
+inline void exponentiate(const Matrix& scores, const float* shift, float* sums) {
+  int64_t c = 0;
+  for (; c + kStripWidth <= scores.columns; c += kStripWidth) {
+    exponentiate_strip<kStripVectors>(scores.sub_columns({c, c + kStripWidth}), shift + c,
+                                      sums + c);
+  }
+  for (; c < scores.columns; c += kLanes) {
+    exponentiate_strip<1>(scores.sub_columns({c, c + kLanes}), shift + c, sums + c);
   }
 }
 

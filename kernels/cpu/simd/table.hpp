@@ -7,6 +7,7 @@
 #include "kernels/cpu/simd/decode.hpp"
 #include "kernels/cpu/simd/generate.hpp"
 #include "kernels/cpu/simd/modifiers.hpp"
+#include "kernels/cpu/simd/pairs.hpp"
 #include "kernels/cpu/simd/product.hpp"
 #include "kernels/cpu/simd/scores.hpp"
 
@@ -15,9 +16,15 @@ namespace ringbench::cpu::HWY_NAMESPACE {
 // The product's tile is kRows x kVectors, and takes (kRows + 1) * kVectors + 1 registers.
 template <int kRows, int kVectors, class PairStep = void>
 consteval InstructionSet make_set(std::string_view name) {
-  Arithmetic pairs;
+  Pairs pairs;
   if constexpr (!std::is_void_v<PairStep>) {
-    pairs = {multiply<PairStep, kRows, kVectors>, spin<PairStep, kRows, kVectors>};
+    pairs = {.arithmetic = {multiply<PairStep, kRows, kVectors>, spin<PairStep, kRows, kVectors>},
+             .along = pair_along<PairStep>,
+             .down = pair_down<PairStep>,
+             .gather_down = gather_down,
+             .exponentiate_down = exponentiate_down<PairStep>,
+             .differentiate = differentiate_to_pairs<PairStep>,
+             .dot_rows = dot_rows<PairStep>};
   }
   return {.name = name,
           .lanes = kLanes,
@@ -26,7 +33,7 @@ consteval InstructionSet make_set(std::string_view name) {
           .pairs = pairs,
           .widen = widen,
           .narrow = narrow,
-          .pair_rows = pair_rows,
+          .gather = gather,
           .transpose = transpose,
           .generate = generate,
           .mask = mask,
@@ -37,7 +44,7 @@ consteval InstructionSet make_set(std::string_view name) {
           .chain = chain,
           .add_alibi = add_alibi,
           .drop = drop,
-          .dot_rows = dot_rows,
+          .dot_rows = dot_rows<>,
           .weigh_rows = weigh_rows,
           .read = read};
 }

@@ -38,6 +38,21 @@ HWY_INLINE Words splat(uint32_t value) { return hn::Set(kWord, value); }
 HWY_INLINE Floats as_floats(Words words) { return hn::BitCast(kFloat, words); }
 HWY_INLINE Words as_words(Floats floats) { return hn::BitCast(kWord, floats); }
 
+// Stops an x86 compiler from loading a vector again for each instruction that uses it, and from
+// reordering the multiply-adds into longer chains.
+HWY_INLINE Floats in_register(Floats vector) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
+// A pass that keeps a value for each column takes this many vectors of a row at a time: a panel.
+constexpr int kStripVectors = HWY_TARGET == HWY_AVX2 ? 3 : 4;
+constexpr int64_t kStripWidth = kStripVectors * kLanes;
+
+constexpr float kLog2E = 1.44269504F;
+
 // e^x = power * (1 + excess), with `power` a power of two. Good for -87 <= x <= 88.
 struct Exponential {
   Floats power;
@@ -47,7 +62,7 @@ struct Exponential {
 HWY_INLINE Exponential split_exponential(Floats x) {
   // Adding 1.5 * 2^23 rounds to an integer, which lands in the low bits with the exponent's bias.
   const Floats rounder = splat(0x1.8p23F + 127.0F);
-  const Floats log2_e = splat(1.44269504F);
+  const Floats log2_e = splat(kLog2E);
   const Floats rounded = hn::MulAdd(x, log2_e, rounder);
   const Floats fraction = hn::MulAdd(x, log2_e, hn::Sub(rounder, rounded));
 
@@ -68,6 +83,43 @@ HWY_INLINE Floats exp(Floats x) {
   const Exponential e = split_exponential(x);
   return hn::IfThenZeroElse(hn::Lt(x, splat(kLeastExponent)),
                             hn::MulAdd(e.power, e.excess, e.power));
+}
+
+// `exp` of several vectors in place, for the weights of a softmax: exactly 1 at 0, 0 at -inf, and
+// NaN at NaN. The vectors go through each step together, because a processor does not look far
+// enough ahead to overlap such long chains by itself.
+template <int kCount>
+HWY_INLINE void exp_each(Floats (&x)[kCount]) {
+#if HWY_TARGET == HWY_AVX3
+  // Minimax fit of 2^f on [0, 1], within a relative 9e-8.
+  constexpr float kCoefficients[] = {0.00186714189F, 0.00901700535F, 0.0557999309F,
+                                     0.240164445F,   0.693151312F,   1.0F};
+  // One instruction takes a power's fraction, and another applies its integer part.
+  constexpr int kRoundDown = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
+  Floats fraction[kCount];
+  Floats series[kCount];
+  RINGBENCH_UNROLL
+  for (Floats& power : x) power = in_register(hn::Mul(power, splat(kLog2E)));
+  RINGBENCH_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    fraction[i] = in_register(Floats{_mm512_reduce_ps(x[i].raw, kRoundDown)});
+    series[i] = splat(kCoefficients[0]);
+  }
+  RINGBENCH_UNROLL
+  for (int term = 1; term < 6; ++term) {
+    RINGBENCH_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      series[i] = in_register(hn::MulAdd(series[i], fraction[i], splat(kCoefficients[term])));
+    }
+  }
+  RINGBENCH_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    x[i] = in_register(Floats{_mm512_maskz_scalef_ps(0xffff, series[i].raw, x[i].raw)});
+  }
+#else
+  RINGBENCH_UNROLL
+  for (Floats& each : x) each = exp(each);
+#endif
 }
 
 // Goes through e^x - 1 to keep its relative accuracy near 0, where a large soft cap puts scores.

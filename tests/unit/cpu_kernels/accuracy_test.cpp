@@ -1,6 +1,7 @@
 // What the contract's bounds are too loose to show: errors at long lengths, and exact properties.
 #include <gtest/gtest.h>
 
+#include "kernels/cpu/instruction_set.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/unit/cpu_kernels/sets.hpp"
 
@@ -92,6 +93,43 @@ TEST(CpuAccuracy, EqualScoresWeighExactlyOne) {
       EXPECT_EQ(contents(forward.attend.result.out), std::vector<float>(queries * 64, 3));
       EXPECT_EQ(forward.attend.result.lse[0], std::log(4096.0F));
     }
+  }
+}
+
+// The weights of scores against a maximum of 0, in a tile that has a wide and a narrow strip.
+std::vector<float> weights_of(const InstructionSet& set, std::vector<float> scores) {
+  constexpr int64_t kColumns = 80;
+  const int64_t count = std::ssize(scores);
+  const int64_t rows = ceil_div(count, kColumns);
+  scores.resize(rows * kColumns);
+  const std::array<float, kColumns> shift{};
+  std::array<float, kColumns> sums;
+  set.exponentiate({scores.data(), rows, kColumns, kColumns}, shift.data(), sums.data());
+  scores.resize(count);
+  return scores;
+}
+
+TEST(CpuAccuracy, TheExponentialIsAsGoodAsItsArgument) {
+  std::vector<float> scores;
+  for (int i = 0; i < 80'000; ++i) scores.push_back(-1e-3F * static_cast<float>(i));
+  for (int power = -60; power < 0; ++power) scores.push_back(-std::ldexp(1.0F, power));
+  for (const InstructionSet* set : instruction_sets()) {
+    const std::vector<float> weights = weights_of(*set, scores);
+    for (size_t i = 0; i < scores.size(); ++i) {
+      const double score = scores[i];
+      ASSERT_NEAR(weights[i] / std::exp(score), 1, 0x1p-22 + 0x1p-23 * std::abs(score))
+          << name_of(*set) << " at " << score;
+    }
+  }
+}
+
+TEST(CpuAccuracy, TheExponentialIsExactAtItsEnds) {
+  const float lowest = std::numeric_limits<float>::lowest();
+  for (const InstructionSet* set : instruction_sets()) {
+    EXPECT_EQ(weights_of(*set, {0.0F, -0.0F, -200, -1e30F, lowest, -INFINITY}),
+              (std::vector<float>{1, 1, 0, 0, 0, 0}))
+        << name_of(*set);
+    EXPECT_TRUE(std::isnan(weights_of(*set, {NAN})[0])) << name_of(*set);
   }
 }
 

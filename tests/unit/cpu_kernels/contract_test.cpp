@@ -62,6 +62,21 @@ TEST_P(Contract, GroupsOfManyChunks) {
   }
 }
 
+// Without modifiers, and with rows of whole vectors, bf16 is paired in the same pass that makes it.
+// An odd count of keys or of vectors leaves one without a partner.
+TEST_P(Contract, PairsWithAndWithoutPartners) {
+  for (const int64_t queries : {3, 17, 48, 80, 112}) {
+    const AttentionCase c{.dtype = DType::bf16,
+                          .queries = queries,
+                          .keys = 131,
+                          .dim = 32,
+                          .value_dim = 64,
+                          .intervals = Intervals::causal};
+    EXPECT_EQ(test::check_attend(c, runner(*GetParam(), 1)), "");
+    EXPECT_EQ(test::check_attend_backward(c, runner(*GetParam(), 1)), "");
+  }
+}
+
 TEST_P(Contract, DecodeOfManyHeads) {
   for (const int32_t group : {1, 4, 71}) {
     const AttentionCase c{.keys = 600, .heads = 71, .group = group, .alibi = true, .page_size = 16};
