@@ -13,11 +13,13 @@ namespace {
 
 using Runs = std::vector<Entry>;
 
-std::string key_of(const Job& job) {
-  Case c = job.c;
+// A rehearsal leaves out the transfers, so it never matches a real run.
+std::string key_of(const Result& result) {
+  Case c = result.job.c;
   c.seed = 0;
-  const Checking& checking = job.checking;
-  return text("{} {} {} {}", case_key(c), checking.fault, checking.input_std, checking.inputs);
+  const Checking& checking = result.job.checking;
+  return text("{} {} {} {} {}", case_key(c), checking.fault, checking.input_std, checking.inputs,
+              result.placement.rehearsed);
 }
 
 // The old and the new runs of each case, in the order in which the cases first appear.
@@ -28,7 +30,7 @@ std::vector<std::array<Runs, 2>> runs_by_case(const std::array<Runs, 2>& sides) 
     for (const Entry& entry : sides[side]) {
       // A dry run's cases, for one, were never tried.
       if (!entry.source->report.complete && entry.result->status == Status::skipped) continue;
-      const auto [place, added] = places.try_emplace(key_of(entry.result->job), cases.size());
+      const auto [place, added] = places.try_emplace(key_of(*entry.result), cases.size());
       if (added) cases.emplace_back();
       cases[place->second][side].push_back(entry);
     }
@@ -75,7 +77,7 @@ std::map<std::string, std::string> circumstances(const Entry& entry) {
   const Placement& place = entry.result->placement;
   std::map<std::string, std::string> all = {{"the machines differ", machine_name(context)},
                                             {"the kernels differ", kernel_name(place)}};
-  if (entry.c().ranks > 1) {
+  if (entry.c().ranks > 1 && !place.rehearsed) {
     all["the transports differ"] =
         text("{} on {}{}", name_of(place.transport), counted(place.hosts, "host"),
              place.oversubscribed ? ", sharing devices" : "");

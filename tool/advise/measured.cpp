@@ -31,7 +31,7 @@ bool may_be_best(const Result& result) {
   const Placement& place = result.placement;
   const bool through_host = place.device == DeviceKind::cuda &&
                             place.transport == TransportKind::shm && result.job.c.ranks > 1;
-  return result.timing && !place.oversubscribed && !through_host;
+  return result.timing && !place.rehearsed && !place.oversubscribed && !through_host;
 }
 
 }  // namespace
