@@ -15,3 +15,6 @@ endforeach()
 
 add_library(throttled_nvml MODULE throttled_nvml.cpp)
 set_target_properties(throttled_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_library(cluster_quirks MODULE cluster_quirks.cpp)
+set_target_properties(cluster_quirks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

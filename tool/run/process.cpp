@@ -1,7 +1,7 @@
 #include "tool/run/process.hpp"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
+#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <system_error>
 
 #include "tool/problem/errors.hpp"
 #include "tool/run/host.hpp"
@@ -30,18 +31,55 @@ std::vector<std::string> environment_of(const Spawn& spawn) {
   return entries;
 }
 
-// Between fork and exec. Affinity is set here because OpenMP reads it before main.
-[[noreturn]] void become_worker(pid_t parent, int socket, int region, const cpu_set_t& cpus,
-                                char** argv, char** envp) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(1);  // it died before the line above
-  std::signal(SIGINT, SIG_IGN);       // a terminal sends it to all; the coordinator decides
-  if (CPU_COUNT(&cpus) > 0) sched_setaffinity(0, sizeof cpus, &cpus);
-  if (dup2(socket, kWorkerSocket) >= 0 && dup2(region, kWorkerRegion) >= 0) {
-    dup2(STDERR_FILENO, STDOUT_FILENO);  // NCCL logs to standard output, which may be the JSON
-    execve("/proc/self/exe", argv, envp);
+// Pins the calling thread for as long as it lives, so that a child starts out pinned. The child
+// could not pin itself in time, because OpenMP reads its affinity before main.
+class Pinning {
+ public:
+  explicit Pinning(const std::vector<int>& cpus) {
+    sched_getaffinity(0, sizeof before_, &before_);
+    const cpu_set_t wanted = cpu_set_of(cpus);
+    if (!cpus.empty()) sched_setaffinity(0, sizeof wanted, &wanted);
   }
-  _exit(127);
+  Pinning(const Pinning&) = delete;
+  Pinning& operator=(const Pinning&) = delete;
+  ~Pinning() { sched_setaffinity(0, sizeof before_, &before_); }
+
+ private:
+  cpu_set_t before_{};
+};
+
+// Not by fork, which some network libraries answer by aborting once MPI has started.
+pid_t start_worker(const Spawn& spawn, int socket, int region) {
+  std::vector<std::string> arguments = {"ringbench", kWorkerCommand, std::to_string(spawn.rank),
+                                        std::to_string(spawn.ranks)};
+  std::vector<std::string> environment = environment_of(spawn);
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, socket, kWorkerSocket);
+  posix_spawn_file_actions_adddup2(&files, region, kWorkerRegion);
+  // NCCL logs to standard output, which may be the JSON.
+  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+
+  // A terminal sends Ctrl-C to all the processes, and it is for the coordinator to act on it.
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, SIGINT);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+
+  const Pinning pinning(spawn.cpus);
+  pid_t pid = -1;
+  const int error = posix_spawn(&pid, "/proc/self/exe", &files, &attributes,
+                                pointers_to(arguments).data(), pointers_to(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) {
+    fail("cannot start rank {}: {}", spawn.rank, std::generic_category().message(error));
+  }
+  return pid;
 }
 
 }  // namespace
@@ -56,7 +94,7 @@ Environment worker_environment(int rank, bool nccl_shares_gpus) {
   }
   changes["OMP_WAIT_POLICY"] = "passive";
   changes["NCCL_COMM_ID"] = std::nullopt;        // it would override the id that rank 0 makes
-  changes["NCCL_COMM_BLOCKING"] = std::nullopt;  // a blocking call could not time out
+  changes["NCCL_COMM_BLOCKING"] = std::nullopt;  // the communicators must stay blocking
   if (nccl_shares_gpus) {
     // NCCL takes the ranks for separate machines, and connects them by sockets.
     changes["NCCL_HOSTID"] = text("ringbench-rank-{}", rank);
@@ -82,18 +120,7 @@ Process::Process(const Spawn& spawn) {
   const Descriptor theirs(fcntl(Descriptor(ends[1]).get(), F_DUPFD_CLOEXEC, kWorkerRegion + 1));
   const Descriptor region(fcntl(spawn.region, F_DUPFD_CLOEXEC, kWorkerRegion + 1));
   if (!theirs || !region) fail("cannot start rank {}: {}", spawn.rank, last_system_error());
-
-  std::vector<std::string> arguments = {"ringbench", kWorkerCommand, std::to_string(spawn.rank),
-                                        std::to_string(spawn.ranks)};
-  std::vector<std::string> environment = environment_of(spawn);
-  std::vector<char*> argv = pointers_to(arguments);
-  std::vector<char*> envp = pointers_to(environment);
-  const cpu_set_t cpus = cpu_set_of(spawn.cpus);
-
-  const pid_t parent = getpid();
-  pid_ = fork();
-  if (pid_ == 0) become_worker(parent, theirs.get(), region.get(), cpus, argv.data(), envp.data());
-  if (pid_ < 0) fail("cannot start rank {}: {}", spawn.rank, last_system_error());
+  pid_ = start_worker(spawn, theirs.get(), region.get());
 }
 
 Process::~Process() {

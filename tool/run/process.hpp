@@ -29,7 +29,7 @@ struct Spawn {
 
 class Process {
  public:
-  // Call it from the main thread: the child is killed when the thread that forked it ends.
+  // Call it from the main thread: the child is killed when the thread that started it ends.
   explicit Process(const Spawn& spawn);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
