@@ -2,6 +2,7 @@
 #include "tool/cli/campaign.hpp"
 #include "tool/cli/output.hpp"
 #include "tool/report/summaries.hpp"
+#include "tool/report/terminal.hpp"
 #include "tool/run/interrupt.hpp"
 
 namespace ringbench {
@@ -35,6 +36,7 @@ ExitCode doctor(const Invocation& invocation) {
   diagnosis.ready =
       site.device() == DeviceKind::cuda && all_ok(diagnosis.conditions) && all_ok(diagnosis.trials);
   const Report report{"doctor", true, found.context(invocation.argv), {}, {}, diagnosis, profile};
+  for (const std::string& warning : report.context.warnings) tell("warning", warning);
   output.finish(report, doctor_summary(report));
   return diagnosis.ready ? ExitCode::success : ExitCode::failed;
 }

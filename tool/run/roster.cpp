@@ -9,8 +9,20 @@ namespace {
 // What a CPU rank takes beside its plan's buffers: code, staging and pipes.
 constexpr double kProcessBytes = 24 << 20;
 
-// What a GPU rank's CUDA context and NCCL's buffers take. No real GPU is as small as the limit.
-double context_bytes(const Gpu& gpu) { return gpu.memory_bytes < (1 << 30) ? 0 : 600 << 20; }
+// What a GPU rank's CUDA context takes, with the code of the kernels and of NCCL.
+constexpr double kContextBytes = 600 << 20;
+
+// NCCL takes 12 MiB on each channel for a peer that it sends to and one that it receives from. A
+// peer gets 32 channels through an NVSwitch, at most 8 over a bridge, and 2 over PCIe.
+double peer_bytes(const Gpu& gpu) {
+  constexpr double kChannelBytes = 12 << 20;
+  const bool may_have_switch =
+      gpu.capability == 80 || (gpu.capability >= 90 && gpu.capability < 120);
+  return kChannelBytes * (may_have_switch ? 32 : 8);
+}
+
+// No real GPU is this small. A simulated one is, for tests that count every byte.
+bool has_no_overheads(const Gpu& gpu) { return gpu.memory_bytes < (1 << 30); }
 
 }  // namespace
 
@@ -95,28 +107,61 @@ std::vector<int> Roster::cpus(int rank, int threads) const {
   return {start, start + threads};
 }
 
-std::optional<std::string> Roster::lack_of_memory(DeviceKind device,
-                                                  const std::vector<double>& bytes_by_rank) const {
-  const bool on_cpu = device == DeviceKind::cpu;
+std::optional<std::string> Roster::lack_of_host_memory(
+    const std::vector<double>& bytes_by_rank) const {
   const int ranks = std::min<int>(std::ssize(bytes_by_rank), size());
-  const auto pool = [&](int rank) {
-    return on_cpu ? std::pair(places_[rank].host, std::string()) : gpu_key(rank);
-  };
-  std::map<std::pair<int, std::string>, double> needs;
+  std::map<int, double> needs;
   for (int rank = 0; rank < ranks; ++rank) {
-    needs[pool(rank)] += bytes_by_rank[rank] + (on_cpu ? kProcessBytes : context_bytes(gpu(rank)));
+    needs[places_[rank].host] += bytes_by_rank[rank] + kProcessBytes;
   }
   for (int rank = 0; rank < ranks; ++rank) {
-    const double needed = needs[pool(rank)];
+    const double needed = needs[places_[rank].host];
     const double free = (*this)[rank].host.free_memory_bytes;
-    if (on_cpu && needed > free) {
-      return text("it needs {} of memory{}, and {} is free", bytes_text(needed), where(rank),
-                  bytes_text(free));
-    }
-    if (!on_cpu && needed > static_cast<double>(gpu(rank).memory_bytes)) {
-      return text("it needs {} of GPU memory, and GPU {} ({}){} has {}", bytes_text(needed),
-                  gpu(rank).index, gpu(rank).name, where(rank), bytes_text(gpu(rank).memory_bytes));
-    }
+    if (needed <= free) continue;
+    return text("it needs {} of memory{}, and {} is free", bytes_text(needed), where(rank),
+                bytes_text(free));
+  }
+  return {};
+}
+
+double Roster::nccl_bytes(int rank, const NcclPeers& peers) const {
+  const int ranks = static_cast<int>(peers.size());
+  // Ranks that share GPUs are connected by sockets, whose buffers are in host memory.
+  if (ranks < 2 || shares_gpus(ranks)) return 0;
+  const auto on_own_host = [&](int peer) { return places_[peer].host == places_[rank].host; };
+  const int64_t direct = std::max(std::ranges::count_if(peers[rank].targets, on_own_host),
+                                  std::ranges::count_if(peers[rank].sources, on_own_host));
+  // Each communicator has buffers for a rank's two neighbours in a collective. With several hosts,
+  // each has a communicator of its own too, and all the peers on other hosts share one set.
+  constexpr int64_t kNeighbours = 2;
+  const int64_t sets = direct + (hosts(ranks) > 1 ? 2 * kNeighbours + 1 : kNeighbours);
+  return static_cast<double>(sets) * peer_bytes(gpu(rank));
+}
+
+std::optional<std::string> Roster::lack_of_gpu_memory(const std::vector<double>& bytes_by_rank,
+                                                      const NcclPeers& peers) const {
+  struct Need {
+    double total = 0;
+    double for_nccl = 0;
+  };
+  const int ranks = std::min<int>(std::ssize(bytes_by_rank), size());
+  std::map<std::pair<int, std::string>, Need> needs;
+  for (int rank = 0; rank < ranks; ++rank) {
+    Need& need = needs[gpu_key(rank)];
+    need.total += bytes_by_rank[rank];
+    if (has_no_overheads(gpu(rank))) continue;
+    need.for_nccl = nccl_bytes(rank, peers);
+    need.total += kContextBytes + need.for_nccl;
+  }
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Need& need = needs[gpu_key(rank)];
+    const Gpu& own = gpu(rank);
+    if (need.total <= static_cast<double>(own.free_memory_bytes)) continue;
+    const std::string share =
+        need.for_nccl > 0 ? text(", {} of it for NCCL's buffers", bytes_text(need.for_nccl)) : "";
+    return text("it needs {} of GPU memory{}, and GPU {} ({}){} has {} free of {}",
+                bytes_text(need.total), share, own.index, own.name, where(rank),
+                bytes_text(own.free_memory_bytes), bytes_text(own.memory_bytes));
   }
   return {};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tool/run/host.hpp"
+#include "tool/run/nccl_peers.hpp"
 #include "tool/run/protocol.hpp"
 
 namespace ringbench {
@@ -32,8 +33,10 @@ class Roster {
   int threads_for(int ranks) const;  // the most that gives each cores of its own; may be 0
   std::vector<int> cpus(int rank, int threads) const;  // within that many
 
-  std::optional<std::string> lack_of_memory(DeviceKind device,
-                                            const std::vector<double>& bytes_by_rank) const;
+  // Each says why the ranks' buffers would not fit in the memory that is free, if they would not.
+  std::optional<std::string> lack_of_host_memory(const std::vector<double>& bytes_by_rank) const;
+  std::optional<std::string> lack_of_gpu_memory(const std::vector<double>& bytes_by_rank,
+                                                const NcclPeers& peers) const;
 
  private:
   struct Place {
@@ -46,6 +49,7 @@ class Roster {
   std::span<const Place> first(int ranks) const;
   std::pair<int, std::string> gpu_key(int rank) const;
   std::string where(int rank) const;
+  double nccl_bytes(int rank, const NcclPeers& peers) const;
 
   std::vector<Place> places_;
 };

@@ -68,7 +68,9 @@ std::string backward_kernel_for(const Case& c, const Site& site) {
   return site.device() == DeviceKind::cpu ? site.kernel() : kMmaKernel;
 }
 
-void assess(Scheduled& s, const Site& site, const Rates& rates, const Examination& examination) {
+// `connected` holds the peers of the job's workers, and gains the job's own if it is to run.
+void assess(Scheduled& s, const Site& site, const Rates& rates, const Examination& examination,
+            NcclPeers& connected) {
   const std::optional<Effort>& effort = examination.effort;
   const Case& c = s.job.c;
   const Plan plan = plan_of(c);
@@ -84,7 +86,9 @@ void assess(Scheduled& s, const Site& site, const Rates& rates, const Examinatio
   s.bytes_per_rank = std::ranges::max(bytes);
   s.seconds_per_run = seconds_per_run(s, plan, site, rates);
   s.seconds = seconds_of_job(s, effort);
-  s.skip = site.lack_of_memory(bytes);
+  NcclPeers peers;
+  if (s.placement.transport == TransportKind::nccl) peers = peers_after(plan, connected);
+  s.skip = site.lack_of_memory(bytes, peers);
   // The inputs, and the results both as they arrive (in fp32) and as they are written.
   const double to_save = (c.backward ? 8 : 5) * input_bytes(c);
   if (!s.skip && !examination.save_path.empty() && to_save > site.host().free_memory_bytes) {
@@ -95,6 +99,7 @@ void assess(Scheduled& s, const Site& site, const Rates& rates, const Examinatio
     s.skip = text("a run of the full score matrix would take about {}, and the limit is {} s",
                   duration_text(s.seconds_per_run), kLongestBaselineSeconds);
   }
+  if (!s.skip) connected = std::move(peers);
 }
 
 }  // namespace
@@ -119,6 +124,7 @@ std::vector<Scheduled> schedule(const std::vector<Job>& jobs, const Site& site,
   for (const Job& job : jobs) most_ranks = std::max(most_ranks, job.c.ranks);
   const Rates rates = rates_of(site);
   std::vector<Scheduled> scheduled;
+  std::map<int, NcclPeers> peers_by_ranks;
   for (const Job& job : jobs) {
     throw_if_interrupted();
     Scheduled& s = scheduled.emplace_back(
@@ -127,7 +133,7 @@ std::vector<Scheduled> schedule(const std::vector<Job>& jobs, const Site& site,
     if (s.skip) continue;
     s.placement.kernel = site.kernel_for(job.c);
     s.placement.backward_kernel = backward_kernel_for(job.c, site);
-    assess(s, site, rates, examination);
+    assess(s, site, rates, examination, peers_by_ranks[job.c.ranks]);
   }
   return scheduled;
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <ctime>
+#include <set>
 
 #include "tool/device/cpu_device.hpp"
 #include "tool/problem/version.hpp"
@@ -16,6 +17,9 @@ namespace {
 constexpr const char* kWgmmaTrial = "wgmma_trial";
 constexpr const char* kPassed = "passed";
 
+// The last chip that the build has machine code for (cmake/compilers.cmake).
+constexpr int kNewestCompiledCapability = 90;
+
 // The variables that are recorded. The rest of an environment may hold secrets.
 constexpr std::array kRecordedVariables = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_MAX_CONNECTIONS",
                                            "CUDA_LAUNCH_BLOCKING", "NCCL_ALGO",
@@ -24,7 +28,8 @@ constexpr std::array kRecordedVariables = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_
                                            "NCCL_IB_DISABLE",      "NCCL_NVLS_ENABLE",
                                            "NCCL_BUFFSIZE",        "NCCL_MIN_CTAS",
                                            "NCCL_MAX_CTAS",        "NCCL_MIN_NCHANNELS",
-                                           "NCCL_MAX_NCHANNELS",   "NCCL_DEBUG"};
+                                           "NCCL_MAX_NCHANNELS",   "NCCL_DEBUG",
+                                           "RINGBENCH_SPARE_SMS"};
 
 bool names_cuda_kernel(const Choices& choices) {
   return choices.kernel == kMmaKernel || choices.kernel == kWgmmaKernel;
@@ -116,8 +121,7 @@ cuda::WgmmaUse Site::choose_wgmma(const std::optional<Survey>& known) {
 }
 
 Roster Site::find_seats(const std::optional<Survey>& known) const {
-  // Starting CUDA on many GPUs can take a long time, and shows no progress.
-  const double seconds = std::max(choices_.timeout_seconds, 60.0);
+  const double seconds = choices_.timeout_seconds;
   const auto surveys = [&](std::unique_ptr<Group> group) {
     return Workers(std::move(group), seconds).ask_for<Survey>(request::Survey{choices_.nccl_path});
   };
@@ -190,6 +194,18 @@ std::vector<std::string> Site::remarks(int most_ranks) const {
   return remarks;
 }
 
+std::vector<std::string> Site::warnings() const {
+  std::set<std::string> warnings;
+  for (const Gpu& gpu : survey_.gpus.usable) {
+    if (gpu.capability <= kNewestCompiledCapability) continue;
+    warnings.insert(
+        text("timings understate the {} (sm_{}): ringbench has no kernels for it, and runs those "
+             "written for sm_80",
+             gpu.name, gpu.capability));
+  }
+  return {warnings.begin(), warnings.end()};
+}
+
 TransportKind Site::host_transport() const {
   return cluster_ != nullptr && cluster_->has_mpi() ? TransportKind::mpi : TransportKind::shm;
 }
@@ -246,8 +262,10 @@ std::string Site::kernel_for(const Case& c) const {
                                                                                 : kMmaKernel;
 }
 
-std::optional<std::string> Site::lack_of_memory(const std::vector<double>& bytes_by_rank) const {
-  return roster_.lack_of_memory(device_, bytes_by_rank);
+std::optional<std::string> Site::lack_of_memory(const std::vector<double>& bytes_by_rank,
+                                                const NcclPeers& peers) const {
+  if (device_ == DeviceKind::cpu) return roster_.lack_of_host_memory(bytes_by_rank);
+  return roster_.lack_of_gpu_memory(bytes_by_rank, peers);
 }
 
 std::unique_ptr<Group> Site::form_group(int ranks, const Placement& placement) const {
@@ -285,7 +303,8 @@ Context Site::context(std::vector<std::string> argv) const {
                   .cpu = host_.cpu,
                   .cores = host_.cores,
                   .devices = survey_.gpus.usable,
-                  .libraries = survey_.gpus.versions};
+                  .libraries = survey_.gpus.versions,
+                  .warnings = warnings()};
   context.libraries["compiler"] = __VERSION__;
   for (const char* name : kRecordedVariables) {
     if (const char* value = std::getenv(name)) context.environment[name] = value;

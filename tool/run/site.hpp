@@ -53,7 +53,8 @@ class Site {
 
   // Why a case that is sound in itself cannot run here, if it cannot.
   std::optional<std::string> obstacle(const Case& c, const Placement& placement) const;
-  std::optional<std::string> lack_of_memory(const std::vector<double>& bytes_by_rank) const;
+  std::optional<std::string> lack_of_memory(const std::vector<double>& bytes_by_rank,
+                                            const NcclPeers& peers = {}) const;
 
   std::unique_ptr<Workers> start(int ranks, const Placement& placement,
                                  std::function<void()> tick) const;
@@ -63,6 +64,7 @@ class Site {
  private:
   Roster find_seats(const std::optional<Survey>& known) const;
   cuda::WgmmaUse choose_wgmma(const std::optional<Survey>& known);
+  std::vector<std::string> warnings() const;
   bool suits_nccl(int ranks) const;
   TransportKind host_transport() const;
   std::optional<std::string> obstacle(int ranks, const Placement& placement) const;

@@ -3,6 +3,17 @@
 #include "tool/run/interrupt.hpp"
 
 namespace ringbench {
+namespace {
+
+bool is_start_up(const Request& request) {
+  return std::holds_alternative<request::Survey>(request) ||
+         std::holds_alternative<request::Start>(request) ||
+         std::holds_alternative<request::JoinNccl>(request);
+}
+
+}  // namespace
+
+double start_up_seconds(double timeout_seconds) { return std::max(5 * timeout_seconds, 60.0); }
 
 Workers::Workers(std::unique_ptr<Group> group, double timeout_seconds, std::function<void()> tick)
     : group_(std::move(group)),
@@ -21,8 +32,13 @@ std::vector<Reply> Workers::ask(const Request& request) {
 
   Replies replies(ranks_);
   Stall stall({group_->board(), 0, timeout_seconds_});
+  Stall slow_start({group_->board(), 0, start_up_seconds(timeout_seconds_)});
   while (!collect(replies)) {
-    if (stall.timed_out()) blame_stall(replies);
+    if (stall.timed_out()) {
+      blame_absence(replies);
+      if (!is_start_up(request)) blame_stall(replies);
+    }
+    if (slow_start.timed_out()) blame_start_up(replies);
     group_->wait();
   }
   sound_ = true;
@@ -64,16 +80,36 @@ bool Workers::collect(Replies& replies) {
   return std::ranges::all_of(replies, [](const auto& reply) { return reply.has_value(); });
 }
 
-// The rank to name is an absent one, or else one that is not waiting for another.
-void Workers::blame_stall(const Replies& replies) {
-  const std::string stalled = text("no rank made progress for {} s (--timeout)", timeout_seconds_);
-  const std::span<Progress> board = group_->board();
-  std::vector<int> unanswered;
+std::string Workers::stall_text() const {
+  return text("no rank made progress for {} s (--timeout)", timeout_seconds_);
+}
+
+// Fails if a rank that has yet to reply is stopped or silent.
+void Workers::blame_absence(const Replies& replies) {
   for (int rank = 0; rank < ranks_; ++rank) {
     if (replies[rank]) continue;
     if (const auto absence = group_->absence(rank))
-      fail("{} {} {}: {}", group_->name(rank), *absence, whereabouts(rank), stalled);
-    unanswered.push_back(rank);
+      fail("{} {} {}: {}", group_->name(rank), *absence, whereabouts(rank), stall_text());
+  }
+}
+
+void Workers::blame_start_up(const Replies& replies) {
+  const auto is_missing = [](const std::optional<Reply>& reply) { return !reply; };
+  const auto first = static_cast<int>(std::ranges::find_if(replies, is_missing) - replies.begin());
+  fail(
+      "{} of {} did not start within {} s, among them {}; raise --timeout, or set NCCL_DEBUG=INFO "
+      "to see what NCCL is waiting for",
+      std::ranges::count_if(replies, is_missing), counted(ranks_, "rank"),
+      start_up_seconds(timeout_seconds_), group_->name(first));
+}
+
+// The rank to name is one that is not waiting for another, or else the one furthest behind.
+void Workers::blame_stall(const Replies& replies) {
+  const std::string stalled = stall_text();
+  const std::span<Progress> board = group_->board();
+  std::vector<int> unanswered;
+  for (int rank = 0; rank < ranks_; ++rank) {
+    if (!replies[rank]) unanswered.push_back(rank);
   }
   for (const int rank : unanswered) {
     if (!board[rank].waiting)

@@ -6,6 +6,10 @@
 
 namespace ringbench {
 
+// CUDA, NCCL and MPI show no progress while they start, which on many GPUs takes minutes. This is
+// how long they may take, given --timeout.
+double start_up_seconds(double timeout_seconds);
+
 class Workers {
  public:
   // `tick` is called while waiting.
@@ -13,7 +17,7 @@ class Workers {
   ~Workers();
 
   // Returns each rank's reply. Throws if a rank fails, dies or stalls, or on Ctrl-C; the group is
-  // of no more use after that.
+  // of no more use after that. Requests that start CUDA or NCCL may stall for start_up_seconds.
   std::vector<Reply> ask(const Request& request);
 
   template <class Answer>
@@ -30,7 +34,10 @@ class Workers {
   using Replies = std::vector<std::optional<Reply>>;
 
   bool collect(Replies& replies);
+  void blame_absence(const Replies& replies);
   [[noreturn]] void blame_stall(const Replies& replies);
+  [[noreturn]] void blame_start_up(const Replies& replies);
+  std::string stall_text() const;
   std::string whereabouts(int rank) const;
 
   std::unique_ptr<Group> group_;
