@@ -1,6 +1,8 @@
 #!/bin/bash
 # Two nodes of eight GPUs, without MPI. Submit it from a folder that the nodes share:
 #   sbatch docs/ringbench.sbatch
+# Keep --gpus-per-node: with --gpus-per-task, Slurm may hide from NCCL the GPUs that it has to link.
+# With containers, run one on each node, so that its ranks share /dev/shm (docs/clusters.md).
 #SBATCH --job-name=ringbench
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=8

@@ -15,6 +15,12 @@ MPIRUN = (
     "--mca btl self,vader --mca oob_tcp_if_include lo --mca odls_base_sigkill_timeout 0"
 )
 
+# Forks abort, and failed lookups are remembered as on NFS. AddressSanitizer would ask to be first.
+QUIRKS = {
+    "LD_PRELOAD": BUILD / "libcluster_quirks.so",
+    "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+}
+
 
 def srun(hosts):
     """Each task's variables, for tasks on these hosts. The simulated NCCL reads NCCL_HOSTID."""
@@ -25,9 +31,31 @@ def srun(hosts):
     ]
 
 
-def torchrun(ranks):
-    job = {"TORCHELASTIC_RUN_ID": "none", "WORLD_SIZE": ranks, "LOCAL_WORLD_SIZE": ranks}
-    return [{**job, "RANK": rank, "LOCAL_RANK": rank} for rank in range(ranks)]
+def in_container(task):
+    """A Slurm task's variables in a PyTorch image, where enroot copies them to PyTorch's names."""
+    rank, ranks = task["SLURM_PROCID"], task["SLURM_STEP_NUM_TASKS"]
+    return {**task, "SLURM_NTASKS": ranks, "RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": ranks}
+
+
+def torchrun(ranks, nodes=1, run_id="none", restarts=0):
+    """Each worker's variables. A node has the master's address as it was given it."""
+    on_node = ranks // nodes
+    job = {
+        "TORCHELASTIC_RUN_ID": run_id,
+        "TORCHELASTIC_RESTART_COUNT": restarts,
+        "MASTER_PORT": 29500,
+        "WORLD_SIZE": ranks,
+        "LOCAL_WORLD_SIZE": on_node,
+    }
+    return [
+        {
+            **job,
+            "RANK": rank,
+            "LOCAL_RANK": rank % on_node,
+            "MASTER_ADDR": "localhost" if rank < on_node else "first-node",
+        }
+        for rank in range(ranks)
+    ]
 
 
 def placements(report, *keys):

@@ -3,11 +3,13 @@ import shutil
 import signal
 import subprocess
 
+from broken_runs import workers_of
 from harness import BUILD, CliTest, load_tensors, strict_json, wait_for
-from launchers import TINY, Launchers, mpi_rank, placements, srun, torchrun
+from launchers import QUIRKS, TINY, Launchers, in_container, mpi_rank, placements, srun, torchrun
 
 # The second case never ends within a test.
 ENDLESS = "validate --algorithm striped --heads 1 --head-dim 16 --seq-len 8,4m --pattern random"
+ON_RANK_0 = "--device cpu --ranks 1"  # all that runs without MPI or GPUs
 
 
 class Mpirun(Launchers, CliTest):
@@ -18,6 +20,11 @@ class Mpirun(Launchers, CliTest):
         self.assertEqual(self.saved_statuses()[:2], ["pass", "pass"])
         self.assertEqual((out.count("Results: "), err.count("using the CPU")), (1, 1))
         self.assertNotIn("\033", out)
+
+    def test_it_is_the_launcher_within_a_slurm_container(self):
+        container = {name: str(value) for name, value in in_container(srun("a")[0]).items()}
+        out, _ = self.mpirun(f"-n 2 {{}} validate {TINY} --json -", **container)
+        self.assertEqual(placements(strict_json(out), "ranks", "transport"), [(2, "mpi")])
 
     def test_the_self_test_makes_do_with_the_ranks_there_are(self):
         out, _ = self.mpirun("-n 4 {} validate --self-test --seq-len 256 --json -")
@@ -86,10 +93,29 @@ class Variables(Launchers, CliTest):
             {**step, "SLURM_STEP_ID": 0xFFFFFFFA},
             {**step, "SLURM_STEP_ID": 0, "SLURM_PTY_PORT": 1},
             {**step, "SLURM_STEP_ID": 0, "SLURM_STEP_NUM_TASKS": 1},
+            in_container({**step, "SLURM_STEP_ID": 0, "SLURM_PTY_PORT": 1}),
             {"RANK": 1, "WORLD_SIZE": 2},
         ):
             case = self.passes(TINY, **shell)[0]["case"]
             self.assertEqual((case["ranks"], case["transport"]), (4, "shm"), shell)
+
+    def test_pytorchs_variables_count_unless_they_only_copy_slurms(self):
+        by_hand = [{"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2} for rank in range(2)]
+        one_task = {**srun("a")[0], "SLURM_NTASKS": 1}
+        for ranks, name in (
+            (by_hand, "torchrun"),
+            ([{**one_task, **rank} for rank in by_hand], "torchrun"),
+            ([in_container(task) for task in srun("aa")], "srun"),
+        ):
+            _, err = self.launch("validate --device cpu --ranks 3", ranks, 2)
+            self.assertIn(f"but {name} started 2", err)
+
+    def test_a_rank_that_looked_too_early_finds_the_folder_on_nfs(self):
+        first, second = srun("ab")
+        command = f"validate {TINY} {ON_RANK_0} --timeout 10"
+        early = self.start(command, **second, **QUIRKS)
+        wait_for((self.folder / "missed").exists)
+        self.finish_all([self.start(command, **first), early])
 
     def test_what_starts_no_ranks_prints_once(self):
         for command in ("advise 8 128k", "--version", "validate --help"):
@@ -136,15 +162,76 @@ class Variables(Launchers, CliTest):
         self.refused("validate --timeout 0.1", "rank 0 did not arrive", code=3, **tasks[1])
         self.refused("validate --rendezvous absent", "cannot use", "absent", code=3, **tasks[1])
 
-    def test_ranks_outlive_a_killed_rank_0_briefly_and_its_folder_does_no_harm(self):
-        flags = "--device cpu --ranks 1 --timeout 2 --json r.json"
-        first, second = self.start_all(f"{ENDLESS} {flags}", torchrun(2))
+
+class SharedFolder(Launchers, CliTest):
+    """Jobs of two torchrun nodes, which nothing but a run id tells apart."""
+
+    SHORT = f"validate {TINY} {ON_RANK_0}"
+
+    def start_endless(self, flags=""):
+        command = f"{ENDLESS} {ON_RANK_0} --threads 1 --json r.json {flags}"
+        processes = self.start_all(command, torchrun(2, nodes=2))
         wait_for(self.saved_statuses)
+        return processes
+
+    def test_each_node_may_have_its_own_address_and_count_of_restarts(self):
+        ranks = [torchrun(2, nodes=2)[0], torchrun(2, nodes=2, restarts=1)[1]]
+        self.launch(f"{self.SHORT} --timeout 10", ranks)
+
+    def test_a_second_job_needs_a_run_id_and_leaves_the_first_alone(self):
+        first_job = self.start_endless()
+        for process in self.start_all(self.SHORT, torchrun(2, nodes=2)):
+            self.assertRegex(process.communicate(timeout=60)[1], "another running job .* --rdzv-id")
+            self.assertEqual(process.returncode, 2)
+        for process in self.start_all(self.SHORT, torchrun(2, nodes=2, run_id="second")):
+            self.assertEqual(process.wait(timeout=60), 0)
+        first_job[0].send_signal(signal.SIGINT)
+        self.finish_all(first_job, 130)
+
+    def test_ranks_outlive_a_killed_rank_0_briefly_and_its_folder_does_no_harm(self):
+        first, second = self.start_endless("--timeout 2")
         first.kill()
+        # This one starts beside its namesake, which is alive but has lost its job.
+        ranks = torchrun(2, nodes=2)
+        late = self.start(self.SHORT, **ranks[1])
         self.assertIn("rank 0 has been silent for 2 s", second.communicate(timeout=60)[1])
         self.assertEqual(second.returncode, 3)
         (folder,) = self.folder.glob(".ringbench-torchrun-*")
         self.assertEqual(folder.stat().st_mode & 0o077, 0)
+        self.finish_all([self.start(self.SHORT, **ranks[0]), late])
 
-        late_first = self.start_all(f"validate {TINY} --device cpu --ranks 1", torchrun(2)[::-1])
-        self.finish_all(late_first[::-1])
+    def test_a_restarted_rank_0_ends_the_ranks_that_its_predecessor_left(self):
+        first, second = self.start_endless("--timeout 600")
+        first.kill()
+        restarted = torchrun(2, nodes=2, restarts=1)
+        first = self.start(self.SHORT, **restarted[0])
+        self.assertIn("has ended or been restarted", second.communicate(timeout=60)[1])
+        self.assertEqual(second.returncode, 3)
+        self.finish_all([first, self.start(self.SHORT, **restarted[1])])
+
+    def test_a_restarted_rank_waits_for_as_long_as_the_old_rank_0_lives(self):
+        first, second = self.start_endless("--timeout 600")
+        second.kill()
+        second.wait()
+        command = f"{self.SHORT} --timeout 1"
+        restarted = torchrun(2, nodes=2, restarts=1)
+        second = self.start(command, **restarted[1])
+        self.assertRaises(subprocess.TimeoutExpired, second.wait, 4.5)
+        first.send_signal(signal.SIGTERM)
+        first.wait()
+        self.finish_all([self.start(command, **restarted[0]), second])
+
+
+class Workers(CliTest):
+    def test_none_is_forked(self):
+        self.passes(f"{TINY} --ranks 2", **QUIRKS)
+
+    def test_each_has_its_own_core_and_the_coordinator_keeps_all(self):
+        process = self.start(f"{ENDLESS} --ranks 2 --threads 1 --json r.json")
+        path = self.folder / "r.json"
+        results = wait_for(lambda: path.exists() and strict_json(path.read_text())["results"])
+        if results[0]["case"]["oversubscribed"]:
+            self.skipTest("needs two cores")
+        first, second = (os.sched_getaffinity(pid) for pid in workers_of(process))
+        self.assertEqual((len(first), len(second), first & second), (1, 1, set()))
+        self.assertEqual(os.sched_getaffinity(process.pid), os.sched_getaffinity(0))

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "tool/run/identity.hpp"
+#include "tool/run/workers.hpp"
 #include "tool/transport/folder_channel.hpp"
 
 namespace ringbench {
@@ -21,8 +22,11 @@ double beat_for(double timeout_seconds) { return std::min(timeout_seconds / 10, 
 
 std::unique_ptr<Channel> channel_for(const Launcher& launcher, const Meeting& meeting) {
   if (!meeting.folder) return std::make_unique<MpiChannel>(launcher.processes);
-  const auto folder = std::filesystem::absolute(*meeting.folder) / (".ringbench-" + launcher.job);
-  return make_folder_channel(folder, launcher.process, launcher.processes);
+  // NFS forgets its failed lookups in a folder that is opened by name, but not in one opened as
+  // ".".
+  const auto folder = (std::filesystem::absolute(*meeting.folder) / (".ringbench-" + launcher.job))
+                          .lexically_normal();
+  return make_folder_channel(folder, launcher.process, launcher.processes, launcher.clash_advice);
 }
 
 }  // namespace
@@ -91,9 +95,8 @@ void Cluster::tick() {
   if (hub_) hub_->beat(seconds);
 }
 
-// MPI shows no progress while it starts, which on many hosts takes a while.
 double Cluster::meeting_seconds() const {
-  return has_mpi() ? std::max(meeting_.timeout_seconds, 60.0) : meeting_.timeout_seconds;
+  return has_mpi() ? start_up_seconds(meeting_.timeout_seconds) : meeting_.timeout_seconds;
 }
 
 std::string Cluster::meeting_advice() const {

@@ -23,17 +23,22 @@ struct Kind {
 
 // Innermost first: srun may start those before it, whose processes inherit its variables. The last
 // is any other that speaks MPI's start-up protocol.
+//
+// torchrun's MASTER_ADDR and its count of restarts can differ between the nodes of one job.
 constexpr auto kKinds = std::to_array<Kind>({
-    {"torchrun", false, "LOCAL_RANK", "RANK", "WORLD_SIZE",
-     "TORCHELASTIC_RUN_ID TORCHELASTIC_RESTART_COUNT MASTER_ADDR MASTER_PORT"},
+    {"torchrun", false, "TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE",
+     "TORCHELASTIC_RUN_ID MASTER_PORT WORLD_SIZE"},
     {"mpirun", true, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
      "PMIX_NAMESPACE"},
     {"mpiexec", true, "MPI_LOCALRANKID", "PMI_RANK", "PMI_SIZE", "SLURM_JOB_ID"},
+    {"torchrun", false, "LOCAL_RANK", "RANK", "WORLD_SIZE", "MASTER_ADDR MASTER_PORT"},
     {"srun", false, "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
      "SLURM_JOB_ID SLURM_STEP_ID"},
     {"PMI", true, "PMI_RANK", "PMI_RANK", "PMI_SIZE", "PMI_JOBID"},
 });
-constexpr const Kind& kSlurm = kKinds[3];
+constexpr const Kind& kTorchrun = kKinds[0];
+constexpr const Kind& kLikeTorchrun = kKinds[3];  // any script that sets PyTorch's variables
+constexpr const Kind& kSlurm = kKinds[4];
 
 std::string variable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
@@ -64,6 +69,11 @@ bool in_slurm_shell() {
          !std::filesystem::is_fifo(text("/proc/{}/fd/1", task), ignored);
 }
 
+// A container under Slurm may be given PyTorch's variables as mere copies of Slurm's.
+bool copies_slurm() {
+  return !variable("SLURM_STEP_ID").empty() && variable("WORLD_SIZE") == variable("SLURM_NTASKS");
+}
+
 // Slurm's name for the node is right only in its own tasks, since mpirun may copy it to others.
 std::string host_name(const Kind& kind) {
   std::string node = variable("SLURMD_NODENAME");
@@ -74,11 +84,16 @@ std::string host_name(const Kind& kind) {
 }
 
 std::string job_of(const Kind& kind) {
-  // Every one-host torchrun job has the same address and port, even on hosts that share a folder.
+  // One-host torchrun jobs may all have one run id and port, even on hosts that share a folder.
   const bool one_host = variable("LOCAL_WORLD_SIZE") == variable(kind.processes);
   std::string values = one_host ? host_name(kind) : "";
   for (const std::string& name : split(kind.job, ' ')) values += " " + variable(name);
   return text("{}-{:016x}", kind.name, std::hash<std::string>()(values));
+}
+
+std::string clash_advice(const Kind& kind) {
+  if (&kind == &kTorchrun) return "give each job an id of its own with torchrun's --rdzv-id";
+  return "give each job a folder of its own with --rendezvous";
 }
 
 }  // namespace
@@ -89,6 +104,7 @@ std::optional<Launcher> find_launcher() {
         variable(kind.processes).empty()) {
       continue;
     }
+    if (&kind == &kLikeTorchrun && copies_slurm()) continue;
     if (&kind == &kSlurm && in_slurm_shell()) return {};
     const int64_t process = number(kind.process);
     const int64_t processes = number(kind.processes);
@@ -98,13 +114,14 @@ std::optional<Launcher> find_launcher() {
     }
     if (processes == 1) return {};
     const bool has_pmi = !variable("PMIX_RANK").empty() || !variable("PMI_RANK").empty();
-    return Launcher{kind.name,
-                    kind.brings_mpi,
-                    &kind == &kSlurm && has_pmi,
-                    static_cast<int>(process),
-                    static_cast<int>(processes),
-                    job_of(kind),
-                    host_name(kind)};
+    return Launcher{.name = kind.name,
+                    .brings_mpi = kind.brings_mpi,
+                    .can_bring_mpi = &kind == &kSlurm && has_pmi,
+                    .process = static_cast<int>(process),
+                    .processes = static_cast<int>(processes),
+                    .job = job_of(kind),
+                    .host_name = host_name(kind),
+                    .clash_advice = clash_advice(kind)};
   }
   return {};
 }

@@ -14,6 +14,7 @@ struct Launcher {
   int processes = 0;
   std::string job;  // the same in all of a job's processes, and fit for a file's name
   std::string host_name;
+  std::string clash_advice;  // what to do about two jobs that have the same `job`
 };
 
 // Nothing for a job of one process or for an allocation's shell, where a run starts its own
