@@ -251,11 +251,44 @@ class Profiles(AdvisorTest):
         flags = self.advice("8 128k --memory 40GB --gpus-per-node 4")
         self.assertEqual(mine["hardware"], {**flags["hardware"], "name": "mine.json"})
 
+    def test_a_ring_rate_that_is_all_reduces_is_called_an_assumption(self):
+        def assumes(words):
+            return "as fast as an all-reduce" in str(self.advice(words)["assumptions"])
+
+        for path in (ROOT / "configs/hardware").iterdir():
+            self.assertTrue(assumes(f"8 128k --hardware {path.stem}"), path.stem)
+        self.assertFalse(assumes("1 128k"))
+        for ring, assumed in (({"latency_us": 9}, True), ({"gb_per_s": 90}, False)):
+            self.write("mine.json", {"base": "h200", "links": {"ring": ring}})
+            self.assertEqual(assumes("8 128k --hardware mine.json"), assumed)
+
+    def test_ranks_on_two_hosts_are_two_nodes(self):
+        one_node = self.plain("8 128k")
+        for measured in ({"ranks": 8}, {"ranks": 5, "link_ranks": 4}):
+            self.write("two.json", {"schema": 1, "profile": {**PLAIN, "hosts": 2, **measured}})
+            advice = self.advice("8 128k --hardware two.json")
+            self.assertEqual(advice["hardware"]["gpus_per_node"], 4)
+            self.assertEqual(advice["candidates"], one_node["candidates"])
+
+    def test_links_that_were_measured_only_across_hosts_stand_for_both_kinds(self):
+        links = {name: {"latency_us": 30, "gb_per_s": 1} for name in PLAIN["links"]}
+        for ranks in (2, 8):
+            across = {key: value for key, value in PLAIN.items() if key != "network"}
+            across |= {"ranks": ranks, "links": links}
+            self.write("flat.json", across)
+            self.write("two.json", {"schema": 1, "profile": {**across, "hosts": 2}})
+            flat, two = (self.advice(f"{ranks} 8k --hardware {n}.json") for n in ("flat", "two"))
+            self.assertEqual(two["hardware"]["gpus_per_node"], ranks // 2)
+            self.assertEqual("within a node" in str(two["assumptions"]), ranks > 2)
+            # An all-to-all among all the ranks takes as long as the one that was measured.
+            self.assert_near(*(self.one(a, "ulysses", ranks)["predicted_ms"] for a in (two, flat)))
+
     def test_bad_ones(self):
         for profile, phrase in (
             ({"base": "h200", "memory_gb": 1}, "did you mean memory_gib"),
             ({"base": "h100-sxm", "memory_gb_per_s": "n/a"}, "must be a number"),
             ({"base": "h300"}, "h200"),
+            ({**PLAIN, "hosts": 5}, "hosts is 5"),
             ({**PLAIN, "attention": {}}, "attention.forward.tflops is missing"),
             ({**PLAIN, "links": {"ring": LINK}}, "links.all_gather is missing"),
             ({**PLAIN, "memory_gb_per_s": 0}, "memory_gb_per_s is 0"),

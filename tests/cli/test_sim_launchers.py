@@ -46,6 +46,17 @@ class WithoutMpi(Launchers, SimulatedTest):
         trials = self.launched_report("doctor --timeout 2", tasks, 1)["doctor"]["trials"]
         self.assertEqual([trial["ok"] for trial in trials], [True, True, False, True])
 
+    def test_doctor_measures_the_links_within_a_host_apart_from_the_network(self):
+        out, _ = self.launch("doctor --json machine.json", srun("abab"))
+        profile = strict_json((self.folder / "machine.json").read_text())["profile"]
+        self.assertEqual([profile[key] for key in ("ranks", "hosts", "link_ranks")], [4, 2, 2])
+        self.assertGreater(profile["network"]["gb_per_s"], 0)
+        self.assertIn("between 2 hosts", out)
+        self.assertIn("between 2 hosts", self.run_command("report machine.json --markdown -")[0])
+        advice = self.report("advise 4 8k --hardware machine.json")["recommendations"][0]
+        self.assertEqual(advice["hardware"]["gpus_per_node"], 2)
+        self.assertNotIn("node", str(advice["assumptions"]))
+
     def test_a_killed_rank_is_named_and_the_others_end_themselves(self):
         shape = "--algorithm ring --ranks 3 --seq-len 8,9,10,11 --heads 1 --head-dim 16"
         command = f"sweep {shape} --samples 10 --timeout 2 --json r.json"

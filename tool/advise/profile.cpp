@@ -4,6 +4,7 @@
 
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
+#include "tool/problem/hardware.hpp"
 #include "tool/run/examiner.hpp"
 #include "tool/run/transfer_probe.hpp"
 
@@ -138,23 +139,54 @@ Profile::Link measure_link(Workers& workers, int ranks, Exchange exchange) {
   }
 }
 
+std::vector<Profile::Link> measure_links(Workers& workers, int ranks) {
+  std::vector<Profile::Link> links;
+  for (const Exchange exchange :
+       {Exchange::ring, Exchange::all_gather, Exchange::all_to_all, Exchange::all_reduce}) {
+    links.push_back(measure_link(workers, ranks, exchange));
+  }
+  return links;
+}
+
+// In a ring only one rank of each host uses the network, so the rate comes from an all-to-all, in
+// which ranks that share a card compete for it.
+Network measure_network(Workers& all, const Profile& profile) {
+  const Profile::Link ring = measure_link(all, profile.ranks, Exchange::ring);
+  const Profile::Link all_to_all = measure_link(all, profile.ranks, Exchange::all_to_all);
+  const auto within = std::ranges::find(profile.links, Exchange::ring, &Profile::Link::exchange);
+  return {.hop_us = std::max(ring.latency_us - within->latency_us, 0.0),
+          .gb_per_s = card_gb_per_s(all_to_all, profile.ranks, profile.link_ranks)};
+}
+
+int ranks_on_first_host(const Site& site, int ranks) {
+  int count = ranks;
+  while (site.place(count, ranks).hosts > 1) --count;
+  return count;
+}
+
 }  // namespace
 
 Profile measure_profile(const Site& site, int ranks) {
   const bool cuda = site.device() == DeviceKind::cuda;
+  const int node_ranks = ranks_on_first_host(site, ranks);
+  const bool has_both_links = node_ranks > 1 && node_ranks < ranks;
   Profile profile{
       .name = cuda ? site.survey().gpus.usable.front().name : site.host().cpu,
       .placement = site.place(ranks, ranks),
       .ranks = ranks,
       .memory_bytes = cuda ? site.survey().gpus.usable.front().memory_bytes
-                           : static_cast<int64_t>(site.host().free_memory_bytes / ranks)};
-  profile.link_ranks = ranks;
+                           : static_cast<int64_t>(site.host().free_memory_bytes / node_ranks),
+      .link_ranks = has_both_links ? node_ranks : ranks};
   const Case decode = measure_attention(profile, site);
   if (ranks == 1) return profile;
+  if (has_both_links) {
+    profile.links = measure_links(Bench(site, node_ranks, ranks).workers(), node_ranks);
+  }
   Bench bench(site, ranks, ranks);
-  for (const Exchange exchange :
-       {Exchange::ring, Exchange::all_gather, Exchange::all_to_all, Exchange::all_reduce}) {
-    profile.links.push_back(measure_link(bench.workers(), ranks, exchange));
+  if (has_both_links) {
+    profile.network = measure_network(bench.workers(), profile);
+  } else {
+    profile.links = measure_links(bench.workers(), ranks);
   }
   if (!cuda) profile.shared_gb_per_s = measure_shared_bandwidth(bench, decode, profile);
   return profile;

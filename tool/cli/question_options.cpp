@@ -5,6 +5,7 @@
 #include "tool/cli/model_options.hpp"
 #include "tool/formats/hardware_json.hpp"
 #include "tool/formats/result_reader.hpp"
+#include "tool/report/escape.hpp"
 
 namespace ringbench {
 namespace {
@@ -45,6 +46,7 @@ class Asker {
     if (q_.hardware) read_links();
     if (options_.has("attention-tflops")) rescale();
     if (results_) keep_usable_results();
+    if (!q_.measured.empty()) repeat_warnings(results_->context.warnings);
     q_.recompute = options_.on("recompute");
     q_.min_efficiency = options_.has("min-efficiency")
                             ? parse_share("min-efficiency", *options_.word("min-efficiency"))
@@ -54,6 +56,14 @@ class Asker {
  private:
   void assume(std::string what) { asked_.assumptions.push_back(std::move(what)); }
   void warn(std::string what) { asked_.warnings.push_back(std::move(what)); }
+
+  // A profile and results from one machine have the same ones.
+  void repeat_warnings(const std::vector<std::string>& warnings) {
+    for (const std::string& warning : warnings) {
+      const std::string shown = printable(warning);
+      if (std::ranges::count(asked_.warnings, shown) == 0) warn(shown);
+    }
+  }
 
   void read_phase() {
     if (const auto word = options_.word("framework")) q_.framework = parse_framework(*word);
@@ -137,6 +147,7 @@ class Asker {
         assume(text("{} GPUs, as in the results (--hardware)", q_.hardware->profile.name));
     }
     if (q_.hardware && !q_.hardware->assumed.empty()) assume(q_.hardware->assumed);
+    if (q_.hardware) repeat_warnings(q_.hardware->warnings);
   }
 
   // Empty if the results do not say.
@@ -170,6 +181,14 @@ class Asker {
     q_.gpus_per_node = options_.count("gpus-per-node", INT32_MAX).value_or(profile.ranks);
     if (profile.placement.oversubscribed)
       warn("the profile's ranks shared a device, so its links say little about real ones");
+    const bool uses_node_links = q_.gpus > 1 && q_.gpus_per_node > 1;
+    if (uses_node_links && q_.hardware->ring_rate_assumed)
+      assume("a ring's sends are as fast as an all-reduce (doctor measures them)");
+    if (uses_node_links && q_.hardware->node_links_assumed) {
+      assume(
+          "links within a node are no faster than those that the profile measured across nodes "
+          "(run doctor again, with several ranks on its first host)");
+    }
     if (q_.hardware->network) return;
     q_.hardware->network = kUsualNetwork;
     if (q_.gpus > q_.gpus_per_node && !profile.links.empty()) {

@@ -29,7 +29,7 @@ std::vector<std::string> keys_under(std::string_view key) {
       {"forward_backward", kPass},
       {"decode", "gb_per_s,seq_len,tflops"},
       {"links", "ring,all_gather,all_to_all,all_reduce"},
-      {"ring", kLink},
+      {"ring", "latency_us,gb_per_s,message_bytes,assumed"},
       {"all_gather", kLink},
       {"all_to_all", kLink},
       {"all_reduce", kLink},
@@ -58,8 +58,7 @@ Json respelt(const Json& json, std::string_view parent, std::string_view what) {
 }
 
 // The profile's own object, laid over its base.
-Json profile_in(std::string_view content, std::string_view what) {
-  const Json json = parse_json(content, what);
+Json profile_in(const Json& json, std::string_view what) {
   if (!json.is_object()) refuse("{} must be an object, as doctor --json writes it", what);
   if (json.contains("schema") || json.contains("profile")) {
     const Cursor report(json, what);
@@ -76,7 +75,9 @@ Json profile_in(std::string_view content, std::string_view what) {
   if (std::ranges::count(known, canonical(base)) == 0)
     Cursor(own, what)["base"].expected(join(known, ", ", " or "));
   const NamedFile file = load_named(kProfiles, base, "");
-  Json merged = profile_in(file.content, file.what);
+  Json merged = profile_in(parse_json(file.content, file.what), file.what);
+  // A ring's rate that replaces the base's is not assumed, unless it says so itself.
+  if (Cursor(own, what)["links"]["ring"]["gb_per_s"]) merged["links"]["ring"].erase("assumed");
   merged.merge_patch(own);
   return merged;
 }
@@ -129,10 +130,36 @@ Profile profile_from(const Cursor& json) {
   return profile;
 }
 
+// A profile's `ranks` are those of all its `hosts`, and the advisor wants one node's.
+void reduce_to_one_node(const Cursor& json, Hardware& hardware) {
+  Profile& profile = hardware.profile;
+  const int ranks = profile.ranks;
+  const int64_t hosts = json["hosts"].count(1, 1, ranks);
+  if (hosts == 1) return;
+  profile.ranks = static_cast<int>(ceil_div(ranks, hosts));
+  if (hardware.network) {
+    profile.ranks = static_cast<int>(json["link_ranks"].count(profile.ranks, 1, ranks));
+    return;
+  }
+  if (profile.links.empty()) return;
+
+  // Only links across the nodes were measured. They give the network's rate, and the links within a
+  // node are taken to be no better. Their latency counts once: as the hop if a node has no links.
+  const auto link = [&](Exchange exchange) {
+    return *std::ranges::find(profile.links, exchange, &Profile::Link::exchange);
+  };
+  hardware.node_links_assumed = true;
+  hardware.network = {.gb_per_s = card_gb_per_s(link(Exchange::all_to_all), ranks, profile.ranks)};
+  if (profile.ranks > 1) return;
+  hardware.network->hop_us = link(Exchange::ring).latency_us;
+  for (Profile::Link& within : profile.links) within.latency_us = 0;
+}
+
 }  // namespace
 
 Hardware parse_hardware(std::string_view content, std::string_view what) {
-  const Json document = profile_in(content, what);
+  const Json whole = parse_json(content, what);
+  const Json document = profile_in(whole, what);
   if (!document.is_object()) refuse("in {}, profile must be an object", what);
   const Cursor json(document, what);
   const std::string stack = canonical(json["stack"].word());
@@ -141,10 +168,13 @@ Hardware parse_hardware(std::string_view content, std::string_view what) {
   Hardware hardware{.profile = profile_from(json),
                     .framework_stack = stack == "framework",
                     .device_names = json["device_names"].each(&Cursor::word),
-                    .assumed = json["assumed"].word()};
+                    .assumed = json["assumed"].word(),
+                    .ring_rate_assumed = json["links"]["ring"]["assumed"].flag()};
+  hardware.warnings = Cursor(whole, what)["context"]["warnings"].each(&Cursor::word);
   if (json["source"].word() == "measured") hardware.device_names.push_back(hardware.profile.name);
   if (const Cursor network = json["network"])
     hardware.network = {figure(network["hop_us"]), rate(network["gb_per_s"])};
+  reduce_to_one_node(json, hardware);
   return hardware;
 }
 
