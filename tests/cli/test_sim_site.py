@@ -33,7 +33,10 @@ class Memory(Launchers, SimulatedTest):
         self.assertEqual(striped, "dry run")
         self.assertEqual(self.reasons(both, peers=5), ["dry run"] * 2)
         self.assertEqual(self.reasons(f"{both} --transport shm", peers=2), ["dry run"] * 2)
-        self.assertEqual(self.reasons(both, peers=2, RINGBENCH_SIM_ARCH=89), ["dry run"] * 2)
+        # Without an NVSwitch a peer has fewer channels, but collectives still have all.
+        self.assertEqual(self.reasons(both, peers=3, RINGBENCH_SIM_ARCH=89), ["dry run"] * 2)
+        tight = self.reasons("--algorithm tree,striped", peers=2, RINGBENCH_SIM_ARCH=89)
+        self.assertIn("864 MiB of it for NCCL's buffers", tight[1])
 
     def test_the_buffers_of_earlier_cases_stay(self):
         small, large = ({"seq_len": length} for length in (32, 1 << 16))

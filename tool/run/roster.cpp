@@ -12,13 +12,15 @@ constexpr double kProcessBytes = 24 << 20;
 // What a GPU rank's CUDA context takes, with the code of the kernels and of NCCL.
 constexpr double kContextBytes = 600 << 20;
 
-// NCCL takes 12 MiB on each channel for a peer that it sends to and one that it receives from. A
-// peer gets 32 channels through an NVSwitch, at most 8 over a bridge, and 2 over PCIe.
-double peer_bytes(const Gpu& gpu) {
-  constexpr double kChannelBytes = 12 << 20;
+// What NCCL takes on one channel, for a peer that it sends to and one that it receives from.
+constexpr double kChannelBytes = 12 << 20;
+constexpr int64_t kAllChannels = 32;
+
+// A peer gets every channel through an NVSwitch, at most 8 over a bridge, and 2 over PCIe.
+int64_t most_channels_to_a_peer(const Gpu& gpu) {
   const bool may_have_switch =
       gpu.capability == 80 || (gpu.capability >= 90 && gpu.capability < 120);
-  return kChannelBytes * (may_have_switch ? 32 : 8);
+  return may_have_switch ? kAllChannels : 8;
 }
 
 // No real GPU is this small. A simulated one is, for tests that count every byte.
@@ -131,11 +133,13 @@ double Roster::nccl_bytes(int rank, const NcclPeers& peers) const {
   const auto on_own_host = [&](int peer) { return places_[peer].host == places_[rank].host; };
   const int64_t direct = std::max(std::ranges::count_if(peers[rank].targets, on_own_host),
                                   std::ranges::count_if(peers[rank].sources, on_own_host));
-  // Each communicator has buffers for a rank's two neighbours in a collective. With several hosts,
-  // each has a communicator of its own too, and all the peers on other hosts share one set.
+  // A communicator connects a rank to its two neighbours on every channel, for collectives. With
+  // several hosts, each has a communicator of its own too, and all the peers on other hosts share
+  // one set of buffers.
   constexpr int64_t kNeighbours = 2;
-  const int64_t sets = direct + (hosts(ranks) > 1 ? 2 * kNeighbours + 1 : kNeighbours);
-  return static_cast<double>(sets) * peer_bytes(gpu(rank));
+  const int64_t full_sets = hosts(ranks) > 1 ? 2 * kNeighbours + 1 : kNeighbours;
+  const int64_t channels = direct * most_channels_to_a_peer(gpu(rank)) + full_sets * kAllChannels;
+  return static_cast<double>(channels) * kChannelBytes;
 }
 
 std::optional<std::string> Roster::lack_of_gpu_memory(const std::vector<double>& bytes_by_rank,
