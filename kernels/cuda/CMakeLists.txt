@@ -1,6 +1,8 @@
 add_library(ringbench_cuda_kernels STATIC
+  hopper/backward.cu
   hopper/enqueue.cpp
   hopper/forward.cu
+  hopper/tasks.cpp
   variants/backward_general.cu
   variants/backward_plain.cu
   variants/decode.cu
@@ -24,5 +26,5 @@ target_compile_options(ringbench_cuda_kernels PRIVATE
 get_target_property(portable ringbench_cuda_kernels SOURCES)
 list(FILTER portable INCLUDE REGEX "\\.cu$")
 set_source_files_properties(${portable} PROPERTIES COMPILE_OPTIONS ${RINGBENCH_CUDA_CODE})
-set_source_files_properties(hopper/forward.cu PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(hopper/backward.cu hopper/forward.cu PROPERTIES COMPILE_OPTIONS
   -gencode=arch=compute_90a,code=[compute_90a,sm_90a])

@@ -104,9 +104,8 @@ void enqueue_forward(Queue& queue, const Attend& attend) {
 void enqueue_wgmma_forward(Queue& queue, const Attend& attend) {
   const int64_t tiles = ceil_div(attend.block.q.shape.rows, kHopperForward128.tiling.queries);
   const Schedule schedule = schedule_of(queue, attend.block, tiles);
-  in_splits(queue, attend, 1, [&](const Attend& aligned) {
-    enqueue_hopper(queue, {aligned, schedule, queue.context().progress});
-  });
+  in_splits(queue, attend, 1,
+            [&](const Attend& aligned) { enqueue_hopper(queue, aligned, schedule); });
 }
 
 // Splits fill whole waves of blocks: one, or up to four if blocks stay long, which evens out
@@ -152,13 +151,35 @@ bool suits_decode(const Block& block, const Context& context) {
          (4 * forward_blocks <= context.multiprocessors && block.key_rows() >= 16 * q.rows);
 }
 
+// A tensor map cannot describe a tensor without rows.
+bool wgmma_is_able(const Block& block, const Context& context) {
+  return context.wgmma != WgmmaUse::never && is_plain(block) && block.k.shape.rows > 0 &&
+         std::max(block.q.shape.dim, block.v.shape.dim) <= kHopperForward128.tiling.dim;
+}
+
+// Aligns the inputs and measures their magnitudes, for a kernel that takes `tile_keys` at a time.
+BackwardArguments prepare_backward(Queue& queue, const AttendBackward& backward, int tile_keys) {
+  const Block& block = backward.block;
+  BackwardArguments arguments{
+      .backward = backward,
+      .schedule = schedule_of(queue, block, ceil_div(block.k.shape.rows, tile_keys)),
+      .progress = queue.context().progress};
+  arguments.backward.block = in_chunks(queue, block);
+  arguments.backward.dout = in_chunks(queue, backward.dout);
+  if (block.q.dtype == DType::fp16) {
+    arguments.magnitudes = enqueue_magnitudes(queue, arguments.backward);
+  }
+  return arguments;
+}
+
 }  // namespace
 
-// A tensor map cannot describe a tensor without rows.
+bool uses_wgmma_backward(const Block& block, const Context& context) {
+  return wgmma_is_able(block, context) && block.q.shape.rows > 0;
+}
+
 bool uses_wgmma(const Block& block, const Context& context) {
-  const bool able = is_plain(block) && block.k.shape.rows > 0 &&
-                    std::max(block.q.shape.dim, block.v.shape.dim) <= kHopperForward128.tiling.dim;
-  if (!able || context.wgmma == WgmmaUse::never) return false;
+  if (!wgmma_is_able(block, context)) return false;
   return context.wgmma == WgmmaUse::always ? block.q.shape.rows > 1 : !suits_decode(block, context);
 }
 
@@ -186,17 +207,13 @@ void enqueue(Queue& queue, const AttendBackward& backward) {
   const Block& block = backward.block;
   if (block.pages.table != nullptr) queue.fail(cudaErrorNotSupported);
   if (block.q.shape.elements() == 0 || block.k.shape.elements() == 0) return;
+  if (uses_wgmma_backward(block, queue.context())) {
+    enqueue_hopper(queue, prepare_backward(queue, backward, kHopperBackward128.tiling.keys));
+    return;
+  }
   const auto* variant = choose(queue, kBackward, block);
   if (variant == nullptr) return;
-  BackwardArguments arguments{
-      .backward = backward,
-      .schedule = schedule_of(queue, block, ceil_div(block.k.shape.rows, variant->tiling.keys)),
-      .progress = queue.context().progress};
-  arguments.backward.block = in_chunks(queue, block);
-  arguments.backward.dout = in_chunks(queue, backward.dout);
-  if (block.q.dtype == DType::fp16) {
-    arguments.magnitudes = enqueue_magnitudes(queue, arguments.backward);
-  }
+  const BackwardArguments arguments = prepare_backward(queue, backward, variant->tiling.keys);
   queue.launch(variant->kernels.of(block.q.dtype), arguments.schedule.blocks(), arguments);
 }
 

@@ -11,8 +11,9 @@ void enqueue(Queue& queue, const Attend& attend);
 void enqueue(Queue& queue, const AttendNaively& naively);
 void enqueue(Queue& queue, const AttendBackward& backward);
 
-// hopper/enqueue.cpp: for a block that uses_wgmma, aligned as for the other forward kernel.
-void enqueue_hopper(Queue& queue, const ForwardArguments& forward);
+// hopper/enqueue.cpp: for blocks that the wgmma kernels take, aligned as for the other kernels.
+void enqueue_hopper(Queue& queue, const Attend& attend, const Schedule& schedule);
+void enqueue_hopper(Queue& queue, const BackwardArguments& prepared);
 
 // rowwise.cu
 void enqueue(Queue& queue, const Generate& generate);

@@ -11,26 +11,57 @@ RINGBENCH_DEVICE bool result_is_prior(const Attend& attend) {
          attend.sinks == nullptr;
 }
 
+// `merged`, with the row's sink merged in too.
+RINGBENCH_DEVICE Merge with_sink(const Attend& attend, const Row& row, Merge merged) {
+  if (attend.sinks == nullptr) return merged;
+  const Merge sunk = merge(merged.lse, attend.sinks[row.head]);
+  return {sunk.lse, merged.first * sunk.first, merged.second * sunk.first};
+}
+
 // The result of a row is `first` times the block's own output plus `second` times the prior's.
 RINGBENCH_DEVICE Merge merge_prior_and_sink(const Attend& attend, const Row& row, float lse) {
   Merge merged{lse, 1.0F, 0.0F};
   if (attend.prior.out.data != nullptr) {
     merged = merge(lse, attend.prior.lse[row.statistic(attend.prior.out.shape)]);
   }
-  if (attend.sinks != nullptr) {
-    const Merge sunk = merge(merged.lse, attend.sinks[row.head]);
-    merged = {sunk.lse, merged.first * sunk.first, merged.second * sunk.first};
-  }
-  return merged;
+  return with_sink(attend, row, merged);
 }
 
-// Writes the columns from `first_column` on. The prior and the result are aligned to pairs.
+// Writes a finished result's columns from `first_column` on. The result is aligned to pairs.
 template <DType kType, int kRows, int kDim>
-RINGBENCH_DEVICE void write_result(const Attend& attend, const Queries<kRows>& queries,
+RINGBENCH_DEVICE void store_result(const Attend& attend, const Queries<kRows>& queries,
                                    Partial<kRows, kDim>& partial, int first_column = 0) {
   const Tensor& result = attend.result.out;
   const int column = first_column + partial.out.column(0);
   const int columns_left = static_cast<int>(result.shape.dim) - column;
+#pragma unroll
+  for (int i = 0; i < kRows / 8; ++i) {
+    const Row& row = queries.at[i];
+    if (!row.real) continue;
+    if (column == 0) attend.result.lse[row.statistic(result.shape)] = partial.lse[i];
+    const auto write_pairs = [&](auto* to, auto make_pair) {
+#pragma unroll
+      for (int j = 0; j < kDim / 4; j += 2) {
+        const auto pair = make_pair(partial.out.at[i][j], partial.out.at[i][j + 1]);
+        if (4 * j < columns_left) to[2 * j] = pair;
+      }
+    };
+    if (result.dtype == DType::fp32) {
+      write_pairs(reinterpret_cast<float2*>(row.in<float>(result) + column),
+                  [](float x, float y) { return float2{x, y}; });
+    } else {
+      write_pairs(reinterpret_cast<uint32_t*>(row.in<uint16_t>(result) + column),
+                  [](float x, float y) { return ptx::pack<kType>(x, y); });
+    }
+  }
+}
+
+// Merges the prior and the sinks, and stores the result. The prior is aligned to pairs too.
+template <DType kType, int kRows, int kDim>
+RINGBENCH_DEVICE void write_result(const Attend& attend, const Queries<kRows>& queries,
+                                   Partial<kRows, kDim>& partial, int first_column = 0) {
+  const int column = first_column + partial.out.column(0);
+  const int columns_left = static_cast<int>(attend.result.out.shape.dim) - column;
 
   // All reads come before any write: the result may be the prior, and loads can then overlap.
 #pragma unroll
@@ -53,27 +84,7 @@ RINGBENCH_DEVICE void write_result(const Attend& attend, const Queries<kRows>& q
     }
   }
   __syncwarp();
-
-#pragma unroll
-  for (int i = 0; i < kRows / 8; ++i) {
-    const Row& row = queries.at[i];
-    if (!row.real) continue;
-    if (column == 0) attend.result.lse[row.statistic(result.shape)] = partial.lse[i];
-    const auto write_pairs = [&](auto* to, auto make_pair) {
-#pragma unroll
-      for (int j = 0; j < kDim / 4; j += 2) {
-        const auto pair = make_pair(partial.out.at[i][j], partial.out.at[i][j + 1]);
-        if (4 * j < columns_left) to[2 * j] = pair;
-      }
-    };
-    if (result.dtype == DType::fp32) {
-      write_pairs(reinterpret_cast<float2*>(row.in<float>(result) + column),
-                  [](float x, float y) { return float2{x, y}; });
-    } else {
-      write_pairs(reinterpret_cast<uint32_t*>(row.in<uint16_t>(result) + column),
-                  [](float x, float y) { return ptx::pack<kType>(x, y); });
-    }
-  }
+  store_result<kType>(attend, queries, partial, first_column);
 }
 
 }  // namespace ringbench::cuda

@@ -17,15 +17,17 @@ struct Context {
   // differs from block to block, so the host sees it change while a kernel works.
   volatile uint32_t* progress = nullptr;
   WgmmaUse wgmma = WgmmaUse::never;
-  int spare_multiprocessors = 0;  // that the wgmma kernel leaves to transfers
+  int spare_multiprocessors = 0;  // that the wgmma kernels leave to transfers
 };
 
 // Loads every kernel on the current device and opts it in to its shared memory. Loading lazily
 // could deadlock against a transfer that is waiting for a peer.
 cudaError_t load_kernels(const Context& context);
 
-// Whether an Attend on this block runs the wgmma kernel. Makes no CUDA call and follows no pointer.
+// Whether an Attend, or an AttendBackward, on this block runs a wgmma kernel. They make no CUDA
+// call and follow no pointer.
 bool uses_wgmma(const Block& block, const Context& context);
+bool uses_wgmma_backward(const Block& block, const Context& context);
 
 // Depends on shapes, strides, dtypes, which pointers are set and how they are aligned, never on
 // what they point to. Makes no CUDA call.

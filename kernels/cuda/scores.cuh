@@ -47,6 +47,7 @@ template <int kRows>
 struct Mask {
   Interval seen[kRows / 8];
 
+  Mask() = default;
   RINGBENCH_DEVICE Mask(const Block& block, const Queries<kRows>& queries) {
 #pragma unroll
     for (int i = 0; i < kRows / 8; ++i) {

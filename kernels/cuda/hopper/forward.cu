@@ -1,7 +1,7 @@
 // The forward pass on sm_90a. A block stays on its multiprocessor and draws tasks, each a tile of
 // one head's queries. One thread of the first warpgroup, the producer, fetches by TMA. The other
 // two warpgroups, the consumers, take 64 queries each.
-#include "kernels/cuda/epilogue.cuh"
+#include "kernels/cuda/hopper/forward_epilogue.cuh"
 #include "kernels/cuda/hopper/pipeline.cuh"
 
 namespace ringbench::cuda {
@@ -22,10 +22,11 @@ struct Task {
   Row top;        // not real when no task is left
   Interval keys;  // a whole number of tiles
   Reach reach;
+  Part part;
 };
 
 template <int kDim>
-struct Hopper : Tiles<kDim, kQueries, kKeys, (kWarpgroupThreads + kConsumerThreads) / 32, false> {
+struct Hopper : Tiles<kDim, kQueries, kKeys, kBlockWarps, false> {
   using Tile = BoxTile<kDim>;
   using Q = Pipeline<Tile, 1, 0, 5 * Tile::kBytes>;
   using K = Pipeline<Tile, 2, Q::kEnd, Q::kBarrierEnd>;
@@ -34,37 +35,38 @@ struct Hopper : Tiles<kDim, kQueries, kKeys, (kWarpgroupThreads + kConsumerThrea
   static constexpr int kSharedBytes = V::kBarrierEnd + sizeof(Task);
 
   // It belongs to Q's stage.
-  RINGBENCH_DEVICE static Task& task() {
-    return *reinterpret_cast<Task*>(swizzled_memory() + V::kBarrierEnd);
-  }
+  RINGBENCH_DEVICE static Task& task() { return *shared_pointer<Task>(V::kBarrierEnd); }
 };
 
 // Passes over tasks that have nothing to write.
-RINGBENCH_DEVICE bool draw_task(const HopperArguments& arguments, Task& task) {
-  const auto& [attend, schedule, progress] = arguments.forward;
+RINGBENCH_DEVICE bool draw_task(const HopperForwardArguments& arguments, Task& task) {
+  const Attend& attend = arguments.attend;
+  const TaskList& list = arguments.tasks.list;
   const int rows = static_cast<int>(attend.block.q.shape.rows);
-  do {
-    const uint32_t index = atomicAdd(arguments.tasks_taken, 1);
-    if (index >= schedule.blocks()) return false;
-    if (progress != nullptr) *progress = index + 1;
-    const auto [batch, head, tile] = schedule.task(index);
+  for (;;) {
+    const uint32_t entry = take_entry(arguments.tasks);
+    if (entry >= list.entries()) return false;
+    const auto [batch, head, tile] = list.task(entry);
     task.top = {batch, tile * kQueries, head, true};
     const Interval* intervals = attend.block.intervals + task.top.token(attend.block.q.shape);
     task.reach = {intervals[0], intervals[min(kQueries, rows - task.top.row) - 1]};
-  } while (is_empty(task.reach.any) && result_is_prior(attend));
-  const auto [first, last] = task.reach.any;
-  task.keys = {last - (last - first + kKeys - 1) / kKeys * kKeys, last};
-  return true;
+    if (is_empty(task.reach.any) && result_is_prior(attend)) continue;
+    const auto [first, last] = task.reach.any;
+    const int tiles = (last - first + kKeys - 1) / kKeys;
+    task.part = list.part(entry, tiles);
+    task.keys = rows_of(task.part, last - tiles * kKeys, tiles, kKeys);
+    if (task.part.index < task.part.count) return true;
+  }
 }
 
 // K runs a tile ahead of V, as the consumers need them. The first K need not wait for Q's stage.
 template <class C>
-RINGBENCH_DEVICE void produce(const HopperArguments& arguments) {
+RINGBENCH_DEVICE void produce(const HopperForwardArguments& arguments) {
   typename C::Q q;
   typename C::K k;
   typename C::V v;
   for (Task task; draw_task(arguments, task);) {
-    const int kv_head = arguments.forward.attend.block.heads.kv_head(task.top.head);
+    const int kv_head = arguments.attend.block.heads.kv_head(task.top.head);
     const auto fetch = [&](auto& pipeline, const CUtensorMap& map, int key) {
       if (key >= task.keys.last) return;
       pipeline.await_free();
@@ -88,8 +90,11 @@ RINGBENCH_DEVICE void produce(const HopperArguments& arguments) {
 template <DType kType, class C>
 class Consumer {
  public:
-  RINGBENCH_DEVICE Consumer(const Attend& attend, int index)
-      : attend_(attend), first_row_(index * kQueries / 2), turns_(index) {}
+  RINGBENCH_DEVICE Consumer(const HopperForwardArguments& arguments, int index)
+      : arguments_(arguments),
+        attend_(arguments.attend),
+        first_row_(index * kQueries / 2),
+        turns_(index) {}
 
   RINGBENCH_DEVICE void run() {
     for (;;) {
@@ -100,25 +105,35 @@ class Consumer {
       const Queries<16> queries(task.top.batch, task.top.head,
                                 {warp_row, static_cast<int>(attend_.block.q.shape.rows)});
       const Interval keys{uniform(task.keys.first), uniform(task.keys.last)};
+      __syncwarp();  // every lane has read the task before one of them releases it
+      Prior prior;
+      Prior::prefetch(attend_, queries);
       Softmax softmax;
+      const auto load_prior = [&] { prior.load(attend_, queries); };
       if (is_empty(keys)) {
-        __syncwarp();
         q_.release();
+        load_prior();
       } else {
-        attend(q, keys, task.reach, Mask(attend_.block, queries), softmax);
+        attend(q, keys, task.reach, Mask(attend_.block, queries), softmax, load_prior);
       }
       auto partial = softmax.finish(1.0F);
-      write_result<kType>(attend_, queries, partial);
+      if (join_parts(arguments_, task.part, partial)) {
+        prior.merge_into(attend_, queries, partial);
+        store_result<kType>(attend_, queries, partial);
+      }
       __syncwarp();
     }
   }
 
  private:
   using Softmax = OnlineSoftmax<16, C::kDim>;
+  using Prior = EarlyPrior<C::kDim>;
 
-  // A tile's softmax runs while the tensor cores add the previous tile's P times V.
+  // A tile's softmax runs while the tensor cores add the previous tile's P times V. The last tile's
+  // has no softmax beside it, and `meanwhile` gets that time and the scores' registers.
+  template <class Meanwhile>
   RINGBENCH_DEVICE void attend(typename C::Tile q, Interval keys, const Reach& reach,
-                               const Mask<16>& mask, Softmax& softmax) {
+                               const Mask<16>& mask, Softmax& softmax, Meanwhile meanwhile) {
     const float to_log2 = attend_.block.scale * kLog2E;
     Fragment<16, kKeys> scores;
     const auto exponentiate = [&](int key) {
@@ -156,10 +171,12 @@ class Consumer {
 
     q_.release();
     start_adding_product<kType>(softmax.sums(), weights, v_.await_full());
+    meanwhile();
     await_product<0>(softmax.sums());
     v_.release();
   }
 
+  const HopperForwardArguments& arguments_;
   const Attend& attend_;
   int first_row_;  // within the tile
   Turns turns_;
@@ -170,7 +187,7 @@ class Consumer {
 
 template <DType kType, class C>
 __global__ void __launch_bounds__(C::kThreads, 1)
-    hopper_forward_kernel(const __grid_constant__ HopperArguments arguments) {
+    hopper_forward_kernel(const __grid_constant__ HopperForwardArguments arguments) {
   const int warp = uniform(warp_index());
   if (warp == 0 && ptx::elect_one()) {
     ptx::prefetch_tensor_map(&arguments.q);
@@ -188,19 +205,19 @@ __global__ void __launch_bounds__(C::kThreads, 1)
     if (warp == 0 && ptx::elect_one()) produce<C>(arguments);
   } else {
     ptx::raise_registers<kConsumerRegisters>();
-    Consumer<kType, C>(arguments.forward.attend, warp / 4 - 1).run();
+    Consumer<kType, C>(arguments, warp / 4 - 1).run();
   }
 }
 
 template <class C>
-Variant<HopperArguments> hopper_variant() {
+Variant<HopperForwardArguments> hopper_variant() {
   return variant_of<C>(hopper_forward_kernel<DType::bf16, C>, hopper_forward_kernel<DType::fp16, C>,
                        Chips::hopper);
 }
 
 }  // namespace
 
-const Variant<HopperArguments> kHopperForward64 = hopper_variant<Hopper<64>>();
-const Variant<HopperArguments> kHopperForward128 = hopper_variant<Hopper<128>>();
+const Variant<HopperForwardArguments> kHopperForward64 = hopper_variant<Hopper<64>>();
+const Variant<HopperForwardArguments> kHopperForward128 = hopper_variant<Hopper<128>>();
 
 }  // namespace ringbench::cuda

@@ -79,6 +79,42 @@ RINGBENCH_DEVICE void copy_box(uint32_t shared, const void* map, int4 corner, ui
       : "memory");
 }
 
+// Comes between this thread's stores to shared memory and TMA's or a wgmma's use of those bytes.
+RINGBENCH_DEVICE void fence_async_proxy() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Starts adding a box to the tensor, atomically. Whatever lies beyond the tensor's end is dropped,
+// and the corner must not lie before its start.
+RINGBENCH_DEVICE void add_box(const void* map, int4 corner, uint32_t shared) {
+  asm volatile(
+      "cp.reduce.async.bulk.tensor.4d.global.shared::cta.add.tile.bulk_group"
+      " [%0, {%1, %2, %3, %4}], [%5];" ::"l"(map),
+      "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w), "r"(shared)
+      : "memory");
+}
+
+RINGBENCH_DEVICE void commit_boxes() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Waits until the additions that this thread has committed have read their shared memory.
+RINGBENCH_DEVICE void wait_boxes_read() {
+  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
+// Stores each of four matrices transposed. Lane l gives the address of stored row l % 8 of matrix
+// l / 8.
+RINGBENCH_DEVICE void store_matrices_transposed(uint32_t shared, const Matrices& m) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared),
+      "r"(m.word[0]), "r"(m.word[1]), "r"(m.word[2]), "r"(m.word[3])
+      : "memory");
+}
+
+// Starts bringing the 128 bytes around this address into the L2 cache.
+RINGBENCH_DEVICE void prefetch_line(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
 // Comes between a write to a register and a wgmma that uses it.
 RINGBENCH_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
@@ -123,12 +159,20 @@ RINGBENCH_DEVICE void pin(uint32_t& value) { asm volatile("" : "+r"(value)::"mem
 
 // NOLINTBEGIN(bugprone-branch-clone): it takes any two asm statements for the same
 
-// Starts [64 x 128] = left [64 x 16] * right [128 x 16] transposed, plus the old sum if kAdd.
-template <DType kType, bool kAdd>
+// Starts [64 x 128] = left [64 x 16] * right [128 x 16] transposed, plus the old sum if kAdd. If
+// kDown, `right` is [16 x 128] and is not transposed.
+template <DType kType, bool kAdd, bool kDown = false>
 RINGBENCH_DEVICE void wgmma(float (&sum)[2][32], uint64_t left, uint64_t right) {
-  RINGBENCH_WGMMA("m64n128k16", "{" RINGBENCH_FIRST_64 "}, %64, %65, %66, 1, 1, 0, 0;",
+  RINGBENCH_WGMMA("m64n128k16", "{" RINGBENCH_FIRST_64 "}, %64, %65, %66, 1, 1, 0, %67;",
                   RINGBENCH_SUMS_32(0), RINGBENCH_SUMS_32(16) : "l"(left), "l"(right),
-                  "n"(int{kAdd}))
+                  "n"(int{kAdd}), "n"(int{kDown}))
+}
+
+// The same with 64 columns.
+template <DType kType, bool kAdd, bool kDown = false>
+RINGBENCH_DEVICE void wgmma(float (&sum)[2][16], uint64_t left, uint64_t right) {
+  RINGBENCH_WGMMA("m64n64k16", "{" RINGBENCH_FIRST_32 "}, %32, %33, %34, 1, 1, 0, %35;",
+                  RINGBENCH_SUMS_32(0) : "l"(left), "l"(right), "n"(int{kAdd}), "n"(int{kDown}))
 }
 
 // Starts [64 x 128] += left [64 x 16] * right [16 x 128]. A warp holds 16 rows, as for mma.

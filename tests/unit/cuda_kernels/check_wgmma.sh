@@ -9,9 +9,6 @@ shift
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-entry='\.entry \w*hopper_forward_kernel\w*'
-grep -hazE "$entry" "$@" | tr -d '\0' | sed -n '/^\.version/,$p' >"$work/module.ptx"
-
 # is_clean KERNELS PTXAS_ARGUMENTS...
 is_clean() {
   kernels=$1
@@ -23,7 +20,11 @@ is_clean() {
     [ "$(grep -c 'Used 168 registers' "$work/log")" -eq "$kernels" ]
 }
 
-is_clean 4 "$work/module.ptx"
+for pass in forward backward; do
+  entry="\\.entry \\w*hopper_${pass}_kernel\\w*"
+  grep -hazE "$entry" "$@" | tr -d '\0' | sed -n '/^\.version/,$p' >"$work/module.ptx"
+  is_clean 4 "$work/module.ptx"
+done
 
 echo "Without its waits, one of them must draw a notice:"
 sed '/wgmma.wait_group/d' "$work/module.ptx" >"$work/broken.ptx"

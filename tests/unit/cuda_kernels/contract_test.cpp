@@ -96,7 +96,7 @@ TEST(Decode, TakesAnyGroupAndAnyNumberOfSplits) {
 }
 
 // With every element of Q, K and V at 1/8 each score is 1, and the gradients have a closed form.
-std::string check_fp16_range(float probability, float dout_element) {
+std::string check_fp16_range(float probability, float dout_element, const Context& context) {
   constexpr int kRows = 20;
   constexpr Shape kShape{1, kRows, 1, 64};
   test::Trial trial(0);
@@ -121,12 +121,20 @@ std::string check_fp16_range(float probability, float dout_element) {
   for (const Tensor& gradient : {backward.dq, backward.dk, backward.dv}) {
     for (int r = 0; r < kRows; ++r) trial.expect_row("gradient", gradient, 0, r, 0, row);
   }
-  return trial.judge(backward, runner());
+  return trial.judge(backward, runner(context));
 }
 
-TEST(Backward, KeepsFp16PrecisionAmongTenMillionKeys) { EXPECT_EQ(check_fp16_range(1e-7F, 1), ""); }
-TEST(Backward, KeepsFp16PrecisionOfTinyDout) { EXPECT_EQ(check_fp16_range(1e-6F, 0x1p-20F), ""); }
-TEST(Backward, DoesNotOverflowFp16) { EXPECT_EQ(check_fp16_range(1, 60000), ""); }
+// With each backward kernel that the chip has.
+void expect_fp16_range(float probability, float dout_element) {
+  EXPECT_EQ(check_fp16_range(probability, dout_element, device_context()), "");
+  if (const std::optional<Context> context = wgmma_context()) {
+    EXPECT_EQ(check_fp16_range(probability, dout_element, *context), "") << "wgmma";
+  }
+}
+
+TEST(Backward, KeepsFp16PrecisionAmongTenMillionKeys) { expect_fp16_range(1e-7F, 1); }
+TEST(Backward, KeepsFp16PrecisionOfTinyDout) { expect_fp16_range(1e-6F, 0x1p-20F); }
+TEST(Backward, DoesNotOverflowFp16) { expect_fp16_range(1, 60000); }
 
 TEST(Progress, AdvancesDuringAttention) {
   void* word = nullptr;

@@ -98,6 +98,61 @@ TEST(WgmmaCounters, MultiprocessorsAreLeftForTransfers) {
   EXPECT_EQ(count_wgmma(*context, 700).blocks, 3);
 }
 
+// Of the wgmma backward kernel.
+gpusim::KernelCounters count_wgmma_backward(const Context& context, const test::AttentionCase& c) {
+  test::Trial trial(0);
+  const auto [block, transposed] = test::make_block(trial, c);
+  const auto like = [&](const Tensor& tensor, DType dtype) {
+    return trial.normal(dtype, tensor.shape, test::Layout::bshd);
+  };
+  const AttendBackward backward{.block = block,
+                                .transposed = transposed,
+                                .dout = like(block.q, DType::bf16),
+                                .lse = trial.array(std::vector<float>(c.queries, 9)),
+                                .delta = trial.array(std::vector<float>(c.queries, 0)),
+                                .dq = like(block.q, DType::fp32),
+                                .dk = like(block.k, DType::fp32),
+                                .dv = like(block.v, DType::fp32)};
+  gpusim::reset_counters();
+  std::ignore = trial.judge(backward, runner(context));
+  return gpusim::counters().at(0);
+}
+
+TEST(WgmmaCounters, BackwardMultipliesOnlyUpToTheDiagonalAndHasNoBankConflicts) {
+  const std::optional<Context> context = wgmma_context();
+  if (!context) GTEST_SKIP() << "the chip is not sm_90";
+  constexpr int64_t kLength = 1024;
+  for (const int64_t dim : {64, 128}) {
+    const gpusim::KernelCounters counted =
+        count_wgmma_backward(*context, {.queries = kLength,
+                                        .keys = kLength,
+                                        .dim = dim,
+                                        .value_dim = dim,
+                                        .intervals = test::Intervals::causal});
+    EXPECT_EQ(counted.mma_flops, kLength * (kLength + 128) / 2 * 10 * dim);
+    EXPECT_EQ(counted.bank_conflicts, 0);
+  }
+}
+
+TEST(WgmmaCounters, ALongTaskAloneIsSpreadOverBlocksAndNoTileIsMultipliedTwice) {
+  const std::optional<Context> context = wgmma_context();
+  if (!context) GTEST_SKIP() << "the chip is not sm_90";
+  test::Trial trial(0);
+  const Block block = test::make_block(trial, {.queries = 128, .keys = 2048}).block;
+  const State result{trial.blank(DType::bf16, block.q.shape, test::Layout::bshd),
+                     trial.array(std::vector<float>(128))};
+  gpusim::reset_counters();
+  std::ignore = trial.judge(Attend{.block = block, .result = result}, runner(*context));
+  const gpusim::KernelCounters forward = gpusim::counters().at(0);
+  EXPECT_GE(forward.blocks, 4);
+  EXPECT_EQ(forward.mma_flops, 128 * 2048 * 4 * 64);
+
+  const gpusim::KernelCounters backward =
+      count_wgmma_backward(*context, {.queries = 2048, .keys = 128});
+  EXPECT_GE(backward.blocks, 4);
+  EXPECT_EQ(backward.mma_flops, 128 * 2048 * 10 * 64);
+}
+
 TEST(Simulator, ModelsEveryInstruction) {
   EXPECT_EQ(gpusim::unmodelled_forms(), std::vector<std::string>{});
 }

@@ -1,8 +1,11 @@
 // What is decided on the host, at sizes that no test could allocate.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <utility>
+
+#include "kernels/cuda/hopper/tasks.hpp"
 #include "kernels/cuda/kernels.hpp"
-#include "kernels/cuda/variants.hpp"
 
 namespace ringbench::cuda {
 namespace {
@@ -54,6 +57,70 @@ TEST(Schedule, VisitsEveryTileOnceAndEachHeadsLastFirst) {
     ASSERT_EQ(task.tile, --left.at(task.batch * schedule.heads + task.head));
   }
   EXPECT_EQ(left, std::vector<int>(schedule.all_heads, 0));
+}
+
+Schedule schedule_of(uint32_t heads, uint32_t tiles) {
+  return {.heads = heads, .all_heads = heads, .tiles = tiles, .section = heads};
+}
+
+// The tiles that the busiest block multiplies, if whichever has done least takes the next entry.
+int most_tiles_of_a_block(const TaskList& list, int tiles, int blocks) {
+  std::vector<int> done(blocks);
+  for (uint32_t entry = 0; entry < list.entries(); ++entry) {
+    const Interval rows = rows_of(list.part(entry, tiles), 0, tiles, 1);
+    *std::ranges::min_element(done) += rows.last - rows.first;
+  }
+  return std::ranges::max(done);
+}
+
+// 16 heads of 2k tokens are 256 tasks of 16 tiles. Uncut, 124 blocks would take 48 tiles each.
+TEST(TaskList, AShortLastWaveIsSpreadOverTheChip) {
+  const Schedule schedule = schedule_of(16, 16);
+  EXPECT_EQ(most_tiles_of_a_block(cut_last_wave(schedule, 16, 124), 16, 124), 34);
+  for (const int blocks : {128, 132}) {
+    EXPECT_EQ(cut_last_wave(schedule, 16, blocks).cut_tasks(), 0);
+  }
+}
+
+TEST(TaskList, FromTwoToEightThousandTokensNoBlockHasAFifthMoreThanItsShare) {
+  for (const int blocks : {100, 116, 124, 128, 132}) {
+    for (const int heads : {16, 28, 32, 64}) {
+      for (int tiles = 16; tiles <= 64; ++tiles) {
+        const TaskList list = cut_last_wave(schedule_of(heads, tiles), tiles, blocks);
+        ASSERT_LE(most_tiles_of_a_block(list, tiles, blocks), 1.2 * heads * tiles * tiles / blocks)
+            << heads << " heads of " << tiles << " tiles on " << blocks << " blocks";
+      }
+    }
+  }
+}
+
+TEST(TaskList, PartsCoverATaskOnceAndFitTheScratchMemory) {
+  constexpr int kMostBlocks = 12;
+  for (uint32_t tasks = 1; tasks < 30; ++tasks) {
+    for (int blocks = 1; blocks <= kMostBlocks; ++blocks) {
+      const Schedule schedule = schedule_of(tasks, 1);
+      const TaskList list = cut_last_wave(schedule, 40, blocks);
+      ASSERT_LE(list.cut_tasks() * list.parts, most_parts(schedule, 40, kMostBlocks));
+      for (const int tiles : {0, 1, 5, 40}) {
+        std::vector<int> reached(tasks, 0);
+        for (uint32_t entry = 0; entry < list.entries(); ++entry) {
+          const Part part = list.part(entry, tiles);
+          if (part.index >= part.count) continue;
+          const Interval rows = rows_of(part, 0, tiles, 1);
+          ASSERT_EQ(rows.first, std::exchange(reached.at(list.task(entry).head), rows.last));
+        }
+        ASSERT_EQ(reached, std::vector<int>(tasks, tiles));
+      }
+    }
+  }
+}
+
+TEST(Scratch, DoesNotDependOnTheMultiprocessorsLeftToTransfers) {
+  Context hopper{.multiprocessors = 132, .shared_bytes = 232448, .wgmma = WgmmaUse::always};
+  const Attend attend = attend_of(DType::bf16, 2, 2048, 2048, 128);
+  const int64_t alone = scratch_bytes(attend, hopper);
+  hopper.spare_multiprocessors = 8;
+  EXPECT_EQ(scratch_bytes(attend, hopper), alone);
 }
 
 }  // namespace
