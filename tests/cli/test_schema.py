@@ -54,6 +54,7 @@ class Schema(CliTest):
             f"{ring} --seq-len 16 --dry-run": 0,
             f"sweep --algorithm hybrid,tree,naive --ranks 1,2 --seq-len 32 {SMALL} --samples 3"
             " --breakdown": 0,
+            f"sweep --rehearse --ranks 1,2 --seq-len 32 {SMALL} --samples 3": 0,
             "check t.safetensors": 0,
             "check t.safetensors --mask none": 1,
             "advise 16 128k --heads 28 --kv-heads 4 --framework megatron": 0,

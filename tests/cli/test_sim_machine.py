@@ -23,7 +23,7 @@ class Machines(SimulatedTest):
 
     def test_running_out_of_gpu_memory_midway(self):
         _, err = self.run_command(
-            "validate --algorithm ring --ranks 1", 3, RINGBENCH_SIM_MEMORY=3_000_000
+            "validate --algorithm ring --ranks 1", 2, RINGBENCH_SIM_MEMORY=3_000_000
         )
         self.assertIn("out of GPU memory", err)
 

@@ -7,6 +7,7 @@
 #include "tool/report/progress_line.hpp"
 #include "tool/report/result_parts.hpp"
 #include "tool/report/summaries.hpp"
+#include "tool/run/cluster.hpp"
 #include "tool/run/interrupt.hpp"
 
 namespace ringbench {
@@ -36,6 +37,33 @@ void vet_paths(const SuiteOptions& options) {
   }
 }
 
+// A rehearsal has no transfers and no second process, and makes up the data that would arrive.
+void vet_rehearsal(const SuiteOptions& options) {
+  const auto refuse_flag = [](std::string_view flag, std::string_view why) {
+    refuse("--rehearse {}, so it does not go with --{}; leave one of them out", why, flag);
+  };
+  const Options& run = options.run;
+  constexpr std::string_view kNoTransfers = "makes no transfers";
+  if (run.on("breakdown")) refuse_flag("breakdown", kNoTransfers);
+  if (run.name<TransportKind>("transport")) refuse_flag("transport", kNoTransfers);
+  if (run.on("nccl-share-gpus")) refuse_flag("nccl-share-gpus", kNoTransfers);
+  if (run.has("trace")) refuse_flag("trace", "runs the ranks one after another");
+  for (const Options& one : options.cases) {
+    if (one.has("inject")) refuse_flag("inject", "does not judge the ranks' outputs");
+    if (one.has("inputs")) refuse_flag("inputs", "gives the ranks random data");
+  }
+  if (const Cluster* cluster = Cluster::joined()) {
+    refuse("--rehearse runs every rank on one device; leave out {}, and give the count as --ranks",
+           cluster->launcher().name);
+  }
+}
+
+SuiteOptions vetted_suite(const Options& command_line) {
+  SuiteOptions options = with_suite(command_line);
+  if (options.run.on("rehearse")) vet_rehearsal(options);
+  return options;
+}
+
 void write_trace(const std::string& path, const Report& report) {
   const CaseLabels labels = labels_of(select(report, [](const Result&) { return true; }));
   std::vector<std::string> names(report.results.size());
@@ -50,7 +78,7 @@ class Run {
   // Everything that can be refused without starting a process is refused here.
   Run(const Campaign& campaign, const Invocation& invocation)
       : campaign_(campaign),
-        suite_(with_suite(invocation.options)),
+        suite_(vetted_suite(invocation.options)),
         options_(suite_.run),
         sets_(suite_.cases.begin(), suite_.cases.end()),
         choices_(choices_of(options_)),
@@ -78,7 +106,8 @@ class Run {
     catch_interrupts();
     const Site site(choices_);
     site.require_intended_device();
-    const int units = site.device() == DeviceKind::cuda ? site.gpu_count() : site.host().cores;
+    const bool on_gpus = site.device() == DeviceKind::cuda;
+    const int units = on_gpus ? site.gpu_count() : site.host().cores;
     const std::vector<Job> jobs = all_jobs(defaults(site, units));
     const auto inputs_path = options_.word("save-inputs");
     if (inputs_path && !options_.on("dry-run")) {
@@ -89,14 +118,15 @@ class Run {
     report_.context = site.context(report_.context.argv);
     require_something_to_run(scheduled);
     for (const Scheduled& s : scheduled) {
-      if (!s.skip) site.require_given_nccl(s.job.c.ranks);
+      if (!s.skip && !rehearses()) site.require_given_nccl(s.job.c.ranks);
     }
 
     const int most_ranks =
         std::ranges::max(jobs, {}, [](const Job& job) { return job.c.ranks; }).c.ranks;
-    for (const std::string& remark : site.remarks(most_ranks)) tell("note", remark);
+    for (const std::string& remark : site.remarks(rehearses() ? 1 : most_ranks))
+      tell("note", remark);
     for (const std::string& warning : report_.context.warnings) tell("warning", warning);
-    if (!gpu_count_) gpu_count_ = site.device() == DeviceKind::cuda ? units : most_ranks;
+    if (!gpu_count_) gpu_count_ = on_gpus && !rehearses() ? units : most_ranks;
     if (!options_.on("dry-run")) return execute(scheduled, site);
     for (const Scheduled& s : scheduled) report_.results.push_back(unrun(s));
     Output(options_.word("json")).finish(report_, dry_run_summary(scheduled));
@@ -104,8 +134,13 @@ class Run {
   }
 
  private:
+  bool rehearses() const { return examination_.effort && examination_.effort->rehearse; }
+
   Defaults defaults(DeviceKind device, int units) const {
-    Defaults chosen = campaign_.defaults(device, units);
+    // A rehearsal is for a machine that the user does not have, and eight GPUs are the usual one.
+    constexpr int kRehearsedUnits = 8;
+    Defaults chosen = campaign_.defaults(device, rehearses() ? kRehearsedUnits : units);
+    if (rehearses()) chosen.baseline = false;
     chosen.single = options_.has("save") || options_.has("save-inputs");
     return chosen;
   }

@@ -95,6 +95,7 @@ constexpr auto kFlags = std::to_array<Flag>({
   {"nccl", "PATH", kDevices, kRun, kRare, "libnccl.so.2 or its folder (default: $RINGBENCH_NCCL)"},
   {"nccl-share-gpus", "", kDevices, kRun, kRare,
    "Use NCCL even between ranks that share a GPU, over sockets; NCCL does not support this"},
+  {"rehearse", "", kSweep, kRun, kCommon, "Time each rank's compute by turns on one device, with no transfers"},
   {"samples", "N", kSweep, kRun, kRare, "Samples a case (default: until the median is steady)"},
   {"max-time", "S", kSweep, kRun, kRare, "Seconds of sampling a case (default: 3)"},
   {"threshold", "PERCENT", kCompare, kRun, kCommon, "A slowdown past this is a regression (default: 5%)"},

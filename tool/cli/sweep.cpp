@@ -26,8 +26,11 @@ Defaults defaults(DeviceKind device, int units) {
 std::optional<Effort> effort(const Options& options) {
   const auto samples = options.count("samples", 100 * Sampler::kMostSamples);
   const auto seconds = options.real("max-time", 0, 1e6);
-  return Effort{samples.value_or(0), seconds.value_or(samples ? INFINITY : Effort{}.max_seconds),
-                options.on("breakdown"), options.has("trace")};
+  return Effort{.samples = samples.value_or(0),
+                .max_seconds = seconds.value_or(samples ? INFINITY : Effort{}.max_seconds),
+                .breakdown = options.on("breakdown"),
+                .trace = options.has("trace"),
+                .rehearse = options.on("rehearse")};
 }
 
 std::string new_results_file() {
@@ -50,6 +53,7 @@ const Command kSweepCommand = {
     "Validate and time each case, write JSON, and recommend a sequence-parallel size",
     "sweep --seq-len 2k:16k --heads 32 --kv-heads 8\n"
     "sweep --algorithm tree --seq-len 128k --heads 32 --kv-heads 8 --json decode.json\n"
+    "sweep --rehearse --algorithm ring,zigzag --ranks 64 --seq-len 256k --backward\n"
     "sweep --seq-len 8k:128k --backward --dry-run",
     sweep};
 

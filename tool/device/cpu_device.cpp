@@ -83,7 +83,10 @@ class CpuDevice final : public Device {
   Memory allocate(int64_t bytes) override {
     const size_t size = std::max<int64_t>(bytes, 1);
     void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED) fail("out of memory: cannot allocate {} more", bytes_text(bytes));
+    if (data == MAP_FAILED) {
+      throw OutOfMemory(OutOfMemory::Kind::host,
+                        text("out of memory: cannot allocate {} more", bytes_text(bytes)));
+    }
     madvise(data, size, MADV_HUGEPAGE);  // a head's rows lie far apart, which is hard on the TLB
     return {static_cast<std::byte*>(data), [size](std::byte* mapped) { munmap(mapped, size); }};
   }

@@ -10,6 +10,7 @@ namespace {
 Json job_json(const Entry& entry) {
   Json json = case_json(entry.c());
   json["inject"] = unless_off(entry.result->job.checking.fault);
+  json["rehearsed"] = entry.result->placement.rehearsed;
   return json;
 }
 
@@ -24,7 +25,7 @@ Json side_json(const Change::Side& side) {
 
 Json change_json(const Change& change) {
   return object({{"case", job_json(change.after.entry)},
-                 {"verdict", name_of(change.movement)},
+                 {"verdict", verdict_of(change)},
                  {"regression", change.regression},
                  {"ratio", change.ratio},
                  {"margin", change.margin},

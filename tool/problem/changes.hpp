@@ -41,6 +41,19 @@ struct Change {
   bool regression = false;
 };
 
+// The movement's name, except that a rehearsal is never said to pass.
+inline std::string_view verdict_of(const Change& change) {
+  if (change.before.entry.result->status == Status::rehearsed &&
+      change.movement == Movement::stopped_passing) {
+    return "no longer rehearsed";
+  }
+  if (change.after.entry.result->status == Status::rehearsed &&
+      change.movement == Movement::started_passing) {
+    return "now rehearsed";
+  }
+  return name_of(change.movement);
+}
+
 struct Changes {
   double threshold = 0;  // 0.05 is 5%
   bool complete = true;

@@ -20,7 +20,7 @@ Cell movement_cell(const Change& change) {
   const bool slower = change.movement == Movement::slower;
   const bool better =
       change.movement == Movement::faster || change.movement == Movement::started_passing;
-  std::string words(name_of(change.movement));
+  std::string words(verdict_of(change));
   if (slower) words += change.regression ? ": REGRESSION" : ", within the threshold";
   return {"verdict", words,
           change.regression ? Tone::bad
@@ -34,6 +34,7 @@ std::vector<Cell> row_of(const Change& change, const CaseLabels& labels) {
   std::vector<Cell> cells = labels.cells(change.after.entry.c());
   cells.insert(cells.end(),
                {{"planted", change.after.entry.result->job.checking.fault},
+                {"", change.after.entry.result->placement.rehearsed ? "no transfers" : ""},
                 {"runs", repeated ? text("{}, {}", change.before.runs, change.after.runs) : ""},
                 {"old", side_text(change.before)},
                 {"new", side_text(change.after)},
@@ -51,15 +52,17 @@ std::string list_text(std::string_view heading, const std::vector<std::string>& 
 }
 
 std::string lists_text(const Changes& changes, const CaseLabels& labels) {
-  std::vector<std::string> stopped, only_old, only_new;
+  std::vector<std::string> stopped, unrehearsed, only_old, only_new;
   for (const Change& change : changes.matched) {
     if (change.movement != Movement::stopped_passing) continue;
     const Entry& now = change.after.entry;
-    stopped.push_back(text("{}: {}", entry_name(now, labels), trouble_with(*now.result)));
+    const bool was_rehearsed = change.before.entry.result->status == Status::rehearsed;
+    (was_rehearsed ? unrehearsed : stopped)
+        .push_back(text("{}: {}", entry_name(now, labels), trouble_with(*now.result)));
   }
   for (const Entry& entry : changes.only_old) only_old.push_back(entry_name(entry, labels));
   for (const Entry& entry : changes.only_new) only_new.push_back(entry_name(entry, labels));
-  return list_text("Stopped passing", stopped) +
+  return list_text("Stopped passing", stopped) + list_text("No longer rehearsed", unrehearsed) +
          list_text("Unmatched, only in the old results", only_old) +
          list_text("Unmatched, only in the new results", only_new);
 }
@@ -79,12 +82,12 @@ std::string blindness_text(const Changes& changes) {
 }
 
 std::string tally_text(const Changes& changes) {
-  std::map<Movement, int64_t> counts;
-  for (const Change& change : changes.matched) ++counts[change.movement];
+  std::map<std::pair<Movement, std::string_view>, int64_t> counts;
+  for (const Change& change : changes.matched) ++counts[{change.movement, verdict_of(change)}];
   std::vector<std::string> parts;
   parts.reserve(counts.size() + 1);
-  for (const auto& [movement, count] : counts)
-    parts.push_back(text("{} {}", grouped(count), name_of(movement)));
+  for (const auto& [verdict, count] : counts)
+    parts.push_back(text("{} {}", grouped(count), verdict.second));
   if (const int64_t unmatched = std::ssize(changes.only_old) + std::ssize(changes.only_new))
     parts.push_back(grouped(unmatched) + " unmatched");
   const int64_t regressions = changes.regressions();

@@ -1,4 +1,4 @@
-// Throughput, efficiency, the breakdown and error.
+// Throughput, efficiency, the breakdown, rehearsals and error.
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -7,6 +7,7 @@
 #include "tool/formats/case_key.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/text.hpp"
+#include "tool/report/rehearsal_parts.hpp"
 #include "tool/report/sections.hpp"
 
 namespace ringbench {
@@ -142,6 +143,16 @@ Table breakdown_table(const Entries& entries, const std::string& label) {
   return table;
 }
 
+Table rehearsal_table(const Entries& entries, const std::string& label) {
+  const CaseLabels labels = labels_for(entries);
+  Table table{.caption = dotted({phase_name(entries.front().c()) + ": " + labels.shared(), label})};
+  for (const Entry& entry : entries) {
+    std::vector<Cell>& cells = table.rows.emplace_back(labels.cells(entry.c()));
+    for (Cell& cell : rehearsal_cells(*entry.result)) cells.push_back(std::move(cell));
+  }
+  return table;
+}
+
 // Of each algorithm and rank count, the case with the largest error. One that is not finite has no
 // place on the axis, nor has 0.
 std::vector<Point> error_points(const Entries& entries, const CaseLabels& labels,
@@ -225,6 +236,18 @@ Section breakdown_section(const std::vector<Cohort>& timed) {
     if (!std::ranges::all_of(explained, alone)) std::erase_if(explained, alone);
     for (const Entries& phase : split_by(explained, phase_name))
       tables.emplace_back(breakdown_table(phase, cohort.label));
+  }
+  section.add(std::move(tables), kMostFiguresShown);
+  section.more_title = counted(std::ssize(section.more), "more table");
+  return section;
+}
+
+Section rehearsal_section(const std::vector<Cohort>& rehearsed) {
+  Section section{"Rehearsals", rehearsal_method()};
+  std::vector<Content> tables;
+  for (const Cohort& cohort : rehearsed) {
+    for (const Entries& phase : split_by(cohort.entries, phase_name))
+      tables.emplace_back(rehearsal_table(phase, cohort.label));
   }
   section.add(std::move(tables), kMostFiguresShown);
   section.more_title = counted(std::ssize(section.more), "more table");

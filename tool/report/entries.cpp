@@ -57,6 +57,7 @@ std::string entry_name(const Entry& entry, const CaseLabels& labels) {
   const std::string& fault = entry.result->job.checking.fault;
   const std::string name = labels.name(entry.c());
   if (was_checked(entry)) return "checked tensors" + name.substr(entry.c().algorithm.size());
+  if (entry.result->placement.rehearsed) return name + ", rehearsed";
   return fault.empty() ? name : text("{}, with {} planted", name, fault);
 }
 

@@ -60,7 +60,7 @@ void add_report(Facts& facts, const Report& report) {
     if (result.status == Status::skipped || report.command == "check") continue;
     const Placement& place = result.placement;
     facts.add("kernel", kernel_name(place));
-    if (result.job.c.ranks > 1)
+    if (result.job.c.ranks > 1 && !place.rehearsed)
       facts.add("transport",
                 text("{}, {}", name_of(place.transport), counted(place.hosts, "host")));
   }

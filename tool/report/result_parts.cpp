@@ -19,10 +19,11 @@ std::string failure_text(const Result& result, const CaseLabels& labels) {
   for (const Check& check : result.checks) {
     if (!check.failure.empty() && shown++ < kMostShown) lines += bullet(describe_failure(check));
   }
-  if (shown == 0) return "";
+  const bool failed = result.status == Status::fail;
+  if (shown == 0 && !failed) return "";
+  if (shown == 0) lines = bullet(result.reason);  // a rehearsal has no checks of its own
   if (shown > kMostShown)
     lines += bullet(text("and {} more; --json has them all", shown - kMostShown));
-  const bool failed = result.status == Status::fail;
   return text("\n{} {}\n{}", failed ? toned("FAIL", Tone::bad) : "Only allclose passes for",
               labels.name(result.job.c), lines);
 }
@@ -71,7 +72,7 @@ std::string machine_text(const Report& report) {
     if (result.status != Status::skipped) kernels.insert(kernels_of_passes(result.placement));
   }
   if (kernels.empty()) kernels.insert(place.kernel);
-  return text("CUDA: {} x {} ({})", report.context.devices.size(),
+  return text("CUDA: {} x {} ({})", place.rehearsed ? 1 : report.context.devices.size(),
               report.context.devices.front().name, join(kernels, " and "));
 }
 

@@ -46,22 +46,24 @@ std::vector<Paragraph> warnings_of(const ResultFiles& sources) {
 
 Document document_of(const ResultFiles& sources) {
   const Entries all = entries_of(sources);
-  Entries timed, checked;
+  Entries timed, rehearsed, checked;
   for (const Entry& entry : all) {
     const Result& result = *entry.result;
-    if (result.timing) timed.push_back(entry);
+    if (result.timing) (result.placement.rehearsed ? rehearsed : timed).push_back(entry);
     if (!result.checks.empty() && result.job.checking.fault.empty() && !was_checked(entry))
       checked.push_back(entry);
   }
   const std::vector<Cohort> timings = cohorts_of(timed);
-  Document document{.title = "ringbench report",
-                    .subtitle = subtitle_of(sources, all.size()),
-                    .warnings = warnings_of(sources),
-                    .tiles = recommendation_tiles(sources),
-                    .sections = {recommendation_section(sources), verdict_section(sources),
-                                 throughput_section(timings), efficiency_section(timings),
-                                 breakdown_section(timings), error_section(cohorts_of(checked)),
-                                 machine_section(sources), case_section(sources)}};
+  Document document{
+      .title = "ringbench report",
+      .subtitle = subtitle_of(sources, all.size()),
+      .warnings = warnings_of(sources),
+      .tiles = recommendation_tiles(sources),
+      .sections = {recommendation_section(sources), verdict_section(sources),
+                   throughput_section(timings), efficiency_section(timings),
+                   breakdown_section(timings), rehearsal_section(cohorts_of(rehearsed)),
+                   error_section(cohorts_of(checked)), machine_section(sources),
+                   case_section(sources)}};
   for (Tile& tile : verdict_tiles(sources)) document.tiles.push_back(std::move(tile));
   std::erase_if(document.sections, [](const Section& section) { return section.empty(); });
   return document;

@@ -19,6 +19,7 @@ Section verdict_section(const ResultFiles& sources);
 Section throughput_section(const std::vector<Cohort>& timed);
 Section efficiency_section(const std::vector<Cohort>& timed);
 Section breakdown_section(const std::vector<Cohort>& timed);
+Section rehearsal_section(const std::vector<Cohort>& rehearsed);
 Section error_section(const std::vector<Cohort>& checked);
 
 Section machine_section(const ResultFiles& sources);

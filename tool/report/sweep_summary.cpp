@@ -1,4 +1,5 @@
 #include "tool/plan/algorithms.hpp"
+#include "tool/report/rehearsal_parts.hpp"
 #include "tool/report/result_parts.hpp"
 #include "tool/report/summaries.hpp"
 
@@ -40,6 +41,16 @@ std::vector<Cell> row_of(const Result& result, const CaseLabels& labels) {
   return cells;
 }
 
+std::vector<Cell> rehearsal_row(const Result& result, const CaseLabels& labels) {
+  std::vector<Cell> cells = labels.cells(result.job.c);
+  for (Cell& cell : rehearsal_cells(result)) cells.push_back(std::move(cell));
+  cells.push_back(result.timing ? Cell{"", note_of(result), Tone::faint} : verdict_cell(result));
+  cells.back().heading.clear();
+  return cells;
+}
+
+bool is_rehearsal(const Report& report) { return report.results.front().placement.rehearsed; }
+
 std::string timing_table(const Report& report, bool decode) {
   const Results ran = select(report, [&](const Result& r) {
     return r.status != Status::skipped && decodes(r.job.c) == decode;
@@ -47,9 +58,11 @@ std::string timing_table(const Report& report, bool decode) {
   if (ran.empty()) return "";
   const CaseLabels labels = labels_of(ran);
   std::vector<std::vector<Cell>> rows;
-  for (const Result* result : ran) rows.push_back(row_of(*result, labels));
-  return text("\n{}: {}\n{}", toned(decode ? "Decode" : "Whole sequence", Tone::strong),
-              labels.shared(), table_text(rows));
+  const auto make_row = is_rehearsal(report) ? rehearsal_row : row_of;
+  for (const Result* result : ran) rows.push_back(make_row(*result, labels));
+  std::string title = decode ? "Decode" : "Whole sequence";
+  if (is_rehearsal(report)) title += ", rehearsed";
+  return text("\n{}: {}\n{}", toned(title, Tone::strong), labels.shared(), table_text(rows));
 }
 
 std::string breakdown_text(const Report& report) {
@@ -107,7 +120,8 @@ std::string recommendation_table(const Report& report, bool decode) {
     for (Cell& cell : cells) cell.value = advice.best ? cell.value : "";
     cells.front().value = abbreviated(advice.max_length);
     cells.push_back({"sequence-parallel size", text("{}", advice.sequence_parallel_size)});
-    cells.push_back({on_cpu ? "fastest on this CPU" : "fastest measured", best_text(advice)});
+    if (!is_rehearsal(report))
+      cells.push_back({on_cpu ? "fastest on this CPU" : "fastest measured", best_text(advice)});
     rows.push_back(std::move(cells));
   }
   if (rows.empty()) return "";
@@ -119,7 +133,9 @@ std::string recommendation_table(const Report& report, bool decode) {
 std::string baseline_note(const Report& report) {
   const Results alone =
       select(report, [](const Result& r) { return r.job.c.ranks == 1 && !is_baseline(r.job.c); });
-  return alone.empty() ? "\nSpeed-up is against one rank; add 1 to --ranks to see it.\n" : "";
+  if (!alone.empty()) return "";
+  return text("\n{} is against one rank; add 1 to --ranks to see it.\n",
+              is_rehearsal(report) ? "Efficiency" : "Speed-up");
 }
 
 }  // namespace
@@ -127,12 +143,19 @@ std::string baseline_note(const Report& report) {
 std::string sweep_summary(const Report& report) {
   if (report.recommendations.empty()) return outcome_text(report);
   const bool on_cpu = report.results.front().placement.device == DeviceKind::cpu;
-  return text("{}\n{}{}{}{}{}{}\nThe size is the power-of-two heuristic's.{}\n{}",
-              machine_text(report), timing_table(report, false), timing_table(report, true),
-              baseline_note(report), breakdown_text(report), recommendation_table(report, false),
-              recommendation_table(report, true),
-              on_cpu ? " What is fastest on a CPU is no advice about GPUs." : "",
-              outcome_text(report));
+  std::string page = machine_text(report) + "\n";
+  page += timing_table(report, false) + timing_table(report, true);
+  if (is_rehearsal(report)) page += "\n" + wrapped(rehearsal_method(), 0, 0) + "\n";
+  page += baseline_note(report);
+  page += breakdown_text(report);
+  page += recommendation_table(report, false) + recommendation_table(report, true);
+  page += "\nThe size is the power-of-two heuristic's.";
+  if (is_rehearsal(report)) {
+    page += " Only a run with its transfers can say what is fastest.";
+  } else if (on_cpu) {
+    page += " What is fastest on a CPU is no advice about GPUs.";
+  }
+  return page + "\n" + outcome_text(report);
 }
 
 }  // namespace ringbench

@@ -6,6 +6,7 @@
 #include "tool/formats/safetensors.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
+#include "tool/run/allocating.hpp"
 #include "tool/run/explain.hpp"
 #include "tool/run/sampler.hpp"
 #include "tool/verify/compare.hpp"
@@ -24,14 +25,17 @@ class Examiner {
         crew_(threads, [&workers] { workers.look_in(); }),
         plan_(plan_of(job_.c)),
         sample_(sample_of(job_, plan_)) {
-    result.peak_bytes_per_rank = std::ranges::max(workers.ask_for<int64_t>(request::Load{job_}));
+    // On a shared device, one rank's last case could otherwise be in the way of another's next.
+    if (result.placement.oversubscribed) workers.ask(request::Unload{});
+    result.peak_bytes_per_rank =
+        std::ranges::max(ask_allocating<int64_t>(workers, request::Load{job_}));
   }
 
   void check(Pattern pattern, const std::string& save_path) {
+    ask_allocating<std::monostate>(workers_, request::Fill{pattern});
     std::vector<std::vector<Observed>> by_rank;
     double slowest_ms = 0;
-    for (Observation& seen :
-         workers_.ask_for<Observation>(request::Check{pattern, !save_path.empty()})) {
+    for (Observation& seen : workers_.ask_for<Observation>(request::Check{!save_path.empty()})) {
       slowest_ms = std::max(slowest_ms, seen.elapsed.milliseconds);
       by_rank.push_back(std::move(seen.outputs));
     }
@@ -55,6 +59,7 @@ class Examiner {
   }
 
   Timing time(const Effort& effort) {
+    ask_allocating<std::monostate>(workers_, request::Fill{});
     const std::optional<double> limit = measure_limit();
     Sampler sampler(effort);
     if (checked_run_ms_) sampler.add(*checked_run_ms_);
@@ -75,9 +80,7 @@ class Examiner {
     }
     Timing timing = sampler.timing();
     timing.throttled_samples = throttled;
-    timing.tflops = flops_of(job_.c) / timing.median_ms / 1e9;
-    timing.kv_gb_per_s = visible_kv_bytes(job_.c) / timing.median_ms / 1e6;
-    timing.ceiling = efficiency_ceiling(plan_);
+    add_rates(timing, job_.c, plan_);
     if (limit) {
       const double rate = decodes(job_.c) ? timing.kv_gb_per_s * 1e9 : timing.tflops * 1e12;
       // A rate above the limit shows that something else was running while that was measured.
@@ -118,8 +121,13 @@ class Examiner {
 
 void examine(Result& result, const Examination& examination, Workers& workers, int threads) {
   Examiner examiner(result, *examination.answers, workers, threads);
-  for (const Pattern pattern : result.job.checking.patterns)
-    examiner.check(pattern, examination.save_path);
+  try {
+    for (const Pattern pattern : result.job.checking.patterns)
+      examiner.check(pattern, examination.save_path);
+  } catch (const OutOfMemory&) {
+    // A case that has already failed under one pattern must not end up as skipped.
+    if (std::ranges::all_of(result.checks, &Check::passed)) throw;
+  }
   const auto failed = std::ranges::find(result.checks, false, &Check::passed);
   if (failed != result.checks.end()) {
     result.status = Status::fail;
@@ -128,6 +136,12 @@ void examine(Result& result, const Examination& examination, Workers& workers, i
   }
   if (examination.effort) result.timing = examiner.time(*examination.effort);
   result.status = Status::pass;
+}
+
+void add_rates(Timing& timing, const Case& c, const Plan& plan) {
+  timing.tflops = flops_of(c) / timing.median_ms / 1e9;
+  timing.kv_gb_per_s = visible_kv_bytes(c) / timing.median_ms / 1e6;
+  timing.ceiling = efficiency_ceiling(plan);
 }
 
 void save_inputs(const Job& job, const std::string& path, double free_memory_bytes) {

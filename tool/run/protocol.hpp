@@ -6,6 +6,7 @@
 #include "tool/problem/errors.hpp"
 #include "tool/run/transfer_probe.hpp"
 #include "tool/run/trial.hpp"
+#include "tool/run/turns.hpp"
 #include "tool/transport/nccl_api.hpp"
 
 namespace ringbench {
@@ -35,8 +36,15 @@ struct Load {
   Job job;
 };
 
+// Frees the loaded case.
+struct Unload {};
+
+// Writes the loaded case's inputs, before a Check or before any Time and Trace.
+struct Fill {
+  std::optional<Pattern> pattern;  // unset for the inputs that are timed
+};
+
 struct Check {
-  Pattern pattern = Pattern::random;
   bool keep_whole = false;
 };
 
@@ -46,6 +54,13 @@ struct Time {
 
 struct Trace {
   Part part = Part::both;
+};
+
+// A turn for each of the job's ranks, in a group of one worker.
+struct Rehearse {
+  Job job;
+  int64_t runs = 1;
+  bool scan_outputs = false;
 };
 
 // All ranks measure their multiply-add rate at once, as they compute at once.
@@ -62,9 +77,10 @@ struct Ping {
 
 }  // namespace request
 
-using Request = std::variant<request::Survey, request::Start, request::JoinNccl, request::Load,
-                             request::Check, request::Time, request::Trace, request::MeasureLimit,
-                             request::Ping, TransferProbe>;
+using Request =
+    std::variant<request::Survey, request::Start, request::JoinNccl, request::Load, request::Unload,
+                 request::Fill, request::Check, request::Time, request::Trace, request::Rehearse,
+                 request::MeasureLimit, request::Ping, TransferProbe>;
 
 struct Survey {
   GpuSurvey gpus;
@@ -77,10 +93,18 @@ struct Failure {
   std::string message;
 };
 
+// A worker's answer to Load, Fill or Rehearse if memory ran out. Unlike after a Failure, the worker
+// goes on (allocating.hpp).
+struct Shortage {
+  OutOfMemory::Kind kind = OutOfMemory::Kind::host;
+  std::string message;
+};
+
 // Start gives rank 0's NCCL ids, Load the bytes taken, MeasureLimit a rate, and the two kinds of
 // transfer their seconds.
-using Reply = std::variant<std::monostate, Failure, Survey, nccl::Ids, int64_t, double, Observation,
-                           std::vector<Elapsed>, std::vector<Activity>>;
+using Reply =
+    std::variant<std::monostate, Failure, Survey, nccl::Ids, int64_t, double, Observation,
+                 std::vector<Elapsed>, std::vector<Activity>, std::vector<Turn>, Shortage>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

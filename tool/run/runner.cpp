@@ -4,16 +4,25 @@
 
 #include "tool/plan/algorithms.hpp"
 #include "tool/run/interrupt.hpp"
+#include "tool/run/rehearse.hpp"
 
 namespace ringbench {
 namespace {
 
-// Whether the error says only that this case cannot run here. A baseline is just there for scale.
-bool spares_the_run(const Error& error, const Case& c) {
-  const std::string_view message = error.what();
-  const bool lacks_memory = message.find("out of memory") != std::string_view::npos ||
-                            message.find("out of GPU memory") != std::string_view::npos;
-  return error.code() == ExitCode::bad_input || (is_baseline(c) && lacks_memory);
+// A case is skipped if it does not fit in a GPU, whose free memory can only be estimated
+// beforehand. So is a baseline that does not fit on the host, since it is just there for scale.
+void run_or_skip(Result& result, const Examination& examination, Workers& workers, int threads) {
+  try {
+    if (result.placement.rehearsed) {
+      rehearse(result, examination, workers, threads);
+    } else {
+      examine(result, examination, workers, threads);
+    }
+  } catch (const OutOfMemory& error) {
+    if (error.kind() != OutOfMemory::Kind::gpu && !is_baseline(result.job.c)) throw;
+    result.status = Status::skipped;
+    result.reason = error.what();
+  }
 }
 
 // Hands the results so far to the listener. That takes longer the more there are, so once it is
@@ -72,17 +81,18 @@ void run_jobs(const std::vector<Scheduled>& schedule, const Site& site,
     const Scheduled& s = schedule[index];
     listener.started(s);
     Result result{s.job, s.placement, Status::error};
+    const int wanted = s.placement.rehearsed ? 1 : ranks;
     try {
-      if (!workers || ranks != running) {
+      if (!workers || wanted != running) {
         workers.reset();
-        workers = site.start(running = ranks, s.placement, tick);
+        workers = site.start(running = wanted, s.placement, tick);
       }
-      examine(result, examination, *workers, site.host().cores);
+      run_or_skip(result, examination, *workers, site.host().cores);
     } catch (const Error& error) {
       if (error.code() == ExitCode::interrupted) throw;
       workers.reset();
       result.reason = error.what();
-      if (!spares_the_run(error, s.job.c)) {
+      if (error.code() != ExitCode::bad_input) {
         results.add(index, std::move(result));
         throw;
       }

@@ -14,8 +14,9 @@ struct Listener {
   std::function<void(std::vector<Result>)> finished;
 };
 
-// A job that a worker refuses is skipped, and the rest get fresh workers. If a run breaks,
-// its job is reported as an error and the exception goes on.
+// A job that does not fit in a GPU's memory is skipped. So is one that a worker refuses, and the
+// rest then get fresh workers. If a run breaks, its job is reported as an error and the exception
+// goes on.
 void run_schedule(const std::vector<Scheduled>& schedule, const Site& site,
                   const Examination& examination, const Listener& listener);
 

@@ -5,6 +5,7 @@
 #include "tool/plan/cost.hpp"
 #include "tool/run/gpu_kernel.hpp"
 #include "tool/run/interrupt.hpp"
+#include "tool/run/rehearsal_plan.hpp"
 #include "tool/verify/faults.hpp"
 
 namespace ringbench {
@@ -32,9 +33,10 @@ Rates rates_of(const Site& site) {
 
 double seconds_per_run(const Scheduled& s, const Plan& plan, const Site& site, const Rates& rates) {
   const Case& c = s.job.c;
+  const int workers = s.placement.rehearsed ? 1 : c.ranks;
   const int units = site.device() == DeviceKind::cuda
-                        ? std::min(c.ranks, site.gpu_count())
-                        : std::min(c.ranks * s.placement.threads, site.host().cores);
+                        ? std::min(workers, site.gpu_count())
+                        : std::min(workers * s.placement.threads, site.host().cores);
   if (is_baseline(c)) {
     Case unmasked = c;  // it computes every score, seen or not
     unmasked.mask = Mask::none;
@@ -43,17 +45,38 @@ double seconds_per_run(const Scheduled& s, const Plan& plan, const Site& site, c
     return flops_of(unmasked) / (units * rates.naive_flops);
   }
   const double rows = s.job.checking.only_checked_rows ? kCheckedRowsCost / c.query_len : 1;
-  const double balance = s.placement.oversubscribed ? 1 : efficiency_ceiling(plan);
+  const bool by_turns = s.placement.oversubscribed || s.placement.rehearsed;
+  const double balance = by_turns ? 1 : efficiency_ceiling(plan);
   return std::max(std::min(rows, 1.0) * flops_of(c) / rates.flops,
                   visible_kv_bytes(c) / rates.bytes) /
          (units * balance);
 }
 
+// A rehearsal's one worker holds one rank's buffers at a time.
+std::vector<double> bytes_by_worker(const Scheduled& s, const Plan& plan) {
+  const Case& c = s.job.c;
+  const Plan run = s.placement.rehearsed ? with_random_arrivals(c, plan) : plan;
+  std::vector<double> bytes(c.ranks);
+  for (int rank = 0; rank < c.ranks; ++rank) bytes[rank] = memory_of(c, run, rank);
+  if (s.placement.rehearsed) return {std::ranges::max(bytes)};
+  return bytes;
+}
+
+Scheduled placed(const Job& job, const Site& site, int most_ranks, bool rehearsed) {
+  Scheduled s{.job = job, .skip = obstacle(job.c)};
+  s.placement = rehearsed ? site.place(1, 1) : site.place(job.c.ranks, most_ranks);
+  s.placement.rehearsed = rehearsed;
+  if (!s.skip) s.skip = site.obstacle(rehearsed ? one_rank_share(job.c) : job.c, s.placement);
+  return s;
+}
+
 double seconds_of_job(const Scheduled& s, const std::optional<Effort>& effort) {
   const Checking& checking = s.job.checking;
   const double reference = std::min(full_reference_seconds(s.job.c), checking.reference_seconds);
-  const double checks =
-      static_cast<double>(checking.patterns.size()) * (s.seconds_per_run + reference);
+  const auto patterns = static_cast<double>(checking.patterns.size());
+  // A rehearsal validates only one rank's share, but then needs at least one whole round.
+  const bool checks_a_share = s.placement.rehearsed && s.job.c.ranks > 1;
+  const double checks = patterns * reference + (checks_a_share ? 1 : patterns) * s.seconds_per_run;
   if (!effort) return checks;
   const double steady =
       effort->samples > 0 ? effort->samples * s.seconds_per_run : 0.3 + 15 * s.seconds_per_run;
@@ -76,8 +99,7 @@ void assess(Scheduled& s, const Site& site, const Rates& rates, const Examinatio
   const Plan plan = plan_of(c);
   s.skip = fault_obstacle(s.job, plan);
   if (s.skip) return;
-  std::vector<double> bytes(c.ranks);
-  for (int rank = 0; rank < c.ranks; ++rank) bytes[rank] = memory_of(c, plan, rank);
+  std::vector<double> bytes = bytes_by_worker(s, plan);
   if (is_baseline(c) && site.device() == DeviceKind::cuda) {
     // A GPU also keeps 16-bit probabilities beside the fp32 scores, and pads the rows of both.
     const auto rows = static_cast<double>(c.batch * c.heads * c.query_len);
@@ -122,14 +144,13 @@ std::vector<Scheduled> schedule(const std::vector<Job>& jobs, const Site& site,
                                 const Examination& examination) {
   int most_ranks = 1;
   for (const Job& job : jobs) most_ranks = std::max(most_ranks, job.c.ranks);
+  const bool rehearsed = examination.effort && examination.effort->rehearse;
   const Rates rates = rates_of(site);
   std::vector<Scheduled> scheduled;
   std::map<int, NcclPeers> peers_by_ranks;
   for (const Job& job : jobs) {
     throw_if_interrupted();
-    Scheduled& s = scheduled.emplace_back(
-        Scheduled{job, site.place(job.c.ranks, most_ranks), obstacle(job.c)});
-    if (!s.skip) s.skip = site.obstacle(job.c, s.placement);
+    Scheduled& s = scheduled.emplace_back(placed(job, site, most_ranks, rehearsed));
     if (s.skip) continue;
     s.placement.kernel = site.kernel_for(job.c);
     s.placement.backward_kernel = backward_kernel_for(job.c, site);

@@ -14,6 +14,9 @@ class Staging {
 
   explicit Staging(Device& device) : device_(device) {}
 
+  // Allocates now what writing or reading this tensor will need.
+  void reserve(const Tensor& tensor) { pieces_of(tensor); }
+
   void write(const Tensor& target, const Visit& produce);
   void read(const Tensor& source, const Visit& consume);
 

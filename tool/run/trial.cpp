@@ -1,30 +1,47 @@
 #include "tool/run/trial.hpp"
 
+#include <utility>
+
 #include "tool/plan/algorithms.hpp"
 
 namespace ringbench {
 
-Trial::Trial(Job job, const Rank& rank)
+Trial::Trial(Job job, Plan plan, Sample sample, const Rank& rank)
     : job_(std::move(job)),
       device_(rank.device),
-      sound_(plan_of(job_.c)),
-      sample_(sample_of(job_, sound_)),
+      sound_(std::move(plan)),
+      sample_(std::move(sample)),
       planted_(plant(job_, sound_, sample_, rank.index)),
       executor_(job_.c, planted_.plan, rank),
       staging_(rank.device) {}
 
-Observation Trial::check(Pattern pattern, bool keep_whole) {
-  const Inputs inputs = inputs_of(job_, sound_, sample_, pattern);
-  load(inputs);
+void Trial::fill(Pattern pattern) {
+  load(inputs_of(job_, sound_, sample_, pattern));
+  for (const Port& port : executor_.ports().outputs) staging_.reserve(executor_.tensor(port.name));
   holds_timed_inputs_ = pattern == timed_pattern(job_) && checks_timed_inputs(job_.c, sample_);
-  Observation observation{run_once()};
+}
+
+void Trial::fill_for_timing() {
+  if (!holds_timed_inputs_) load(timed_inputs_of(job_, sound_));
+  holds_timed_inputs_ = true;
+  if (decodes(job_.c)) device_.evict({});  // a GPU allocates when it is first asked
+}
+
+Observation Trial::check(bool keep_whole) {
+  set_up();
+  const Elapsed elapsed = run_once();
+  return {elapsed, observe(keep_whole)};
+}
+
+std::vector<Observed> Trial::observe(bool keep_whole) {
+  std::vector<Observed> outputs;
   for (const Port& port : executor_.ports().outputs) {
-    Observer observer(job_.c, port, sample_, inputs, keep_whole);
+    Observer observer(job_.c, port, sample_, inputs_, keep_whole);
     staging_.read(executor_.tensor(port.name),
                   [&](const RowId& row, std::span<float> values) { observer.see(row, values); });
-    observation.outputs.push_back(observer.finish());
+    outputs.push_back(observer.finish());
   }
-  return observation;
+  return outputs;
 }
 
 std::vector<Elapsed> Trial::time(int64_t samples) {
@@ -41,9 +58,12 @@ std::vector<Activity> Trial::trace(Part part) {
   return executor_.trace(part);
 }
 
+void Trial::set_up() {
+  if (!std::exchange(is_set_up_, true)) executor_.set_up();
+}
+
 void Trial::prepare_sample() {
-  if (!holds_timed_inputs_) load(timed_inputs_of(job_, sound_));
-  holds_timed_inputs_ = true;
+  set_up();
   // A server reads each layer's keys once between many other things, never from a cache.
   if (decodes(job_.c)) device_.evict(executor_.arena().regions());
 }
@@ -55,13 +75,14 @@ Elapsed Trial::run_once() {
   return device_.stop_clock();
 }
 
-void Trial::load(const Inputs& inputs) {
+void Trial::load(Inputs inputs) {
+  inputs_ = std::move(inputs);
+  is_set_up_ = false;
   executor_.poison();
   for (const Port& port : executor_.ports().inputs) {
-    const Inputs& from = inputs.contains(port.name) ? inputs : planted_.inputs;
+    const Inputs& from = inputs_.contains(port.name) ? inputs_ : planted_.inputs;
     load(port, from.find(port.name)->second);
   }
-  executor_.set_up();
 }
 
 // The layer's padding is ordinary tokens, since its norm and projections know of no mask.

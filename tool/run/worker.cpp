@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "tool/device/cpu_device.hpp"
+#include "tool/plan/algorithms.hpp"
 #include "tool/run/link.hpp"
 #include "tool/run/protocol.hpp"
 #include "tool/transport/nccl_transport.hpp"
@@ -76,14 +77,54 @@ class Worker {
     return {};
   }
 
-  Reply handle(const request::Load& load) {
-    trial_.reset();
-    return trial_.emplace(load.job, rank()).bytes();
+  // The run goes on after a case that does not fit or is refused, so its buffers are freed first.
+  // Under a launcher nothing else would free them: the process stays, whatever its worker does.
+  Reply allocating(const std::function<Reply()>& work) {
+    try {
+      return work();
+    } catch (const OutOfMemory& error) {
+      trial_.reset();
+      return Shortage{error.kind(), error.what()};
+    } catch (const std::bad_alloc&) {
+      trial_.reset();
+      return Shortage{OutOfMemory::Kind::host, "out of memory"};
+    } catch (const Error& error) {
+      if (error.code() == ExitCode::bad_input) trial_.reset();
+      throw;
+    }
   }
 
-  Reply handle(const request::Check& check) {
-    return trial_->check(check.pattern, check.keep_whole);
+  Reply handle(const request::Load& load) {
+    trial_.reset();
+    return allocating([&] {
+      const Plan plan = plan_of(load.job.c);
+      return trial_.emplace(load.job, plan, sample_of(load.job, plan), rank()).bytes();
+    });
   }
+
+  Reply handle(const request::Unload& /*unload*/) {
+    trial_.reset();
+    return {};
+  }
+
+  Reply handle(const request::Fill& fill) {
+    return allocating([&] {
+      if (fill.pattern) {
+        trial_->fill(*fill.pattern);
+      } else {
+        trial_->fill_for_timing();
+      }
+      return Reply();
+    });
+  }
+
+  Reply handle(const request::Rehearse& asked) {
+    trial_.reset();
+    return allocating(
+        [&] { return take_turns(asked.job, *device_, asked.runs, asked.scan_outputs); });
+  }
+
+  Reply handle(const request::Check& check) { return trial_->check(check.keep_whole); }
   Reply handle(const request::Time& time) { return trial_->time(time.samples); }
   Reply handle(const request::Trace& trace) { return trial_->trace(trace.part); }
   Reply handle(const TransferProbe& probe) const { return time_transfer(rank(), probe); }

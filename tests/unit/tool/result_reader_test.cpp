@@ -62,7 +62,21 @@ TEST(ResultReader, ReadsBackEverythingThatIsWritten) {
   EXPECT_EQ(read.results.front().checks.front().max_abs_error, INFINITY);
 }
 
-TEST(ResultReader, GivesOnlyAPassingCaseATime) {
+TEST(ResultReader, ReadsBackARehearsal) {
+  Report report = odd_report();
+  Result& result = report.results.front();
+  result.status = Status::rehearsed;
+  result.placement.rehearsed = true;
+  result.timing->rehearsal = {.compute_ms = {1, 3},
+                              .busiest_rank = 1,
+                              .imbalance = 1.5,
+                              .link_gb_per_s = 4,
+                              .exposed_bytes = 5};
+  const std::string written = result_json(report);
+  EXPECT_EQ(result_json(parse_report(written, "the text")), written);
+}
+
+TEST(ResultReader, GivesAFailedCaseNoTime) {
   Report report = odd_report();
   report.results.front().status = Status::fail;
   EXPECT_FALSE(parse_report(result_json(report), "the text").results.front().timing);

@@ -76,10 +76,11 @@ class CudaDevice final : public Device {
       size_t total = 0;
       static_cast<void>(cudaGetLastError());
       check(cudaMemGetInfo(&free, &total), "asking for free memory");
-      fail(
-          "out of GPU memory: GPU {} ({}) has {} free of {}, and {} more is needed; use more "
-          "ranks, a shorter sequence or an idle GPU",
-          index_, properties_.name, bytes_text(free), bytes_text(total), bytes_text(bytes));
+      throw OutOfMemory(
+          OutOfMemory::Kind::gpu,
+          text("out of GPU memory: GPU {} ({}) has {} free of {}, and {} more is needed; use more "
+               "ranks, a shorter sequence or an idle GPU",
+               index_, properties_.name, bytes_text(free), bytes_text(total), bytes_text(bytes)));
     }
     check(result, "allocating");
     return {static_cast<std::byte*>(data), cuda::Releaser<cudaFree>()};
@@ -89,8 +90,14 @@ class CudaDevice final : public Device {
 
   Memory allocate_pinned(int64_t bytes) override {
     void* data = nullptr;
-    check(cudaHostAlloc(&data, std::max<int64_t>(bytes, 1), cudaHostAllocDefault),
-          "pinning host memory");
+    const cudaError_t result =
+        cudaHostAlloc(&data, std::max<int64_t>(bytes, 1), cudaHostAllocDefault);
+    if (result == cudaErrorMemoryAllocation) {
+      static_cast<void>(cudaGetLastError());
+      throw OutOfMemory(OutOfMemory::Kind::host,
+                        text("out of memory: cannot pin {} more", bytes_text(bytes)));
+    }
+    check(result, "pinning host memory");
     return {static_cast<std::byte*>(data), cuda::Releaser<cudaFreeHost>()};
   }
 
