@@ -80,18 +80,30 @@ struct Tiles {
       const int from = gemms.first_row + row;
       const bool real = from >= 0 && from < gemms.rows && column < gemms.columns;
       tile(head)(row, column) = real ? source_of(gemms)(from, column, head, 0) : Bits::bitcast(0);
+      const char* own =
+          ringbench::cuda::swizzled_memory() + own_tile(head).offset(row, column / 8 * 8);
+      if (reinterpret_cast<const Bits*>(own) + column % 8 != &tile(head)(row, column)) {
+        atomicAdd(gemms.differences, 1);
+      }
     }
     cutlass::arch::fence_view_async_shared();
   }
 
-  // The kernels' own descriptor. They see the columns of a transposed factor as a tile in itself.
+  static __device__ auto own_tile(int index) {
+    using Own = ringbench::cuda::BoxTile<kTileColumns, kRows>;
+    return Own{static_cast<uint32_t>(index * kTileBytes / Own::kUnit)};
+  }
+
+  // The kernels' own descriptor. They take a single box of a transposed factor as a tile in itself.
   template <bool kTransposed, int kExtent>
   static __device__ uint64_t own_descriptor(int index, int first, int k) {
-    using Own = ringbench::cuda::BoxTile<kTransposed ? kExtent : kTileColumns>;
-    const int skipped = kTransposed ? first * kRows * sizeof(Bits) : 0;
-    const Own own{static_cast<uint32_t>(index * kTileBytes + skipped) / Own::kUnit};
-    if (kTransposed) return own.template descriptor<true>(k, 0);
-    return own.from_row(first).template descriptor<false>(0, k);
+    if constexpr (!kTransposed) {
+      return own_tile(index).from_row(first).template descriptor<false>(0, k);
+    } else if constexpr (kExtent == kTileColumns) {
+      return own_tile(index).template descriptor<true>(k, 0);
+    } else {
+      return own_tile(index).box(first / kExtent).template descriptor<true>(k, 0);
+    }
   }
 
   // Of the part that one wgmma reads: kExtent values of m or n from `first` on, and 16 of k.
@@ -99,10 +111,8 @@ struct Tiles {
   static __device__ uint64_t descriptor(const HopperGemms& gemms, int index, int first, int k) {
     const uint64_t proven = GMMA::make_gmma_desc<major_of(kTransposed)>(local_tile(
         tile<kTransposed>(index), Shape<Int<kExtent>, _16>(), make_coord(first / kExtent, k / 16)));
-    if constexpr (kRows == 128) {
-      if (proven != own_descriptor<kTransposed, kExtent>(index, first, k)) {
-        atomicAdd(gemms.differing_descriptors, 1);
-      }
+    if (proven != own_descriptor<kTransposed, kExtent>(index, first, k)) {
+      atomicAdd(gemms.differences, 1);
     }
     return proven;
   }

@@ -65,10 +65,10 @@ struct HopperGemms {
   int rows;
   int columns;
   int first_row;
-  bool by_tma;  // or by ordinary stores, which sets wgmma's swizzle against CuTe's alone
-  bool fp16;    // or bf16
-  float* sums;  // [form, kProductRows, kTileColumns], for the forms that suit the tiles
-  int* differing_descriptors;  // of the product's own for these tiles, from CuTe's
+  bool by_tma;       // or by ordinary stores, which sets wgmma's swizzle against CuTe's alone
+  bool fp16;         // or bf16
+  float* sums;       // [form, kProductRows, kTileColumns], for the forms that suit the tiles
+  int* differences;  // of the kernels' own descriptors and addresses for these tiles, from CuTe's
 };
 
 // For tiles of 64, 80 and 128 rows.

@@ -110,7 +110,7 @@ void expect_exact_products(HopperGemms gemms) {
   gemms.source = device_source.get();
   gemms.fp16 = std::is_same_v<Format, Fp16>;
   gemms.sums = device_sums.get();
-  gemms.differing_descriptors = differing.get();
+  gemms.differences = differing.get();
   reset_counters();
   launch_hopper_gemms<kTileRows>(gemms);
 

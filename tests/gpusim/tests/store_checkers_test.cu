@@ -46,6 +46,9 @@ __device__ void add_box(const CUtensorMap& map, int row, uint32_t source) {
 // Every warp adds 1, 2, 3 and 4 to the same box of the tensor, through two buffers of its own.
 __global__ void add_rounds(const __grid_constant__ CUtensorMap map, Slip slip) {
   const int lane = lane_index();
+  // These hints must be accepted and change nothing.
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;");
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {0, 0, 0, 0}];" ::"l"(&map));
 #pragma unroll 1
   for (int round = 0; round < kRounds; ++round) {
     if (lane == (slip == Slip::another_lane_waits ? 1 : 0)) {
@@ -118,6 +121,12 @@ TEST_F(StoreCheckers, TheTargetCountsForStreamRaces) {
   EXPECT_TRUE(reported(cudaErrorLaunchFailure, "stream race"));
 }
 
+__device__ void copy_past_l1(float* target, const float* source) {
+  asm volatile("{ .reg .f32 x; ld.global.cg.f32 x, [%1]; st.global.cg.f32 [%0], x; }" ::"l"(target),
+               "l"(source)
+               : "memory");
+}
+
 // Adds `terms` to `sums`, and notes what sums[0] is after each kind of wait.
 __global__ void add_and_look(float* sums, float4 terms, uint32_t bytes, float* seen) {
   *reinterpret_cast<float4*>(swizzled_memory()) = terms;
@@ -130,9 +139,9 @@ __global__ void add_and_look(float* sums, float4 terms, uint32_t bytes, float* s
   wait_until_read<0>();
   asm volatile("prefetch.global.L2 [%0]; fence.acq_rel.gpu; fence.sc.gpu;" ::"l"(sums) : "memory");
   __threadfence();
-  __stcg(&seen[0], __ldcg(sums));
+  copy_past_l1(&seen[0], sums);
   asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
-  __stcg(&seen[1], __ldcg(sums));
+  copy_past_l1(&seen[1], sums);
 }
 
 TEST(BulkSum, LandsOnlyAtAFullWaitAndFlushesSubnormalNumbers) {
