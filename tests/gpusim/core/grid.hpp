@@ -11,8 +11,8 @@
 
 namespace gpusim {
 
-// What wgmma does on a broken machine.
-enum class Defect { none, wrong, fault, hang };
+// What wgmma does on a broken machine. With `additions` it is sound, and TMA adds every box twice.
+enum class Defect { none, wrong, fault, hang, additions };
 
 struct Launch {
   const Entry* entry = nullptr;

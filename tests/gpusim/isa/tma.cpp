@@ -136,6 +136,9 @@ void store_box(Warp& warp, const Instruction& instruction) {
       std::byte* target = block.global.locate(part.address, part.bytes, Access::write);
       store.runs.push_back({target, part.offset, part.bytes});
     });
+    if (kOperation != BulkStore::Operation::copy && block.launch.defect == Defect::additions) {
+      block.bulk_stores.issue(store, warp.thread());
+    }
     block.bulk_stores.issue(std::move(store), warp.thread());
   });
 }

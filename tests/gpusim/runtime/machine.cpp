@@ -35,10 +35,10 @@ Defect choose_defect() {
   if (word == nullptr) return Defect::none;
   for (const auto& [name, defect] :
        {std::pair("wrong", Defect::wrong), std::pair("fault", Defect::fault),
-        std::pair("hang", Defect::hang)}) {
+        std::pair("hang", Defect::hang), std::pair("additions", Defect::additions)}) {
     if (std::string_view(word) == name) return defect;
   }
-  refuse("RINGBENCH_SIM_WGMMA", "wrong, fault or hang");
+  refuse("RINGBENCH_SIM_WGMMA", "wrong, fault, hang or additions");
 }
 
 // As nvidia-smi prints it.

@@ -24,6 +24,9 @@ add_gpusim_test(hopper 90a hopper_checkers_test.cu hopper_rules_test.cu store_ch
 add_test(NAME gpusim_hopper_seed_11 COMMAND gpusim_hopper_test)
 set_tests_properties(gpusim_hopper_seed_11 PROPERTIES
   ENVIRONMENT "RINGBENCH_SIM_ARCH=90;RINGBENCH_SIM_SEED=11")
+add_test(NAME gpusim_hopper_additions COMMAND gpusim_hopper_test --gtest_filter=*Broken:Hopper*)
+set_tests_properties(gpusim_hopper_additions PROPERTIES
+  ENVIRONMENT "RINGBENCH_SIM_ARCH=90;RINGBENCH_SIM_WGMMA=additions")
 
 add_gpusim_test(processes 80 cublas_test.cpp machine_test.cpp nccl_test.cpp)
 target_link_libraries(gpusim_processes_test PRIVATE gpusim_cublas gpusim_nccl)
