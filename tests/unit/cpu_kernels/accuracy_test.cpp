@@ -110,8 +110,8 @@ std::vector<float> weights_of(const InstructionSet& set, std::vector<float> scor
 }
 
 TEST(CpuAccuracy, TheExponentialIsAsGoodAsItsArgument) {
-  std::vector<float> scores;
-  for (int i = 0; i < 80'000; ++i) scores.push_back(-1e-3F * static_cast<float>(i));
+  std::vector<float> scores(80'000);
+  for (size_t i = 0; i < scores.size(); ++i) scores[i] = -1e-3F * static_cast<float>(i);
   for (int power = -60; power < 0; ++power) scores.push_back(-std::ldexp(1.0F, power));
   for (const InstructionSet* set : instruction_sets()) {
     const std::vector<float> weights = weights_of(*set, scores);
