@@ -1,11 +1,12 @@
-// Each CPU kernel's rate, and its share of a limit that is measured before and after it. A limit is
-// the best of its trials, so the rate is that of the best iteration; the time shown is the mean.
+// Each CPU kernel's rate beside the machine's peak, which is measured before each iteration. A case
+// takes about 0.1 s, so that some iterations escape the disturbances of a shared host.
 #include <benchmark/benchmark.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <limits>
 #include <list>
 #include <memory>
 #include <numeric>
@@ -49,30 +50,34 @@ class Bench {
   }
 
   void time_flops(const std::vector<Launch>& launches, DType dtype, double flops) {
-    time(launches, "GFLOP/s", flops, [&] { return measure_flops(dtype, context_, 0.1); });
+    time(launches, "GFLOP/s", flops, [&] { return measure_flops(dtype, context_, 0); });
   }
-  void time_bytes(const Launch& launch, double bytes) {
-    time({launch}, "GB/s", bytes, [&] { return measure_read_bandwidth(context_, 0.2); });
+  void time_reading(const Launch& launch, double bytes) {
+    const double peak = measure_read_bandwidth(context_, 0.1);  // too slow to set up each time
+    time({launch}, "GB/s", bytes, [&] { return peak; });
+  }
+  // The read bandwidth is no peak for a kernel that also writes.
+  void time_writing(const Launch& launch, double bytes) {
+    time({launch}, "GB/s", bytes, [] { return 0.0; });
   }
 
  private:
   void time(const std::vector<Launch>& launches, const char* unit, double work,
-            const std::function<double()>& measure_limit) {
+            const std::function<double()>& measure_peak) {
     int64_t bytes = 0;
     for (const Launch& launch : launches) bytes = std::max(bytes, scratch_bytes(launch, context_));
     context_.scratch = allocate<char>(bytes);
-    double limit = measure_limit();
-    double rate = 0;
+    double peak = 0;
+    double seconds = std::numeric_limits<double>::infinity();
     for ([[maybe_unused]] const auto iteration : state_) {
+      peak = std::max(peak, measure_peak());
       const auto start = std::chrono::steady_clock::now();
       for (const Launch& launch : launches) run(launch, context_);
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-      rate = std::max(rate, work / elapsed.count());
+      seconds = std::min(seconds, elapsed.count());
     }
-    limit = std::max(limit, measure_limit());
-    state_.counters[unit] = rate / 1e9;
-    state_.counters["limit"] = limit / 1e9;
-    state_.counters["percent"] = 100 * rate / limit;
+    state_.counters = {{"seconds", seconds}, {"rate", work / seconds}, {"peak", peak}};
+    state_.SetLabel(unit);
   }
 
   benchmark::State& state_;
@@ -85,7 +90,7 @@ struct Attention {
   DType dtype = DType::bf16;
   int32_t keys = 8192;
   int32_t queries = keys;
-  int32_t heads = 8;
+  int32_t heads = 2;
   int32_t kv_heads = heads;
   int64_t dim = 128;
   int32_t window = keys;
@@ -158,7 +163,7 @@ void forward_and_backward(Bench& bench, const Attention& a) {
 }
 
 void decode(Bench& bench, const Attention& a) {
-  bench.time_bytes(make_attend(bench, a), 2.0 * a.keys * a.kv_heads * a.dim * size_of(a.dtype));
+  bench.time_reading(make_attend(bench, a), 2.0 * a.keys * a.kv_heads * a.dim * size_of(a.dtype));
 }
 
 void project(Bench& bench, bool transposed) {
@@ -171,12 +176,14 @@ void project(Bench& bench, bool transposed) {
 constexpr Shape kLargeTensor{1, 65536, 8, 128};
 
 void generate(Bench& bench, DType dtype) {
-  bench.time_bytes(bench.generator(dtype, kLargeTensor), kLargeTensor.elements() * size_of(dtype));
+  bench.time_writing(bench.generator(dtype, kLargeTensor),
+                     kLargeTensor.elements() * size_of(dtype));
 }
 
 void copy_from_fp32(Bench& bench, DType dtype) {
-  bench.time_bytes(Copy{bench.random(dtype, kLargeTensor), bench.random(DType::fp32, kLargeTensor)},
-                   kLargeTensor.elements() * (size_of(dtype) + size_of(DType::fp32)));
+  bench.time_writing(
+      Copy{bench.random(dtype, kLargeTensor), bench.random(DType::fp32, kLargeTensor)},
+      kLargeTensor.elements() * (size_of(dtype) + size_of(DType::fp32)));
 }
 
 template <class Argument>
@@ -190,33 +197,32 @@ void add(const std::string& name, void (*body)(Bench&, Argument), std::decay_t<A
       ->ArgName("threads")
       ->Arg(1)
       ->Arg(2)
-      ->UseRealTime()
-      ->Unit(benchmark::kMillisecond);
+      ->Iterations(3);
 }
 
 bool add_all() {
   add("forward/bf16", forward, {});
-  add("forward/fp16", forward, {.dtype = DType::fp16});
-  add("forward/fp32", forward, {.dtype = DType::fp32});
-  add("forward/unmasked", forward, {.causal = false});
+  add("forward/fp16", forward, {.dtype = DType::fp16, .heads = 1});
+  add("forward/fp32", forward, {.dtype = DType::fp32, .heads = 1});
+  add("forward/unmasked", forward, {.heads = 1, .causal = false});
   add("forward/dim64", forward, {.dim = 64});
   add("forward/peaked", forward, {.sharpness = 30});
   add("forward/softcap", forward, {.softcap = 50});
-  add("forward/32k", forward, {.keys = 32768, .heads = 1});
+  add("forward/16k", forward, {.keys = 16384, .heads = 1});
   add("forward/32k_window1k", forward, {.keys = 32768, .heads = 1, .window = 1024});
   const std::vector<const InstructionSet*> sets = instruction_sets();
   for (const InstructionSet* set : sets) {
     add("forward/2k_fp32", forward, {.dtype = DType::fp32, .keys = 2048}, set);
   }
   add("naive/2k", naive, {.keys = 2048});
-  add("both_passes/bf16", forward_and_backward, {});
+  add("both_passes/bf16", forward_and_backward, {.keys = 4096});
   add("both_passes/one_head", forward_and_backward, {.heads = 1});
 
   constexpr int32_t kCache = 128 << 10;
   add("decode/grouped", decode, {.keys = kCache, .queries = 1, .heads = 32, .kv_heads = 8});
   add("decode/paged", decode,
       {.keys = kCache, .queries = 1, .heads = 32, .kv_heads = 8, .page_size = 16});
-  add("decode/ungrouped", decode, {.keys = kCache, .queries = 1});
+  add("decode/ungrouped", decode, {.keys = kCache, .queries = 1, .heads = 8});
 
   add("project/forward", project, false);
   add("project/gradient", project, true);

@@ -45,30 +45,30 @@ double memcpy_seconds(int64_t rounds, int64_t bytes) {
   return seconds;
 }
 
-// A byte is copied into the pipe and out again, so the limit is half of memcpy's rate.
+// A byte is copied into the pipe and out again, so expect about half of memcpy's rate. It can be
+// more, because the pipe stays in the cache.
 void ring_step(benchmark::State& state) {
   const int64_t bytes = state.range(0);
   const int64_t rounds = (512 << 20) / bytes;
   for ([[maybe_unused]] const auto iteration : state) {
-    const double limit = 2 * memcpy_seconds(rounds, bytes);
+    const double copy_seconds = memcpy_seconds(rounds, bytes);
     const double seconds = seconds_per_group(rounds, bytes, TransferKind::send);
-    state.SetIterationTime(seconds);
-    state.counters["GB/s"] = static_cast<double>(bytes) / seconds / 1e9;
-    state.counters["limit"] = static_cast<double>(bytes) / limit / 1e9;
-    state.counters["percent"] = 100 * limit / seconds;
+    state.counters = {{"seconds", seconds},
+                      {"rate", static_cast<double>(bytes) / seconds},
+                      {"peak", static_cast<double>(bytes) / copy_seconds}};
   }
+  state.SetLabel("GB/s");
 }
-BENCHMARK(ring_step)->Arg(1 << 20)->Arg(64 << 20)->Iterations(1)->UseManualTime()->Unit(
-    benchmark::kMicrosecond);
+BENCHMARK(ring_step)->Arg(1 << 20)->Arg(64 << 20)->Iterations(1);
 
 // The size of tree decode's second reduction for 32 heads of 128.
 void all_sum(benchmark::State& state) {
   for ([[maybe_unused]] const auto iteration : state) {
-    state.SetIterationTime(
-        seconds_per_group(2000, 32 * 129 * sizeof(float), TransferKind::all_sum));
+    state.counters["seconds"] =
+        seconds_per_group(2000, 32 * 129 * sizeof(float), TransferKind::all_sum);
   }
 }
-BENCHMARK(all_sum)->Iterations(1)->UseManualTime()->Unit(benchmark::kMicrosecond);
+BENCHMARK(all_sum)->Iterations(1);
 
 }  // namespace
 }  // namespace ringbench

@@ -1,4 +1,4 @@
-"""Times ringbench beside the machine's limits and its peers, case by case, and prints Markdown.
+"""Times ringbench beside the machine's peaks and its peers, by short turns, and prints Markdown.
 
 The peers are PyTorch's attention and the ring-attention-pytorch package, on the same cores or GPUs.
 Run it on an idle machine.
@@ -9,115 +9,184 @@ import json
 import math
 import subprocess
 import sys
+from collections.abc import Hashable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Optional
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks"))
+from turns import ROUNDS, Figure, Shortest, processor, take_turns
+
 TORCH, RING = "pytorch", "ring-attention-pytorch"
-DECODE = "--algorithm tree --seq-len 128k --heads 32 --kv-heads 8"
+DECODE = "--algorithm tree --seq-len 128k --heads 32 --kv-heads 8 --max-time 1"
+# One head keeps a CPU's samples near 0.1 s. It would leave most of a GPU idle.
+HEADS = {"cpu": 1, "cuda": 8}
 
 
 @dataclass(frozen=True)
-class Trial:
+class Case:
     name: str
-    flags: str  # these override 8k causal bf16 tokens, 8 heads of 128, on one rank
-    share: Optional[float] = None  # the aims, on the CPU: of the limit,
+    flags: str  # these override 8k causal bf16 tokens, with heads of 128, on one rank
+    share: Optional[float] = None  # the aims, on the CPU: of the peak,
     gain: Optional[float] = None  # and against the fastest peer
     peers: tuple[str, ...] = (TORCH,)
     devices: tuple[str, ...] = ("cpu", "cuda")
 
 
-TRIALS = (
-    Trial("bf16, no mask", "--mask none", 0.85, 4),
-    Trial("bf16", "", 0.80, 4),
-    Trial("fp32", "--dtype fp32", 0.82, 1.25, devices=("cpu",)),
-    Trial("fp32, AVX2", "--dtype fp32 --kernel avx2", 0.80, peers=(), devices=("cpu",)),
-    Trial("fp16", "--dtype fp16", peers=()),
-    Trial("bf16, forward and backward", "--backward true", 0.65, 2.5),
-    Trial("bf16, head dim 64", "--head-dim 64", 0.70),
-    Trial("bf16, 64k tokens, 1 head", "--seq-len 64k --heads 1", 0.78, peers=()),
-    Trial("bf16 decode, 128k keys, 32:8 heads", DECODE, 0.80, 1.5, (TORCH, RING)),
-    Trial("fp32, striped on two ranks", "--dtype fp32 --ranks 2", peers=(RING,), devices=("cpu",)),
+CASES = (
+    Case("bf16", "", 0.80, 4),
+    Case("fp32", "--dtype fp32", 0.82, 1.25, devices=("cpu",)),
+    Case("bf16, forward and backward", "--backward true", 0.75, 3),
+    Case("bf16 decode, 128k keys, 32:8 heads", DECODE, 0.85, 2, (TORCH, RING)),
+    Case("bf16, 8 heads", "--heads 8", 0.80, peers=(), devices=("cpu",)),
+    Case("bf16, no mask", "--mask none", 0.85, 4),
+    Case("bf16, head dim 64", "--head-dim 64", 0.70),
+    Case("bf16, 32k tokens", "--seq-len 32k", 0.78, peers=()),
+    Case("fp16", "--dtype fp16", peers=()),
+    Case("fp32, AVX2", "--dtype fp32 --kernel avx2", 0.80, peers=(), devices=("cpu",)),
+    Case("fp32, striped on two ranks", "--dtype fp32 --ranks 2", peers=(RING,), devices=("cpu",)),
     # The package's ring takes bf16 only on a GPU.
-    Trial("bf16, striped on two ranks", "--ranks 2", peers=(RING,), devices=("cuda",)),
+    Case("bf16, striped on two ranks", "--ranks 2", peers=(RING,), devices=("cuda",)),
 )
 
 
-def output_of(command: list[str]) -> Any:
-    """The command's JSON, or None after showing why there is none."""
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    if run.returncode == 0:
-        return json.loads(run.stdout)
-    print(f"{' '.join(command[:3])} failed:\n{run.stderr[-1000:]}", file=sys.stderr)
-    return None
+class Build:
+    """A Python with PyTorch, which times peers on request (time_peer.py)."""
+
+    def __init__(self, python: str, stack: ExitStack) -> None:
+        command = [python, "-B", str(Path(__file__).with_name("time_peer.py"))]
+        self.process = stack.enter_context(
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        )
+
+    def time(self, peer: str, case: Any) -> Any:
+        """The peer's name and milliseconds, or None after the process has shown why not."""
+        assert self.process.stdin and self.process.stdout
+        try:
+            self.process.stdin.write(json.dumps([peer, case]).encode() + b"\n")
+        except BrokenPipeError:
+            return None
+        return json.loads(self.process.stdout.readline() or "null")
 
 
-def sweep(arguments: argparse.Namespace, trial: Trial) -> Any:
-    words = f"--algorithm striped --seq-len 8k --ranks 1 {trial.flags}".split()
-    flags = dict(zip(words[::2], words[1::2])) | {"--device": arguments.device, "--json": "-"}
-    if arguments.device == "cpu":
-        flags["--threads"] = arguments.threads
-    return output_of([arguments.binary, "sweep", *(f"{k}={v}" for k, v in flags.items())])
+def fast_builds(builds: list[Build], case: Any) -> list[Build]:
+    """Builds can differ fortyfold, so a short case drops those that are far behind."""
+    if len(builds) == 1:
+        return builds
+    tokens = 4096 if case["query_len"] == 1 else 512
+    short = case | {"seq_len": tokens, "query_len": min(case["query_len"], tokens)}
+    answers = [build.time(TORCH, short) for build in builds]
+    times = [answer["ms"] if answer else math.inf for answer in answers]
+    return [build for build, ms in zip(builds, times) if ms <= 3 * min(times)]
 
 
-def time_peer(python: str, peer: str, case: Any) -> Any:
-    script = str(Path(__file__).with_name("time_peer.py"))
-    return output_of([python, "-B", script, peer, json.dumps(case)])
+class Contest:
+    """One case, with the best so far of ringbench, of the machine's peak and of each peer."""
+
+    def __init__(
+        self,
+        arguments: argparse.Namespace,
+        case: Case,
+        builds: list[Build],
+        peaks: dict[Hashable, float],
+    ) -> None:
+        self.arguments = arguments
+        self.case = case
+        self.builds = builds
+        self.builds_for = {RING: builds[:1]}
+        self.peers = Shortest()
+        self.broken = False
+        self.kernel = self.unit = ""
+        self.ms = math.inf
+        self.rate = 0.0
+        # Cases that have the same peak pool their measurements of it, under the same key.
+        self.peaks = peaks
+        self.peak_key: Hashable = None
+
+    @property
+    def peak(self) -> float:
+        return self.peaks.get(self.peak_key, 0.0)
+
+    def sweep(self) -> Any:
+        """The case's result, or None after showing why there is none."""
+        device = self.arguments.device
+        words = f"--algorithm striped --seq-len 8k --heads {HEADS[device]} --ranks 1"
+        words += f" --max-time 0.3 --device {device} --json - {self.case.flags}"
+        if device == "cpu":
+            words += f" --threads {self.arguments.threads}"
+        flags = dict(zip(words.split()[::2], words.split()[1::2]))
+        command = [self.arguments.binary, "sweep", *(f"{k}={v}" for k, v in flags.items())]
+        run = subprocess.run(command, capture_output=True, text=True, check=False)
+        if run.returncode == 0:
+            return json.loads(run.stdout)["results"][0]
+        print(f"{' '.join(command)} failed:\n{run.stderr[-1000:]}", file=sys.stderr)
+        return None
+
+    def add(self, result: Any) -> None:
+        timing = result["timing"]
+        median_rate, self.unit = timing["tflops"] * 1e3, "GFLOP/s"
+        if result["case"]["query_len"] == 1:
+            median_rate, self.unit = timing["kv_gb_per_s"], "GB/s"
+        self.kernel = result["case"]["kernel"]
+        self.ms = min(self.ms, timing["min_ms"])
+        self.rate = median_rate * timing["median_ms"] / self.ms
+        if share := timing.get("share_of_limit"):
+            self.peak_key = (
+                self.kernel,
+                self.unit,
+                result["case"]["dtype"],
+                result["case"]["ranks"],
+            )
+            self.peaks[self.peak_key] = max(self.peak, median_rate / share)
+
+    def time_peers(self, case: Any) -> None:
+        for peer in self.case.peers if self.builds else ():
+            if peer not in self.builds_for:
+                self.builds_for[peer] = fast_builds(self.builds, case)
+            for build in self.builds_for[peer]:
+                if answer := build.time(peer, case):
+                    self.peers.add(answer["name"], answer["ms"])
+                else:
+                    self.broken = True
+
+    def share(self) -> Optional[Figure]:
+        if not self.peak:
+            return None
+        return Figure("of the peak", self.rate / self.peak, "{:.1%}", self.case.share, ceiling=1)
+
+    def gain(self) -> Optional[Figure]:
+        if not self.peers.times or self.broken:
+            return None
+        aim = self.case.gain if self.arguments.device == "cpu" else None
+        return Figure("speed-up", min(self.peers.times.values()) / self.ms, "{:.2f}", aim)
+
+    def take_turn(self) -> list[Figure]:
+        if self.broken:
+            return []
+        if result := self.sweep():
+            self.add(result)
+            self.time_peers(result["case"])
+        else:
+            self.broken = True
+        return [figure for figure in (self.share(), self.gain()) if figure]
+
+    def row(self) -> str:
+        cells = [self.case.name, self.kernel, f"{self.ms:.4g}", f"{self.rate:.1f} {self.unit}"]
+        cells += [f"{self.peak:.1f}" if self.peak else "", with_verdict(self.share())]
+        cells.append("; ".join(f"{name}: {ms:.4g}" for name, ms in self.peers.times.items()))
+        cells.append(with_verdict(self.gain()))
+        return f"| {' | '.join(cells)} |"
 
 
-def fastest_build(builds: list[str], case: Any) -> str:
-    """Builds can differ fortyfold, so a short case decides."""
-
-    def short_ms(python: str) -> float:
-        short = case | {"seq_len": 512, "query_len": min(case["query_len"], 512)}
-        answer = time_peer(python, TORCH, short)
-        return answer["ms"] if answer else math.inf
-
-    return min(builds, key=short_ms) if builds[1:] else builds[0]
+def with_verdict(figure: Optional[Figure]) -> str:
+    if figure is None:
+        return ""
+    remarks = ", ".join(filter(None, (figure.text(figure.aim), figure.verdict)))
+    return figure.text(figure.value) + (f" ({remarks})" if remarks else "")
 
 
-def measure(arguments: argparse.Namespace, trial: Trial) -> tuple[Any, dict[str, float]]:
-    """Times them by turns. A disturbance only adds time, so each keeps its best round."""
-    results = []
-    peers: dict[str, float] = {}
-    pythons = {RING: arguments.python[0]} if arguments.python else {}
-    for _ in range(arguments.rounds):
-        if not (report := sweep(arguments, trial)):
-            return None, {}
-        results.append(report["results"][0])
-        case = results[0]["case"]
-        for peer in trial.peers if arguments.python else ():
-            pythons[peer] = pythons.get(peer) or fastest_build(arguments.python, case)
-            if answer := time_peer(pythons[peer], peer, case):
-                peers[answer["name"]] = min(peers.get(answer["name"], math.inf), answer["ms"])
-    return min(results, key=lambda result: result["timing"]["median_ms"]), peers
-
-
-def against(value: float, aim: Optional[float], form: str) -> str:
-    verdict = "" if aim is None else f" ({'met' if value >= aim else 'missed'}: {aim:{form}})"
-    return f"{value:{form}}{verdict}"
-
-
-def row(trial: Trial, result: Any, peers: dict[str, float]) -> str:
-    timing, on_cpu = result["timing"], result["case"]["device"] == "cpu"
-    rate, unit = timing["tflops"] * 1e3, "GFLOP/s"
-    if result["case"]["query_len"] == 1:
-        rate, unit = timing["kv_gb_per_s"], "GB/s"
-    cells = [
-        trial.name,
-        result["case"]["kernel"],
-        f"{timing['median_ms']:.4g}",
-        f"{rate:.1f} {unit}",
-    ]
-    share = timing.get("share_of_limit")
-    cells += [f"{rate / share:.1f}", against(share, trial.share, ".0%")] if share else ["", ""]
-    cells.append("; ".join(f"{name}: {ms:.0f}" for name, ms in peers.items()))
-    gain = min(peers.values(), default=0) / timing["median_ms"]
-    cells.append(against(gain, trial.gain if on_cpu else None, ".2f") if peers else "")
-    return f"| {' | '.join(cells)} |"
-
-
-def main() -> int:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
@@ -128,20 +197,29 @@ def main() -> int:
         default=[sys.executable],
         help="an interpreter for each PyTorch build",
     )
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
     parser.add_argument("--only", default="", help="the cases whose names contain this")
     arguments = parser.parse_args()
-    print("| Case | Kernel | ms | Rate | Limit | Of it (aim) | Peers, ms | Speed-up (aim) |")
+    if arguments.rounds < 1:
+        parser.error(f"--rounds is {arguments.rounds}; use 1 or more")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    cases = [c for c in CASES if arguments.only in c.name and arguments.device in c.devices]
+    with ExitStack() as stack:
+        builds = [Build(python, stack) for python in arguments.python]
+        peaks: dict[Hashable, float] = {}
+        contests = [Contest(arguments, case, builds, peaks) for case in cases]
+        take_turns([contest.take_turn for contest in contests], arguments.rounds)
+    print(f"{processor()}\n")
+    print("| Case | Kernel | ms | Rate | Peak | Of it (aim) | Peers, ms | Speed-up (aim) |")
     print("|---" * 8 + "|")
-    broken = 0
-    for trial in TRIALS:
-        if arguments.only not in trial.name or arguments.device not in trial.devices:
-            continue
-        result, peers = measure(arguments, trial)
-        if result:
-            print(row(trial, result, peers), flush=True)
-        broken += not result or (bool(arguments.python) and len(peers) < len(trial.peers))
-    return 1 if broken else 0
+    for contest in contests:
+        if contest.rate:
+            print(contest.row())
+    return 1 if any(contest.broken for contest in contests) else 0
 
 
 if __name__ == "__main__":

@@ -1,34 +1,41 @@
-"""Times one peer on one case: time_peer.py PEER CASE, where CASE is a result's `case` as JSON.
+"""Times peers on request: each line of input is [PEER, CASE] in JSON, with a result's `case`.
 
-Prints the peer's name and its median time in milliseconds, as JSON. Inputs are random, the first
-call is a warm-up, and with several ranks a sample is the slowest rank's time, as in `sweep`.
+Each answer is a line of JSON with the peer's name and its shortest time in milliseconds, or null
+after a failure. One process serves a whole run, because importing PyTorch takes longer than a turn.
+Inputs are random, and with several ranks a sample is the slowest rank's time, as in `sweep`.
 """
 
 import importlib.metadata
 import json
+import math
 import os
 import statistics
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
+import torch.fx.experimental.symbolic_shapes  # or autograd imports it again in every forked rank
+from torch.multiprocessing.spawn import ProcessException
 from torch.nn.functional import scaled_dot_product_attention
 
 Case = dict[str, Any]
 Call = Callable[[], torch.Tensor]
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
-SECONDS, MOST_SAMPLES = 1.0, 100
+TURN_SECONDS, MOST_SAMPLES = 0.2, 100
 
 
 def random(case: Case, *shape: int) -> torch.Tensor:
-    dtype = DTYPES[case["dtype"]]
-    return torch.randn(
-        case["batch"], *shape, dtype=dtype, device=case["device"], requires_grad=case["backward"]
-    )
+    """Repeats a million random numbers, as drawing a whole KV cache would take seconds."""
+    count = case["batch"] * math.prod(shape)
+    drawn = torch.randn(min(count, 1_000_003), dtype=DTYPES[case["dtype"]], device=case["device"])
+    values = drawn.repeat(math.ceil(count / len(drawn)))[:count]
+    return values.view(case["batch"], *shape).requires_grad_(case["backward"])
 
 
 def head_first_inputs(case: Case) -> list[torch.Tensor]:
@@ -80,10 +87,11 @@ def ring_attention_pytorch(case: Case) -> tuple[Call, list[torch.Tensor]]:
 PEERS = {"pytorch": pytorch, "ring-attention-pytorch": ring_attention_pytorch}
 
 
-def median_ms(peer: str, case: Case) -> float:
+def sampler(peer: str, case: Case) -> Callable[[], float]:
+    """A function that runs the case once, and returns the seconds that it took."""
     torch.set_num_threads(case["threads"] or 1)
     call, inputs = PEERS[peer](case)
-    dout = torch.randn_like(call())
+    dout = torch.randn_like(call()) if case["backward"] else None
 
     def sample() -> float:
         start = time.perf_counter()
@@ -97,12 +105,20 @@ def median_ms(peer: str, case: Case) -> float:
             dist.all_reduce(seconds, dist.ReduceOp.MAX)  # which also lines the ranks up
         return float(seconds)
 
-    if case["backward"] or case["device"] == "cuda":
-        sample()
+    return sample
+
+
+def samples_ms(sample: Callable[[], float], seconds: float) -> list[float]:
     samples: list[float] = []
-    while sum(samples) < SECONDS and len(samples) < MOST_SAMPLES:
+    while sum(samples) < seconds and len(samples) < MOST_SAMPLES:
         samples.append(sample())
-    return statistics.median(samples) * 1e3
+    return [1e3 * each for each in samples]
+
+
+def median_ms(peer: str, case: Case) -> float:
+    sample = sampler(peer, case)
+    sample()  # the warm-up
+    return statistics.median(samples_ms(sample, 1.0))
 
 
 def name_of(peer: str, device: str) -> str:
@@ -120,19 +136,37 @@ def run_rank(rank: int, peer: str, case: Case, folder: str) -> None:
         os.sched_setaffinity(0, cores[rank * threads : (rank + 1) * threads] or cores)
     backend = "nccl" if case["device"] == "cuda" else "gloo"
     dist.init_process_group(backend, f"file://{folder}/ranks", rank=rank, world_size=case["ranks"])
-    ms = median_ms(peer, case)
+    sample = sampler(peer, case)
+    warm_up_ms = 1e3 * sample()
+    ms = min(warm_up_ms, *samples_ms(sample, TURN_SECONDS))
     if rank == 0:
-        print(json.dumps({"name": name_of(peer, case["device"]), "ms": ms}), flush=True)
+        answer = {"name": name_of(peer, case["device"]), "ms": ms}
+        Path(folder, "answer").write_text(json.dumps(answer))
     dist.destroy_process_group()
 
 
-def main(peer: str, case: Case) -> None:
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+def answer(peer: str, case: Case) -> str:
+    if peer != "pytorch":
+        importlib.import_module("ring_attention_pytorch")  # once, and not in every rank
     with tempfile.TemporaryDirectory() as folder:
         torch.multiprocessing.start_processes(
             run_rank, (peer, case, folder), case["ranks"], start_method="fork"
         )
+        return Path(folder, "answer").read_text()
+
+
+def main() -> None:
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    # Whatever the libraries print must not be taken for an answer.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    for line in sys.stdin:
+        try:
+            print(answer(*json.loads(line)), file=answers, flush=True)
+        except (ImportError, ProcessException):
+            traceback.print_exc()
+            print("null", file=answers, flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], json.loads(sys.argv[2]))
+    main()

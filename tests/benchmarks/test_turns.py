@@ -1,0 +1,50 @@
+"""The benchmarks' rules for noisy hosts, on made-up times."""
+
+import itertools
+import math
+import unittest
+from collections.abc import Iterator
+
+from turns import IMPOSSIBLE, MET, MISSED, Comparison, Figure, Shortest, take_turns
+
+
+def speed_up(one_rank: Iterator[float], two_ranks: Iterator[float]) -> Comparison:
+    shortest = Shortest()
+
+    def turn() -> Iterator[Figure]:
+        gain = shortest.add(1, next(one_rank)) / shortest.add(2, next(two_ranks))
+        yield Figure("speed-up", gain, "{}", aim=1.8, ceiling=2)
+
+    return turn
+
+
+class Turns(unittest.TestCase):
+    def test_comparisons_alternate(self) -> None:
+        order: list[str] = []
+
+        def named(name: str) -> Comparison:
+            def turn() -> list[Figure]:
+                order.append(name)
+                return [Figure(name, 1, "{}", aim=2)]
+
+            return turn
+
+        take_turns([named("a"), named("b")], 3)
+        self.assertEqual("".join(order), "ababab")
+
+    def test_each_side_keeps_its_own_best_turn(self) -> None:
+        ((figure,),) = take_turns([speed_up(iter([19, 30, 25]), iter([15, 14, 10]))], 3)
+        self.assertEqual((figure.value, figure.verdict), (1.9, MET))
+
+    def test_a_figure_beyond_its_ceiling_is_measured_again(self) -> None:
+        ((figure,),) = take_turns([speed_up(iter([30, 30, 30, 17]), itertools.repeat(10))], 2)
+        self.assertEqual((figure.value, figure.verdict), (1.7, MISSED))
+
+    def test_a_figure_that_stays_beyond_its_ceiling_is_never_met(self) -> None:
+        ((figure,),) = take_turns([speed_up(itertools.repeat(21), itertools.repeat(10))], 2)
+        self.assertEqual(figure.verdict, IMPOSSIBLE)
+
+    def test_verdicts_where_lower_is_better(self) -> None:
+        for value, verdict in ((0.8, IMPOSSIBLE), (1, MET), (1.2, MISSED), (math.nan, MISSED)):
+            figure = Figure("cost", value, "{}", aim=1.15, ceiling=0.95, lower_is_better=True)
+            self.assertEqual(figure.verdict, verdict)
