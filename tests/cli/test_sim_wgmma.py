@@ -1,25 +1,12 @@
-import os
-
 from harness import SimulatedTest, strict_json
 from known_cases import KnownCases
 from random_cases import random_suite
 
 SMALL = "--algorithm ring --ranks 1 --seq-len 300 --heads 1 --head-dim 64 --pattern random"
 
-# Most of their time goes to other kernels, so they run only when a schedule is asked for.
-SLOW = (
-    "test_a_window_does_not_become_full_causal",
-    "test_backward_uses_every_ranks_keys",
-    "test_changing_one_document_leaves_the_bits_of_the_others",
-    "test_gradient_error_does_not_grow_with_the_ranks",
-    "test_odd_rings_complete",
-    "test_rows_that_see_nothing_of_a_block_have_finite_gradients",
-    "test_zigzag_takes_odd_shards",
-)
 
-
-def kernels(results):
-    return [result["case"]["kernel"] for result in results]
+def kernels(results, field="kernel"):
+    return [result["case"][field] for result in results]
 
 
 class OnHopper(SimulatedTest):
@@ -31,11 +18,6 @@ class OnHopper(SimulatedTest):
 
 
 class SharedCases(KnownCases, OnHopper):
-    def setUp(self):
-        if self.id().endswith(SLOW) and "RINGBENCH_SIM_SEED" not in os.environ:
-            self.skipTest("slow; set RINGBENCH_SIM_SEED to run it")
-        super().setUp()
-
     def start(self, command, **variables):
         return super().start(f"{command} --kernel wgmma", **variables)
 
@@ -47,11 +29,12 @@ class SharedCases(KnownCases, OnHopper):
             {"algorithm": "allgather", "documents": [300, 1, 599], "window": 200, "sinks": True},
             {"algorithm": "ulysses", "lengths": [400], "mask": "padding", "heads": 2},
         ]
-        shared = {"ranks": 2, "heads": 1, "head-dim": 64, "pattern": "needle"}
+        shared = {"ranks": 2, "heads": 1, "head-dim": 64, "pattern": "needle", "backward": True}
         suite = self.write("suite.json", {**shared, "cases": cases})
         for seed in (1, 2):
             results = self.passes(f"--config {suite}", RINGBENCH_SIM_SEED=seed)
-            self.assertEqual(kernels(results), ["wgmma"] * len(cases))
+            for field in ("kernel", "backward_kernel"):
+                self.assertEqual(kernels(results, field), ["wgmma"] * len(cases))
 
     def test_random_combinations_of_all_features(self):
         suite = random_suite(4, count=20, dtypes=["bf16", "fp16"], longest=100, most_ranks=4)
@@ -82,6 +65,25 @@ class Choice(OnHopper):
         for result in results:
             self.assertEqual(result["status"] == "fail", result["case"]["kernel"] == "wgmma")
 
+    def test_the_json_names_the_backward_kernel_that_broken_additions_show_to_have_run(self):
+        expected = [
+            ("wgmma", {}),
+            ("wgmma", {"head-dim": 70, "sinks": True}),
+            ("wgmma", {"query-len": 1}),
+            ("mma", {"value-dim": 136}),
+            ("mma", {"softcap": 5}),
+            ("mma", {"alibi": True}),
+            ("mma", {"dropout": 0.1}),
+            ("mma", {"scale": -0.1}),
+        ]
+        shared = {"algorithm": "ring", "ranks": 1, "seq-len": 128, "heads": 1, "head-dim": 64}
+        suite = self.write("suite.json", {**shared, "cases": [case for _, case in expected]})
+        command = f"validate --config {suite} --kernel wgmma --pattern random --backward"
+        results = self.report(command, 1, RINGBENCH_SIM_WGMMA="additions")["results"]
+        self.assertEqual(kernels(results, "backward_kernel"), [kernel for kernel, _ in expected])
+        for result, (kernel, _) in zip(results, expected):
+            self.assertEqual(result["status"] == "fail", kernel == "wgmma")
+
     def test_auto_takes_wgmma_after_its_trial_but_not_for_a_few_queries(self):
         suite = self.write("suite.json", {"cases": [{}, {"query-len": 4}]})
         out, err = self.run_command(f"validate {SMALL} --config {suite} --json -")
@@ -93,6 +95,7 @@ class Choice(OnHopper):
     def test_auto_survives_wrong_results_a_sticky_error_and_a_hang(self):
         for defect, cause, flags in (
             ("wrong", "out", ""),
+            ("additions", "dq", "--backward"),
             ("fault", "cudaErrorIllegalInstruction", ""),
             ("hang", "did not finish within 3 s", "--timeout 3"),
         ):
@@ -102,6 +105,7 @@ class Choice(OnHopper):
             self.assertEqual(kernels(report["results"]), ["mma"])
             self.assertRegex(report["context"]["libraries"]["wgmma_trial"], f"^failed: .*{cause}")
             self.assertRegex(err, f"warning: THE WGMMA KERNEL FAILED.*{cause}")
+            self.assertIn("WGMMA KERNEL FAILED", report["context"]["warnings"][0])
 
     def test_the_doctor_warns_once(self):
         _, err = self.run_command("doctor --ranks 1", RINGBENCH_SIM_WGMMA="wrong")

@@ -20,7 +20,8 @@ GpuSurvey survey_gpus();
 // Whether this build has the CUDA path.
 bool built_with_cuda();
 
-// Whether the wgmma kernel would take the block. It does not initialise CUDA.
+// Whether a wgmma kernel would take the block, in each pass. They do not initialise CUDA.
 bool uses_wgmma(const Block& block, cuda::WgmmaUse use, const Gpu& gpu);
+bool uses_wgmma_backward(const Block& block, cuda::WgmmaUse use);
 
 }  // namespace ringbench

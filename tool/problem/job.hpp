@@ -18,6 +18,7 @@ struct Checking {
   double reference_seconds = 1;    // nominal work for one core; beyond it, rows are sampled
   std::string fault;               // planted in the ranks' plan; the comparison never reads it
   bool only_checked_rows = false;  // the other rows' intervals are emptied, to save time
+  bool keys_in_thirds = false;     // a rank merges three calls, as it would in a ring of three
 };
 
 struct Job {

@@ -1,4 +1,4 @@
-// Whether the wgmma kernel works on this machine, and which cases reach it.
+// Whether the wgmma kernels work on this machine, and which cases reach them.
 #pragma once
 
 #include "tool/device/gpus.hpp"
@@ -12,7 +12,8 @@ constexpr const char* kWgmmaKernel = "wgmma";
 // what went wrong, if anything did.
 std::optional<std::string> try_wgmma(const Gpu& gpu, double timeout_seconds);
 
-// Whether any launch of any rank does.
+// Whether any launch of any rank runs the wgmma kernel of that pass.
 bool reaches_wgmma(const Case& c, cuda::WgmmaUse use, const Gpu& gpu);
+bool reaches_wgmma_backward(const Case& c, cuda::WgmmaUse use);
 
 }  // namespace ringbench

@@ -18,7 +18,7 @@ RINGBENCH_MEMBERS(Case, algorithm, ranks, ring_seq_size, ulysses_size, seq_len, 
                   documents, window, scale, softcap, alibi, sinks, dropout, backward, layout,
                   packing, page_size, layer, seed)
 RINGBENCH_MEMBERS(Checking, patterns, input_std, inputs, atol, rtol, verdict, reference_seconds,
-                  fault, only_checked_rows)
+                  fault, only_checked_rows, keys_in_thirds)
 RINGBENCH_MEMBERS(Job, c, checking)
 RINGBENCH_MEMBERS(Placement, device, transport, kernel, backward_kernel, threads, oversubscribed,
                   hosts, rehearsed)

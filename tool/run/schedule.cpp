@@ -3,7 +3,6 @@
 #include "tool/device/cpu_device.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
-#include "tool/run/gpu_kernel.hpp"
 #include "tool/run/interrupt.hpp"
 #include "tool/run/rehearsal_plan.hpp"
 #include "tool/verify/faults.hpp"
@@ -86,11 +85,6 @@ double seconds_of_job(const Scheduled& s, const std::optional<Effort>& effort) {
          std::min(steady, std::max(effort->max_seconds - s.seconds_per_run, 0.0));
 }
 
-std::string backward_kernel_for(const Case& c, const Site& site) {
-  if (!c.backward) return "";
-  return site.device() == DeviceKind::cpu ? site.kernel() : kMmaKernel;
-}
-
 // `connected` holds the peers of the job's workers, and gains the job's own if it is to run.
 void assess(Scheduled& s, const Site& site, const Rates& rates, const Examination& examination,
             NcclPeers& connected) {
@@ -153,7 +147,7 @@ std::vector<Scheduled> schedule(const std::vector<Job>& jobs, const Site& site,
     Scheduled& s = scheduled.emplace_back(placed(job, site, most_ranks, rehearsed));
     if (s.skip) continue;
     s.placement.kernel = site.kernel_for(job.c);
-    s.placement.backward_kernel = backward_kernel_for(job.c, site);
+    s.placement.backward_kernel = site.backward_kernel_for(job.c);
     assess(s, site, rates, examination, peers_by_ranks[job.c.ranks]);
   }
   return scheduled;

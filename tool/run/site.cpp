@@ -16,6 +16,7 @@ namespace {
 // Where a survey, and so a run's context, keeps what came of trying the wgmma kernel.
 constexpr const char* kWgmmaTrial = "wgmma_trial";
 constexpr const char* kPassed = "passed";
+constexpr const char* kFailed = "failed: ";  // followed by the cause
 
 // The last chip that the build has machine code for (cmake/compilers.cmake).
 constexpr int kNewestCompiledCapability = 90;
@@ -107,13 +108,7 @@ cuda::WgmmaUse Site::choose_wgmma(const std::optional<Survey>& known) {
   if (known && known->gpus.versions.contains(kWgmmaTrial)) {
     verdict = known->gpus.versions.at(kWgmmaTrial);
   } else if (const auto problem = try_wgmma(roster_.gpu(0), choices_.timeout_seconds)) {
-    verdict = "failed: " + *problem;
-    std::fputs(text("ringbench: warning: THE WGMMA KERNEL FAILED ITS TRIAL ({}). Using the slower "
-                    "mma kernel, so timings understate this GPU. To look into it, run validate "
-                    "--kernel wgmma\n",
-                    *problem)
-                   .c_str(),
-               stderr);
+    verdict = kFailed + *problem;
   } else {
     verdict = kPassed;
   }
@@ -203,6 +198,13 @@ std::vector<std::string> Site::warnings() const {
              "written for sm_80",
              gpu.name, gpu.capability));
   }
+  const auto trial = survey_.gpus.versions.find(kWgmmaTrial);
+  if (trial != survey_.gpus.versions.end() && trial->second != kPassed) {
+    warnings.insert(
+        text("THE WGMMA KERNEL FAILED ITS TRIAL ({}). Using the slower mma kernel, so timings "
+             "understate this GPU. To look into it, run validate --kernel wgmma --backward",
+             trial->second.substr(std::string_view(kFailed).size())));
+  }
   return {warnings.begin(), warnings.end()};
 }
 
@@ -260,6 +262,11 @@ std::optional<std::string> Site::obstacle(const Case& c, const Placement& placem
 std::string Site::kernel_for(const Case& c) const {
   return device_ == DeviceKind::cpu || reaches_wgmma(c, wgmma_, roster_.gpu(0)) ? kernel_
                                                                                 : kMmaKernel;
+}
+
+std::string Site::backward_kernel_for(const Case& c) const {
+  if (!c.backward) return "";
+  return device_ == DeviceKind::cpu || reaches_wgmma_backward(c, wgmma_) ? kernel_ : kMmaKernel;
 }
 
 std::optional<std::string> Site::lack_of_memory(const std::vector<double>& bytes_by_rank,

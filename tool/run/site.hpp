@@ -48,8 +48,9 @@ class Site {
   // Threads are the same for every rank count of a run, so they depend on the largest.
   Placement place(int ranks, int most_ranks) const;
 
-  // The one that a case which can run will get. wgmma does not take them all.
+  // The kernel that a case which can run will get in each pass. wgmma does not take them all.
   std::string kernel_for(const Case& c) const;
+  std::string backward_kernel_for(const Case& c) const;  // empty without a backward pass
 
   // Why a case that is sound in itself cannot run here, if it cannot.
   std::optional<std::string> obstacle(const Case& c, const Placement& placement) const;

@@ -88,9 +88,12 @@ std::optional<std::string> fault_obstacle(const Job& job, const Plan& sound) {
 
 Planted plant(const Job& job, const Plan& sound, const Sample& sample, int rank) {
   const Checking& checking = job.checking;
-  if (checking.fault.empty() && !checking.only_checked_rows) return {sound};
+  if (checking.fault.empty() && !checking.only_checked_rows && !checking.keys_in_thirds) {
+    return {sound};
+  }
   Script script(job.c, sound, rank);
   if (!checking.fault.empty()) fault_named(checking.fault).edit(script);
+  if (checking.keys_in_thirds) attend_in_thirds(script);
   if (checking.only_checked_rows) attend_only_to(script, tokens_of(sample.queries));
   Planted planted{script.plan()};
   if (const auto value = script.constant) {

@@ -101,6 +101,27 @@ void keep_keys(op::Pairing& pairing, int64_t count) {
   if (!pairing.paged) pairing.kv = pairing.kv.rows(0, count);
 }
 
+void attend_in_thirds(Script& script) {
+  script.replace<op::Attend>([](const op::Attend& whole) {
+    const op::Pairing& pairing = whole.pairing;
+    const StateView state{dense_view({"thirds_out"}, DType::fp32, whole.result.out.shape),
+                          per_query_view({"thirds_lse"}, pairing.q.shape)};
+    const auto third = [&](int index) {
+      const int64_t first = pairing.keys.size() * index / 3;
+      const int64_t last = pairing.keys.size() * (index + 1) / 3;
+      op::Pairing part = pairing;
+      part.keys = pairing.keys.rows(first, last);
+      part.kv = pairing.kv.rows(first, last);
+      return part;
+    };
+    return Operations{
+        op::Attend{.pairing = third(0), .prior = whole.prior, .result = state},
+        op::Attend{.pairing = third(1), .prior = state, .result = state},
+        op::Attend{
+            .pairing = third(2), .prior = state, .result = whole.result, .sinks = whole.sinks}};
+  });
+}
+
 void attend_only_to(Script& script, const std::vector<int64_t>& tokens) {
   // A fault may have renumbered a block's queries; the sound plan knows which they are.
   Script sound(script.c, script.sound, script.rank);

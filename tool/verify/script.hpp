@@ -1,5 +1,6 @@
-// One rank's part of a plan, written out so that it can be edited: by a planted fault, or to leave
-// out the rows that are not checked. What results is a plan like any other.
+// One rank's part of a plan, written out so that it can be edited: by a planted fault, to leave
+// out the rows that are not checked, or for a kernel's trial. What results is a plan like any
+// other.
 #pragma once
 
 #include "tool/plan/plan.hpp"
@@ -64,6 +65,10 @@ View spare(Buffer buffer, const View& like);
 
 // Keeps the first `count` keys of the block.
 void keep_keys(op::Pairing& pairing, int64_t count);
+
+// Takes each block of keys in three calls: the first starts a running state, the second updates it
+// in place, and the third merges it into the result. One rank then does all that a ring's ranks do.
+void attend_in_thirds(Script& script);
 
 // Leaves every query but those of `tokens` (sorted) without keys, which makes a run linear in the
 // length. Transfers stay as they are, and every row is still merged and written.

@@ -11,6 +11,8 @@ bool uses_wgmma(const Block& /*block*/, cuda::WgmmaUse /*use*/, const Gpu& /*gpu
   return false;
 }
 
+bool uses_wgmma_backward(const Block& /*block*/, cuda::WgmmaUse /*use*/) { return false; }
+
 GpuSurvey survey_gpus() {
   return {.problem =
               "this ringbench was built without CUDA; rebuild it with a CUDA 12 or 13 toolkit"};

@@ -47,6 +47,10 @@ bool uses_wgmma(const Block& block, cuda::WgmmaUse use, const Gpu& gpu) {
   return cuda::uses_wgmma(block, {.multiprocessors = gpu.multiprocessors, .wgmma = use});
 }
 
+bool uses_wgmma_backward(const Block& block, cuda::WgmmaUse use) {
+  return cuda::uses_wgmma_backward(block, {.wgmma = use});
+}
+
 GpuSurvey survey_gpus() {
   GpuSurvey survey{.versions = {{"cuda_runtime", version_text(CUDART_VERSION)}}};
   int driver = 0;

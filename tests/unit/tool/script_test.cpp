@@ -1,0 +1,31 @@
+// The edit that lets one rank try a kernel's merges.
+#include <gtest/gtest.h>
+
+#include "tool/plan/algorithms.hpp"
+#include "tool/verify/faults.hpp"
+
+namespace ringbench {
+namespace {
+
+TEST(KeysInThirds, OneRankStartsAStateUpdatesItInPlaceAndFinishesIt) {
+  const Job job{.c = {.seq_len = 10, .query_len = 10, .head_dim = 8, .value_dim = 8},
+                .checking = {.keys_in_thirds = true}};
+  const Plan sound = plan_of(job.c);
+  const Plan edited = plant(job, sound, sample_of(job, sound), 0).plan;
+  Script script(job.c, edited, 0);
+  const std::vector<op::Attend*> calls = script.all<op::Attend>();
+  ASSERT_EQ(calls.size(), 3);
+
+  const Buffer state = calls[0]->result.out.buffer;
+  EXPECT_FALSE(calls[0]->prior.out);
+  EXPECT_EQ(calls[1]->prior.out.buffer, state);
+  EXPECT_EQ(calls[1]->result.out.buffer, state);
+  EXPECT_EQ(calls[2]->prior.out.buffer, state);
+  EXPECT_EQ(calls[2]->result.out.buffer, view_of(script.ports.outputs, "out").buffer);
+  int64_t pairs = 0;
+  for (const op::Attend* call : calls) pairs += script.pairs(call->pairing);
+  EXPECT_EQ(pairs, 55);
+}
+
+}  // namespace
+}  // namespace ringbench
