@@ -58,10 +58,15 @@ peers:
 	$(BUILD)/deps/peers/bin/python tests/peers/check_pytorch.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/speed.py $(BUILD)/ringbench
 
-# A prebuilt binary (BINARY=PATH, or one copied into $(BUILD)) needs no compiler and no network.
+# A prebuilt binary (BINARY=PATH, or one copied into $(BUILD)) needs no compiler. Only a build that
+# has never been configured is set up, because that step may use the network.
 BINARY ?= $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(wildcard $(BUILD)/ringbench))
 gpu-check:
-	@$(if $(BINARY),true,$(call build,test,ringbench ringbench-kernel-check))
+ifeq ($(BINARY),)
+	@test -f $(BUILD)/CMakeCache.txt || scripts/setup.sh test $(BUILD) $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) -j $(JOBS) --target ringbench \
+	  $$(cmake --build $(BUILD) --target help | grep -o ringbench-kernel-check | sort -u)
+endif
 	scripts/gpu-check.sh $(or $(BINARY),$(BUILD)/ringbench) $(OUT)
 
 clean:
