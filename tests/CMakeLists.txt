@@ -6,6 +6,7 @@ add_subdirectory(benchmarks)
 if(RINGBENCH_HAS_CUDA)
   add_subdirectory(gpusim)
   add_subdirectory(unit/cuda_kernels)
+  add_subdirectory(unit/rehearsal)
 endif()
 
 add_subdirectory(unit/tool)

@@ -43,6 +43,7 @@ Turn take_turn(Trial& trial, const Plan& plan, Device& device, int64_t runs) {
     }
     if (first && total_ms < kLongestWarmUpMs) continue;
     turn.step_ms.push_back(std::move(step_ms));
+    // A trace does not say whether the device was throttled, so its clock is read once more.
     if (device.stop_clock().throttled) ++turn.throttled_runs;
   }
   return turn;
