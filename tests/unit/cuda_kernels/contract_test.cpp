@@ -95,15 +95,56 @@ TEST(Decode, TakesAnyGroupAndAnyNumberOfSplits) {
   }
 }
 
+// The contexts that reach each backward kernel that the chip has.
+std::vector<Context> backward_contexts() {
+  std::vector<Context> contexts{device_context()};
+  if (const std::optional<Context> context = wgmma_context()) contexts.push_back(*context);
+  return contexts;
+}
+
+// One head of dim 64, with the same value in every element.
+Tensor filled_rows(test::Trial& trial, DType dtype, int rows, float value) {
+  const Tensor tensor = trial.blank(dtype, {1, rows, 1, 64}, Layout::bshd);
+  for (int r = 0; r < rows; ++r) test::fill_row(tensor, 0, r, 0, value);
+  return tensor;
+}
+
+// A tile is filled up with keys of zeros. Beside real scores of -128, their P would be infinite.
+TEST(Backward, MasksTheKeysBeyondTheEndWhenEveryScoreIsVeryLow) {
+  constexpr int kQueries = 128;
+  constexpr int kKeys = 16;
+  for (const Context& context : backward_contexts()) {
+    test::Trial trial(0);
+    const AttendBackward backward{
+        .block = {.q = filled_rows(trial, DType::bf16, kQueries, 1),
+                  .k = filled_rows(trial, DType::bf16, kKeys, -2),
+                  .v = filled_rows(trial, DType::bf16, kKeys, 0.125F),
+                  .intervals = trial.array(std::vector<Interval>(kQueries, {0, kKeys}))},
+        .transposed = trial.array(std::vector<Interval>(kKeys, {0, kQueries})),
+        .dout = filled_rows(trial, DType::bf16, kQueries, 0.125F),
+        .lse = trial.array(std::vector<float>(kQueries, std::log(float{kKeys}) - 128)),
+        .delta = trial.array(std::vector<float>(kQueries, 0)),
+        .dq = filled_rows(trial, DType::fp32, kQueries, 0),
+        .dk = filled_rows(trial, DType::fp32, kKeys, 0),
+        .dv = filled_rows(trial, DType::fp32, kKeys, 0)};
+    // Every P and every dS is 1/16, which bf16 holds exactly.
+    const auto expect_all = [&](const char* name, const Tensor& gradient, double exact) {
+      const std::vector<test::Bounded> row(64, {exact, 0});
+      for (int r = 0; r < gradient.shape.rows; ++r) trial.expect_row(name, gradient, 0, r, 0, row);
+    };
+    expect_all("dq", backward.dq, -2);
+    expect_all("dk", backward.dk, 8);
+    expect_all("dv", backward.dv, 1);
+    EXPECT_EQ(trial.judge(backward, runner(context)), "");
+  }
+}
+
 // With every element of Q, K and V at 1/8 each score is 1, and the gradients have a closed form.
 std::string check_fp16_range(float probability, float dout_element, const Context& context) {
   constexpr int kRows = 20;
-  constexpr Shape kShape{1, kRows, 1, 64};
   test::Trial trial(0);
   const auto filled = [&](DType dtype, float value) {
-    const Tensor tensor = trial.blank(dtype, kShape, Layout::bshd);
-    for (int r = 0; r < kRows; ++r) test::fill_row(tensor, 0, r, 0, value);
-    return tensor;
+    return filled_rows(trial, dtype, kRows, value);
   };
   const Tensor eighths = filled(DType::fp16, 0.125F);
   const Interval* all = trial.array(std::vector<Interval>(kRows, {0, kRows}));
@@ -116,19 +157,16 @@ std::string check_fp16_range(float probability, float dout_element, const Contex
                                 filled(DType::fp32, 0),
                                 filled(DType::fp32, 0)};
   const double exact = double{kRows} * probability * dout_element;
-  const std::vector<test::Bounded> row(kShape.dim,
-                                       {exact, exact * test::unit_roundoff(DType::fp16)});
+  const std::vector<test::Bounded> row(64, {exact, exact * test::unit_roundoff(DType::fp16)});
   for (const Tensor& gradient : {backward.dq, backward.dk, backward.dv}) {
     for (int r = 0; r < kRows; ++r) trial.expect_row("gradient", gradient, 0, r, 0, row);
   }
   return trial.judge(backward, runner(context));
 }
 
-// With each backward kernel that the chip has.
 void expect_fp16_range(float probability, float dout_element) {
-  EXPECT_EQ(check_fp16_range(probability, dout_element, device_context()), "");
-  if (const std::optional<Context> context = wgmma_context()) {
-    EXPECT_EQ(check_fp16_range(probability, dout_element, *context), "") << "wgmma";
+  for (const Context& context : backward_contexts()) {
+    EXPECT_EQ(check_fp16_range(probability, dout_element, context), "");
   }
 }
 
