@@ -7,7 +7,7 @@ if(TARGET ringbench-mpi)
   install(TARGETS ringbench-mpi DESTINATION lib/ringbench)
 endif()
 
-install(FILES README.md DESTINATION share/doc/ringbench OPTIONAL)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/ringbench OPTIONAL)
 install(DIRECTORY docs schema configs DESTINATION share/doc/ringbench OPTIONAL)
 
 function(ringbench_install_completion shell name folder)
