@@ -5,7 +5,7 @@ import math
 import unittest
 from collections.abc import Iterator
 
-from turns import IMPOSSIBLE, MET, MISSED, Comparison, Figure, Shortest, take_turns
+from turns import IMPOSSIBLE, MET, MISSED, Comparison, Figure, Rate, Shortest, take_turns, typical
 
 
 def speed_up(one_rank: Iterator[float], two_ranks: Iterator[float]) -> Comparison:
@@ -43,6 +43,13 @@ class Turns(unittest.TestCase):
     def test_a_figure_that_stays_beyond_its_ceiling_is_never_met(self) -> None:
         ((figure,),) = take_turns([speed_up(itertools.repeat(21), itertools.repeat(10))], 2)
         self.assertEqual(figure.verdict, IMPOSSIBLE)
+
+    def test_a_rate_is_set_beside_the_peak_of_its_own_turn(self) -> None:
+        disturbed_kernel = [Rate(200, 410), Rate(210, 350)]
+        disturbed_peak = Rate(320, 250)
+        rates = [*disturbed_kernel, disturbed_peak, Rate(300, 360), Rate(310, 380)]
+        self.assertEqual(typical(rates), Rate(300, 360))
+        self.assertEqual(typical([disturbed_peak]), disturbed_peak)
 
     def test_verdicts_where_lower_is_better(self) -> None:
         for value, verdict in ((0.8, IMPOSSIBLE), (1, MET), (1.2, MISSED), (math.nan, MISSED)):

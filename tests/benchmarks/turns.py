@@ -54,7 +54,25 @@ class Shortest:
         return self.times[key]
 
 
-# Times each of its sides once more, and returns its figures from the shortest times so far.
+@dataclass(frozen=True)
+class Rate:
+    """A kernel's rate in one turn, with the peak that was measured just before it."""
+
+    value: float
+    peak: float
+
+
+def typical(rates: Sequence[Rate]) -> Rate:
+    """Of the faster half of the turns, the one with the median share of its peak.
+
+    The clock follows the host's load, so a rate is only compared with the peak of its own turn. The
+    slower half was disturbed, and the median passes over a turn whose peak alone was disturbed.
+    """
+    faster = sorted(rates, key=lambda rate: rate.value)[len(rates) // 2 :]
+    return sorted(faster, key=lambda rate: rate.value / rate.peak)[(len(faster) - 1) // 2]
+
+
+# Times each of its sides once more, and returns its figures from all the turns so far.
 Comparison = Callable[[], Iterable[Figure]]
 
 

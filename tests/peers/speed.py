@@ -9,14 +9,13 @@ import json
 import math
 import subprocess
 import sys
-from collections.abc import Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Optional
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks"))
-from turns import ROUNDS, Figure, Shortest, processor, take_turns
+from turns import ROUNDS, Figure, Rate, Shortest, processor, take_turns, typical
 
 TORCH, RING = "pytorch", "ring-attention-pytorch"
 DECODE = "--algorithm tree --seq-len 128k --heads 32 --kv-heads 8 --max-time 1"
@@ -82,15 +81,9 @@ def fast_builds(builds: list[Build], case: Any) -> list[Build]:
 
 
 class Contest:
-    """One case, with the best so far of ringbench, of the machine's peak and of each peer."""
+    """One case, with what the turns so far have measured of ringbench and of each peer."""
 
-    def __init__(
-        self,
-        arguments: argparse.Namespace,
-        case: Case,
-        builds: list[Build],
-        peaks: dict[Hashable, float],
-    ) -> None:
+    def __init__(self, arguments: argparse.Namespace, case: Case, builds: list[Build]) -> None:
         self.arguments = arguments
         self.case = case
         self.builds = builds
@@ -99,14 +92,8 @@ class Contest:
         self.broken = False
         self.kernel = self.unit = ""
         self.ms = math.inf
-        self.rate = 0.0
-        # Cases that have the same peak pool their measurements of it, under the same key.
-        self.peaks = peaks
-        self.peak_key: Hashable = None
-
-    @property
-    def peak(self) -> float:
-        return self.peaks.get(self.peak_key, 0.0)
+        self.rates: list[Rate] = []
+        self.has_peak = True  # a GPU has none, and nor have ranks that share cores
 
     def sweep(self) -> Any:
         """The case's result, or None after showing why there is none."""
@@ -130,15 +117,9 @@ class Contest:
             median_rate, self.unit = timing["kv_gb_per_s"], "GB/s"
         self.kernel = result["case"]["kernel"]
         self.ms = min(self.ms, timing["min_ms"])
-        self.rate = median_rate * timing["median_ms"] / self.ms
-        if share := timing.get("share_of_limit"):
-            self.peak_key = (
-                self.kernel,
-                self.unit,
-                result["case"]["dtype"],
-                result["case"]["ranks"],
-            )
-            self.peaks[self.peak_key] = max(self.peak, median_rate / share)
+        share = timing.get("share_of_limit")
+        self.has_peak &= bool(share)
+        self.rates.append(Rate(median_rate, median_rate / (share or 1)))
 
     def time_peers(self, case: Any) -> None:
         for peer in self.case.peers if self.builds else ():
@@ -151,9 +132,10 @@ class Contest:
                     self.broken = True
 
     def share(self) -> Optional[Figure]:
-        if not self.peak:
+        if not self.rates or not self.has_peak:
             return None
-        return Figure("of the peak", self.rate / self.peak, "{:.1%}", self.case.share, ceiling=1)
+        rate = typical(self.rates)
+        return Figure("of the peak", rate.value / rate.peak, "{:.1%}", self.case.share, ceiling=1)
 
     def gain(self) -> Optional[Figure]:
         if not self.peers.times or self.broken:
@@ -172,8 +154,10 @@ class Contest:
         return [figure for figure in (self.share(), self.gain()) if figure]
 
     def row(self) -> str:
-        cells = [self.case.name, self.kernel, f"{self.ms:.4g}", f"{self.rate:.1f} {self.unit}"]
-        cells += [f"{self.peak:.1f}" if self.peak else "", with_verdict(self.share())]
+        rate = typical(self.rates)
+        cells = [self.case.name, self.kernel, f"{rate.value:.1f} {self.unit}"]
+        cells += [f"{rate.peak:.1f}" if self.has_peak else "", with_verdict(self.share())]
+        cells.append(f"{self.ms:.4g}")
         cells.append("; ".join(f"{name}: {ms:.4g}" for name, ms in self.peers.times.items()))
         cells.append(with_verdict(self.gain()))
         return f"| {' | '.join(cells)} |"
@@ -210,14 +194,13 @@ def main() -> int:
     cases = [c for c in CASES if arguments.only in c.name and arguments.device in c.devices]
     with ExitStack() as stack:
         builds = [Build(python, stack) for python in arguments.python]
-        peaks: dict[Hashable, float] = {}
-        contests = [Contest(arguments, case, builds, peaks) for case in cases]
+        contests = [Contest(arguments, case, builds) for case in cases]
         take_turns([contest.take_turn for contest in contests], arguments.rounds)
     print(f"{processor()}\n")
-    print("| Case | Kernel | ms | Rate | Peak | Of it (aim) | Peers, ms | Speed-up (aim) |")
+    print("| Case | Kernel | Rate | Peak | Of it (aim) | ms | Peers, ms | Speed-up (aim) |")
     print("|---" * 8 + "|")
     for contest in contests:
-        if contest.rate:
+        if contest.rates:
             print(contest.row())
     return 1 if any(contest.broken for contest in contests) else 0
 
