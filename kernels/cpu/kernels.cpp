@@ -15,8 +15,12 @@ std::vector<const InstructionSet*> instruction_sets() {
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512bw");
-  if (avx512 && __builtin_cpu_supports("avx512bf16")) sets.push_back(&kAvx512Bf16);
   if (avx512) sets.push_back(&kAvx512);
+  if (avx512 && __builtin_cpu_supports("avx512bf16")) {
+    // The bf16 dot instruction has twice the rate of fp32's multiply-add on AMD's cores, and half
+    // of it on Intel's.
+    sets.insert(__builtin_cpu_is("intel") ? sets.end() : sets.begin(), &kAvx512Bf16);
+  }
   if (avx2) sets.push_back(&kAvx2);
 #elif defined(__aarch64__)
   sets.push_back(&kNeon);

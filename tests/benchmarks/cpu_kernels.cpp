@@ -213,6 +213,7 @@ bool add_all() {
   const std::vector<const InstructionSet*> sets = instruction_sets();
   for (const InstructionSet* set : sets) {
     add("forward/2k_fp32", forward, {.dtype = DType::fp32, .keys = 2048}, set);
+    add("forward/2k_bf16", forward, {.keys = 2048}, set);
   }
   add("naive/2k", naive, {.keys = 2048});
   add("both_passes/bf16", forward_and_backward, {.keys = 4096});

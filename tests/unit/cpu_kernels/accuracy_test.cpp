@@ -205,5 +205,14 @@ TEST(CpuKernels, EverySetHasAListedNameAndAMeasurableLimit) {
   EXPECT_EQ(name_of(*instruction_sets().back()), "portable");
 }
 
+#if defined(__x86_64__)
+TEST(CpuKernels, TheBf16InstructionIsTheDefaultExceptOnIntel) {
+  if (!__builtin_cpu_supports("avx512bf16")) GTEST_SKIP() << "this processor lacks it";
+  const std::vector<const InstructionSet*> sets = instruction_sets();
+  EXPECT_EQ(name_of(*sets.front()), __builtin_cpu_is("intel") ? "avx512" : "avx512-bf16");
+  EXPECT_EQ(std::ranges::count(sets, &kAvx512Bf16), 1) << "--kernel can still name it";
+}
+#endif
+
 }  // namespace
 }  // namespace ringbench::cpu
