@@ -6,7 +6,6 @@ add_subdirectory(benchmarks)
 if(RINGBENCH_HAS_CUDA)
   add_subdirectory(gpusim)
   add_subdirectory(unit/cuda_kernels)
-  add_subdirectory(unit/rehearsal)
 endif()
 
 add_subdirectory(unit/tool)

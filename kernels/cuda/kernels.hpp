@@ -18,6 +18,11 @@ struct Context {
   volatile uint32_t* progress = nullptr;
   WgmmaUse wgmma = WgmmaUse::never;
   int spare_multiprocessors = 0;  // that the wgmma kernels leave to transfers
+  // If set, the stream of those transfers, and an event to order it with. A wgmma kernel then puts
+  // more blocks behind them, which take over the spare multiprocessors. The caller must make
+  // `stream` wait for this one before it gives `stream` anything else.
+  cudaStream_t transfer_stream = nullptr;
+  cudaEvent_t ordering = nullptr;
 };
 
 // Loads every kernel on the current device and opts it in to its shared memory. Loading lazily

@@ -1,6 +1,7 @@
 #include "kernels/cuda/queue.hpp"
 
 #include <limits>
+#include <utility>
 
 namespace ringbench::cuda {
 
@@ -16,6 +17,7 @@ State Queue::reserve_state(const Shape& shape) {
 }
 
 void Queue::zero(void* memory, int64_t bytes) {
+  await_late_blocks();
   if (active()) status_ = cudaMemsetAsync(memory, 0, bytes, context_.stream);
 }
 
@@ -32,11 +34,29 @@ void* Queue::reserve_bytes(int64_t bytes) {
   return reinterpret_cast<void*>(address);
 }
 
-void Queue::launch_any(const AnyKernel& kernel, int64_t blocks, void* arguments) {
+void Queue::launch_any(const AnyKernel& kernel, int64_t blocks, void* arguments,
+                       int64_t late_blocks) {
   if (blocks > std::numeric_limits<int32_t>::max()) fail(cudaErrorInvalidConfiguration);
-  if (!active() || blocks == 0) return;
-  status_ = cudaLaunchKernel(kernel.entry, dim3(blocks), dim3(kernel.threads), &arguments,
-                             kernel.shared_bytes, context_.stream);
+  const auto launch_on = [&](cudaStream_t stream, int64_t count) {
+    if (!active() || count == 0) return;
+    status_ = cudaLaunchKernel(kernel.entry, dim3(count), dim3(kernel.threads), &arguments,
+                               kernel.shared_bytes, stream);
+  };
+  await_late_blocks();
+  has_late_blocks_ = late_blocks > 0;
+  // The late blocks wait for all that the first ones do, but not for the first ones themselves.
+  if (has_late_blocks_) order(context_.stream, context_.transfer_stream);
+  launch_on(context_.stream, blocks);
+  launch_on(context_.transfer_stream, late_blocks);
+}
+
+void Queue::order(cudaStream_t first, cudaStream_t second) {
+  if (active()) status_ = cudaEventRecord(context_.ordering, first);
+  if (active()) status_ = cudaStreamWaitEvent(second, context_.ordering, 0);
+}
+
+void Queue::await_late_blocks() {
+  if (std::exchange(has_late_blocks_, false)) order(context_.transfer_stream, context_.stream);
 }
 
 bool is_aligned(const Tensor& tensor, int64_t elements) {

@@ -37,13 +37,25 @@ class Queue {
     launch_any(kernel, blocks, const_cast<Arguments*>(&arguments));  // only read
   }
 
+  // Launches a kernel whose blocks draw their work from a counter: `blocks` of them now, and
+  // `late_blocks` more when the context's transfer stream has finished its work.
+  template <class Arguments>
+  void launch_in_two(const Kernel<Arguments>& kernel, int64_t blocks, int64_t late_blocks,
+                     const Arguments& arguments) {
+    launch_any(kernel, blocks, const_cast<Arguments*>(&arguments), late_blocks);
+  }
+
  private:
   void* reserve_bytes(int64_t bytes);
-  void launch_any(const AnyKernel& kernel, int64_t blocks, void* arguments);
+  void launch_any(const AnyKernel& kernel, int64_t blocks, void* arguments,
+                  int64_t late_blocks = 0);
+  void order(cudaStream_t first, cudaStream_t second);
+  void await_late_blocks();
 
   const Context& context_;
   Mode mode_;
   int64_t reserved_ = 0;
+  bool has_late_blocks_ = false;  // that the context's stream has not waited for
   cudaError_t status_ = cudaSuccess;
 };
 

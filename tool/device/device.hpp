@@ -58,6 +58,10 @@ class Device {
   // those free until the compute queue next waits for the transfer queue.
   virtual void spare_multiprocessors(int /*count*/) {}
 
+  // As launch(), if the next thing that the compute queue does is to wait for the transfer queue.
+  // Part of the work may then go behind the transfers, onto the multiprocessors that they held.
+  virtual void launch_before_waiting(const Launch& work, void* scratch) { launch(work, scratch); }
+
   // An event: what `second` is given from now on waits for what `first` has been given so far.
   virtual void order(Queue first, Queue second) = 0;
 

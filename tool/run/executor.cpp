@@ -99,11 +99,14 @@ void Executor::enqueue(const BoundStep& step, int32_t index, bool stamped) {
   }
   if (!step.work.empty()) stamp(Queue::compute);
   for (const Work& work : step.work) {
-    if (const auto* launch = std::get_if<Launch>(&work)) {
-      device.launch(*launch, scratch_.data());
-    } else {
+    const auto* launch = std::get_if<Launch>(&work);
+    if (launch == nullptr) {
       const auto zeroed = std::get<std::span<std::byte>>(work);
       device.fill(zeroed.data(), std::ssize(zeroed), 0);
+    } else if (!step.messages.empty() && &work == &step.work.back()) {
+      device.launch_before_waiting(*launch, scratch_.data());
+    } else {
+      device.launch(*launch, scratch_.data());
     }
   }
   if (!step.work.empty()) stamp(Queue::compute);

@@ -3,8 +3,6 @@
 #include "tool/plan/algorithms.hpp"
 #include "tool/run/rehearsal_plan.hpp"
 #include "tool/run/trial.hpp"
-#include "tool/transport/nccl_api.hpp"
-#include "tool/transport/nccl_blocks.hpp"
 
 namespace ringbench {
 namespace {
@@ -13,20 +11,9 @@ namespace {
 // short one is a warm-up, and a long one counts.
 constexpr double kLongestWarmUpMs = 20;
 
-// Moves nothing, but keeps kernels off the multiprocessors that NCCL would take on one host.
 class NoTransport final : public Transport {
  public:
-  NoTransport(Device& device, int rank, int ranks) : device_(device), rank_(rank), ranks_(ranks) {}
-
-  void exchange(const std::vector<Message>& group) override {
-    device_.spare_multiprocessors(
-        nccl::blocks_for(group, {.rank = rank_, .ranks = ranks_}, nccl::kOldestVersion));
-  }
-
- private:
-  Device& device_;
-  int rank_;
-  int ranks_;
+  void exchange(const std::vector<Message>& /*group*/) override {}
 };
 
 Turn take_turn(Trial& trial, const Plan& plan, Device& device, int64_t runs) {
@@ -62,9 +49,9 @@ std::vector<Turn> take_turns(const Job& job, Device& device, int64_t runs, bool 
   const Plan plan = plan_of(job.c);
   const Plan alone = with_random_arrivals(job.c, plan);
   const Sample no_rows{.complete = true};
+  NoTransport transport;
   std::vector<Turn> turns;
   for (int rank = 0; rank < plan.ranks; ++rank) {
-    NoTransport transport(device, rank, plan.ranks);
     Trial trial(job, alone, no_rows, {rank, plan.ranks, device, transport});
     Turn& turn = turns.emplace_back(take_turn(trial, plan, device, runs));
     if (scan_outputs) turn.bad_output = first_bad_output(trial);

@@ -13,7 +13,7 @@ namespace ringbench::nccl {
 constexpr int kOldestVersion = 21400;  // the first with ncclCommInitRankConfig
 
 // A channel is one of a communicator's parallel lanes, and runs as one block. Every communicator
-// gets this many, which is also the most that NCCL had before it could be told.
+// gets at most this many, which is also the most that NCCL had before it could be told.
 constexpr int kChannels = 32;
 
 enum Result : int { kSuccess = 0, kInProgress = 7 };

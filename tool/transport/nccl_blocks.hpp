@@ -15,9 +15,9 @@ struct Membership {
   bool several_hosts = false;
 };
 
-// An upper bound, for a communicator of kChannels channels. On one host it assumes the widest
-// NVLink, where it is exact for one message a peer of 1 MiB or more round a ring. `version` is as
-// ncclGetVersion gives it.
+// An upper bound, for a communicator of at most kChannels channels. On one host it assumes the
+// widest NVLink, where it is exact for one message a peer of 1 MiB or more round a ring. `version`
+// is as ncclGetVersion gives it.
 int blocks_for(std::span<const Message> group, const Membership& member, int version);
 
 }  // namespace ringbench::nccl

@@ -5,7 +5,7 @@
 namespace ringbench::nccl {
 namespace {
 
-Config config_for(int version) {
+Config make_config() {
   Config config;
   // A non-blocking communicator launches from a new thread. Up to 2.23 that thread opens a context
   // on GPU 0, and from 2.23 there is one for every group.
@@ -13,10 +13,9 @@ Config config_for(int version) {
   // A cluster of blocks needs neighbouring multiprocessors, and those that a kernel leaves free may
   // be anywhere.
   config.cga_cluster_size = 1;
-  // With a known number of channels, blocks_for() can tell what a group takes. 2.17 gets no
-  // minimum, because it would refuse to start under a lower NCCL_MAX_CTAS.
+  // With a bound on the channels, blocks_for() can bound what a group takes. There is no minimum:
+  // it would multiply NCCL's buffers, which between GPUs with no direct link are in /dev/shm.
   config.max_ctas = kChannels;
-  if (version >= 21800) config.min_ctas = kChannels;
   return config;
 }
 
@@ -30,7 +29,7 @@ Communicator::~Communicator() {
 }
 
 void Communicator::join(const Id& id) {
-  Config config = config_for(api_.version_code);
+  Config config = make_config();
   complete(api_.init(&handle_, member_.ranks, id, member_.rank, &config), "connecting the ranks");
 }
 

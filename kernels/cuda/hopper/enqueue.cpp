@@ -82,11 +82,18 @@ TaskQueue make_task_queue(Queue& queue, const Schedule& schedule, int64_t tiles,
           .progress = queue.context().progress};
 }
 
+// A transfer often ends long before the kernel does. Late blocks then use its multiprocessors.
 template <class Arguments>
 void launch(Queue& queue, const Variant<Arguments>& variant, DType dtype,
             const Arguments& arguments) {
-  const int64_t blocks = std::min(block_count(queue.context()), arguments.tasks.list.entries());
-  queue.launch(variant.kernels.of(dtype), blocks, arguments);
+  const Context& context = queue.context();
+  const int64_t entries = arguments.tasks.list.entries();
+  const int64_t blocks = std::min(block_count(context), entries);
+  int64_t late_blocks = 0;
+  if (context.transfer_stream != nullptr) {
+    late_blocks = std::min<int64_t>(context.multiprocessors, entries) - blocks;
+  }
+  queue.launch_in_two(variant.kernels.of(dtype), blocks, late_blocks, arguments);
 }
 
 bool is_narrow(const Block& block) {

@@ -105,7 +105,7 @@ void update(Warp& warp, const Instruction& instruction) {
       fail(cudaErrorIllegalInstruction, "not modelled: an atomic outside global memory");
     }
     auto* target =
-        reinterpret_cast<T*>(warp.block().global.locate(offset, sizeof(T), Access::write));
+        reinterpret_cast<T*>(warp.block().global.locate(offset, sizeof(T), Access::atomic));
     before[lane] = *target;
     *target = Operation()(*target, warp.get<T>(instruction.last(), lane));
   });

@@ -25,9 +25,13 @@ std::optional<uint64_t> find_overlap(const std::vector<Range>& a, const std::vec
 }  // namespace
 
 std::optional<uint64_t> find_conflict(const Footprint& a, const Footprint& b) {
-  if (const auto address = find_overlap(a.writes, b.writes)) return address;
-  if (const auto address = find_overlap(a.writes, b.reads)) return address;
-  return find_overlap(a.reads, b.writes);
+  for (const auto ours : {&Footprint::writes, &Footprint::atomics, &Footprint::reads}) {
+    for (const auto theirs : {&Footprint::writes, &Footprint::atomics, &Footprint::reads}) {
+      if (ours == theirs && ours != &Footprint::writes) continue;
+      if (const auto address = find_overlap(a.*ours, b.*theirs)) return address;
+    }
+  }
+  return std::nullopt;
 }
 
 Bitmap::Bitmap(uint64_t size)
@@ -59,7 +63,9 @@ std::byte* MemoryView::locate(uint64_t address, uint64_t bytes, Access access) {
   const bool as_before = !regions_.empty() && holds(regions_.front().allocation, address, bytes);
   Region& region = as_before ? regions_.front() : find_region(address, bytes);
   const uint64_t offset = address - region.allocation.address;
-  (access == Access::read ? region.reads : region.writes).set(offset, bytes);
+  if (access == Access::read) region.reads.set(offset, bytes);
+  if (access == Access::write) region.writes.set(offset, bytes);
+  if (access == Access::atomic) region.atomics.set(offset, bytes);
   return region.allocation.data.get() + offset;
 }
 
@@ -88,10 +94,11 @@ Footprint MemoryView::footprint() {
   regions_.sort(
       [](const Region& a, const Region& b) { return a.allocation.address < b.allocation.address; });
   Footprint footprint;
-  for (const auto& [allocation, reads, writes] : regions_) {
+  for (const auto& [allocation, reads, writes, atomics] : regions_) {
     if (allocation.device == kHost) continue;
     reads.append_ranges(allocation.address, footprint.reads);
     writes.append_ranges(allocation.address, footprint.writes);
+    atomics.append_ranges(allocation.address, footprint.atomics);
   }
   return footprint;
 }

@@ -9,7 +9,7 @@
 
 namespace gpusim {
 
-enum class Access : uint8_t { read, write };
+enum class Access : uint8_t { read, write, atomic };
 
 struct Range {
   uint64_t begin;
@@ -20,9 +20,10 @@ struct Range {
 struct Footprint {
   std::vector<Range> reads;
   std::vector<Range> writes;
+  std::vector<Range> atomics;
 };
 
-// An address that one of them writes and the other touches.
+// An address that one of them changes and the other touches, unless both do so atomically.
 std::optional<uint64_t> find_conflict(const Footprint& a, const Footprint& b);
 
 // A bit for each byte of an allocation. It costs only as much as the span between its extreme bits.
@@ -57,6 +58,7 @@ class MemoryView {
     Allocation allocation;
     Bitmap reads{allocation.bytes};
     Bitmap writes{allocation.bytes};
+    Bitmap atomics{allocation.bytes};
   };
 
   Region& find_region(uint64_t address, uint64_t bytes);

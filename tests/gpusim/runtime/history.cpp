@@ -31,7 +31,8 @@ bool Clock::covers(const Clock& other) const {
 }
 
 void History::add(Record record) {
-  if (record.footprint.reads.empty() && record.footprint.writes.empty()) return;
+  const auto& [reads, writes, atomics] = record.footprint;
+  if (reads.empty() && writes.empty() && atomics.empty()) return;
   for (const Record& earlier : records_) {
     if (has_passed(record.after, earlier)) continue;
     if (const auto address = find_conflict(earlier.footprint, record.footprint)) {

@@ -258,5 +258,20 @@ TEST_F(Checkers, LdmatrixRowsThatShareBanksConflict) {
   EXPECT_EQ(counters().at(1).bank_conflicts, 0);
 }
 
+__global__ void count(int* counter) { atomicAdd(counter, 1); }
+
+TEST_F(Checkers, AtomicsOnTwoStreamsDoNotRaceWithEachOtherButDoWithAStore) {
+  const Stream first = make_stream();
+  const Stream second = make_stream();
+  count<<<1, 1, 0, first.get()>>>(in.get());
+  count<<<1, 1, 0, second.get()>>>(in.get());
+  ASSERT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+  EXPECT_EQ(in.read()[0], 2);
+
+  count<<<1, 1, 0, first.get()>>>(in.get());
+  cudaMemsetAsync(in.get(), 0, sizeof(int), second.get());
+  EXPECT_TRUE(reported(cudaErrorLaunchFailure, "stream race"));
+}
+
 }  // namespace
 }  // namespace gpusim

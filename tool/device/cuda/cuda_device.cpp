@@ -112,10 +112,13 @@ class CudaDevice final : public Device {
     return cuda::scratch_bytes(launch, context_);
   }
 
-  void launch(const Launch& launch, void* scratch) override {
-    if (const auto* project = std::get_if<Project>(&launch)) return cublas_->run(*project);
-    context_.scratch = scratch;
-    check(cuda::run(launch, context_), "launching a kernel");
+  void launch(const Launch& launch, void* scratch) override { run(launch, scratch, context_); }
+
+  void launch_before_waiting(const Launch& launch, void* scratch) override {
+    cuda::Context context = context_;
+    context.transfer_stream = transfer_.get();
+    context.ordering = ordering_.get();
+    run(launch, scratch, context);
   }
 
   void fill(void* data, int64_t bytes, int byte) override {
@@ -226,6 +229,12 @@ class CudaDevice final : public Device {
     std::function<void()> work;
     std::shared_ptr<Failure> failure;
   };
+
+  void run(const Launch& launch, void* scratch, cuda::Context context) {
+    if (const auto* project = std::get_if<Project>(&launch)) return cublas_->run(*project);
+    context.scratch = scratch;
+    check(cuda::run(launch, context), "launching a kernel");
+  }
 
   const cuda::Stream& stream(Queue queue) const {
     return queue == Queue::compute ? compute_ : transfer_;

@@ -1,9 +1,11 @@
 // The NCCL transport as a program that uses the library sees it, with a process for each rank and
 // no coordinator to end a run that hangs.
 #include <numeric>
+#include <set>
 
 #include "tests/gpusim/gpusim.hpp"
 #include "tests/gpusim/nccl/communicator.hpp"
+#include "tests/gpusim/nccl/settings.hpp"
 #include "tests/gpusim/tests/processes.hpp"
 #include "tests/gpusim/tests/support.hpp"
 #include "tool/device/cuda/cublas.hpp"
@@ -148,7 +150,7 @@ TEST(NcclTransport, GathersAndScattersInOneGroup) {
     const Floats sums = member.download(summed, 6);
     for (const int i : {2 * member.rank, 2 * member.rank + 1}) EXPECT_EQ(sums[i], 30 + 3 * i);
     const KernelLaunch launch = take_kernel_launches().back();
-    EXPECT_EQ(launch.blocks, nccl::kChannels);
+    EXPECT_EQ(launch.blocks, gpusim::nccl::Settings().channels) << "what NCCL chooses by itself";
   });
 }
 
@@ -256,6 +258,31 @@ TEST(SpareMultiprocessors, AreThoseThatNcclTakesEachOnItsOwn) {
     const KernelLaunch launch = take_kernel_launches().back();
     EXPECT_EQ(launch.blocks, 16);
     EXPECT_EQ(launch.cluster_size, 1);
+  });
+}
+
+// The odd head dim makes kernels follow the wgmma ones, and those must wait for the late blocks.
+TEST(SpareMultiprocessors, GoBackToTheKernelWhenTheTransferEnds) {
+  on_ranks(hopper({0, 0}, {"RINGBENCH_SPARE_SMS=3"}), [](Member& member) {
+    const Case c{.ranks = 2,
+                 .seq_len = 4,
+                 .query_len = 4,
+                 .heads = kMultiprocessors,
+                 .kv_heads = 1,
+                 .head_dim = 7,
+                 .value_dim = 7,
+                 .mask = Mask::none};
+    Executor executor(c, plan_of(c), {member.rank, 2, *member.device, *member.transport});
+    executor.poison();
+    gpusim::reset_counters();
+    executor.run();
+    member.device->finish();
+    std::multiset<int64_t> blocks;
+    for (const gpusim::KernelCounters& kernel : gpusim::counters()) {
+      if (kernel.name.find("hopper") != std::string::npos) blocks.insert(kernel.blocks);
+    }
+    // The ring's second step has no transfer.
+    EXPECT_EQ(blocks, (std::multiset<int64_t>{kMultiprocessors - 3, 3, kMultiprocessors}));
   });
 }
 
