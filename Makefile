@@ -58,12 +58,14 @@ peers:
 	$(BUILD)/deps/peers/bin/python tests/peers/check_pytorch.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/speed.py $(BUILD)/ringbench
 
-# A prebuilt binary (BINARY=PATH, or one copied into $(BUILD)) needs no compiler. Only a build that
-# has never been configured is set up, because that step may use the network.
+# A prebuilt binary (BINARY=PATH, or one copied into $(BUILD)) needs no compiler. The `kernels` stage
+# is built with the test libraries. Where they are missing and cannot be fetched, it says so.
 BINARY ?= $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(wildcard $(BUILD)/ringbench))
 gpu-check:
 ifeq ($(BINARY),)
-	@test -f $(BUILD)/CMakeCache.txt || scripts/setup.sh test $(BUILD) $(CMAKE_FLAGS)
+	@grep -qs RINGBENCH_TESTS:BOOL=ON $(BUILD)/CMakeCache.txt || \
+	  scripts/setup.sh gpu-check $(BUILD) $(CMAKE_FLAGS) || \
+	  scripts/setup.sh run $(BUILD) $(CMAKE_FLAGS) -DRINGBENCH_TESTS=OFF
 	@cmake --build $(BUILD) -j $(JOBS) --target ringbench \
 	  $$(cmake --build $(BUILD) --target help | grep -o ringbench-kernel-check | sort -u)
 endif

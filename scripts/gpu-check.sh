@@ -88,7 +88,7 @@ stage() {
 # CUDA starts faster when it sees only one GPU.
 on_one_gpu() { CUDA_VISIBLE_DEVICES=$first_gpu "$@"; }
 
-# With one GPU or no NCCL the doctor says "not ready", which is no failure. A failed trial is one.
+# With one GPU or no NCCL the doctor says "not ready", which does not fail its stage.
 examine_machine() {
   local visible
   run doctor "$binary" doctor --timeout 40 --json "$folder/doctor.json" || return
@@ -152,11 +152,16 @@ measure_rates() {
   fi
 }
 
+# Only a single GPU may go without NCCL. One that is there and is not accepted fails the stage.
+lacks_nccl() {
+  ((gpus == 1)) && [[ -z ${RINGBENCH_NCCL:-} ]] && grep -q 'NCCL cannot be loaded' "$folder/doctor.log"
+}
+
 # NCCL refuses two ranks on one GPU, unless it takes them for two machines.
 check_nccl() {
   local flags=(--transport nccl)
-  if [[ -z $(values doctor nccl) && -z ${RINGBENCH_NCCL:-} ]]; then
-    cannot_run nccl "NCCL was not found; install it, or set RINGBENCH_NCCL"
+  if lacks_nccl; then
+    cannot_run nccl "NCCL cannot be loaded (see doctor.log); install it, or set RINGBENCH_NCCL"
     return
   fi
   ((gpus == 1)) && flags+=(--nccl-share-gpus)
@@ -168,7 +173,7 @@ check_nccl() {
 
 check_kernels_alone() {
   if [[ ! -x $binary-kernel-check ]]; then
-    cannot_run kernels "$(basename "$binary")-kernel-check is not beside the binary; \`make\` builds it"
+    cannot_run kernels "$(basename "$binary")-kernel-check is not beside the binary; \`make gpu-check\` builds it with GoogleTest"
     return
   fi
   on_one_gpu run kernels "$binary-kernel-check" && judge kernels
@@ -184,9 +189,9 @@ compare_with_pytorch() {
 
 # A head dim of 200 runs on mma whichever kernel is named, and tree has a kernel of its own.
 sanitize() {
-  local tool cases
+  local tool cases PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
   if ! command -v compute-sanitizer >/dev/null; then
-    cannot_run sanitizers "compute-sanitizer is not on PATH"
+    cannot_run sanitizers "compute-sanitizer is not on PATH or in the CUDA toolkit"
     return
   fi
   cases=$(suite sanitizers '{
@@ -201,12 +206,13 @@ sanitize() {
 
 # Those that tell most come first, in case the time runs out.
 run_stages() {
-  local kernel
+  local kernel transport=shm
+  ((gpus > 1)) && transport=nccl
   choose_kernels
   check_both_passes "${kernels[0]}"
   measure_rates "${kernels[0]}"
   check_nccl
-  expect="bound=[a-z,]+" stage breakdown sweep "$(suite breakdown '{
+  expect="bound=[a-z,]+ transport=$transport" stage breakdown sweep "$(suite breakdown '{
  "algorithm": ["ring", "striped", "zigzag"], "ranks": '"$ranks"', "seq-len": "'"$((4 * ranks))"'k",
  "heads": 16, "backward": true, "breakdown": true, "max-time": 0.3}')"
   expect="rehearsed=true" on_one_gpu stage rehearsal sweep "$(suite rehearsal '{

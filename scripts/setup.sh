@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# setup.sh run|install|test|sanitize|lint|peers BUILD [CMAKE FLAGS...]
+# setup.sh run|install|test|sanitize|lint|peers|gpu-check BUILD [CMAKE FLAGS...]
 # Gets what that job lacks, and configures BUILD. As root on Debian or Ubuntu it installs packages.
 # Otherwise it changes nothing outside BUILD: CMake downloads the libraries at pinned versions.
 set -euo pipefail
@@ -70,7 +70,7 @@ case $job in
   test) packages+=("${testing[@]}" python3-jsonschema chromium zsh fish) ;;
   sanitize) packages+=(python3 clang-22 libclang-rt-22-dev libomp5) ;;
   lint) packages+=("${testing[@]}" clang-format-22 clang-tidy-22) ;;
-  peers) packages+=("${testing[@]}") ;;
+  peers | gpu-check) packages+=("${testing[@]}") ;;
 esac
 install_packages "${packages[@]}"
 

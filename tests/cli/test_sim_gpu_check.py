@@ -59,6 +59,7 @@ def run_script(binary, folder, **variables):
     # A module of this name hides any PyTorch that is installed.
     (binary.parent / "torch.py").write_text("raise ImportError")
     environment = {"PATH": "/usr/bin:/bin", "PYTHONPATH": binary.parent, **variables}
+    environment["CUDA_HOME"] = binary.parent / "cuda"
     command = [ROOT / "scripts/gpu-check.sh", binary, folder]
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
@@ -97,6 +98,12 @@ class GpuCheck(unittest.TestCase):
         report = json.loads(path.read_text())
         edit(report)
         path.write_text(json.dumps(report, indent=1))
+
+    def doctor_says(self, **variables):
+        command = [BUILD / "ringbench-sim", "doctor", "--ranks", "1"]
+        variables["RINGBENCH_SIM_GPUS"] = "1"
+        run = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+        return run.stdout
 
     def replay(self, failures, **variables):
         binary = install(self.folder / "ringbench", REPLAYING)
@@ -164,10 +171,24 @@ class GpuCheck(unittest.TestCase):
             del report["context"]["libraries"]["nccl"]
 
         self.alter("doctor", plain_machine)
+        (self.recorded / "doctor.log").write_text(self.doctor_says(RINGBENCH_NCCL="absent"))
         run = self.replay([])
         self.assertEqual(stages(run, "cannot run here: .")[:2], ["wgmma", "nccl"])
         self.assertEqual(stages(run, "passed")[:3], ["doctor", "mma", "mma-rates"])
         self.replay(["nccl"], RINGBENCH_NCCL="absent", FAILS="nccl")
+
+    def test_an_nccl_that_is_too_old_fails(self):
+        self.alter("doctor", lambda r: r["context"]["libraries"].pop("nccl"))
+        log = self.doctor_says(RINGBENCH_SIM_NCCL_VERSION="21000")
+        self.assertIn("older than", log)
+        (self.recorded / "doctor.log").write_text(log)
+        self.replay(["nccl"], FAILS="nccl")
+
+    def test_several_gpus_must_use_nccl(self):
+        self.alter("doctor", lambda r: r["context"]["devices"].extend(r["context"]["devices"]))
+        (self.recorded / "doctor.log").write_text(self.doctor_says(RINGBENCH_NCCL="absent"))
+        run = self.replay(["nccl", "breakdown"], FAILS="nccl")
+        self.assertIn("transport is shm, not nccl", run.stdout)
 
     def test_a_machine_without_a_gpu_fails(self):
         self.alter("doctor", lambda r: r["context"]["devices"].clear())
@@ -177,7 +198,8 @@ class GpuCheck(unittest.TestCase):
         install(self.folder / "ringbench-kernel-check", "#!/bin/sh\nexit 1")
         install(self.folder / "python3", "#!/bin/sh\necho $2")
         sanitizer = '#!/bin/bash\n"${@:7}" && [[ $2 != racecheck ]]'
-        install(self.folder / "compute-sanitizer", sanitizer)
+        (self.folder / "cuda/bin").mkdir(parents=True)
+        install(self.folder / "cuda/bin/compute-sanitizer", sanitizer)
         for tool in ("memcheck", "racecheck", "synccheck"):
             for ending in ("json", "log"):
                 shutil.copy(self.recorded / f"mma.{ending}", self.recorded / f"{tool}.{ending}")
