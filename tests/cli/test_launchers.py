@@ -102,8 +102,10 @@ class Variables(Launchers, CliTest):
     def test_pytorchs_variables_count_unless_they_only_copy_slurms(self):
         by_hand = [{"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2} for rank in range(2)]
         one_task = {**srun("a")[0], "SLURM_NTASKS": 1}
+        salloc = {**srun("aa")[0], "SLURM_NTASKS": 2, "SLURM_STEP_ID": 0xFFFFFFFA}
         for ranks, name in (
             (by_hand, "torchrun"),
+            ([{**salloc, **rank} for rank in by_hand], "torchrun"),
             ([{**one_task, **rank} for rank in by_hand], "torchrun"),
             ([in_container(task) for task in srun("aa")], "srun"),
         ):

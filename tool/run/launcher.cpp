@@ -56,12 +56,16 @@ int64_t number(const char* name) {
   return value;
 }
 
-// Slurm gives a shell a task's variables too: salloc's has one of the reserved step numbers, and
-// that of `srun --pty` has a terminal's port. A step started from the latter inherits the port, but
-// its tasks write to a pipe.
-bool in_slurm_shell() {
+// The shell of salloc has a task's variables, with one of the reserved step numbers.
+bool in_salloc_shell() {
   constexpr int64_t kFirstReservedStep = 0xfffffff0;
-  if (number("SLURM_STEP_ID") >= kFirstReservedStep) return true;
+  return number("SLURM_STEP_ID") >= kFirstReservedStep;
+}
+
+// The shell of `srun --pty` has a task's variables too, and a terminal's port. A step started from
+// it inherits the port, but its tasks write to a pipe.
+bool in_slurm_shell() {
+  if (in_salloc_shell()) return true;
   const std::string task = variable("SLURM_TASK_PID");
   std::error_code ignored;
   return !variable("SLURM_PTY_PORT").empty() && number("SLURM_PROCID") == 0 &&
@@ -71,7 +75,9 @@ bool in_slurm_shell() {
 
 // A container under Slurm may be given PyTorch's variables as mere copies of Slurm's.
 bool copies_slurm() {
-  return !variable("SLURM_STEP_ID").empty() && variable("WORLD_SIZE") == variable("SLURM_NTASKS");
+  if (variable("SLURM_STEP_ID").empty() || in_salloc_shell()) return false;
+  return variable("RANK") == variable("SLURM_PROCID") &&
+         variable("WORLD_SIZE") == variable("SLURM_NTASKS");
 }
 
 // Slurm's name for the node is right only in its own tasks, since mpirun may copy it to others.
