@@ -84,6 +84,15 @@ class Rehearsal(Rehearsing, Launchers, CliTest):
         huge = "--algorithm ring --ranks 128 --seq-len 8m --window 4 --dry-run"
         (entry,) = self.rehearse(huge)
         self.assertLess(entry["peak_bytes_per_rank"], 2 << 30)
+        self.refused(f"sweep --rehearse {flags} --ranks 1025 --seq-len 2k", "at most 1,024")
+
+    def test_a_turn_that_overflows_fails_the_case(self):
+        # One token validates, but its gradients overflow fp16 when all ranks' keys are added.
+        flags = "--algorithm ring --ranks 32 --seq-len 32 --heads 64 --head-dim 128 --mask none"
+        flags += " --pattern random --backward --dtype fp16 --input-std 100 --samples 1 --threads 1"
+        (entry,) = self.report(f"sweep --rehearse {flags}", 1)["results"]
+        self.assertEqual((entry["status"], entry["timing"]), ("fail", None))
+        self.assertRegex(entry["reason"], r"in rank \d+'s turn, d\w held values that cannot")
 
     def test_the_default_ranks_are_not_the_machines(self):
         cases = [entry["case"] for entry in self.rehearse("--dry-run")]

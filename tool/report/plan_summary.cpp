@@ -120,9 +120,9 @@ std::string turns_table(const Outline& outline) {
                     {"balance", percent(*outline.ranks[rank].turn_balance)}});
   }
   const std::string heading = text(
-      "The backward pass has {} in steps {}, with a balance of {}. A turn's work is # for the "
+      "The backward pass has {} in {} {}, with a balance of {}. A turn's work is # for the "
       "busiest's, a digit for tenths of that, . for none, and ! for none beside a transfer:",
-      counted(std::ssize(outline.turns), "turn"),
+      counted(std::ssize(outline.turns), "turn"), outline.turns.size() == 1 ? "step" : "steps",
       range_text(outline.turns.front(), outline.turns.back() + 1), percent(*outline.turn_balance));
   return wrapped(heading, 0, 0) + "\n" + table_text(rows) + "\n";
 }

@@ -4,6 +4,7 @@
 #include "tool/plan/cost.hpp"
 #include "tool/run/allocating.hpp"
 #include "tool/run/examiner.hpp"
+#include "tool/run/interrupt.hpp"
 #include "tool/run/rehearsal_plan.hpp"
 #include "tool/run/sampler.hpp"
 #include "tool/run/step_times.hpp"
@@ -14,6 +15,7 @@ namespace {
 std::vector<double> most_bytes_by_step(const Case& c, const Plan& plan) {
   std::vector<double> bytes(plan.steps);
   for (int rank = 0; rank < plan.ranks; ++rank) {
+    throw_if_interrupted();
     const RankCost cost = cost_of(c, plan, rank);
     for (int64_t step = plan.setup_steps; step < plan.steps; ++step) {
       const StepCost& own = cost.steps[step];

@@ -16,6 +16,9 @@ constexpr double kLongestBaselineSeconds = 5;
 // The few rows that a long self-test computes one by one take as long as this many in a block.
 constexpr double kCheckedRowsCost = 512;
 
+// A rehearsal keeps the time of every step of every rank, and a ring has as many steps as ranks.
+constexpr int kMostRehearsedRanks = 1024;
+
 // What one core or GPU gets through. Good enough for a progress bar, and never reported.
 struct Rates {
   double flops;
@@ -51,13 +54,22 @@ double seconds_per_run(const Scheduled& s, const Plan& plan, const Site& site, c
          (units * balance);
 }
 
-// A rehearsal's one worker holds one rank's buffers at a time.
+// A rehearsal's one worker holds one rank's buffers at a time. Sizing a rank walks through all its
+// steps, so three ranks stand for all. If another needs more than there is, the case is skipped then.
+double rehearsal_bytes(const Case& c, const Plan& plan) {
+  const Plan alone = with_random_arrivals(c, plan);
+  return std::max({memory_of(c, alone, 0), memory_of(c, alone, c.ranks / 2),
+                   memory_of(c, alone, c.ranks - 1)});
+}
+
 std::vector<double> bytes_by_worker(const Scheduled& s, const Plan& plan) {
   const Case& c = s.job.c;
-  const Plan run = s.placement.rehearsed ? with_random_arrivals(c, plan) : plan;
+  if (s.placement.rehearsed) return {rehearsal_bytes(c, plan)};
   std::vector<double> bytes(c.ranks);
-  for (int rank = 0; rank < c.ranks; ++rank) bytes[rank] = memory_of(c, run, rank);
-  if (s.placement.rehearsed) return {std::ranges::max(bytes)};
+  for (int rank = 0; rank < c.ranks; ++rank) {
+    throw_if_interrupted();
+    bytes[rank] = memory_of(c, plan, rank);
+  }
   return bytes;
 }
 
@@ -65,6 +77,10 @@ Scheduled placed(const Job& job, const Site& site, int most_ranks, bool rehearse
   Scheduled s{.job = job, .skip = obstacle(job.c)};
   s.placement = rehearsed ? site.place(1, 1) : site.place(job.c.ranks, most_ranks);
   s.placement.rehearsed = rehearsed;
+  if (rehearsed && job.c.ranks > kMostRehearsedRanks) {
+    s.skip = text("--ranks is {}, but a rehearsal takes at most {}", grouped(job.c.ranks),
+                  grouped(kMostRehearsedRanks));
+  }
   if (!s.skip) s.skip = site.obstacle(rehearsed ? one_rank_share(job.c) : job.c, s.placement);
   return s;
 }
