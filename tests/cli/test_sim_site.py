@@ -38,6 +38,14 @@ class Memory(Launchers, SimulatedTest):
         tight = self.reasons("--algorithm tree,striped", peers=2, RINGBENCH_SIM_ARCH=89)
         self.assertIn("864 MiB of it for NCCL's buffers", tight[1])
 
+    def test_hopper_needs_room_for_reductions_in_the_switch(self):
+        for version, needed in ((22809, "1.4 GiB"), (21805, "2.6 GiB")):
+            hopper = {"RINGBENCH_SIM_ARCH": 90, "RINGBENCH_SIM_NCCL_VERSION": version}
+            flags = "--algorithm striped --ranks 1,4 --kernel mma"
+            alone, ring = self.reasons(flags, peers=3, **hopper)
+            self.assertEqual(alone, "dry run")
+            self.assertIn(f"{needed} of it for NCCL's buffers", ring)
+
     def test_the_buffers_of_earlier_cases_stay(self):
         small, large = ({"seq_len": length} for length in (32, 1 << 16))
         cases = [{"algorithm": "ulysses", **small}, {"algorithm": "tree", **large}]

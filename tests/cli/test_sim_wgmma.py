@@ -42,8 +42,28 @@ class SharedCases(KnownCases, OnHopper):
         self.assertEqual(set(kernels(results)), {"wgmma", "mma"})
 
 
+# Cases that only mma takes, in either pass.
+BEYOND_WGMMA = [
+    ("mma", {"value-dim": 136}),
+    ("mma", {"softcap": 5}),
+    ("mma", {"alibi": True}),
+    ("mma", {"dropout": 0.1}),
+    ("mma", {"scale": -0.1}),
+]
+
+
 class Choice(OnHopper):
-    def test_the_json_names_the_kernel_that_a_broken_wgmma_shows_to_have_run(self):
+    def assert_named_where_it_ran(self, expected, field, defect, flags=""):
+        """The defect breaks only wgmma, so the cases that fail are those that it ran."""
+        shared = {"algorithm": "ring", "ranks": 1, "seq-len": 128, "heads": 1, "head-dim": 64}
+        suite = self.write("suite.json", {**shared, "cases": [case for _, case in expected]})
+        command = f"validate --config {suite} --kernel wgmma --pattern random {flags}"
+        results = self.report(command, 1, RINGBENCH_SIM_WGMMA=defect)["results"]
+        self.assertEqual(kernels(results, field), [kernel for kernel, _ in expected])
+        for result, (kernel, _) in zip(results, expected):
+            self.assertEqual(result["status"] == "fail", kernel == "wgmma")
+
+    def test_the_json_names_the_forward_kernel_that_ran(self):
         expected = [
             ("wgmma", {}),
             ("wgmma", {"head-dim": 72, "sinks": True}),
@@ -51,38 +71,18 @@ class Choice(OnHopper):
             ("mma", {"algorithm": "tree"}),
             ("mma", {"algorithm": "tree", "query-len": 2, "page-size": 16}),
             ("mma", {"algorithm": "naive"}),
-            ("mma", {"value-dim": 136}),
-            ("mma", {"softcap": 5}),
-            ("mma", {"alibi": True}),
-            ("mma", {"dropout": 0.1}),
-            ("mma", {"scale": -0.1}),
+            *BEYOND_WGMMA,
         ]
-        shared = {"algorithm": "ring", "ranks": 1, "seq-len": 128, "heads": 1, "head-dim": 64}
-        suite = self.write("suite.json", {**shared, "cases": [case for _, case in expected]})
-        command = f"validate --config {suite} --kernel wgmma --pattern random"
-        results = self.report(command, 1, RINGBENCH_SIM_WGMMA="wrong")["results"]
-        self.assertEqual(kernels(results), [kernel for kernel, _ in expected])
-        for result in results:
-            self.assertEqual(result["status"] == "fail", result["case"]["kernel"] == "wgmma")
+        self.assert_named_where_it_ran(expected, "kernel", "wrong")
 
-    def test_the_json_names_the_backward_kernel_that_broken_additions_show_to_have_run(self):
+    def test_the_json_names_the_backward_kernel_that_ran(self):
         expected = [
             ("wgmma", {}),
             ("wgmma", {"head-dim": 70, "sinks": True}),
             ("wgmma", {"query-len": 1}),
-            ("mma", {"value-dim": 136}),
-            ("mma", {"softcap": 5}),
-            ("mma", {"alibi": True}),
-            ("mma", {"dropout": 0.1}),
-            ("mma", {"scale": -0.1}),
+            *BEYOND_WGMMA,
         ]
-        shared = {"algorithm": "ring", "ranks": 1, "seq-len": 128, "heads": 1, "head-dim": 64}
-        suite = self.write("suite.json", {**shared, "cases": [case for _, case in expected]})
-        command = f"validate --config {suite} --kernel wgmma --pattern random --backward"
-        results = self.report(command, 1, RINGBENCH_SIM_WGMMA="additions")["results"]
-        self.assertEqual(kernels(results, "backward_kernel"), [kernel for kernel, _ in expected])
-        for result, (kernel, _) in zip(results, expected):
-            self.assertEqual(result["status"] == "fail", kernel == "wgmma")
+        self.assert_named_where_it_ran(expected, "backward_kernel", "additions", "--backward")
 
     def test_auto_takes_wgmma_after_its_trial_but_not_for_a_few_queries(self):
         suite = self.write("suite.json", {"cases": [{}, {"query-len": 4}]})
@@ -106,6 +106,12 @@ class Choice(OnHopper):
             self.assertRegex(report["context"]["libraries"]["wgmma_trial"], f"^failed: .*{cause}")
             self.assertRegex(err, f"warning: THE WGMMA KERNEL FAILED.*{cause}")
             self.assertIn("WGMMA KERNEL FAILED", report["context"]["warnings"][0])
+
+    def test_a_lack_of_memory_is_not_blamed_on_the_kernel(self):
+        report = self.report(f"validate {SMALL} --seq-len 16", RINGBENCH_SIM_MEMORY=300000)
+        self.assertEqual(kernels(report["results"]), ["mma"])
+        self.assertRegex(report["context"]["libraries"]["wgmma_trial"], "^not made: .*memory")
+        self.assertIn("no room to try the wgmma kernel", report["context"]["warnings"][0])
 
     def test_the_doctor_warns_once(self):
         _, err = self.run_command("doctor --ranks 1", RINGBENCH_SIM_WGMMA="wrong")

@@ -31,10 +31,10 @@ std::vector<Job> trial_jobs(const Gpu& gpu) {
   // Its tasks are long enough to be cut into parts, and for a part to refill a stage.
   const Job long_tasks = trial_job(DType::bf16, 128, 440, 2350);
   // It has groups of heads on several KV heads, and more tasks than there are blocks.
-  Job many_tasks = trial_job(DType::fp16, 64, 130, 140);
-  many_tasks.c.kv_heads = gpu.multiprocessors / 4 + 1;
+  Job many_tasks = trial_job(DType::bf16, 128, 30, 30);
+  many_tasks.c.kv_heads = gpu.multiprocessors / 2 + 2;
   many_tasks.c.heads = 2 * many_tasks.c.kv_heads;
-  return {long_tasks, many_tasks};
+  return {long_tasks, many_tasks, trial_job(DType::fp16, 64, 300, 500)};
 }
 
 // As much of a block as the choice of a kernel depends on.
@@ -91,6 +91,8 @@ std::optional<std::string> try_wgmma(const Gpu& gpu, double timeout_seconds) {
       examine(result, {}, workers, 1);
       if (result.status != Status::pass) return result.reason;
     }
+  } catch (const OutOfMemory&) {
+    throw;
   } catch (const Error& error) {
     if (error.code() == ExitCode::interrupted) throw;
     return error.what();

@@ -1,6 +1,7 @@
 #include "tool/run/roster.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <set>
 
 namespace ringbench {
@@ -21,6 +22,15 @@ int64_t most_channels_to_a_peer(const Gpu& gpu) {
   const bool may_have_switch =
       gpu.capability == 80 || (gpu.capability >= 90 && gpu.capability < 120);
   return may_have_switch ? kAllChannels : 8;
+}
+
+// What a communicator takes for reductions inside an NVSwitch (NVLS), which began with sm_90.
+double switch_reduction_bytes(const Gpu& gpu, const GpuSurvey& survey) {
+  if (gpu.capability < 90 || gpu.capability >= 120) return 0;
+  const auto version = survey.versions.find("nccl");
+  const bool is_old =
+      version != survey.versions.end() && strverscmp(version->second.c_str(), "2.22") < 0;
+  return is_old ? 1536 << 20 : 256 << 20;
 }
 
 // No real GPU is this small. A simulated one is, for tests that count every byte.
@@ -139,7 +149,9 @@ double Roster::nccl_bytes(int rank, const NcclPeers& peers) const {
   constexpr int64_t kNeighbours = 2;
   const int64_t full_sets = hosts(ranks) > 1 ? 2 * kNeighbours + 1 : kNeighbours;
   const int64_t channels = direct * most_channels_to_a_peer(gpu(rank)) + full_sets * kAllChannels;
-  return static_cast<double>(channels) * kChannelBytes;
+  const int communicators = hosts(ranks) > 1 ? 2 : 1;
+  return static_cast<double>(channels) * kChannelBytes +
+         communicators * switch_reduction_bytes(gpu(rank), (*this)[rank].survey.gpus);
 }
 
 std::optional<std::string> Roster::lack_of_gpu_memory(const std::vector<double>& bytes_by_rank,

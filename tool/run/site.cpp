@@ -16,10 +16,33 @@ namespace {
 // Where a survey, and so a run's context, keeps what came of trying the wgmma kernel.
 constexpr const char* kWgmmaTrial = "wgmma_trial";
 constexpr const char* kPassed = "passed";
-constexpr const char* kFailed = "failed: ";  // followed by the cause
+constexpr std::string_view kFailed = "failed: ";     // followed by the cause
+constexpr std::string_view kNotMade = "not made: ";  // likewise
 
 // The last chip that the build has machine code for (cmake/compilers.cmake).
 constexpr int kNewestCompiledCapability = 90;
+
+std::string trial_verdict(const Gpu& gpu, double timeout_seconds) {
+  try {
+    const auto problem = try_wgmma(gpu, timeout_seconds);
+    return problem ? text("{}{}", kFailed, *problem) : kPassed;
+  } catch (const OutOfMemory& shortage) {
+    return text("{}{}", kNotMade, shortage.what());
+  }
+}
+
+std::string trial_warning(const std::string& verdict) {
+  if (verdict.starts_with(kNotMade)) {
+    return text(
+        "there was no room to try the wgmma kernel ({}). Using the slower mma kernel, so timings "
+        "understate this GPU. Free some memory, or give --kernel wgmma",
+        verdict.substr(kNotMade.size()));
+  }
+  return text(
+      "THE WGMMA KERNEL FAILED ITS TRIAL ({}). Using the slower mma kernel, so timings understate "
+      "this GPU. To look into it, run validate --kernel wgmma --backward",
+      verdict.substr(kFailed.size()));
+}
 
 // The variables that are recorded. The rest of an environment may hold secrets.
 constexpr std::array kRecordedVariables = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_MAX_CONNECTIONS",
@@ -107,10 +130,8 @@ cuda::WgmmaUse Site::choose_wgmma(const std::optional<Survey>& known) {
   std::string& verdict = survey_.gpus.versions[kWgmmaTrial];
   if (known && known->gpus.versions.contains(kWgmmaTrial)) {
     verdict = known->gpus.versions.at(kWgmmaTrial);
-  } else if (const auto problem = try_wgmma(roster_.gpu(0), choices_.timeout_seconds)) {
-    verdict = kFailed + *problem;
   } else {
-    verdict = kPassed;
+    verdict = trial_verdict(roster_.gpu(0), choices_.timeout_seconds);
   }
   return verdict == kPassed ? when_best : never;
 }
@@ -200,10 +221,7 @@ std::vector<std::string> Site::warnings() const {
   }
   const auto trial = survey_.gpus.versions.find(kWgmmaTrial);
   if (trial != survey_.gpus.versions.end() && trial->second != kPassed) {
-    warnings.insert(
-        text("THE WGMMA KERNEL FAILED ITS TRIAL ({}). Using the slower mma kernel, so timings "
-             "understate this GPU. To look into it, run validate --kernel wgmma --backward",
-             trial->second.substr(std::string_view(kFailed).size())));
+    warnings.insert(trial_warning(trial->second));
   }
   return {warnings.begin(), warnings.end()};
 }
