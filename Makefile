@@ -63,7 +63,7 @@ peers:
 BINARY ?= $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(wildcard $(BUILD)/ringbench))
 gpu-check:
 ifeq ($(BINARY),)
-	@grep -qs RINGBENCH_TESTS:BOOL=ON $(BUILD)/CMakeCache.txt || \
+	@{ grep -qs RINGBENCH_TESTS:BOOL=ON $(BUILD)/CMakeCache.txt && test -f $(BUILD)/CTestTestfile.cmake; } || \
 	  scripts/setup.sh gpu-check $(BUILD) $(CMAKE_FLAGS) || \
 	  scripts/setup.sh run $(BUILD) $(CMAKE_FLAGS) -DRINGBENCH_TESTS=OFF
 	@cmake --build $(BUILD) -j $(JOBS) --target ringbench \

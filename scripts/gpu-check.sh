@@ -157,7 +157,8 @@ lacks_nccl() {
   ((gpus == 1)) && [[ -z ${RINGBENCH_NCCL:-} ]] && grep -q 'NCCL cannot be loaded' "$folder/doctor.log"
 }
 
-# NCCL refuses two ranks on one GPU, unless it takes them for two machines.
+# NCCL refuses two ranks on one GPU, unless it takes them for two machines. The last case has more
+# tasks than the GPU has multiprocessors, so that blocks start on those that NCCL gives back.
 check_nccl() {
   local flags=(--transport nccl)
   if lacks_nccl; then
@@ -168,7 +169,8 @@ check_nccl() {
   expect="transport=nccl" stage nccl validate "$(suite nccl '{
  "ranks": '"$ranks"', "heads": '"$ranks"', "seq-len": 1000, "pattern": "random",
  "cases": [{"algorithm": ["ring", "striped", "zigzag", "allgather", "ulysses"], "backward": true},
-           {"algorithm": "tree"}]}')" "${flags[@]}"
+           {"algorithm": "tree"},
+           {"algorithm": "ring", "backward": true, "heads": 16, "seq-len": "'"$((2 * ranks))"'k"}]}')" "${flags[@]}"
 }
 
 check_kernels_alone() {

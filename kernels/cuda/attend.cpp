@@ -74,6 +74,7 @@ void in_splits(Queue& queue, Attend attend, int64_t splits, Launcher launch) {
   Shape shape = attend.result.out.shape;
   shape.batch *= splits;
   const State partials = queue.reserve_state(shape);
+  queue.forgo_late_blocks();
   launch(Attend{.block = attend.block, .result = partials});
   enqueue_merge(queue, attend, partials);
 }

@@ -1,7 +1,6 @@
 #include "kernels/cuda/queue.hpp"
 
 #include <limits>
-#include <utility>
 
 namespace ringbench::cuda {
 
@@ -17,7 +16,6 @@ State Queue::reserve_state(const Shape& shape) {
 }
 
 void Queue::zero(void* memory, int64_t bytes) {
-  await_late_blocks();
   if (active()) status_ = cudaMemsetAsync(memory, 0, bytes, context_.stream);
 }
 
@@ -42,21 +40,13 @@ void Queue::launch_any(const AnyKernel& kernel, int64_t blocks, void* arguments,
     status_ = cudaLaunchKernel(kernel.entry, dim3(count), dim3(kernel.threads), &arguments,
                                kernel.shared_bytes, stream);
   };
-  await_late_blocks();
-  has_late_blocks_ = late_blocks > 0;
-  // The late blocks wait for all that the first ones do, but not for the first ones themselves.
-  if (has_late_blocks_) order(context_.stream, context_.transfer_stream);
+  if (late_blocks > 0) {
+    // The late blocks wait for all that the first ones do, but not for the first ones themselves.
+    if (active()) status_ = cudaEventRecord(context_.ordering, context_.stream);
+    if (active()) status_ = cudaStreamWaitEvent(context_.transfer_stream, context_.ordering, 0);
+  }
   launch_on(context_.stream, blocks);
   launch_on(context_.transfer_stream, late_blocks);
-}
-
-void Queue::order(cudaStream_t first, cudaStream_t second) {
-  if (active()) status_ = cudaEventRecord(context_.ordering, first);
-  if (active()) status_ = cudaStreamWaitEvent(second, context_.ordering, 0);
-}
-
-void Queue::await_late_blocks() {
-  if (std::exchange(has_late_blocks_, false)) order(context_.transfer_stream, context_.stream);
 }
 
 bool is_aligned(const Tensor& tensor, int64_t elements) {

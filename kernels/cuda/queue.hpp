@@ -37,25 +37,28 @@ class Queue {
     launch_any(kernel, blocks, const_cast<Arguments*>(&arguments));  // only read
   }
 
-  // Launches a kernel whose blocks draw their work from a counter: `blocks` of them now, and
-  // `late_blocks` more when the context's transfer stream has finished its work.
+  // Launches a kernel whose blocks draw their work from a counter: `blocks` of them now, and if it
+  // can, `late_blocks` more when the context's transfer stream has finished its work.
   template <class Arguments>
   void launch_in_two(const Kernel<Arguments>& kernel, int64_t blocks, int64_t late_blocks,
                      const Arguments& arguments) {
-    launch_any(kernel, blocks, const_cast<Arguments*>(&arguments), late_blocks);
+    launch_any(kernel, blocks, const_cast<Arguments*>(&arguments),
+               takes_late_blocks_ ? late_blocks : 0);
   }
+
+  // To be called before launch_in_two if another kernel will follow it. That one would have to wait
+  // for the late blocks, and so for the transfers.
+  void forgo_late_blocks() { takes_late_blocks_ = false; }
 
  private:
   void* reserve_bytes(int64_t bytes);
   void launch_any(const AnyKernel& kernel, int64_t blocks, void* arguments,
                   int64_t late_blocks = 0);
-  void order(cudaStream_t first, cudaStream_t second);
-  void await_late_blocks();
 
   const Context& context_;
   Mode mode_;
   int64_t reserved_ = 0;
-  bool has_late_blocks_ = false;  // that the context's stream has not waited for
+  bool takes_late_blocks_ = context_.transfer_stream != nullptr;
   cudaError_t status_ = cudaSuccess;
 };
 

@@ -1,7 +1,8 @@
 """Measures figures on a noisy host, and judges them against their aims.
 
 A disturbance only adds time, and can last for minutes. So every comparison takes many short turns,
-spread over the whole run, and each of its times is the shortest that any turn has seen.
+spread over the whole run, and each of its times is the shortest that any turn has seen. A share of
+the machine's peak is that of a typical turn.
 """
 
 import math

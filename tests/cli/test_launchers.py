@@ -103,8 +103,10 @@ class Variables(Launchers, CliTest):
         by_hand = [{"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2} for rank in range(2)]
         one_task = {**srun("a")[0], "SLURM_NTASKS": 1}
         salloc = {**srun("aa")[0], "SLURM_NTASKS": 2, "SLURM_STEP_ID": 0xFFFFFFFA}
+        renumbered = [{**in_container(task), "RANK": 0} for task in srun("aa")]
         for ranks, name in (
             (by_hand, "torchrun"),
+            (renumbered, "srun"),
             ([{**salloc, **rank} for rank in by_hand], "torchrun"),
             ([{**one_task, **rank} for rank in by_hand], "torchrun"),
             ([in_container(task) for task in srun("aa")], "srun"),

@@ -86,6 +86,15 @@ class Rehearsal(Rehearsing, Launchers, CliTest):
         self.assertLess(entry["peak_bytes_per_rank"], 2 << 30)
         self.refused(f"sweep --rehearse {flags} --ranks 1025 --seq-len 2k", "at most 1,024")
 
+    def test_its_memory_is_that_of_the_rank_that_needs_most(self):
+        # The first, middle and last ranks need less here, as each starts or ends a document.
+        flags = (
+            "--algorithm ring --ranks 8 --seq-len 256k --documents 128k,128k --backward --dry-run"
+        )
+        (rehearsed,) = self.rehearse(flags)
+        (real,) = self.report(f"sweep {flags}")["results"]
+        self.assertGreaterEqual(rehearsed["peak_bytes_per_rank"], real["peak_bytes_per_rank"])
+
     def test_a_turn_that_overflows_fails_the_case(self):
         # One token validates, but its gradients overflow fp16 when all ranks' keys are added.
         flags = "--algorithm ring --ranks 32 --seq-len 32 --heads 64 --head-dim 128 --mask none"

@@ -51,7 +51,7 @@ READ_CHART = """(() => {
   const panel = document.querySelector('#throughput .panel');
   const middle = e => (b => b.top + b.height / 2)(e.getBoundingClientRect());
   const lines = [...panel.querySelectorAll('.grid')].map(middle);
-  const top = +[...panel.querySelectorAll('.up')].at(-1).textContent;
+  const top = +[...panel.querySelectorAll('.up')].at(-1).textContent.replace('k', 'e3');
   return [...panel.querySelectorAll('use')]
     .map(mark => top * (lines[0] - middle(mark)) / (lines[0] - lines.at(-1)));
 })()"""
@@ -105,6 +105,14 @@ class Page(CliTest):
         self.assertEqual(self.each("[src], [onerror], script, a"), [])
         for selector in ("td", ".legend li", "use title", ".note"):
             self.assertTrue(any(SHOWN in words for words in self.each(selector)), selector)
+
+    def test_an_axis_of_any_size_has_labels_that_fit_and_names_their_unit(self):
+        for rate, unit in ((1.2e-4, 1e-3), (0.012, 1e-3), (3e-6, 1e-6), (0.12, 1), (1.2e7, 1e3)):
+            self.show(document([result(steady(100 / rate))]))
+            (title,) = self.each("#throughput .panel small")
+            self.assertEqual(title, "TFLOP/s" if unit == 1 else f"× {unit:g} TFLOP/s")
+            (height,) = self.browser.evaluate(READ_CHART)
+            self.assertAlmostEqual(height * unit / rate, 1, places=1)
 
     def test_marks_and_bars_are_to_scale(self):
         ranks = [{"compute_ms": 4}, {"compute_ms": 6}]

@@ -108,10 +108,16 @@ class Choice(OnHopper):
             self.assertIn("WGMMA KERNEL FAILED", report["context"]["warnings"][0])
 
     def test_a_lack_of_memory_is_not_blamed_on_the_kernel(self):
-        report = self.report(f"validate {SMALL} --seq-len 16", RINGBENCH_SIM_MEMORY=300000)
+        tiny = SMALL.replace("--seq-len 300", "--seq-len 16")
+        report = self.report(f"validate {tiny}", RINGBENCH_SIM_MEMORY=300000)
         self.assertEqual(kernels(report["results"]), ["mma"])
         self.assertRegex(report["context"]["libraries"]["wgmma_trial"], "^not made: .*memory")
         self.assertIn("no room to try the wgmma kernel", report["context"]["warnings"][0])
+
+    def test_a_gpu_with_no_room_for_a_context_is_not_blamed_on_the_kernel(self):
+        out, err = self.run_command("doctor --ranks 1", 1, RINGBENCH_SIM_MEMORY=0)
+        self.assertIn("no room to try the wgmma kernel", err)
+        self.assertRegex(out, r"is\s+full\s+or\s+held")
 
     def test_the_doctor_warns_once(self):
         _, err = self.run_command("doctor --ranks 1", RINGBENCH_SIM_WGMMA="wrong")

@@ -27,6 +27,7 @@ struct Axis {
   double least = 0, most = 1;
   bool logarithmic = false;
   std::vector<std::pair<double, std::string>> ticks = {};
+  double unit = 1;  // what a label of 1 stands for
 
   // From 0 to 1.
   double place(double value) const {
@@ -35,6 +36,18 @@ struct Axis {
     return std::isfinite(at) ? std::clamp(at, 0.0, 1.0) : 0.5;
   }
 };
+
+// The power of 1,000 to count in, so that no label is longer than the five characters that fit.
+double unit_for(double highest) {
+  double unit = 1;
+  while (highest / unit < 0.05) unit /= 1000;
+  while (highest / unit > 5e5) unit *= 1000;
+  return unit;
+}
+
+std::string tick_label(double value) {
+  return value >= 1e4 ? text("{:g}k", value / 1e3) : text("{:g}", value);
+}
 
 // From 0, in at most five steps of 1, 2, 2.5 or 5 times a power of ten.
 Axis linear_axis(double highest, bool percent) {
@@ -45,11 +58,11 @@ Axis linear_axis(double highest, bool percent) {
     if (multiple * power * (percent ? 4.5 : 5) >= highest) step = multiple * power;
   }
   Axis axis{.most = step * std::ceil(highest / step - 1e-9)};
+  if (!percent) axis.unit = unit_for(highest);
   for (int i = 0; i * step < axis.most + step / 2; ++i) {
     const double value = i * step;
-    axis.ticks.emplace_back(value, percent        ? text("{:g}%", 100 * value)
-                                   : value >= 1e4 ? text("{:g}k", value / 1e3)
-                                                  : text("{:g}", value));
+    axis.ticks.emplace_back(value,
+                            percent ? text("{:g}%", 100 * value) : tick_label(value / axis.unit));
   }
   return axis;
 }
@@ -97,6 +110,10 @@ bool has_ceiling(const Point& point) { return point.ceiling && *point.ceiling < 
 class Plot {
  public:
   Plot(const Axis& across, Axis up) : across_(across), up_(std::move(up)) {}
+
+  std::string y_title(const Figure& figure) const {
+    return up_.unit == 1 ? figure.y_title : text("× {:g} {}", up_.unit, figure.y_title);
+  }
 
   std::string grid() const {
     std::string svg;
@@ -177,7 +194,8 @@ std::string panel_html(const Figure& figure, const Panel& panel, const Plot& plo
   }
   return text(R"(<div class="panel"><h3>{0} <small>{1}</small></h3>)"
               R"(<svg role="img" aria-label="{0}: {1} against {2}">{3}</svg><p>{2}</p></div>)",
-              html_text(panel.title), html_text(figure.y_title), html_text(figure.x_title), svg) +
+              html_text(panel.title), html_text(plot.y_title(figure)), html_text(figure.x_title),
+              svg) +
          "\n";
 }
 

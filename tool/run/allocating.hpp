@@ -1,21 +1,28 @@
-// Requests in which workers allocate a case's memory. None of them makes a transfer, so a rank that
-// runs out keeps no other waiting: it frees the case's buffers, says so, and can take the next
-// case.
+// Requests in which workers open a device or allocate a case's memory. None of them makes a
+// transfer, so a rank that runs out keeps no other waiting: it frees the case's buffers and says
+// so.
 #pragma once
 
 #include "tool/run/workers.hpp"
 
 namespace ringbench {
 
-// As Workers::ask_for, but throws OutOfMemory if a rank ran out. The workers are still sound then.
+// As Workers::ask, but throws OutOfMemory if a rank ran out. The workers are still sound then.
+inline std::vector<Reply> ask_with_room(Workers& workers, const Request& request) {
+  std::vector<Reply> replies = workers.ask(request);
+  for (size_t rank = 0; rank < replies.size(); ++rank) {
+    if (const auto* shortage = std::get_if<Shortage>(&replies[rank]))
+      throw OutOfMemory(shortage->kind, text("rank {}: {}", rank, shortage->message));
+  }
+  return replies;
+}
+
+// The same, for a request whose replies all have one type.
 template <class Answer>
 std::vector<Answer> ask_allocating(Workers& workers, const Request& request) {
   std::vector<Answer> answers;
-  for (Reply& reply : workers.ask(request)) {
-    if (const auto* shortage = std::get_if<Shortage>(&reply))
-      throw OutOfMemory(shortage->kind, text("rank {}: {}", answers.size(), shortage->message));
+  for (Reply& reply : ask_with_room(workers, request))
     answers.push_back(std::get<Answer>(std::move(reply)));
-  }
   return answers;
 }
 

@@ -1,6 +1,7 @@
 #include "tool/run/gpu_kernel.hpp"
 
 #include "tool/plan/algorithms.hpp"
+#include "tool/run/allocating.hpp"
 #include "tool/run/children.hpp"
 #include "tool/run/examiner.hpp"
 #include "tool/verify/inputs.hpp"
@@ -84,7 +85,8 @@ std::optional<std::string> try_wgmma(const Gpu& gpu, double timeout_seconds) {
   const Placement placement{.device = DeviceKind::cuda, .kernel = kWgmmaKernel};
   try {
     Workers workers(start_children(1, patience, [](Spawn&) {}), patience, tick);
-    workers.ask(request::Start{placement, {gpu.index}, "", patience, cuda::WgmmaUse::always});
+    ask_with_room(workers,
+                  request::Start{placement, {gpu.index}, "", patience, cuda::WgmmaUse::always});
     for (const Job& job : trial_jobs(gpu)) {
       deadline.emplace(Watch{.timeout_seconds = seconds});
       Result result{job, placement};

@@ -76,8 +76,7 @@ bool in_slurm_shell() {
 // A container under Slurm may be given PyTorch's variables as mere copies of Slurm's.
 bool copies_slurm() {
   if (variable("SLURM_STEP_ID").empty() || in_salloc_shell()) return false;
-  return variable("RANK") == variable("SLURM_PROCID") &&
-         variable("WORLD_SIZE") == variable("SLURM_NTASKS");
+  return variable("WORLD_SIZE") == variable("SLURM_NTASKS");
 }
 
 // Slurm's name for the node is right only in its own tasks, since mpirun may copy it to others.

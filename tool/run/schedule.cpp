@@ -54,22 +54,16 @@ double seconds_per_run(const Scheduled& s, const Plan& plan, const Site& site, c
          (units * balance);
 }
 
-// A rehearsal's one worker holds one rank's buffers at a time. Sizing a rank walks through all its
-// steps, so three ranks stand for all. If another needs more than there is, the case is skipped then.
-double rehearsal_bytes(const Case& c, const Plan& plan) {
-  const Plan alone = with_random_arrivals(c, plan);
-  return std::max({memory_of(c, alone, 0), memory_of(c, alone, c.ranks / 2),
-                   memory_of(c, alone, c.ranks - 1)});
-}
-
+// A rehearsal's one worker holds one rank's buffers at a time.
 std::vector<double> bytes_by_worker(const Scheduled& s, const Plan& plan) {
   const Case& c = s.job.c;
-  if (s.placement.rehearsed) return {rehearsal_bytes(c, plan)};
+  const Plan run = s.placement.rehearsed ? with_random_arrivals(c, plan) : plan;
   std::vector<double> bytes(c.ranks);
   for (int rank = 0; rank < c.ranks; ++rank) {
     throw_if_interrupted();
-    bytes[rank] = memory_of(c, plan, rank);
+    bytes[rank] = memory_of(c, run, rank);
   }
+  if (s.placement.rehearsed) return {std::ranges::max(bytes)};
   return bytes;
 }
 

@@ -6,6 +6,7 @@
 
 #include "tool/device/cpu_device.hpp"
 #include "tool/problem/version.hpp"
+#include "tool/run/allocating.hpp"
 #include "tool/run/children.hpp"
 #include "tool/run/cluster.hpp"
 #include "tool/run/gpu_kernel.hpp"
@@ -316,7 +317,7 @@ std::unique_ptr<Workers> Site::start(int ranks, const Placement& placement,
     start.gpus.push_back(roster_.gpu(rank).index);
     start.hosts.push_back(roster_.hosts(rank + 1) - 1);  // ranks are in order of host
   }
-  const Reply first = workers->ask(start).front();
+  const Reply first = ask_with_room(*workers, start).front();
   if (const auto* ids = std::get_if<nccl::Ids>(&first)) workers->ask(request::JoinNccl{*ids});
   return workers;
 }

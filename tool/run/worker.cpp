@@ -56,6 +56,10 @@ class Worker {
   }
 
   Reply handle(const request::Start& start) {
+    return allocating([&] { return open_device(start); });
+  }
+
+  Reply open_device(const request::Start& start) {
     placement_ = start.placement;
     // Later than the coordinator, which can see all the ranks and name the one at fault.
     watch_.timeout_seconds = start.timeout_seconds + 2;

@@ -89,10 +89,7 @@ void launch(Queue& queue, const Variant<Arguments>& variant, DType dtype,
   const Context& context = queue.context();
   const int64_t entries = arguments.tasks.list.entries();
   const int64_t blocks = std::min(block_count(context), entries);
-  int64_t late_blocks = 0;
-  if (context.transfer_stream != nullptr) {
-    late_blocks = std::min<int64_t>(context.multiprocessors, entries) - blocks;
-  }
+  const int64_t late_blocks = std::min<int64_t>(context.multiprocessors, entries) - blocks;
   queue.launch_in_two(variant.kernels.of(dtype), blocks, late_blocks, arguments);
 }
 
@@ -104,6 +101,7 @@ bool is_narrow(const Block& block) {
 Tensor addable_by_tma(Queue& queue, const Tensor& gradient) {
   constexpr int64_t kAlignment = 16 / sizeof(float);
   if (is_aligned(gradient, kAlignment)) return gradient;
+  queue.forgo_late_blocks();  // add_back follows
   Tensor zeros = queue.reserve(DType::fp32, gradient.shape, kAlignment);
   zeros.shape.dim = zeros.strides.head;
   queue.zero(zeros.data, zeros.shape.elements() * sizeof(float));

@@ -76,6 +76,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) 
 cudaError_t cudaSetDevice(int device) {
   return api_call([&] {
     check_device(device);
+    if (machine().memory_bytes == 0) give_up(cudaErrorMemoryAllocation);  // no room for a context
     current_device() = device;
   });
 }

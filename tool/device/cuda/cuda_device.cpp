@@ -18,13 +18,18 @@ namespace {
 
 using cuda::check;
 
+void check_for_room(cudaError_t result, int index, const cudaDeviceProp& properties) {
+  if (result != cudaErrorMemoryAllocation && result != cudaErrorDevicesUnavailable) return;
+  throw OutOfMemory(OutOfMemory::Kind::gpu,
+                    text("GPU {} ({}) is full or held by another process; see nvidia-smi", index,
+                         properties.name));
+}
+
 cudaDeviceProp select(int index) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "asking for a GPU's properties");
   const cudaError_t result = cudaSetDevice(index);
-  if (result == cudaErrorMemoryAllocation || result == cudaErrorDevicesUnavailable) {
-    fail("GPU {} ({}) is full or held by another process; see nvidia-smi", index, properties.name);
-  }
+  check_for_room(result, index, properties);
   check(result, "selecting the GPU");
   return properties;
 }
@@ -64,8 +69,11 @@ class CudaDevice final : public Device {
                  nullptr,
                  tracker_.word_on_device(),
                  wgmma} {
-    load_reporting_progress(watch.own(),
-                            [&] { check(cuda::load_kernels(context_), "loading the kernels"); });
+    load_reporting_progress(watch.own(), [&] {
+      const cudaError_t result = cuda::load_kernels(context_);
+      check_for_room(result, index, properties_);
+      check(result, "loading the kernels");
+    });
   }
 
   Memory allocate(int64_t bytes) override {

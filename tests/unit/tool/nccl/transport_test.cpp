@@ -261,28 +261,34 @@ TEST(SpareMultiprocessors, AreThoseThatNcclTakesEachOnItsOwn) {
   });
 }
 
-// The odd head dim makes kernels follow the wgmma ones, and those must wait for the late blocks.
-TEST(SpareMultiprocessors, GoBackToTheKernelWhenTheTransferEnds) {
+// The sizes of the wgmma launches in a ring of two ranks, whose second step has no transfer.
+std::multiset<int64_t> wgmma_blocks(Member& member, int64_t dim) {
+  const Case c{.ranks = 2,
+               .seq_len = 4,
+               .query_len = 4,
+               .heads = kMultiprocessors,
+               .kv_heads = 1,
+               .head_dim = dim,
+               .value_dim = dim,
+               .mask = Mask::none};
+  Executor executor(c, plan_of(c), {member.rank, 2, *member.device, *member.transport});
+  executor.poison();
+  gpusim::reset_counters();
+  executor.run();
+  member.device->finish();
+  std::multiset<int64_t> blocks;
+  for (const gpusim::KernelCounters& kernel : gpusim::counters()) {
+    if (kernel.name.find("hopper") != std::string::npos) blocks.insert(kernel.blocks);
+  }
+  return blocks;
+}
+
+TEST(SpareMultiprocessors, GoBackToTheStepsLastKernelWhenTheTransferEnds) {
   on_ranks(hopper({0, 0}, {"RINGBENCH_SPARE_SMS=3"}), [](Member& member) {
-    const Case c{.ranks = 2,
-                 .seq_len = 4,
-                 .query_len = 4,
-                 .heads = kMultiprocessors,
-                 .kv_heads = 1,
-                 .head_dim = 7,
-                 .value_dim = 7,
-                 .mask = Mask::none};
-    Executor executor(c, plan_of(c), {member.rank, 2, *member.device, *member.transport});
-    executor.poison();
-    gpusim::reset_counters();
-    executor.run();
-    member.device->finish();
-    std::multiset<int64_t> blocks;
-    for (const gpusim::KernelCounters& kernel : gpusim::counters()) {
-      if (kernel.name.find("hopper") != std::string::npos) blocks.insert(kernel.blocks);
-    }
-    // The ring's second step has no transfer.
-    EXPECT_EQ(blocks, (std::multiset<int64_t>{kMultiprocessors - 3, 3, kMultiprocessors}));
+    using Blocks = std::multiset<int64_t>;
+    EXPECT_EQ(wgmma_blocks(member, 8), (Blocks{kMultiprocessors - 3, 3, kMultiprocessors}));
+    // With an odd head dim a merge follows, which must not have to wait for the transfer.
+    EXPECT_EQ(wgmma_blocks(member, 7), (Blocks{kMultiprocessors - 3, kMultiprocessors}));
   });
 }
 
