@@ -25,7 +25,7 @@ int64_t end_of_visible_keys(const Visibility& visibility, const Shard& queries) 
 // Room for the fp32 gradients of a half: its pieces lie one after another, and travel as one span.
 struct HalfGradients {
   HalfGradients(const Tensors& t, Buffer buffer, const Half& half) : span{buffer, DType::fp32} {
-    for (const Piece& piece : half) {
+    for (const KeyPiece& piece : half) {
       const KeyValues like = piece.of(t.kv);
       auto views = packed_views(buffer, DType::fp32, {like.k.shape, like.v.shape}, t.layout);
       for (View& view : views) view.offset += span.count;
@@ -216,7 +216,7 @@ class Ring {
 
   // `dkv` is for the piece alone. The launch leaves out the last rows if no query sees them.
   void add_gradients(Step& step, const Tensors& t, const KeyValues& block, const Shard& block_keys,
-                     const Piece& piece, const KeyValues& dkv) const {
+                     const KeyPiece& piece, const KeyValues& dkv) const {
     const Shard keys = block_keys.rows(piece.first_row, piece.last_row);
     if (!any_pairs(visibility_, t.queries, keys)) return;
     const int64_t rows = keys.rows_before(end_of_visible_keys(visibility_, t.queries));
@@ -238,7 +238,7 @@ class Ring {
   }
 
   void own_turn(Step& step, const Tensors& t, const Half& half) const {
-    for (const Piece& piece : half) {
+    for (const KeyPiece& piece : half) {
       add_gradients(step, t, t.kv, t.keys, piece, piece.of(t.dkv_sum()));
     }
   }

@@ -133,7 +133,7 @@ class CutSearch {
 
 }  // namespace
 
-Piece whole_block(const Tensors& t, const Shard& keys) {
+KeyPiece whole_block(const Tensors& t, const Shard& keys) {
   return {.first_row = 0,
           .last_row = keys.size(),
           .heads = {0, t.q.shape.heads},
@@ -175,7 +175,7 @@ Heads Halving::heads(const Tensors& t, int half) const {
 }
 
 Half Halving::half_of(const Tensors& t, const Shard& keys, int half, const Cuts& cuts) const {
-  Piece piece = whole_block(t, keys);
+  KeyPiece piece = whole_block(t, keys);
   const int64_t rows = piece.last_row;
   if (heads_halve(t, group_)) {
     piece.heads = heads(t, half);

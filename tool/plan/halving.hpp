@@ -15,7 +15,7 @@ constexpr int64_t kKeyTileRows = 128;
 
 // What one launch works on: rows [first_row, last_row) of a block, for some of the rank's heads.
 // Heads are numbered from the rank's first.
-struct Piece {
+struct KeyPiece {
   int64_t first_row = 0;
   int64_t last_row = 0;
   Heads heads;
@@ -27,9 +27,9 @@ struct Piece {
 };
 
 // One or two pieces, or none if the block has too few rows.
-using Half = std::vector<Piece>;
+using Half = std::vector<KeyPiece>;
 
-Piece whole_block(const Tensors& t, const Shard& keys);
+KeyPiece whole_block(const Tensors& t, const Shard& keys);
 
 class Halving {
  public:
