@@ -10,6 +10,7 @@ option(RINGBENCH_SANITIZE "Build with AddressSanitizer and UBSan (make sanitize)
 
 include(cmake/compilers.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(reference)

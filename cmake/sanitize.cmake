@@ -10,12 +10,6 @@ target_link_options(ringbench_options INTERFACE ${sanitizers})
 set(standard <algorithm> <array> <atomic> <chrono> <cmath> <functional> <memory> <numeric>
   <optional> <span> <string> <variant> <vector>)
 target_precompile_headers(ringbench_cpu_kernels PRIVATE ${standard} kernels/launch.hpp)
-target_precompile_headers(ringbench_tool PRIVATE ${standard} <filesystem> <future> <set> <thread>
-  tool/cli/commands.hpp tool/formats/json.hpp tool/plan/algorithms.hpp tool/run/examiner.hpp)
-
-# A file with a name of its own that those headers also use goes without them.
-set_source_files_properties(tool/plan/exchange.cpp TARGET_DIRECTORY ringbench_tool
-  PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # Unoptimised, each vector instruction is a call, and the smallest run takes minutes. Optimised,
 # these take minutes to compile under UBSan, so they have only AddressSanitizer.
@@ -24,10 +18,9 @@ set_source_files_properties(${vector_code} TARGET_DIRECTORY ringbench_cpu_kernel
   PROPERTIES COMPILE_OPTIONS "-O2;-Wno-pass-failed;-fno-sanitize=undefined,float-cast-overflow" SKIP_PRECOMPILE_HEADERS ON)
 
 # The fuzzer links the same objects. Only the parsers tell it of their coverage, which is slow.
-file(CONFIGURE OUTPUT parsers.txt CONTENT
-  "src:*tool/formats/*\nsrc:*tool/cli/*\nsrc:*tool/problem/*\nfun:*\n")
-target_compile_options(ringbench_tool PRIVATE
-  -fsanitize=fuzzer-no-link -fsanitize-coverage-allowlist=${PROJECT_BINARY_DIR}/parsers.txt)
+foreach(folder formats cli problem)
+  target_compile_options(ringbench_${folder} PRIVATE -fsanitize=fuzzer-no-link)
+endforeach()
 add_executable(ringbench-fuzz tests/fuzz/parsers.cpp)
 target_link_libraries(ringbench-fuzz PRIVATE ringbench::ringbench)
 target_link_options(ringbench-fuzz PRIVATE -fsanitize=fuzzer)

@@ -1,28 +1,35 @@
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 ringbench_embed_configs(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 
-# Everything but main(). It links no CUDA runtime: each executable brings its own.
-file(GLOB sources CONFIGURE_DEPENDS */*.cpp plan/algorithms/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/cli/main\\.cpp$")
-add_library(ringbench_tool STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
-target_link_libraries(ringbench_tool
-  PUBLIC ringbench_cpu_kernels ringbench_reference ringbench::fmt Threads::Threads
-  PRIVATE ringbench::cxxopts ringbench::json ringbench::zlib ${CMAKE_DL_LIBS})
-
+set(public_libraries ringbench_cpu_kernels ringbench_reference ringbench::fmt Threads::Threads)
+set(private_libraries ringbench::cxxopts ringbench::json ringbench::zlib ${CMAKE_DL_LIBS})
 if(RINGBENCH_HAS_CUDA)
+  list(APPEND private_libraries ringbench_cuda_kernels)
   file(GLOB cuda_sources CONFIGURE_DEPENDS device/cuda/*.cpp)
   list(FILTER cuda_sources EXCLUDE REGEX "/absent\\.cpp$")
-  target_sources(ringbench_tool PRIVATE ${cuda_sources})
-  target_link_libraries(ringbench_tool PRIVATE ringbench_cuda_kernels)
 else()
-  target_sources(ringbench_tool PRIVATE device/cuda/absent.cpp)
+  set(cuda_sources device/cuda/absent.cpp)
 endif()
 
+# Everything but main(). It links no CUDA runtime: each executable brings its own.
+add_library(ringbench_tool STATIC ${cuda_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+target_link_libraries(ringbench_tool PUBLIC ${public_libraries} PRIVATE ${private_libraries})
+
+foreach(folder problem plan plan/algorithms formats device transport verify run advise report cli)
+  string(REPLACE / _ target ringbench_${folder})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/cli/main\\.cpp$")
+  add_library(${target} OBJECT ${sources})
+  target_link_libraries(${target} PRIVATE ${public_libraries} ${private_libraries})
+  # Larger batches would make a rebuild after one change slow.
+  ringbench_compile_together(${target} 10)
+  target_sources(ringbench_tool PRIVATE $<TARGET_OBJECTS:${target}>)
+endforeach()
+
 # Nothing in these is on a timed path, and they compile much faster this way.
-file(GLOB cold CONFIGURE_DEPENDS advise/*.cpp cli/*.cpp formats/*.cpp report/*.cpp
-  run/agent.cpp run/cluster.cpp run/hub.cpp run/identity.cpp run/launcher.cpp run/roster.cpp
-  run/site.cpp)
-set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+foreach(folder advise cli formats report)
+  target_compile_options(ringbench_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 
 add_library(ringbench_main OBJECT cli/main.cpp)
 target_link_libraries(ringbench_main PUBLIC ringbench_tool)

@@ -21,13 +21,8 @@ target_link_libraries(gpusim_runtime PUBLIC ringbench_options Threads::Threads)
 target_compile_options(gpusim_runtime PRIVATE
   -fno-math-errno -fno-trapping-math -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_options(gpusim_runtime PRIVATE LINKER:-Bsymbolic-functions)
-
-# Most of a file's compile time goes to the standard headers, so the files are compiled as one. The
-# second target is never built: it gives tools a compile command for each file.
-set_target_properties(gpusim_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
-  EXPORT_COMPILE_COMMANDS OFF)
-add_library(gpusim_runtime_files OBJECT EXCLUDE_FROM_ALL ${runtime_sources})
-target_link_libraries(gpusim_runtime_files PRIVATE gpusim_runtime)
+ringbench_compile_together(gpusim_runtime 0)
+target_include_directories(gpusim_runtime_files SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
 # Loaded at run time by the real libraries' names, from the folder that holds the runtime.
 function(add_stand_in name version)

@@ -25,7 +25,7 @@ Leaders leaders_of(const std::vector<Candidate>& ranked) {
 
 std::string percent(double share) { return text("{:.3g}%", 100 * share); }
 
-std::string time_of(const Candidate& c) { return duration_text(*c.predicted_ms / 1e3); }
+std::string predicted_time_text(const Candidate& c) { return duration_text(*c.predicted_ms / 1e3); }
 
 // "reaches 61% (bound by link)"
 std::string efficiency_of(const Candidate& c) {
@@ -98,8 +98,8 @@ std::string against_heuristic(const Question& question, const Leaders& leaders,
   const Candidate& other = *found->second;
   if (question.phase != ModelPhase::decode && size > best.ranks && other.efficiency)
     return text("{} only {}", theirs, efficiency_of(other));
-  return text("{} takes {} a layer, where size {} takes {}", theirs, time_of(other), best.ranks,
-              time_of(best));
+  return text("{} takes {} a layer, where size {} takes {}", theirs, predicted_time_text(other),
+              best.ranks, predicted_time_text(best));
 }
 
 // One rank is there for the efficiency, where it can run a layer in reasonable time.

@@ -7,7 +7,7 @@
 namespace ringbench {
 namespace {
 
-double bytes_of(const Ports& ports, const std::function<bool(std::string_view)>& wanted) {
+double port_bytes(const Ports& ports, const std::function<bool(std::string_view)>& wanted) {
   double bytes = 0;
   for (const std::vector<Port>* list : {&ports.inputs, &ports.outputs}) {
     for (const Port& port : *list) {
@@ -22,7 +22,7 @@ double bytes_of(const Ports& ports, const std::function<bool(std::string_view)>&
 double kept_bytes(const Question& question, const Case& c, const Plan& plan) {
   if (question.phase == ModelPhase::train) {
     if (question.recompute) return 0;
-    return bytes_of(plan.ports(0), [](std::string_view name) { return !name.starts_with('d'); });
+    return port_bytes(plan.ports(0), [](std::string_view name) { return !name.starts_with('d'); });
   }
   const Model& model = question.model;
   const int64_t width = model.latent_dim > 0 ? model.latent_dim + model.rotary_dim
@@ -68,7 +68,7 @@ class Tally {
 
     const double kept = kept_bytes(question_, layers.c, plan);
     all_kept_ += static_cast<double>(layers.count) * kept;
-    const double tensors = bytes_of(plan.ports(0), [](std::string_view) { return true; });
+    const double tensors = port_bytes(plan.ports(0), [](std::string_view) { return true; });
     const MemoryUse memory{tensors, std::max(prediction.bytes - tensors, 0.0), -kept};
     if (!candidate_.memory || memory.total() > candidate_.memory->total())
       candidate_.memory = memory;

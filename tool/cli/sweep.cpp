@@ -9,7 +9,7 @@
 namespace ringbench {
 namespace {
 
-Defaults defaults(DeviceKind device, int units) {
+Defaults sweep_defaults(DeviceKind device, int units) {
   constexpr int kMostCpuRanks = 8;
   const bool cuda = device == DeviceKind::cuda;
   const int most = cuda ? units : std::min(units, kMostCpuRanks);
@@ -43,7 +43,8 @@ std::string new_results_file() {
 }
 
 ExitCode sweep(const Invocation& invocation) {
-  return run_campaign({"sweep", defaults, effort, new_results_file, sweep_summary}, invocation);
+  return run_campaign({"sweep", sweep_defaults, effort, new_results_file, sweep_summary},
+                      invocation);
 }
 
 }  // namespace

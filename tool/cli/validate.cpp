@@ -6,7 +6,7 @@
 namespace ringbench {
 namespace {
 
-Defaults defaults(DeviceKind device, int units) {
+Defaults validate_defaults(DeviceKind device, int units) {
   using enum Pattern;
   // 301 tokens divide by no usual rank count or tile size.
   return {.ranks = {device == DeviceKind::cuda && units > 1 ? units : 4},
@@ -19,7 +19,7 @@ Defaults self_test_defaults(DeviceKind device, int units) {
   // Small heads and few rows: a fault that shows in these shows in more.
   return {.ranks = {8},
           .seq_lens = {1024},
-          .patterns = defaults(device, units).patterns,
+          .patterns = validate_defaults(device, units).patterns,
           .reference_seconds = 0.05,
           .head_dim = 16,
           .self_test = true};
@@ -36,7 +36,8 @@ ExitCode validate(const Invocation& invocation) {
         {"validate", self_test_defaults, untimed, nullptr, self_test_summary, all_caught},
         invocation);
   }
-  return run_campaign({"validate", defaults, untimed, nullptr, validation_summary}, invocation);
+  return run_campaign({"validate", validate_defaults, untimed, nullptr, validation_summary},
+                      invocation);
 }
 
 }  // namespace

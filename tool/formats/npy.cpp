@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kMaxDimensions = 64;  // NumPy's own limit
 
-struct ElementType {
+struct NumpyType {
   std::string_view code;
   std::string_view name;  // NumPy writes the code, but reads either
   Stored type;
@@ -17,12 +17,12 @@ struct ElementType {
 };
 
 // NumPy has no bfloat16. That of ml_dtypes and JAX is saved as two opaque bytes.
-constexpr std::array<ElementType, 6> kElementTypes = {{{"V2", "bfloat16", Stored::bf16, 2},
-                                                       {"f2", "float16", Stored::fp16, 2},
-                                                       {"f4", "float32", Stored::fp32, 4},
-                                                       {"f8", "float64", Stored::fp64, 8},
-                                                       {"i4", "int32", Stored::int32, 4},
-                                                       {"i8", "int64", Stored::int64, 8}}};
+constexpr std::array<NumpyType, 6> kNumpyTypes = {{{"V2", "bfloat16", Stored::bf16, 2},
+                                                   {"f2", "float16", Stored::fp16, 2},
+                                                   {"f4", "float32", Stored::fp32, 4},
+                                                   {"f8", "float64", Stored::fp64, 8},
+                                                   {"i4", "int32", Stored::int32, 4},
+                                                   {"i8", "int64", Stored::int64, 8}}};
 
 // {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 class Header {
@@ -108,8 +108,8 @@ StoredTensor parse_npy(std::string_view content, const std::string& what) {
                       header.fortran_order()};
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
   const auto* known = std::ranges::find_if(
-      kElementTypes, [&](const ElementType& t) { return code == t.code || code == t.name; });
-  if (known == kElementTypes.end()) return tensor;
+      kNumpyTypes, [&](const NumpyType& t) { return code == t.code || code == t.name; });
+  if (known == kNumpyTypes.end()) return tensor;
 
   tensor.type = known->type;
   const auto bytes = dense_bytes(tensor.shape, known->bytes);

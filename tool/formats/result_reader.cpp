@@ -181,7 +181,7 @@ Diagnosis diagnosis_from(const Cursor& json) {
   return {json["ready"].flag(), json["conditions"].each(finding), json["trials"].each(finding)};
 }
 
-Profile profile_from(const Cursor& json) {
+Profile doctor_profile_from(const Cursor& json) {
   const Cursor attention = json["attention"];
   const auto rate = [&](const char* pass, const char* unit) {
     return Profile::Rate{attention[pass][unit].size().value_or(0),
@@ -243,7 +243,7 @@ Report parse_report(std::string_view content, std::string_view what) {
                 .results = top["results"].required().each(result_from),
                 .recommendations = top["recommendations"].each(recommendation_from)};
   if (top["doctor"]) report.doctor = diagnosis_from(top["doctor"]);
-  if (top["profile"]) report.profile = profile_from(top["profile"]);
+  if (top["profile"]) report.profile = doctor_profile_from(top["profile"]);
   return report;
 }
 

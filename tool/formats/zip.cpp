@@ -18,9 +18,9 @@ constexpr std::string_view kEnd64 = "PK\6\6";
 constexpr std::string_view kEnd64Locator = "PK\6\7";
 
 // Reads little-endian fields in order, and never past the end.
-class Cursor {
+class ByteReader {
  public:
-  Cursor(std::string_view bytes, uint64_t offset, const std::string& what)
+  ByteReader(std::string_view bytes, uint64_t offset, const std::string& what)
       : rest_(bytes), what_(what) {
     take(offset);
   }
@@ -57,27 +57,27 @@ std::string_view directory_of(std::string_view archive, const std::string& what)
   if (end == std::string_view::npos) refuse("{} has no zip directory; the file is truncated", what);
   const bool wide =
       end >= kLocatorBytes && archive.substr(end - kLocatorBytes).starts_with(kEnd64Locator);
-  Cursor record(archive, wide ? Cursor(archive, end - 12, what).number(8) : end, what);
+  ByteReader record(archive, wide ? ByteReader(archive, end - 12, what).number(8) : end, what);
   record.expect(wide ? kEnd64 : kEnd);
   record.take(wide ? 36 : 8);  // versions, disks and counts
   const uint64_t size = record.number(wide ? 8 : 4);
-  return Cursor(archive, record.number(wide ? 8 : 4), what).take(size);
+  return ByteReader(archive, record.number(wide ? 8 : 4), what).take(size);
 }
 
 // Each of `fields` that is all ones has its real value in the zip64 extra field, in this order.
 void widen(std::initializer_list<uint64_t*> fields, std::string_view extras,
            const std::string& what) {
   constexpr uint64_t kZip64 = 1;
-  for (Cursor cursor(extras, 0, what); !cursor.done();) {
+  for (ByteReader cursor(extras, 0, what); !cursor.done();) {
     const uint64_t kind = cursor.number(2);
-    Cursor values(cursor.take(cursor.number(2)), 0, what);
+    ByteReader values(cursor.take(cursor.number(2)), 0, what);
     for (uint64_t* field : fields) {
       if (kind == kZip64 && *field == UINT32_MAX) *field = values.number(8);
     }
   }
 }
 
-ZipMember next_member(Cursor& directory, std::string_view archive, const std::string& what) {
+ZipMember next_member(ByteReader& directory, std::string_view archive, const std::string& what) {
   directory.expect(kDirectoryEntry);
   directory.take(4);  // versions
   const bool encrypted = (directory.number(2) & 1) != 0;
@@ -99,7 +99,7 @@ ZipMember next_member(Cursor& directory, std::string_view archive, const std::st
            encrypted ? "encrypted" : text("compressed by method {}", method));
   }
 
-  Cursor local(archive, offset, what);
+  ByteReader local(archive, offset, what);
   local.expect(kLocalHeader);
   local.take(22);  // what the directory has said
   const uint64_t local_name_bytes = local.number(2);
@@ -141,7 +141,7 @@ bool is_zip(std::string_view content) {
 std::vector<ZipMember> zip_members(std::string_view archive, const std::string& what) {
   std::vector<ZipMember> members;
   uint64_t packed = 0;
-  for (Cursor directory(directory_of(archive, what), 0, what); !directory.done();) {
+  for (ByteReader directory(directory_of(archive, what), 0, what); !directory.done();) {
     members.push_back(next_member(directory, archive, what));
     // Members that shared their bytes could unpack to any multiple of the archive.
     packed += members.back().packed.size();

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "tool/problem/text.hpp"
+#include "tool/report/entries.hpp"
 #include "tool/report/summaries.hpp"
 #include "tool/report/table.hpp"
 
@@ -20,7 +21,7 @@ std::string line(std::string_view words, size_t indent = 0) {
 }
 
 // A name from a file, with its control characters escaped.
-std::string printable(std::string_view name) {
+std::string escaped_name(std::string_view name) {
   const std::string quoted = quote(name);
   return quoted.substr(1, quoted.size() - 2);
 }
@@ -30,8 +31,6 @@ std::string algorithm_text(const Candidate& c) {
   if (c.ulysses_size == 0) return c.algorithm;
   return text("{} {}x{}", c.algorithm, c.ulysses_size, c.ranks / c.ulysses_size);
 }
-
-std::string time_text(std::optional<double> ms) { return ms ? duration_text(*ms / 1e3) : ""; }
 
 std::string efficiency_text(const Candidate& c) {
   return c.efficiency ? text("{:.0f}%", 100 * *c.efficiency) : "";
@@ -83,14 +82,14 @@ std::string answer_text(const Advice& advice, const std::string& phase) {
 std::string setting_text(const Advice& advice) {
   const Model& m = advice.model;
   std::string words =
-      text("{}{}:{} heads of {}, {}", m.name.empty() ? "" : printable(m.name) + ": ", m.heads,
+      text("{}{}:{} heads of {}, {}", m.name.empty() ? "" : escaped_name(m.name) + ": ", m.heads,
            m.kv_heads, m.head_dim, counted(m.layers, "layer"));
   if (m.sliding_layers > 0)
     words += text(" ({} with a window of {})", m.sliding_layers, grouped(m.window));
   if (m.other_layers > 0) words += text(" ({} without attention)", m.other_layers);
   if (advice.tensor_parallel > 1) words += text(", tensor-parallel {}", advice.tensor_parallel);
   if (!advice.hardware.empty())
-    words += text(", on {}, {} a node", printable(advice.hardware), advice.gpus_per_node);
+    words += text(", on {}, {} a node", escaped_name(advice.hardware), advice.gpus_per_node);
   return line(words + ".") + (advice.assumptions.empty()
                                   ? ""
                                   : line(text("Assumed: {}.", join(advice.assumptions, "; "))));
@@ -135,7 +134,7 @@ std::string ranking_text(const Advice& advice, const Candidates& shown) {
 std::string kernels_text(const Candidates& shown, const std::string& phase) {
   std::set<std::string> kernels;
   for (const Candidate* c : shown)
-    kernels.insert(text("{} for {}", c->source, printable(c->kernel)));
+    kernels.insert(text("{} for {}", c->source, escaped_name(c->kernel)));
   return line(text("Times are of one attention layer{}: {}.",
                    phase == "train"    ? ", forward and backward"
                    : phase == "decode" ? ", for one token"

@@ -9,7 +9,9 @@
 namespace ringbench {
 namespace {
 
-std::string bullet(std::string_view words) { return "  " + wrapped(printable(words), 2, 4) + "\n"; }
+std::string escaped_bullet(std::string_view words) {
+  return "  " + wrapped(printable(words), 2, 4) + "\n";
+}
 
 std::string side_text(const Change::Side& side) {
   const Result& result = *side.entry.result;
@@ -47,7 +49,7 @@ std::vector<Cell> row_of(const Change& change, const CaseLabels& labels) {
 
 std::string list_text(std::string_view heading, const std::vector<std::string>& items) {
   std::string lines = items.empty() ? "" : text("\n{}\n", toned(heading, Tone::strong));
-  for (const std::string& item : items) lines += bullet(item);
+  for (const std::string& item : items) lines += escaped_bullet(item);
   return lines;
 }
 

@@ -15,7 +15,7 @@ std::string paragraph(const std::string& markdown) {
   return markdown.empty() ? "" : markdown + "\n\n";
 }
 
-std::string drawn(const Paragraph& note) {
+std::string markdown_of(const Paragraph& note) {
   std::string lines =
       paragraph(std::string(trim(bold(note.lead) + " " + markdown_text(note.words))));
   for (const std::string& detail : note.details) lines += "- " + markdown_text(detail) + "\n";
@@ -29,7 +29,7 @@ std::string drawn(const Paragraph& note) {
   return text("{0}{1}text\n{2}{1}\n\n", lines, fence, code);
 }
 
-std::string drawn(const Table& table) {
+std::string markdown_of(const Table& table) {
   const std::vector<size_t> columns = table.columns();
   if (columns.empty()) return "";
   std::string head = "|";
@@ -51,13 +51,13 @@ std::string drawn(const Table& table) {
   return lines + "\n";
 }
 
-std::string drawn(const Figure& /*figure*/) { return ""; }
+std::string markdown_of(const Figure& /*figure*/) { return ""; }
 
-std::string drawn(const Section& section) {
+std::string markdown_of(const Section& section) {
   std::string body;
   for (const auto* blocks : {&section.blocks, &section.more}) {
     for (const Content& block : *blocks)
-      body += std::visit([](const auto& b) { return drawn(b); }, block);
+      body += std::visit([](const auto& b) { return markdown_of(b); }, block);
   }
   if (body.empty()) return "";
   return text("## {}\n\n{}{}", markdown_text(section.title),
@@ -69,13 +69,13 @@ std::string drawn(const Section& section) {
 std::string markdown_of(const Document& document) {
   std::string lines = text("# {}\n\n{}", markdown_text(document.title),
                            paragraph(markdown_text(document.subtitle)));
-  for (const Paragraph& warning : document.warnings) lines += drawn(warning);
+  for (const Paragraph& warning : document.warnings) lines += markdown_of(warning);
   for (const Tile& tile : document.tiles) {
     lines += text("- {}: {}{}\n", markdown_text(tile.label), bold(tile.value),
                   tile.detail.empty() ? "" : " (" + markdown_text(tile.detail) + ")");
   }
   if (!document.tiles.empty()) lines += "\n";
-  for (const Section& section : document.sections) lines += drawn(section);
+  for (const Section& section : document.sections) lines += markdown_of(section);
   lines.pop_back();  // the blank line after the last block
   return lines;
 }

@@ -13,7 +13,7 @@ constexpr size_t kMostTurnsDrawn = 64;
 
 using Rows = std::vector<std::vector<Cell>>;
 
-std::string percent(double share) { return text("{:.1f}%", 100 * share); }
+std::string share_text(double share) { return text("{:.1f}%", 100 * share); }
 
 std::string pairs_text(double pairs) {
   return pairs < 1e12 ? grouped(static_cast<int64_t>(pairs)) : text("{:.3e}", pairs);
@@ -41,7 +41,7 @@ std::string ranks_table(const Outline& outline) {
                     {"keys", grouped(r.keys)},
                     {"heads", range_text(r.heads.first, r.heads.last)},
                     {"pairs", pairs_text(r.pairs)},
-                    {"load", most > 0 ? percent(r.pairs / most) : ""},
+                    {"load", most > 0 ? share_text(r.pairs / most) : ""},
                     {"sent", bytes_text(total.sent_bytes)},
                     {"received", bytes_text(total.received_bytes)},
                     {"memory", bytes_text(cost.memory_bytes)}});
@@ -117,13 +117,14 @@ std::string turns_table(const Outline& outline) {
   for (const auto& [rank, picture] : outline.shown) {
     rows.push_back({{"rank", text("{}", rank)},
                     {"turns", turn_marks(outline, rank)},
-                    {"balance", percent(*outline.ranks[rank].turn_balance)}});
+                    {"balance", share_text(*outline.ranks[rank].turn_balance)}});
   }
   const std::string heading = text(
       "The backward pass has {} in {} {}, with a balance of {}. A turn's work is # for the "
       "busiest's, a digit for tenths of that, . for none, and ! for none beside a transfer:",
       counted(std::ssize(outline.turns), "turn"), outline.turns.size() == 1 ? "step" : "steps",
-      range_text(outline.turns.front(), outline.turns.back() + 1), percent(*outline.turn_balance));
+      range_text(outline.turns.front(), outline.turns.back() + 1),
+      share_text(*outline.turn_balance));
   return wrapped(heading, 0, 0) + "\n" + table_text(rows) + "\n";
 }
 
@@ -155,10 +156,10 @@ std::string exposed_line(const Outline& outline) {
 std::string in_detail(const Outline& outline, const CaseLabels& labels) {
   const std::string title = text("{}, {}", labels.name(outline.c), labels.shared());
   std::string verdict = text("Balance {}, so the efficiency ceiling is {}",
-                             percent(outline.balance), percent(outline.ceiling));
-  if (percent(outline.ceiling) != percent(outline.balance)) {
+                             share_text(outline.balance), share_text(outline.ceiling));
+  if (share_text(outline.ceiling) != share_text(outline.balance)) {
     verdict = text("Balance {}, but ranks repeat each other's work: the efficiency ceiling is {}",
-                   percent(outline.balance), percent(outline.ceiling));
+                   share_text(outline.balance), share_text(outline.ceiling));
   }
   std::string page = wrapped(title, 0, 2) + "\n\n";
   page += ranks_table(outline) + "\n";
@@ -181,13 +182,14 @@ std::vector<Cell> comparison_row(const Outline& outline, const CaseLabels& label
     memory = std::max(memory, rank.cost->memory_bytes);
   }
   std::vector<Cell> cells = labels.cells(outline.c);
-  cells.insert(cells.end(), {{"steps", grouped(outline.steps)},
-                             {"balance", percent(outline.balance)},
-                             {"ceiling", percent(outline.ceiling)},
-                             {"turns", outline.turn_balance ? percent(*outline.turn_balance) : ""},
-                             {"sent", bytes_text(sent)},
-                             {"exposed", outline.c.backward ? bytes_text(exposed) : ""},
-                             {"memory", bytes_text(memory)}});
+  cells.insert(cells.end(),
+               {{"steps", grouped(outline.steps)},
+                {"balance", share_text(outline.balance)},
+                {"ceiling", share_text(outline.ceiling)},
+                {"turns", outline.turn_balance ? share_text(*outline.turn_balance) : ""},
+                {"sent", bytes_text(sent)},
+                {"exposed", outline.c.backward ? bytes_text(exposed) : ""},
+                {"memory", bytes_text(memory)}});
   return cells;
 }
 

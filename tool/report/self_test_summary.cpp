@@ -50,7 +50,7 @@ std::vector<Cell> row_of(const Result& result) {
           {"by pattern", failing_patterns(result)}};
 }
 
-std::string paragraph(std::string_view words) { return "\n" + wrapped(words, 0, 0) + "\n"; }
+std::string wrapped_paragraph(std::string_view words) { return "\n" + wrapped(words, 0, 0) + "\n"; }
 
 std::string method_text(const Report& report) {
   const Results ran = select(report, [](const Result& r) { return !r.checks.empty(); });
@@ -67,7 +67,7 @@ std::string method_text(const Report& report) {
         "whole. Peaked is left out, and uniform runs on striped only.",
         abbreviated(kLongestWholeSelfTest));
   }
-  return paragraph(words);
+  return wrapped_paragraph(words);
 }
 
 // Anything that the table does not explain: a control that failed, or a case that did not run.
@@ -75,9 +75,9 @@ std::string trouble_text(const Report& report) {
   std::string lines;
   for (const Result& result : report.results) {
     if (went_as_it_should(result) || result.status == Status::pass) continue;
-    lines +=
-        paragraph(text("{} ({}): {}", is_planted(result) ? result.job.checking.fault : "Control",
-                       case_text(result.job.c), result.reason));
+    lines += wrapped_paragraph(text("{} ({}): {}",
+                                    is_planted(result) ? result.job.checking.fault : "Control",
+                                    case_text(result.job.c), result.reason));
   }
   return lines;
 }
@@ -86,7 +86,7 @@ std::string tally_text(const Report& report, const Results& planted) {
   const auto right = [](const Result* result) { return went_as_it_should(*result); };
   const auto plainly = [](const Result* r) { return plain_allclose_fails(*r).value_or(false); };
   const Results controls = select(report, std::not_fn(is_planted));
-  return paragraph(text(
+  return wrapped_paragraph(text(
       "The verdict caught {} of {}, and allclose {}. Without a fault, {} of {} passed{}.",
       std::ranges::count_if(planted, right), counted(std::ssize(planted), "fault"),
       std::ranges::count_if(planted, plainly), std::ranges::count_if(controls, right),

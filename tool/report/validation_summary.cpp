@@ -19,7 +19,7 @@ std::optional<double> largest(const Result& result, double Check::* figure,
   return most;
 }
 
-std::string error_text(std::optional<double> error) { return error ? text("{:.1e}", *error) : ""; }
+std::string scientific(std::optional<double> error) { return error ? text("{:.1e}", *error) : ""; }
 
 std::string rows_text(const Result& result) {
   if (result.checks.empty()) return "";
@@ -35,9 +35,9 @@ std::vector<Cell> row_of(const Result& result, const Result* one_rank, const Cas
   cells.insert(
       cells.end(),
       {{"rows checked", rows_text(result)},
-       {"row error", error_text(largest(result, &Check::max_row_error, {"out"}))},
-       {"LSE error", error_text(largest(result, &Check::max_abs_error, {"lse"}))},
-       {"gradients", error_text(largest(result, &Check::max_row_error, {"dq", "dk", "dv", "dx"}))},
+       {"row error", scientific(largest(result, &Check::max_row_error, {"out"}))},
+       {"LSE error", scientific(largest(result, &Check::max_abs_error, {"lse"}))},
+       {"gradients", scientific(largest(result, &Check::max_row_error, {"dq", "dk", "dv", "dx"}))},
        {"vs 1 rank", growth ? text("{:.3g}x", *growth) : ""},
        {"planted", result.job.checking.fault},
        {"of bound", share ? text("{:.0f}%", 100 * *share) : ""},

@@ -13,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // `otherwise` for a missing file, "max" or -1.
-double number(const std::string& word, double otherwise = INFINITY) {
+double number_in(const std::string& word, double otherwise = INFINITY) {
   char* end = nullptr;
   const double value = std::strtod(word.c_str(), &end);
   return end == word.c_str() || value < 0 ? otherwise : value;
@@ -38,25 +38,25 @@ std::vector<fs::path> groups_of(const fs::path& root, const std::string& control
 double cores_allowed(const fs::path& root) {
   double cores = INFINITY;
   for (const fs::path& group : groups_of(root, "cpu")) {
-    cores = std::min(cores, number(system_field(group / "cpu.cfs_quota_us")) /
-                                number(system_field(group / "cpu.cfs_period_us"), 1));
+    cores = std::min(cores, number_in(system_field(group / "cpu.cfs_quota_us")) /
+                                number_in(system_field(group / "cpu.cfs_period_us"), 1));
   }
   for (const fs::path& group : groups_of(root, "")) {
     const std::vector<std::string> quota = split(system_field(group / "cpu.max"), ' ');
-    cores = std::min(cores, number(quota.front()) / number(quota.back(), 1));
+    cores = std::min(cores, number_in(quota.front()) / number_in(quota.back(), 1));
   }
   return cores;
 }
 
 // Cached files count against a group too, but give way.
 double memory_left(const fs::path& root) {
-  double bytes = 1024 * number(system_field(root / "proc/meminfo", "MemAvailable:"));
+  double bytes = 1024 * number_in(system_field(root / "proc/meminfo", "MemAvailable:"));
   const auto limit = [&](const fs::path& group, const char* file, const char* own,
                          const char* shared) {
     const auto used = [&](const char* key) {
-      return number(system_field(group / "memory.stat", key), 0);
+      return number_in(system_field(group / "memory.stat", key), 0);
     };
-    bytes = std::min(bytes, number(system_field(group / file)) - used(own) - used(shared));
+    bytes = std::min(bytes, number_in(system_field(group / file)) - used(own) - used(shared));
   };
   for (const fs::path& group : groups_of(root, "memory")) {
     limit(group, "memory.limit_in_bytes", "total_rss ", "total_shmem ");

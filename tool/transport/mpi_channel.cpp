@@ -9,7 +9,7 @@ namespace ringbench {
 namespace {
 
 // Messages go in pieces: MPI counts in int, and tells of no progress within a message.
-constexpr int64_t kPiece = 1 << 20;
+constexpr int64_t kLargestSend = 1 << 20;
 
 constexpr int kChannelTag = 0;
 constexpr int kLargestTag = 32767;  // that every MPI allows
@@ -50,8 +50,9 @@ void MpiChannel::open() {
 }
 
 void MpiChannel::send(const Parcel& parcel) {
-  for (size_t at = 0; at < parcel.bytes.size(); at += kPiece) {
-    Piece& piece = outgoing_[parcel.peer].emplace_back(Piece{parcel.bytes.substr(at, kPiece)});
+  for (size_t at = 0; at < parcel.bytes.size(); at += kLargestSend) {
+    Piece& piece =
+        outgoing_[parcel.peer].emplace_back(Piece{parcel.bytes.substr(at, kLargestSend)});
     const Mpi::Envelope envelope{parcel.peer, static_cast<int>(piece.bytes.size())};
     piece.request = mpi_.send(piece.bytes.data(), envelope, kChannelTag);
   }
@@ -96,10 +97,10 @@ void MpiChannel::close(bool together) {
 
 void MpiChannel::begin(Delivery& delivery) {
   for (const Message& message : delivery.messages) {
-    for (int64_t at = 0; at < message.bytes; at += kPiece) {
+    for (int64_t at = 0; at < message.bytes; at += kLargestSend) {
       std::byte* data = static_cast<std::byte*>(message.data) + at;
       const Mpi::Envelope envelope{message.peer,
-                                   static_cast<int>(std::min(kPiece, message.bytes - at))};
+                                   static_cast<int>(std::min(kLargestSend, message.bytes - at))};
       delivery.pieces.push_back(message.kind == TransferKind::send
                                     ? mpi_.send(data, envelope, delivery.tag)
                                     : mpi_.receive(data, envelope, delivery.tag));

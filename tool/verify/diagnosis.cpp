@@ -13,7 +13,7 @@ namespace {
 
 // Whether `holds` for the claimed values of each checked row, given its index.
 template <class Predicate>
-bool all_rows(const Evidence& evidence, const std::string& tensor, Predicate holds) {
+bool holds_on_all_rows(const Evidence& evidence, const std::string& tensor, Predicate holds) {
   const RowReader read = evidence.file.reader(tensor);
   const std::vector<RowId>& rows = evidence.sample.rows_of(tensor);
   std::vector<float> values(evidence.file.shape(tensor).dim);
@@ -26,13 +26,14 @@ bool all_rows(const Evidence& evidence, const std::string& tensor, Predicate hol
 
 template <class Predicate>
 bool all_values(const Evidence& evidence, const std::string& tensor, Predicate holds) {
-  return all_rows(evidence, tensor,
-                  [&](size_t, const auto& values) { return std::ranges::all_of(values, holds); });
+  return holds_on_all_rows(evidence, tensor, [&](size_t, const auto& values) {
+    return std::ranges::all_of(values, holds);
+  });
 }
 
 std::vector<size_t> wrong_rows(const Evidence& evidence, const std::string& tensor) {
   std::multimap<double, size_t, std::greater<>> by_excess;
-  all_rows(evidence, tensor, [&](size_t i, const auto& values) {
+  holds_on_all_rows(evidence, tensor, [&](size_t i, const auto& values) {
     const ExpectedRow& row = evidence.expected.at(tensor)[i];
     if (const double error = row_error(values, row); error > row.bound)
       by_excess.emplace(error / row.bound, i);
@@ -51,7 +52,7 @@ bool within_rounded_scores(const Evidence& evidence, const std::string& tensor, 
     return std::isfinite(row.value[0]) ? std::abs(row.value[0]) + 1 : 0;
   };
   const double largest = score(std::ranges::max(lse, {}, score));
-  return all_rows(evidence, tensor, [&](size_t i, const auto& values) {
+  return holds_on_all_rows(evidence, tensor, [&](size_t i, const auto& values) {
     const ExpectedRow& row = evidence.expected.at(tensor)[i];
     const double noise =
         2 * unit_roundoff(dtype) * (Sample::is_per_key(tensor) ? largest : score(lse[i]));
