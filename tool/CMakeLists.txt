@@ -26,6 +26,9 @@ foreach(folder problem plan plan/algorithms formats device transport verify run 
   target_sources(ringbench_tool PRIVATE $<TARGET_OBJECTS:${target}>)
 endforeach()
 
+# It compiles fmt's implementation, so it must be the first in its unit to include fmt.
+set_source_files_properties(problem/text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # Nothing in these is on a timed path, and they compile much faster this way.
 foreach(folder advise cli formats report)
   target_compile_options(ringbench_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -1,7 +1,7 @@
 """Cases that pass the estimate of their memory, and then do not fit in the GPU."""
 
 from harness import SimulatedTest, strict_json
-from launchers import Launchers, torchrun
+from launchers import Launchers, srun, torchrun
 
 SHAPE = "--algorithm striped --ranks 2 --heads 1 --head-dim 16 --pattern random"
 SWEEP = f"sweep {SHAPE} --samples 1 --seq-len 256,32,255,33"
@@ -16,7 +16,7 @@ class OutOfGpuMemory(Launchers, SimulatedTest):
         self.assertTrue(report["complete"])
         results = report["results"]
         self.assertEqual([r["status"] for r in results], ["skipped", "pass", "skipped", "pass"])
-        self.assertIn(f"rank {rank}: out of GPU memory", results[0]["reason"])
+        self.assertRegex(results[0]["reason"], rf"rank {rank}( on \S+)?: out of GPU memory")
         self.assertIsNotNone(results[-1]["timing"])
 
     def test_the_sweep_goes_on(self):
@@ -27,6 +27,12 @@ class OutOfGpuMemory(Launchers, SimulatedTest):
         ranks = torchrun(2)
         ranks[1]["RINGBENCH_SIM_MEMORY"] = self.room_for_buffers_alone()
         self.assert_long_cases_are_skipped(self.launched_report(SWEEP, ranks), 1)
+
+    def test_on_several_hosts_the_ranks_host_is_named(self):
+        ranks = srun("ab")
+        ranks[1]["RINGBENCH_SIM_MEMORY"] = self.room_for_buffers_alone()
+        report = self.launched_report(SWEEP, ranks)
+        self.assert_long_cases_are_skipped(report, "1 on b")
 
     def test_under_mpirun(self):
         memory = str(self.room_for_buffers_alone())

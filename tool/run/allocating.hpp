@@ -10,9 +10,9 @@ namespace ringbench {
 // As Workers::ask, but throws OutOfMemory if a rank ran out. The workers are still sound then.
 inline std::vector<Reply> ask_with_room(Workers& workers, const Request& request) {
   std::vector<Reply> replies = workers.ask(request);
-  for (size_t rank = 0; rank < replies.size(); ++rank) {
+  for (int rank = 0; rank < std::ssize(replies); ++rank) {
     if (const auto* shortage = std::get_if<Shortage>(&replies[rank]))
-      throw OutOfMemory(shortage->kind, text("rank {}: {}", rank, shortage->message));
+      throw OutOfMemory(shortage->kind, text("{}: {}", workers.name(rank), shortage->message));
   }
   return replies;
 }

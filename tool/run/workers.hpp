@@ -30,6 +30,9 @@ class Workers {
   // For the coordinator to call while it is busy with something else.
   void look_in();
 
+  // As in "rank 3", with its host if that is needed to find it.
+  std::string name(int rank) const { return group_->name(rank); }
+
  private:
   using Replies = std::vector<std::optional<Reply>>;
 
