@@ -110,7 +110,7 @@ class Page(CliTest):
         for rate, unit in ((1.2e-4, 1e-3), (0.012, 1e-3), (3e-6, 1e-6), (0.12, 1), (1.2e7, 1e3)):
             self.show(document([result(steady(100 / rate))]))
             (title,) = self.each("#throughput .panel small")
-            self.assertEqual(title, "TFLOP/s" if unit == 1 else f"× {unit:g} TFLOP/s")
+            self.assertEqual(title, "TFLOP/s" if unit == 1 else f"\u00d7 {unit:g} TFLOP/s")
             (height,) = self.browser.evaluate(READ_CHART)
             self.assertAlmostEqual(height * unit / rate, 1, places=1)
 
