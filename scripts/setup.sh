@@ -47,9 +47,15 @@ python_environment() {
   local folder=$deps/$1
   shift
   [[ $(cat "$folder/holds" 2>/dev/null) == "$*" ]] && return
-  python3 -m venv "$folder"
-  "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
-  echo "$*" >"$folder/holds"
+  python3 -m venv "$(realpath "$folder")" &&
+    "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" &&
+    echo "$*" >"$folder/holds"
+}
+
+set_up_pytest() {
+  local requirements
+  mapfile -t requirements < <(grep '^[^#]' tests/requirements.txt)
+  python_environment pytest "${requirements[@]}"
 }
 
 set_up_linters() {
@@ -62,13 +68,13 @@ set_up_linters() {
 }
 
 packages=(ca-certificates g++ make cmake ninja-build libfmt-dev libcxxopts-dev nlohmann-json3-dev
-  libhwy-dev zlib1g-dev)
+  libhwy-dev zlib1g-dev rapidjson-dev libminizip-dev)
 mpi=(libopenmpi-dev openmpi-bin)
 testing=(python3 python3-pip python3-venv libgtest-dev libbenchmark-dev librapidcheck-dev "${mpi[@]}")
 case $job in
   install) have mpicxx || packages+=("${mpi[@]}") ;;
-  test) packages+=("${testing[@]}" python3-jsonschema chromium zsh fish) ;;
-  sanitize) packages+=(python3 clang-22 libclang-rt-22-dev libomp5) ;;
+  test) packages+=("${testing[@]}" chromium zsh fish) ;;
+  sanitize) packages+=(python3 python3-venv clang-22 libclang-rt-22-dev libomp5) ;;
   lint) packages+=("${testing[@]}" clang-format-22 clang-tidy-22) ;;
   peers | gpu-check) packages+=("${testing[@]}") ;;
 esac
@@ -86,6 +92,15 @@ case $job in
       scripts/get-cutlass.sh "$deps/cutlass"
       scripts/get-nccl-header.sh "$deps/nccl"
     fi
+    # `make` and `make bench` share this job, and can do without the packages.
+    set_up_pytest || echo "warning: the Python tests will fail without tests/requirements.txt" >&2
+    ;;
+  sanitize)
+    # This build lies inside the main one, and shares its environment if there is one.
+    if [[ -d $build/../deps/pytest && ! -e $deps/pytest ]]; then
+      ln -sfn ../../deps/pytest "$deps/pytest"
+    fi
+    set_up_pytest
     ;;
   lint) set_up_linters ;;
   peers) python_environment peers torch transformers safetensors numpy ring-attention-pytorch ;;

@@ -1,4 +1,15 @@
+# The Python tests need the packages in requirements.txt, which scripts/setup.sh installs in
+# deps/pytest. Without that environment they run under the python3 on the PATH.
+find_program(Python3_EXECUTABLE python3 HINTS ${PROJECT_BINARY_DIR}/deps/pytest/bin NO_CACHE)
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+
+# add_pytest(NAME MODULE [VARIABLE=VALUE...]) runs one module of Python tests as one test of ctest.
+function(add_pytest name module)
+  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B -m pytest -q ${module}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set(environment RINGBENCH_BUILD=${PROJECT_BINARY_DIR} ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}")
+endfunction()
 
 add_subdirectory(support)
 add_subdirectory(unit/cpu_kernels)
@@ -18,7 +29,5 @@ if(RINGBENCH_HAS_CUDA)
 endif()
 add_subdirectory(cli)
 
-add_test(NAME package COMMAND Python3::Interpreter -B -m unittest test_package
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/package)
-set_tests_properties(package PROPERTIES ENVIRONMENT
-  "RINGBENCH_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=../cli;CMAKE=${CMAKE_COMMAND};CXX=${CMAKE_CXX_COMPILER}")
+add_pytest(package package/test_package.py CMAKE=${CMAKE_COMMAND} CXX=${CMAKE_CXX_COMPILER})
+add_pytest(turns benchmarks/test_turns.py)

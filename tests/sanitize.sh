@@ -11,10 +11,11 @@ mkdir "$build/reports"
 export RINGBENCH_BUILD=$build
 export ASAN_OPTIONS="log_path='$build/reports/report':detect_stack_use_after_return=1"
 export UBSAN_OPTIONS="log_path='$build/reports/report':print_stacktrace=1"
-tests=(sanitized test_bad_input.Suites test_bad_input.TensorFiles test_numpy_files.DamagedFiles
-  test_compare.Verdicts test_report.TextStaysText test_advisor.Frameworks)
+tests=(sanitized.py test_bad_input.py::{Suites,TensorFiles} test_numpy_files.py::DamagedFiles
+  test_compare.py::Verdicts test_report.py::TextStaysText test_advisor.py::Frameworks)
+pytest=("$build/deps/pytest/bin/python" -B -m pytest -q)
 status=0
-printf '%s\n' "${tests[@]}" | xargs -P "$2" -n 1 python3 -B -m unittest -q || status=1
+printf '%s\n' "${tests[@]}" | xargs -P "$2" -n 1 "${pytest[@]}" || status=1
 
 if compgen -G "$build/reports/*" >/dev/null; then
   cat "$build"/reports/*

@@ -1,6 +1,4 @@
-# These run the binaries as a user would. They need nothing but Python's standard library.
-find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
-
+# These run the binaries as a user would.
 file(GLOB modules CONFIGURE_DEPENDS test_*.py)
 foreach(module IN LISTS modules)
   cmake_path(GET module STEM name)
@@ -8,9 +6,7 @@ foreach(module IN LISTS modules)
     continue()
   endif()
   string(REPLACE "test_" "cli_" test ${name})
-  add_test(NAME ${test} COMMAND Python3::Interpreter -B -m unittest ${name}
-    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${test} PROPERTIES ENVIRONMENT RINGBENCH_BUILD=${PROJECT_BINARY_DIR})
+  add_pytest(${test} ${module})
 endforeach()
 
 add_library(throttled_nvml MODULE throttled_nvml.cpp)

@@ -1,6 +1,7 @@
 """Runs that are killed, stopped or interrupted while their second case is under way."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -44,25 +45,25 @@ class BrokenRuns:
         process = self.start(f"validate {shape} --pattern random --json r.json {flags}")
         wait_for(self.results)
         workers = workers_of(process)
-        self.assertEqual(len(workers), 3)
+        assert len(workers) == 3
         ticks = state_of(workers[1])[2]
         wait_for(lambda: state_of(workers[1])[2] > ticks + self.ticks_to_reach_a_step)
         return process, workers
 
     def assert_ends(self, process, workers, code, statuses):
         _, err = process.communicate(timeout=60)
-        self.assertEqual(process.returncode, code, err)
+        assert process.returncode == code, err
         wait_for(lambda: not any(map(is_alive, workers)))
-        self.assertEqual([result["status"] for result in self.results()], statuses)
-        self.assertFalse(strict_json((self.folder / "r.json").read_text())["complete"])
-        self.assertEqual(os.listdir(self.folder), ["r.json"])
+        assert [result["status"] for result in self.results()] == statuses
+        assert not strict_json((self.folder / "r.json").read_text())["complete"]
+        assert os.listdir(self.folder) == ["r.json"]
         return err
 
     def test_a_killed_rank_is_named_with_its_step(self):
         process, workers = self.start_long_run()
         os.kill(workers[1], signal.SIGKILL)
         err = self.assert_ends(process, workers, 3, ["pass", "error"])
-        self.assertRegex(err, r"rank 1 was killed by signal 9 .* at step \d")
+        assert re.search(r"rank 1 was killed by signal 9 .* at step \d", err)
 
     def test_ctrl_c_exits_130(self):
         process, workers = self.start_long_run()
@@ -80,4 +81,4 @@ class BrokenRuns:
         process, workers = self.start_long_run("--timeout 2", self.stoppable_length)
         os.kill(workers[1], signal.SIGSTOP)
         err = self.assert_ends(process, workers, 3, ["pass", "error"])
-        self.assertRegex(err, r"rank 1 was stopped .*no rank made progress for 2 s")
+        assert re.search(r"rank 1 was stopped .*no rank made progress for 2 s", err)

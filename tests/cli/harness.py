@@ -1,76 +1,17 @@
-"""Runs the binaries in a scratch folder, and reads and writes the files that they use."""
+"""Runs the binaries in a scratch folder, as a user would.
+
+Importing this takes only the standard library, so that scripts such as stress.py run under any
+Python, and a test module that has no tensors does not wait for NumPy to load.
+"""
 
 import json
-import math
 import os
-import struct
 import subprocess
-import tempfile
 import time
-import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RINGBENCH_BUILD", ROOT / "build"))
-PACKING = {"F16": "e", "F32": "f", "F64": "d", "I32": "i", "I64": "q", "BF16": "H"}
-
-
-class Tensor:
-    def __init__(self, shape, values, dtype="F32"):
-        self.shape = list(shape)
-        count = math.prod(shape)
-        self.values = [values(i) for i in range(count)] if callable(values) else list(values)
-        self.dtype = dtype
-
-    def pack(self):
-        values = self.values
-        if self.dtype == "BF16":
-            values = [struct.unpack("<I", struct.pack("<f", v))[0] >> 16 for v in values]
-        return struct.pack(f"<{len(values)}{PACKING[self.dtype]}", *values)
-
-    def tokens(self):
-        """The values of a [1, tokens, ...] tensor, a list for each token."""
-        width = len(self.values) // self.shape[1]
-        return [self.values[i : i + width] for i in range(0, len(self.values), width)]
-
-
-def column(values, dtype="F32"):
-    """One batch row and one head of dimension 1."""
-    values = list(values)
-    return Tensor([1, len(values), 1, 1], values, dtype)
-
-
-def wave(shape, rate, dtype="F32"):
-    return Tensor(shape, lambda i: math.sin(rate * i * i + i), dtype)
-
-
-def safetensors_bytes(tensors, edit=None):
-    header, data = {}, b""
-    for name, tensor in tensors.items():
-        raw = tensor.pack()
-        offsets = [len(data), len(data) + len(raw)]
-        header[name] = {"dtype": tensor.dtype, "shape": tensor.shape, "data_offsets": offsets}
-        data += raw
-    if edit:
-        edit(header)
-    text = json.dumps(header).encode()
-    return struct.pack("<Q", len(text)) + text + data
-
-
-def load_tensors(path):
-    content = Path(path).read_bytes()
-    start = 8 + struct.unpack("<Q", content[:8])[0]
-    tensors = {}
-    for name, entry in json.loads(content[8:start]).items():
-        if name == "__metadata__":
-            continue
-        first, last = entry["data_offsets"]
-        layout = f"<{math.prod(entry['shape'])}{PACKING[entry['dtype']]}"
-        values = struct.unpack(layout, content[start + first : start + last])
-        if entry["dtype"] == "BF16":
-            values = [struct.unpack("<f", struct.pack("<I", v << 16))[0] for v in values]
-        tensors[name] = Tensor(entry["shape"], values, entry["dtype"])
-    return tensors
 
 
 def strict_json(text):
@@ -89,16 +30,17 @@ def wait_for(condition, seconds=60):
     return value
 
 
-class CliTest(unittest.TestCase):
-    """Commands run on the CPU even where there is a GPU."""
+class CliTest:
+    """The base of the tests that run a binary. Commands run on the CPU even where there is a GPU.
+
+    Before each test, conftest.py sets `folder`, in which the commands run, and `cleanups`, an
+    ExitStack that is closed after the test.
+    """
+
+    __test__ = True  # pytest collects every subclass, whatever its name.
 
     binary = "ringbench"
     environment = (("CUDA_VISIBLE_DEVICES", ""),)
-
-    def setUp(self):
-        scratch = tempfile.TemporaryDirectory()
-        self.addCleanup(scratch.cleanup)
-        self.folder = Path(scratch.name)
 
     def start(self, command, **variables):
         environment = {k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"}
@@ -114,15 +56,15 @@ class CliTest(unittest.TestCase):
             text=True,
             errors="replace",
         )
-        self.addCleanup(process.__exit__, None, None, None)
-        self.addCleanup(process.kill)
+        self.cleanups.enter_context(process)
+        self.cleanups.callback(process.kill)
         return process
 
     def run_command(self, command, code=0, **variables):
         """Returns standard output and standard error."""
         process = self.start(command, **variables)
         out, err = process.communicate(timeout=600)
-        self.assertEqual(process.returncode, code, f"{command}\n{out}{err}")
+        assert process.returncode == code, f"{command}\n{out}{err}"
         return out, err
 
     def report(self, command, code=0, **variables):
@@ -131,25 +73,31 @@ class CliTest(unittest.TestCase):
     def passes(self, flags, **variables):
         """Validates, and returns the results, all of which have run and passed."""
         results = self.report(f"validate {flags}", **variables)["results"]
-        self.assertEqual({result["status"] for result in results}, {"pass"})
+        assert {result["status"] for result in results} == {"pass"}
         return results
 
     def refused(self, command, *phrases, code=2, **variables):
         out, err = self.run_command(command, code, **variables)
-        self.assertEqual(out, "")
-        self.assertEqual(len(err.splitlines()), 1, err)
+        assert out == ""
+        assert len(err.splitlines()) == 1, err
         for phrase in phrases:
-            self.assertIn(phrase, err)
+            assert phrase in err
 
     def write(self, name, content):
-        if isinstance(content, dict):
-            tensors = name.endswith(".safetensors")
-            content = safetensors_bytes(content) if tensors else json.dumps(content)
+        """Takes bytes, text, a dict of arrays for a .safetensors file, or a dict for JSON."""
+        if isinstance(content, dict) and name.endswith(".safetensors"):
+            from tensors import safetensors_bytes
+
+            content = safetensors_bytes(content)
+        elif isinstance(content, dict):
+            content = json.dumps(content)
         (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return name
 
     def saved(self, flags, inputs=None):
         """The tensors of a passing case, whose inputs are given or generated."""
+        from tensors import load_tensors
+
         if inputs:
             flags += f" --inputs {self.write('in.safetensors', inputs)}"
         self.passes(f"{flags} --save out.safetensors")

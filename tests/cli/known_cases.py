@@ -1,8 +1,8 @@
 """Small forms of faults that sharded attention has had elsewhere, for any device."""
 
-import math
-
-from harness import Tensor, column, wave
+import numpy as np
+import pytest
+from tensors import wave
 
 PREFILL = ("ring", "striped", "zigzag", "allgather", "ulysses", "hybrid")
 DECODE = ("tree", "ring-decode")
@@ -13,12 +13,9 @@ HEADS = 4  # enough for Ulysses on four ranks
 
 def plain(values, queries=None):
     """With q = 0, a row's output is the mean of the values that it sees."""
-    values = list(values)
-    return {
-        "q": Tensor([1, queries or len(values), HEADS, 1], lambda _: 0, "F16"),
-        "k": column([1] * len(values), "F16"),
-        "v": column(values, "F16"),
-    }
+    v = np.array(values, np.float16).reshape(1, -1, 1, 1)
+    q = np.zeros((1, queries or len(values), HEADS, 1), np.float16)
+    return {"q": q, "k": np.ones_like(v), "v": v}
 
 
 class KnownCases:
@@ -28,7 +25,7 @@ class KnownCases:
     def test_empty_partials_merge_to_the_one_key_there_is(self):
         for algorithm in DECODE:
             t = self.saved(f"--algorithm {algorithm} --seq-len 1 --ranks 4 --dtype fp16")
-            self.assertEqual(t["out"].values, t["v"].values)
+            assert np.array_equal(t["out"], t["v"])
 
     def test_rows_that_see_nothing_of_a_block_have_finite_gradients(self):
         self.passes(f"{ALL_PREFILL} --seq-len 8 --ranks 4 --backward --heads 4 --head-dim 16")
@@ -40,52 +37,50 @@ class KnownCases:
     def test_decode_queries_are_the_last_positions_of_the_whole_sequence(self):
         for algorithm in DECODE:
             t = self.saved(f"--algorithm {algorithm} --ranks 4", plain(range(13), queries=3))
-            self.assertEqual([round(math.exp(x), 3) for x in t["lse"].values], [11, 12, 13] * HEADS)
+            assert np.exp(t["lse"].astype(float)).round(3).tolist() == [[[11, 12, 13]] * HEADS]
 
     def test_a_sink_is_counted_once(self):
-        inputs = {**plain([1] * 7), "sinks": Tensor([HEADS], [0] * HEADS)}
+        inputs = {**plain([1] * 7), "sinks": np.zeros(HEADS, np.float32)}
         for algorithm in EVERY:
             t = self.saved(f"--algorithm {algorithm} --ranks 4 --mask none --sinks", inputs)
-            self.assertEqual(t["out"].values, [7 / 8] * 7 * HEADS)
+            assert t["out"].ravel().tolist() == [7 / 8] * 7 * HEADS
 
     def test_no_token_is_lost_when_the_ranks_do_not_divide_the_length(self):
         for algorithm in EVERY:
             t = self.saved(f"--algorithm {algorithm} --ranks 2 --mask none", plain(range(7)))
-            self.assertEqual(t["out"].values, [3] * 7 * HEADS)
+            assert t["out"].ravel().tolist() == [3] * 7 * HEADS
 
     def test_a_window_includes_the_query_itself(self):
         for algorithm in EVERY:
             t = self.saved(f"--algorithm {algorithm} --ranks 4 --window 4", plain(range(16)))
-            self.assertEqual(t["out"].tokens()[10], [8.5] * HEADS)
+            assert t["out"][0, 10].ravel().tolist() == [8.5] * HEADS
 
     def changed_rows(self, flags, inputs, change):
-        before = self.saved(flags, inputs)["out"].tokens()
+        before = self.saved(flags, inputs)["out"]
         change(inputs)
-        after = self.saved(flags, inputs)["out"].tokens()
-        return [row for row, (old, new) in enumerate(zip(before, after)) if old != new]
+        after = self.saved(flags, inputs)["out"]
+        return np.flatnonzero((before != after).any(axis=(0, 2, 3))).tolist()
 
     def test_a_window_does_not_become_full_causal(self):
         def change(inputs):
-            inputs["v"].values[0] = 1000
+            inputs["v"][0, 0] = 1000
 
         for algorithm, window in zip(EVERY, (64, 200) * 4):
             flags = f"--algorithm {algorithm} --ranks 4 --window {window}"
             changed = self.changed_rows(flags, plain([1] * 512), change)
-            self.assertEqual(changed, list(range(window)))
+            assert changed == list(range(window))
 
     def test_changing_one_document_leaves_the_bits_of_the_others(self):
         def change(inputs):
             for name in "qkv":
-                width = len(inputs[name].values) // 2268
-                for i in range(2178 * width, 2267 * width):
-                    inputs[name].values[i] += 1
+                inputs[name][0, 2178:2267] += 1
 
         for algorithm in PREFILL:
             heads = 2 if algorithm in ("ulysses", "hybrid") else 1
             ranks = 2 if algorithm == "ulysses" else 8
-            inputs = {n: wave([1, 2268, heads, 2], r, "F16") for n, r in zip("qkv", (1, 2, 3))}
+            inputs = {n: wave([1, 2268, heads, 2], r, np.float16) for n, r in zip("qkv", (1, 2, 3))}
             flags = f"--algorithm {algorithm} --ranks {ranks} --documents 137,2041,89,1"
-            self.assertEqual(self.changed_rows(flags, inputs, change), list(range(2178, 2267)))
+            assert self.changed_rows(flags, inputs, change) == list(range(2178, 2267))
 
     def test_balanced_layouts_do_not_assume_a_causal_mask(self):
         flags = "--mask none --seq-len 128 --ranks 2 --heads 2 --head-dim 32 --backward"
@@ -123,12 +118,13 @@ class KnownCases:
 
     def test_zero_gradients_on_a_rank_leave_the_statistics_sound(self):
         inputs = {
-            n: wave([1, 32, 1, 4], r, "F16") for n, r in zip(("q", "k", "v", "dout"), (1, 2, 3, 4))
+            n: wave([1, 32, 1, 4], r, np.float16)
+            for n, r in zip(("q", "k", "v", "dout"), (1, 2, 3, 4))
         }
-        inputs["dout"].values[:32] = [0] * 32
+        inputs["dout"][0, :8] = 0
         name = self.write("in.safetensors", inputs)
         for check in self.passes(f"--inputs {name} --ranks 4 --backward")[0]["checks"]:
-            self.assertLess(check["max_row_error"], 1e-2)
+            assert check["max_row_error"] < 1e-2
 
     def test_gradient_error_does_not_grow_with_the_ranks(self):
         flags = "--seq-len 1024 --heads 1 --head-dim 32 --pattern random --backward"
@@ -138,7 +134,7 @@ class KnownCases:
             errors = [
                 c["max_row_error"] for r in results for c in r["checks"] if c["tensor"] == tensor
             ]
-            self.assertLess(max(errors), 1.5 * errors[0], (tensor, errors))
+            assert max(errors) < 1.5 * errors[0], (tensor, errors)
 
     def test_rotary_follows_global_positions_in_every_sharding(self):
         layer = "--layer --rotary --seq-len 16 --ranks 2 --dim 32 --heads 2 --head-dim 8 --backward"
@@ -155,12 +151,11 @@ class KnownCases:
         )
 
         def last_tokens(tensor):
-            starts = [(b * 64 + length - 1) * 32 for b, length in enumerate(lengths)]
-            return [x for start in starts for x in tensor.values[start : start + 32]]
+            return np.stack([row[length - 1 : length] for row, length in zip(tensor, lengths)])
 
         cache = {name: prefill[name] for name in ("k_cache", "v_cache", "block_tables")}
-        query = Tensor([3, 1, 4, 8], last_tokens(prefill["q"]), "BF16")
+        query = last_tokens(prefill["q"])
+        prefilled = last_tokens(prefill["out"]).astype(float)
         for algorithm in DECODE:
             decode = self.saved(f"{flags} --algorithm {algorithm} --ranks 2", {"q": query, **cache})
-            for decoded, prefilled in zip(decode["out"].values, last_tokens(prefill["out"])):
-                self.assertAlmostEqual(decoded, prefilled, delta=2**-6)
+            assert decode["out"].astype(float) == pytest.approx(prefilled, abs=2**-6)

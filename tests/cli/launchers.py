@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 
+import pytest
 from broken_runs import state_of
 from harness import BUILD, strict_json
 
@@ -73,9 +74,9 @@ class Launchers:
     def finish_all(self, processes, code=0):
         """Returns rank 0's output and errors; the others must end alike, and in silence."""
         outputs = [process.communicate(timeout=120) for process in processes]
-        self.assertEqual([p.returncode for p in processes], [code] * len(processes), outputs)
-        self.assertEqual(outputs[1:], [("", "")] * (len(processes) - 1))
-        self.assertEqual(list(self.folder.glob(".ringbench*")), [])
+        assert [p.returncode for p in processes] == [code] * len(processes), outputs
+        assert outputs[1:] == [("", "")] * (len(processes) - 1)
+        assert list(self.folder.glob(".ringbench*")) == []
         return outputs[0]
 
     def launch(self, command, ranks, code=0):
@@ -88,7 +89,9 @@ class Launchers:
         """`words` follow mpirun's own flags, with {} for the binary."""
         if not shutil.which("mpirun") or not (BUILD / "libringbench-mpi.so").exists():
             reason = "needs Open MPI (openmpi-bin and libopenmpi-dev) when CMake configures"
-            self.fail(reason) if os.environ.get("CI") == "true" else self.skipTest(reason)
+            if os.environ.get("CI") == "true":
+                pytest.fail(reason)
+            pytest.skip(reason)
         environment = {k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"}
         process = subprocess.Popen(
             [word.format(BUILD / self.binary) for word in f"{MPIRUN} {words}".split()],
@@ -99,14 +102,14 @@ class Launchers:
             stderr=subprocess.PIPE,
             text=True,
         )
-        self.addCleanup(process.__exit__, None, None, None)
-        self.addCleanup(process.terminate)
+        self.cleanups.enter_context(process)
+        self.cleanups.callback(process.terminate)
         return process
 
     def mpirun(self, words, code=0, **variables):
         process = self.start_mpirun(words, **variables)
         out, err = process.communicate(timeout=120)
-        self.assertEqual(process.returncode, code, out + err)
+        assert process.returncode == code, out + err
         return out, err
 
     def saved_statuses(self):

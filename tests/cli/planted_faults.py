@@ -13,10 +13,10 @@ def self_test(test, flags, code=0):
     results = test.report(f"validate --self-test {flags}", code)["results"]
     planted = {r["planted"]["fault"]: r for r in results if r["planted"]}
     controls = [r for r in results if not r["planted"]]
-    test.assertCountEqual(planted, FAULTS)
-    test.assertEqual({r["status"] for r in controls}, {"pass"})
+    assert sorted(planted) == sorted(FAULTS)
+    assert {r["status"] for r in controls} == {"pass"}
     for result in planted.values():
-        test.assertIn(result["case"] | {"inject": None}, [r["case"] for r in controls])
+        assert result["case"] | {"inject": None} in [r["case"] for r in controls]
     return planted
 
 

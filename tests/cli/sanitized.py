@@ -1,6 +1,8 @@
 """A tour of every command and feature in tiny cases, for a build that is slow (make sanitize)."""
 
-from harness import CliTest, Tensor
+import numpy as np
+from harness import CliTest
+from tensors import bfloat16
 
 SMALL = "--device cpu --heads 4 --kv-heads 2 --head-dim 5 --value-dim 3 --ranks 3"
 ONE = f"{SMALL} --pattern random"
@@ -25,7 +27,7 @@ class Tour(CliTest):
     def test_every_instruction_set(self):
         for kernel in ("portable", "avx2", "avx512", "avx512-bf16", "neon"):
             run = self.start(f"validate {ONE} --seq-len 70 --query-len 9 --kernel {kernel}")
-            self.assertIn(run.wait(), (0,) if kernel == "portable" else (0, 2), kernel)
+            assert run.wait() in ((0,) if kernel == "portable" else (0, 2)), kernel
 
     def test_every_planted_fault(self):
         self.run_command("validate --device cpu --self-test --ranks 4 --seq-len 64 --head-dim 4")
@@ -34,7 +36,7 @@ class Tour(CliTest):
         tensors = self.saved(f"{SMALL} --seq-len 12 --algorithm ring --backward")
         self.run_command("check out.safetensors")
         self.run_command("check out.safetensors --window 3", 1)
-        tensors["out"] = Tensor(tensors["out"].shape, lambda i: i % 7, "BF16")
+        tensors["out"] = np.resize(np.arange(7), tensors["out"].shape).astype(bfloat16)
         self.run_command(f"check {self.write('bad.safetensors', tensors)}", 1)
 
     def test_a_sweep_is_drawn_compared_and_advised_on(self):

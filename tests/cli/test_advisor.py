@@ -1,8 +1,10 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
 
+import pytest
 from harness import BUILD, ROOT, CliTest
 
 GIB = 1 << 30
@@ -42,7 +44,7 @@ class AdvisorTest(CliTest):
         return found
 
     def assert_near(self, actual, expected, share=1e-3):
-        self.assertAlmostEqual(actual / expected, 1, delta=share)
+        assert actual / expected == pytest.approx(1, abs=share)
 
 
 class Times(AdvisorTest):
@@ -53,25 +55,23 @@ class Times(AdvisorTest):
         self.assert_near(self.one(advice, "zigzag", 4)["predicted_ms"], alone / 4)
         ring = self.one(advice, "ring", 4)
         self.assert_near(ring["efficiency"], 4 / 7)
-        self.assertEqual(
-            (ring["bound"], ring["source"], ring["kernel"]), ("imbalance", "modelled", "toy")
-        )
+        assert (ring["bound"], ring["source"], ring["kernel"]) == ("imbalance", "modelled", "toy")
         self.assert_near(self.one(self.plain("1 128k"), "ring", 1)["predicted_ms"], 7 * alone)
 
     def test_a_ring_runs_at_its_slowest_link(self):
         block_ms = 8192 * 8 * 256 * 2 / 1e6
         zigzag = self.one(self.plain("8 64k --phase prefill"), "zigzag", 8)
         self.assert_near(zigzag["predicted_ms"], 7 * block_ms + forward_ms(65536) / 64)
-        self.assertEqual(zigzag["bound"], "link")
+        assert zigzag["bound"] == "link"
         within = self.one(self.plain("8 64k --phase prefill --gpus-per-node 8"), "zigzag", 8)
-        self.assertGreater(within["efficiency"], 0.99)
+        assert within["efficiency"] > 0.99
 
     def test_decode_reads_the_cache_once(self):
         advice = self.plain("8 1m --phase decode --heads 32 --kv-heads 8")
         self.assert_near(self.one(advice, "tree", 1)["predicted_ms"], 4 * GIB / 1e9)
-        self.assertEqual({c["algorithm"] for c in advice["candidates"]}, {"tree", "ring-decode"})
-        self.assertEqual((advice["best"]["algorithm"], advice["best"]["ranks"]), ("tree", 8))
-        self.assertEqual(self.advice("32 8k --phase decode")["best"]["ranks"], 1)
+        assert {c["algorithm"] for c in advice["candidates"]} == {"tree", "ring-decode"}
+        assert (advice["best"]["algorithm"], advice["best"]["ranks"]) == ("tree", 8)
+        assert self.advice("32 8k --phase decode")["best"]["ranks"] == 1
 
     def test_sliding_and_full_layers_are_costed_apart(self):
         advice = self.plain("1 64k --phase prefill --layers 4 --sliding-layers 3 --window 1k")
@@ -80,97 +80,100 @@ class Times(AdvisorTest):
         self.assert_near(best["full_layer_ms"], forward_ms(65536))
         self.assert_near(best["sliding_layer_ms"], sliding)
         self.assert_near(best["predicted_ms"], (forward_ms(65536) + 3 * sliding) / 4)
-        self.assertEqual(best["memory"]["other_layers"], (65536 + 2 * 1024) * 8 * 256 * 2)
+        assert best["memory"]["other_layers"] == (65536 + 2 * 1024) * 8 * 256 * 2
 
     def test_a_rate_of_ones_own_rescales_compute(self):
         for phase, passes in (("prefill", 1), ("train", 3.5)):
             best = self.plain(f"1 16k --phase {phase} --attention-tflops 25")["best"]
             self.assert_near(best["predicted_ms"], passes * forward_ms(16384, tflops=25))
-            self.assertIn("25 TFLOP/s", best["kernel"])
+            assert "25 TFLOP/s" in best["kernel"]
 
     def test_the_published_tables(self):
         script = ROOT / "tests/benchmarks/advisor_accuracy.py"
         command = [sys.executable, "-B", script, BUILD / self.binary, "--published"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        assert done.returncode == 0, done.stdout + done.stderr
 
 
 class Choice(AdvisorTest):
     def test_every_algorithm_size_and_split_is_listed_in_order(self):
         candidates = self.advice("12 1m --heads 4")["candidates"]
-        self.assertEqual({c["ranks"] for c in candidates}, {1, 2, 3, 4, 6, 8, 12})
+        assert {c["ranks"] for c in candidates} == {1, 2, 3, 4, 6, 8, 12}
         largest = {(c["algorithm"], c["ulysses_size"]): c for c in candidates if c["ranks"] == 12}
-        self.assertEqual(len(largest), 11)
+        assert len(largest) == 11
         ruled_out = {key for key, c in largest.items() if not c["feasible"]}
-        self.assertEqual(ruled_out, {("ulysses", None), ("hybrid", 6), ("hybrid", 12)})
-        self.assertIn("4 heads", largest["ulysses", None]["reason"])
+        assert ruled_out == {("ulysses", None), ("hybrid", 6), ("hybrid", 12)}
+        assert "4 heads" in largest["ulysses", None]["reason"]
         times = [c["predicted_ms"] for c in candidates if c["feasible"]]
-        self.assertEqual(times, sorted(times))
+        assert times == sorted(times)
 
     def test_the_best_keeps_the_threshold(self):
         advice = self.plain("16 128k --min-efficiency 90%")
-        self.assertEqual((advice["sequence_parallel_size"], advice["best"]["ranks"]), (16, 4))
-        self.assertRegex(advice["against_heuristic"], r"heuristic's 16 only reaches .* link")
+        assert (advice["sequence_parallel_size"], advice["best"]["ranks"]) == (16, 4)
+        assert re.search(r"heuristic's 16 only reaches .* link", advice["against_heuristic"])
         for threshold in ("1%", "0.01"):
             lax = self.plain(f"16 128k --min-efficiency {threshold}")
-            self.assertEqual((lax["best"]["ranks"], lax["against_heuristic"]), (16, None))
+            assert (lax["best"]["ranks"], lax["against_heuristic"]) == (16, None)
 
     def test_the_best_is_at_least_the_smallest_that_fits(self):
         words = "16 128k --layers 64 --phase prefill"  # a cache of 32 GiB
-        self.assertEqual(self.plain(words)["best"]["ranks"], 4)
+        assert self.plain(words)["best"]["ranks"] == 4
         advice = self.plain(f"{words} --reserved-memory 10GB")
-        self.assertEqual(advice["best"]["ranks"], 8)
-        self.assertIn("smallest size that fits", advice["why_best"])
-        self.assertIn("6.0 GiB is left", self.one(advice, "ring", 4)["reason"])
+        assert advice["best"]["ranks"] == 8
+        assert "smallest size that fits" in advice["why_best"]
+        assert "6.0 GiB is left" in self.one(advice, "ring", 4)["reason"]
         nothing = self.plain(f"{words} --memory 1.5")
-        self.assertEqual((nothing["sequence_parallel_size"], nothing["best"]), (16, None))
+        assert (nothing["sequence_parallel_size"], nothing["best"]) == (16, None)
 
     def test_memory_is_itemised(self):
         tensor = 32768 * 8 * 128 * 2
         lse = 32768 * 8 * 4
         ring = self.one(self.plain("4 128k --layers 10"), "zigzag", 4)
         memory = ring["memory"]
-        self.assertEqual(memory["tensors"], 8 * tensor + lse)
-        self.assertEqual(memory["other_layers"], 9 * (4 * tensor + lse))
-        self.assertEqual(
-            ring["bytes_per_rank"], memory["tensors"] + memory["buffers"] + memory["other_layers"]
+        assert memory["tensors"] == 8 * tensor + lse
+        assert memory["other_layers"] == 9 * (4 * tensor + lse)
+        assert (
+            ring["bytes_per_rank"] == memory["tensors"] + memory["buffers"] + memory["other_layers"]
         )
         recomputed = self.one(self.plain("4 128k --layers 10 --recompute"), "zigzag", 4)
-        self.assertEqual(recomputed["memory"]["other_layers"], 0)
+        assert recomputed["memory"]["other_layers"] == 0
 
     def test_latent_attention_caches_one_vector(self):
         advice = self.advice("8 128k --model deepseek-v3 --phase decode --tensor-parallel 8")
-        self.assertEqual(advice["best"]["memory"]["other_layers"], 60 * 131072 * 576 * 2)
+        assert advice["best"]["memory"]["other_layers"] == 60 * 131072 * 576 * 2
 
     def test_tensor_parallelism_divides_heads_ranks_and_nodes(self):
         split = self.plain("16 256k --heads 32 --kv-heads 2 --tensor-parallel 4 --gpus-per-node 8")
         same = self.plain("4 256k --heads 8 --kv-heads 1 --gpus-per-node 2")
-        self.assertEqual(split["candidates"], same["candidates"])
-        self.assertEqual((split["sequence_parallel_size"], split["model"]["heads"]), (16, 32))
-        self.assertIn("64 GPUs", split["against_heuristic"])
+        assert split["candidates"] == same["candidates"]
+        assert (split["sequence_parallel_size"], split["model"]["heads"]) == (16, 32)
+        assert "64 GPUs" in split["against_heuristic"]
 
     def test_the_answer_fits_a_screen_and_says_what_was_assumed(self):
         out, _ = self.run_command("advise 1024 16m")
         lines = out.splitlines()
-        self.assertIn("Sequence-parallel size 1024", lines[0])
-        self.assertIn("ringbench sweep", "\n".join(lines[:10]))
-        self.assertLessEqual(len(lines), 36)
+        assert "Sequence-parallel size 1024" in lines[0]
+        assert "ringbench sweep" in "\n".join(lines[:10])
+        assert len(lines) <= 36
         for phrase in ("Assumed: 8 heads", "h100-sxm", "attention's only", "modelled for Flash"):
-            self.assertIn(phrase, " ".join(out.split()))
+            assert phrase in " ".join(out.split())
 
     def test_the_confirming_sweep_runs_the_best(self):
         advice = self.advice("4 1k --heads 4 --kv-heads 2 --window 100 --min-efficiency 0")
         command = shlex.split(advice["confirm"])[1:]
         case = self.report(f"{' '.join(command)} --dry-run")["results"][-1]["case"]
-        self.assertEqual(
-            [case[key] for key in ("algorithm", "ranks", "kv_heads", "window", "backward")],
-            [advice["best"]["algorithm"], 4, 2, 100, True],
-        )
+        assert [case[key] for key in ("algorithm", "ranks", "kv_heads", "window", "backward")] == [
+            advice["best"]["algorithm"],
+            4,
+            2,
+            100,
+            True,
+        ]
 
     def test_beyond_the_plans_limits_only_the_heuristic_answers(self):
         advice = self.advice("8 1024m")
-        self.assertEqual((advice["sequence_parallel_size"], advice["best"]), (8, None))
-        self.assertIn("at most 256m", advice["why_best"])
+        assert (advice["sequence_parallel_size"], advice["best"]) == (8, None)
+        assert "at most 256m" in advice["why_best"]
 
     def test_bad_flags(self):
         for words, phrase in {
@@ -213,8 +216,8 @@ class Frameworks(AdvisorTest):
             "128k --framework accelerate --heads 32 --window 4k": {"ulysses"},
             "128k --framework TorchTitan": {"allgather"},
         }.items():
-            self.assertEqual(self.feasible(f"8 {words} --model qwen2.5-7b", 8), expected, words)
-        self.assertEqual(self.feasible("6 128k --framework axolotl", 4), set())
+            assert self.feasible(f"8 {words} --model qwen2.5-7b", 8) == expected, words
+        assert self.feasible("6 128k --framework axolotl", 4) == set()
 
     def test_settings(self):
         for words, expected in {
@@ -227,48 +230,49 @@ class Frameworks(AdvisorTest):
             "4 128k --framework axolotl --tensor-parallel 4": "tensor_parallel_size: 4 "
             "context_parallel_size: 1",
         }.items():
-            self.assertEqual(" ".join(self.advice(words)["settings"]), expected)
+            assert " ".join(self.advice(words)["settings"]) == expected
 
     def test_vllm_decodes_within_the_tensor_parallel_gpus(self):
         advice = self.advice("8 1m --framework vllm --model qwen3-235b-a22b --tensor-parallel 8")
-        self.assertEqual(
-            advice["settings"], ["--tensor-parallel-size 8", "--decode-context-parallel-size 2"]
-        )
-        self.assertIn("over the 4 KV heads", self.one(advice, "tree", 4)["reason"])
+        assert advice["settings"] == [
+            "--tensor-parallel-size 8",
+            "--decode-context-parallel-size 2",
+        ]
+        assert "over the 4 KV heads" in self.one(advice, "tree", 4)["reason"]
 
 
 class Profiles(AdvisorTest):
     def test_every_built_in_one_answers(self):
         for path in (ROOT / "configs/hardware").iterdir():
             advice = self.advice(f"16 128k --hardware {path.stem}")
-            self.assertEqual(advice["hardware"]["name"], path.stem)
-            self.assertGreater(advice["best"]["predicted_ms"], 0)
-            self.assertIn("sources", json.loads(path.read_text()))
+            assert advice["hardware"]["name"] == path.stem
+            assert advice["best"]["predicted_ms"] > 0
+            assert "sources" in json.loads(path.read_text())
 
     def test_one_may_change_another(self):
         self.write("mine.json", {"base": "H100_SXM", "Memory-GiB": 40, "ranks": 4})
         mine = self.advice("8 128k --hardware mine.json")
         flags = self.advice("8 128k --memory 40GB --gpus-per-node 4")
-        self.assertEqual(mine["hardware"], {**flags["hardware"], "name": "mine.json"})
+        assert mine["hardware"] == {**flags["hardware"], "name": "mine.json"}
 
     def test_a_ring_rate_that_is_all_reduces_is_called_an_assumption(self):
         def assumes(words):
             return "as fast as an all-reduce" in str(self.advice(words)["assumptions"])
 
         for path in (ROOT / "configs/hardware").iterdir():
-            self.assertTrue(assumes(f"8 128k --hardware {path.stem}"), path.stem)
-        self.assertFalse(assumes("1 128k"))
+            assert assumes(f"8 128k --hardware {path.stem}"), path.stem
+        assert not assumes("1 128k")
         for ring, assumed in (({"latency_us": 9}, True), ({"gb_per_s": 90}, False)):
             self.write("mine.json", {"base": "h200", "links": {"ring": ring}})
-            self.assertEqual(assumes("8 128k --hardware mine.json"), assumed)
+            assert assumes("8 128k --hardware mine.json") == assumed
 
     def test_ranks_on_two_hosts_are_two_nodes(self):
         one_node = self.plain("8 128k")
         for measured in ({"ranks": 8}, {"ranks": 5, "link_ranks": 4}):
             self.write("two.json", {"schema": 1, "profile": {**PLAIN, "hosts": 2, **measured}})
             advice = self.advice("8 128k --hardware two.json")
-            self.assertEqual(advice["hardware"]["gpus_per_node"], 4)
-            self.assertEqual(advice["candidates"], one_node["candidates"])
+            assert advice["hardware"]["gpus_per_node"] == 4
+            assert advice["candidates"] == one_node["candidates"]
 
     def test_links_that_were_measured_only_across_hosts_stand_for_both_kinds(self):
         links = {name: {"latency_us": 30, "gb_per_s": 1} for name in PLAIN["links"]}
@@ -278,8 +282,8 @@ class Profiles(AdvisorTest):
             self.write("flat.json", across)
             self.write("two.json", {"schema": 1, "profile": {**across, "hosts": 2}})
             flat, two = (self.advice(f"{ranks} 8k --hardware {n}.json") for n in ("flat", "two"))
-            self.assertEqual(two["hardware"]["gpus_per_node"], ranks // 2)
-            self.assertEqual("within a node" in str(two["assumptions"]), ranks > 2)
+            assert two["hardware"]["gpus_per_node"] == ranks // 2
+            assert ("within a node" in str(two["assumptions"])) == (ranks > 2)
             # An all-to-all among all the ranks takes as long as the one that was measured.
             self.assert_near(*(self.one(a, "ulysses", ranks)["predicted_ms"] for a in (two, flat)))
 
@@ -302,8 +306,8 @@ class Profiles(AdvisorTest):
 
 
 class Measurements(AdvisorTest):
-    def setUp(self):
-        super().setUp()
+    @pytest.fixture(autouse=True)
+    def measured_sweep(self):
         flags = "--algorithm ring,striped --ranks 1,2 --seq-len 64 --heads 2 --head-dim 16"
         self.sweep = self.report(f"sweep {flags} --samples 1 --threads 1")
         times = {("ring", 1): 8, ("striped", 1): 9, ("ring", 2): 6, ("striped", 2): 4.5}
@@ -316,33 +320,32 @@ class Measurements(AdvisorTest):
     def test_alone_they_are_set_among_no_predictions(self):
         advice = self.advice("2 64 --phase prefill --results sweep.json")
         best = advice["best"]
-        self.assertEqual(
-            [best[key] for key in ("algorithm", "ranks", "predicted_ms", "source", "device")],
-            ["striped", 2, 4.5, "measured", "cpu"],
-        )
+        assert [
+            best[key] for key in ("algorithm", "ranks", "predicted_ms", "source", "device")
+        ] == ["striped", 2, 4.5, "measured", "cpu"]
         self.assert_near(best["efficiency"], 8 / 9)
-        self.assertIn("not measured", self.one(advice, "zigzag", 2)["reason"])
+        assert "not measured" in self.one(advice, "zigzag", 2)["reason"]
 
     def test_they_replace_only_their_own_cases(self):
         profile = self.write("cpu.json", {**PLAIN, "device": "cpu"})
         words = f"2 64 --results sweep.json --hardware {profile}"
         advice = self.advice(f"{words} --phase prefill")
-        self.assertEqual(self.one(advice, "ring", 2)["predicted_ms"], 6)
-        self.assertEqual(self.one(advice, "zigzag", 2)["source"], "modelled")
+        assert self.one(advice, "ring", 2)["predicted_ms"] == 6
+        assert self.one(advice, "zigzag", 2)["source"] == "modelled"
         for other in ("--phase train", "--phase prefill --batch 2"):
             advice = self.advice(f"{words} {other}")
-            self.assertEqual({c["source"] for c in advice["candidates"]}, {"modelled"})
-            self.assertIn("--phase prefill with --seq-len 64", advice["warnings"][-1])
+            assert {c["source"] for c in advice["candidates"]} == {"modelled"}
+            assert "--phase prefill with --seq-len 64" in advice["warnings"][-1]
 
     def test_a_cpu_says_nothing_about_gpus(self):
         advice = self.advice("2 64 --phase prefill --results sweep.json --hardware h200")
-        self.assertEqual({c["source"] for c in advice["candidates"]}, {"modelled"})
-        self.assertIn("measured on a CPU", advice["warnings"][-1])
+        assert {c["source"] for c in advice["candidates"]} == {"modelled"}
+        assert "measured on a CPU" in advice["warnings"][-1]
 
     def test_a_gpus_name_chooses_the_profile(self):
         self.sweep["context"]["devices"] = [{"name": "NVIDIA H800"}]
         for result in self.sweep["results"]:
             result["case"].update(device="cuda", transport="nccl")
         advice = self.advice(f"2 64 --phase prefill --results {self.write('g.json', self.sweep)}")
-        self.assertEqual(advice["hardware"]["name"], "h800")
-        self.assertEqual(self.one(advice, "ring", 2)["source"], "measured")
+        assert advice["hardware"]["name"] == "h800"
+        assert self.one(advice, "ring", 2)["source"] == "measured"

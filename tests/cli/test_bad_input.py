@@ -1,8 +1,9 @@
 import json
-import math
 import struct
 
-from harness import CliTest, Tensor, safetensors_bytes, wave
+import numpy as np
+from harness import CliTest
+from tensors import safetensors_bytes, wave, with_false_entry
 
 
 def qkv(**changes):
@@ -49,8 +50,8 @@ class Flags(CliTest):
 
     def test_a_case_that_cannot_run_is_skipped_beside_others(self):
         results = self.report("validate --algorithm ring,tree --backward --seq-len 9")["results"]
-        self.assertEqual([result["status"] for result in results], ["pass", "skipped"])
-        self.assertIn("no backward pass", results[1]["reason"])
+        assert [result["status"] for result in results] == ["pass", "skipped"]
+        assert "no backward pass" in results[1]["reason"]
 
     def test_a_case_that_does_not_fit_is_refused_with_its_need(self):
         self.refused("validate --algorithm ring --ranks 1 --seq-len 256m --heads 128", "32.1 TiB")
@@ -59,18 +60,18 @@ class Flags(CliTest):
         flags = "--Seq_Len 1K:3k:1_024,8:32 --DTYPE half --mask No_Mask --world-size=2"
         results = self.report(f"validate {flags} --striped-ring-attn --dry-run")["results"]
         cases = [result["case"] for result in results]
-        self.assertEqual([case["seq_len"] for case in cases], [1024, 2048, 3072, 8, 16, 32])
+        assert [case["seq_len"] for case in cases] == [1024, 2048, 3072, 8, 16, 32]
         shared = {(case["algorithm"], case["ranks"], case["dtype"], case["mask"]) for case in cases}
-        self.assertEqual(shared, {("striped", 2, "fp16", "none")})
+        assert shared == {("striped", 2, "fp16", "none")}
 
     def test_help_fits_one_screen_and_its_examples_parse(self):
         self.write("qkv.safetensors", qkv())
         for command in ("validate", "sweep"):
             lines = self.run_command(f"{command} --help")[0].splitlines()
-            self.assertLessEqual(len(lines), 30)
+            assert len(lines) <= 30
             for example in [line for line in lines if line.startswith("  ringbench ")]:
                 self.run_command([*example.split()[1:], "--dry-run"])
-            self.assertIn("--window", self.run_command(f"{command} --help-all")[0])
+            assert "--window" in self.run_command(f"{command} --help-all")[0]
 
     def test_outputs_are_vetted_before_the_run(self):
         self.refused("sweep --json missing/r.json", "missing/r.json", code=3)
@@ -94,14 +95,14 @@ class Suites(CliTest):
             "cases": [{"heads": 4, "ranks": 5}, {}],
         }
         cases = self.cases(suite, "--ranks 3")
-        self.assertEqual([(case["heads"], case["ranks"]) for case in cases], [(4, 3), (2, 3)])
+        assert [(case["heads"], case["ranks"]) for case in cases] == [(4, 3), (2, 3)]
 
     def test_files_as_editors_save_them(self):
         suite = {"description": "\u00e9", "Seq_Len": ["1k", 7.0], "causal": False, "window": None}
         text = json.dumps(suite, indent=1, ensure_ascii=False).replace("\n", "\r\n")
         clean = self.cases({"seq-len": [1024, 7], "mask": "none"})
         for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le"):
-            self.assertEqual(self.cases(text.encode(encoding)), clean, encoding)
+            assert self.cases(text.encode(encoding)) == clean, encoding
 
     def test_mistakes_are_named(self):
         for content, phrase in (
@@ -140,9 +141,7 @@ class TensorFiles(CliTest):
             ({"data_offsets": [9, 3]}, "data_offsets"),
             ({"dtype": "I32"}, "must be bf16"),
         ):
-            self.refused_file(
-                safetensors_bytes(qkv(), lambda h, c=change: h["k"].update(c)), phrase
-            )
+            self.refused_file(with_false_entry(safetensors_bytes(qkv()), "q", **change), phrase)
 
     def test_tensors_that_disagree_are_refused_by_name(self):
         self.refused_file(qkv(q=wave([2, 6, 2, 4], 1)), "q and k", "batch")
@@ -150,28 +149,27 @@ class TensorFiles(CliTest):
         self.refused_file(qkv(v=wave([1, 6, 1, 4], 1)), "k and v", "heads")
         self.refused_file(qkv(q=wave([1, 6, 3, 4], 1)), "do not divide")
         self.refused_file(qkv(q=wave([1, 6, 2, 8], 1)), "q and k", "head dim")
-        self.refused_file(qkv(v=wave([1, 6, 2, 4], 1, "F16")), "--dtype")
+        self.refused_file(qkv(v=wave([1, 6, 2, 4], 1, np.float16)), "--dtype")
         self.refused_file({"q": qkv()["q"]}, "no tensor named k")
         self.refused_file(qkv(), "--heads is 4", flags="--heads 4")
 
     def test_values_that_are_not_finite_are_reported_unless_they_are_padding(self):
-        spoilt = qkv(k=Tensor([1, 6, 2, 4], lambda i: math.nan if i == 45 else 1))
+        spoilt = qkv(k=np.ones((1, 6, 2, 4), np.float32))
+        spoilt["k"][0, 5, 1, 1] = np.nan
         self.refused_file(spoilt, "NaN", "token 5, head 1")
         self.passes("--inputs in.safetensors --lengths 5")
-        large = qkv(v=Tensor([1, 6, 2, 4], lambda i: 1e6))
+        large = qkv(v=np.full((1, 6, 2, 4), 1e6, np.float32))
         self.refused_file(large, "too large for fp16", flags="--dtype fp16")
 
     def test_other_spellings_and_layouts_give_the_same_result(self):
         clean = self.saved("--ranks 3", qkv())["out"]
-        spelt = dict(zip(("Query", "KEY", "value"), qkv().values()), extra=Tensor([1], [3], "I64"))
-        self.assertEqual(self.saved("--ranks 3", spelt)["out"].values, clean.values)
+        spelt = dict(zip(("Query", "KEY", "value"), qkv().values()), extra=np.array([3], np.int64))
+        assert np.array_equal(self.saved("--ranks 3", spelt)["out"], clean)
 
-        def by_head(t):
-            return Tensor([1, 2, 6, 4], lambda i: t.values[i // 4 % 6 * 8 + i // 24 * 4 + i % 4])
-
-        turned = self.saved("--ranks 3 --layout bhsd", {n: by_head(t) for n, t in qkv().items()})
-        self.assertEqual(turned["out"].shape, [1, 2, 6, 4])
-        self.assertEqual(turned["out"].values, by_head(clean).values)
+        by_head = {name: tensor.swapaxes(1, 2) for name, tensor in qkv().items()}
+        turned = self.saved("--ranks 3 --layout bhsd", by_head)
+        assert turned["out"].shape == (1, 2, 6, 4)
+        assert np.array_equal(turned["out"], clean.swapaxes(1, 2))
 
     def test_saved_inputs_come_back_whole(self):
         self.run_command(
@@ -179,6 +177,7 @@ class TensorFiles(CliTest):
         )
         again = self.saved("--inputs first.safetensors --sinks")
         original = self.saved("--seq-len 9 --layout sbhd --sinks")
-        self.assertEqual(set(again), {"q", "k", "v", "sinks", "out", "lse"})
+        assert set(again) == {"q", "k", "v", "sinks", "out", "lse"}
         for name, tensor in original.items():
-            self.assertEqual(vars(again[name]), vars(tensor), name)
+            assert again[name].dtype == tensor.dtype, name
+            assert np.array_equal(again[name], tensor), name

@@ -23,4 +23,4 @@ class OnTheCpu(BrokenRuns, CliTest):
 
     def test_signals_at_random_moments(self):
         endings = stress(rounds=10, seed=1)
-        self.assertNotEqual({ending for _, ending in endings}, {"exit 0"})
+        assert {ending for _, ending in endings} != {"exit 0"}

@@ -1,3 +1,6 @@
+import re
+
+import pytest
 from harness import CliTest
 from known_cases import KnownCases
 from random_cases import random_suite
@@ -6,33 +9,32 @@ from random_cases import random_suite
 class OnTheCpu(KnownCases, CliTest):
     def test_the_default_run_checks_three_algorithms_under_four_patterns(self):
         results = self.passes("")
-        self.assertEqual([r["case"]["algorithm"] for r in results], ["ring", "striped", "tree"])
+        assert [r["case"]["algorithm"] for r in results] == ["ring", "striped", "tree"]
         patterns = {check["pattern"] for check in results[0]["checks"]}
-        self.assertEqual(patterns, {"random", "peaked", "needle", "uniform"})
-        self.assertTrue(all(c["rows_checked"] == c["rows"] for c in results[0]["checks"]))
+        assert patterns == {"random", "peaked", "needle", "uniform"}
+        assert all(c["rows_checked"] == c["rows"] for c in results[0]["checks"])
 
     def test_long_sequences_are_checked_on_sampled_rows(self):
         flags = "--seq-len 6001 --heads 2 --head-dim 32 --pattern needle --backward"
         for check in self.passes(f"{flags} --algorithm striped")[0]["checks"]:
-            self.assertLess(0, check["rows_checked"])
-            self.assertLess(check["rows_checked"], check["rows"])
+            assert check["rows_checked"] > 0
+            assert check["rows_checked"] < check["rows"]
 
     def test_inputs_do_not_depend_on_the_ranks_or_the_algorithm(self):
         shape = "--seq-len 40 --query-len 40 --dtype fp32 --dropout 0.5 --heads 2 --head-dim 4"
         first = self.saved(f"{shape} --algorithm ring --ranks 1")
         for flags in ("--algorithm striped --ranks 3", "--algorithm tree --ranks 5"):
             other = self.saved(f"{shape} {flags}")
-            self.assertEqual(other["k"].values, first["k"].values)
-            for a, b in zip(other["out"].values, first["out"].values):
-                self.assertAlmostEqual(a, b, delta=1e-5)
+            assert other["k"].tolist() == first["k"].tolist()
+            assert other["out"] == pytest.approx(first["out"], abs=1e-5)
 
     def test_every_instruction_set_of_this_machine_passes(self):
         _, complaint = self.run_command("validate --kernel unheard-of", code=2)
         kernels = complaint.split("(here: ")[1].split(")")[0].split(", ")
-        self.assertIn("portable", kernels)
+        assert "portable" in kernels
         for kernel in kernels:
             results = self.passes(f"--config smoke --kernel {kernel} --threads 2 --pattern random")
-            self.assertEqual({result["case"]["kernel"] for result in results}, {kernel})
+            assert {result["case"]["kernel"] for result in results} == {kernel}
 
     def test_the_built_in_suites_pass(self):
         for suite in ("smoke", "masks --pattern needle", "awkward --pattern needle"):
@@ -41,12 +43,12 @@ class OnTheCpu(KnownCases, CliTest):
 
     def test_random_combinations_of_all_features_pass(self):
         suite = random_suite(seed=1, count=250, dtypes=["bf16", "fp16", "fp32"])
-        self.assertEqual(len(self.passes(f"--config {self.write('suite.json', suite)}")), 250)
+        assert len(self.passes(f"--config {self.write('suite.json', suite)}")) == 250
 
     def test_a_failure_shows_the_worst_place_with_both_values(self):
         out, _ = self.run_command("validate --seq-len 20 --atol 0 --rtol 0", code=1)
-        self.assertRegex(
-            " ".join(out.split()),
+        assert re.search(
             r"out \(random\): not allclose .* token \d+, head \d, element \d+, on rank \d: "
             r"\S+ against the reference's \S+",
+            " ".join(out.split()),
         )

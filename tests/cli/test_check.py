@@ -1,10 +1,12 @@
 """`check`: its verdict, and its diagnosis of results that are wrong in a known way."""
 
 import math
+import re
 import subprocess
 
-from harness import BUILD, CliTest, Tensor, load_tensors, strict_json, wave
-from numpy_files import transposed
+import numpy as np
+from harness import BUILD, CliTest, strict_json
+from tensors import load_tensors, wave
 
 TOKENS, HEADS, GROUP, DIM, RANKS = 24, 4, 2, 4, 4
 SHAPE = f"--seq-len {TOKENS} --heads {HEADS} --kv-heads {HEADS // GROUP} --head-dim {DIM}"
@@ -17,58 +19,52 @@ ORDERS = {
 
 
 def picked(name, tensor, tokens):
-    """Those tokens of a tensor with one batch row."""
-    if name == "lse":
-        return transposed(picked("", transposed(tensor, (0, 2, 1)), tokens), (0, 2, 1))
-    rows = tensor.tokens()
-    values = [value for token in tokens for value in rows[token]]
-    return Tensor([1, len(tokens), *tensor.shape[2:]], values, tensor.dtype)
-
-
-def mapped(tensor, change, dtype=None):
-    return Tensor(tensor.shape, map(change, tensor.values), dtype or tensor.dtype)
+    """Those tokens of a tensor, in that order."""
+    return tensor.take(tokens, axis=2 if name == "lse" else 1)
 
 
 def rank_of(token):
     return token * RANKS // TOKENS
 
 
-def attention(times=lambda i, j: j <= i, kv_head=lambda h: h // GROUP, scale=0.5, **backward):
-    """In fp32. `arrives(i, j, h)` says which terms reach dK and dV; `own_lse` is the mistake."""
+def attention(
+    times=lambda i, j: j <= i,
+    kv_head=lambda h: h // GROUP,
+    scale=0.5,
+    arrives=lambda i, j, h: True,
+    own_lse=False,
+):
+    """The inputs and results of both passes, in fp32. Each argument can make them wrong.
+
+    Query i counts key j `times(i, j)` times, and its terms for head h reach dK and dV if
+    `arrives(i, j, h)`. With `own_lse`, the backward pass normalises each rank's keys apart.
+    """
     heads = {"q": HEADS, "k": HEADS // GROUP, "v": HEADS // GROUP, "dout": HEADS}
-    t = {n: wave([1, TOKENS, heads[n], DIM], rate) for rate, n in enumerate(heads, 1)}
+    t = {n: wave([1, TOKENS, heads[n], DIM], rate, float) for rate, n in enumerate(heads, 1)}
     for name, like in {"out": "q", "dq": "q", "dk": "k", "dv": "v"}.items():
-        t[name] = mapped(t[like], lambda _: 0)
-    t["lse"] = Tensor([1, HEADS, TOKENS], lambda _: 0)
+        t[name] = np.zeros_like(t[like])
+    t["lse"] = np.full((1, HEADS, TOKENS), -np.inf)
 
-    def row(name, token, head):
-        start = (token * t[name].shape[2] + head) * DIM
-        return slice(start, start + DIM)
+    for i, h in np.ndindex(TOKENS, HEADS):
+        keys = np.array([j for j in range(TOKENS) if times(i, j)])
+        if keys.size == 0:
+            continue
+        q, dout = t["q"][0, i, h], t["dout"][0, i, h]
+        k, v = t["k"][0, keys, kv_head(h)], t["v"][0, keys, kv_head(h)]
+        weights = np.array([times(i, j) for j in keys]) * np.exp(scale * k @ q)
+        p = weights / weights.sum()
+        out = p @ v
+        t["out"][0, i, h] = out
+        t["lse"][0, h, i] = np.log(weights.sum())
 
-    def dot(a, at, b, bt):
-        return sum(x * y for x, y in zip(t[a].values[row(a, *at)], t[b].values[row(b, *bt)]))
-
-    def add(a, at, weight, b, bt):
-        pairs = zip(t[a].values[row(a, *at)], t[b].values[row(b, *bt)])
-        t[a].values[row(a, *at)] = [x + weight * y for x, y in pairs]
-
-    for i, h in ((i, h) for i in range(TOKENS) for h in range(HEADS)):
-        query, keys = (i, h), [(j, kv_head(h)) for j in range(TOKENS) if times(i, j)]
-        e = {key: times(i, key[0]) * math.exp(scale * dot("q", query, "k", key)) for key in keys}
-        total = sum(e.values())
-        t["lse"].values[h * TOKENS + i] = math.log(total) if keys else -math.inf
-        for key in keys:
-            add("out", query, e[key] / total, "v", key)
-        for key in keys:
-            if backward.get("own_lse"):
-                total = sum(e[other] for other in keys if rank_of(other[0]) == rank_of(key[0]))
-            p = e[key] / total
-            ds = scale * p * (dot("dout", query, "v", key) - dot("dout", query, "out", query))
-            add("dq", query, ds, "k", key)
-            if backward.get("arrives", lambda *_: True)(i, key[0], h):
-                add("dk", key, ds, "q", query)
-                add("dv", key, p, "dout", query)
-    return t
+        if own_lse:
+            p = weights / np.bincount(rank_of(keys), weights)[rank_of(keys)]
+        ds = scale * p * ((v - out) @ dout)
+        arrived = np.array([arrives(i, j, h) for j in keys])
+        t["dq"][0, i, h] = ds @ k
+        t["dk"][0, keys, kv_head(h)] += np.outer(arrived * ds, q)
+        t["dv"][0, keys, kv_head(h)] += np.outer(arrived * p, dout)
+    return {name: tensor.astype(np.float32) for name, tensor in t.items()}
 
 
 RIGHT = attention()
@@ -93,9 +89,9 @@ class CheckTest(CliTest):
 class Verdicts(CheckTest):
     def test_right_results_pass_tensor_by_tensor(self):
         result = self.result(RIGHT)
-        self.assertEqual((result["status"], result["diagnosis"]), ("pass", []))
+        assert (result["status"], result["diagnosis"]) == ("pass", [])
         checked = {check["tensor"]: check["rows_checked"] for check in result["checks"]}
-        self.assertEqual(checked, {"out": 96, "lse": 96, "dq": 96, "dk": 48, "dv": 48})
+        assert checked == {"out": 96, "lse": 96, "dq": 96, "dk": 48, "dv": 48}
 
     def test_what_validate_saves_passes_under_the_same_flags_alone(self):
         for flags, extra in (
@@ -110,29 +106,30 @@ class Verdicts(CheckTest):
     def test_padding_may_hold_anything(self):
         tensors = self.saved(f"{SHAPE} --lengths 20 --backward")
         for name in ("k", "out", "dk"):
-            tensors[name].values[-1] = math.nan
-        self.assertEqual(self.result(tensors, "--lengths 20")["checks"][0]["rows"], 80)
+            tensors[name][-1, -1, -1, -1] = np.nan
+        assert self.result(tensors, "--lengths 20")["checks"][0]["rows"] == 80
 
     def test_a_sample_has_the_needles_and_every_row_is_scanned(self):
         tensors = self.saved("--seq-len 40000 --heads 1 --head-dim 4 --pattern needle --ranks 7")
         check = self.result(tensors)["checks"][0]
-        self.assertLess(check["rows_checked"], check["rows"] / 4)
-        needles = [t for t, q in enumerate(tensors["q"].tokens()) if {abs(x) for x in q} == {1}]
-        tensors["out"].values[4 * needles[5]] += 1
-        tensors["lse"].values[12345] = math.nan
+        assert check["rows_checked"] < check["rows"] / 4
+        needles = np.flatnonzero((abs(tensors["q"][0, :, 0]) == 1).all(axis=1))
+        tensors["out"][0, needles[5], 0, 0] += 1
+        tensors["lse"][0, 0, 12345] = np.nan
         out, lse = self.result(tensors, "--ranks 2", 1)["checks"]
-        self.assertEqual((out["worst"]["token"], lse["worst"]["token"]), (needles[5], 12345))
+        assert (out["worst"]["token"], lse["worst"]["token"]) == (needles[5], 12345)
 
     def test_misrounding_is_only_reported(self):
         tensors = self.saved(f"{SHAPE} --pattern uniform")
-        tensors["out"] = mapped(tensors["out"], lambda x: x * (1 + 2**-7))
-        self.assertGreater(self.result(tensors)["checks"][0]["misrounded_share"], 0.5)
+        # Each value becomes the next bf16 number away from zero.
+        tensors["out"] = np.nextafter(tensors["out"], tensors["out"] + tensors["out"])
+        assert self.result(tensors)["checks"][0]["misrounded_share"] > 0.5
 
     def test_allclose_may_decide_alone(self):
-        wrong = changed(lambda t: mapped(t, lambda x: x + 0.01), "out")
+        wrong = changed(lambda t: t + 0.01, "out")
         self.result(wrong, "--atol 0.1", 1)
         self.result(wrong, "--atol 0.1 --verdict allclose")
-        self.assertIn("tighter", self.diagnosis(RIGHT, "--atol 0 --rtol 0"))
+        assert "tighter" in self.diagnosis(RIGHT, "--atol 0 --rtol 0")
 
     def test_what_cannot_be_judged_is_refused(self):
         self.refused("check", "needs the files")
@@ -140,24 +137,24 @@ class Verdicts(CheckTest):
         self.refused_tensors({n: t for n, t in RIGHT.items() if n != "dout"}, "without dout")
         self.refused_tensors(RIGHT | {"O": RIGHT["out"]}, "both 'O' and 'out'")
         self.refused_tensors(RIGHT | {"dq": RIGHT["dk"]}, "dq in", "1, 24, 4, 4")
-        self.refused_tensors(changed(lambda t: mapped(t, lambda _: math.nan), "v"), "v in", "NaN")
+        self.refused_tensors(changed(lambda t: np.full_like(t, np.nan), "v"), "v in", "NaN")
         self.refused_tensors(RIGHT, "--dropout", flags="--dropout 0.1")
         self.refused_tensors(RIGHT, "named sinks", flags="--sinks")
         self.refused_tensors(RIGHT, "one case", flags="--mask none,causal")
         self.refused_tensors(RIGHT, "--json", flags="--json t.safetensors")
-        self.assertEqual(set(load_tensors(self.folder / "t.safetensors")), set(RIGHT))
+        assert set(load_tensors(self.folder / "t.safetensors")) == set(RIGHT)
 
 
 class Files(CheckTest):
     def test_sources_and_ignored_names_are_printed(self):
-        step = Tensor([], [3], "I64")
+        step = np.array(3, np.int64)
         inputs = {"Query": RIGHT["q"], "KEY": RIGHT["k"], "value": RIGHT["v"], "step": step}
         self.write("a.safetensors", inputs)
         self.write("b.safetensors", {"output": RIGHT["out"], "step": step})
         out, _ = self.run_command("check a.safetensors b.safetensors")
-        self.assertRegex(out, r"q +fp32 +\[1, 24, 4, 4\] +'Query' in 'a.safetensors'")
-        self.assertIn("'output' in 'b.safetensors'", out)
-        self.assertIn("Ignored: 'step'", out)
+        assert re.search(r"q +fp32 +\[1, 24, 4, 4\] +'Query' in 'a.safetensors'", out)
+        assert "'output' in 'b.safetensors'" in out
+        assert "Ignored: 'step'" in out
         self.write("c.safetensors", {"o": RIGHT["out"]})
         self.refused("check a.safetensors b.safetensors c.safetensors", "out is given twice")
 
@@ -169,14 +166,14 @@ class Files(CheckTest):
             with log.open("a") as stream:
                 streams = {"stdout": subprocess.DEVNULL, "stderr": stream}
                 subprocess.run([*command, path], cwd=self.folder, check=True, **streams)
-            self.assertEqual(strict_json(log.read_text()[len(before) :])["command"], "check")
+            assert strict_json(log.read_text()[len(before) :])["command"] == "check"
 
     def test_shapes_decide_the_layout_where_they_can(self):
-        by_head = {n: t if n == "lse" else transposed(t, (0, 2, 1, 3)) for n, t in RIGHT.items()}
-        self.assertEqual(self.result(by_head)["case"]["layout"], "bhsd")
+        by_head = {n: t if n == "lse" else t.swapaxes(1, 2) for n, t in RIGHT.items()}
+        assert self.result(by_head)["case"]["layout"] == "bhsd"
         for tensors in (RIGHT, by_head):
-            self.result({n: Tensor(t.shape[1:], t.values) for n, t in tensors.items()})
-        self.result(changed(lambda t: transposed(t, (0, 2, 1)), "lse"))
+            self.result({n: t[0] for n, t in tensors.items()})
+        self.result(changed(lambda t: t.swapaxes(1, 2), "lse"))
 
     def test_an_ambiguous_layout_is_asked_for(self):
         tensors = self.saved("--seq-len 9 --heads 2 --head-dim 4 --layout bhsd")
@@ -185,7 +182,7 @@ class Files(CheckTest):
         self.result(tensors, "--layout bhsd")
         self.refused("validate --inputs t.safetensors", "ambiguous", "--layout")
         short = self.saved("--seq-len 3 --heads 8 --head-dim 4 --layout bhsd")
-        self.assertIn("pass with --layout bhsd", self.diagnosis(short))
+        assert "pass with --layout bhsd" in self.diagnosis(short)
 
     def write_shards(self, order, ranks, names=tuple(RIGHT)):
         size = TOKENS // ranks
@@ -201,7 +198,7 @@ class Files(CheckTest):
             paths = self.write_shards(order, RANKS)
             self.run_command(f"check {paths} --shards {name}")
         out, _ = self.run_command(f"check {paths} --shards ring", 1)
-        self.assertIn("still in zigzag order", " ".join(out.split()))
+        assert "still in zigzag order" in " ".join(out.split())
         self.refused(f"check {paths}", "twice", "--shards")
         self.refused(f"check {paths} --shards ring --ranks 8", "shards of 4")
         self.refused(f"check {paths} --shards striped --ring-seq-size 5", "has 6 tokens")
@@ -209,7 +206,7 @@ class Files(CheckTest):
 
     def test_whole_inputs_beside_shards_that_a_shell_has_sorted(self):
         paths = self.write_shards(ORDERS["ring"], 12, ("out", "lse"))
-        self.assertLess(paths.index("rank10"), paths.index("rank2"))
+        assert paths.index("rank10") < paths.index("rank2")
         inputs = self.write("in.safetensors", {name: RIGHT[name] for name in "qkv"})
         self.run_command(f"check {inputs} {paths} --shards ring")
 
@@ -219,8 +216,8 @@ class Diagnoses(CheckTest):
         """With the rank count given, and with it left to be guessed."""
         for ranks in (f"--ranks {RANKS}", ""):
             diagnosis = self.diagnosis(tensors, f"{flags} {ranks}")
-            self.assertIn(phrase, diagnosis)
-            self.assertNotIn("no explanation", diagnosis)
+            assert phrase in diagnosis
+            assert "no explanation" not in diagnosis
 
     def test_another_attention(self):
         self.names(attention(lambda i, j: 1), "--mask none")
@@ -251,11 +248,11 @@ class Diagnoses(CheckTest):
         for name in ("striped", "zigzag"):
             gathered = changed(lambda t, name=name: picked("", t, ORDERS[name]), "out")
             self.names(gathered, f"still in {name} order over 4 ranks")
-        self.names(changed(lambda t: mapped(t, lambda x: x / math.log(2)), "lse"), "base 2")
-        self.names(changed(lambda t: mapped(t, lambda x: 4 * x), *GRADIENTS), "factor of 4")
-        self.names(changed(lambda t: mapped(t, lambda x: 0), "out"), "out is all zeros")
+        self.names(changed(lambda t: t / math.log(2), "lse"), "base 2")
+        self.names(changed(lambda t: 4 * t, *GRADIENTS), "factor of 4")
+        self.names(changed(np.zeros_like, "out"), "out is all zeros")
         self.names(RIGHT | {"dk": RIGHT["dv"], "dv": RIGHT["dk"]}, "dk and dv swapped")
-        reshaped = changed(lambda t: Tensor(t.shape, transposed(t, (0, 2, 1, 3)).values), "out")
+        reshaped = changed(lambda t: t.swapaxes(1, 2).reshape(t.shape), "out")
         self.names(reshaped, "reshaped, not transposed")
 
     def test_gradients(self):
@@ -267,22 +264,22 @@ class Diagnoses(CheckTest):
         self.names(attention(arrives=lambda i, j, h: h % GROUP == 0), "groups are not summed")
 
     def test_a_mistake_that_is_not_known_is_located_and_not_named(self):
-        values = RIGHT["out"].values
-        spoilt = [x + (rank_of(n // 16) == 2 and n // 4 % 4 == 3) for n, x in enumerate(values)]
-        diagnosis = self.diagnosis(RIGHT | {"out": Tensor(RIGHT["out"].shape, spoilt)}, "--ranks 4")
+        spoilt = RIGHT["out"].copy()
+        spoilt[0, 12:18, 3] += 1  # These are the tokens of rank 2.
+        diagnosis = self.diagnosis(RIGHT | {"out": spoilt}, "--ranks 4")
         for phrase in ("6 of 96", "tokens 12-17, head 3", "rank 2", "no explanation", "logic"):
-            self.assertIn(phrase, diagnosis)
+            assert phrase in diagnosis
 
     def test_a_theory_that_fits_all_rows_but_one_is_not_named(self):
         tensors = attention(scale=1)
-        tensors["out"].values[5 * 16] += 0.01
+        tensors["out"][0, 5, 0, 0] += 0.01
         diagnosis = self.diagnosis({name: tensors[name] for name in ("q", "k", "v", "out")})
-        self.assertNotIn("--scale", diagnosis)
+        assert "--scale" not in diagnosis
 
     def test_rounding_is_told_from_logic(self):
-        noisy = changed(lambda t: mapped(t, lambda x: x * (1 + 3e-4 * math.sin(1e4 * x))), "out")
-        self.assertIn("rounding's size", self.diagnosis(noisy))
-        widened = {name: mapped(t, float, "F32") for name, t in self.saved(SHAPE).items()}
-        self.assertIn("with --dtype bf16, they pass", self.diagnosis(widened))
-        self.assertIn("--mask causal", self.diagnosis(widened, "--mask none"))
+        noisy = changed(lambda t: t * (1 + 3e-4 * np.sin(1e4 * t)), "out")
+        assert "rounding's size" in self.diagnosis(noisy)
+        widened = {name: t.astype(np.float32) for name, t in self.saved(SHAPE).items()}
+        assert "with --dtype bf16, they pass" in self.diagnosis(widened)
+        assert "--mask causal" in self.diagnosis(widened, "--mask none")
         self.result(widened, "--dtype bf16")

@@ -4,16 +4,16 @@ import re
 import shlex
 import shutil
 import subprocess
-import unittest
 
+import pytest
 from harness import CliTest
 
 
 class Completes:
     shell = None
 
-    def setUp(self):
-        super().setUp()
+    @pytest.fixture(autouse=True)
+    def completion_script(self):
         self.write("script", self.run_command(f"completion {self.shell}")[0])
 
     def in_shell(self, program):
@@ -27,27 +27,27 @@ class Completes:
             timeout=60,
             check=False,
         )
-        self.assertEqual(done.stderr, "")
+        assert done.stderr == ""
         return done.stdout
 
     def test_commands(self):
-        self.assertEqual(self.offered("ringbench va"), {"validate"})
+        assert self.offered("ringbench va") == {"validate"}
 
     def test_each_command_has_the_flags_of_its_help(self):
         commands = re.findall(r"(?m)^  ([a-z]+)  ", self.run_command("--help")[0])
-        self.assertIn("doctor", commands)
+        assert "doctor" in commands
         for command in commands:
             usage = self.run_command(f"{command} --help-all")[0]
             flags = set(re.findall(r"(?:\n  |;\s+also\s+)(--[a-z-]+)", usage))
             offered = self.offered(f"ringbench {command} --")
-            self.assertEqual(offered, flags | {"--help", "--help-all"}, command)
+            assert offered == flags | {"--help", "--help-all"}, command
 
     def test_names_and_files(self):
         self.write("small.json", "{}")
-        self.assertEqual(self.offered("ringbench sweep --algorithm zi"), {"zigzag"})
-        self.assertEqual(self.offered("ringbench validate --config sm"), {"smoke", "small.json"})
-        self.assertEqual(self.offered("ringbench check sm"), {"small.json"})
-        self.assertEqual(self.offered("ringbench sweep --ranks sm"), set())
+        assert self.offered("ringbench sweep --algorithm zi") == {"zigzag"}
+        assert self.offered("ringbench validate --config sm") == {"smoke", "small.json"}
+        assert self.offered("ringbench check sm") == {"small.json"}
+        assert self.offered("ringbench sweep --ranks sm") == set()
 
 
 class Bash(Completes, CliTest):
@@ -60,10 +60,10 @@ class Bash(Completes, CliTest):
         )
 
     def test_lists_and_equals_signs(self):
-        self.assertEqual(self.offered("ringbench sweep --dtype = fp16,b"), {"fp16,bf16"})
+        assert self.offered("ringbench sweep --dtype = fp16,b") == {"fp16,bf16"}
 
 
-@unittest.skipUnless(shutil.which("fish"), "fish is not installed")
+@pytest.mark.skipif(not shutil.which("fish"), reason="fish is not installed")
 class Fish(Completes, CliTest):
     shell = "fish"
 
@@ -72,7 +72,7 @@ class Fish(Completes, CliTest):
         return {line.split("\t")[0] for line in lines}
 
 
-@unittest.skipUnless(shutil.which("zsh"), "zsh is not installed")
+@pytest.mark.skipif(not shutil.which("zsh"), reason="zsh is not installed")
 class Zsh(Completes, CliTest):
     shell = "zsh"
 
@@ -102,7 +102,7 @@ class Program(CliTest):
 
     def test_the_version_names_the_commit_and_the_options(self):
         first, *options = self.run_command("--version")[0].splitlines()
-        self.assertRegex(
-            first, r"^ringbench [\d.]+ \(commit ([0-9a-f]{10}|unknown)(, modified)?\)$"
+        assert re.search(
+            r"^ringbench [\d.]+ \(commit ([0-9a-f]{10}|unknown)(, modified)?\)$", first
         )
-        self.assertEqual([line.split(":")[0] for line in options], ["Build", "CUDA", "MPI"])
+        assert [line.split(":")[0] for line in options] == ["Build", "CUDA", "MPI"]

@@ -4,8 +4,9 @@ import re
 import shlex
 import shutil
 
-from harness import BUILD, ROOT, CliTest, load_tensors
-from numpy_files import npz_bytes
+import pytest
+from harness import BUILD, ROOT, CliTest
+from tensors import load_tensors, npz_bytes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Variables or a launcher, the program, and its words up to a comment or a pipe.
@@ -20,6 +21,26 @@ def code_blocks(page):
     text = page.read_text().replace("\\\n", "")
     for fenced, indented in re.findall(r"(?m)^```\w*\n((?:.*\n)*?)```|\n\n((?: {4}.*\n)+)", text):
         yield (fenced or re.sub(r"(?m)^ {4}", "", indented)).splitlines()
+
+
+def shown_commands(page):
+    """Each command on the page, with the lines of output that are shown below it."""
+    for block in code_blocks(page):
+        prompts = [i for i, line in enumerate(block) if line.startswith("$ ")]
+        for i, line in enumerate(block):
+            command = COMMAND.match(line.removeprefix("$ "))
+            if not command or (prompts and i not in prompts):
+                continue
+            end = next((later for later in prompts if later > i), len(block))
+            yield command, block[i + 1 : end] if prompts else []
+
+
+def links():
+    """Each link within the project, as parameters of a test."""
+    for page in PAGES + sorted((ROOT / "results").glob("*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            yield pytest.param(target, anchor, id=f"{page.name}: {path}#{anchor}")
 
 
 def shortened(words):
@@ -80,36 +101,27 @@ class Manual(CliTest):
         for part in "\n".join(shown).split("\n...") if shown else ():
             if words[0] == "validate":
                 part, out = without_measurements(part), without_measurements(out)
-            self.assertIn(part.strip(), out)
+            assert part.strip() in out
 
-    def test_every_command_works_and_prints_what_is_shown(self):
-        count = 0
-        for page in PAGES:
-            self.setUp()
-            for block in code_blocks(page):
-                prompts = [i for i, line in enumerate(block) if line.startswith("$ ")]
-                for i, line in enumerate(block):
-                    command = COMMAND.match(line.removeprefix("$ "))
-                    if not command or (prompts and i not in prompts):
-                        continue
-                    end = next((later for later in prompts if later > i), len(block))
-                    with self.subTest(page=page.name, command=line):
-                        self.run_shown(command, block[i + 1 : end] if prompts else [])
-                    count += 1
-        self.assertGreater(count, 30)
+    @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+    def test_every_command_works_and_prints_what_is_shown(self, page):
+        """The commands of a page share a folder, since one may read what another wrote."""
+        for command, shown in shown_commands(page):
+            print(command[0])  # pytest shows this if the command fails.
+            self.run_shown(command, shown)
 
-    def test_every_link_leads_somewhere(self):
-        for page in PAGES + sorted((ROOT / "results").glob("*.md")):
-            for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-                target = page.parent / path if path else page
-                with self.subTest(page=page.name, link=f"{path}#{anchor}"):
-                    self.assertTrue(target.exists())
-                    if anchor:
-                        titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
-                        slugs = [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
-                        self.assertIn(anchor, slugs)
+    def test_the_commands_are_found(self):
+        assert sum(len(list(shown_commands(page))) for page in PAGES) > 30
+
+    @pytest.mark.parametrize(("target", "anchor"), list(links()))
+    def test_every_link_leads_somewhere(self, target, anchor):
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            slugs = [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+            assert anchor in slugs
 
     def test_help_shows_a_flag_as_each_command_takes_it(self):
-        self.assertIn("--head-dim N,..", self.run_command("sweep --help")[0])
-        self.assertNotIn(",..", self.run_command("advise --help-all")[0])
-        self.assertRegex(self.run_command("check --help")[0], r"--ranks N +The ranks that computed")
+        assert "--head-dim N,.." in self.run_command("sweep --help")[0]
+        assert ",.." not in self.run_command("advise --help-all")[0]
+        assert re.search(r"--ranks N +The ranks that computed", self.run_command("check --help")[0])

@@ -8,33 +8,31 @@ class Explaining:
         self.run_command(f"sweep {CASE} --algorithm striped --ranks 3 --seq-len 99 --trace t.json")
         events = strict_json((self.folder / "t.json").read_text())["traceEvents"]
         names = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
-        self.assertEqual(sorted(names.values()), ["compute"] * 3 + ["transfer"] * 3)
+        assert sorted(names.values()) == ["compute"] * 3 + ["transfer"] * 3
         for thread, name in names.items():
             slices = [e for e in events if e["ph"] == "X" and e["tid"] == thread]
             steps = ["step 0", "step 1"] + (["step 2"] if name == "compute" else [])
-            self.assertEqual([e["name"] for e in slices], steps)
+            assert [e["name"] for e in slices] == steps
             for before, after in zip(slices, slices[1:]):
-                self.assertLessEqual(before["ts"] + before["dur"], after["ts"] + 1e-6)
+                assert before["ts"] + before["dur"] <= after["ts"] + 1e-6
 
     def test_a_breakdown_has_each_ranks_parts_and_a_sentence(self):
         flags = f"sweep {CASE} --algorithm ring,tree --ranks 1,2 --seq-len 64 --breakdown"
         out, _ = self.run_command(f"{flags} --json r.json")
-        self.assertEqual(out.count("Bound by"), 4)
+        assert out.count("Bound by") == 4
         for result in strict_json((self.folder / "r.json").read_text())["results"]:
             breakdown, ranks = result["timing"]["breakdown"], result["case"]["ranks"]
-            self.assertEqual(len(breakdown["ranks"]), ranks)
-            self.assertEqual(breakdown["transfer_ms"] > 0, ranks > 1)
-            self.assertEqual(
-                breakdown["compute_ms"], max(r["compute_ms"] for r in breakdown["ranks"])
-            )
+            assert len(breakdown["ranks"]) == ranks
+            assert (breakdown["transfer_ms"] > 0) == (ranks > 1)
+            assert breakdown["compute_ms"] == max(r["compute_ms"] for r in breakdown["ranks"])
 
 
 class OnTheCpu(Explaining, CliTest):
     def test_the_doctor_measures_a_profile(self):
         profile = self.report("doctor", code=1)["profile"]
-        self.assertEqual((profile["device"], profile["source"]), ("cpu", "measured"))
-        self.assertEqual(list(profile["links"]), ["ring", "all_gather", "all_to_all", "all_reduce"])
+        assert (profile["device"], profile["source"]) == ("cpu", "measured")
+        assert list(profile["links"]) == ["ring", "all_gather", "all_to_all", "all_reduce"]
         for link in profile["links"].values():
-            self.assertGreater(min(link["latency_us"], link["gb_per_s"]), 0)
-        self.assertGreater(profile["attention"]["forward"]["tflops"], 0)
-        self.assertGreater(profile["attention"]["decode"]["gb_per_s"], 0)
+            assert min(link["latency_us"], link["gb_per_s"]) > 0
+        assert profile["attention"]["forward"]["tflops"] > 0
+        assert profile["attention"]["decode"]["gb_per_s"] > 0

@@ -1,5 +1,9 @@
-from harness import CliTest, load_tensors
+import re
+
+import pytest
+from harness import CliTest
 from planted_faults import FAULTS, missed, self_test
+from tensors import load_tensors
 
 SMALL = "--heads 4 --kv-heads 2 --head-dim 16"
 
@@ -7,29 +11,27 @@ SMALL = "--heads 4 --kv-heads 2 --head-dim 16"
 class SelfTest(CliTest):
     def test_every_fault_is_caught_at_1k_on_8_ranks(self):
         planted = self_test(self, "")
-        self.assertEqual(missed(planted), set())
-        self.assertEqual({r["case"]["ranks"] for r in planted.values()}, {8})
-        self.assertIn("bf16-accumulator", missed(planted, "caught_by_allclose"))
-        self.assertNotIn("zero-output", missed(planted, "caught_by_allclose"))
+        assert missed(planted) == set()
+        assert {r["case"]["ranks"] for r in planted.values()} == {8}
+        assert "bf16-accumulator" in missed(planted, "caught_by_allclose")
+        assert "zero-output" not in missed(planted, "caught_by_allclose")
 
     def test_above_32k_only_the_checked_rows_are_computed_and_allclose_goes_blind(self):
         planted = self_test(self, "--seq-len 33k --ranks 3")
-        self.assertEqual(missed(planted), set())
-        self.assertTrue(all(r["case"]["only_checked_rows"] for r in planted.values()))
-        self.assertLessEqual(
-            {"unweighted-merge", "window-edge"}, missed(planted, "caught_by_allclose")
-        )
+        assert missed(planted) == set()
+        assert all(r["case"]["only_checked_rows"] for r in planted.values())
+        assert {"unweighted-merge", "window-edge"} <= missed(planted, "caught_by_allclose")
 
     def test_it_fails_when_a_fault_is_missed(self):
         out, _ = self.run_command("validate --self-test --ranks 3 --seq-len 64 --pattern random", 1)
-        self.assertRegex(out, r"bf16-accumulator .* missed +MISSED")
-        self.assertRegex(out, r"zero-output .* caught +caught +random")
+        assert re.search(r"bf16-accumulator .* missed +MISSED", out)
+        assert re.search(r"zero-output .* caught +caught +random", out)
 
     def test_it_fails_when_a_control_fails(self):
         out, _ = self.run_command(
             "validate --self-test --ranks 3 --seq-len 64 --atol 0 --rtol 0", 1
         )
-        self.assertIn("Control (ring, 64): out (random): not allclose", out)
+        assert "Control (ring, 64): out (random): not allclose" in out
 
     def test_it_refuses_what_would_hide_a_fault(self):
         self.refused("validate --self-test --ranks 2", "--ranks 3 or more")
@@ -59,13 +61,13 @@ class Injection(CliTest):
         caught = {}
         for result in self.report(f"validate --config {suite} {flags}", 1)["results"]:
             case = result["case"]
-            self.assertIn(result["status"], ("fail", "skipped"), case)
+            assert result["status"] in ("fail", "skipped"), case
             if result["status"] == "fail":
                 caught.setdefault(case["algorithm"], set()).add(case["inject"])
-        self.assertEqual(set(FAULTS) - caught["ring"], {"striped-diagonal", "permuted-output"})
-        self.assertEqual(set(FAULTS) - caught["striped"], {"empty-lse-zero"})
+        assert set(FAULTS) - caught["ring"] == {"striped-diagonal", "permuted-output"}
+        assert set(FAULTS) - caught["striped"] == {"empty-lse-zero"}
         merges = {"drop-block", "repeat-block", "unweighted-merge", "lse-base2", "empty-lse-zero"}
-        self.assertLessEqual(merges | {"bf16-accumulator", "sink-per-rank"}, caught["tree"])
+        assert merges | {"bf16-accumulator", "sink-per-rank"} <= caught["tree"]
 
     def test_a_fault_that_cannot_show_is_refused_with_what_it_needs(self):
         for flags, need in (
@@ -85,39 +87,38 @@ class Injection(CliTest):
 
     def test_the_saved_output_is_what_the_faulty_ranks_computed(self):
         flags = "--algorithm striped --ranks 3 --seq-len 7 --heads 1 --head-dim 2"
-        right = self.saved(flags)["out"].tokens()
+        right = self.saved(flags)["out"][0].tolist()
         self.run_command(f"validate {flags} --inject permuted-output --save wrong.safetensors", 1)
-        wrong = load_tensors(self.folder / "wrong.safetensors")["out"].tokens()
-        self.assertEqual(wrong, right[0::3] + right[1::3] + right[2::3])
+        wrong = load_tensors(self.folder / "wrong.safetensors")["out"][0].tolist()
+        assert wrong == right[0::3] + right[1::3] + right[2::3]
 
     def test_results_are_not_saved_under_the_name_of_another_format(self):
         self.refused("validate --save out.npz", "writes safetensors, not .npz")
 
     def test_a_fault_that_goes_unseen_is_said_to_have(self):
         out, _ = self.run_command(f"validate --inject bf16-accumulator --pattern random {SMALL}")
-        self.assertIn("went unseen in 3 cases", out)
+        assert "went unseen in 3 cases" in out
 
     def test_a_sweep_does_not_time_a_faulty_case(self):
         flags = f"--algorithm ring --ranks 2 --seq-len 2k --window 1k --inject window-edge {SMALL}"
         (result,) = self.report(f"sweep {flags}", 1)["results"]
-        self.assertEqual((result["status"], result["timing"]), ("fail", None))
+        assert (result["status"], result["timing"]) == ("fail", None)
 
 
 class AgainstOneRank(CliTest):
     def test_a_sweep_without_one_rank_says_how_to_get_a_speed_up(self):
         sweep = f"sweep --algorithm ring --seq-len 64 --samples 1 {SMALL} --ranks"
-        self.assertIn("add 1 to --ranks", self.run_command(f"{sweep} 2")[0])
-        self.assertNotIn("add 1 to --ranks", self.run_command(f"{sweep} 1,2")[0])
+        assert "add 1 to --ranks" in self.run_command(f"{sweep} 2")[0]
+        assert "add 1 to --ranks" not in self.run_command(f"{sweep} 1,2")[0]
 
     def test_several_rank_counts_are_compared_with_one_rank(self):
         flags = f"--algorithm striped --ranks 2,5 --backward {SMALL}"
         one, *others = self.passes(flags)
-        self.assertEqual([r["case"]["ranks"] for r in (one, *others)], [1, 2, 5])
-        self.assertIsNone(one["error_against_one_rank"])
+        assert [r["case"]["ranks"] for r in (one, *others)] == [1, 2, 5]
+        assert one["error_against_one_rank"] is None
         for result in others:
-            self.assertAlmostEqual(result["error_against_one_rank"], 1, delta=0.5)
-            self.assertEqual(
-                [check["one_rank_row_error"] for check in result["checks"]],
-                [check["max_row_error"] for check in one["checks"]],
-            )
-        self.assertIn("vs 1 rank", self.run_command(f"validate {flags}")[0])
+            assert result["error_against_one_rank"] == pytest.approx(1, abs=0.5)
+            assert [check["one_rank_row_error"] for check in result["checks"]] == [
+                check["max_row_error"] for check in one["checks"]
+            ]
+        assert "vs 1 rank" in self.run_command(f"validate {flags}")[0]

@@ -1,11 +1,15 @@
 import os
+import re
 import shutil
 import signal
 import subprocess
 
+import numpy as np
+import pytest
 from broken_runs import workers_of
-from harness import BUILD, CliTest, load_tensors, strict_json, wait_for
+from harness import BUILD, CliTest, strict_json, wait_for
 from launchers import QUIRKS, TINY, Launchers, in_container, mpi_rank, placements, srun, torchrun
+from tensors import load_tensors
 
 # The second case never ends within a test.
 ENDLESS = "validate --algorithm striped --heads 1 --head-dim 16 --seq-len 8,4m --pattern random"
@@ -16,47 +20,47 @@ class Mpirun(Launchers, CliTest):
     def test_validate_takes_every_rank_and_reports_once(self):
         out, err = self.mpirun("-n 3 {} validate --backward --heads 2 --head-dim 16 --json r.json")
         report = strict_json((self.folder / "r.json").read_text())
-        self.assertEqual(set(placements(report, "ranks", "transport", "hosts")), {(3, "mpi", 1)})
-        self.assertEqual(self.saved_statuses()[:2], ["pass", "pass"])
-        self.assertEqual((out.count("Results: "), err.count("using the CPU")), (1, 1))
-        self.assertNotIn("\033", out)
+        assert set(placements(report, "ranks", "transport", "hosts")) == {(3, "mpi", 1)}
+        assert self.saved_statuses()[:2] == ["pass", "pass"]
+        assert (out.count("Results: "), err.count("using the CPU")) == (1, 1)
+        assert "\033" not in out
 
     def test_it_is_the_launcher_within_a_slurm_container(self):
         container = {name: str(value) for name, value in in_container(srun("a")[0]).items()}
         out, _ = self.mpirun(f"-n 2 {{}} validate {TINY} --json -", **container)
-        self.assertEqual(placements(strict_json(out), "ranks", "transport"), [(2, "mpi")])
+        assert placements(strict_json(out), "ranks", "transport") == [(2, "mpi")]
 
     def test_the_self_test_makes_do_with_the_ranks_there_are(self):
         out, _ = self.mpirun("-n 4 {} validate --self-test --seq-len 256 --json -")
-        self.assertEqual(max(placements(strict_json(out), "ranks")), (4,))
+        assert max(placements(strict_json(out), "ranks")) == (4,)
 
     def test_sweep_times_each_rank_count_into_one_file(self):
         self.mpirun("-n 3 {} sweep --algorithm ring,tree --seq-len 64 --heads 1 --samples 2")
         (path,) = (self.folder / "results").iterdir()
         results = strict_json(path.read_text())["results"]
-        self.assertEqual([r["case"]["ranks"] for r in results], [1, 2, 3, 1, 2, 3])
-        self.assertEqual({len(r["timing"]["samples_ms"]) for r in results}, {2})
+        assert [r["case"]["ranks"] for r in results] == [1, 2, 3, 1, 2, 3]
+        assert {len(r["timing"]["samples_ms"]) for r in results} == {2}
 
     def test_blocks_and_replies_of_many_pieces_arrive_unchanged(self):
         flags = "--algorithm striped --ranks 2 --seq-len 1101 --window 9 --pattern random"
         self.mpirun(f"-n 2 {{}} validate {flags} --save mpi.safetensors")
-        over_mpi = load_tensors(self.folder / "mpi.safetensors")["out"].values
-        self.assertTrue(over_mpi == self.saved(flags)["out"].values)
+        over_mpi = load_tensors(self.folder / "mpi.safetensors")["out"]
+        assert np.array_equal(over_mpi, self.saved(flags)["out"])
 
     def test_transfers_advance_while_a_kernel_runs(self):
         self.binary = "ringbench-mpi-overlap"
-        self.assertEqual(self.mpirun("-n 2 {}")[0].count("it is over after"), 2)
+        assert self.mpirun("-n 2 {}")[0].count("it is over after") == 2
 
     def test_other_flags_are_refused_by_name(self):
         _, err = self.mpirun("-n 2 {} validate --seed 1 : -n 1 {} validate --seed 2", 2)
-        self.assertRegex(err, "rank 2 on .* with '--seed 2', and rank 0 with '--seed 1'")
+        assert re.search("rank 2 on .* with '--seed 2', and rank 0 with '--seed 1'", err)
 
     def test_an_input_file_that_one_rank_lacks_is_named_with_the_rank(self):
         self.run_command(f"validate {TINY} --save-inputs in.safetensors")
         (self.folder / "elsewhere").mkdir()
         each = "{} validate --inputs in.safetensors --algorithm ring"
         _, err = self.mpirun(f"-n 1 {each} : -n 1 --wdir {self.folder}/elsewhere {each}", 2)
-        self.assertRegex(err, "rank 1 on .* cannot read 'in.safetensors'")
+        assert re.search("rank 1 on .* cannot read 'in.safetensors'", err)
 
     def test_a_stopped_rank_is_named_and_finished_cases_are_saved(self):
         shape = "--algorithm ring --ranks 3 --seq-len 8,9,10,11 --heads 1 --samples 300"
@@ -64,24 +68,25 @@ class Mpirun(Launchers, CliTest):
         wait_for(self.saved_statuses)
         os.kill(mpi_rank(process, 1), signal.SIGSTOP)
         _, err = process.communicate(timeout=60)
-        self.assertEqual(process.returncode, 3, err)
-        self.assertRegex(err, "rank 1 on .* has been silent")
+        assert process.returncode == 3, err
+        assert re.search("rank 1 on .* has been silent", err)
         statuses = self.saved_statuses()
-        self.assertEqual((statuses[0], statuses[-1]), ("pass", "error"))
+        assert (statuses[0], statuses[-1]) == ("pass", "error")
 
     def test_a_long_step_on_another_rank_is_progress(self):
         # Rank 0 has short documents, and then waits for the gradients of the long one's first keys.
         flags = "--documents 255x1k,257k --backward --algorithm ring --heads 1 --head-dim 16"
         process = self.start_mpirun(f"-n 2 {{}} validate {flags} --timeout 1 --json r.json")
         wait_for((self.folder / "r.json").exists)
-        self.assertRaises(subprocess.TimeoutExpired, process.wait, 4.5)
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(4.5)
 
     def test_the_binary_needs_mpi_only_under_mpirun(self):
         self.mpirun("-n 1 true")
         self.binary = shutil.copy(BUILD / "ringbench", self.folder)  # away from its module
-        self.assertNotIn("libmpi", subprocess.check_output(["ldd", self.binary], text=True))
+        assert "libmpi" not in subprocess.check_output(["ldd", self.binary], text=True)
         self.passes(TINY)
-        self.assertIn("MPI cannot be loaded", self.mpirun("-n 2 {} validate", 3)[1])
+        assert "MPI cannot be loaded" in self.mpirun("-n 2 {} validate", 3)[1]
 
 
 class Variables(Launchers, CliTest):
@@ -97,7 +102,7 @@ class Variables(Launchers, CliTest):
             {"RANK": 1, "WORLD_SIZE": 2},
         ):
             case = self.passes(TINY, **shell)[0]["case"]
-            self.assertEqual((case["ranks"], case["transport"]), (4, "shm"), shell)
+            assert (case["ranks"], case["transport"]) == (4, "shm"), shell
 
     def test_pytorchs_variables_count_unless_they_only_copy_slurms(self):
         by_hand = [{"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2} for rank in range(2)]
@@ -112,7 +117,7 @@ class Variables(Launchers, CliTest):
             ([in_container(task) for task in srun("aa")], "srun"),
         ):
             _, err = self.launch("validate --device cpu --ranks 3", ranks, 2)
-            self.assertIn(f"but {name} started 2", err)
+            assert f"but {name} started 2" in err
 
     def test_a_rank_that_looked_too_early_finds_the_folder_on_nfs(self):
         first, second = srun("ab")
@@ -123,13 +128,13 @@ class Variables(Launchers, CliTest):
 
     def test_what_starts_no_ranks_prints_once(self):
         for command in ("advise 8 128k", "--version", "validate --help"):
-            self.assertEqual(self.launch(command, srun("ab"))[0], self.run_command(command)[0])
+            assert self.launch(command, srun("ab"))[0] == self.run_command(command)[0]
 
     def test_a_bad_flag_is_told_once(self):
-        self.assertIn("unknown flag", self.launch("validate --sed 1", torchrun(3), 2)[1])
+        assert "unknown flag" in self.launch("validate --sed 1", torchrun(3), 2)[1]
 
     def test_auto_does_not_fall_back_on_a_cluster(self):
-        self.assertIn("only with --device cpu", self.launch("validate", srun("ab"), 3)[1])
+        assert "only with --device cpu" in self.launch("validate", srun("ab"), 3)[1]
 
     def test_what_cannot_work_is_refused(self):
         self.refused("validate --transport mpi", "needs several ranks from mpirun")
@@ -139,13 +144,13 @@ class Variables(Launchers, CliTest):
             ("--device cpu --ranks 3", "--ranks is 3, but torchrun started 2"),
             ("--transport shm", "leave out torchrun"),
         ):
-            self.assertIn(phrase, self.launch(f"validate {flags}", torchrun(2), 2)[1])
+            assert phrase in self.launch(f"validate {flags}", torchrun(2), 2)[1]
 
     def test_flags_may_differ_in_order_only(self):
         first = f"validate --device cpu --ranks 1 {TINY}"
         self.launch([first, f"validate {TINY} --ranks 1 --device cpu"], srun("ab"))
         _, err = self.launch([first, f"{first} --backward"], srun("ab"), 2)
-        self.assertIn("rank 1 on b was started with '--backward', and rank 0 without", err)
+        assert "rank 1 on b was started with '--backward', and rank 0 without" in err
 
     def test_another_version_is_refused_by_name(self):
         version = self.run_command("--version")[0].split()[1]
@@ -158,7 +163,7 @@ class Variables(Launchers, CliTest):
         processes = [self.start("validate", **first)]
         self.binary = patched
         _, err = self.finish_all([*processes, self.start("validate", **second)], 2)
-        self.assertRegex(err, f"rank 1 runs ringbench {other} .* rank 0 runs ringbench {version}")
+        assert re.search(f"rank 1 runs ringbench {other} .* rank 0 runs ringbench {version}", err)
 
     def test_ranks_that_never_come_are_named(self):
         tasks = srun("abcd")
@@ -185,10 +190,10 @@ class SharedFolder(Launchers, CliTest):
     def test_a_second_job_needs_a_run_id_and_leaves_the_first_alone(self):
         first_job = self.start_endless()
         for process in self.start_all(self.SHORT, torchrun(2, nodes=2)):
-            self.assertRegex(process.communicate(timeout=60)[1], "another running job .* --rdzv-id")
-            self.assertEqual(process.returncode, 2)
+            assert re.search("another running job .* --rdzv-id", process.communicate(timeout=60)[1])
+            assert process.returncode == 2
         for process in self.start_all(self.SHORT, torchrun(2, nodes=2, run_id="second")):
-            self.assertEqual(process.wait(timeout=60), 0)
+            assert process.wait(timeout=60) == 0
         first_job[0].send_signal(signal.SIGINT)
         self.finish_all(first_job, 130)
 
@@ -198,10 +203,10 @@ class SharedFolder(Launchers, CliTest):
         # This one starts beside its namesake, which is alive but has lost its job.
         ranks = torchrun(2, nodes=2)
         late = self.start(self.SHORT, **ranks[1])
-        self.assertIn("rank 0 has been silent for 2 s", second.communicate(timeout=60)[1])
-        self.assertEqual(second.returncode, 3)
+        assert "rank 0 has been silent for 2 s" in second.communicate(timeout=60)[1]
+        assert second.returncode == 3
         (folder,) = self.folder.glob(".ringbench-torchrun-*")
-        self.assertEqual(folder.stat().st_mode & 0o077, 0)
+        assert folder.stat().st_mode & 0o077 == 0
         self.finish_all([self.start(self.SHORT, **ranks[0]), late])
 
     def test_a_restarted_rank_0_ends_the_ranks_that_its_predecessor_left(self):
@@ -209,8 +214,8 @@ class SharedFolder(Launchers, CliTest):
         first.kill()
         restarted = torchrun(2, nodes=2, restarts=1)
         first = self.start(self.SHORT, **restarted[0])
-        self.assertIn("has ended or been restarted", second.communicate(timeout=60)[1])
-        self.assertEqual(second.returncode, 3)
+        assert "has ended or been restarted" in second.communicate(timeout=60)[1]
+        assert second.returncode == 3
         self.finish_all([first, self.start(self.SHORT, **restarted[1])])
 
     def test_a_restarted_rank_waits_for_as_long_as_the_old_rank_0_lives(self):
@@ -220,7 +225,8 @@ class SharedFolder(Launchers, CliTest):
         command = f"{self.SHORT} --timeout 1"
         restarted = torchrun(2, nodes=2, restarts=1)
         second = self.start(command, **restarted[1])
-        self.assertRaises(subprocess.TimeoutExpired, second.wait, 4.5)
+        with pytest.raises(subprocess.TimeoutExpired):
+            second.wait(4.5)
         first.send_signal(signal.SIGTERM)
         first.wait()
         self.finish_all([self.start(command, **restarted[0]), second])
@@ -235,7 +241,7 @@ class Workers(CliTest):
         path = self.folder / "r.json"
         results = wait_for(lambda: path.exists() and strict_json(path.read_text())["results"])
         if results[0]["case"]["oversubscribed"]:
-            self.skipTest("needs two cores")
+            pytest.skip("needs two cores")
         first, second = (os.sched_getaffinity(pid) for pid in workers_of(process))
-        self.assertEqual((len(first), len(second), first & second), (1, 1, set()))
-        self.assertEqual(os.sched_getaffinity(process.pid), os.sched_getaffinity(0))
+        assert (len(first), len(second), first & second) == (1, 1, set())
+        assert os.sched_getaffinity(process.pid) == os.sched_getaffinity(0)

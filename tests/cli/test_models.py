@@ -1,6 +1,7 @@
 import json
 
-from harness import ROOT, CliTest, wave
+from harness import ROOT, CliTest
+from tensors import wave
 
 BASE = {"num_attention_heads": 12, "hidden_size": 768, "num_hidden_layers": 8}
 GROUPED = {**BASE, "num_key_value_heads": 4}
@@ -45,7 +46,7 @@ class Models(CliTest):
             ({**BASE, "NumKeyValueHeads": "4", "head_dim": 32.0}, (12, 4, 32, 32)),
             ({**BASE, "num_key_value_heads": [2, 2, 2]}, (12, 2, 64, 64)),
         ):
-            self.assertEqual(self.values(config, HEADS), expected, config)
+            assert self.values(config, HEADS) == expected, config
 
     def test_the_spellings_of_layers(self):
         qwen = {"model_type": "qwen2", "max_window_layers": 6}
@@ -66,7 +67,7 @@ class Models(CliTest):
             ({"attn_layer_period": 4, "attn_layer_offset": 2}, (8, None, 0, 6)),
             ({"linear_attn_config": {"full_attn_layers": [4, 8]}}, (8, None, 0, 6)),
         ):
-            self.assertEqual(self.values({**WINDOWED, **keys}, LAYERS), expected, keys)
+            assert self.values({**WINDOWED, **keys}, LAYERS) == expected, keys
 
     def test_a_missing_value_names_its_key_and_its_flag(self):
         def without(key):
@@ -85,23 +86,23 @@ class Models(CliTest):
             name = self.write("config.json", config)
             self.refused(f"advise 8 8k --model {name}", key, f"give --{flag}")
             given = self.values(config, [flag.replace("-", "_")], f"--{flag} {value}")
-            self.assertEqual(given, (value,))
+            assert given == (value,)
 
     def test_a_familys_default_is_said_aloud(self):
         advice = self.advice({"model_type": "gemma3_text", "num_hidden_layers": 6})
-        self.assertEqual([advice["model"][key] for key in HEADS], [8, 4, 256, 256])
-        self.assertIn("has no head_dim", " ".join(advice["assumptions"]))
+        assert [advice["model"][key] for key in HEADS] == [8, 4, 256, 256]
+        assert "has no head_dim" in " ".join(advice["assumptions"])
 
     def test_files_as_editors_and_shells_save_them(self):
         config = {**WINDOWED, "limit": [float("-inf"), float("nan")], "note": 'a " NaN é'}
         text = json.dumps(config, indent=2, ensure_ascii=False)
         for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be"):
             content = text.replace("\n", "\r\n").encode(encoding)
-            self.assertEqual(self.values(content, HEADS + LAYERS), (12, 4, 64, 64, 8, 256, 8, 0))
+            assert self.values(content, HEADS + LAYERS) == (12, 4, 64, 64, 8, 256, 8, 0)
 
     def test_a_quantised_model_lists_many_tensors(self):
         config = {**GROUPED, "quantized": {f"layer.{i}": {} for i in range(50000)}}
-        self.assertEqual(self.values(config, ["kv_heads"]), (4,))
+        assert self.values(config, ["kv_heads"]) == (4,)
 
     def test_bad_files(self):
         for config, phrase in (
@@ -123,7 +124,7 @@ class Models(CliTest):
     def test_every_preset_is_complete(self):
         for path in (ROOT / "configs/models").iterdir():
             advice = self.report(f"advise 1 8k --model {path.stem.upper()} --hardware h200")
-            self.assertEqual(advice["recommendations"][0]["assumptions"], [], path.stem)
+            assert advice["recommendations"][0]["assumptions"] == [], path.stem
 
     def shape(self, command):
         case = self.report(f"{command} --dry-run")["results"][0]["case"]
@@ -133,13 +134,13 @@ class Models(CliTest):
         (self.folder / "model").mkdir()
         self.write("model/config.json", {"n_head": 12, "n_embd": 768, "n_head_kv": 4})
         self.write("model/suite.json", {"cases": [{"model": "config.json"}]})
-        self.assertEqual(self.shape("validate --model model"), (12, 4, 64, 64))
-        self.assertEqual(self.shape("validate --config model/suite.json"), (12, 4, 64, 64))
-        self.assertEqual(self.shape("sweep --model model --heads 8 --head-dim 16"), (8, 4, 16, 16))
-        self.assertEqual(self.shape("validate --model deepseek-v3 --heads 2"), (2, 2, 192, 128))
+        assert self.shape("validate --model model") == (12, 4, 64, 64)
+        assert self.shape("validate --config model/suite.json") == (12, 4, 64, 64)
+        assert self.shape("sweep --model model --heads 8 --head-dim 16") == (8, 4, 16, 16)
+        assert self.shape("validate --model deepseek-v3 --heads 2") == (2, 2, 192, 128)
         out, err = self.run_command("plan --model gemma-3-1b")
-        self.assertIn("head dim 256", out)
-        self.assertIn("22 sliding layers, add --window 512", err)
+        assert "head dim 256" in out
+        assert "22 sliding layers, add --window 512" in err
 
     def test_tensors_have_to_agree_with_the_model(self):
         tensors = {name: wave([1, 5, 2, 8], 0.1) for name in ("q", "k", "v", "out")}

@@ -1,9 +1,11 @@
 """Correct runs on hard inputs must pass. RINGBENCH_CASES and RINGBENCH_SEED ask for others."""
 
+import math
 import os
 import random
 
-from harness import CliTest, Tensor, strict_json
+import numpy as np
+from harness import CliTest, strict_json
 from random_cases import random_case
 
 COUNT = int(os.environ.get("RINGBENCH_CASES", "200"))
@@ -19,7 +21,7 @@ def like_a_model(draw, shape, outliers, first_token):
         tail = draw.gauss(0, 1) * (8 if draw.random() < 0.01 else 1)
         return (offsets[i % dim] + tail) * (1 if i // (heads * dim) % tokens else first_token)
 
-    return Tensor(shape, value)
+    return np.array([value(i) for i in range(math.prod(shape))], np.float32).reshape(shape)
 
 
 def model_tensors(draw, case):
@@ -55,10 +57,10 @@ class NoFalseAlarms(CliTest):
 
     def test_scores_that_drown_the_verdict_are_pointed_out(self):
         flags = "validate --algorithm ring --seq-len 40 --heads 1"
-        self.assertIn(
-            "a pass means little", " ".join(self.run_command(f"{flags} --scale 1e3")[0].split())
+        assert "a pass means little" in " ".join(
+            self.run_command(f"{flags} --scale 1e3")[0].split()
         )
-        self.assertNotIn("scores are so large", self.run_command(f"{flags} --scale 1")[0])
+        assert "scores are so large" not in self.run_command(f"{flags} --scale 1")[0]
 
     def test_an_output_that_underflows_fp16_moves_the_gradients(self):
         """Dropout takes the one heavy key, and delta comes from the tiny output that is left."""
@@ -77,7 +79,7 @@ class NoFalseAlarms(CliTest):
     def test_a_result_too_large_for_fp16_is_not_blamed_on_the_kernel(self):
         flags = "--algorithm ring --seq-len 70 --heads 2 --backward --dtype fp16 --input-std 30"
         (result,) = self.report(f"validate {flags}", 1)["results"]
-        self.assertIn("the exact value is too large for fp16", result["reason"])
+        assert "the exact value is too large for fp16" in result["reason"]
 
     def test_correct_runs_pass_on_hard_inputs(self):
         draw = random.Random(SEED)
@@ -86,12 +88,12 @@ class NoFalseAlarms(CliTest):
             cases = [self.hard_case(draw, i) for i in range(min(200, COUNT - first))]
             suite = self.write("suite.json", {"cases": cases})
             out, err = self.start(f"validate --config {suite} --json -").communicate()
-            self.assertNotEqual(out, "", err)
+            assert out != "", err
             results = strict_json(out)["results"]
-            self.assertEqual(len(results), len(cases))
+            assert len(results) == len(cases)
             failures += [
                 f"{case}: {result['reason']}"
                 for case, result in zip(cases, results)
                 if result["status"] != "pass"
             ]
-        self.assertEqual(len(failures), 0, "\n" + "\n".join(failures))
+        assert len(failures) == 0, "\n" + "\n".join(failures)

@@ -1,13 +1,24 @@
 """.npy and .npz files, sound and damaged, through `check` and `--inputs`."""
 
+import io
 import pickle
 import struct
 import zipfile
 
-from harness import CliTest, Tensor, safetensors_bytes, wave
-from numpy_files import npy_bytes, npy_header, npz_bytes
+import numpy as np
+from harness import CliTest
+from tensors import npy_bytes, npy_header, npz_bytes, safetensors_bytes, wave
 
 SHAPE = "--seq-len 9 --batch 2 --heads 4 --kv-heads 2 --head-dim 3 --value-dim 5"
+
+
+def zipped(files, method=zipfile.ZIP_STORED):
+    """An archive of members, or with a method of compression, that np.savez would not write."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", method) as archive:
+        for name, member in files.items():
+            archive.writestr(name, member)
+    return content.getvalue()
 
 
 class SoundFiles(CliTest):
@@ -24,43 +35,40 @@ class SoundFiles(CliTest):
 
             clean = checks("out.safetensors")
             for form in ({"version": 3}, {"fortran": True}, {"big_endian": True, "version": 2}):
-                self.assertEqual(checks(" ".join(self.write_folder(tensors, **form))), clean, form)
-                self.assertEqual(checks("arrays"), clean, form)
-            extras = {
-                "flags": npy_header("|b1", [1]) + b"\1",
-                "note": npy_header([("a", "<f4")], [0]),
-            }
-            for compression in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                assert checks(" ".join(self.write_folder(tensors, **form))) == clean, form
+                assert checks("arrays") == clean, form
+            extras = {"flags": np.array([True]), "note": np.zeros(0, [("a", "<f4")])}
+            for compressed in (False, True):
                 for huge in (False, True):
-                    content = npz_bytes(tensors | extras, compression, huge)
-                    self.assertEqual(checks(self.write("t.npz", content)), clean)
-        wide = {name: Tensor(t.shape, t.values, "F64") for name, t in tensors.items()}
-        self.assertEqual(checks(self.write("t.npz", npz_bytes(wide))), clean)
+                    content = npz_bytes(tensors | extras, compressed, huge)
+                    assert checks(self.write("t.npz", content)) == clean
+        wide = {name: tensor.astype(np.float64) for name, tensor in tensors.items()}
+        assert checks(self.write("t.npz", npz_bytes(wide))) == clean
 
     def test_inputs_take_them_too(self):
         tensors = self.saved(f"{SHAPE} --dtype fp16 --page-size 2")
-        self.write("t.npz", npz_bytes(tensors, zipfile.ZIP_DEFLATED))
+        self.write("t.npz", npz_bytes(tensors, compressed=True))
         self.write_folder({n: t for n, t in tensors.items() if n not in "kv"}, fortran=True)
         for path in ("t.npz", "arrays --seq-len 9"):
-            self.assertEqual(self.saved(f"--inputs {path}")["out"].values, tensors["out"].values)
+            assert np.array_equal(self.saved(f"--inputs {path}")["out"], tensors["out"])
 
     def test_headers_that_numpy_reads_but_no_longer_writes(self):
         tensors = {name: wave([1, 6, 2, 4], rate) for rate, name in enumerate("qkv")}
-        header = npy_header("float32", [1, 6, 2, 4]).replace(b"1, 6, 2, 4", b"1L,6L,2L,4")
-        files = {name: header + tensor.pack() for name, tensor in tensors.items()}
-        old = self.saved(f"--inputs {self.write('t.npz', npz_bytes(files))}")
-        self.assertEqual(old["out"].values, self.saved("", tensors)["out"].values)
+        header = npy_header("float32", [1, 6, 2, 4])
+        files = {f"{name}.npy": header + tensor.tobytes() for name, tensor in tensors.items()}
+        old = self.saved(f"--inputs {self.write('t.npz', zipped(files))}")
+        assert np.array_equal(old["out"], self.saved("", tensors)["out"])
 
     def test_a_member_may_inflate_to_many_times_its_size(self):
-        tensors = self.saved(SHAPE) | {"zeros": npy_header("<f4", [1 << 20]) + bytes(4 << 20)}
-        self.run_command(f"check {self.write('t.npz', npz_bytes(tensors, zipfile.ZIP_DEFLATED))}")
+        tensors = self.saved(SHAPE) | {"zeros": np.zeros(1 << 20, np.float32)}
+        self.run_command(f"check {self.write('t.npz', npz_bytes(tensors, compressed=True))}")
 
     def test_a_safetensors_header_may_begin_like_a_pickle(self):
         tensors = self.saved(SHAPE)
-        size = struct.unpack("<Q", safetensors_bytes(tensors)[:8])[0]
-        padding = {"": "x" * (0x280 - size - len(', "__metadata__": {"": ""}'))}
-        content = safetensors_bytes(tensors, lambda header: header.update(__metadata__=padding))
-        self.assertEqual(content[:2], b"\x80\x02")
+        # The metadata fills the header to 0x280 bytes, and the file opens with that number.
+        size = struct.unpack("<Q", safetensors_bytes(tensors, {"": ""})[:8])[0]
+        content = safetensors_bytes(tensors, {"": "x" * (0x280 - size)})
+        assert content[:2] == b"\x80\x02"
         self.run_command(f"check {self.write('t.safetensors', content)}")
 
 
@@ -73,7 +81,7 @@ class DamagedFiles(CliTest):
         with zipfile.ZipFile(self.folder / "t.pt", "w") as archive:
             archive.writestr("t/data.pkl", pickle.dumps({}))
         self.refused("validate --inputs t.pt", "pickle", "save_file", "'t.safetensors'")
-        self.refused_file("t.npy", npy_header("|O", []) + pickle.dumps({"q": 1}), "np.savez")
+        self.refused_file("t.npy", npy_bytes(np.array({"q": 1})), "np.savez")
 
     def test_npy(self):
         whole = npy_bytes(wave([1, 6, 2, 4], 1))
@@ -89,7 +97,7 @@ class DamagedFiles(CliTest):
 
     def test_npz(self):
         tensors = {"q": wave([1, 6, 2, 4], 1)}
-        stored, deflated = npz_bytes(tensors), npz_bytes(tensors, zipfile.ZIP_DEFLATED, huge=True)
+        stored, deflated = npz_bytes(tensors), npz_bytes(tensors, compressed=True, huge=True)
         self.refused_file("t.npz", stored[:-30], "truncated")
         self.refused_file("t.npz", stored[:200] + b"????" + stored[204:], "checksum")
         self.refused_file("t.npz", deflated[:55] + b"\xff" * 9 + deflated[64:], "inflated")
@@ -97,4 +105,5 @@ class DamagedFiles(CliTest):
         for claim in (3, 2**60, 2**64 - 1):
             self.refused_file("t.npz", deflated.replace(size, struct.pack("<Q", claim)), "claims")
         self.refused_file("t.npz", npz_bytes(tensors | {"a/q": tensors["q"]}), "twice")
-        self.refused_file("t.npz", npz_bytes(tensors, zipfile.ZIP_BZIP2), "method 12")
+        bzipped = zipped({"q.npy": npy_bytes(tensors["q"])}, zipfile.ZIP_BZIP2)
+        self.refused_file("t.npz", bzipped, "method 12")

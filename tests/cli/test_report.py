@@ -9,6 +9,7 @@ import os
 import random
 import re
 
+import pytest
 from harness import CliTest
 from saved_results import HOSTILE, SHOWN, document, made_hostile, result, steady
 
@@ -27,35 +28,35 @@ class Contents(ReportTest):
     def test_a_real_sweep_keeps_its_figures(self):
         sweep = self.report(SWEEP)
         rows = self.rows(sweep)
-        self.assertEqual(len(rows), len(sweep["results"]))
+        assert len(rows) == len(sweep["results"])
         for row, entry in zip(rows, sweep["results"]):
             timing = entry["timing"] or {}
             flat = {**entry["case"], **timing, **(timing.get("breakdown") or {})}
             flat.update(ranks=entry["case"]["ranks"], status=entry["status"])
-            self.assertLessEqual(set(entry["case"]) - set(row), {"layer", "only_checked_rows"})
+            assert set(entry["case"]) - set(row) <= {"layer", "only_checked_rows"}
             for name in set(flat) & set(row):
                 value = flat[name]
                 if isinstance(value, str) or value is None:
-                    self.assertEqual(row[name], value or "", name)
+                    assert row[name] == (value or ""), name
                 else:
-                    self.assertEqual(json.loads(row[name]), value, name)
+                    assert json.loads(row[name]) == value, name
 
         markdown = self.drawn(sweep)
         headings = ["Recommendation", "Verdicts", "Time breakdown", "Machine", "Every case"]
-        self.assertEqual(re.findall("^## (.*)", markdown, re.M), headings)
+        assert re.findall("^## (.*)", markdown, re.M) == headings
         for advice in sweep["recommendations"]:
             best = f"{advice['best']['algorithm']} on {advice['best']['ranks']} rank"
-            self.assertIn(f"| {advice['max_length']} | **1** | {best}", markdown)
+            assert f"| {advice['max_length']} | **1** | {best}" in markdown
 
     def test_real_advice_is_marked_as_modelled(self):
         advice = self.report("advise 8 128k --heads 28 --kv-heads 4")
         best = advice["recommendations"][0]["best"]
         markdown = self.drawn(advice)
-        self.assertIn("Sequence-parallel size: **8**", markdown)
-        self.assertIn(f"Best, modelled: **{best['algorithm']} on {best['ranks']} rank", markdown)
+        assert "Sequence-parallel size: **8**" in markdown
+        assert f"Best, modelled: **{best['algorithm']} on {best['ranks']} rank" in markdown
         rows = re.findall(r"^\| \**([a-z]+)[^|]*\| \**(\d+)\** \|", markdown, re.M)
         candidates = advice["recommendations"][0]["candidates"]
-        self.assertCountEqual(rows, [(c["algorithm"], str(c["ranks"])) for c in candidates])
+        assert sorted(rows) == sorted([(c["algorithm"], str(c["ranks"])) for c in candidates])
 
     def test_verdicts_count_each_outcome_and_give_its_reason(self):
         results = [
@@ -68,7 +69,7 @@ class Contents(ReportTest):
         ]
         self.write("r.json", document(results, complete=False))
         out, err = self.run_command("report r.json --markdown -")
-        self.assertIn("'r.json' is partial", err)
+        assert "'r.json' is partial" in err
         for phrase in (
             "**Partial results.**",
             "**1 failed** (1 broke, 1 fault missed, 1 passed, 1 fault caught, 1 skipped)",
@@ -78,7 +79,7 @@ class Contents(ReportTest):
             "**Missed: ring, 6 ranks, 1k tokens, with mask-short planted.**",
             "| not finite |",
         ):
-            self.assertIn(phrase, out)
+            assert phrase in out
 
     def test_files_share_a_chart_unless_they_repeat_a_case_or_change_machine(self):
         def captions(*documents):
@@ -88,10 +89,10 @@ class Contents(ReportTest):
             return [c.split(" \u00b7 ")[1:] for c in re.findall("<figcaption>(.*?)<", throughput)]
 
         short, long = ([result(steady(1), seq_len=n)] for n in (1024, 2048))
-        self.assertEqual(captions(document(short), document(long)), [[]])
-        self.assertEqual(captions(document(short), document(short)), [["0.json"], ["1.json"]])
+        assert captions(document(short), document(long)) == [[]]
+        assert captions(document(short), document(short)) == [["0.json"], ["1.json"]]
         machines = [["Test CPU, 4 cores"], ["Other, 4 cores"]]
-        self.assertEqual(captions(document(short), document(long, cpu="Other")), machines)
+        assert captions(document(short), document(long, cpu="Other")) == machines
 
 
 class TextStaysText(ReportTest):
@@ -99,26 +100,26 @@ class TextStaysText(ReportTest):
         reasons = ["=1+1", "+1", "-1", "@SUM(1)", "\t=1", " =1", '"=1', "a;=1", 'a,"b"\r\nc', "é"]
         rows = self.rows(document([result(status="error", reason=r) for r in reasons]))
         expected = ["'=1+1", "'+1", "'-1", "'@SUM(1)", "' =1", "' =1", "'\"=1", "a;'=1"]
-        self.assertEqual([row["reason"] for row in rows], [*expected, r'a,"b"\x0d c', "é"])
+        assert [row["reason"] for row in rows] == [*expected, r'a,"b"\x0d c', "é"]
         (row,) = self.rows(made_hostile(document([result(scale=-2, inputs="x", inject="x")])))
-        self.assertEqual([v for v in row.values() if v.startswith(tuple("=+-@"))], ["-2"])
+        assert [v for v in row.values() if v.startswith(tuple("=+-@"))] == ["-2"]
 
     def test_in_markdown(self):
         for command in (SWEEP, "advise 8 128k"):
             markdown = self.drawn(made_hostile(self.report(command)))
-            self.assertNotRegex(markdown, "[\x1b\x9b\u202e]|\n# h")
+            assert not re.search("[\x1b\x9b\u202e]|\n# h", markdown)
             prose = re.sub(r"(?ms)^```text\n.*?^```$", "", markdown)
             unescaped = re.sub(r"\\.|\*\*|(?m:^#+ )", "", prose)
-            self.assertNotRegex(unescaped, r"[<>`*\[\]$]|\b_|://|@\w")
+            assert not re.search(r"[<>`*\[\]$]|\b_|://|@\w", unescaped)
             for table in re.findall(r"(?m)(?:^\|.*\n)+", unescaped):
-                self.assertEqual(len({line.count("|") for line in table.splitlines()}), 1, table)
+                assert len({line.count("|") for line in table.splitlines()}) == 1, table
             read = html.unescape(re.sub(r"\\(.)", r"\1", prose)).replace("\u2060", "")
-            self.assertIn(SHOWN, read)
+            assert SHOWN in read
 
 
 class Inputs(ReportTest):
-    def setUp(self):
-        super().setUp()
+    @pytest.fixture(autouse=True)
+    def good_results(self):
         self.good = document([result(steady(10))], cpu="Caf\u00e9")
         self.write("good.json", self.good)
 
@@ -126,7 +127,7 @@ class Inputs(ReportTest):
         self.write("bad.json", content)
         self.refused("report good.json bad.json --html out.html", "'bad.json'", *phrases)
         self.refused("compare good.json bad.json", "'bad.json'", *phrases)
-        self.assertFalse((self.folder / "out.html").exists())
+        assert not (self.folder / "out.html").exists()
 
     def test_a_file_saved_another_way_reads_the_same(self):
         plain = self.drawn(self.good)
@@ -136,7 +137,7 @@ class Inputs(ReportTest):
         added["results"][0]["checks"][0]["tensor"] = "Out "
         added["results"][0]["timing"]["speedup"] = float("nan")
         for content in (text.encode("utf-8-sig"), text.encode("utf-16"), added):
-            self.assertEqual(self.drawn(content), plain)
+            assert self.drawn(content) == plain
 
     def test_what_is_not_results_is_refused_with_the_cause(self):
         self.both_refuse({"schema": 2, "results": 7}, "schema 2", "newer ringbench")
@@ -164,8 +165,8 @@ class Inputs(ReportTest):
         self.refused("report good.json --html - --csv /dev/stdout", "both name")
         self.refused("report good.json --csv fine.csv --html no/folder", "cannot write", code=3)
         self.refused("report good.json", "--html, --csv or --markdown")
-        self.assertEqual((self.folder / "good.json").read_bytes(), before)
-        self.assertFalse((self.folder / "fine.csv").exists())
+        assert (self.folder / "good.json").read_bytes() == before
+        assert not (self.folder / "fine.csv").exists()
 
     def test_any_value_anywhere_is_drawn_or_refused(self):
         def places(node):
@@ -187,6 +188,6 @@ class Inputs(ReportTest):
             for command in ("report odd.json --html - --csv c", "compare real.json odd.json"):
                 process = self.start(command)
                 out, err = process.communicate()
-                self.assertIn(process.returncode, (0, 1, 2), f"{key} = {node[key]!r}: {err}")
-                self.assertNotRegex(out, r"nan%|inf%", f"{key} = {node[key]!r}")
+                assert process.returncode in (0, 1, 2), f"{key} = {node[key]!r}: {err}"
+                assert not re.search(r"nan%|inf%", out), f"{key} = {node[key]!r}"
             node[key] = kept

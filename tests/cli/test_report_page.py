@@ -1,8 +1,9 @@
 """The page, as a real browser lays it out."""
 
+import contextlib
 import os
-import unittest
 
+import pytest
 from browser import Browser, find_browser
 from harness import CliTest
 from saved_results import SHOWN, document, made_hostile, result, steady
@@ -57,17 +58,21 @@ READ_CHART = """(() => {
 })()"""
 
 
+@pytest.fixture(scope="module")
+def browser():
+    program = find_browser()
+    if not program and os.environ.get("CI"):
+        pytest.fail("CI must check the page in a browser; install chromium")
+    if not program:
+        pytest.skip("The page is not checked in a browser: chromium is not installed.")
+    with contextlib.closing(Browser(program)) as started:
+        yield started
+
+
 class Page(CliTest):
-    @classmethod
-    def setUpClass(cls):
-        program = find_browser()
-        if not program and os.environ.get("CI"):
-            raise AssertionError("CI must check the page in a browser; install chromium")
-        if not program:
-            print("The page is not checked in a browser: chromium is not installed.")
-            raise unittest.SkipTest("chromium is not installed")
-        cls.browser = Browser(program)
-        cls.addClassCleanup(cls.browser.close)
+    @pytest.fixture(autouse=True)
+    def use_the_browser(self, browser):
+        self.browser = browser
 
     def show(self, *documents):
         names = [self.write(f"{i}.json", content) for i, content in enumerate(documents)]
@@ -76,10 +81,10 @@ class Page(CliTest):
         for width, scheme in ((1280, "light"), (360, "dark")):
             self.browser.look(width, scheme)
             expected = {"faults": [], "dark": scheme == "dark"}
-            self.assertEqual(self.browser.evaluate(INSPECT), expected, width)
+            assert self.browser.evaluate(INSPECT) == expected, width
         requests = [r["request"]["url"] for r in self.browser.seen("Network.requestWillBeSent")]
-        self.assertEqual(requests, [(self.folder / "page.html").as_uri()])
-        self.assertEqual(self.browser.seen("Log.entryAdded"), [])
+        assert requests == [(self.folder / "page.html").as_uri()]
+        assert self.browser.seen("Log.entryAdded") == []
 
     def each(self, selector, expression="e.textContent"):
         elements = f"[...document.querySelectorAll('{selector}')]"
@@ -95,24 +100,24 @@ class Page(CliTest):
         ]
         self.show(*real)
         order = "recommendation verdicts throughput efficiency time error machine every"
-        self.assertEqual(self.each("section", "e.id"), order.split())
+        assert self.each("section", "e.id") == order.split()
         timed = [entry for entry in real[0]["results"] if entry["timing"]]
-        self.assertEqual(len(self.each("#throughput .panel use")), len(timed))
+        assert len(self.each("#throughput .panel use")) == len(timed)
         tags = set(self.each("*", "e.tagName"))
 
         self.show(*map(made_hostile, real))
-        self.assertLessEqual(set(self.each("*", "e.tagName")), tags)
-        self.assertEqual(self.each("[src], [onerror], script, a"), [])
+        assert set(self.each("*", "e.tagName")) <= tags
+        assert self.each("[src], [onerror], script, a") == []
         for selector in ("td", ".legend li", "use title", ".note"):
-            self.assertTrue(any(SHOWN in words for words in self.each(selector)), selector)
+            assert any(SHOWN in words for words in self.each(selector)), selector
 
     def test_an_axis_of_any_size_has_labels_that_fit_and_names_their_unit(self):
         for rate, unit in ((1.2e-4, 1e-3), (0.012, 1e-3), (3e-6, 1e-6), (0.12, 1), (1.2e7, 1e3)):
             self.show(document([result(steady(100 / rate))]))
             (title,) = self.each("#throughput .panel small")
-            self.assertEqual(title, "TFLOP/s" if unit == 1 else f"\u00d7 {unit:g} TFLOP/s")
+            assert title == ("TFLOP/s" if unit == 1 else f"\u00d7 {unit:g} TFLOP/s")
             (height,) = self.browser.evaluate(READ_CHART)
-            self.assertAlmostEqual(height * unit / rate, 1, places=1)
+            assert height * unit / rate == pytest.approx(1, abs=5e-2)
 
     def test_marks_and_bars_are_to_scale(self):
         ranks = [{"compute_ms": 4}, {"compute_ms": 6}]
@@ -121,6 +126,6 @@ class Page(CliTest):
         results += [result(steady(9), ranks=3, seq_len=1000 << i, heads=1) for i in range(12)]
         results.append(result(steady(10), ranks=2, timing={"breakdown": breakdown}))
         self.show(document(results))
-        self.assertEqual([round(y) for y in self.browser.evaluate(READ_CHART)], [10, 37, 62])
+        assert [round(y) for y in self.browser.evaluate(READ_CHART)] == [10, 37, 62]
         shares = self.each(".bar i", "Math.round(10 * e.offsetWidth / e.parentNode.offsetWidth)")
-        self.assertEqual(shares, [5, 1, 3, 1])
+        assert shares == [5, 1, 3, 1]

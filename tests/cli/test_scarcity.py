@@ -1,21 +1,23 @@
 """Runs that lack disk, descriptors, memory or a reader, or that share a folder."""
 
 import os
+import re
 import shlex
 import subprocess
-import unittest
 
+import pytest
 from harness import BUILD, CliTest, strict_json
 
 RINGBENCH = shlex.quote(str(BUILD / "ringbench"))
 TINY = "--device cpu --algorithm ring --heads 1 --head-dim 8 --pattern random"
 OWN_NAMESPACES = "unshare --map-root-user --mount --pid --fork --mount-proc"
 
-needs_namespaces = unittest.skipIf(
+needs_namespaces = pytest.mark.skipif(
     subprocess.run(
         f"{OWN_NAMESPACES} true", shell=True, capture_output=True, check=False
-    ).returncode,
-    "this user cannot make namespaces",
+    ).returncode
+    != 0,
+    reason="this user cannot make namespaces",
 )
 
 
@@ -32,8 +34,8 @@ class Scarcity(CliTest):
         )
 
     def assert_broke(self, done, pattern):
-        self.assertEqual(done.returncode, 3, done.stderr)
-        self.assertRegex(done.stderr.splitlines()[-1], f"^ringbench: error: .*({pattern})")
+        assert done.returncode == 3, done.stderr
+        assert re.search(f"^ringbench: error: .*({pattern})", done.stderr.splitlines()[-1])
 
     @needs_namespaces
     def test_a_disk_that_fills_keeps_the_finished_cases(self):
@@ -45,27 +47,27 @@ class Scarcity(CliTest):
         )
         self.assert_broke(done, "small/r.json.*No space left")
         report = strict_json((self.folder / "r.json").read_text())
-        self.assertFalse(report["complete"])
-        self.assertEqual(report["results"][0]["status"], "pass")
-        self.assertIn("pass", done.stderr)  # the table, which is all that is left of the last case
-        self.assertEqual(sorted(os.listdir(self.folder)), ["r.json", "small"])
+        assert not report["complete"]
+        assert report["results"][0]["status"] == "pass"
+        assert "pass" in done.stderr  # the table, which is all that is left of the last case
+        assert sorted(os.listdir(self.folder)) == ["r.json", "small"]
 
     def test_every_command_tells_of_output_that_it_cannot_write(self):
         for command in (f"validate {TINY}", "advise 8 128k", "plan", "--help", "completion zsh"):
             self.assert_broke(self.shell(f"$R {command} >/dev/full"), "No space left")
         done = self.shell("ulimit -f 1; $R plan --json p.json")
         self.assert_broke(done, "File too large")
-        self.assertEqual(os.listdir(self.folder), [])
+        assert os.listdir(self.folder) == []
 
     def test_a_closed_pipe_costs_no_result(self):
         reader, writer = os.pipe()
         os.close(reader)
-        self.addCleanup(os.close, writer)
+        self.cleanups.callback(os.close, writer)
         command = f"exec $R validate {TINY} --json r.json"
         self.assert_broke(self.shell(command, stdout=writer), "standard output.*Broken pipe")
-        self.assertTrue(strict_json((self.folder / "r.json").read_text())["complete"])
-        self.assertEqual(self.shell(command, stderr=writer).returncode, 0)
-        self.assertEqual(self.shell(f"{command} <&- >&- 2>&-").returncode, 0)
+        assert strict_json((self.folder / "r.json").read_text())["complete"]
+        assert self.shell(command, stderr=writer).returncode == 0
+        assert self.shell(f"{command} <&- >&- 2>&-").returncode == 0
 
     def test_each_descriptor_limit_gives_a_pass_or_the_cause(self):
         codes = set()
@@ -74,7 +76,7 @@ class Scarcity(CliTest):
             codes.add(done.returncode)
             if done.returncode != 0:
                 self.assert_broke(done, "Too many open files.*ulimit -n")
-        self.assertEqual(codes, {0, 3})
+        assert codes == {0, 3}
 
     def test_each_memory_limit_gives_a_pass_or_the_cause(self):
         codes = set()
@@ -85,9 +87,9 @@ class Scarcity(CliTest):
             )
             codes.add(done.returncode)
             if done.returncode != 0:
-                self.assertEqual(done.returncode, 3, done.stderr)
-                self.assertRegex(done.stderr, "memory|Thread creation failed")
-        self.assertEqual(codes, {0, 3})
+                assert done.returncode == 3, done.stderr
+                assert re.search("memory|Thread creation failed", done.stderr)
+        assert codes == {0, 3}
 
     @needs_namespaces
     def test_a_containers_quota_sets_the_cores_and_refuses_what_cannot_fit(self):
@@ -96,11 +98,11 @@ class Scarcity(CliTest):
             f"echo {200 << 20} >/sys/fs/cgroup/memory.max; $R validate {TINY} --ranks 1"
         )
         report = strict_json(self.shell(f"{container} --json -", OWN_NAMESPACES).stdout)
-        self.assertEqual(report["context"]["cores"], 1)
-        self.assertEqual(report["results"][0]["case"]["threads"], 1)
+        assert report["context"]["cores"] == 1
+        assert report["results"][0]["case"]["threads"] == 1
         done = self.shell(f"{container} --seq-len 16m", OWN_NAMESPACES)
-        self.assertEqual(done.returncode, 2)
-        self.assertIn("200 MiB is free", done.stderr)
+        assert done.returncode == 2
+        assert "200 MiB is free" in done.stderr
 
     def runs_at_once(self, within):
         """Each rewrites a file of its own and then one that all share, case after case."""
@@ -108,14 +110,14 @@ class Scarcity(CliTest):
         done = self.shell(
             f"for n in 1 2 3 4; do {run} $n.json && {run} all.json || echo $n >&2 & done; wait"
         )
-        self.assertEqual(done.stderr, "")
+        assert done.stderr == ""
         seeds = {}
         for file in self.folder.iterdir():
             results = strict_json(file.read_text())["results"]
-            self.assertEqual(len(results), 20)
+            assert len(results) == 20
             (seeds[file.stem],) = {result["case"]["seed"] for result in results}
-        self.assertIn(seeds.pop("all"), seeds.values())
-        self.assertEqual(seeds, {"1": 1, "2": 2, "3": 3, "4": 4})
+        assert seeds.pop("all") in seeds.values()
+        assert seeds == {"1": 1, "2": 2, "3": 3, "4": 4}
 
     def test_runs_at_once_in_one_folder(self):
         self.runs_at_once("")

@@ -2,21 +2,12 @@
 
 import copy
 import json
-import os
-import subprocess
-import sys
-import unittest
-from pathlib import Path
 
 from harness import BUILD, ROOT, CliTest
+from jsonschema import Draft202012Validator
 
 SCHEMA = json.loads((ROOT / "schema" / "results.schema.json").read_text())
 SMALL = "--heads 2 --head-dim 8 --pattern random"
-
-
-def has_validator(python):
-    command = [python, "-c", "import jsonschema; jsonschema.Draft202012Validator"]
-    return Path(python).exists() and subprocess.run(command, capture_output=True).returncode == 0
 
 
 def closed(node):
@@ -29,21 +20,20 @@ def closed(node):
     return {**{key: closed(value) for key, value in node.items()}, **shut}
 
 
+def messages(errors):
+    for error in errors:
+        yield from messages(error.context)
+        yield f"{'.'.join(map(str, error.absolute_path))}: {error.message[-200:]}"
+
+
+def faults_of(schema, documents):
+    """For each document, a list of the places where it breaks the schema."""
+    Draft202012Validator.check_schema(schema)
+    validator = Draft202012Validator(schema)
+    return [list(messages(validator.iter_errors(document))) for document in documents]
+
+
 class Schema(CliTest):
-    @classmethod
-    def setUpClass(cls):
-        cls.python = next(filter(has_validator, (sys.executable, "/usr/bin/python3")), None)
-        if not cls.python and os.environ.get("CI"):
-            raise AssertionError("CI must check the schema; install python3-jsonschema")
-        if not cls.python:
-            print("The schema is not checked: Python's jsonschema 4 is not installed.")
-            raise unittest.SkipTest("jsonschema is not installed")
-
-    def faults(self, schema, documents):
-        names = [self.write(f"{i}.json", d) for i, d in enumerate([schema, *documents])]
-        command = [self.python, "-B", Path(__file__).with_name("schema_faults.py"), *names]
-        return json.loads(subprocess.check_output(command, cwd=self.folder))
-
     def test_every_command_s_output_is_described(self):
         ring = f"validate --algorithm ring --ranks 2 {SMALL}"
         commands = {
@@ -70,12 +60,12 @@ class Schema(CliTest):
         if (BUILD / "ringbench-sim").exists():
             self.binary, self.environment = "ringbench-sim", (("RINGBENCH_SIM_GPUS", "1"),)
             outputs["on a GPU"] = self.report(f"validate --ranks 1 --seq-len 16 {SMALL}")
-            self.assertEqual(len(outputs["on a GPU"]["context"]["devices"]), 1)
+            assert len(outputs["on a GPU"]["context"]["devices"]) == 1
 
         written = {output["command"] for output in outputs.values()}
-        self.assertEqual(written, set(SCHEMA["properties"]["command"]["enum"]))
-        found = dict(zip(outputs, self.faults(closed(SCHEMA), outputs.values())))
-        self.assertEqual({command: faults for command, faults in found.items() if faults}, {})
+        assert written == set(SCHEMA["properties"]["command"]["enum"])
+        found = dict(zip(outputs, faults_of(closed(SCHEMA), outputs.values())))
+        assert {command: faults for command, faults in found.items() if faults} == {}
         for output in outputs.values():
             if "results" in output:
                 self.run_command(f"report {self.write('r.json', output)} --html page.html")
@@ -94,5 +84,5 @@ class Schema(CliTest):
         documents = [copy.deepcopy(real) for _ in edits]
         for edit, edited in zip(edits, documents):
             edit(edited)
-        objections = [bool(faults) for faults in self.faults(SCHEMA, documents)]
-        self.assertEqual(objections, [False] + [True] * 6)
+        objections = [bool(faults) for faults in faults_of(SCHEMA, documents)]
+        assert objections == [False] + [True] * 6

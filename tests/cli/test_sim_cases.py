@@ -7,11 +7,9 @@ class OnSimulatedGpus(KnownCases, SimulatedTest):
     def test_a_gpu_a_rank_over_nccl(self):
         report = self.report("validate --use-cuda --causal --striped-ring-attn")
         case = report["results"][0]["case"]
-        self.assertEqual((case["device"], case["transport"], case["ranks"]), ("cuda", "nccl", 4))
-        self.assertEqual(len(report["context"]["devices"]), 4)
-        self.assertLessEqual(
-            {"cuda_driver", "cuda_runtime", "nccl"}, set(report["context"]["libraries"])
-        )
+        assert (case["device"], case["transport"], case["ranks"]) == ("cuda", "nccl", 4)
+        assert len(report["context"]["devices"]) == 4
+        assert {"cuda_driver", "cuda_runtime", "nccl"} <= set(report["context"]["libraries"])
 
     def test_tree_decode(self):
         self.passes("--use-cuda --algorithm tree --seq-len 8192 --kv-heads 1")
@@ -19,7 +17,7 @@ class OnSimulatedGpus(KnownCases, SimulatedTest):
     def test_three_ranks_share_a_gpu_with_little_shared_memory(self):
         flags = "--use-cuda --ranks 3 --seq-len 301 --head-dim 256 --pattern needle"
         case = self.passes(flags, RINGBENCH_SIM_GPUS=1, RINGBENCH_SIM_ARCH=86)[0]["case"]
-        self.assertEqual((case["transport"], case["oversubscribed"]), ("shm", True))
+        assert (case["transport"], case["oversubscribed"]) == ("shm", True)
 
     def test_the_suites_pass_under_several_schedules(self):
         for seed, architecture in enumerate((86, 89, 90), start=1):

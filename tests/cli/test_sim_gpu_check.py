@@ -4,10 +4,9 @@ import json
 import re
 import shutil
 import subprocess
-import tempfile
-import unittest
 from pathlib import Path
 
+import pytest
 from harness import BUILD, ROOT
 
 SECRET = "hunter2-not-for-a-bug-report"
@@ -68,30 +67,34 @@ def stages(run, verdict):
     return re.findall(rf"(?m)^(\S+) +{verdict}", run.stdout)
 
 
-@unittest.skipIf(Path("/usr/bin/compute-sanitizer").exists(), "it cannot watch the simulator")
-class GpuCheck(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        scratch = tempfile.TemporaryDirectory()
-        cls.addClassCleanup(scratch.cleanup)
-        cls.original = Path(scratch.name) / "a folder"
-        cls.first_run = run_script(
-            install(Path(scratch.name) / "ringbench", SHRINKING),
-            cls.original,
-            SIMULATOR=BUILD / "ringbench-sim",
-            SCRATCH=scratch.name,
-            SWEEP_FLAGS="--samples 1",
-            RINGBENCH_SIM_GPUS="1",
-            RINGBENCH_SIM_ARCH="90",
-            RINGBENCH_SIM_SMS="2",
-            API_TOKEN=SECRET,
-        )
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    """The finished process of the one run on the simulator, and the folder that it wrote."""
+    scratch = tmp_path_factory.mktemp("first_run")
+    folder = scratch / "a folder"
+    run = run_script(
+        install(scratch / "ringbench", SHRINKING),
+        folder,
+        SIMULATOR=BUILD / "ringbench-sim",
+        SCRATCH=scratch,
+        SWEEP_FLAGS="--samples 1",
+        RINGBENCH_SIM_GPUS="1",
+        RINGBENCH_SIM_ARCH="90",
+        RINGBENCH_SIM_SMS="2",
+        API_TOKEN=SECRET,
+    )
+    return run, folder
 
-    def setUp(self):
-        scratch = tempfile.TemporaryDirectory()
-        self.addCleanup(scratch.cleanup)
-        self.folder = Path(scratch.name)
-        self.recorded = Path(shutil.copytree(self.original, self.folder / "recorded"))
+
+@pytest.mark.skipif(
+    Path("/usr/bin/compute-sanitizer").exists(), reason="it cannot watch the simulator"
+)
+class TestGpuCheck:
+    @pytest.fixture(autouse=True)
+    def copy_the_results(self, first_run, tmp_path):
+        self.first_run, self.original = first_run
+        self.folder = tmp_path
+        self.recorded = Path(shutil.copytree(self.original, tmp_path / "recorded"))
 
     def alter(self, stage, edit):
         path = self.recorded / f"{stage}.json"
@@ -109,22 +112,22 @@ class GpuCheck(unittest.TestCase):
         binary = install(self.folder / "ringbench", REPLAYING)
         run = run_script(binary, self.folder / "out", RECORDED=self.recorded, **variables)
         if failures is not None:
-            self.assertEqual(stages(run, "FAILED"), failures, run.stdout + run.stderr)
-        self.assertEqual(run.returncode, 0 if failures == [] else 1, run.stdout + run.stderr)
+            assert stages(run, "FAILED") == failures, run.stdout + run.stderr
+        assert run.returncode == (0 if failures == [] else 1), run.stdout + run.stderr
         return run
 
     def test_one_gpu_runs_every_stage_that_needs_no_other_program(self):
         run = self.first_run
-        self.assertEqual((run.returncode, run.stderr), (0, ""), run.stdout)
+        assert (run.returncode, run.stderr) == (0, ""), run.stdout
         first = ["doctor", "wgmma-trial", "wgmma", "wgmma-rates", "nccl", "breakdown", "rehearsal"]
-        self.assertEqual(stages(run, "passed")[:7], first)
-        self.assertEqual(stages(run, "cannot run here: ."), ["kernels", "sanitizers", "pytorch"])
-        self.assertEqual((self.original / "summary.txt").read_text(), run.stdout)
+        assert stages(run, "passed")[:7] == first
+        assert stages(run, "cannot run here: .") == ["kernels", "sanitizers", "pytorch"]
+        assert (self.original / "summary.txt").read_text() == run.stdout
 
     def test_the_folder_holds_no_secret(self):
         files = [path for path in self.original.rglob("*") if path.is_file()]
-        self.assertGreater(len(files), 20)
-        self.assertEqual([path for path in files if SECRET in path.read_text()], [])
+        assert len(files) > 20
+        assert [path for path in files if SECRET in path.read_text()] == []
 
     def test_the_backward_rate_is_of_the_difference_between_two_times(self):
         def timed(report):
@@ -132,9 +135,9 @@ class GpuCheck(unittest.TestCase):
             report["results"][1]["timing"].update(median_ms=8.0, tflops=525.0)
 
         self.alter("wgmma-rates", timed)
-        self.assertRegex(
-            self.replay([]).stdout,
+        assert re.search(
             "600 TFLOP/s forward, 500 backward alone\n.*620 forward, 520 backward",
+            self.replay([]).stdout,
         )
 
     def test_a_stage_that_did_not_do_its_job_fails_though_it_exits_0(self):
@@ -149,21 +152,21 @@ class GpuCheck(unittest.TestCase):
         run = self.replay(
             ["wgmma", "wgmma-rates", "nccl", "breakdown", "rehearsal", "smoke", "sweep", "masks"]
         )
-        self.assertIn("backward_kernel is mma", run.stdout)
-        self.assertIn("1 of its 3 cases did not run", run.stdout)
+        assert "backward_kernel is mma" in run.stdout
+        assert "1 of its 3 cases did not run" in run.stdout
 
     def test_a_failure_fails_the_whole_and_the_rest_still_runs(self):
         self.alter("doctor", lambda r: r["context"]["libraries"].update(wgmma_trial="failed: NaN"))
         with (self.recorded / "doctor.log").open("a") as log:
             log.write("  FAILED link between rank 0 and rank 1\n")
         run = self.replay(["doctor", "wgmma-trial", "nccl"], FAILS="nccl")
-        self.assertEqual(stages(run, "passed")[-1], "paged-prefill")
+        assert stages(run, "passed")[-1] == "paged-prefill"
 
     def test_stages_that_are_cut_off_or_never_begin_fail(self):
         run = self.replay(None, HANGS="wgmma*", GPU_CHECK_SECONDS="4")
-        self.assertIn("paged-prefill", stages(run, "FAILED: not run"))
+        assert "paged-prefill" in stages(run, "FAILED: not run")
         run = self.replay(["doctor"], HANGS="doctor", GPU_CHECK_SECONDS="3")
-        self.assertIn("out of time", run.stdout)
+        assert "out of time" in run.stdout
 
     def test_what_the_machine_lacks_is_named_and_is_no_failure(self):
         def plain_machine(report):
@@ -173,14 +176,14 @@ class GpuCheck(unittest.TestCase):
         self.alter("doctor", plain_machine)
         (self.recorded / "doctor.log").write_text(self.doctor_says(RINGBENCH_NCCL="absent"))
         run = self.replay([])
-        self.assertEqual(stages(run, "cannot run here: .")[:2], ["wgmma", "nccl"])
-        self.assertEqual(stages(run, "passed")[:3], ["doctor", "mma", "mma-rates"])
+        assert stages(run, "cannot run here: .")[:2] == ["wgmma", "nccl"]
+        assert stages(run, "passed")[:3] == ["doctor", "mma", "mma-rates"]
         self.replay(["nccl"], RINGBENCH_NCCL="absent", FAILS="nccl")
 
     def test_an_nccl_that_is_too_old_fails(self):
         self.alter("doctor", lambda r: r["context"]["libraries"].pop("nccl"))
         log = self.doctor_says(RINGBENCH_SIM_NCCL_VERSION="21000")
-        self.assertIn("older than", log)
+        assert "older than" in log
         (self.recorded / "doctor.log").write_text(log)
         self.replay(["nccl"], FAILS="nccl")
 
@@ -188,11 +191,11 @@ class GpuCheck(unittest.TestCase):
         self.alter("doctor", lambda r: r["context"]["devices"].extend(r["context"]["devices"]))
         (self.recorded / "doctor.log").write_text(self.doctor_says(RINGBENCH_NCCL="absent"))
         run = self.replay(["nccl", "breakdown"], FAILS="nccl")
-        self.assertIn("transport is shm, not nccl", run.stdout)
+        assert "transport is shm, not nccl" in run.stdout
 
     def test_a_machine_without_a_gpu_fails(self):
         self.alter("doctor", lambda r: r["context"]["devices"].clear())
-        self.assertEqual(stages(self.replay(["doctor"]), "passed"), [])
+        assert stages(self.replay(["doctor"]), "passed") == []
 
     def test_the_other_programs_run_where_they_are_installed(self):
         install(self.folder / "ringbench-kernel-check", "#!/bin/sh\nexit 1")
@@ -204,10 +207,10 @@ class GpuCheck(unittest.TestCase):
             for ending in ("json", "log"):
                 shutil.copy(self.recorded / f"mma.{ending}", self.recorded / f"{tool}.{ending}")
         run = self.replay(["kernels", "racecheck"], PATH=f"{self.folder}:/usr/bin:/bin")
-        self.assertLessEqual({"memcheck", "synccheck", "pytorch"}, set(stages(run, "passed")))
-        self.assertIn("torch_speed.py", (self.folder / "out/pytorch.log").read_text())
+        assert {"memcheck", "synccheck", "pytorch"} <= set(stages(run, "passed"))
+        assert "torch_speed.py" in (self.folder / "out/pytorch.log").read_text()
 
     def test_one_gpu_is_taken_from_those_that_the_user_chose(self):
         self.replay([], CUDA_VISIBLE_DEVICES="5,2")
-        self.assertIn("visible: 5\n", (self.folder / "out/rehearsal.log").read_text())
-        self.assertIn("visible: 5,2\n", (self.folder / "out/nccl.log").read_text())
+        assert "visible: 5\n" in (self.folder / "out/rehearsal.log").read_text()
+        assert "visible: 5,2\n" in (self.folder / "out/nccl.log").read_text()

@@ -1,7 +1,8 @@
+import re
 import shutil
-import unittest
 from pathlib import Path
 
+import pytest
 from broken_runs import BrokenRuns
 from harness import BUILD, SimulatedTest, strict_json
 from launchers import Launchers, srun
@@ -25,20 +26,20 @@ class Machines(SimulatedTest):
         _, err = self.run_command(
             "validate --algorithm ring --ranks 1", 2, RINGBENCH_SIM_MEMORY=3_000_000
         )
-        self.assertIn("out of GPU memory", err)
+        assert "out of GPU memory" in err
 
     def test_a_baseline_that_runs_out_of_memory_midway_is_skipped(self):
         naive = "validate --algorithm naive --seq-len 8 --heads 1 --head-dim 16 --dtype bf16,fp16"
         estimate = self.report(f"{naive} --dry-run")["results"][0]["peak_bytes_per_rank"]
         out, err = self.run_command(naive, 2, RINGBENCH_SIM_MEMORY=estimate)
-        self.assertIn("2 skipped", out)
-        self.assertIn("out of GPU memory", err)
+        assert "2 skipped" in out
+        assert "out of GPU memory" in err
 
     def test_each_rank_needs_room_for_its_context(self):
         small = {"RINGBENCH_SIM_GPUS": 1, "RINGBENCH_SIM_MEMORY": 1 << 30}
         self.refused(f"validate {TINY} --ranks 2", "of GPU memory", **small)
         _, err = self.run_command(f"validate {TINY} --ranks 1 --threads 2", **small)
-        self.assertIn("--threads is for CPU ranks", err)
+        assert "--threads is for CPU ranks" in err
 
     def test_a_bad_number_of_spare_multiprocessors_is_refused(self):
         for value in ("eight", "-1", "8.5", "108"):
@@ -52,42 +53,44 @@ class Machines(SimulatedTest):
 
     def test_auto_says_why_it_uses_the_cpu(self):
         _, err = self.run_command(f"validate {TINY}", RINGBENCH_SIM_GPUS=0)
-        self.assertIn("using the CPU, because the NVIDIA driver finds no GPU", err)
+        assert "using the CPU, because the NVIDIA driver finds no GPU" in err
 
     def test_only_visible_gpus_are_used(self):
         everything = self.report(f"validate {TINY}")["context"]["devices"]
         report = self.report(f"validate {TINY}", CUDA_VISIBLE_DEVICES="3,1")
         uuids = [device["uuid"] for device in report["context"]["devices"]]
-        self.assertEqual(uuids, [everything[3]["uuid"], everything[1]["uuid"]])
-        self.assertEqual(report["results"][0]["case"]["ranks"], 2)
+        assert uuids == [everything[3]["uuid"], everything[1]["uuid"]]
+        assert report["results"][0]["case"]["ranks"] == 2
 
     def test_nccl_comes_from_a_given_path_that_must_load(self):
         shutil.copy(BUILD / "gpusim/libnccl.so.2", self.folder)
         conditions = self.report("doctor --nccl .")["doctor"]["conditions"]
-        self.assertIn(str(self.folder), conditions[1]["detail"])
+        assert str(self.folder) in conditions[1]["detail"]
         self.refused(f"validate {TINY} --nccl absent", "NCCL cannot be loaded", code=3)
         self.passes(f"{TINY} --nccl absent --transport shm")
 
-    @unittest.skipIf(Path("/dev/nvidiactl").exists(), "the driver's own library would be found")
+    @pytest.mark.skipif(
+        Path("/dev/nvidiactl").exists(), reason="the driver's own library would be found"
+    )
     def test_a_python_environments_library_is_found_and_reports_throttling(self):
         folder = self.folder / "env [1]/lib/python3.12/site-packages/nvidia/nvml/lib"
         folder.mkdir(parents=True)
         shutil.copy(BUILD / "libthrottled_nvml.so", folder / "libnvidia-ml.so.1")
         for environment, throttled in (("", 0), (self.folder / "env [1]", 2)):
             report = self.report(f"sweep {TINY} --ranks 1 --samples 2", VIRTUAL_ENV=environment)
-            self.assertEqual(report["results"][0]["timing"]["throttled_samples"], throttled)
+            assert report["results"][0]["timing"]["throttled_samples"] == throttled
 
     def test_nccl_can_be_tried_on_one_gpu(self):
         case = self.passes(f"{TINY} --ranks 2 --nccl-share-gpus", RINGBENCH_SIM_GPUS=1)[0]["case"]
-        self.assertEqual((case["transport"], case["oversubscribed"]), ("nccl", True))
+        assert (case["transport"], case["oversubscribed"]) == ("nccl", True)
 
     def test_shared_gpus_never_yield_a_recommendation(self):
         sweep = "sweep --seq-len 32 --heads 1 --head-dim 16 --samples 2"
         report = self.report(f"{sweep} --ranks 2 --algorithm ring,tree", RINGBENCH_SIM_GPUS=1)
-        self.assertEqual([advice["best"] for advice in report["recommendations"]], [None, None])
+        assert [advice["best"] for advice in report["recommendations"]] == [None, None]
         report = self.report(sweep, RINGBENCH_SIM_GPUS=3)
-        self.assertEqual({result["case"]["ranks"] for result in report["results"]}, {1, 2, 3})
-        self.assertEqual(report["recommendations"][0]["best"]["device"], "cuda")
+        assert {result["case"]["ranks"] for result in report["results"]} == {1, 2, 3}
+        assert report["recommendations"][0]["best"]["device"] == "cuda"
 
     def test_a_large_block_goes_round_two_and_four_ranks(self):
         # 64 MiB of keys and values a rank, of which the few queries see only the last.
@@ -99,13 +102,13 @@ class Machines(SimulatedTest):
 class Doctor(SimulatedTest):
     def test_a_ready_machine(self):
         out, _ = self.run_command("doctor --max-length 8k")
-        self.assertIn("link between rank 3 (GPU 3) and rank 0 (GPU 0)", out)
-        self.assertIn("Ready", out)
+        assert "link between rank 3 (GPU 3) and rank 0 (GPU 0)" in out
+        assert "Ready" in out
 
     def test_every_unmet_condition_is_listed(self):
         doctor = self.report("doctor --max-length 8191", 1, RINGBENCH_SIM_GPUS=1)["doctor"]
         unmet = [condition["name"] for condition in doctor["conditions"] if not condition["ok"]]
-        self.assertEqual(unmet, ["GPU count", "length"])
+        assert unmet == ["GPU count", "length"]
 
     def test_a_link_that_delivers_nothing_is_named(self):
         for gpus, link, pair in (
@@ -116,8 +119,8 @@ class Doctor(SimulatedTest):
                 "doctor --timeout 2", 1, RINGBENCH_SIM_GPUS=gpus, RINGBENCH_SIM_DEAD_LINK=link
             )["doctor"]
             (failed,) = [trial for trial in doctor["trials"] if not trial["ok"]]
-            self.assertIn(pair, failed["name"])
-            self.assertIn("no rank made progress", failed["detail"])
+            assert pair in failed["name"]
+            assert "no rank made progress" in failed["detail"]
 
 
 class OverNccl(BrokenRuns, SimulatedTest):
@@ -127,15 +130,15 @@ class OverNccl(BrokenRuns, SimulatedTest):
 
     def test_a_dead_link_times_out(self):
         _, err = self.run_command(f"validate {TINY} --timeout 2", 3, RINGBENCH_SIM_DEAD_LINK="1,2")
-        self.assertIn("a transfer that does not arrive", err)
+        assert "a transfer that does not arrive" in err
 
     def test_nccl_logs_beside_the_results_and_cannot_be_made_non_blocking(self):
         variables = {"NCCL_DEBUG": "INFO", "NCCL_COMM_BLOCKING": 0}
         out, err = self.run_command(
             f"validate {TINY} --ranks 2 --json -", RINGBENCH_SIM_NCCL_VERSION=21403, **variables
         )
-        self.assertEqual(strict_json(out)["context"]["libraries"]["nccl"], "2.14.3")
-        self.assertIn("NCCL version", err)
+        assert strict_json(out)["context"]["libraries"]["nccl"] == "2.14.3"
+        assert "NCCL version" in err
 
     def test_an_older_nccl_is_refused(self):
         command = f"validate {TINY} --transport nccl"
@@ -152,15 +155,15 @@ class SeveralHosts(Launchers, SimulatedTest):
         tasks = [{**task, "NCCL_COMM_ID": "a:1"} for task in srun("abab")]
         shape = "--seq-len 24 --heads 4 --head-dim 16 --pattern random"
         report = self.launched_report(f"validate --algorithm all --backward {shape}", tasks)
-        self.assertIn("pass", {result["status"] for result in report["results"]})
+        assert "pass" in {result["status"] for result in report["results"]}
 
     def test_a_dead_link_within_a_host_is_named_though_the_abort_blocks(self):
         broken = {"RINGBENCH_SIM_DEAD_LINK": "1,2", "RINGBENCH_SIM_ABORT_SECONDS": 1000}
         tasks = [{**task, **broken} for task in srun("abb")]
         _, err = self.launch(f"validate {TINY} --timeout 2", tasks, 3)
-        self.assertRegex(err, r"rank [12] on b is waiting .* a transfer that does not arrive")
+        assert re.search(r"rank [12] on b is waiting .* a transfer that does not arrive", err)
 
     def test_the_next_group_starts_though_the_abort_blocks(self):
         tasks = [{**task, "RINGBENCH_SIM_ABORT_SECONDS": 1000} for task in srun("aab")]
         report = self.launched_report(f"validate {TINY} --ranks 2,3 --timeout 4", tasks)
-        self.assertEqual({result["status"] for result in report["results"]}, {"pass"})
+        assert {result["status"] for result in report["results"]} == {"pass"}

@@ -1,5 +1,7 @@
 """Cases that pass the estimate of their memory, and then do not fit in the GPU."""
 
+import re
+
 from harness import SimulatedTest, strict_json
 from launchers import Launchers, srun, torchrun
 
@@ -13,11 +15,11 @@ class OutOfGpuMemory(Launchers, SimulatedTest):
         return self.passes(f"{SHAPE} --seq-len 256")[0]["peak_bytes_per_rank"] + 1024
 
     def assert_long_cases_are_skipped(self, report, rank):
-        self.assertTrue(report["complete"])
+        assert report["complete"]
         results = report["results"]
-        self.assertEqual([r["status"] for r in results], ["skipped", "pass", "skipped", "pass"])
-        self.assertRegex(results[0]["reason"], rf"rank {rank}( on \S+)?: out of GPU memory")
-        self.assertIsNotNone(results[-1]["timing"])
+        assert [r["status"] for r in results] == ["skipped", "pass", "skipped", "pass"]
+        assert re.search(rf"rank {rank}( on \S+)?: out of GPU memory", results[0]["reason"])
+        assert results[-1]["timing"] is not None
 
     def test_the_sweep_goes_on(self):
         report = self.report(SWEEP, RINGBENCH_SIM_MEMORY=self.room_for_buffers_alone())
@@ -45,10 +47,10 @@ class OutOfGpuMemory(Launchers, SimulatedTest):
         ranks[1]["RINGBENCH_SIM_MEMORY"] = 100_000
         sweep = f"sweep {SHAPE.replace('striped', 'tree,ring')} --samples 1 --seq-len 32"
         decode, prefill = self.launched_report(sweep, ranks)["results"]
-        self.assertEqual((decode["status"], prefill["status"]), ("skipped", "pass"))
-        self.assertTrue(decode["checks"])
+        assert (decode["status"], prefill["status"]) == ("skipped", "pass")
+        assert decode["checks"]
 
     def test_a_rehearsal_goes_on(self):
         sweep = f"sweep --rehearse {SHAPE.replace('striped', 'tree,ring')} --samples 1 --seq-len 32"
         results = self.report(sweep, RINGBENCH_SIM_MEMORY=100_000)["results"]
-        self.assertEqual([r["status"] for r in results], ["skipped", "rehearsed"])
+        assert [r["status"] for r in results] == ["skipped", "rehearsed"]

@@ -11,7 +11,7 @@ class OnOneSimulatedGpu(Rehearsing, SimulatedTest):
         flags = f"--algorithm zigzag,allgather,ulysses --ranks 2 --backward --lengths 22,7 {TINY}"
         results = self.rehearse(f"{flags} --head-dim 16", RINGBENCH_NCCL="absent")
         self.assert_rehearsed(results)
-        self.assertEqual({entry["case"]["device"] for entry in results}, {"cuda"})
+        assert {entry["case"]["device"] for entry in results} == {"cuda"}
 
     def test_the_gpu_holds_one_rank_at_a_time(self):
         flags = f"--algorithm ring --ranks 16 --seq-len 256 --window 2 --head-dim 16 {TINY}"
@@ -23,4 +23,4 @@ class OnOneSimulatedGpu(Rehearsing, SimulatedTest):
         hopper = {"RINGBENCH_SIM_ARCH": 90, "RINGBENCH_SIM_SMS": 4}
         self.assert_rehearsed(self.report(sweep, **hopper)["results"])
         (entry,) = self.report(sweep, 1, **hopper, RINGBENCH_SIM_WGMMA="wrong")["results"]
-        self.assertEqual((entry["status"], entry["timing"]), ("fail", None))
+        assert (entry["status"], entry["timing"]) == ("fail", None)

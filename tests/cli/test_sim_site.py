@@ -1,11 +1,12 @@
 """What a run allows for on real GPUs: their free memory, a slow start, and newer chips."""
 
 import os
+import re
 import shutil
 import signal
-import unittest
 from pathlib import Path
 
+import pytest
 from broken_runs import workers_of
 from harness import BUILD, SimulatedTest, wait_for
 from launchers import TINY, Launchers, srun
@@ -29,22 +30,22 @@ class Memory(Launchers, SimulatedTest):
         # Two peers' worth goes to collectives. A ring has one peer each way, and Ulysses three.
         both = "--algorithm ulysses,striped"
         ulysses, striped = self.reasons(both, peers=4)
-        self.assertIn("1.9 GiB of it for NCCL's buffers", ulysses)
-        self.assertEqual(striped, "dry run")
-        self.assertEqual(self.reasons(both, peers=5), ["dry run"] * 2)
-        self.assertEqual(self.reasons(f"{both} --transport shm", peers=2), ["dry run"] * 2)
+        assert "1.9 GiB of it for NCCL's buffers" in ulysses
+        assert striped == "dry run"
+        assert self.reasons(both, peers=5) == ["dry run"] * 2
+        assert self.reasons(f"{both} --transport shm", peers=2) == ["dry run"] * 2
         # Without an NVSwitch a peer has fewer channels, but collectives still have all.
-        self.assertEqual(self.reasons(both, peers=3, RINGBENCH_SIM_ARCH=89), ["dry run"] * 2)
+        assert self.reasons(both, peers=3, RINGBENCH_SIM_ARCH=89) == ["dry run"] * 2
         tight = self.reasons("--algorithm tree,striped", peers=2, RINGBENCH_SIM_ARCH=89)
-        self.assertIn("864 MiB of it for NCCL's buffers", tight[1])
+        assert "864 MiB of it for NCCL's buffers" in tight[1]
 
     def test_hopper_needs_room_for_reductions_in_the_switch(self):
         for version, needed in ((22809, "1.4 GiB"), (21805, "2.6 GiB")):
             hopper = {"RINGBENCH_SIM_ARCH": 90, "RINGBENCH_SIM_NCCL_VERSION": version}
             flags = "--algorithm striped --ranks 1,4 --kernel mma"
             alone, ring = self.reasons(flags, peers=3, **hopper)
-            self.assertEqual(alone, "dry run")
-            self.assertIn(f"{needed} of it for NCCL's buffers", ring)
+            assert alone == "dry run"
+            assert f"{needed} of it for NCCL's buffers" in ring
 
     def test_the_buffers_of_earlier_cases_stay(self):
         small, large = ({"seq_len": length} for length in (32, 1 << 16))
@@ -54,7 +55,7 @@ class Memory(Launchers, SimulatedTest):
             memory = CONTEXT + 5 * PEER + MIB
             command = f"validate --heads 4 --head-dim 16 --pattern random {flags} --dry-run"
             results = self.report(command, RINGBENCH_SIM_MEMORY=memory)["results"]
-            self.assertEqual(all(result["reason"] == "dry run" for result in results), fits)
+            assert all(result["reason"] == "dry run" for result in results) == fits
 
     def test_peers_on_other_hosts_share_their_buffers(self):
         # One peer on the host, two for each of two communicators, and one for the network.
@@ -63,7 +64,9 @@ class Memory(Launchers, SimulatedTest):
             tasks = [{**task, "RINGBENCH_SIM_MEMORY": memory} for task in srun("aabb")]
             self.launch(f"validate {self.SHAPE} --algorithm ulysses --dry-run", tasks, code)
 
-    @unittest.skipIf(Path("/dev/nvidiactl").exists(), "the driver's own library would be found")
+    @pytest.mark.skipif(
+        Path("/dev/nvidiactl").exists(), reason="the driver's own library would be found"
+    )
     def test_memory_that_another_program_holds_is_not_counted_on(self):
         shutil.copy(BUILD / "libthrottled_nvml.so", self.folder / "libnvidia-ml.so.1")
         busy = {"LD_LIBRARY_PATH": self.folder, "RINGBENCH_SIM_FREE_MEMORY": 500 * MIB}
@@ -85,8 +88,8 @@ class StartUp(SimulatedTest):
                 f"{self.COMMAND} --timeout {timeout}", RINGBENCH_SIM_JOIN_SECONDS=600
             )
             os.kill(wait_for(lambda process=process: joining(process)), sent)
-            self.assertIn(phrase, process.communicate(timeout=30)[1])
-            self.assertEqual(process.returncode, 3)
+            assert phrase in process.communicate(timeout=30)[1]
+            assert process.returncode == 3
 
 
 def joining(process):
@@ -102,14 +105,14 @@ class LaterChips(SimulatedTest):
     def test_timings_on_them_come_with_a_warning_wherever_they_are_shown(self):
         sweep = f"sweep {TINY} --ranks 1 --samples 1"
         _, err = self.run_command(f"{sweep} --json r.json", RINGBENCH_SIM_ARCH=100)
-        self.assertRegex(err, r"warning: timings understate .*sm_100")
-        self.assertIn("timings understate", self.run_command("report r.json --markdown -")[0])
-        self.assertIn("timings understate", self.run_command("advise 8 8k --results r.json")[1])
+        assert re.search(r"warning: timings understate .*sm_100", err)
+        assert "timings understate" in self.run_command("report r.json --markdown -")[0]
+        assert "timings understate" in self.run_command("advise 8 8k --results r.json")[1]
 
         doctor = {"RINGBENCH_SIM_ARCH": 100, "RINGBENCH_SIM_GPUS": 1}
         _, err = self.run_command("doctor --ranks 1 --json d.json", 1, **doctor)
-        self.assertIn("timings understate", err)
-        self.assertIn("timings understate", self.run_command("advise 8 8k --hardware d.json")[1])
+        assert "timings understate" in err
+        assert "timings understate" in self.run_command("advise 8 8k --hardware d.json")[1]
 
         report = self.report(f"{sweep} --kernel mma --dry-run", RINGBENCH_SIM_ARCH=90)
-        self.assertEqual(report["context"]["warnings"], [])
+        assert report["context"]["warnings"] == []

@@ -1,3 +1,5 @@
+import re
+
 from harness import SimulatedTest, strict_json
 from known_cases import KnownCases
 from random_cases import random_suite
@@ -34,12 +36,12 @@ class SharedCases(KnownCases, OnHopper):
         for seed in (1, 2):
             results = self.passes(f"--config {suite}", RINGBENCH_SIM_SEED=seed)
             for field in ("kernel", "backward_kernel"):
-                self.assertEqual(kernels(results, field), ["wgmma"] * len(cases))
+                assert kernels(results, field) == ["wgmma"] * len(cases)
 
     def test_random_combinations_of_all_features(self):
         suite = random_suite(4, count=20, dtypes=["bf16", "fp16"], longest=100, most_ranks=4)
         results = self.passes(f"--config {self.write('suite.json', suite)}", RINGBENCH_SIM_SEED=4)
-        self.assertEqual(set(kernels(results)), {"wgmma", "mma"})
+        assert set(kernels(results)) == {"wgmma", "mma"}
 
 
 # Cases that only mma takes, in either pass.
@@ -59,9 +61,9 @@ class Choice(OnHopper):
         suite = self.write("suite.json", {**shared, "cases": [case for _, case in expected]})
         command = f"validate --config {suite} --kernel wgmma --pattern random {flags}"
         results = self.report(command, 1, RINGBENCH_SIM_WGMMA=defect)["results"]
-        self.assertEqual(kernels(results, field), [kernel for kernel, _ in expected])
+        assert kernels(results, field) == [kernel for kernel, _ in expected]
         for result, (kernel, _) in zip(results, expected):
-            self.assertEqual(result["status"] == "fail", kernel == "wgmma")
+            assert (result["status"] == "fail") == (kernel == "wgmma")
 
     def test_the_json_names_the_forward_kernel_that_ran(self):
         expected = [
@@ -88,9 +90,9 @@ class Choice(OnHopper):
         suite = self.write("suite.json", {"cases": [{}, {"query-len": 4}]})
         out, err = self.run_command(f"validate {SMALL} --config {suite} --json -")
         report = strict_json(out)
-        self.assertEqual(kernels(report["results"]), ["wgmma", "mma"])
-        self.assertEqual(report["context"]["libraries"]["wgmma_trial"], "passed")
-        self.assertNotIn("warning", err)
+        assert kernels(report["results"]) == ["wgmma", "mma"]
+        assert report["context"]["libraries"]["wgmma_trial"] == "passed"
+        assert "warning" not in err
 
     def test_auto_survives_wrong_results_a_sticky_error_and_a_hang(self):
         for defect, cause, flags in (
@@ -102,39 +104,39 @@ class Choice(OnHopper):
             command = f"validate {SMALL} {flags} --json -"
             out, err = self.run_command(command, RINGBENCH_SIM_WGMMA=defect)
             report = strict_json(out)
-            self.assertEqual(kernels(report["results"]), ["mma"])
-            self.assertRegex(report["context"]["libraries"]["wgmma_trial"], f"^failed: .*{cause}")
-            self.assertRegex(err, f"warning: THE WGMMA KERNEL FAILED.*{cause}")
-            self.assertIn("WGMMA KERNEL FAILED", report["context"]["warnings"][0])
+            assert kernels(report["results"]) == ["mma"]
+            assert re.search(f"^failed: .*{cause}", report["context"]["libraries"]["wgmma_trial"])
+            assert re.search(f"warning: THE WGMMA KERNEL FAILED.*{cause}", err)
+            assert "WGMMA KERNEL FAILED" in report["context"]["warnings"][0]
 
     def test_a_lack_of_memory_is_not_blamed_on_the_kernel(self):
         tiny = SMALL.replace("--seq-len 300", "--seq-len 16")
         report = self.report(f"validate {tiny}", RINGBENCH_SIM_MEMORY=300000)
-        self.assertEqual(kernels(report["results"]), ["mma"])
-        self.assertRegex(report["context"]["libraries"]["wgmma_trial"], "^not made: .*memory")
-        self.assertIn("no room to try the wgmma kernel", report["context"]["warnings"][0])
+        assert kernels(report["results"]) == ["mma"]
+        assert re.search("^not made: .*memory", report["context"]["libraries"]["wgmma_trial"])
+        assert "no room to try the wgmma kernel" in report["context"]["warnings"][0]
 
     def test_a_gpu_with_no_room_for_a_context_is_not_blamed_on_the_kernel(self):
         out, err = self.run_command("doctor --ranks 1", 1, RINGBENCH_SIM_MEMORY=0)
-        self.assertIn("no room to try the wgmma kernel", err)
-        self.assertRegex(out, r"is\s+full\s+or\s+held")
+        assert "no room to try the wgmma kernel" in err
+        assert re.search(r"is\s+full\s+or\s+held", out)
 
     def test_the_doctor_warns_once(self):
         _, err = self.run_command("doctor --ranks 1", RINGBENCH_SIM_WGMMA="wrong")
-        self.assertEqual(err.count("WGMMA KERNEL FAILED"), 1)
+        assert err.count("WGMMA KERNEL FAILED") == 1
 
     def test_a_kernel_that_is_named_is_neither_tried_nor_replaced(self):
         _, err = self.run_command(
             f"validate {SMALL} --kernel wgmma", 3, RINGBENCH_SIM_WGMMA="fault"
         )
-        self.assertNotIn("warning", err)
+        assert "warning" not in err
         report = self.report(f"validate {SMALL} --kernel mma", RINGBENCH_SIM_WGMMA="fault")
-        self.assertEqual(kernels(report["results"]), ["mma"])
-        self.assertNotIn("wgmma_trial", report["context"]["libraries"])
+        assert kernels(report["results"]) == ["mma"]
+        assert "wgmma_trial" not in report["context"]["libraries"]
 
     def test_older_and_newer_chips_have_only_mma(self):
         for chip in (80, 100):
-            self.assertEqual(kernels(self.passes(SMALL, RINGBENCH_SIM_ARCH=chip)), ["mma"])
+            assert kernels(self.passes(SMALL, RINGBENCH_SIM_ARCH=chip)) == ["mma"]
             self.refused(
                 "validate --kernel wgmma", "needs sm_90", f"sm_{chip}", RINGBENCH_SIM_ARCH=chip
             )

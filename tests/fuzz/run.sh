@@ -19,7 +19,7 @@ folder=$RINGBENCH_BUILD/fuzz
 rm -rf "$folder/corpus"
 mkdir -p "$folder/corpus"
 
-python3 -B tests/fuzz/seeds.py "$folder/corpus"
+"$RINGBENCH_BUILD/deps/pytest/bin/python" -B tests/fuzz/seeds.py "$folder/corpus"
 # Deflate expands 1,032 times at most, so no honest input of this length needs 32 MB at once.
 "$RINGBENCH_BUILD/ringbench-fuzz" "$limit" -seed="${SEED:-1}" -max_len=8192 -malloc_limit_mb=32 \
   -timeout=120 -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix="$folder/" \

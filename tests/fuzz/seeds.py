@@ -4,13 +4,13 @@ import json
 import pickle
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
 
-from harness import BUILD, ROOT, safetensors_bytes, wave
-from numpy_files import npy_bytes, npz_bytes
+import numpy as np
+from harness import BUILD, ROOT
+from tensors import bfloat16, npy_bytes, npz_bytes, safetensors_bytes, wave
 
 
 def compact(text):
@@ -26,14 +26,14 @@ def results_of(command):
     return compact(subprocess.run(words, capture_output=True, check=True).stdout)
 
 
-tensors = {"q": wave([1, 2, 1, 2], 1, "BF16"), "k": wave([2, 3], 2, "F64")}
+tensors = {"q": wave([1, 2, 1, 2], 1, bfloat16), "k": wave([2, 3], 2, np.float64)}
 tensor_files = [
-    safetensors_bytes(tensors, lambda header: header.update(__metadata__={"layout": "bhsd"})),
-    npy_bytes(wave([2, 1, 3], 1, "F16")),
+    safetensors_bytes(tensors, metadata={"layout": "bhsd"}),
+    npy_bytes(wave([2, 1, 3], 1, np.float16)),
     npy_bytes(wave([3, 2], 1), big_endian=True, fortran=True, version=2),
     npz_bytes(tensors),
-    npz_bytes(tensors, zipfile.ZIP_DEFLATED),
-    npz_bytes(tensors, zipfile.ZIP_DEFLATED, huge=True),
+    npz_bytes(tensors, compressed=True),
+    npz_bytes(tensors, compressed=True, huge=True),
     pickle.dumps({"q": [1.0]}),
 ]
 flags = [

@@ -4,10 +4,9 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
-import unittest
 from pathlib import Path
 
+import pytest
 from harness import BUILD, ROOT, CliTest
 
 CMAKE = Path(shutil.which(os.environ.get("CMAKE", "cmake")))
@@ -20,58 +19,65 @@ def output_of(*words, **options):
     return done.stdout
 
 
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """The folder of the unpacked package, whose path has a space in it."""
+    scratch = tmp_path_factory.mktemp("with space ")
+    made = scratch / "made"
+    output_of(CMAKE.with_name("cpack"), "-B", made, cwd=BUILD)
+    (archive,) = made.glob("ringbench-*.tar.gz")
+    output_of("tar", "-xzf", archive, "-C", scratch)
+    shutil.rmtree(made)
+    (unpacked,) = scratch.iterdir()
+    return unpacked
+
+
 class Package(CliTest):
-    @classmethod
-    def setUpClass(cls):
-        scratch = tempfile.TemporaryDirectory(prefix="with space ")
-        cls.addClassCleanup(scratch.cleanup)
-        made = Path(scratch.name, "made")
-        output_of(CMAKE.with_name("cpack"), "-B", made, cwd=BUILD)
-        (archive,) = made.glob("ringbench-*.tar.gz")
-        output_of("tar", "-xzf", archive, "-C", scratch.name)
-        shutil.rmtree(made)
-        (cls.prefix,) = Path(scratch.name).iterdir()
-        cls.binary = cls.prefix / "bin/ringbench"
+    @pytest.fixture(autouse=True)
+    def use_the_package(self, prefix):
+        self.prefix = prefix
+        self.binary = prefix / "bin/ringbench"
 
     def test_it_runs_a_built_in_suite(self):
         self.passes("--config smoke --ranks 2 --pattern random")
 
     def test_it_needs_only_the_c_library(self):
         needed = re.findall(r"NEEDED.*\[(.*?)\.so", output_of("readelf", "-d", self.binary))
-        self.assertIn("libc", needed)
+        assert "libc" in needed
         for library in needed:
-            self.assertRegex(library, r"^(libc|libm|libdl|librt|libpthread|libgcc_s|libomp|ld-.*)$")
+            assert re.search(r"^(libc|libm|libdl|librt|libpthread|libgcc_s|libomp|ld-.*)$", library)
 
     def test_nothing_that_is_read_leads_back_to_the_sources(self):
         for file in (self.prefix / "lib/cmake/ringbench").iterdir():
-            self.assertNotIn(f"{ROOT}/", file.read_text())
+            assert f"{ROOT}/" not in file.read_text()
         for file in (self.binary, *self.prefix.glob("lib/ringbench/*.so")):
-            self.assertNotIn(f"{BUILD}", output_of("readelf", "-d", file))
+            assert f"{BUILD}" not in output_of("readelf", "-d", file)
 
     def test_it_brings_its_manual_and_completions(self):
         share = self.prefix / "share"
         for folder in ("docs", "schema"):
             for file in (ROOT / folder).glob("*"):
-                self.assertTrue((share / "doc/ringbench" / folder / file.name).exists(), file)
+                assert (share / "doc/ringbench" / folder / file.name).exists(), file
         script = (share / "bash-completion/completions/ringbench").read_text()
-        self.assertEqual(script, self.run_command("completion bash")[0])
+        assert script == self.run_command("completion bash")[0]
 
-    @unittest.skipUnless((BUILD / "libringbench-mpi.so").exists(), "built without MPI")
+    @pytest.mark.skipif(not (BUILD / "libringbench-mpi.so").exists(), reason="built without MPI")
     def test_it_finds_its_mpi_module_through_a_link(self):
         (self.folder / "link").symlink_to(self.binary)
         flags = "validate --device cpu --algorithm ring --seq-len 9 --json -"
         launcher = "mpirun --allow-run-as-root --oversubscribe -n 2"
         out = output_of(*f"{launcher} ./link {flags}".split(), cwd=self.folder)
-        self.assertIn('"transport": "mpi"', out)
+        assert '"transport": "mpi"' in out
 
     def test_another_project_calls_the_layer_and_tree_decode(self):
         source = shutil.copytree(Path(__file__).with_name("consumer"), self.folder / "source")
         output_of(CMAKE, "-S", source, "-B", self.folder, f"-DCMAKE_PREFIX_PATH={self.prefix}")
         output_of(CMAKE, "--build", self.folder)
-        self.assertEqual(
-            output_of(self.folder / "consumer").splitlines(),
-            ["layer 1.000 1.000 0.333 0.500", "decode 5.000", "refused with 2"],
-        )
+        assert output_of(self.folder / "consumer").splitlines() == [
+            "layer 1.000 1.000 0.333 0.500",
+            "decode 5.000",
+            "refused with 2",
+        ]
 
 
 class Commit(CliTest):
@@ -82,7 +88,7 @@ class Commit(CliTest):
         output_of(CMAKE, f"-DSOURCE={source}", f"-DOUTPUT={output}", "-P", script)
         return re.search(r'= "(.*)";', output.read_text())[1], output.stat().st_mtime_ns
 
-    @unittest.skipUnless(shutil.which("git"), "there is no git")
+    @pytest.mark.skipif(not shutil.which("git"), reason="there is no git")
     def test_a_checkout_an_archive_and_a_plain_copy(self):
         clone, unpacked = self.folder / "clone", self.folder / "clone/unpacked"
         (clone / "cmake").mkdir(parents=True)
@@ -90,17 +96,17 @@ class Commit(CliTest):
         script = (ROOT / "cmake/commit.cmake").read_text()
         script = re.sub(r'"[0-9a-f]{40}"', '"$Format:%H$"', script)  # if these are an archive
         (clone / "cmake/commit.cmake").write_text(script)
-        self.assertEqual(self.commit_of(clone)[0], "unknown")
+        assert self.commit_of(clone)[0] == "unknown"
 
         git = ("git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.com")
         for command in ("init", "add .", "commit --no-gpg-sign -m first", "archive -o a.tar HEAD"):
             output_of(*git, *command.split())
         commit = output_of(*git, "rev-parse", "HEAD")[:10]
         first = self.commit_of(clone)
-        self.assertEqual(first[0], commit)
-        self.assertEqual(self.commit_of(clone), first)
+        assert first[0] == commit
+        assert self.commit_of(clone) == first
 
         (clone / ".gitattributes").write_text("")
-        self.assertEqual(self.commit_of(clone)[0], f"{commit}, modified")
+        assert self.commit_of(clone)[0] == f"{commit}, modified"
         shutil.unpack_archive(clone / "a.tar", unpacked)
-        self.assertEqual(self.commit_of(unpacked)[0], commit)
+        assert self.commit_of(unpacked)[0] == commit

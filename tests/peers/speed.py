@@ -61,7 +61,8 @@ class Build:
 
     def time(self, peer: str, case: Any) -> Any:
         """The peer's name and milliseconds, or None after the process has shown why not."""
-        assert self.process.stdin and self.process.stdout
+        assert self.process.stdin
+        assert self.process.stdout
         try:
             self.process.stdin.write(json.dumps([peer, case]).encode() + b"\n")
         except BrokenPipeError:
