@@ -22,10 +22,10 @@ class KnownCases:
     def test_ranks_without_keys_do_not_spoil_decode(self):
         self.passes("--algorithm tree,ring-decode --seq-len 5 --ranks 8 --head-dim 16")
 
-    def test_empty_partials_merge_to_the_one_key_there_is(self):
-        for algorithm in DECODE:
-            t = self.saved(f"--algorithm {algorithm} --seq-len 1 --ranks 4 --dtype fp16")
-            assert np.array_equal(t["out"], t["v"])
+    @pytest.mark.parametrize("algorithm", DECODE)
+    def test_empty_partials_merge_to_the_one_key_there_is(self, algorithm):
+        t = self.saved(f"--algorithm {algorithm} --seq-len 1 --ranks 4 --dtype fp16")
+        assert np.array_equal(t["out"], t["v"])
 
     def test_rows_that_see_nothing_of_a_block_have_finite_gradients(self):
         self.passes(f"{ALL_PREFILL} --seq-len 8 --ranks 4 --backward --heads 4 --head-dim 16")
@@ -34,10 +34,10 @@ class KnownCases:
         flags = "--ranks 2 --seq-len 1024 --heads 1 --head-dim 16 --pattern random"
         self.passes(f"--algorithm zigzag --backward {flags}")
 
-    def test_decode_queries_are_the_last_positions_of_the_whole_sequence(self):
-        for algorithm in DECODE:
-            t = self.saved(f"--algorithm {algorithm} --ranks 4", plain(range(13), queries=3))
-            assert np.exp(t["lse"].astype(float)).round(3).tolist() == [[[11, 12, 13]] * HEADS]
+    @pytest.mark.parametrize("algorithm", DECODE)
+    def test_decode_queries_are_the_last_positions_of_the_whole_sequence(self, algorithm):
+        t = self.saved(f"--algorithm {algorithm} --ranks 4", plain(range(13), queries=3))
+        assert np.exp(t["lse"].astype(float)).round(3).tolist() == [[[11, 12, 13]] * HEADS]
 
     def test_a_sink_is_counted_once(self):
         inputs = {**plain([1] * 7), "sinks": np.zeros(HEADS, np.float32)}
@@ -45,15 +45,15 @@ class KnownCases:
             t = self.saved(f"--algorithm {algorithm} --ranks 4 --mask none --sinks", inputs)
             assert t["out"].ravel().tolist() == [7 / 8] * 7 * HEADS
 
-    def test_no_token_is_lost_when_the_ranks_do_not_divide_the_length(self):
-        for algorithm in EVERY:
-            t = self.saved(f"--algorithm {algorithm} --ranks 2 --mask none", plain(range(7)))
-            assert t["out"].ravel().tolist() == [3] * 7 * HEADS
+    @pytest.mark.parametrize("algorithm", EVERY)
+    def test_no_token_is_lost_when_the_ranks_do_not_divide_the_length(self, algorithm):
+        t = self.saved(f"--algorithm {algorithm} --ranks 2 --mask none", plain(range(7)))
+        assert t["out"].ravel().tolist() == [3] * 7 * HEADS
 
-    def test_a_window_includes_the_query_itself(self):
-        for algorithm in EVERY:
-            t = self.saved(f"--algorithm {algorithm} --ranks 4 --window 4", plain(range(16)))
-            assert t["out"][0, 10].ravel().tolist() == [8.5] * HEADS
+    @pytest.mark.parametrize("algorithm", EVERY)
+    def test_a_window_includes_the_query_itself(self, algorithm):
+        t = self.saved(f"--algorithm {algorithm} --ranks 4 --window 4", plain(range(16)))
+        assert t["out"][0, 10].ravel().tolist() == [8.5] * HEADS
 
     def changed_rows(self, flags, inputs, change):
         before = self.saved(flags, inputs)["out"]

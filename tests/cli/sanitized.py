@@ -1,6 +1,7 @@
 """A tour of every command and feature in tiny cases, for a build that is slow (make sanitize)."""
 
 import numpy as np
+import pytest
 from harness import CliTest
 from tensors import bfloat16
 
@@ -14,20 +15,23 @@ class Tour(CliTest):
         self.report(f"validate {ONE} --seq-len 2,37 --algorithm all --backward --dtype fp16")
         self.passes("--device cpu --head-dim 4 --seq-len 21 --algorithm hybrid --pattern random")
 
-    def test_every_feature(self):
-        for flags in (
+    @pytest.mark.parametrize(
+        "flags",
+        [
             "--lengths 5,19 --query-lengths 2,4 --query-len 4 --layout sbhd --packing kvpacked",
             "--documents 3,17,9 --window 6 --page-size 4",
             "--seq-len 19 --softcap 9 --alibi --sinks --dropout 0.2 --backward",
             "--seq-len 19 --layer --dim 12 --rotary --backward",
-        ):
-            shape = "--device cpu --heads 2 --head-dim 6 --ranks 3"
-            self.report(f"validate {shape} {flags}")
+        ],
+    )
+    def test_every_feature(self, flags):
+        shape = "--device cpu --heads 2 --head-dim 6 --ranks 3"
+        self.report(f"validate {shape} {flags}")
 
-    def test_every_instruction_set(self):
-        for kernel in ("portable", "avx2", "avx512", "avx512-bf16", "neon"):
-            run = self.start(f"validate {ONE} --seq-len 70 --query-len 9 --kernel {kernel}")
-            assert run.wait() in ((0,) if kernel == "portable" else (0, 2)), kernel
+    @pytest.mark.parametrize("kernel", ["portable", "avx2", "avx512", "avx512-bf16", "neon"])
+    def test_every_instruction_set(self, kernel):
+        run = self.start(f"validate {ONE} --seq-len 70 --query-len 9 --kernel {kernel}")
+        assert run.wait() in ((0,) if kernel == "portable" else (0, 2)), kernel
 
     def test_every_planted_fault(self):
         self.run_command("validate --device cpu --self-test --ranks 4 --seq-len 64 --head-dim 4")

@@ -82,11 +82,11 @@ class Times(AdvisorTest):
         self.assert_near(best["predicted_ms"], (forward_ms(65536) + 3 * sliding) / 4)
         assert best["memory"]["other_layers"] == (65536 + 2 * 1024) * 8 * 256 * 2
 
-    def test_a_rate_of_ones_own_rescales_compute(self):
-        for phase, passes in (("prefill", 1), ("train", 3.5)):
-            best = self.plain(f"1 16k --phase {phase} --attention-tflops 25")["best"]
-            self.assert_near(best["predicted_ms"], passes * forward_ms(16384, tflops=25))
-            assert "25 TFLOP/s" in best["kernel"]
+    @pytest.mark.parametrize(("phase", "passes"), [("prefill", 1), ("train", 3.5)])
+    def test_a_rate_of_ones_own_rescales_compute(self, phase, passes):
+        best = self.plain(f"1 16k --phase {phase} --attention-tflops 25")["best"]
+        self.assert_near(best["predicted_ms"], passes * forward_ms(16384, tflops=25))
+        assert "25 TFLOP/s" in best["kernel"]
 
     def test_the_published_tables(self):
         script = ROOT / "tests/benchmarks/advisor_accuracy.py"
@@ -132,9 +132,8 @@ class Choice(AdvisorTest):
         memory = ring["memory"]
         assert memory["tensors"] == 8 * tensor + lse
         assert memory["other_layers"] == 9 * (4 * tensor + lse)
-        assert (
-            ring["bytes_per_rank"] == memory["tensors"] + memory["buffers"] + memory["other_layers"]
-        )
+        total = memory["tensors"] + memory["buffers"] + memory["other_layers"]
+        assert ring["bytes_per_rank"] == total
         recomputed = self.one(self.plain("4 128k --layers 10 --recompute"), "zigzag", 4)
         assert recomputed["memory"]["other_layers"] == 0
 
@@ -162,36 +161,34 @@ class Choice(AdvisorTest):
         advice = self.advice("4 1k --heads 4 --kv-heads 2 --window 100 --min-efficiency 0")
         command = shlex.split(advice["confirm"])[1:]
         case = self.report(f"{' '.join(command)} --dry-run")["results"][-1]["case"]
-        assert [case[key] for key in ("algorithm", "ranks", "kv_heads", "window", "backward")] == [
-            advice["best"]["algorithm"],
-            4,
-            2,
-            100,
-            True,
-        ]
+        keys = ("algorithm", "ranks", "kv_heads", "window", "backward")
+        assert [case[key] for key in keys] == [advice["best"]["algorithm"], 4, 2, 100, True]
 
     def test_beyond_the_plans_limits_only_the_heuristic_answers(self):
         advice = self.advice("8 1024m")
         assert (advice["sequence_parallel_size"], advice["best"]) == (8, None)
         assert "at most 256m" in advice["why_best"]
 
-    def test_bad_flags(self):
-        for words, phrase in {
-            "--tensor-parallel 8 --model qwen2.5-7b": "use 1, 2, 4 or 28",
-            "--tensor-parallel 16 --heads 16": "more than the 8 GPUs",
-            "--hardware h100": "did you mean h100-sxm",
-            "--phase trian": "did you mean train",
-            "--framework nemo": "Megatron-LM",
-            "--framework deepspeed --phase decode": "does not decode",
-            "--memory 81920": "needs a unit",
-            "--memory lots": "such as 80GB",
-            "--reserved-memory 80GiB": "leaves nothing",
-            "--min-efficiency 150%": "from 0 to 100",
-            "--attention-tflops 0": "--attention-tflops",
-            "--heads 8 --kv-heads 3": "does not divide",
-            "--sliding-layers 1": "needs a --window",
-        }.items():
-            self.refused(f"advise 8 128k {words}", phrase)
+    @pytest.mark.parametrize(
+        ("words", "phrase"),
+        [
+            ("--tensor-parallel 8 --model qwen2.5-7b", "use 1, 2, 4 or 28"),
+            ("--tensor-parallel 16 --heads 16", "more than the 8 GPUs"),
+            ("--hardware h100", "did you mean h100-sxm"),
+            ("--phase trian", "did you mean train"),
+            ("--framework nemo", "Megatron-LM"),
+            ("--framework deepspeed --phase decode", "does not decode"),
+            ("--memory 81920", "needs a unit"),
+            ("--memory lots", "such as 80GB"),
+            ("--reserved-memory 80GiB", "leaves nothing"),
+            ("--min-efficiency 150%", "from 0 to 100"),
+            ("--attention-tflops 0", "--attention-tflops"),
+            ("--heads 8 --kv-heads 3", "does not divide"),
+            ("--sliding-layers 1", "needs a --window"),
+        ],
+    )
+    def test_bad_flags(self, words, phrase):
+        self.refused(f"advise 8 128k {words}", phrase)
 
 
 class Frameworks(AdvisorTest):
@@ -219,18 +216,31 @@ class Frameworks(AdvisorTest):
             assert self.feasible(f"8 {words} --model qwen2.5-7b", 8) == expected, words
         assert self.feasible("6 128k --framework axolotl", 4) == set()
 
-    def test_settings(self):
-        for words, expected in {
-            "8 128k --framework deepspeed --model qwen2.5-7b": "sequence_parallel_size: 4",
-            "8 128k --framework torchtitan --kv-heads 1": "parallelism.context_parallel_degree = 8",
-            "8 128k --framework accelerate": "--use_parallelism_config "
-            "--parallelism_config_sp_size 8",
-            "16 64k --framework megatron --min-efficiency 0": "--context-parallel-size 16 "
-            "--cp-comm-type a2a+p2p --hierarchical-context-parallel-sizes 8 2",
-            "4 128k --framework axolotl --tensor-parallel 4": "tensor_parallel_size: 4 "
-            "context_parallel_size: 1",
-        }.items():
-            assert " ".join(self.advice(words)["settings"]) == expected
+    @pytest.mark.parametrize(
+        ("words", "expected"),
+        [
+            ("8 128k --framework deepspeed --model qwen2.5-7b", "sequence_parallel_size: 4"),
+            (
+                "8 128k --framework torchtitan --kv-heads 1",
+                "parallelism.context_parallel_degree = 8",
+            ),
+            (
+                "8 128k --framework accelerate",
+                "--use_parallelism_config --parallelism_config_sp_size 8",
+            ),
+            (
+                "16 64k --framework megatron --min-efficiency 0",
+                "--context-parallel-size 16 "
+                "--cp-comm-type a2a+p2p --hierarchical-context-parallel-sizes 8 2",
+            ),
+            (
+                "4 128k --framework axolotl --tensor-parallel 4",
+                "tensor_parallel_size: 4 context_parallel_size: 1",
+            ),
+        ],
+    )
+    def test_settings(self, words, expected):
+        assert " ".join(self.advice(words)["settings"]) == expected
 
     def test_vllm_decodes_within_the_tensor_parallel_gpus(self):
         advice = self.advice("8 1m --framework vllm --model qwen3-235b-a22b --tensor-parallel 8")
@@ -320,9 +330,8 @@ class Measurements(AdvisorTest):
     def test_alone_they_are_set_among_no_predictions(self):
         advice = self.advice("2 64 --phase prefill --results sweep.json")
         best = advice["best"]
-        assert [
-            best[key] for key in ("algorithm", "ranks", "predicted_ms", "source", "device")
-        ] == ["striped", 2, 4.5, "measured", "cpu"]
+        keys = ("algorithm", "ranks", "predicted_ms", "source", "device")
+        assert [best[key] for key in keys] == ["striped", 2, 4.5, "measured", "cpu"]
         self.assert_near(best["efficiency"], 8 / 9)
         assert "not measured" in self.one(advice, "zigzag", 2)["reason"]
 

@@ -2,6 +2,7 @@ import json
 import struct
 
 import numpy as np
+import pytest
 from harness import CliTest
 from tensors import safetensors_bytes, wave, with_false_entry
 
@@ -132,16 +133,19 @@ class TensorFiles(CliTest):
         self.refused_file(whole + b"extra", "no tensor owns")
         self.refused("validate --inputs absent.safetensors", "No such file")
 
-    def test_lying_headers(self):
-        for change, phrase in (
+    @pytest.mark.parametrize(
+        ("change", "phrase"),
+        [
             ({"shape": [1, 7, 2, 4]}, "does not fit"),
             ({"shape": [2**62, 4, 1, 1]}, "does not fit"),
             ({"shape": [-1, 6, 2, 4]}, "shape"),
             ({"data_offsets": [0, 192]}, "overlap"),
             ({"data_offsets": [9, 3]}, "data_offsets"),
             ({"dtype": "I32"}, "must be bf16"),
-        ):
-            self.refused_file(with_false_entry(safetensors_bytes(qkv()), "q", **change), phrase)
+        ],
+    )
+    def test_lying_headers(self, change, phrase):
+        self.refused_file(with_false_entry(safetensors_bytes(qkv()), "q", **change), phrase)
 
     def test_tensors_that_disagree_are_refused_by_name(self):
         self.refused_file(qkv(q=wave([2, 6, 2, 4], 1)), "q and k", "batch")

@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import numpy as np
+import pytest
 from harness import BUILD, CliTest, strict_json
 from tensors import load_tensors, wave
 
@@ -93,15 +94,18 @@ class Verdicts(CheckTest):
         checked = {check["tensor"]: check["rows_checked"] for check in result["checks"]}
         assert checked == {"out": 96, "lse": 96, "dq": 96, "dk": 48, "dv": 48}
 
-    def test_what_validate_saves_passes_under_the_same_flags_alone(self):
-        for flags, extra in (
+    @pytest.mark.parametrize(
+        ("flags", "extra"),
+        [
             ("--window 5 --softcap 2 --sinks --alibi", "--backward --dtype fp16"),
             ("--documents 7,17 --scale 0.9", "--backward --layout sbhd"),
             ("--lengths 24,9 --mask padding", "--query-len 5 --page-size 4"),
-        ):
-            self.saved(f"{SHAPE} {flags} {extra}")
-            self.run_command(f"check out.safetensors {flags}")
-            self.run_command("check out.safetensors", 1)
+        ],
+    )
+    def test_what_validate_saves_passes_under_the_same_flags_alone(self, flags, extra):
+        self.saved(f"{SHAPE} {flags} {extra}")
+        self.run_command(f"check out.safetensors {flags}")
+        self.run_command("check out.safetensors", 1)
 
     def test_padding_may_hold_anything(self):
         tensors = self.saved(f"{SHAPE} --lengths 20 --backward")

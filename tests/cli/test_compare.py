@@ -57,10 +57,10 @@ class Verdicts(CompareTest):
         for word in ("-1", "fast", "%", "nan"):
             self.refused(f"compare old.json new.json --threshold={word}", "--threshold")
 
-    def test_a_slowdown_of_any_share_of_the_cases_is_seen(self):
-        for slowed in (1, 6, 12):
-            times = [12 if i < slowed else 10 + i / 500 for i in range(12)]
-            assert self.compare(sweep(*[10] * 12), sweep(*times), 1)["regressions"] == slowed
+    @pytest.mark.parametrize("slowed", [1, 6, 12])
+    def test_a_slowdown_of_any_share_of_the_cases_is_seen(self, slowed):
+        times = [12 if i < slowed else 10 + i / 500 for i in range(12)]
+        assert self.compare(sweep(*[10] * 12), sweep(*times), 1)["regressions"] == slowed
 
     def test_a_case_that_stopped_passing_fails(self):
         for status in ("fail", "error", "skipped"):
@@ -138,15 +138,18 @@ class Noise(CompareTest):
         other = timed(20, 0.5, kernel="portable")
         assert self.verdicts(timed(10, 1), other, 1) == ["slower"]
 
-    def test_a_cpu_with_no_limit_measured_is_taken_to_be_disturbed(self):
-        for old, new, device, verdict in [
+    @pytest.mark.parametrize(
+        ("old", "new", "device", "verdict"),
+        [
             (1, 1.4, "cpu", "too close to call"),
             (1, 2, "cpu", "slower"),
             (0.01, 0.03, "cpu", "too close to call"),
             (0.01, 0.011, "cuda", "slower"),
-        ]:
-            sides = [[result(steady(t), algorithm="tree", device=device)] for t in (old, new)]
-            assert self.verdicts(*sides, int(verdict == "slower")) == [verdict]
+        ],
+    )
+    def test_a_cpu_with_no_limit_measured_is_taken_to_be_disturbed(self, old, new, device, verdict):
+        sides = [[result(steady(t), algorithm="tree", device=device)] for t in (old, new)]
+        assert self.verdicts(*sides, int(verdict == "slower")) == [verdict]
 
     def test_cases_that_scatter_widen_each_other_s_margins(self):
         times = [8.8, 9.1, 9.4, 9.7, 10, 10.3, 10.6, 10.9, 11.2]

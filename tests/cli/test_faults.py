@@ -118,7 +118,6 @@ class AgainstOneRank(CliTest):
         assert one["error_against_one_rank"] is None
         for result in others:
             assert result["error_against_one_rank"] == pytest.approx(1, abs=0.5)
-            assert [check["one_rank_row_error"] for check in result["checks"]] == [
-                check["max_row_error"] for check in one["checks"]
-            ]
+            recorded = [check["one_rank_row_error"] for check in result["checks"]]
+            assert recorded == [check["max_row_error"] for check in one["checks"]]
         assert "vs 1 rank" in self.run_command(f"validate {flags}")[0]

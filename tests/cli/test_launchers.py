@@ -126,9 +126,9 @@ class Variables(Launchers, CliTest):
         wait_for((self.folder / "missed").exists)
         self.finish_all([self.start(command, **first), early])
 
-    def test_what_starts_no_ranks_prints_once(self):
-        for command in ("advise 8 128k", "--version", "validate --help"):
-            assert self.launch(command, srun("ab"))[0] == self.run_command(command)[0]
+    @pytest.mark.parametrize("command", ["advise 8 128k", "--version", "validate --help"])
+    def test_what_starts_no_ranks_prints_once(self, command):
+        assert self.launch(command, srun("ab"))[0] == self.run_command(command)[0]
 
     def test_a_bad_flag_is_told_once(self):
         assert "unknown flag" in self.launch("validate --sed 1", torchrun(3), 2)[1]

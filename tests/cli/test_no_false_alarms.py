@@ -57,9 +57,8 @@ class NoFalseAlarms(CliTest):
 
     def test_scores_that_drown_the_verdict_are_pointed_out(self):
         flags = "validate --algorithm ring --seq-len 40 --heads 1"
-        assert "a pass means little" in " ".join(
-            self.run_command(f"{flags} --scale 1e3")[0].split()
-        )
+        out, _ = self.run_command(f"{flags} --scale 1e3")
+        assert "a pass means little" in " ".join(out.split())
         assert "scores are so large" not in self.run_command(f"{flags} --scale 1")[0]
 
     def test_an_output_that_underflows_fp16_moves_the_gradients(self):

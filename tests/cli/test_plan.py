@@ -1,6 +1,7 @@
 import re
 import resource
 
+import pytest
 from harness import CliTest
 from known_cases import EVERY
 
@@ -30,9 +31,8 @@ class PlanCommand(CliTest):
                     assert sum(step[field] for step in rank["steps"]) == rank["pairs"]
                 assert max(s["live_bytes"] for s in rank["steps"]) < rank["memory_bytes"]
             for steps in zip(*(rank["steps"] for rank in ranks)):
-                assert sum(s["sent_bytes"] for s in steps) == sum(
-                    s["received_bytes"] for s in steps
-                )
+                sent = sum(step["sent_bytes"] for step in steps)
+                assert sent == sum(step["received_bytes"] for step in steps)
 
     def test_backward_turns_and_exposed_transfers_are_counted(self):
         flags = "--seq-len 16 --ranks 2 --heads 2 --head-dim 1 --backward"
@@ -70,15 +70,15 @@ class PlanCommand(CliTest):
         picture = ["rank 0    rank 1", "##        ..", "....      ####", "......    ######"]
         assert "".join(f"  {line}\n" for line in picture) + "  ########  ........\n" in out
 
-    def test_a_thousand_ranks_take_under_a_second_and_one_screen(self):
-        for algorithm in EVERY:
-            heads = 1024 if algorithm == "ulysses" else 8
-            flags = f"--algorithm {algorithm} --ranks 1024 --seq-len 16m --heads {heads}"
-            before = child_seconds()
-            lines = self.run_command(f"plan {flags}")[0].splitlines()
-            assert child_seconds() - before < 1, algorithm
-            assert len(lines) <= 36
-            assert max(map(len, lines)) <= 100
+    @pytest.mark.parametrize("algorithm", EVERY)
+    def test_a_thousand_ranks_take_under_a_second_and_one_screen(self, algorithm):
+        heads = 1024 if algorithm == "ulysses" else 8
+        flags = f"--algorithm {algorithm} --ranks 1024 --seq-len 16m --heads {heads}"
+        before = child_seconds()
+        lines = self.run_command(f"plan {flags}")[0].splitlines()
+        assert child_seconds() - before < 1, algorithm
+        assert len(lines) <= 36
+        assert max(map(len, lines)) <= 100
 
     def test_only_a_few_of_many_ranks_are_walked_through(self):
         ranks = self.plans("--algorithm ring --ranks 100")[0]["ranks"]

@@ -104,17 +104,17 @@ class TextStaysText(ReportTest):
         (row,) = self.rows(made_hostile(document([result(scale=-2, inputs="x", inject="x")])))
         assert [v for v in row.values() if v.startswith(tuple("=+-@"))] == ["-2"]
 
-    def test_in_markdown(self):
-        for command in (SWEEP, "advise 8 128k"):
-            markdown = self.drawn(made_hostile(self.report(command)))
-            assert not re.search("[\x1b\x9b\u202e]|\n# h", markdown)
-            prose = re.sub(r"(?ms)^```text\n.*?^```$", "", markdown)
-            unescaped = re.sub(r"\\.|\*\*|(?m:^#+ )", "", prose)
-            assert not re.search(r"[<>`*\[\]$]|\b_|://|@\w", unescaped)
-            for table in re.findall(r"(?m)(?:^\|.*\n)+", unescaped):
-                assert len({line.count("|") for line in table.splitlines()}) == 1, table
-            read = html.unescape(re.sub(r"\\(.)", r"\1", prose)).replace("\u2060", "")
-            assert SHOWN in read
+    @pytest.mark.parametrize("command", [SWEEP, "advise 8 128k"])
+    def test_in_markdown(self, command):
+        markdown = self.drawn(made_hostile(self.report(command)))
+        assert not re.search("[\x1b\x9b\u202e]|\n# h", markdown)
+        prose = re.sub(r"(?ms)^```text\n.*?^```$", "", markdown)
+        unescaped = re.sub(r"\\.|\*\*|(?m:^#+ )", "", prose)
+        assert not re.search(r"[<>`*\[\]$]|\b_|://|@\w", unescaped)
+        for table in re.findall(r"(?m)(?:^\|.*\n)+", unescaped):
+            assert len({line.count("|") for line in table.splitlines()}) == 1, table
+        read = html.unescape(re.sub(r"\\(.)", r"\1", prose)).replace("\u2060", "")
+        assert SHOWN in read
 
 
 class Inputs(ReportTest):

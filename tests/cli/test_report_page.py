@@ -111,13 +111,15 @@ class Page(CliTest):
         for selector in ("td", ".legend li", "use title", ".note"):
             assert any(SHOWN in words for words in self.each(selector)), selector
 
-    def test_an_axis_of_any_size_has_labels_that_fit_and_names_their_unit(self):
-        for rate, unit in ((1.2e-4, 1e-3), (0.012, 1e-3), (3e-6, 1e-6), (0.12, 1), (1.2e7, 1e3)):
-            self.show(document([result(steady(100 / rate))]))
-            (title,) = self.each("#throughput .panel small")
-            assert title == ("TFLOP/s" if unit == 1 else f"\u00d7 {unit:g} TFLOP/s")
-            (height,) = self.browser.evaluate(READ_CHART)
-            assert height * unit / rate == pytest.approx(1, abs=5e-2)
+    @pytest.mark.parametrize(
+        ("rate", "unit"), [(1.2e-4, 1e-3), (0.012, 1e-3), (3e-6, 1e-6), (0.12, 1), (1.2e7, 1e3)]
+    )
+    def test_an_axis_of_any_size_has_labels_that_fit_and_names_their_unit(self, rate, unit):
+        self.show(document([result(steady(100 / rate))]))
+        (title,) = self.each("#throughput .panel small")
+        assert title == ("TFLOP/s" if unit == 1 else f"\u00d7 {unit:g} TFLOP/s")
+        (height,) = self.browser.evaluate(READ_CHART)
+        assert height * unit / rate == pytest.approx(1, abs=5e-2)
 
     def test_marks_and_bars_are_to_scale(self):
         ranks = [{"compute_ms": 4}, {"compute_ms": 6}]

@@ -1,3 +1,4 @@
+import pytest
 from harness import SimulatedTest
 from known_cases import KnownCases
 from random_cases import random_suite
@@ -29,7 +30,7 @@ class OnSimulatedGpus(KnownCases, SimulatedTest):
         self.passes("--config masks --pattern needle --algorithm striped --heads 2 --kv-heads 1")
         self.passes("--config paged-prefill --heads 2 --kv-heads 1 --documents random:7:100")
 
-    def test_random_combinations_of_all_features_pass(self):
-        for seed in (2, 3):
-            suite = random_suite(seed, count=30, dtypes=["bf16", "fp16"], longest=100, most_ranks=5)
-            self.passes(f"--config {self.write('suite.json', suite)}", RINGBENCH_SIM_SEED=seed)
+    @pytest.mark.parametrize("seed", [2, 3])
+    def test_random_combinations_of_all_features_pass(self, seed):
+        suite = random_suite(seed, count=30, dtypes=["bf16", "fp16"], longest=100, most_ranks=5)
+        self.passes(f"--config {self.write('suite.json', suite)}", RINGBENCH_SIM_SEED=seed)

@@ -9,10 +9,8 @@ class Mpirun(Launchers, SimulatedTest):
         out, _ = self.mpirun(
             f"-n 3 {{}} validate {TINY} --backward --ranks 2,3 --json -", RINGBENCH_SIM_GPUS="2"
         )
-        assert placements(strict_json(out), "device", "transport", "oversubscribed")[-2:] == [
-            ("cuda", "nccl", False),
-            ("cuda", "mpi", True),
-        ]
+        found = placements(strict_json(out), "device", "transport", "oversubscribed")
+        assert found[-2:] == [("cuda", "nccl", False), ("cuda", "mpi", True)]
 
 
 class WithoutMpi(Launchers, SimulatedTest):

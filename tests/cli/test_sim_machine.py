@@ -110,17 +110,20 @@ class Doctor(SimulatedTest):
         unmet = [condition["name"] for condition in doctor["conditions"] if not condition["ok"]]
         assert unmet == ["GPU count", "length"]
 
-    def test_a_link_that_delivers_nothing_is_named(self):
-        for gpus, link, pair in (
+    @pytest.mark.parametrize(
+        ("gpus", "link", "pair"),
+        [
             (2, "0,1", "rank 0 (GPU 0) and rank 1"),
             (4, "1,2", "rank 1 (GPU 1) and rank 2"),
-        ):
-            doctor = self.report(
-                "doctor --timeout 2", 1, RINGBENCH_SIM_GPUS=gpus, RINGBENCH_SIM_DEAD_LINK=link
-            )["doctor"]
-            (failed,) = [trial for trial in doctor["trials"] if not trial["ok"]]
-            assert pair in failed["name"]
-            assert "no rank made progress" in failed["detail"]
+        ],
+    )
+    def test_a_link_that_delivers_nothing_is_named(self, gpus, link, pair):
+        doctor = self.report(
+            "doctor --timeout 2", 1, RINGBENCH_SIM_GPUS=gpus, RINGBENCH_SIM_DEAD_LINK=link
+        )["doctor"]
+        (failed,) = [trial for trial in doctor["trials"] if not trial["ok"]]
+        assert pair in failed["name"]
+        assert "no rank made progress" in failed["detail"]
 
 
 class OverNccl(BrokenRuns, SimulatedTest):

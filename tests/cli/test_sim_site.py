@@ -39,13 +39,13 @@ class Memory(Launchers, SimulatedTest):
         tight = self.reasons("--algorithm tree,striped", peers=2, RINGBENCH_SIM_ARCH=89)
         assert "864 MiB of it for NCCL's buffers" in tight[1]
 
-    def test_hopper_needs_room_for_reductions_in_the_switch(self):
-        for version, needed in ((22809, "1.4 GiB"), (21805, "2.6 GiB")):
-            hopper = {"RINGBENCH_SIM_ARCH": 90, "RINGBENCH_SIM_NCCL_VERSION": version}
-            flags = "--algorithm striped --ranks 1,4 --kernel mma"
-            alone, ring = self.reasons(flags, peers=3, **hopper)
-            assert alone == "dry run"
-            assert f"{needed} of it for NCCL's buffers" in ring
+    @pytest.mark.parametrize(("version", "needed"), [(22809, "1.4 GiB"), (21805, "2.6 GiB")])
+    def test_hopper_needs_room_for_reductions_in_the_switch(self, version, needed):
+        hopper = {"RINGBENCH_SIM_ARCH": 90, "RINGBENCH_SIM_NCCL_VERSION": version}
+        flags = "--algorithm striped --ranks 1,4 --kernel mma"
+        alone, ring = self.reasons(flags, peers=3, **hopper)
+        assert alone == "dry run"
+        assert f"{needed} of it for NCCL's buffers" in ring
 
     def test_the_buffers_of_earlier_cases_stay(self):
         small, large = ({"seq_len": length} for length in (32, 1 << 16))
@@ -79,17 +79,18 @@ class StartUp(SimulatedTest):
     def test_it_may_take_longer_than_the_timeout(self):
         self.run_command(f"{self.COMMAND} --timeout 1", RINGBENCH_SIM_JOIN_SECONDS=3.5)
 
-    def test_a_rank_that_is_lost_meanwhile_is_not_waited_for(self):
-        for sent, timeout, phrase in (
+    @pytest.mark.parametrize(
+        ("sent", "timeout", "phrase"),
+        [
             (signal.SIGKILL, 600, "rank 1 was killed"),
             (signal.SIGSTOP, 1, "rank 1 was stopped"),
-        ):
-            process = self.start(
-                f"{self.COMMAND} --timeout {timeout}", RINGBENCH_SIM_JOIN_SECONDS=600
-            )
-            os.kill(wait_for(lambda process=process: joining(process)), sent)
-            assert phrase in process.communicate(timeout=30)[1]
-            assert process.returncode == 3
+        ],
+    )
+    def test_a_rank_that_is_lost_meanwhile_is_not_waited_for(self, sent, timeout, phrase):
+        process = self.start(f"{self.COMMAND} --timeout {timeout}", RINGBENCH_SIM_JOIN_SECONDS=600)
+        os.kill(wait_for(lambda: joining(process)), sent)
+        assert phrase in process.communicate(timeout=30)[1]
+        assert process.returncode == 3
 
 
 def joining(process):

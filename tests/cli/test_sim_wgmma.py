@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from harness import SimulatedTest, strict_json
 from known_cases import KnownCases
 from random_cases import random_suite
@@ -94,20 +95,23 @@ class Choice(OnHopper):
         assert report["context"]["libraries"]["wgmma_trial"] == "passed"
         assert "warning" not in err
 
-    def test_auto_survives_wrong_results_a_sticky_error_and_a_hang(self):
-        for defect, cause, flags in (
+    @pytest.mark.parametrize(
+        ("defect", "cause", "flags"),
+        [
             ("wrong", "out", ""),
             ("additions", "dq", "--backward"),
             ("fault", "cudaErrorIllegalInstruction", ""),
             ("hang", "did not finish within 3 s", "--timeout 3"),
-        ):
-            command = f"validate {SMALL} {flags} --json -"
-            out, err = self.run_command(command, RINGBENCH_SIM_WGMMA=defect)
-            report = strict_json(out)
-            assert kernels(report["results"]) == ["mma"]
-            assert re.search(f"^failed: .*{cause}", report["context"]["libraries"]["wgmma_trial"])
-            assert re.search(f"warning: THE WGMMA KERNEL FAILED.*{cause}", err)
-            assert "WGMMA KERNEL FAILED" in report["context"]["warnings"][0]
+        ],
+    )
+    def test_auto_survives_wrong_results_a_sticky_error_and_a_hang(self, defect, cause, flags):
+        command = f"validate {SMALL} {flags} --json -"
+        out, err = self.run_command(command, RINGBENCH_SIM_WGMMA=defect)
+        report = strict_json(out)
+        assert kernels(report["results"]) == ["mma"]
+        assert re.search(f"^failed: .*{cause}", report["context"]["libraries"]["wgmma_trial"])
+        assert re.search(f"warning: THE WGMMA KERNEL FAILED.*{cause}", err)
+        assert "WGMMA KERNEL FAILED" in report["context"]["warnings"][0]
 
     def test_a_lack_of_memory_is_not_blamed_on_the_kernel(self):
         tiny = SMALL.replace("--seq-len 300", "--seq-len 16")

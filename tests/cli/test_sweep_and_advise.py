@@ -21,18 +21,15 @@ class Sweep(CliTest):
         timing = results["ring", 2, 128]["timing"]
         median = timing["median_ms"]
         assert median == statistics.median(timing["samples_ms"])
-        assert timing["tflops"] * median * 1e9 == pytest.approx(
-            2 * 32 * 2 * 128 * 129 / 2, abs=5e-4
-        )
-        assert timing["speedup"] * median == pytest.approx(
-            results["ring", 1, 128]["timing"]["median_ms"], abs=5e-8
-        )
+        flops = timing["tflops"] * median * 1e9
+        assert flops == pytest.approx(2 * 32 * 2 * 128 * 129 / 2, abs=5e-4)
+        one_rank_ms = results["ring", 1, 128]["timing"]["median_ms"]
+        assert timing["speedup"] * median == pytest.approx(one_rank_ms, abs=5e-8)
         assert timing["efficiency"] == pytest.approx(timing["speedup"] / 2, abs=5e-8)
         assert timing["efficiency_ceiling"] == pytest.approx(8256 / (2 * 6176), abs=5e-8)
         decode = results["tree", 2, 128]["timing"]
-        assert decode["kv_gb_per_s"] * decode["median_ms"] * 1e6 == pytest.approx(
-            128 * 2 * 32 * 2, abs=5e-8
-        )
+        kv_bytes = decode["kv_gb_per_s"] * decode["median_ms"] * 1e6
+        assert kv_bytes == pytest.approx(128 * 2 * 32 * 2, abs=5e-8)
 
     def test_decode_and_shared_cores_never_compete_for_the_best(self):
         crowded = f"--ranks 2 --threads {os.cpu_count()} --algorithm ring,tree"
@@ -83,8 +80,9 @@ class Advise(CliTest):
     def advice(self, words):
         return self.report(f"advise {words}")["recommendations"][0]
 
-    def test_the_heuristic(self):
-        for gpus, length, size in (
+    @pytest.mark.parametrize(
+        ("gpus", "length", "size"),
+        [
             (1, 1048576, 1),
             (8, 32768, 1),
             (8, 32769, 4),
@@ -92,8 +90,10 @@ class Advise(CliTest):
             (8, 32776, 8),
             (6, 131072, 4),
             (64, 131072, 16),
-        ):
-            assert self.advice(f"{gpus} {length}")["sequence_parallel_size"] == size
+        ],
+    )
+    def test_the_heuristic(self, gpus, length, size):
+        assert self.advice(f"{gpus} {length}")["sequence_parallel_size"] == size
 
     def test_three_ways_to_ask(self):
         answer = self.advice("--gpu-count 8 --max-length 128k")
