@@ -1,4 +1,4 @@
-# Writes `output`, a C++ file that holds every configs/FOLDER/NAME.json (tool/formats/embedded.hpp).
+# Writes `output`, a C++ file that holds every configs/FOLDER/NAME.json (tool/formats/configs/embedded.hpp).
 function(ringbench_embed_configs output)
   file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*/*.json)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
@@ -11,7 +11,7 @@ function(ringbench_embed_configs output)
     string(APPEND entries "  {\"${folder}\", \"${name}\", R\"json(${content})json\"},\n")
   endforeach()
   file(CONFIGURE OUTPUT ${output} @ONLY CONTENT [[
-#include "tool/formats/embedded.hpp"
+#include "tool/formats/configs/embedded.hpp"
 
 static constexpr ringbench::EmbeddedFile kFiles[] = {
 @entries@};

@@ -18,7 +18,7 @@ set_source_files_properties(${vector_code} TARGET_DIRECTORY ringbench_cpu_kernel
   PROPERTIES COMPILE_OPTIONS "-O2;-Wno-pass-failed;-fno-sanitize=undefined,float-cast-overflow" SKIP_PRECOMPILE_HEADERS ON)
 
 # The fuzzer links the same objects. Only the parsers tell it of their coverage, which is slow.
-foreach(folder formats cli problem)
+foreach(folder base cli formats problem)
   target_compile_options(ringbench_${folder} PRIVATE -fsanitize=fuzzer-no-link)
 endforeach()
 add_executable(ringbench-fuzz tests/fuzz/parsers.cpp)

@@ -1,4 +1,8 @@
 // Element types and their scalar conversions: round to nearest even, keeping infinities and NaN.
+// Their names and rounding errors are in tool/problem/dtypes.hpp, which device code cannot read.
+//
+// A choice by dtype is a switch with no default, so that the compiler finds every place that a new
+// dtype needs. The last case breaks out of it, which spares the code a test for other values.
 #pragma once
 
 #include "kernels/portable.hpp"
@@ -8,7 +12,14 @@ namespace ringbench {
 enum class DType : int32_t { bf16, fp16, fp32 };
 
 RINGBENCH_HOST_DEVICE constexpr int64_t size_of(DType dtype) {
-  return dtype == DType::fp32 ? 4 : 2;
+  switch (dtype) {
+    case DType::fp32:
+      return 4;
+    case DType::bf16:
+    case DType::fp16:
+      break;
+  }
+  return 2;
 }
 
 RINGBENCH_HOST_DEVICE inline float from_bf16(uint16_t bits) {
@@ -45,24 +56,44 @@ RINGBENCH_HOST_DEVICE inline uint16_t to_fp16(float value) {
 }
 
 RINGBENCH_HOST_DEVICE inline float load_element(const void* data, DType dtype, int64_t index) {
-  if (dtype == DType::fp32) return static_cast<const float*>(data)[index];
-  const uint16_t bits = static_cast<const uint16_t*>(data)[index];
-  return dtype == DType::bf16 ? from_bf16(bits) : from_fp16(bits);
+  const auto* halves = static_cast<const uint16_t*>(data);
+  switch (dtype) {
+    case DType::fp32:
+      return static_cast<const float*>(data)[index];
+    case DType::bf16:
+      return from_bf16(halves[index]);
+    case DType::fp16:
+      break;
+  }
+  return from_fp16(halves[index]);
 }
 
 RINGBENCH_HOST_DEVICE inline void store_element(void* data, DType dtype, int64_t index,
                                                 float value) {
-  if (dtype == DType::fp32) {
-    static_cast<float*>(data)[index] = value;
-  } else {
-    static_cast<uint16_t*>(data)[index] = dtype == DType::bf16 ? to_bf16(value) : to_fp16(value);
+  switch (dtype) {
+    case DType::fp32:
+      static_cast<float*>(data)[index] = value;
+      break;
+    case DType::bf16:
+      static_cast<uint16_t*>(data)[index] = to_bf16(value);
+      break;
+    case DType::fp16:
+      static_cast<uint16_t*>(data)[index] = to_fp16(value);
+      break;
   }
 }
 
 // The nearest value that `dtype` can hold.
 RINGBENCH_HOST_DEVICE inline float round_to(DType dtype, float value) {
-  if (dtype == DType::fp32) return value;
-  return dtype == DType::bf16 ? from_bf16(to_bf16(value)) : from_fp16(to_fp16(value));
+  switch (dtype) {
+    case DType::fp32:
+      return value;
+    case DType::bf16:
+      return from_bf16(to_bf16(value));
+    case DType::fp16:
+      break;
+  }
+  return from_fp16(to_fp16(value));
 }
 
 }  // namespace ringbench

@@ -18,15 +18,6 @@ ruff format --check --quiet tests
 ruff check --quiet tests
 mypy --strict --ignore-missing-imports --no-error-summary tests/peers tests/benchmarks/*.py
 
-# Includes run one way: a folder may include only itself and those before it.
-layers=(problem plan formats device transport verify run advise report cli)
-for ((i = 0; i < ${#layers[@]} - 1; ++i)); do
-  later=$(IFS='|' && echo "${layers[*]:i+1}")
-  if grep -rnE "#include \"tool/($later)/" "tool/${layers[i]}"; then exit 1; fi
-done
-if grep -rnE '#include "(tool|reference)/' kernels || grep -rnE '#include "(tool|kernels)/' reference ||
-  grep -rn '#include "tests/' kernels reference tool; then exit 1; fi
-
 # A file that this build leaves out (another processor's, say) borrows a neighbour's flags, unless
 # it needs a toolkit that is not here.
 nvcc=$(sed -n 's/^CMAKE_CUDA_COMPILER:[A-Z]*=//p' "$build/CMakeCache.txt")

@@ -15,10 +15,11 @@ endif()
 add_library(ringbench_tool STATIC ${cuda_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 target_link_libraries(ringbench_tool PUBLIC ${public_libraries} PRIVATE ${private_libraries})
 
-foreach(folder problem plan plan/algorithms formats device transport verify run advise report cli)
-  string(REPLACE / _ target ringbench_${folder})
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/cli/main\\.cpp$")
+file(STRINGS folders.txt folders REGEX "^[a-z]")
+foreach(folder IN LISTS folders)
+  set(target ringbench_${folder})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "^(cli/main\\.cpp|device/cuda/|transport/mpi/)")
   add_library(${target} OBJECT ${sources})
   target_link_libraries(${target} PRIVATE ${public_libraries} ${private_libraries})
   # Larger batches would make a rebuild after one change slow.
@@ -27,10 +28,10 @@ foreach(folder problem plan plan/algorithms formats device transport verify run 
 endforeach()
 
 # It compiles fmt's implementation, so it must be the first in its unit to include fmt.
-set_source_files_properties(problem/text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(base/text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Nothing in these is on a timed path, and they compile much faster this way.
-foreach(folder advise cli formats report)
+foreach(folder advise cli compare doctor formats report)
   target_compile_options(ringbench_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 

@@ -38,7 +38,16 @@ struct KernelPair {
   Kernel<Arguments> bf16;
   Kernel<Arguments> fp16;
 
-  const Kernel<Arguments>& of(DType dtype) const { return dtype == DType::bf16 ? bf16 : fp16; }
+  const Kernel<Arguments>& of(DType dtype) const {
+    switch (dtype) {
+      case DType::bf16:
+        return bf16;
+      case DType::fp32:  // The queue has already failed for this dtype, and launches nothing.
+      case DType::fp16:
+        break;
+    }
+    return fp16;
+  }
 };
 
 }  // namespace ringbench::cuda

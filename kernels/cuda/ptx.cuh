@@ -68,6 +68,7 @@ RINGBENCH_DEVICE void mma(float* upper, float* lower, const Matrices& a, const u
   if constexpr (kType == DType::bf16) {
     RINGBENCH_MMA("bf16");
   } else {
+    static_assert(kType == DType::fp16);
     RINGBENCH_MMA("f16");
   }
 #undef RINGBENCH_MMA
@@ -80,6 +81,7 @@ RINGBENCH_DEVICE uint32_t pack(float low, float high) {
   if constexpr (kType == DType::bf16) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
   } else {
+    static_assert(kType == DType::fp16);
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
   }
   return word;

@@ -54,9 +54,14 @@ struct PackedRow {
     if constexpr (kWidth == 1) {
       return {load_element(data, dtype, column)};
     } else {
-      if (dtype == DType::fp32) {
-        const Chunk<float> halves[] = {*chunk<float>(4 * column), *chunk<float>(4 * column + 16)};
-        return Pack<kWidth>::of([&](int i) { return halves[i / 4].at[i % 4]; });
+      switch (dtype) {
+        case DType::fp32: {
+          const Chunk<float> halves[] = {*chunk<float>(4 * column), *chunk<float>(4 * column + 16)};
+          return Pack<kWidth>::of([&](int i) { return halves[i / 4].at[i % 4]; });
+        }
+        case DType::bf16:
+        case DType::fp16:
+          break;
       }
       const Chunk<uint32_t> pairs = *chunk<uint32_t>(2 * column);
       const auto bits = [&](int i) { return static_cast<uint16_t>(pairs.at[i / 2] >> i % 2 * 16); };
@@ -71,13 +76,19 @@ struct PackedRow {
     const auto x = Pack<kWidth>::of(element);
     if constexpr (kWidth == 1) {
       store_element(data, dtype, column, x[0]);
-    } else if (dtype == DType::fp32) {
-      *chunk<float>(4 * column) = {x[0], x[1], x[2], x[3]};
-      *chunk<float>(4 * column + 16) = {x[4], x[5], x[6], x[7]};
-    } else if (dtype == DType::bf16) {
-      *chunk<uint32_t>(2 * column) = narrow<DType::bf16>(x);
     } else {
-      *chunk<uint32_t>(2 * column) = narrow<DType::fp16>(x);
+      switch (dtype) {
+        case DType::fp32:
+          *chunk<float>(4 * column) = {x[0], x[1], x[2], x[3]};
+          *chunk<float>(4 * column + 16) = {x[4], x[5], x[6], x[7]};
+          break;
+        case DType::bf16:
+          *chunk<uint32_t>(2 * column) = narrow<DType::bf16>(x);
+          break;
+        case DType::fp16:
+          *chunk<uint32_t>(2 * column) = narrow<DType::fp16>(x);
+          break;
+      }
     }
   }
 

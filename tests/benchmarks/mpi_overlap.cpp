@@ -4,11 +4,12 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "tool/base/clock.hpp"
 #include "tool/device/cpu_device.hpp"
-#include "tool/problem/errors.hpp"
-#include "tool/run/launcher.hpp"
-#include "tool/run/switchboard.hpp"
-#include "tool/transport/mpi_channel.hpp"
+#include "tool/launch/cluster/control_thread.hpp"
+#include "tool/launch/cluster/launcher.hpp"
+#include "tool/launch/cluster/mpi_channel.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {
@@ -65,7 +66,7 @@ int main() try {
   const std::optional<Launcher> launcher = find_launcher();
   if (!launcher || launcher->processes != 2) refuse("start it with mpirun -n 2");
   static MpiChannel channel(2);
-  static Switchboard switchboard(channel, launcher->process, {.tick = [] {}});
+  static ControlThread switchboard(channel, launcher->process, {.tick = [] {}});
   switchboard.start();
   const bool overlapped = overlaps(launcher->process, channel);
   return switchboard.close(true, 60) && overlapped ? 0 : 1;

@@ -3,6 +3,7 @@
 #include <benchmark/benchmark.h>
 
 #include "tests/support/threaded_ranks.hpp"
+#include "tool/base/clock.hpp"
 
 namespace ringbench {
 namespace {

@@ -2,19 +2,19 @@
 // gives something that can be used in full.
 #include <cstdlib>
 
-#include "tool/cli/commands.hpp"
+#include "tool/cli/commands/commands.hpp"
 #include "tool/cli/jobs.hpp"
-#include "tool/formats/hardware_json.hpp"
-#include "tool/formats/model_config.hpp"
-#include "tool/formats/result_json.hpp"
-#include "tool/formats/result_reader.hpp"
-#include "tool/formats/suite.hpp"
-#include "tool/formats/tensor_file.hpp"
+#include "tool/formats/configs/hardware_json.hpp"
+#include "tool/formats/configs/model_config.hpp"
+#include "tool/formats/configs/suite.hpp"
+#include "tool/formats/results/result_json.hpp"
+#include "tool/formats/results/result_reader.hpp"
+#include "tool/formats/tensors/tensor_file.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/report/csv.hpp"
-#include "tool/report/html.hpp"
-#include "tool/report/markdown.hpp"
-#include "tool/report/sections.hpp"
+#include "tool/report/document/html.hpp"
+#include "tool/report/document/markdown.hpp"
+#include "tool/report/sections/sections.hpp"
 
 namespace ringbench {
 namespace {
@@ -46,7 +46,7 @@ void make_jobs(const Options& options) {
   const Defaults defaults{.ranks = {2}, .seq_lens = {301}, .patterns = {Pattern::random}};
   for (const Job& job : JobSet(options).jobs(defaults)) {
     const Case& c = job.c;
-    if (obstacle(c)) continue;
+    if (why_unsupported(c)) continue;
     require(c.seq_len >= 1 && c.seq_len <= kMaxLength && c.ranks >= 1 && c.ranks <= kMaxRanks);
     require(c.heads % c.kv_heads == 0);
   }

@@ -5,8 +5,8 @@
 #include "kernels/attention.hpp"
 #include "tool/advise/candidates.hpp"
 #include "tool/advise/frameworks.hpp"
+#include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/problem/text.hpp"
 
 namespace ringbench {
 namespace {
@@ -17,7 +17,8 @@ using Leaders = std::map<int64_t, const Candidate*>;
 Leaders leaders_of(const std::vector<Candidate>& ranked) {
   Leaders leaders;
   for (const Candidate& c : ranked) {
-    const bool stands_alone = c.same_as.empty() || (c.ranks > 1 && c.source != "modelled");
+    const bool stands_alone =
+        c.same_as.empty() || (c.ranks > 1 && c.source != TimeSource::modelled);
     if (c.feasible && stands_alone) leaders.try_emplace(c.ranks, &c);
   }
   return leaders;
@@ -30,7 +31,7 @@ std::string predicted_time_text(const Candidate& c) { return duration_text(*c.pr
 // "reaches 61% (bound by link)"
 std::string efficiency_of(const Candidate& c) {
   return text("reaches {}{}", percent(c.efficiency.value_or(0)),
-              c.bound.empty() || c.bound == "kernel" ? "" : text(" (bound by {})", c.bound));
+              !c.bound || c.bound == Bound::kernel ? "" : text(" (bound by {})", name_of(c.bound)));
 }
 
 const Candidate& fastest(const Leaders& leaders) {
@@ -39,20 +40,20 @@ const Candidate& fastest(const Leaders& leaders) {
           })->second;
 }
 
-void choose(const Question& question, const Leaders& leaders, Advice& advice) {
-  if (question.phase == ModelPhase::decode || !fastest(leaders).efficiency) {
+void choose(const AdviceRequest& request, const Leaders& leaders, Advice& advice) {
+  if (request.phase == ModelPhase::decode || !fastest(leaders).efficiency) {
     advice.best = fastest(leaders);
-    advice.why = question.phase == ModelPhase::decode
+    advice.why = request.phase == ModelPhase::decode
                      ? "it has the lowest latency of those that fit"
                      : "it is the fastest, and without a time for one rank there is no efficiency";
     return;
   }
-  const std::string threshold = percent(question.min_efficiency);
+  const std::string threshold = percent(request.min_efficiency);
   advice.best = *leaders.begin()->second;
   advice.why =
       text("it is the smallest size that fits, and none that fits keeps {} efficiency", threshold);
   for (const auto& [size, leader] : leaders) {
-    if (*leader->efficiency < question.min_efficiency - 1e-9) continue;
+    if (*leader->efficiency < request.min_efficiency - 1e-9) continue;
     advice.best = *leader;
     advice.why = text("it is the largest size that fits and keeps {} efficiency", threshold);
     if (const auto next = leaders.upper_bound(size); next != leaders.end())
@@ -61,11 +62,11 @@ void choose(const Question& question, const Leaders& leaders, Advice& advice) {
 }
 
 // Of those of one size, or of any: the one that lacks least memory, else any that a framework has.
-const Candidate* nearest_miss(const Question& question, const std::vector<Candidate>& all,
+const Candidate* nearest_miss(const AdviceRequest& request, const std::vector<Candidate>& all,
                               std::optional<int64_t> size) {
   const auto distance = [&](const Candidate& c) {
     return std::tuple(!c.memory, c.memory ? c.memory->total() : 0,
-                      !offers(question.framework, c.algorithm));
+                      !offers(request.framework, c.algorithm));
   };
   const Candidate* nearest = nullptr;
   for (const Candidate& c : all) {
@@ -76,42 +77,42 @@ const Candidate* nearest_miss(const Question& question, const std::vector<Candid
   return nearest;
 }
 
-std::string against_heuristic(const Question& question, const Leaders& leaders,
+std::string against_heuristic(const AdviceRequest& request, const Leaders& leaders,
                               const Advice& advice, int64_t size) {
   const Candidate& best = *advice.best;
   if (size == best.ranks) return "";
   const std::string theirs = text("the heuristic's {}", size);
-  if (size > ranks_available(question)) {
-    if (splits_within_tensor_group(question))
+  if (size > ranks_available(request)) {
+    if (splits_within_tensor_group(request))
       return text("{} is more than {}'s decode can use: the {} of one tensor-parallel group",
-                  theirs, question.framework->name, counted(question.tensor_parallel, "GPU"));
+                  theirs, request.framework->name, counted(request.tensor_parallel, "GPU"));
     return text("{} would take {} GPUs with --tensor-parallel {}", theirs,
-                grouped(size * question.tensor_parallel), question.tensor_parallel);
+                grouped(size * request.tensor_parallel), request.tensor_parallel);
   }
   const auto found = leaders.find(size);
   if (found == leaders.end()) {
-    const Candidate* miss = nearest_miss(question, advice.candidates, size);
+    const Candidate* miss = nearest_miss(request, advice.candidates, size);
     return miss == nullptr
                ? text("{} is beyond the {} ranks that are costed", theirs, grouped(kMaxRanks))
                : text("{} is ruled out: {}", theirs, miss->reason);
   }
   const Candidate& other = *found->second;
-  if (question.phase != ModelPhase::decode && size > best.ranks && other.efficiency)
+  if (request.phase != ModelPhase::decode && size > best.ranks && other.efficiency)
     return text("{} only {}", theirs, efficiency_of(other));
   return text("{} takes {} a layer, where size {} takes {}", theirs, predicted_time_text(other),
               best.ranks, predicted_time_text(best));
 }
 
 // One rank is there for the efficiency, where it can run a layer in reasonable time.
-std::string confirming_sweep(const Question& question, const Advice& advice) {
+std::string confirming_sweep(const AdviceRequest& request, const Advice& advice) {
   constexpr double kPatienceMs = 10e3;
   const Candidate& best = *advice.best;
-  const Case c = layers_of(question, best).front().c;
+  const Case c = layers_of(request, best).front().c;
   if (std::max(c.head_dim, c.value_dim) > kMaxHeadDim) return "";
-  const Candidate& alone = *nearest_miss(question, advice.candidates, 1);
-  const bool with_one = best.ranks > 1 && !splits_within_tensor_group(question) && alone.memory &&
+  const Candidate& alone = *nearest_miss(request, advice.candidates, 1);
+  const bool with_one = best.ranks > 1 && !splits_within_tensor_group(request) && alone.memory &&
                         alone.predicted_ms.value_or(0) < kPatienceMs &&
-                        alone.memory->tensors + alone.memory->buffers < question.memory_bytes;
+                        alone.memory->tensors + alone.memory->buffers < request.memory_bytes;
   const bool grouped = c.ulysses_size > 1;  // which one rank cannot be
   return text("ringbench sweep --algorithm {}{} --ranks {}{}{} {}{}", c.algorithm,
               grouped && with_one ? ",zigzag" : "", with_one ? "1," : "", c.ranks,
@@ -119,20 +120,20 @@ std::string confirming_sweep(const Question& question, const Advice& advice) {
               advice.device == DeviceKind::cpu ? " --device cpu" : "");
 }
 
-Advice restated(const Question& question) {
+Advice restated(const AdviceRequest& request) {
   Advice advice{
-      .model = question.model,
-      .framework = std::string(question.framework != nullptr ? question.framework->name : ""),
-      .tensor_parallel = question.tensor_parallel,
-      .gpus_per_node = question.gpus_per_node,
-      .memory_bytes = question.memory_bytes,
-      .reserved_bytes = question.reserved_bytes,
-      .min_efficiency = question.min_efficiency};
-  if (question.hardware) {
-    advice.hardware = question.hardware->profile.name;
-    advice.device = question.hardware->profile.placement.device;
-  } else if (!question.measured.empty()) {
-    advice.device = question.measured.front().placement.device;
+      .model = request.model,
+      .framework = std::string(request.framework != nullptr ? request.framework->name : ""),
+      .tensor_parallel = request.tensor_parallel,
+      .gpus_per_node = request.gpus_per_node,
+      .memory_bytes = request.memory_bytes,
+      .reserved_bytes = request.reserved_bytes,
+      .min_efficiency = request.min_efficiency};
+  if (request.hardware) {
+    advice.hardware = request.hardware->profile.name;
+    advice.device = request.hardware->profile.placement.device;
+  } else if (!request.measured.empty()) {
+    advice.device = request.measured.front().placement.device;
   }
   return advice;
 }
@@ -150,26 +151,26 @@ std::string shape_flags(const Case& c) {
   return flags + (c.backward ? " --backward" : "");
 }
 
-Advice advise_on(const Question& question, int64_t heuristic) {
-  Advice advice = restated(question);
-  advice.candidates = candidates_for(question);
+Advice advise_on(const AdviceRequest& request, int64_t heuristic) {
+  Advice advice = restated(request);
+  advice.candidates = candidates_for(request);
   const Leaders leaders = leaders_of(advice.candidates);
   if (leaders.empty()) {
-    const Candidate& miss = *nearest_miss(question, advice.candidates, {});
+    const Candidate& miss = *nearest_miss(request, advice.candidates, {});
     advice.why = text("every candidate is ruled out; for {} at size {}, {}", miss.algorithm,
                       miss.ranks, miss.reason);
     if (miss.memory && miss.predicted_ms) {
-      const bool saves = question.phase == ModelPhase::train && miss.memory->other_layers > 0;
+      const bool saves = request.phase == ModelPhase::train && miss.memory->other_layers > 0;
       advice.why += saves ? "; try more GPUs, or --recompute" : "; try more GPUs";
     }
     return advice;
   }
-  choose(question, leaders, advice);
-  advice.against_heuristic = against_heuristic(question, leaders, advice, heuristic);
-  advice.confirm = confirming_sweep(question, advice);
-  if (question.framework != nullptr)
+  choose(request, leaders, advice);
+  advice.against_heuristic = against_heuristic(request, leaders, advice, heuristic);
+  advice.confirm = confirming_sweep(request, advice);
+  if (request.framework != nullptr)
     advice.settings =
-        question.framework->settings(question, layers_of(question, *advice.best).back().c);
+        request.framework->settings(request, layers_of(request, *advice.best).back().c);
   return advice;
 }
 

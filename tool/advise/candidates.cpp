@@ -9,9 +9,9 @@
 #include "kernels/attention.hpp"
 #include "tool/advise/costing.hpp"
 #include "tool/advise/frameworks.hpp"
+#include "tool/base/parallel_for.hpp"
+#include "tool/base/text.hpp"
 #include "tool/plan/algorithms.hpp"
-#include "tool/problem/text.hpp"
-#include "tool/verify/crew.hpp"
 
 namespace ringbench {
 namespace {
@@ -22,9 +22,9 @@ constexpr int kMostThreads = 4;
 
 // Those that leave no GPU idle, and those that the heuristic may name. A plan takes time to make in
 // proportion to the square of its ranks, so the largest are few.
-std::vector<int> sizes_for(const Question& question) {
+std::vector<int> sizes_for(const AdviceRequest& request) {
   constexpr int kLargestDivisor = 1024;
-  const int64_t available = ranks_available(question);
+  const int64_t available = ranks_available(request);
   std::vector<int> sizes;
   for (int size = 1; size <= std::min(available, kMaxRanks); ++size) {
     const bool fills = size <= kLargestDivisor ? available % size == 0 : size == available;
@@ -33,12 +33,12 @@ std::vector<int> sizes_for(const Question& question) {
   return sizes;
 }
 
-std::vector<Candidate> all_candidates(const Question& question) {
+std::vector<Candidate> all_candidates(const AdviceRequest& request) {
   using enum Algorithm::Kind;
   std::vector<Candidate> all;
-  for (const int size : sizes_for(question)) {
+  for (const int size : sizes_for(request)) {
     for (const Algorithm& algorithm : algorithms()) {
-      if (algorithm.kind != (question.phase == ModelPhase::decode ? decode : prefill)) continue;
+      if (algorithm.kind != (request.phase == ModelPhase::decode ? decode : prefill)) continue;
       const Candidate plain{std::string(algorithm.name), size};
       if (algorithm.default_group_size == nullptr) {
         all.push_back(plain);
@@ -56,36 +56,36 @@ std::vector<Candidate> all_candidates(const Question& question) {
   return all;
 }
 
-std::optional<std::string> obstacle_to(const Question& question, const Candidate& candidate) {
-  Case c = layers_of(question, candidate).back().c;
-  if (auto objection = objection_to(question, c)) return objection;
+std::optional<std::string> obstacle_to(const AdviceRequest& request, const Candidate& candidate) {
+  Case c = layers_of(request, candidate).back().c;
+  if (auto objection = objection_to(request, c)) return objection;
   if (ulysses_group(c) > c.heads)
     return text("Ulysses needs a head for each rank, and a GPU has {}", counted(c.heads, "head"));
-  if (question.length > kMaxLength)
+  if (request.length > kMaxLength)
     return text("plans are for at most {} tokens", abbreviated(kMaxLength));
-  if (question.batch * question.length > kMaxTokens)
+  if (request.batch * request.length > kMaxTokens)
     return text("plans are for at most {} tokens in a batch", grouped(kMaxTokens));
   c.head_dim = c.value_dim = kMaxHeadDim;  // that limit is the kernels', not the plans'
-  return obstacle(c);
+  return why_unsupported(c);
 }
 
-std::string shortcoming(const Question& question, const Candidate& candidate) {
-  const double room = question.memory_bytes - question.reserved_bytes;
-  if (question.memory_bytes > 0 && candidate.memory->total() > room) {
+std::string shortcoming(const AdviceRequest& request, const Candidate& candidate) {
+  const double room = request.memory_bytes - request.reserved_bytes;
+  if (request.memory_bytes > 0 && candidate.memory->total() > room) {
     return text("attention needs {} of memory, and {} is left for it",
                 bytes_text(candidate.memory->total()), bytes_text(room));
   }
   if (candidate.predicted_ms) return "";
-  return question.hardware ? "it was not measured, and the profile has no links"
-                           : "it was not measured, and no --hardware was given to model it";
+  return request.hardware ? "it was not measured, and the profile has no links"
+                          : "it was not measured, and no --hardware was given to model it";
 }
 
-void examine(const Question& question, Costed& costed) {
+void examine(const AdviceRequest& request, Costed& costed) {
   Candidate& candidate = costed.candidate;
-  candidate.reason = obstacle_to(question, candidate).value_or("");
+  candidate.reason = obstacle_to(request, candidate).value_or("");
   if (!candidate.reason.empty()) return;
-  cost(question, costed);
-  candidate.reason = shortcoming(question, candidate);
+  cost(request, costed);
+  candidate.reason = shortcoming(request, candidate);
   candidate.feasible = candidate.reason.empty();
 }
 
@@ -93,7 +93,7 @@ void examine(const Question& question, Costed& costed) {
 const Costed* settle_one_rank(std::vector<Costed>& all) {
   const auto merit = [](const Costed& costed) {
     const Candidate& c = costed.candidate;
-    return std::tuple(c.ranks == 1, c.predicted_ms.has_value(), c.source != "modelled",
+    return std::tuple(c.ranks == 1, c.predicted_ms.has_value(), c.source != TimeSource::modelled,
                       -c.predicted_ms.value_or(0));
   };
   const Costed& chosen = *std::ranges::max_element(all, {}, merit);
@@ -104,12 +104,12 @@ const Costed* settle_one_rank(std::vector<Costed>& all) {
   return &chosen;
 }
 
-std::string bound_of(const Seconds& time, const Seconds& alone, int ranks) {
-  const std::pair<double, const char*> losses[] = {{kNotable * time.total(), "kernel"},
-                                                   {time.pairs - alone.pairs / ranks, "imbalance"},
-                                                   {time.link, "link"},
-                                                   {time.copies, "copies"},
-                                                   {time.overhead, "overhead"}};
+Bound bound_of(const Seconds& time, const Seconds& alone, int ranks) {
+  const std::pair<double, Bound> losses[] = {{kNotable * time.total(), Bound::kernel},
+                                             {time.pairs - alone.pairs / ranks, Bound::imbalance},
+                                             {time.link, Bound::link},
+                                             {time.copies, Bound::copies},
+                                             {time.overhead, Bound::overhead}};
   return std::ranges::max_element(losses, {}, [](const auto& loss) { return loss.first; })->second;
 }
 
@@ -117,7 +117,7 @@ std::string bound_of(const Seconds& time, const Seconds& alone, int ranks) {
 void compare_with_one_rank(Costed& costed, const Costed& alone) {
   Candidate& candidate = costed.candidate;
   if (!candidate.predicted_ms || !alone.candidate.predicted_ms) return;
-  const bool modelled = candidate.source == "modelled";
+  const bool modelled = candidate.source == TimeSource::modelled;
   const double alone_ms = modelled ? alone.modelled->total() * 1e3 : *alone.candidate.predicted_ms;
   candidate.efficiency = alone_ms / (candidate.ranks * *candidate.predicted_ms);
   candidate.bound = modelled ? bound_of(*costed.modelled, *alone.modelled, candidate.ranks)
@@ -126,13 +126,13 @@ void compare_with_one_rank(Costed& costed, const Costed& alone) {
 
 }  // namespace
 
-std::vector<Candidate> candidates_for(const Question& question) {
+std::vector<Candidate> candidates_for(const AdviceRequest& request) {
   std::vector<Costed> all;
-  for (Candidate& listed : all_candidates(question)) all.push_back({std::move(listed)});
+  for (Candidate& listed : all_candidates(request)) all.push_back({std::move(listed)});
   const int threads =
       std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMostThreads);
-  Crew(threads).run(std::ssize(all),
-                    [&](int64_t i) { examine(question, all.rbegin()[i]); });  // largest first
+  ParallelFor(threads).run(std::ssize(all),
+                           [&](int64_t i) { examine(request, all.rbegin()[i]); });  // largest first
   const Costed alone = *settle_one_rank(all);
   std::multimap<double, Candidate> by_time;  // which keeps equals in their order
   for (Costed& costed : all) {

@@ -19,12 +19,12 @@ double port_bytes(const Ports& ports, const std::function<bool(std::string_view)
 }
 
 // What a layer leaves on the first rank, which has the most tokens, while the others run.
-double kept_bytes(const Question& question, const Case& c, const Plan& plan) {
-  if (question.phase == ModelPhase::train) {
-    if (question.recompute) return 0;
+double kept_bytes(const AdviceRequest& request, const Case& c, const Plan& plan) {
+  if (request.phase == ModelPhase::train) {
+    if (request.recompute) return 0;
     return port_bytes(plan.ports(0), [](std::string_view name) { return !name.starts_with('d'); });
   }
-  const Model& model = question.model;
+  const Model& model = request.model;
   const int64_t width = model.latent_dim > 0 ? model.latent_dim + model.rotary_dim
                                              : c.kv_heads * (c.head_dim + c.value_dim);
   const int64_t tokens = std::min(plan.keys(0).size(), c.window > 0 ? c.window : c.seq_len);
@@ -32,9 +32,9 @@ double kept_bytes(const Question& question, const Case& c, const Plan& plan) {
 }
 
 // The fastest measurement of just this case. The inputs' values do not matter.
-const Result* measurement_of(const Question& question, const Case& c) {
+const Result* measurement_of(const AdviceRequest& request, const Case& c) {
   const Result* found = nullptr;
-  for (const Result& result : question.measured) {
+  for (const Result& result : request.measured) {
     if (result.job.c.ranks != c.ranks || result.job.c.seq_len != c.seq_len) continue;
     Case measured = result.job.c;
     measured.seed = c.seed;
@@ -54,11 +54,11 @@ std::string modelled_kernel(const Hardware& hardware) {
 // Gathers the kinds of layer, one at a time.
 class Tally {
  public:
-  Tally(const Question& question, Costed& costed)
-      : question_(question), costed_(costed), candidate_(costed.candidate) {
-    const auto& hardware = question.hardware;
+  Tally(const AdviceRequest& request, Costed& costed)
+      : request_(request), costed_(costed), candidate_(costed.candidate) {
+    const auto& hardware = request.hardware;
     if (hardware && (candidate_.ranks == 1 || !hardware->profile.links.empty()))
-      machine_.emplace(Machine{*hardware, ranks_per_node(question)});
+      machine_.emplace(Machine{*hardware, ranks_per_node(request)});
   }
 
   void add(const Layers& layers) {
@@ -66,7 +66,7 @@ class Tally {
     const Prediction prediction = predict(layers.c, plan, machine_, layers.flop_scale);
     add_time(layers, prediction.time);
 
-    const double kept = kept_bytes(question_, layers.c, plan);
+    const double kept = kept_bytes(request_, layers.c, plan);
     all_kept_ += static_cast<double>(layers.count) * kept;
     const double tensors = port_bytes(plan.ports(0), [](std::string_view) { return true; });
     const MemoryUse memory{tensors, std::max(prediction.bytes - tensors, 0.0), -kept};
@@ -79,9 +79,9 @@ class Tally {
     if (machine_) costed_.modelled = modelled_;
     if (!machine_ && unmeasured_) return;
     candidate_.predicted_ms = mean_ms_;
-    candidate_.source = !unmeasured_           ? "measured"
-                        : measured_ != nullptr ? "partly measured"
-                                               : "modelled";
+    candidate_.source = !unmeasured_           ? TimeSource::measured
+                        : measured_ != nullptr ? TimeSource::partly_measured
+                                               : TimeSource::modelled;
     if (measured_ != nullptr) {
       candidate_.kernel = measured_->placement.kernel;
       if (const auto& breakdown = measured_->timing->breakdown)
@@ -93,11 +93,11 @@ class Tally {
 
  private:
   void add_time(const Layers& layers, const Seconds& time) {
-    const Model& model = question_.model;
+    const Model& model = request_.model;
     const double share =
         static_cast<double>(layers.count) / static_cast<double>(model.layers - model.other_layers);
     modelled_.add(time, share);
-    const Result* result = measurement_of(question_, layers.c);
+    const Result* result = measurement_of(request_, layers.c);
     if (measured_ == nullptr) measured_ = result;
     unmeasured_ = unmeasured_ || result == nullptr;
     if (result == nullptr && !machine_) return;
@@ -106,7 +106,7 @@ class Tally {
     mean_ms_ += share * ms;
   }
 
-  const Question& question_;
+  const AdviceRequest& request_;
   Costed& costed_;
   Candidate& candidate_;
   std::optional<Machine> machine_;
@@ -119,9 +119,9 @@ class Tally {
 
 }  // namespace
 
-void cost(const Question& question, Costed& costed) {
-  Tally tally(question, costed);
-  for (const Layers& layers : layers_of(question, costed.candidate)) tally.add(layers);
+void cost(const AdviceRequest& request, Costed& costed) {
+  Tally tally(request, costed);
+  for (const Layers& layers : layers_of(request, costed.candidate)) tally.add(layers);
   tally.finish();
 }
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "tool/advise/step_time.hpp"
-#include "tool/problem/text.hpp"
+#include "tool/base/text.hpp"
 
 namespace ringbench {
 namespace {
@@ -18,12 +18,12 @@ Objection unless_zigzag_divides(const Case& c) {
 }
 
 // With a setting for tensor parallelism in front, where there is any.
-Lines beside_tensor_parallel(const Question& q, std::string_view key, Lines lines) {
+Lines beside_tensor_parallel(const AdviceRequest& q, std::string_view key, Lines lines) {
   if (q.tensor_parallel > 1) lines.insert(lines.begin(), text("{}{}", key, q.tensor_parallel));
   return lines;
 }
 
-Objection megatron_objection(const Question& /*question*/, const Case& c) {
+Objection megatron_objection(const AdviceRequest& /*request*/, const Case& c) {
   const int64_t group = ulysses_group(c);
   if (c.heads % group != 0 || c.kv_heads % group != 0) {
     return text("needs a2a's size to divide both the {} and the {} of a GPU",
@@ -34,7 +34,7 @@ Objection megatron_objection(const Question& /*question*/, const Case& c) {
   return unless_zigzag_divides(c);
 }
 
-Lines megatron_settings(const Question& q, const Case& c) {
+Lines megatron_settings(const AdviceRequest& q, const Case& c) {
   Lines lines = {text("--context-parallel-size {}", c.ranks)};
   if (c.ranks > 1) {
     lines.push_back(text("--cp-comm-type {}", c.algorithm == "zigzag"    ? "p2p"
@@ -49,7 +49,7 @@ Lines megatron_settings(const Question& q, const Case& c) {
   return beside_tensor_parallel(q, "--tensor-model-parallel-size ", lines);
 }
 
-Objection deepspeed_objection(const Question& /*question*/, const Case& c) {
+Objection deepspeed_objection(const AdviceRequest& /*request*/, const Case& c) {
   if (c.heads % c.ranks != 0)
     return text("needs a size that divides the {} of a GPU", counted(c.heads, "head"));
   if (c.kv_heads % c.ranks != 0 && c.ranks % c.kv_heads != 0)
@@ -58,28 +58,28 @@ Objection deepspeed_objection(const Question& /*question*/, const Case& c) {
   return {};
 }
 
-Lines deepspeed_settings(const Question& /*question*/, const Case& c) {
+Lines deepspeed_settings(const AdviceRequest& /*request*/, const Case& c) {
   return {text("sequence_parallel_size: {}", c.ranks)};
 }
 
-Objection axolotl_objection(const Question& /*question*/, const Case& c) {
+Objection axolotl_objection(const AdviceRequest& /*request*/, const Case& c) {
   return c.window > 0 ? Objection("has no sliding window in its ring") : std::nullopt;
 }
 
-Lines axolotl_settings(const Question& q, const Case& c) {
+Lines axolotl_settings(const AdviceRequest& q, const Case& c) {
   Lines lines = {text("context_parallel_size: {}", c.ranks)};
   if (c.ranks > 1) lines.emplace_back("ring_attn_func: batch_ring");
   return beside_tensor_parallel(q, "tensor_parallel_size: ", lines);
 }
 
-Objection accelerate_objection(const Question& q, const Case& c) {
+Objection accelerate_objection(const AdviceRequest& q, const Case& c) {
   if (c.algorithm == "ulysses") return deepspeed_objection(q, c);
   if (c.window > 0) return "has no sliding window with cp_size";
   return unless_zigzag_divides(c);
 }
 
 // As `accelerate launch` takes them. Its alltoall is a ring.
-Lines accelerate_settings(const Question& q, const Case& c) {
+Lines accelerate_settings(const AdviceRequest& q, const Case& c) {
   const bool ulysses = c.algorithm == "ulysses";
   Lines lines = {text("--parallelism_config_{}_size {}", ulysses ? "sp" : "cp", c.ranks)};
   if (c.ranks > 1 && !ulysses) {
@@ -91,17 +91,17 @@ Lines accelerate_settings(const Question& q, const Case& c) {
   return lines;
 }
 
-Objection torchtitan_objection(const Question& /*question*/, const Case& c) {
+Objection torchtitan_objection(const AdviceRequest& /*request*/, const Case& c) {
   return unless_zigzag_divides(c);
 }
 
-Lines torchtitan_settings(const Question& q, const Case& c) {
+Lines torchtitan_settings(const AdviceRequest& q, const Case& c) {
   return beside_tensor_parallel(q, "parallelism.tensor_parallel_degree = ",
                                 {text("parallelism.context_parallel_degree = {}", c.ranks)});
 }
 
 // Its decode shares out the copies of a KV head that tensor parallelism would otherwise keep.
-Objection vllm_objection(const Question& q, const Case& c) {
+Objection vllm_objection(const AdviceRequest& q, const Case& c) {
   if (q.phase != ModelPhase::decode) return {};
   const int64_t kv_heads = q.model.latent_dim > 0 ? 1 : q.model.kv_heads;
   if (c.ranks > q.tensor_parallel / kv_heads) {
@@ -113,7 +113,7 @@ Objection vllm_objection(const Question& q, const Case& c) {
   return {};
 }
 
-Lines vllm_settings(const Question& q, const Case& c) {
+Lines vllm_settings(const AdviceRequest& q, const Case& c) {
   const char* phase = q.phase == ModelPhase::decode ? "decode" : "prefill";
   return beside_tensor_parallel(q, "--tensor-parallel-size ",
                                 {text("--{}-context-parallel-size {}", phase, c.ranks)});
@@ -144,13 +144,13 @@ bool offers(const Framework* framework, std::string_view algorithm) {
          std::ranges::count(split(framework->algorithms, ','), algorithm) > 0;
 }
 
-Objection objection_to(const Question& question, const Case& c) {
-  const Framework* framework = question.framework;
+Objection objection_to(const AdviceRequest& request, const Case& c) {
+  const Framework* framework = request.framework;
   if (framework == nullptr) return {};
   if (!offers(framework, c.algorithm)) return text("{} has no such algorithm", framework->name);
   if (c.ranks == 1) return {};
-  Objection objection = framework->objection(question, c);
-  if (!objection && ranks_available(question) % c.ranks != 0)
+  Objection objection = framework->objection(request, c);
+  if (!objection && ranks_available(request) % c.ranks != 0)
     objection = "needs a size that divides the GPUs";
   if (objection) objection = text("{} {}", framework->name, *objection);
   return objection;

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "tool/advise/question.hpp"
+#include "tool/advise/advice_request.hpp"
 
 namespace ringbench {
 
@@ -15,8 +15,8 @@ struct Framework {
   bool serves;                  // prefill and decode, rather than training and its forward pass
   std::string_view algorithms;  // with commas between
   // To one of those on several ranks. The case has one GPU's heads, and a window if any layer has.
-  Objection (*objection)(const Question&, const Case&);
-  std::vector<std::string> (*settings)(const Question&, const Case&);
+  Objection (*objection)(const AdviceRequest&, const Case&);
+  std::vector<std::string> (*settings)(const AdviceRequest&, const Case&);
   bool decodes_within_tensor_group = false;
 };
 
@@ -27,6 +27,6 @@ bool offers(const Framework* framework, std::string_view algorithm);
 
 // Why the question's framework cannot run the case, if it cannot. The words do not depend on the
 // rank count, so that one reason serves for many candidates.
-Framework::Objection objection_to(const Question& question, const Case& c);
+Framework::Objection objection_to(const AdviceRequest& request, const Case& c);
 
 }  // namespace ringbench

@@ -1,6 +1,6 @@
 #include "tool/advise/heuristic.hpp"
 
-#include "tool/problem/text.hpp"
+#include "tool/base/text.hpp"
 
 namespace ringbench {
 namespace {

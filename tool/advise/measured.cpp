@@ -1,15 +1,15 @@
 #include "tool/advise/measured.hpp"
 
 #include "tool/advise/heuristic.hpp"
+#include "tool/cases/sampler.hpp"
 #include "tool/plan/algorithms.hpp"
-#include "tool/run/sampler.hpp"
 
 namespace ringbench {
 namespace {
 
 // The indices of the results in each set of rivals.
 std::vector<std::vector<size_t>> rivalries(const std::vector<Result>& results) {
-  std::vector<std::pair<std::string, Case>> problems;
+  std::vector<std::pair<ModelPhase, Case>> problems;
   std::vector<std::vector<size_t>> sets;
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].status == Status::skipped) continue;
@@ -36,8 +36,8 @@ bool may_be_best(const Result& result) {
 
 }  // namespace
 
-std::string phase_of(const Case& c) {
-  return decodes(c) ? "decode" : c.backward ? "train" : "prefill";
+ModelPhase phase_of(const Case& c) {
+  return decodes(c) ? ModelPhase::decode : c.backward ? ModelPhase::train : ModelPhase::prefill;
 }
 
 void add_speedups(std::vector<Result>& results) {
@@ -60,7 +60,7 @@ void add_speedups(std::vector<Result>& results) {
 std::vector<Result> trustworthy(std::vector<Result> results) {
   std::erase_if(results, [](const Result& result) {
     const Job& job = result.job;
-    return !may_be_best(result) || !job.checking.fault.empty() || contradiction(job.c) ||
+    return !may_be_best(result) || !job.checking.fault.empty() || why_invalid(job.c) ||
            std::ranges::count(algorithms(), job.c.algorithm, &Algorithm::name) == 0;
   });
   if (results.empty()) return results;

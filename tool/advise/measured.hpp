@@ -5,7 +5,7 @@
 
 namespace ringbench {
 
-std::string phase_of(const Case& c);  // train, prefill or decode
+ModelPhase phase_of(const Case& c);
 
 // Against the same algorithm on one rank or, for the baseline, against the first that has a time.
 void add_speedups(std::vector<Result>& results);

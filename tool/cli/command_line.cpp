@@ -2,7 +2,7 @@
 #define CXXOPTS_NO_REGEX
 #include <cxxopts.hpp>
 
-#include "tool/cli/commands.hpp"
+#include "tool/cli/commands/commands.hpp"
 
 namespace ringbench {
 namespace {

@@ -1,11 +1,11 @@
 #include "tool/cli/completion.hpp"
 
 #include "kernels/cpu/kernels.hpp"
-#include "tool/cli/commands.hpp"
-#include "tool/formats/embedded.hpp"
+#include "tool/check/sharding.hpp"
+#include "tool/cli/commands/commands.hpp"
+#include "tool/formats/configs/embedded.hpp"
 #include "tool/plan/algorithms.hpp"
-#include "tool/verify/faults.hpp"
-#include "tool/verify/sharding.hpp"
+#include "tool/verify/faults/faults.hpp"
 
 namespace ringbench {
 namespace {

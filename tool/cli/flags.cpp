@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "tool/problem/text.hpp"
+#include "tool/base/text.hpp"
 
 namespace ringbench {
 namespace {

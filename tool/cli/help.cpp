@@ -1,6 +1,6 @@
-#include "tool/cli/commands.hpp"
-#include "tool/formats/suite.hpp"
-#include "tool/report/terminal.hpp"
+#include "tool/cli/commands/commands.hpp"
+#include "tool/formats/configs/suite.hpp"
+#include "tool/report/document/terminal.hpp"
 
 namespace ringbench {
 namespace {

@@ -6,8 +6,8 @@
 #include "kernels/attention.hpp"
 #include "tool/cli/drawn_lengths.hpp"
 #include "tool/plan/algorithms.hpp"
-#include "tool/verify/faults.hpp"
-#include "tool/verify/self_test.hpp"
+#include "tool/verify/faults/faults.hpp"
+#include "tool/verify/faults/self_test.hpp"
 
 namespace ringbench {
 namespace {
@@ -301,14 +301,14 @@ std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
   return defaults.self_test ? self_test_jobs(jobs) : jobs;
 }
 
-std::vector<std::string> JobSet::vet_inputs(const std::vector<Job>& jobs) const {
+std::vector<std::string> JobSet::require_usable_inputs(const std::vector<Job>& jobs) const {
   std::vector<std::string> notes = model_notes();
   if (!file_) return notes;
   std::vector<std::pair<DType, Counts>> scanned;  // the only things in which the jobs' needs differ
   for (const Job& job : jobs) {
     const Case& c = job.c;
     const size_t before = scanned.size();
-    if (!contradiction(c))
+    if (!why_invalid(c))
       add_once(scanned, {c.dtype, c.lengths.empty() ? Counts{c.seq_len} : c.lengths});
     if (scanned.size() == before) continue;
     file_->require_usable(c);

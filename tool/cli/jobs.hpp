@@ -32,7 +32,7 @@ class JobSet {
 
   // Refuses an input file that a job cannot use. Returns what the user should know about it,
   // and about the model.
-  std::vector<std::string> vet_inputs(const std::vector<Job>& jobs) const;
+  std::vector<std::string> require_usable_inputs(const std::vector<Job>& jobs) const;
 
  private:
   void require_model_in_file() const;

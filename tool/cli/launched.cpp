@@ -5,10 +5,10 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "tool/report/terminal.hpp"
-#include "tool/run/cluster.hpp"
-#include "tool/run/interrupt.hpp"
-#include "tool/run/process.hpp"
+#include "tool/launch/cluster/cluster.hpp"
+#include "tool/launch/interrupt.hpp"
+#include "tool/launch/local/process.hpp"
+#include "tool/report/document/terminal.hpp"
 
 namespace ringbench {
 namespace {
@@ -25,14 +25,14 @@ std::optional<std::string> value_of(std::string_view flag, const std::vector<std
   return {};
 }
 
-Meeting meeting_of(const Launcher& launcher, const std::vector<std::string>& argv) {
+Rendezvous meeting_of(const Launcher& launcher, const std::vector<std::string>& argv) {
   const auto given = [&](std::string_view flag, std::string_view name) {
     return canonical(value_of(flag, argv).value_or("")) == name;
   };
   // srun can start MPI as well, if it is given --mpi.
   const bool wants_mpi = given("--transport", "mpi") || given("--device", "cpu");
   const bool has_mpi = launcher.brings_mpi || (launcher.can_bring_mpi && wants_mpi);
-  Meeting meeting{value_of("--rendezvous", argv)};
+  Rendezvous meeting{value_of("--rendezvous", argv)};
   if (meeting.folder ? meeting.folder->empty() : !has_mpi) meeting.folder = ".";
   const double seconds = std::strtod(value_of("--timeout", argv).value_or("").c_str(), nullptr);
   if (seconds >= 0.1) meeting.timeout_seconds = seconds;

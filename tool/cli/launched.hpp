@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "tool/problem/errors.hpp"
-#include "tool/run/launcher.hpp"
+#include "tool/launch/cluster/launcher.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 

@@ -2,13 +2,13 @@
 
 #include <csignal>
 
+#include "tool/cases/worker/worker.hpp"
 #include "tool/cli/build.hpp"
-#include "tool/cli/commands.hpp"
+#include "tool/cli/commands/commands.hpp"
 #include "tool/cli/completion.hpp"
 #include "tool/cli/launched.hpp"
 #include "tool/problem/version.hpp"
-#include "tool/report/terminal.hpp"
-#include "tool/run/worker.hpp"
+#include "tool/report/document/terminal.hpp"
 
 namespace ringbench {
 namespace {

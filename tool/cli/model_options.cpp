@@ -26,7 +26,7 @@ void override_heads(Model& model, const ModelFlags& flags) {
                    .kv_heads = model.kv_heads,
                    .head_dim = 1,
                    .value_dim = 1};
-  if (const auto reason = contradiction(shape)) refuse("{}", *reason);
+  if (const auto reason = why_invalid(shape)) refuse("{}", *reason);
 }
 
 // Another number of layers keeps the kinds in proportion. A window alone makes them all slide.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tool/cli/options.hpp"
-#include "tool/formats/model_config.hpp"
+#include "tool/formats/configs/model_config.hpp"
 
 namespace ringbench {
 

@@ -3,8 +3,8 @@
 #include <cstdio>
 
 #include "tool/formats/files.hpp"
-#include "tool/formats/result_json.hpp"
-#include "tool/report/terminal.hpp"
+#include "tool/formats/results/result_json.hpp"
+#include "tool/report/document/terminal.hpp"
 
 namespace ringbench {
 namespace {

@@ -4,9 +4,9 @@
 #include <filesystem>
 
 #include "tool/formats/files.hpp"
-#include "tool/formats/result_reader.hpp"
-#include "tool/problem/errors.hpp"
-#include "tool/report/escape.hpp"
+#include "tool/formats/results/result_reader.hpp"
+#include "tool/problem/fail.hpp"
+#include "tool/report/document/escape.hpp"
 
 namespace ringbench {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "tool/cli/commands.hpp"
-#include "tool/formats/suite.hpp"
+#include "tool/cli/commands/commands.hpp"
+#include "tool/formats/configs/suite.hpp"
 
 namespace ringbench {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 #include "tool/problem/names.hpp"
 
 namespace ringbench {

@@ -11,8 +11,9 @@
 #include <thread>
 #include <utility>
 
+#include "tool/base/clock.hpp"
 #include "tool/device/device.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <span>
 
 #include "kernels/portable.hpp"
@@ -33,36 +32,6 @@ struct Watch {
   double timeout_seconds = 60;
 
   Progress& own() const { return board[rank]; }
-};
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
-
-// Measures for how long no rank has advanced. Ask it several times a second.
-class Stall {
- public:
-  explicit Stall(const Watch& watch) : watch_(watch) {}
-
-  bool timed_out();
-
-  // Throws once timed out. `awaited` completes "waiting for ...".
-  void check(const char* awaited);
-
-  // check(), and a rest between two polls: none at first, then an eighth of the wait so far.
-  void pause(const char* awaited);
-
- private:
-  Watch watch_;
-  Stopwatch since_made_;
-  Stopwatch since_asked_;
-  uint64_t total_ = 0;
-  double stalled_seconds_ = 0;
 };
 
 }  // namespace ringbench

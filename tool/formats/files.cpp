@@ -11,7 +11,8 @@
 #include <optional>
 #include <utility>
 
-#include "tool/problem/errors.hpp"
+#include "tool/base/descriptor.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {
@@ -113,17 +114,6 @@ class Draft {
 };
 
 }  // namespace
-
-Descriptor::Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-
-Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
-  std::swap(fd_, other.fd_);
-  return *this;
-}
-
-Descriptor::~Descriptor() {
-  if (fd_ >= 0) close(fd_);
-}
 
 MappedFile::MappedFile(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "tool/formats/json.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 #include "tool/problem/names.hpp"
 
 namespace ringbench {
@@ -39,6 +39,12 @@ class Cursor {
       if (name_of(value) == spelt) known.push_back(spelt);
     }
     expected(join(known, ", ", " or "));
+  }
+
+  template <class Enum>
+  std::optional<Enum> optional_name() const {
+    if (!*this) return {};
+    return name(Enum{});
   }
 
   template <class Read>

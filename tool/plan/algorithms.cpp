@@ -4,7 +4,7 @@
 
 #include "tool/plan/layer.hpp"
 #include "tool/plan/pages.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 
@@ -53,11 +53,11 @@ void settle_group_size(Case& c) {
   }
 }
 
-std::optional<std::string> obstacle(const Case& c) {
-  if (auto reason = contradiction(c)) return reason;
+std::optional<std::string> why_unsupported(const Case& c) {
+  if (auto reason = why_invalid(c)) return reason;
   const Algorithm& algorithm = algorithm_named(c.algorithm);
-  if (algorithm.obstacle != nullptr) {
-    if (auto reason = algorithm.obstacle(c)) return reason;
+  if (algorithm.why_unsupported != nullptr) {
+    if (auto reason = algorithm.why_unsupported(c)) return reason;
   }
   const Algorithm::Kind kind = algorithm.kind;
   if (kind == Algorithm::Kind::prefill) return {};

@@ -17,8 +17,8 @@ struct Algorithm {
   Kind kind;
   Plan (*plan)(const Case&);
   bool by_default = true;  // runs when --algorithm is not given
-  std::optional<std::string> (*obstacle)(const Case&) = nullptr;  // any limit of its own
-  int64_t (*default_group_size)(const Case&) = nullptr;           // set if it takes --ulysses-size
+  std::optional<std::string> (*why_unsupported)(const Case&) = nullptr;  // any limit of its own
+  int64_t (*default_group_size)(const Case&) = nullptr;  // set if it takes --ulysses-size
 };
 
 std::span<const Algorithm> algorithms();
@@ -35,7 +35,7 @@ inline bool is_baseline(const Case& c) {
 void settle_group_size(Case& c);
 
 // Why the case cannot run with its algorithm on any machine, if it cannot.
-std::optional<std::string> obstacle(const Case& c);
+std::optional<std::string> why_unsupported(const Case& c);
 
 // The algorithm's plan, with the paged cache and the layer around it where the case has them.
 Plan plan_of(const Case& c);

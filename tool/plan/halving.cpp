@@ -26,8 +26,8 @@ Heads half_of_heads(int64_t heads, int half) { return {half * heads / 2, (half +
 // serves all blocks. A zigzag's blocks have the same share of each document, and a block looks the
 // same to all the ranks after its owner, and to all those before. Padding makes them differ. Under
 // a plain causal mask that does no harm, since the middle row leaves half the visits an empty turn.
-bool blocks_are_alike(const Case& c, const Circuit& circuit) {
-  if (!circuit.keys(0).borders) return false;
+bool blocks_are_alike(const Case& c, const RingLayout& layout) {
+  if (!layout.keys(0).borders) return false;
   return !is_padded(c.mask) || (is_causal(c.mask) && c.documents.empty() && c.window == 0);
 }
 
@@ -140,24 +140,23 @@ KeyPiece whole_block(const Tensors& t, const Shard& keys) {
           .kv_heads = {0, t.kv.k.shape.heads}};
 }
 
-Halving::Halving(const Case& c, const Visibility& visibility, const Circuit& circuit)
+Halving::Halving(const Case& c, const Visibility& visibility, const RingLayout& layout)
     : group_(c.group()) {
-  const int last = c.ranks - circuit.stride;
-  if (!c.backward || last == 0 || !blocks_are_alike(c, circuit)) return;
+  const int last = c.ranks - layout.stride;
+  if (!c.backward || last == 0 || !blocks_are_alike(c, layout)) return;
   bool cuts_rows = false;
-  for (int ring = 0; ring < circuit.stride && !cuts_rows; ++ring) {
-    cuts_rows = !heads_halve(circuit.tensors(ring), group_);
+  for (int ring = 0; ring < layout.stride && !cuts_rows; ++ring) {
+    cuts_rows = !heads_halve(layout.tensors(ring), group_);
   }
-  const int64_t rows = circuit.keys(0).size();
+  const int64_t rows = layout.keys(0).size();
   if (!cuts_rows || rows <= kKeyTileRows) return;
 
   CutSearch own(rows);
   CutSearch visits(rows);
-  for (const auto& [end, neighbour] :
-       {std::pair{0, circuit.stride}, {last, last - circuit.stride}}) {
-    own.add_visit(visibility, circuit.queries(end), circuit.keys(end));
-    visits.add_visit(visibility, circuit.queries(end), circuit.keys(neighbour));
-    visits.add_visit(visibility, circuit.queries(neighbour), circuit.keys(end));
+  for (const auto& [end, neighbour] : {std::pair{0, layout.stride}, {last, last - layout.stride}}) {
+    own.add_visit(visibility, layout.queries(end), layout.keys(end));
+    visits.add_visit(visibility, layout.queries(end), layout.keys(neighbour));
+    visits.add_visit(visibility, layout.queries(neighbour), layout.keys(end));
   }
   own_cuts_ = own.one_cut();
   travelling_cuts_ = visits.cuts_of_equal_rows();

@@ -93,8 +93,8 @@ void add_turns(Outline& outline) {
 }  // namespace
 
 Outline outline_of(const Case& c) {
-  Outline outline{c, obstacle(c)};
-  if (outline.obstacle) return outline;
+  Outline outline{c, why_unsupported(c)};
+  if (outline.why_unsupported) return outline;
   const Plan plan = plan_of(c);
   double total = 0;
   for (int rank = 0; rank < c.ranks; ++rank) {

@@ -26,7 +26,7 @@ using Picture = std::vector<std::vector<std::optional<double>>>;
 
 struct Outline {
   Case c;
-  std::optional<std::string> obstacle;  // if there is one, nothing below is filled in
+  std::optional<std::string> why_unsupported;  // if there is one, nothing below is filled in
   std::vector<RankOutline> ranks;
   std::map<int, Picture> shown;  // the first, last, busiest and idlest ranks, and some between
   int busiest = 0;

@@ -5,9 +5,16 @@
 #include <string>
 #include <vector>
 
+#include "tool/problem/breakdown.hpp"
 #include "tool/problem/job.hpp"
 
 namespace ringbench {
+
+// What a model is doing: training, reading a prompt, or generating one token.
+enum class ModelPhase { train, prefill, decode };
+
+// Where a candidate's time comes from. It is partly measured if only some kinds of layer were.
+enum class TimeSource { modelled, partly_measured, measured };
 
 // The shape of a model's attention, before any tensor parallelism.
 struct Model {
@@ -49,9 +56,9 @@ struct Candidate {
   // candidate that lacks only memory has these too.
   std::optional<double> predicted_ms, full_layer_ms, sliding_layer_ms;
   std::optional<double> efficiency;  // one rank's time over ranks * this time
-  std::string bound;                 // kernel, imbalance, link, copies or overhead
-  std::string source;                // of the time: modelled, measured or partly measured
-  std::string kernel;                // that the time describes
+  std::optional<Bound> bound;
+  std::optional<TimeSource> source;
+  std::string kernel;  // that the time describes
   std::optional<MemoryUse> memory;
 };
 

@@ -1,6 +1,7 @@
 // Where a case's time goes.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,9 @@ struct Activity {
   double end_ms = 0;
 };
 
+// What limits a case's speed. A measurement tells only the first three apart.
+enum class Bound { kernel, imbalance, link, copies, overhead };
+
 // Each figure is a median, in milliseconds.
 struct Breakdown {
   struct OfRank {
@@ -29,7 +33,7 @@ struct Breakdown {
   double compute_ms = 0;  // of the slowest rank, as are these two
   double transfer_ms = 0;
   double together_ms = 0;
-  std::string bound;  // kernel, link or imbalance
+  std::optional<Bound> bound;
   std::string sentence;
 };
 

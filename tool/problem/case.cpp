@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "kernels/attention.hpp"
+#include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/problem/text.hpp"
 
 namespace ringbench {
 namespace {
@@ -97,7 +97,7 @@ Reason bad_layer(const Case& c) {
 
 }  // namespace
 
-std::optional<std::string> contradiction(const Case& c) {
+std::optional<std::string> why_invalid(const Case& c) {
   for (const auto check : {out_of_range, bad_groups, bad_mask, bad_layer}) {
     if (auto reason = check(c)) return reason;
   }

@@ -100,6 +100,6 @@ struct RowId {
 };
 
 // Why the case's values contradict each other or pass a limit, if they do.
-std::optional<std::string> contradiction(const Case& c);
+std::optional<std::string> why_invalid(const Case& c);
 
 }  // namespace ringbench

@@ -1,10 +1,9 @@
-// The ways a command ends early. Each message is one sentence: what was wrong, and what to do.
+// The errors that ringbench throws, and the exit code of each. A message is one sentence that says
+// what was wrong and what to do.
 #pragma once
 
 #include <stdexcept>
-#include <system_error>
-
-#include "tool/problem/text.hpp"
+#include <string>
 
 namespace ringbench {
 
@@ -31,20 +30,5 @@ class OutOfMemory : public Error {
  private:
   Kind kind_;
 };
-
-// Bad flags or input.
-template <class... Args>
-[[noreturn]] void refuse(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
-  throw Error(ExitCode::bad_input, text(pattern, arguments...));
-}
-
-// A run broke: a dead rank, a time-out, a library's failure, a failed write.
-template <class... Args>
-[[noreturn]] void fail(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
-  throw Error(ExitCode::broken, text(pattern, arguments...));
-}
-
-// What errno says.
-inline std::string last_system_error() { return std::generic_category().message(errno); }
 
 }  // namespace ringbench

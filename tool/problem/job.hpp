@@ -41,7 +41,7 @@ struct Placement {
   bool rehearsed = false;  // one device takes the ranks' turns, and nothing is transferred
 };
 
-struct Effort {
+struct TimingOptions {
   int64_t samples = 0;  // 0: until the median is steady
   double max_seconds = 3;
   bool breakdown = false;

@@ -1,13 +1,21 @@
 #include "tool/problem/names.hpp"
 
+#include "tool/problem/dtypes.hpp"
+
 namespace ringbench {
 
 template <>
 const std::vector<Spelling<DType>>& spellings() {
-  using enum DType;
-  static const std::vector<Spelling<DType>> table = {
-      {bf16, "bf16"},    {fp16, "fp16"}, {fp32, "fp32"},   {bf16, "bfloat16"},
-      {fp16, "float16"}, {fp16, "half"}, {fp32, "float32"}};
+  static const std::vector<Spelling<DType>> table = [] {
+    std::vector<Spelling<DType>> names;
+    for (const DTypeTraits& row : kDTypes) {
+      names.push_back({row.dtype, row.name});
+      for (const std::string_view other : row.other_names) {
+        if (!other.empty()) names.push_back({row.dtype, other});
+      }
+    }
+    return names;
+  }();
   return table;
 }
 
@@ -93,6 +101,33 @@ const std::vector<Spelling<Exchange>>& spellings() {
                                                         {all_gather, "all_gather"},
                                                         {all_to_all, "all_to_all"},
                                                         {all_reduce, "all_reduce"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<ModelPhase>>& spellings() {
+  using enum ModelPhase;
+  static const std::vector<Spelling<ModelPhase>> table = {
+      {train, "train"}, {prefill, "prefill"}, {decode, "decode"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Bound>>& spellings() {
+  using enum Bound;
+  static const std::vector<Spelling<Bound>> table = {{kernel, "kernel"},
+                                                     {imbalance, "imbalance"},
+                                                     {link, "link"},
+                                                     {copies, "copies"},
+                                                     {overhead, "overhead"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<TimeSource>>& spellings() {
+  using enum TimeSource;
+  static const std::vector<Spelling<TimeSource>> table = {
+      {modelled, "modelled"}, {partly_measured, "partly measured"}, {measured, "measured"}};
   return table;
 }
 

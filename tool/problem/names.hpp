@@ -26,6 +26,12 @@ std::string_view name_of(Enum value) {
   return "?";
 }
 
+// The name is empty if there is no value.
+template <class Enum>
+std::string_view name_of(const std::optional<Enum>& value) {
+  return value ? name_of(*value) : "";
+}
+
 // clang-format off
 template <> const std::vector<Spelling<DType>>& spellings();
 template <> const std::vector<Spelling<Mask>>& spellings();
@@ -37,6 +43,9 @@ template <> const std::vector<Spelling<DeviceKind>>& spellings();
 template <> const std::vector<Spelling<TransportKind>>& spellings();
 template <> const std::vector<Spelling<Status>>& spellings();
 template <> const std::vector<Spelling<Exchange>>& spellings();
+template <> const std::vector<Spelling<ModelPhase>>& spellings();
+template <> const std::vector<Spelling<Bound>>& spellings();
+template <> const std::vector<Spelling<TimeSource>>& spellings();
 // clang-format on
 
 }  // namespace ringbench

@@ -36,7 +36,7 @@ struct Finding {
   std::string detail;
 };
 
-struct Diagnosis {
+struct Readiness {
   bool ready = false;
   std::vector<Finding> conditions;  // for ring attention on GPUs
   std::vector<Finding> trials;      // what was run
@@ -88,7 +88,7 @@ struct Report {
   Context context;
   std::vector<Result> results;
   std::vector<Recommendation> recommendations;
-  std::optional<Diagnosis> doctor;
+  std::optional<Readiness> doctor;
   std::optional<Profile> profile;
 };
 

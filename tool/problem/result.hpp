@@ -80,8 +80,7 @@ struct Recommendation {
   std::string why;
   std::vector<std::string> warnings;
 
-  std::string phase;  // train, prefill or decode
-
+  std::optional<ModelPhase> phase;
   // From a sweep: among cases that differ only in algorithm and ranks.
   std::optional<Result> best;
   std::vector<Result> too_close_to_call;

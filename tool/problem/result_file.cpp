@@ -1,7 +1,7 @@
 #include "tool/problem/result_file.hpp"
 
+#include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/problem/text.hpp"
 
 namespace ringbench {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/problem/text.hpp"
 
 namespace ringbench {
 namespace {

@@ -1,9 +1,9 @@
 #include "tool/report/csv.hpp"
 
+#include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/problem/text.hpp"
+#include "tool/report/document/escape.hpp"
 #include "tool/report/entries.hpp"
-#include "tool/report/escape.hpp"
 
 namespace ringbench {
 namespace {
@@ -60,7 +60,7 @@ Columns timing_columns(const Timing& t) {
 
 Columns breakdown_columns(const Breakdown& b) {
   return {{"compute_ms", b.compute_ms}, {"transfer_ms", b.transfer_ms},
-          {"together_ms", b.together_ms}, {"bound", b.bound}};
+          {"together_ms", b.together_ms}, {"bound", std::string(name_of(b.bound))}};
 }
 
 Columns outcome_columns(const Result& result) {

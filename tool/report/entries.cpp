@@ -4,9 +4,9 @@
 #include <cmath>
 #include <set>
 
-#include "tool/formats/case_key.hpp"
+#include "tool/base/text.hpp"
+#include "tool/formats/results/case_key.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/problem/text.hpp"
 
 namespace ringbench {
 namespace {

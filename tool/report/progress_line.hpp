@@ -2,8 +2,9 @@
 // case once a run has proved to be long.
 #pragma once
 
+#include "tool/base/clock.hpp"
+#include "tool/cases/schedule.hpp"
 #include "tool/report/case_labels.hpp"
-#include "tool/run/schedule.hpp"
 
 namespace ringbench {
 

@@ -1,6 +1,6 @@
 #include "tool/report/rehearsal_parts.hpp"
 
-#include "tool/problem/text.hpp"
+#include "tool/base/text.hpp"
 #include "tool/report/entries.hpp"
 
 namespace ringbench {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tool/problem/result.hpp"
-#include "tool/report/table.hpp"
+#include "tool/report/document/table.hpp"
 
 namespace ringbench {
 

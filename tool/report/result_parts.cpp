@@ -2,10 +2,10 @@
 
 #include <set>
 
+#include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/result_file.hpp"
-#include "tool/problem/text.hpp"
-#include "tool/verify/compare.hpp"
+#include "tool/verify/verdict.hpp"
 
 namespace ringbench {
 namespace {

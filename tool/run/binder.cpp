@@ -3,7 +3,7 @@
 #include "tool/plan/layer.hpp"
 #include "tool/plan/moves.hpp"
 #include "tool/plan/pages.hpp"
-#include "tool/verify/inputs.hpp"
+#include "tool/plan/seeds.hpp"
 
 namespace ringbench {
 

@@ -1,7 +1,7 @@
 #include "tool/run/executor.hpp"
 
 #include "tool/plan/cost.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 
@@ -52,7 +52,7 @@ void Executor::poison() {
 
 std::vector<Activity> Executor::trace(Part part) {
   std::vector<Activity> activities;
-  line_up();
+  barrier();
   rank_.device.start_clock();
   for (auto index = static_cast<int32_t>(plan_.setup_steps); index < plan_.steps; ++index) {
     BoundStep step = steps_[index];
@@ -72,7 +72,7 @@ std::vector<Activity> Executor::trace(Part part) {
   return activities;
 }
 
-void Executor::line_up() {
+void Executor::barrier() {
   rank_.device.give_host_a_head_start();
   enqueue(barrier_, Progress::kNoStep);
   rank_.device.mark(Progress::kNoStep, false);

@@ -40,7 +40,7 @@ class Executor {
   std::vector<Activity> trace(Part part);
 
   // Holds the compute queue until every rank's has got this far.
-  void line_up();
+  void barrier();
 
  private:
   struct BoundStep {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "tool/plan/algorithms.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 
@@ -39,7 +39,7 @@ Case RingAttention::case_of(int64_t batch, int64_t seq_len, bool backward) const
          .backward = backward,
          .packing = Packing::qkvpacked,
          .layer = {o.dim, o.rotary, o.auto_shard_seq, o.ring_attn}};
-  if (const auto reason = obstacle(c)) refuse("RingAttention: {}", *reason);
+  if (const auto reason = why_unsupported(c)) refuse("RingAttention: {}", *reason);
   return c;
 }
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "tool/plan/algorithms/tree.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {
@@ -65,7 +65,7 @@ void tree_attn_decode(const Rank& rank, const Tensor& q, const Tensor& k, const 
          .mask = Mask::none,
          .scale = options.scale.value_or(1 / std::sqrt(q.shape.dim)),
          .layout = shared_layout({q, k, v, out})};
-  if (const auto reason = contradiction(c)) refuse("tree_attn_decode: {}", *reason);
+  if (const auto reason = why_invalid(c)) refuse("tree_attn_decode: {}", *reason);
 
   c.lengths = options.lengths.empty() ? std::vector(c.batch, k.shape.rows) : options.lengths;
   c.query_lengths.assign(c.batch, c.query_len);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tool/device/library.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench::nccl {
 

@@ -12,7 +12,8 @@
 #include <tuple>
 #include <utility>
 
-#include "tool/problem/errors.hpp"
+#include "tool/device/watchdog.hpp"
+#include "tool/problem/fail.hpp"
 #include "tool/transport/nccl_communicator.hpp"
 
 namespace ringbench {
@@ -134,7 +135,7 @@ class NcclTransport final : public Transport {
     Progress& own = watch_.own();
     const bool was_waiting = own.waiting.exchange(true);
     std::future<void> over = start_thread(std::move(call));
-    Stall stall({watch_.board, watch_.rank, seconds});
+    Watchdog stall({watch_.board, watch_.rank, seconds});
     while (over.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
       stall.check("NCCL");
     }

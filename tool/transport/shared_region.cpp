@@ -8,7 +8,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "tool/problem/errors.hpp"
+#include "tool/base/clock.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {

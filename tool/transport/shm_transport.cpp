@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "tool/device/watchdog.hpp"
 #include "tool/transport/host_transport.hpp"
 
 namespace ringbench {
@@ -27,7 +28,7 @@ void move_all(const SharedRegion& region, const Watch& watch,
   std::map<std::pair<int, TransferKind>, std::deque<Message>> lanes;
   for (const Message& message : messages) lanes[{message.peer, message.kind}].push_back(message);
   Doorbell& doorbell = region.doorbell(watch.rank);
-  Stall stall(watch);
+  Watchdog stall(watch);
   while (!lanes.empty()) {
     const uint32_t seen = doorbell.rings();
     bool moved = false;

@@ -12,14 +12,12 @@ double fp32_noise(const Case& c, const reference::Query& query) {
   const double merges = (4 + 2 * c.ranks) * (lse + 1);
   const double sum =
       static_cast<double>(std::min(query.keys_seen, ceil_div(c.seq_len, c.ranks))) / 16;
-  // 16-bit kernels may use a short polynomial for exp.
-  const double exponential = c.dtype == DType::fp32 ? 64 : 192;
+  const double exponential = traits_of(c.dtype).exp_roundings;
   return unit_roundoff(DType::fp32) * (score + merges + sum + exponential);
 }
 
 double row_bound(DType dtype, const reference::Sum& row, double noise) {
-  // Half the smallest fp16 number. The other types may drop weights that can never matter.
-  const double underflow = dtype == DType::fp16 ? 0x1p-25 : 0x1p-64;
+  const double underflow = traits_of(dtype).underflow;
   const double own_elements = row.exposure > 0 ? std::sqrt(row.value.size()) : 0;
   return (unit_roundoff(dtype) + noise) * (2 * reference::norm(row.value) + 3 * row.terms) +
          underflow * (3 * row.exposure + own_elements);

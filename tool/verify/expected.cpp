@@ -22,10 +22,10 @@ void add_to(reference::Sum& sum, const reference::Sum& more) {
 // A user's dout may be dense. Then every query has a part in dK and dV, which makes them quadratic;
 // the queries outside the sample are solved a batch at a time, and only their parts are kept.
 void add_other_queries(Exact& exact, const Case& c, const reference::Attention& attention,
-                       const Sample& sample, const Source& dout, Crew& crew) {
+                       const Sample& sample, const Source& dout, ParallelFor& parallel) {
   std::vector<RowId> rows;
   const auto add_rows = [&] {
-    const Exact part = solve(c, attention, std::exchange(rows, {}), sample.keys, crew);
+    const Exact part = solve(c, attention, std::exchange(rows, {}), sample.keys, parallel);
     exact.key_noise = std::max(exact.key_noise, part.key_noise);
     for (size_t i = 0; i < exact.keys.size(); ++i) {
       add_to(exact.keys[i].dk, part.keys[i].dk);
@@ -58,18 +58,18 @@ ExpectedRow expected_row(DType dtype, const reference::Sum& sum, double noise) {
   return {sum.value, row_size(sum), row_bound(dtype, sum, noise), noise};
 }
 
-Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs, Crew& crew,
-                     const reference::TimesCounted& times_counted) {
-  if (c.layer) return expected_of_layer(c, sample, inputs, crew);
+Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs,
+                     ParallelFor& parallel, const reference::TimesCounted& times_counted) {
+  if (c.layer) return expected_of_layer(c, sample, inputs, parallel);
   reference::Attention attention = definition_of(c, inputs);
   attention.times_counted = times_counted;
-  attention.q = reader_of(inputs.at("q"), crew);
-  attention.k = reader_of(inputs.at("k"), crew);
-  attention.v = reader_of(inputs.at("v"), crew);
-  if (c.backward) attention.dout = reader_of(inputs.at("dout"), crew);
-  Exact exact = solve(c, attention, sample.queries, sample.keys, crew);
+  attention.q = reader_of(inputs.at("q"), parallel);
+  attention.k = reader_of(inputs.at("k"), parallel);
+  attention.v = reader_of(inputs.at("v"), parallel);
+  if (c.backward) attention.dout = reader_of(inputs.at("dout"), parallel);
+  Exact exact = solve(c, attention, sample.queries, sample.keys, parallel);
   if (c.backward && !sample.keys.empty() && !sample.complete && !inputs.at("dout").is_sparse()) {
-    add_other_queries(exact, c, attention, sample, inputs.at("dout"), crew);
+    add_other_queries(exact, c, attention, sample, inputs.at("dout"), parallel);
   }
 
   Expected expected;
@@ -88,12 +88,12 @@ Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs, 
 }
 
 const Expected& RecentAnswers::to(const Job& job, Pattern pattern, const Sample& sample,
-                                  const Inputs& inputs, Crew& crew) {
+                                  const Inputs& inputs, ParallelFor& parallel) {
   const bool large = sample.queries.size() + sample.keys.size() > kMostRowsHeld;
   if (large || !same_question(job, job_)) by_pattern_.clear();
   job_ = job;
   if (!by_pattern_.contains(pattern))
-    by_pattern_.emplace(pattern, expected_of(job.c, sample, inputs, crew));
+    by_pattern_.emplace(pattern, expected_of(job.c, sample, inputs, parallel));
   return by_pattern_.at(pattern);
 }
 

@@ -1,7 +1,7 @@
 // The reference's answer for the sampled rows of a case, with the bound on each row's error.
 #pragma once
 
-#include "tool/verify/exact.hpp"
+#include "tool/verify/run_reference.hpp"
 
 namespace ringbench {
 
@@ -17,8 +17,8 @@ ExpectedRow expected_row(DType dtype, const reference::Sum& sum, double noise);
 // By tensor name, in the order of Sample::rows_of.
 using Expected = std::map<std::string, std::vector<ExpectedRow>, std::less<>>;
 
-Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs, Crew& crew,
-                     const reference::TimesCounted& times_counted = {});
+Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs,
+                     ParallelFor& parallel, const reference::TimesCounted& times_counted = {});
 
 // The answers for the last job, which serve the next if it has the same case and inputs: the
 // self-test plants several faults in each.
@@ -26,7 +26,7 @@ class RecentAnswers {
  public:
   // Valid until the next call.
   const Expected& to(const Job& job, Pattern pattern, const Sample& sample, const Inputs& inputs,
-                     Crew& crew);
+                     ParallelFor& parallel);
 
  private:
   Job job_;

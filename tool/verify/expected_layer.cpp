@@ -2,7 +2,7 @@
 
 #include "reference/layer.hpp"
 #include "tool/verify/bounds.hpp"
-#include "tool/verify/exact.hpp"
+#include "tool/verify/run_reference.hpp"
 
 namespace ringbench {
 namespace {
@@ -46,7 +46,7 @@ std::vector<RowId> with_heads(const std::vector<RowId>& tokens, int64_t heads) {
 class Activations {
  public:
   Activations(const Case& c, const reference::Layer& layer, const Inputs& inputs,
-              std::vector<RowId> tokens, Crew& crew)
+              std::vector<RowId> tokens, ParallelFor& parallel)
       : c_(c),
         layer_(layer),
         x_(inputs.at("x")),
@@ -55,11 +55,11 @@ class Activations {
         dout_(tokens_.size()) {
     const int64_t kv_width = c.kv_heads * (c.head_dim + c.value_dim);
     if (c.batch * c.seq_len * kv_width <= kMostElementsKept) kv_.resize(c.batch * c.seq_len);
-    crew.run(std::ssize(kv_), [&](int64_t i) {
+    parallel.run(std::ssize(kv_), [&](int64_t i) {
       const Vector kv = project(i / c.seq_len, i % c.seq_len, q_width(), kv_width);
       kv_[i].assign(kv.begin(), kv.end());
     });
-    crew.run(std::ssize(tokens_), [&](int64_t i) {
+    parallel.run(std::ssize(tokens_), [&](int64_t i) {
       const auto [b, token, head] = tokens_[i];
       q_[i] = project(b, token, 0, q_width());
       if (c.backward)
@@ -71,16 +71,16 @@ class Activations {
     return std::ranges::lower_bound(tokens_, RowId{batch, token, 0}) - tokens_.begin();
   }
 
-  void connect(reference::Attention& attention, const Crew& crew) const {
+  void connect(reference::Attention& attention, const ParallelFor& parallel) const {
     const auto of_query = [this](const std::vector<Vector>& table) {
       return [this, &table](const reference::Row& row, std::span<double> values) {
         const Vector& token = table[index_of(row.batch, row.token)];
         std::copy_n(token.begin() + row.head * values.size(), values.size(), values.begin());
       };
     };
-    const auto of_key = [this, &crew](int64_t first) {
-      return [this, &crew, first](const reference::Row& row, std::span<double> values) {
-        crew.checkpoint();
+    const auto of_key = [this, &parallel](int64_t first) {
+      return [this, &parallel, first](const reference::Row& row, std::span<double> values) {
+        parallel.checkpoint();
         const int64_t size = std::ssize(values);
         const int64_t at = first + row.head * size;
         if (kv_.empty()) {
@@ -115,13 +115,14 @@ class Activations {
 
 }  // namespace
 
-Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& inputs, Crew& crew) {
+Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& inputs,
+                           ParallelFor& parallel) {
   const reference::Layer layer = layer_of(c, inputs);
-  const Activations activations(c, layer, inputs, sample.queries, crew);
+  const Activations activations(c, layer, inputs, sample.queries, parallel);
   reference::Attention attention = definition_of(c, inputs);
-  activations.connect(attention, crew);
+  activations.connect(attention, parallel);
   const Exact exact = solve(c, attention, with_heads(sample.queries, c.heads),
-                            with_heads(sample.keys, c.kv_heads), crew);
+                            with_heads(sample.keys, c.kv_heads), parallel);
 
   // Rounding here and in the layer now and then falls on either side of a tie, which is one more
   // rounding. In q or k it moves one of a score's products by as much, relatively.
@@ -131,7 +132,7 @@ Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& in
   const double noise = exact.key_noise + unit_roundoff(c.dtype) * std::max(1.0, product);
   Expected expected;
   std::vector<ExpectedRow>& out = expected["out"] = std::vector<ExpectedRow>(sample.queries.size());
-  crew.run(std::ssize(out), [&](int64_t i) {
+  parallel.run(std::ssize(out), [&](int64_t i) {
     std::vector<Sum> heads(c.heads);
     for (int64_t h = 0; h < c.heads; ++h) heads[h] = exact.queries[i * c.heads + h].out;
     out[i] = expected_row(c.dtype, project_output(layer, heads), noise);
@@ -139,7 +140,7 @@ Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& in
   if (!c.backward) return expected;
 
   std::vector<ExpectedRow>& dx = expected["dx"] = std::vector<ExpectedRow>(sample.keys.size());
-  crew.run(std::ssize(dx), [&](int64_t i) {
+  parallel.run(std::ssize(dx), [&](int64_t i) {
     const auto [b, token, head] = sample.keys[i];
     std::vector<Sum> heads(c.heads, {Vector(c.head_dim)});  // dq is zero where dout is
     if (std::ranges::binary_search(sample.queries, sample.keys[i])) {

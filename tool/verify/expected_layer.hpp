@@ -5,6 +5,7 @@
 
 namespace ringbench {
 
-Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& inputs, Crew& crew);
+Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& inputs,
+                           ParallelFor& parallel);
 
 }  // namespace ringbench

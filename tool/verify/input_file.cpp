@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/verify/layouts.hpp"
 

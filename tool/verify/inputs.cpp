@@ -4,16 +4,11 @@
 #include <cmath>
 
 #include "kernels/random.hpp"
+#include "tool/plan/seeds.hpp"
 #include "tool/verify/needles.hpp"
 
 namespace ringbench {
 namespace {
-
-uint64_t key_of(const Case& c, std::string_view name) {
-  uint64_t key = c.seed;
-  for (const char letter : name) key = derive(key, letter);
-  return key;
-}
 
 double deviation_of(const Job& job, const Port& port, Pattern pattern) {
   if (port.name == "w_qkv" || port.name == "w_out") return 1 / std::sqrt(port.view.shape.dim);
@@ -24,7 +19,7 @@ double deviation_of(const Job& job, const Port& port, Pattern pattern) {
 
 // The inputs that are not bell-shaped around zero.
 RowReader formula_of(const Case& c, std::string_view name) {
-  const auto noise = [key = key_of(c, name)](int64_t index) {
+  const auto noise = [key = random_key(c, name)](int64_t index) {
     return random_element(key, index, 1);
   };
   if (name == "alibi_slopes") {
@@ -88,7 +83,7 @@ Inputs inputs_of(const Job& job, const Plan& plan, const Sample& sample, Pattern
 
   Inputs inputs;
   for (const Port& port : plan.ports(0).inputs) {
-    Source source{port.view.shape, port.view.dtype, key_of(c, port.name),
+    Source source{port.view.shape, port.view.dtype, random_key(c, port.name),
                   static_cast<float>(deviation_of(job, port, pattern)), formula_of(c, port.name)};
     source.shape.rows = total_rows(c, port);
     const bool required = port.name == "k" || port.name == "v";  // perhaps as pages
@@ -117,11 +112,6 @@ double alibi_slope(int64_t head, int64_t heads) {
   const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(heads)));
   const double place = head < power ? head + 1 : head - power + 0.5;
   return std::exp2(-8 * place / static_cast<double>(power));
-}
-
-Dropout dropout_of(const Case& c) {
-  return {key_of(c, "dropout"), static_cast<uint32_t>(std::ceil(c.dropout * UINT32_MAX)),
-          static_cast<float>(1 / (1 - c.dropout))};
 }
 
 }  // namespace ringbench

@@ -36,6 +36,4 @@ Inputs timed_inputs_of(const Job& job, const Plan& plan);
 // The slope of ALiBi's paper, for any number of heads.
 double alibi_slope(int64_t head, int64_t heads);
 
-Dropout dropout_of(const Case& c);
-
 }  // namespace ringbench

@@ -1,6 +1,6 @@
 #include "tool/verify/layouts.hpp"
 
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {

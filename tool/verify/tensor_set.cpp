@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <set>
 
-#include "tool/formats/tensor_file.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/formats/tensors/tensor_file.hpp"
+#include "tool/problem/fail.hpp"
 #include "tool/problem/names.hpp"
 
 namespace ringbench {

@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "tool/formats/stored_tensor.hpp"
+#include "tool/formats/tensors/stored_tensor.hpp"
 #include "tool/problem/case.hpp"
 
 namespace ringbench {

@@ -47,12 +47,16 @@ HWY_INLINE void widen_row(const void* source, DType dtype, int64_t count, float*
   const auto* halves = static_cast<const uint16_t*>(source);
   const auto* floats = static_cast<const float*>(source);
   int64_t i = 0;
-  if (dtype == DType::bf16) {
-    for (; i + kLanes <= count; i += kLanes) store(load_bf16(halves + i), target + i);
-  } else if (dtype == DType::fp16) {
-    for (; i + kLanes <= count; i += kLanes) store(load_fp16(halves + i), target + i);
-  } else {
-    for (; i + kLanes <= count; i += kLanes) store(load(floats + i), target + i);
+  switch (dtype) {
+    case DType::bf16:
+      for (; i + kLanes <= count; i += kLanes) store(load_bf16(halves + i), target + i);
+      break;
+    case DType::fp16:
+      for (; i + kLanes <= count; i += kLanes) store(load_fp16(halves + i), target + i);
+      break;
+    case DType::fp32:
+      for (; i + kLanes <= count; i += kLanes) store(load(floats + i), target + i);
+      break;
   }
   for (; i < count; ++i) target[i] = load_element(source, dtype, i);
 }
@@ -86,12 +90,17 @@ inline void narrow(const float* source, int64_t count, DType dtype, void* target
   auto* halves = static_cast<uint16_t*>(target);
   auto* floats = static_cast<float*>(target);
   int64_t i = 0;
-  if (dtype == DType::bf16) {
-    for (; i + kLanes <= count; i += kLanes) store_bf16(load(source + i), halves + i);
-  } else if (dtype == DType::fp32) {
-    for (; i + kLanes <= count; i += kLanes) store(load(source + i), floats + i);
-  } else if (kHardwareFp16) {
-    for (; i + kLanes <= count; i += kLanes) store_fp16(load(source + i), halves + i);
+  switch (dtype) {
+    case DType::bf16:
+      for (; i + kLanes <= count; i += kLanes) store_bf16(load(source + i), halves + i);
+      break;
+    case DType::fp16:
+      if (!kHardwareFp16) break;
+      for (; i + kLanes <= count; i += kLanes) store_fp16(load(source + i), halves + i);
+      break;
+    case DType::fp32:
+      for (; i + kLanes <= count; i += kLanes) store(load(source + i), floats + i);
+      break;
   }
   for (; i < count; ++i) store_element(target, dtype, i, source[i]);
 }

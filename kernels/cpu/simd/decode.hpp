@@ -25,6 +25,7 @@ HWY_INLINE void load_piece(const char* row, int64_t element, Piece& piece) {
     piece[0] = load_fp16(halves);
     piece[1] = load_fp16(halves + kLanes);
   } else {
+    static_assert(kType == DType::fp32);
     piece[0] = load(words);
     piece[1] = load(words + kLanes);
   }
@@ -203,8 +204,14 @@ ColumnLoops loops_of(int64_t columns) {
 }
 
 inline ColumnLoops loops_for(const Rows& rows) {
-  if (rows.dtype == DType::bf16) return loops_of<DType::bf16>(rows.columns);
-  if (rows.dtype == DType::fp16) return loops_of<DType::fp16>(rows.columns);
+  switch (rows.dtype) {
+    case DType::bf16:
+      return loops_of<DType::bf16>(rows.columns);
+    case DType::fp16:
+      return loops_of<DType::fp16>(rows.columns);
+    case DType::fp32:
+      break;
+  }
   return loops_of<DType::fp32>(rows.columns);
 }
 

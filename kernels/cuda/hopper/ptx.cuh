@@ -154,6 +154,7 @@ RINGBENCH_DEVICE void pin(uint32_t& value) { asm volatile("" : "+r"(value)::"mem
   if constexpr (kType == DType::bf16) {                                                           \
     asm volatile("wgmma.mma_async.sync.aligned." shape ".f32.bf16.bf16 " operands : __VA_ARGS__); \
   } else {                                                                                        \
+    static_assert(kType == DType::fp16);                                                          \
     asm volatile("wgmma.mma_async.sync.aligned." shape ".f32.f16.f16 " operands : __VA_ARGS__);   \
   }
 

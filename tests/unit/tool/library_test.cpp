@@ -5,7 +5,7 @@
 
 #include "tests/support/threaded_ranks.hpp"
 #include "tool/plan/algorithms.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 #include "tool/run/ring_attention.hpp"
 #include "tool/run/tree_attn_decode.hpp"
 #include "tool/verify/expected.hpp"
@@ -53,8 +53,8 @@ TEST(RingAttentionLayer, MatchesTheReferenceHoweverItIsSharded) {
   const Plan plan = plan_of(job.c);
   const Sample sample = sample_of(job, plan);
   const Inputs inputs = inputs_of(job, plan, sample, Pattern::random);
-  Crew crew(1);
-  const Expected expected = expected_of(job.c, sample, inputs, crew);
+  ParallelFor parallel(1);
+  const Expected expected = expected_of(job.c, sample, inputs, parallel);
   const auto whole = [&](const char* name) {
     return rows_of(inputs.at(name), Shard::whole(inputs.at(name).shape.rows));
   };

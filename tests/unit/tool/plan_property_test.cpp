@@ -55,7 +55,7 @@ TEST(Plans, ComputeEveryVisiblePairOnceAndMatchEveryTransfer) {
   setenv("RC_PARAMS", "seed=1 max_success=3000", 0);
   EXPECT_TRUE(rc::check([] {
     const Case c = draw_case();
-    RC_ASSERT(!obstacle(c));
+    RC_ASSERT(!why_unsupported(c));
     RC_ASSERT(disprove(c, plan_of(c)) == "");
   }));
 }

@@ -133,7 +133,7 @@ TEST(Ulysses, IsBoundByTheRankWithMostHeads) {
   EXPECT_DOUBLE_EQ(efficiency_ceiling(plan_of(with_heads(causal("ulysses", 8, 99), 28, 4))),
                    28.0 / 32);
   EXPECT_EQ(
-      obstacle(with_heads(causal("ulysses", 8, 99), 4, 4)),
+      why_unsupported(with_heads(causal("ulysses", 8, 99), 4, 4)),
       "ulysses gives each rank a head, and 8 ranks are more than 4 heads; use --algorithm hybrid");
 }
 
@@ -150,7 +150,7 @@ TEST(Hybrid, GroupsByTheLargestProperDivisorThatDividesTheHeads) {
   Case c = with_heads(causal("hybrid", 8, 64), 4, 4);
   for (const int size : {3, 8}) {
     c.ulysses_size = size;
-    EXPECT_TRUE(obstacle(c).value_or("").ends_with("use 1, 2 or 4"));
+    EXPECT_TRUE(why_unsupported(c).value_or("").ends_with("use 1, 2 or 4"));
   }
 }
 

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "tool/formats/hardware_json.hpp"
+#include "tool/formats/configs/hardware_json.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
 
@@ -36,7 +36,7 @@ TEST(Prediction, AFewRanksAndStepsStandForAll) {
   Hardware hardware = load_hardware("h100-sxm");
   for (int done = 0; done < 1000;) {
     const Case c = drawn_case(random);
-    if (obstacle(c)) continue;
+    if (why_unsupported(c)) continue;
     hardware.framework_stack = ++done % 2 == 0;
     const Machine machine{hardware, done % 3 == 0 ? 2 : 8};
     const Plan plan = plan_of(c);

@@ -1,5 +1,5 @@
 // Limits as containers and Slurm set them, in a folder that stands for the root.
-#include "tool/run/quota.hpp"
+#include "tool/launch/quota.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "tool/run/step_times.hpp"
+#include "tool/cases/rehearsal/step_times.hpp"
 
 namespace ringbench {
 namespace {

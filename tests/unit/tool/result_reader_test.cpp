@@ -1,10 +1,10 @@
-#include "tool/formats/result_reader.hpp"
+#include "tool/formats/results/result_reader.hpp"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "tool/formats/result_json.hpp"
+#include "tool/formats/results/result_json.hpp"
 
 namespace ringbench {
 namespace {
@@ -25,15 +25,15 @@ Result odd_result() {
   const Check check{"dk", Pattern::needle, true, "too far", true, 0.1, 0.2, INFINITY, 0.4, 0.5, 0.6,
                     7, 8, {{1, 2, 3}, 4, 5, NAN, -7.5}};
   const Timing timing{{1.5, 2.5, 3.25}, 2.5, 1.5, 0.875, 4, 5, 0.6, 0.7, 0.8, 0.9, 1,
-                      Breakdown{{{1, 2, 3}}, 4, 5, 6, "link", "Bound by the link."}};
+                      Breakdown{{{1, 2, 3}}, 4, 5, 6, Bound::link, "Bound by the link."}};
   return {{c, checking}, odd_placement(), Status::pass, "why", {check}, timing, 99, {{"a guess"}}};
 }
 
 Advice odd_advice() {
   const Candidate candidate{.algorithm = "hybrid", .ranks = 8, .ulysses_size = 4, .feasible = true,
                             .reason = "r", .same_as = "ring", .predicted_ms = 1, .full_layer_ms = 2,
-                            .sliding_layer_ms = 3, .efficiency = 0.4, .bound = "link",
-                            .source = "modelled", .kernel = "k", .memory = MemoryUse{5, 6, 7}};
+                            .sliding_layer_ms = 3, .efficiency = 0.4, .bound = Bound::link,
+                            .source = TimeSource::modelled, .kernel = "k", .memory = MemoryUse{5, 6, 7}};
   return {.model = {"m", 1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, .hardware = "h", .device = DeviceKind::cpu,
           .framework = "f", .tensor_parallel = 2, .gpus_per_node = 4, .memory_bytes = 5,
           .reserved_bytes = 6, .min_efficiency = 0.7, .assumptions = {"a"},
@@ -45,12 +45,12 @@ Report odd_report() {
   const Context context{"9.9", {"a", "b"}, "today", "a CPU", 5, {{1, "a GPU", "id", 90, 132, 80}},
                         {{"nccl", "2"}}, {{"NCCL_ALGO", "Tree"}}};
   const Recommendation measured{.gpu_count = 2, .max_length = 3, .sequence_parallel_size = 4,
-                                .why = "w", .warnings = {"x"}, .phase = "train",
+                                .why = "w", .warnings = {"x"}, .phase = ModelPhase::train,
                                 .best = odd_result(), .too_close_to_call = {odd_result()}};
   const Profile profile{"p", odd_placement(), 2, 3, {4, 5, 6}, {7, 8, 9}, {10, 11},
                         {{Exchange::all_to_all, 12, 13, 14}}, 15, 16, 17, 18};
   return {"sweep", false, context, {odd_result()}, {measured, {.advice = odd_advice()}},
-          Diagnosis{true, {{"a", true, "b"}}, {{"c", false, "d"}}}, profile};
+          Readiness{true, {{"a", true, "b"}}, {{"c", false, "d"}}}, profile};
 }
 // clang-format on
 

@@ -1,4 +1,4 @@
-#include "tool/run/sampler.hpp"
+#include "tool/cases/sampler.hpp"
 
 #include <gtest/gtest.h>
 
@@ -8,8 +8,9 @@ namespace ringbench {
 namespace {
 
 // Feeds the sampler iterations that take `milliseconds(index)` until it has had enough.
-Timing sampled(const Effort& effort, const std::function<double(int)>& milliseconds) {
-  Sampler sampler(effort);
+Timing sampled(const TimingOptions& timing_options,
+               const std::function<double(int)>& milliseconds) {
+  Sampler sampler(timing_options);
   double seconds = 0;
   int index = 0;
   while (int64_t count = sampler.next_batch(seconds)) {

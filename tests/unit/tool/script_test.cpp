@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "tool/plan/algorithms.hpp"
-#include "tool/verify/faults.hpp"
+#include "tool/verify/faults/faults.hpp"
 
 namespace ringbench {
 namespace {
@@ -12,7 +12,7 @@ TEST(KeysInThirds, OneRankStartsAStateUpdatesItInPlaceAndFinishesIt) {
                 .checking = {.keys_in_thirds = true}};
   const Plan sound = plan_of(job.c);
   const Plan edited = plant(job, sound, sample_of(job, sound), 0).plan;
-  Script script(job.c, edited, 0);
+  EditablePlan script(job.c, edited, 0);
   const std::vector<op::Attend*> calls = script.all<op::Attend>();
   ASSERT_EQ(calls.size(), 3);
 

@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "tests/support/threaded_ranks.hpp"
+#include "tool/cases/worker/rank_runner.hpp"
 #include "tool/plan/algorithms.hpp"
-#include "tool/problem/errors.hpp"
-#include "tool/run/trial.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "tool/plan/algorithms.hpp"
-#include "tool/verify/compare.hpp"
+#include "tool/verify/verdict.hpp"
 
 namespace ringbench {
 namespace {
@@ -39,9 +39,9 @@ class Verdicts : public testing::Test {
            {.reference_seconds = 0}};
   Plan plan_ = plan_of(job_.c);
   Sample sample_ = sample_of(job_, plan_);
-  Crew crew_{2};
+  ParallelFor parallel_{2};
   Expected expected_ =
-      expected_of(job_.c, sample_, inputs_of(job_, plan_, sample_, Pattern::random), crew_);
+      expected_of(job_.c, sample_, inputs_of(job_, plan_, sample_, Pattern::random), parallel_);
 };
 
 TEST_F(Verdicts, TheSampleHoldsTheEdgesOfEveryShardAndEveryHead) {

@@ -1,7 +1,7 @@
 // What stands in for this folder in a build without CUDA.
 #include "tool/device/device.hpp"
 #include "tool/device/gpus.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 

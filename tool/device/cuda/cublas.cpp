@@ -3,7 +3,7 @@
 #include <library_types.h>
 
 #include "tool/device/library.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench::cuda {
 namespace {

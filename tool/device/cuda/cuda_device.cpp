@@ -12,6 +12,7 @@
 #include "tool/device/cuda/spare.hpp"
 #include "tool/device/cuda/tracker.hpp"
 #include "tool/device/device.hpp"
+#include "tool/device/watchdog.hpp"
 
 namespace ringbench {
 namespace {
@@ -258,7 +259,7 @@ class CudaDevice final : public Device {
   template <class Condition>
   void wait_until(Condition done) {
     try {
-      for (Stall stall(watch_);; stall.pause("the GPU")) {
+      for (Watchdog stall(watch_);; stall.pause("the GPU")) {
         const bool finished = done();
         tracker_.poll();
         if (check_transfers) check_transfers();

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench::cuda {
 

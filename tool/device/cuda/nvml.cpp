@@ -1,7 +1,7 @@
 #include "tool/device/cuda/nvml.hpp"
 
 #include "tool/device/library.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench::cuda {
 

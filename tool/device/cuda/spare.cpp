@@ -3,7 +3,7 @@
 #include <charconv>
 #include <cstdlib>
 
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench::cuda {
 

@@ -4,7 +4,7 @@
 //
 // Equal shards travel by collectives, which bring a shard into a host once and not once for each
 // rank there. Collectives have no form for unequal ones, which are sent to each peer.
-#include "tool/plan/circulation.hpp"
+#include "tool/plan/ring_schedule.hpp"
 
 namespace ringbench {
 namespace {
@@ -196,7 +196,8 @@ class Gathering {
 
 Plan allgather_plan(const Case& c) {
   Plan plan = plan_over_zigzag(c);
-  if (c.ranks == 1) return circulate(c, std::move(plan));  // nothing to gather, so nothing to copy
+  if (c.ranks == 1)
+    return add_ring_schedule(c, std::move(plan));  // nothing to gather, so nothing to copy
   const auto gathering = std::make_shared<const Gathering>(c, plan);
   const auto append_pass = [&](int64_t steps, bool backward) {
     append_phase(plan, {steps, [gathering, backward](int rank, int64_t index) {

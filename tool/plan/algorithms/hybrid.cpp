@@ -1,11 +1,11 @@
 // Ulysses within groups of neighbouring ranks, and a zigzag ring across the groups. The all-to-alls
 // can then stay on a host's fast links, and the number of heads no longer caps the number of ranks.
-#include "tool/plan/exchange.hpp"
-#include "tool/problem/text.hpp"
+#include "tool/base/text.hpp"
+#include "tool/plan/all_to_all.hpp"
 
 namespace ringbench {
 
-Plan hybrid_plan(const Case& c) { return exchange_in_groups(c, static_cast<int>(c.ulysses_size)); }
+Plan hybrid_plan(const Case& c) { return all_to_all_plan(c, static_cast<int>(c.ulysses_size)); }
 
 // The largest proper divisor of the ranks that divides the heads.
 int64_t hybrid_group_size(const Case& c) {

@@ -1,13 +1,13 @@
 // A ring used for decode, as the baseline for tree attention: every rank has all the queries, and
 // the whole KV cache goes past each of them. What travels grows with the length, and every rank
 // repeats the same work.
-#include "tool/plan/circulation.hpp"
+#include "tool/plan/ring_schedule.hpp"
 
 namespace ringbench {
 
 Plan ring_decode_plan(const Case& c) {
   const auto queries = [all = Shard::whole(c.query_len)](int) { return all; };
-  Plan plan = circulate(c, plan_over(c, queries, sharding(c, c.seq_len, 0)));
+  Plan plan = add_ring_schedule(c, plan_over(c, queries, sharding(c, c.seq_len, 0)));
   plan.replicated = true;
   return plan;
 }

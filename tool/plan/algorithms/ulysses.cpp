@@ -1,11 +1,11 @@
 // Ulysses: an all-to-all gives each rank the whole sequence for some of the heads, and a second one
 // brings the results back. Every mask is balanced if the heads divide evenly, but nothing overlaps.
-#include "tool/plan/exchange.hpp"
-#include "tool/problem/text.hpp"
+#include "tool/base/text.hpp"
+#include "tool/plan/all_to_all.hpp"
 
 namespace ringbench {
 
-Plan ulysses_plan(const Case& c) { return exchange_in_groups(c, c.ranks); }
+Plan ulysses_plan(const Case& c) { return all_to_all_plan(c, c.ranks); }
 
 std::optional<std::string> ulysses_obstacle(const Case& c) {
   if (c.ranks <= c.heads) return {};

@@ -10,7 +10,7 @@
 #include "tests/gpusim/tests/support.hpp"
 #include "tool/device/cuda/cublas.hpp"
 #include "tool/plan/algorithms.hpp"
-#include "tool/problem/errors.hpp"
+#include "tool/problem/fail.hpp"
 #include "tool/run/executor.hpp"
 #include "tool/transport/nccl_transport.hpp"
 #include "tool/transport/shm_transport.hpp"

@@ -1,0 +1,124 @@
+#define FMT_HEADER_ONLY  // here alone, so that other files parse only its small core
+#include "tool/base/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cmath>
+
+namespace ringbench {
+namespace {
+
+// Insertions, deletions, substitutions and swaps of neighbours.
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  for (size_t i = 0; i <= a.size(); ++i) {
+    for (size_t j = 0; j <= b.size(); ++j) {
+      if (i == 0 || j == 0) {
+        cost[i][j] = i + j;
+        continue;
+      }
+      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1,
+                             cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return cost[a.size()][b.size()];
+}
+
+}  // namespace
+
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
+
+std::vector<std::string> split(std::string_view list, char separator) {
+  std::vector<std::string> items;
+  for (size_t begin = 0;;) {
+    const size_t end = list.find(separator, begin);
+    items.emplace_back(trim(list.substr(begin, end - begin)));
+    if (end == std::string_view::npos) return items;
+    begin = end + 1;
+  }
+}
+
+std::string_view trim(std::string_view word) {
+  constexpr std::string_view kBlank = " \t\r\n";
+  const size_t first = word.find_first_not_of(kBlank);
+  if (first == std::string_view::npos) return {};
+  return word.substr(first, word.find_last_not_of(kBlank) + 1 - first);
+}
+
+std::string grouped(int64_t count) {
+  std::string digits = std::to_string(count);
+  const int sign = count < 0 ? 1 : 0;
+  for (int at = static_cast<int>(digits.size()) - 3; at > sign; at -= 3) digits.insert(at, 1, ',');
+  return digits;
+}
+
+std::string abbreviated(int64_t count) {
+  if (count > 0 && count % (1 << 20) == 0) return text("{}m", count >> 20);
+  if (count > 0 && count % (1 << 10) == 0) return text("{}k", count >> 10);
+  return std::to_string(count);
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return text("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
+}
+
+std::string bytes_text(double bytes) {
+  constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  size_t unit = 0;
+  for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
+  return text("{:.{}f} {}", bytes, unit == 0 || bytes >= 100 ? 0 : 1, kUnits[unit]);
+}
+
+std::string duration_text(double seconds) {
+  const auto three_digits = [](double value, std::string_view unit) {
+    return text("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, unit);
+  };
+  if (seconds < 1e-3) return three_digits(seconds * 1e6, "us");
+  if (seconds < 1) return three_digits(seconds * 1e3, "ms");
+  if (seconds < 120) return three_digits(seconds, "s");
+  if (seconds >= 7200) return three_digits(seconds / 3600, "h");
+  return text("{} min {} s", std::lround(seconds) / 60, std::lround(seconds) % 60);
+}
+
+std::string quote(std::string_view word) {
+  constexpr size_t kLongest = 200;
+  std::string quoted = "'";
+  for (const char c : word.substr(0, kLongest)) {
+    const auto byte = static_cast<unsigned char>(c);
+    quoted += byte < 0x20 || byte == 0x7f ? text("\\x{:02x}", byte) : std::string(1, c);
+  }
+  return quoted + (word.size() > kLongest ? "...'" : "'");
+}
+
+std::string canonical(std::string_view name) {
+  std::string folded(trim(name));
+  for (char& c : folded) {
+    c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  }
+  return folded;
+}
+
+std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
+  const std::string typed = canonical(word.substr(0, 64));
+  const std::string* nearest = nullptr;
+  size_t least = std::max<size_t>(1, typed.size() / 3) + 1;
+  for (const std::string& name : known) {
+    const bool abbreviates = typed.size() >= 3 && name.starts_with(typed);
+    const size_t distance = abbreviates ? 1 : edit_distance(typed, canonical(name));
+    if (distance < least) {
+      least = distance;
+      nearest = &name;
+    }
+  }
+  return nearest == nullptr ? "" : text("; did you mean {}?", *nearest);
+}
+
+}  // namespace ringbench

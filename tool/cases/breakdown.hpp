@@ -1,0 +1,17 @@
+// --breakdown and --trace: runs a loaded case again, in parts and with a clock on every step.
+#pragma once
+
+#include "tool/cases/workers.hpp"
+
+namespace ringbench {
+
+using Timeline = std::vector<std::vector<Activity>>;  // by rank
+
+Timeline record_timeline(Workers& workers);
+
+Breakdown measure_breakdown(Workers& workers, const Timing& timing);
+
+// Fills in the slowest ranks' figures, the bound and its sentence.
+Breakdown conclude(std::vector<Breakdown::OfRank> ranks, double together_ms);
+
+}  // namespace ringbench

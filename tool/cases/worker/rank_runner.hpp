@@ -1,0 +1,62 @@
+// One job on one rank: its checked runs and its timed ones.
+#pragma once
+
+#include "tool/cases/worker/staging.hpp"
+#include "tool/run/executor.hpp"
+#include "tool/verify/faults/faults.hpp"
+#include "tool/verify/observed.hpp"
+
+namespace ringbench {
+
+struct Observation {
+  Elapsed elapsed;
+  std::vector<Observed> outputs;  // in port order
+};
+
+class RankRunner {
+ public:
+  RankRunner(Job job, Plan plan, Sample sample, const Rank& rank);
+
+  int64_t bytes() { return executor_.arena().bytes(); }
+
+  // These two poison the memory and write the inputs. They make no transfer, and they allocate all
+  // the device memory that the runs after them need.
+  void fill(Pattern pattern);
+  void fill_for_timing();
+
+  // One run, after fill().
+  Observation check(bool keep_whole);
+
+  // The outputs of the last run, in port order.
+  std::vector<Observed> observe(bool keep_whole);
+
+  // After fill_for_timing().
+  std::vector<Elapsed> time(int64_t samples);
+  std::vector<Activity> trace(Part part);
+
+ private:
+  void load(Inputs inputs);
+  void load(const Port& port, const Source& source);
+  int64_t real_tokens(const Port& port, int64_t b) const;
+  void set_up();
+  void prepare_sample();
+  Elapsed run_once();
+
+  Job job_;
+  Device& device_;
+  Plan sound_;
+  Sample sample_;
+  Planted planted_;
+  Executor executor_;
+  Staging staging_;
+  Inputs inputs_;
+  bool holds_timed_inputs_ = false;
+  bool is_set_up_ = false;  // the plan's set-up steps have run on these inputs
+};
+
+// Whether a checked run of the timed pattern has the very inputs that are timed.
+inline bool checks_timed_inputs(const Case& c, const Sample& sample) {
+  return !c.backward || sample.complete;
+}
+
+}  // namespace ringbench

@@ -1,0 +1,59 @@
+#include "tool/cli/commands/commands.hpp"
+#include "tool/cli/output.hpp"
+#include "tool/cli/sources.hpp"
+#include "tool/compare/matching.hpp"
+#include "tool/formats/results/changes_json.hpp"
+#include "tool/report/document/escape.hpp"
+#include "tool/report/document/terminal.hpp"
+#include "tool/report/summaries/changes_summary.hpp"
+
+namespace ringbench {
+namespace {
+
+// "5" and "5%" are both 0.05.
+double threshold_of(const Options& options) {
+  const std::string word(trim(options.word("threshold").value_or("5")));
+  const bool marked = word.ends_with('%');
+  const double percent = parse_real("threshold", word.substr(0, word.size() - marked), 0, 1e6);
+  if (!marked && percent > 0 && percent < 1) {
+    tell("note", text("--threshold is in percent, so {0:g} is {0:g}%; for {1:g}%, give {1:g}",
+                      percent, 100 * percent));
+  }
+  return percent / 100;
+}
+
+ExitCode compare(const Invocation& invocation) {
+  const std::vector<std::string>& words = invocation.positionals;
+  if (words.size() != 2) {
+    refuse("compare takes two files or folders of results, not {}: ringbench compare OLD NEW",
+           words.size());
+  }
+  const double threshold = threshold_of(invocation.options);
+  const std::array paths = {result_paths({words[0]}), result_paths({words[1]})};
+  const auto json = invocation.options.word("json");
+  for (const std::vector<std::string>& side : paths) {
+    if (json) require_not_an_input("json", *json, side);
+  }
+  const Output output(json);
+  const std::vector<ResultFile> before = read_sources(paths[0]);
+  const std::vector<ResultFile> after = read_sources(paths[1]);
+
+  const Changes changes = changes_between(before, after, threshold);
+  for (const std::string& warning : changes.warnings) tell("warning", printable(warning));
+  output.finish([&] { return changes_json(changes); }, changes_summary(changes));
+  if (changes.matched.empty())
+    refuse("{} and {} have no case in common", quote(words[0]), quote(words[1]));
+  return changes.regressions() > 0 ? ExitCode::failed : ExitCode::success;
+}
+
+}  // namespace
+
+const Command kCompareCommand = {"compare",
+                                 kCompare,
+                                 "Say whether each case is faster, slower or too close to call",
+                                 "compare old.json new.json\n"
+                                 "compare old-runs/ new-runs/ --threshold 10 --json changes.json",
+                                 compare,
+                                 true};
+
+}  // namespace ringbench

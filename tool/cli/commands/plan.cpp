@@ -1,0 +1,37 @@
+#include "tool/cli/commands/commands.hpp"
+#include "tool/cli/jobs.hpp"
+#include "tool/cli/output.hpp"
+#include "tool/formats/results/plan_json.hpp"
+#include "tool/report/document/terminal.hpp"
+#include "tool/report/summaries/plan_summary.hpp"
+
+namespace ringbench {
+namespace {
+
+ExitCode plan(const Invocation& invocation) {
+  const Defaults defaults{.ranks = {4}, .seq_lens = {16 << 10}};
+  const JobSet set(invocation.options);
+  const std::vector<Job> jobs = set.jobs(defaults);
+  const Output output(invocation.options.word("json"));
+  std::vector<Outline> outlines;
+  outlines.reserve(jobs.size());
+  for (const Job& job : jobs) outlines.push_back(outline_of(job.c));
+  if (std::ranges::all_of(outlines,
+                          [](const Outline& o) { return o.why_unsupported.has_value(); })) {
+    refuse("{}", *outlines.front().why_unsupported);
+  }
+  for (const std::string& note : set.require_usable_inputs(jobs)) tell("note", note);
+  output.finish([&] { return plan_json(outlines); }, plan_summary(outlines));
+  return ExitCode::success;
+}
+
+}  // namespace
+
+const Command kPlanCommand = {
+    "plan", kPlan, "Show who owns, computes and sends what, without running it",
+    "plan --algorithm zigzag --ranks 4 --seq-len 16k\n"
+    "plan --algorithm all --ranks 8 --seq-len 1m --heads 32 --kv-heads 8\n"
+    "plan --algorithm hybrid --ranks 1024 --seq-len 16m --backward --json plan.json",
+    plan};
+
+}  // namespace ringbench

@@ -1,0 +1,248 @@
+#include "tool/cli/commands/run_command.hpp"
+
+#include "tool/advise/measured.hpp"
+#include "tool/cli/output.hpp"
+#include "tool/cli/suite_options.hpp"
+#include "tool/formats/results/trace_json.hpp"
+#include "tool/launch/cluster/cluster.hpp"
+#include "tool/launch/interrupt.hpp"
+#include "tool/report/progress_line.hpp"
+#include "tool/report/result_parts.hpp"
+#include "tool/report/summaries/summaries.hpp"
+
+namespace ringbench {
+namespace {
+
+// No output may replace an input or another output.
+void vet_paths(const SuiteOptions& options) {
+  std::vector<std::pair<std::string_view, std::string>> taken;
+  for (const Options& one : options.cases) {
+    if (one.has("inputs")) taken.emplace_back("inputs", *one.word("inputs"));
+  }
+  if (options.run.has("config")) taken.emplace_back("config", *options.run.word("config"));
+  for (const std::string_view flag : {"json", "save", "save-inputs", "trace"}) {
+    const auto path = options.run.word(flag);
+    if (!path) continue;
+    if (flag != "json" && is_standard_output(*path)) refuse("--{} needs a file's name", flag);
+    for (const std::string_view ending : {".npz", ".npy", ".pt", ".pth"}) {
+      if (flag != "json" && path->ends_with(ending))
+        refuse("--{} writes safetensors, not {}; end the name in .safetensors", flag, ending);
+    }
+    for (const auto& [other, other_path] : taken) {
+      if (same_file(*path, other_path))
+        refuse("--{} and --{} both name {}; use another file", flag, other, quote(*path));
+    }
+    require_writable(*path);
+    taken.emplace_back(flag, *path);
+  }
+}
+
+// A rehearsal has no transfers and no second process, and makes up the data that would arrive.
+void vet_rehearsal(const SuiteOptions& options) {
+  const auto refuse_flag = [](std::string_view flag, std::string_view why) {
+    refuse("--rehearse {}, so it does not go with --{}; leave one of them out", why, flag);
+  };
+  const Options& run = options.run;
+  constexpr std::string_view kNoTransfers = "makes no transfers";
+  if (run.on("breakdown")) refuse_flag("breakdown", kNoTransfers);
+  if (run.name<TransportKind>("transport")) refuse_flag("transport", kNoTransfers);
+  if (run.on("nccl-share-gpus")) refuse_flag("nccl-share-gpus", kNoTransfers);
+  if (run.has("trace")) refuse_flag("trace", "runs the ranks one after another");
+  for (const Options& one : options.cases) {
+    if (one.has("inject")) refuse_flag("inject", "does not judge the ranks' outputs");
+    if (one.has("inputs")) refuse_flag("inputs", "gives the ranks random data");
+  }
+  if (const Cluster* cluster = Cluster::joined()) {
+    refuse("--rehearse runs every rank on one device; leave out {}, and give the count as --ranks",
+           cluster->launcher().name);
+  }
+}
+
+SuiteOptions vetted_suite(const Options& command_line) {
+  SuiteOptions options = with_suite(command_line);
+  if (options.run.on("rehearse")) vet_rehearsal(options);
+  return options;
+}
+
+void write_trace(const std::string& path, const Report& report) {
+  const CaseLabels labels = labels_of(select(report, [](const Result&) { return true; }));
+  std::vector<std::string> names(report.results.size());
+  for (size_t i = 0; i < names.size(); ++i) names[i] = labels.name(report.results[i].job.c);
+  const std::string json = trace_json(report.results, names);
+  const std::string_view whole = json;
+  replace_file(path, {&whole, 1});
+}
+
+class Run {
+ public:
+  // Everything that can be refused without starting a process is refused here.
+  Run(const RunCommand& campaign, const Invocation& invocation)
+      : campaign_(campaign),
+        suite_(vetted_suite(invocation.options)),
+        options_(suite_.run),
+        sets_(suite_.cases.begin(), suite_.cases.end()),
+        choices_(choices_of(options_)),
+        examination_{campaign.timing_options(options_), options_.word("save").value_or("")},
+        gpu_count_(options_.count("gpu-count", INT32_MAX)),
+        report_{.command = campaign.name, .context = {.argv = invocation.argv}} {
+    const Defaults provisional = defaults(DeviceKind::cuda, 1);
+    const std::vector<Job> jobs = all_jobs(provisional);
+    if (std::ranges::all_of(jobs, [](const Job& job) { return why_invalid(job.c).has_value(); })) {
+      refuse("{}", *why_invalid(jobs.front().c));
+    }
+    if (provisional.single && jobs.size() * jobs.front().checking.patterns.size() > 1) {
+      refuse(
+          "--save and --save-inputs write one case under one pattern; give each list a single "
+          "value");
+    }
+    for (const JobSet& set : sets_) {
+      for (const std::string& note : set.require_usable_inputs(set.jobs(provisional)))
+        tell("note", note);
+    }
+    vet_paths(suite_);
+  }
+
+  ExitCode run() {
+    catch_interrupts();
+    const Site site(choices_);
+    site.require_intended_device();
+    const bool on_gpus = site.device() == DeviceKind::cuda;
+    const int units = on_gpus ? site.gpu_count() : site.host().cores;
+    const std::vector<Job> jobs = all_jobs(defaults(site, units));
+    const auto inputs_path = options_.word("save-inputs");
+    if (inputs_path && !options_.on("dry-run")) {
+      save_inputs(jobs.front(), *inputs_path, site.host().free_memory_bytes);
+      if (!options_.has("save") && !options_.has("json")) return ExitCode::success;
+    }
+    const std::vector<Scheduled> scheduled = schedule(jobs, site, examination_);
+    report_.context = site.context(report_.context.argv);
+    require_something_to_run(scheduled);
+    for (const Scheduled& s : scheduled) {
+      if (!s.skip && !rehearses()) site.require_given_nccl(s.job.c.ranks);
+    }
+
+    const int most_ranks =
+        std::ranges::max(jobs, {}, [](const Job& job) { return job.c.ranks; }).c.ranks;
+    for (const std::string& remark : site.remarks(rehearses() ? 1 : most_ranks))
+      tell("note", remark);
+    for (const std::string& warning : report_.context.warnings) tell("warning", warning);
+    if (!gpu_count_) gpu_count_ = on_gpus && !rehearses() ? units : most_ranks;
+    if (!options_.on("dry-run")) return execute(scheduled, site);
+    for (const Scheduled& s : scheduled) report_.results.push_back(unrun(s));
+    Output(options_.word("json")).finish(report_, dry_run_summary(scheduled));
+    return ExitCode::success;
+  }
+
+ private:
+  bool rehearses() const {
+    return examination_.timing_options && examination_.timing_options->rehearse;
+  }
+
+  Defaults defaults(DeviceKind device, int units) const {
+    // A rehearsal is for a machine that the user does not have, and eight GPUs are the usual one.
+    constexpr int kRehearsedUnits = 8;
+    Defaults chosen = campaign_.defaults(device, rehearses() ? kRehearsedUnits : units);
+    if (rehearses()) chosen.baseline = false;
+    chosen.single = options_.has("save") || options_.has("save-inputs");
+    return chosen;
+  }
+
+  // A launcher's processes count as so many GPUs do, whatever the device, and there are no more.
+  Defaults defaults(const Site& site, int units) const {
+    Defaults chosen = defaults(site.device(), units);
+    if (const auto ranks = site.launched_ranks()) {
+      chosen.ranks = defaults(DeviceKind::cuda, *ranks).ranks;
+      for (int64_t& count : chosen.ranks) count = std::min<int64_t>(count, *ranks);
+    }
+    return chosen;
+  }
+
+  std::vector<Job> all_jobs(const Defaults& chosen) const {
+    std::vector<Job> jobs;
+    for (const JobSet& set : sets_) {
+      for (Job& job : set.jobs(chosen)) jobs.push_back(std::move(job));
+      if (std::ssize(jobs) > kMaxCases)
+        refuse("the suite makes more than the limit of {} cases", grouped(kMaxCases));
+    }
+    return jobs;
+  }
+
+  void require_something_to_run(const std::vector<Scheduled>& scheduled) {
+    if (!std::ranges::all_of(scheduled, [](const Scheduled& s) { return s.skip.has_value(); }))
+      return;
+    for (const Scheduled& s : scheduled) report_.results.push_back(unrun(s));
+    report_.complete = true;
+    Output(options_.word("json")).finish(report_, "");
+    require_something_ran();
+  }
+
+  void require_something_ran() const {
+    const std::vector<Result>& results = report_.results;
+    if (std::ranges::count(results, Status::skipped, &Result::status) < std::ssize(results)) return;
+    refuse("{} cannot run: {}", results.size() == 1 ? "the case" : "the cases",
+           results.front().reason);
+  }
+
+  ExitCode execute(const std::vector<Scheduled>& scheduled, const Site& site) {
+    std::optional<std::string> path = options_.word("json");
+    if (!path && campaign_.default_json != nullptr) path = campaign_.default_json();
+    const Output output(path);
+    const auto take = [&](std::vector<Result> results) {
+      report_.results = std::move(results);
+      if (examination_.timing_options) {
+        add_speedups(report_.results);
+        report_.recommendations = recommend_from(report_.results, *gpu_count_);
+      }
+      output.update(report_);
+    };
+    std::exception_ptr broke;
+    try {
+      ProgressLine progress(scheduled);
+      run_schedule(
+          scheduled, site, examination_,
+          {[&](const Scheduled& s) { progress.start(s); }, [&] { progress.tick(); }, take});
+      report_.complete = true;
+    } catch (...) {
+      broke = std::current_exception();
+    }
+    const bool in_file = path && !is_stream(*path);
+    output.finish(report_,
+                  campaign_.summary(report_) + (in_file ? text("Results: {}\n", *path) : ""));
+    if (const auto trace = options_.word("trace")) write_trace(*trace, report_);
+    if (broke) std::rethrow_exception(broke);
+    require_something_ran();
+    if (campaign_.succeeded)
+      return campaign_.succeeded(report_) ? ExitCode::success : ExitCode::failed;
+    return std::ranges::count(report_.results, Status::fail, &Result::status) > 0
+               ? ExitCode::failed
+               : ExitCode::success;
+  }
+
+  const RunCommand& campaign_;
+  SuiteOptions suite_;
+  const Options& options_;
+  std::vector<JobSet> sets_;
+  Choices choices_;
+  Examination examination_;
+  std::optional<int64_t> gpu_count_;
+  Report report_;
+};
+
+}  // namespace
+
+Choices choices_of(const Options& options) {
+  const char* nccl = std::getenv("RINGBENCH_NCCL");
+  return {.device = options.name<DeviceKind>("device"),
+          .transport = options.name<TransportKind>("transport"),
+          .kernel = canonical(options.word("kernel").value_or("auto")),
+          .threads = options.count("threads", 1024),
+          .timeout_seconds = options.real("timeout", 0.1, 1e6).value_or(60),
+          .nccl_path = options.word("nccl").value_or(nccl != nullptr ? nccl : ""),
+          .nccl_share_gpus = options.on("nccl-share-gpus")};
+}
+
+ExitCode run_cases(const RunCommand& campaign, const Invocation& invocation) {
+  return Run(campaign, invocation).run();
+}
+
+}  // namespace ringbench

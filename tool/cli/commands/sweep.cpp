@@ -1,0 +1,63 @@
+#include <cmath>
+#include <filesystem>
+
+#include "tool/base/clock.hpp"
+#include "tool/cases/sampler.hpp"
+#include "tool/cli/commands/run_command.hpp"
+#include "tool/formats/files.hpp"
+#include "tool/report/summaries/summaries.hpp"
+
+namespace ringbench {
+namespace {
+
+Defaults sweep_defaults(DeviceKind device, int units) {
+  constexpr int kMostCpuRanks = 8;
+  const bool cuda = device == DeviceKind::cuda;
+  const int most = cuda ? units : std::min(units, kMostCpuRanks);
+  std::vector<int64_t> ranks = parse_counts("ranks", text("1:{}", most), kMaxRanks);
+  add_once<int64_t>(ranks, most);
+  return {.baseline = true,
+          .ranks = ranks,
+          .seq_lens = parse_counts("seq-len", cuda ? "8k:128k" : "1k:4k", kMaxLength),
+          // The timed inputs come last, so that they are still loaded and warm.
+          .patterns = {Pattern::needle, Pattern::random},
+          .reference_seconds = 0.25};
+}
+
+std::optional<TimingOptions> timing_options(const Options& options) {
+  const auto samples = options.count("samples", 100 * Sampler::kMostSamples);
+  const auto seconds = options.real("max-time", 0, 1e6);
+  return TimingOptions{
+      .samples = samples.value_or(0),
+      .max_seconds = seconds.value_or(samples ? INFINITY : TimingOptions{}.max_seconds),
+      .breakdown = options.on("breakdown"),
+      .trace = options.has("trace"),
+      .rehearse = options.on("rehearse")};
+}
+
+std::string new_results_file() {
+  std::error_code error;
+  std::filesystem::create_directories("results", error);
+  if (error) fail("cannot make the folder 'results': {}; give --json FILE", error.message());
+  std::string date = utc_now();
+  std::erase_if(date, [](char c) { return c == '-' || c == ':'; });
+  return text("results/sweep-{}-{}.json", date, unique_word());
+}
+
+ExitCode sweep(const Invocation& invocation) {
+  return run_cases({"sweep", sweep_defaults, timing_options, new_results_file, sweep_summary},
+                   invocation);
+}
+
+}  // namespace
+
+const Command kSweepCommand = {
+    "sweep", kSweep,
+    "Validate and time each case, write JSON, and recommend a sequence-parallel size",
+    "sweep --seq-len 2k:16k --heads 32 --kv-heads 8\n"
+    "sweep --algorithm tree --seq-len 128k --heads 32 --kv-heads 8 --json decode.json\n"
+    "sweep --rehearse --algorithm ring,zigzag --ranks 64 --seq-len 256k --backward\n"
+    "sweep --seq-len 8k:128k --backward --dry-run",
+    sweep};
+
+}  // namespace ringbench

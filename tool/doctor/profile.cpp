@@ -1,0 +1,195 @@
+#include "tool/doctor/profile.hpp"
+
+#include <cmath>
+
+#include "tool/cases/case_runner.hpp"
+#include "tool/cases/worker/transfer_probe.hpp"
+#include "tool/plan/algorithms.hpp"
+#include "tool/plan/cost.hpp"
+#include "tool/problem/hardware.hpp"
+
+namespace ringbench {
+namespace {
+
+// A size from which the next, two or four times the work, is not tried.
+constexpr double kLongEnoughMs = 25;
+constexpr int64_t kShortLength = 128;
+
+// Checks and times cases on one group of workers.
+class Bench {
+ public:
+  Bench(const Site& site, int ranks, int most_ranks)
+      : placement_(site.place(ranks, most_ranks)),
+        workers_(site.start(ranks, placement_, {})),
+        cores_(site.host().cores) {}
+
+  Workers& workers() { return *workers_; }
+
+  Timing time(const Case& c, const TimingOptions& timing_options = {.max_seconds = 0.2}) {
+    Result result{{c, {.reference_seconds = 0}}, placement_};
+    examine(result, {timing_options}, *workers_, cores_);
+    if (result.status != Status::pass) fail("{}", result.reason);
+    return *result.timing;
+  }
+
+  // Lengthens `c` until it takes `enough_ms`. A quick look at each length says how far to go.
+  Timing time_growing(Case& c, int64_t longest, double enough_ms) {
+    const bool whole_sequence = c.query_len == c.seq_len;
+    while (c.seq_len < longest) {
+      const double ms = time(c, {.samples = 1}).median_ms;
+      if (ms * (whole_sequence ? 2 : 1.5) > enough_ms) break;
+      c.seq_len =
+          std::min(c.seq_len * (ms * (whole_sequence ? 16 : 4) < enough_ms ? 4 : 2), longest);
+      if (whole_sequence) c.query_len = c.seq_len;
+    }
+    return time(c, {.max_seconds = 0.5});
+  }
+
+ private:
+  Placement placement_;
+  std::unique_ptr<Workers> workers_;
+  int cores_;
+};
+
+Case probe(std::string algorithm, int64_t seq_len, int64_t query_len) {
+  return {.algorithm = std::move(algorithm),
+          .seq_len = seq_len,
+          .query_len = query_len,
+          .heads = 8,
+          .kv_heads = 8,
+          .head_dim = 128,
+          .value_dim = 128,
+          .scale = 1 / std::sqrt(128)};
+}
+
+// A row's time is in proportion to the keys that it sees plus its overhead, so two lengths give
+// both.
+Profile::Rate measure_pass(Bench& bench, bool backward, double launch_ms) {
+  Case c = probe("ring", kShortLength, kShortLength);
+  c.backward = backward;
+  const double steps = static_cast<double>(plan_of(c).steps);
+  const auto row_ms = [&](const Timing& timing) {
+    return std::max(timing.median_ms - steps * launch_ms, 0.0) / static_cast<double>(c.seq_len);
+  };
+  const Timing brief = bench.time(c, {.max_seconds = 0.1});
+  if (brief.median_ms > 4 * kLongEnoughMs) return {brief.tflops, c.seq_len};
+  const double short_row = row_ms(brief);
+  c.seq_len = c.query_len = 4 * kShortLength;
+  const Timing timing = bench.time_growing(c, 16 << 10, 4 * kLongEnoughMs);
+  const double a_key =
+      (row_ms(timing) - short_row) / (static_cast<double>(c.seq_len - kShortLength) / 2);
+  const double overhead = a_key > 0 ? short_row / a_key - (kShortLength + 1) / 2.0 : 0;
+  return {timing.tflops, c.seq_len, std::clamp(overhead, 0.0, static_cast<double>(c.seq_len))};
+}
+
+// A byte of keys takes the time to read it, and one operation for each head of its group, so two
+// group sizes give both rates. Returns the case with one head a group.
+Case measure_decode(Bench& bench, Profile& profile) {
+  Case c = probe("tree", 1024, 1);
+  const auto seconds_a_byte = [&](const Timing& timing) {
+    const double ms = std::max(timing.median_ms - profile.launch_us / 1e3, timing.median_ms / 2);
+    return ms / 1e3 / visible_kv_bytes(c);
+  };
+  const double alone = seconds_a_byte(bench.time_growing(c, 64 << 10, kLongEnoughMs / 8));
+  Case grouped = c;
+  grouped.heads *= 4;
+  const Timing timing = bench.time(grouped);
+  const double a_flop = std::clamp((seconds_a_byte(timing) - alone) / 3, 1e-3 * alone, alone / 2);
+  profile.decode_gb_per_s = {timing.kv_gb_per_s, c.seq_len};
+  profile.decode_tflops = 1e-12 / a_flop;
+  profile.memory_gb_per_s = 1e-9 / (alone - a_flop);
+  if (profile.placement.device == DeviceKind::cuda) {  // which computes while it reads
+    profile.decode_tflops = profile.forward_tflops.value;
+    profile.memory_gb_per_s = 1e-9 / alone;
+  }
+  return c;
+}
+
+// The same share on every rank at once, less its arithmetic.
+double measure_shared_bandwidth(Bench& bench, Case c, const Profile& profile) {
+  const double arithmetic = flops_of(c) / (profile.decode_tflops * 1e12);
+  c.ranks = profile.ranks;
+  c.seq_len *= c.ranks;
+  const double seconds = bench.time(c).median_ms / 1e3;
+  return visible_kv_bytes(c) / profile.placement.hosts /
+         std::max(seconds - arithmetic, seconds / 2) / 1e9;
+}
+
+Case measure_attention(Profile& profile, const Site& site) {
+  Bench bench(site, 1, profile.ranks);
+  const double launch_ms = bench.time(probe("tree", 1, 1), {.samples = 15}).median_ms;
+  profile.launch_us = launch_ms * 1e3;
+  profile.forward_tflops = measure_pass(bench, false, launch_ms);
+  profile.training_tflops = measure_pass(bench, true, launch_ms);
+  return measure_decode(bench, profile);
+}
+
+Profile::Link measure_link(Workers& workers, int ranks, Exchange exchange) {
+  const auto seconds = [&](const TransferProbe& probe) {
+    return std::ranges::max(workers.ask_for<double>(probe));
+  };
+  Profile::Link link{exchange, 1e6 * seconds({exchange, 8, 50})};
+  constexpr double kMostBytes = 128 << 20;
+  for (TransferProbe probe{exchange, 256 << 10, 4};; probe.bytes *= 4) {
+    const double taken = seconds(probe);
+    link.message_bytes = probe.bytes;
+    link.gb_per_s = bus_bytes(probe, ranks) / taken / 1e9;
+    if (4 * bus_bytes(probe, ranks) > kMostBytes || taken * 1e3 * probe.rounds > kLongEnoughMs)
+      return link;
+  }
+}
+
+std::vector<Profile::Link> measure_links(Workers& workers, int ranks) {
+  std::vector<Profile::Link> links;
+  for (const Exchange exchange :
+       {Exchange::ring, Exchange::all_gather, Exchange::all_to_all, Exchange::all_reduce}) {
+    links.push_back(measure_link(workers, ranks, exchange));
+  }
+  return links;
+}
+
+// In a ring only one rank of each host uses the network, so the rate comes from an all-to-all, in
+// which ranks that share a card compete for it.
+Network measure_network(Workers& all, const Profile& profile) {
+  const Profile::Link ring = measure_link(all, profile.ranks, Exchange::ring);
+  const Profile::Link all_to_all = measure_link(all, profile.ranks, Exchange::all_to_all);
+  const auto within = std::ranges::find(profile.links, Exchange::ring, &Profile::Link::exchange);
+  return {.hop_us = std::max(ring.latency_us - within->latency_us, 0.0),
+          .gb_per_s = card_gb_per_s(all_to_all, profile.ranks, profile.link_ranks)};
+}
+
+int ranks_on_first_host(const Site& site, int ranks) {
+  int count = ranks;
+  while (site.place(count, ranks).hosts > 1) --count;
+  return count;
+}
+
+}  // namespace
+
+Profile measure_profile(const Site& site, int ranks) {
+  const bool cuda = site.device() == DeviceKind::cuda;
+  const int node_ranks = ranks_on_first_host(site, ranks);
+  const bool has_both_links = node_ranks > 1 && node_ranks < ranks;
+  Profile profile{
+      .name = cuda ? site.survey().gpus.usable.front().name : site.host().cpu,
+      .placement = site.place(ranks, ranks),
+      .ranks = ranks,
+      .memory_bytes = cuda ? site.survey().gpus.usable.front().memory_bytes
+                           : static_cast<int64_t>(site.host().free_memory_bytes / node_ranks),
+      .link_ranks = has_both_links ? node_ranks : ranks};
+  const Case decode = measure_attention(profile, site);
+  if (ranks == 1) return profile;
+  if (has_both_links) {
+    profile.links = measure_links(Bench(site, node_ranks, ranks).workers(), node_ranks);
+  }
+  Bench bench(site, ranks, ranks);
+  if (has_both_links) {
+    profile.network = measure_network(bench.workers(), profile);
+  } else {
+    profile.links = measure_links(bench.workers(), ranks);
+  }
+  if (!cuda) profile.shared_gb_per_s = measure_shared_bandwidth(bench, decode, profile);
+  return profile;
+}
+
+}  // namespace ringbench

@@ -1,0 +1,128 @@
+#include "tool/formats/tensors/npy.hpp"
+
+#include <charconv>
+
+#include "tool/problem/fail.hpp"
+
+namespace ringbench {
+namespace {
+
+constexpr size_t kMaxDimensions = 64;  // NumPy's own limit
+
+struct NumpyType {
+  std::string_view code;
+  std::string_view name;  // NumPy writes the code, but reads either
+  Stored type;
+  uint64_t bytes;
+};
+
+// NumPy has no bfloat16. That of ml_dtypes and JAX is saved as two opaque bytes.
+constexpr std::array<NumpyType, 6> kNumpyTypes = {{{"V2", "bfloat16", Stored::bf16, 2},
+                                                   {"f2", "float16", Stored::fp16, 2},
+                                                   {"f4", "float32", Stored::fp32, 4},
+                                                   {"f8", "float64", Stored::fp64, 8},
+                                                   {"i4", "int32", Stored::int32, 4},
+                                                   {"i8", "int64", Stored::int64, 8}}};
+
+// {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+class Header {
+ public:
+  Header(std::string_view dict, const std::string& what) : dict_(dict), what_(what) {}
+
+  // Empty for an array of records, whose type is a list.
+  std::string_view descr() const {
+    const std::string_view rest = after("descr");
+    if (rest.starts_with('[')) return {};
+    if (!rest.starts_with('\'') && !rest.starts_with('"')) invalid("descr");
+    return up_to(rest.substr(1), rest.front(), "descr");
+  }
+
+  bool fortran_order() const {
+    const std::string_view rest = after("fortran_order");
+    if (!rest.starts_with("True") && !rest.starts_with("False")) invalid("fortran_order");
+    return rest.starts_with("True");
+  }
+
+  std::vector<int64_t> shape() const {
+    const std::string_view rest = after("shape");
+    if (!rest.starts_with('(')) invalid("shape");
+    const std::string_view list = up_to(rest.substr(1), ')', "shape");
+    if (static_cast<size_t>(std::ranges::count(list, ',')) > kMaxDimensions) invalid("shape");
+    std::vector<std::string> words = split(list, ',');
+    if (words.back().empty()) words.pop_back();
+    std::vector<int64_t> extents;
+    for (const std::string& word : words) {
+      const char* end = word.data() + word.size() - (word.ends_with('L') ? 1 : 0);  // Python 2
+      const auto [stop, error] = std::from_chars(word.data(), end, extents.emplace_back());
+      if (error != std::errc() || stop != end || extents.back() < 0) invalid("shape");
+    }
+    return extents;
+  }
+
+ private:
+  [[noreturn]] void invalid(std::string_view key) const {
+    refuse("the header of {} has no valid '{}'; the file is damaged", what_, key);
+  }
+
+  // The last mention, because the fields of a record may have any name.
+  std::string_view after(std::string_view key) const {
+    size_t at = dict_.rfind(text("'{}'", key));
+    if (at == std::string_view::npos) at = dict_.rfind(text("\"{}\"", key));
+    if (at == std::string_view::npos) invalid(key);
+    const std::string_view rest = trim(dict_.substr(at + key.size() + 2));
+    if (!rest.starts_with(':')) invalid(key);
+    return trim(rest.substr(1));
+  }
+
+  std::string_view up_to(std::string_view rest, char closer, std::string_view key) const {
+    const size_t end = rest.find(closer);
+    if (end == std::string_view::npos) invalid(key);
+    return rest.substr(0, end);
+  }
+
+  std::string_view dict_;
+  const std::string& what_;
+};
+
+// Takes the next `count` bytes off `content`.
+std::string_view take(std::string_view& content, size_t count, const std::string& what) {
+  if (count > content.size()) refuse("{} ends within its header; the file is truncated", what);
+  const std::string_view taken = content.substr(0, count);
+  content.remove_prefix(count);
+  return taken;
+}
+
+}  // namespace
+
+StoredTensor parse_npy(std::string_view content, const std::string& what) {
+  if (take(content, kNpyMagic.size(), what) != kNpyMagic) refuse("{} is not a .npy file", what);
+  const int version = static_cast<unsigned char>(take(content, 2, what).front());
+  if (version < 1 || version > 3) refuse("{} is .npy version {}, not 1, 2 or 3", what, version);
+  const std::string_view length = take(content, version == 1 ? 2 : 4, what);
+  uint32_t header_bytes = 0;
+  std::memcpy(&header_bytes, length.data(), length.size());
+  const Header header(take(content, header_bytes, what), what);
+
+  std::string_view code = header.descr();
+  StoredTensor tensor{Stored::other, header.shape(), content, code.starts_with('>'),
+                      header.fortran_order()};
+  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  const auto* known = std::ranges::find_if(
+      kNumpyTypes, [&](const NumpyType& t) { return code == t.code || code == t.name; });
+  if (known == kNumpyTypes.end()) return tensor;
+
+  tensor.type = known->type;
+  const auto bytes = dense_bytes(tensor.shape, known->bytes);
+  if (bytes && *bytes < content.size() && content.substr(*bytes).starts_with(kNpyMagic)) {
+    refuse("{} holds several arrays, one after another; give them names with numpy.savez", what);
+  }
+  if (bytes != content.size()) {
+    refuse(
+        "{} has {} bytes of data, which does not fit {} of shape {}; the file is truncated or "
+        "damaged",
+        what, content.size(), code, quote(join(tensor.shape)));
+  }
+  return tensor;
+}
+
+}  // namespace ringbench

@@ -1,0 +1,13 @@
+// The safetensors format: an 8-byte length, a JSON header of that length, then the tensors' bytes.
+#pragma once
+
+#include "tool/formats/tensors/stored_tensor.hpp"
+
+namespace ringbench {
+
+// The tensors point into `content`. `what` names it in messages.
+TensorFile parse_safetensors(std::string_view content, const std::string& what);
+
+void write_safetensors(const std::string& path, const TensorFile& file);
+
+}  // namespace ringbench

@@ -1,0 +1,134 @@
+#include "tool/launch/cluster/launcher.hpp"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <filesystem>
+
+#include "tool/problem/fail.hpp"
+
+namespace ringbench {
+namespace {
+
+struct Kind {
+  const char* name;
+  bool brings_mpi;
+  const char* mark;  // a variable that no plain shell and no later launcher has
+  const char* process;
+  const char* processes;
+  const char* job;  // variables that tell one job from another, with spaces between
+};
+
+// Innermost first: srun may start those before it, whose processes inherit its variables. The last
+// is any other that speaks MPI's start-up protocol.
+//
+// torchrun's MASTER_ADDR and its count of restarts can differ between the nodes of one job.
+constexpr auto kKinds = std::to_array<Kind>({
+    {"torchrun", false, "TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE",
+     "TORCHELASTIC_RUN_ID MASTER_PORT WORLD_SIZE"},
+    {"mpirun", true, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+     "PMIX_NAMESPACE"},
+    {"mpiexec", true, "MPI_LOCALRANKID", "PMI_RANK", "PMI_SIZE", "SLURM_JOB_ID"},
+    {"torchrun", false, "LOCAL_RANK", "RANK", "WORLD_SIZE", "MASTER_ADDR MASTER_PORT"},
+    {"srun", false, "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
+     "SLURM_JOB_ID SLURM_STEP_ID"},
+    {"PMI", true, "PMI_RANK", "PMI_RANK", "PMI_SIZE", "PMI_JOBID"},
+});
+constexpr const Kind& kTorchrun = kKinds[0];
+constexpr const Kind& kLikeTorchrun = kKinds[3];  // any script that sets PyTorch's variables
+constexpr const Kind& kSlurm = kKinds[4];
+
+std::string variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value != nullptr ? value : "";
+}
+
+int64_t number(const char* name) {
+  const std::string word = variable(name);
+  const char* end = word.data() + word.size();
+  uint32_t value = 0;
+  const auto [stop, error] = std::from_chars(word.data(), end, value);
+  if (error != std::errc() || stop != end) {
+    refuse("the launcher's variable {} is {}, which is not a count", name, quote(word));
+  }
+  return value;
+}
+
+// The shell of salloc has a task's variables, with one of the reserved step numbers.
+bool in_salloc_shell() {
+  constexpr int64_t kFirstReservedStep = 0xfffffff0;
+  return number("SLURM_STEP_ID") >= kFirstReservedStep;
+}
+
+// The shell of `srun --pty` has a task's variables too, and a terminal's port. A step started from
+// it inherits the port, but its tasks write to a pipe.
+bool in_slurm_shell() {
+  if (in_salloc_shell()) return true;
+  const std::string task = variable("SLURM_TASK_PID");
+  std::error_code ignored;
+  return !variable("SLURM_PTY_PORT").empty() && number("SLURM_PROCID") == 0 &&
+         task != std::to_string(getpid()) &&
+         !std::filesystem::is_fifo(text("/proc/{}/fd/1", task), ignored);
+}
+
+// A container under Slurm may be given PyTorch's variables as mere copies of Slurm's.
+bool copies_slurm() {
+  if (variable("SLURM_STEP_ID").empty() || in_salloc_shell()) return false;
+  return variable("WORLD_SIZE") == variable("SLURM_NTASKS");
+}
+
+// Slurm's name for the node is right only in its own tasks, since mpirun may copy it to others.
+std::string host_name(const Kind& kind) {
+  std::string node = variable("SLURMD_NODENAME");
+  if (&kind == &kSlurm && !node.empty()) return node;
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
+std::string job_of(const Kind& kind) {
+  // One-host torchrun jobs may all have one run id and port, even on hosts that share a folder.
+  const bool one_host = variable("LOCAL_WORLD_SIZE") == variable(kind.processes);
+  std::string values = one_host ? host_name(kind) : "";
+  for (const std::string& name : split(kind.job, ' ')) values += " " + variable(name);
+  return text("{}-{:016x}", kind.name, std::hash<std::string>()(values));
+}
+
+std::string clash_advice(const Kind& kind) {
+  if (&kind == &kTorchrun) return "give each job an id of its own with torchrun's --rdzv-id";
+  return "give each job a folder of its own with --rendezvous";
+}
+
+}  // namespace
+
+std::optional<Launcher> find_launcher() {
+  for (const Kind& kind : kKinds) {
+    if (variable(kind.mark).empty() || variable(kind.process).empty() ||
+        variable(kind.processes).empty()) {
+      continue;
+    }
+    if (&kind == &kLikeTorchrun && copies_slurm()) continue;
+    if (&kind == &kSlurm && in_slurm_shell()) return {};
+    const int64_t process = number(kind.process);
+    const int64_t processes = number(kind.processes);
+    if (process >= processes || processes > INT32_MAX) {
+      refuse("the launcher's variables disagree: {} is {} and {} is {}", kind.process, process,
+             kind.processes, processes);
+    }
+    if (processes == 1) return {};
+    const bool has_pmi = !variable("PMIX_RANK").empty() || !variable("PMI_RANK").empty();
+    return Launcher{.name = kind.name,
+                    .brings_mpi = kind.brings_mpi,
+                    .can_bring_mpi = &kind == &kSlurm && has_pmi,
+                    .process = static_cast<int>(process),
+                    .processes = static_cast<int>(processes),
+                    .job = job_of(kind),
+                    .host_name = host_name(kind),
+                    .clash_advice = clash_advice(kind)};
+  }
+  return {};
+}
+
+}  // namespace ringbench

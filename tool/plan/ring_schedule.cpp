@@ -1,0 +1,315 @@
+#include "tool/plan/ring_schedule.hpp"
+
+#include <memory>
+
+#include "tool/plan/algorithms.hpp"
+#include "tool/plan/halving.hpp"
+#include "tool/plan/pages.hpp"
+
+namespace ringbench {
+namespace {
+
+// The position after the last key that any of the queries sees. There is at least one query.
+int64_t end_of_visible_keys(const Visibility& visibility, const Shard& queries) {
+  const int64_t query = queries.token(queries.size() - 1);
+  int64_t end = 0;
+  for (const std::vector<Band>& bands : visibility.rows) {
+    const auto later = std::ranges::upper_bound(bands, query, {}, &Band::query_begin);
+    if (later == bands.begin()) continue;
+    const Band& band = *std::prev(later);
+    end = std::max(end, band.last(std::min(query, band.query_end - 1)));
+  }
+  return end;
+}
+
+// Room for the fp32 gradients of a half: its pieces lie one after another, and travel as one span.
+struct HalfGradients {
+  HalfGradients(const Tensors& t, Buffer buffer, const Half& half) : span{buffer, DType::fp32} {
+    for (const KeyPiece& piece : half) {
+      const KeyValues like = piece.of(t.kv);
+      auto views = packed_views(buffer, DType::fp32, {like.k.shape, like.v.shape}, t.layout);
+      for (View& view : views) view.offset += span.count;
+      pieces.push_back({views[0], views[1]});
+      span.count += like.k.shape.elements() + like.v.shape.elements();
+    }
+  }
+
+  std::vector<KeyValues> pieces;
+  Span span;
+};
+
+// Kernels take LSEs, deltas and slopes as dense arrays, which half the heads of a batch are not.
+// They then get copies, which are made once for the whole pass.
+struct DenseArrays {
+  DenseArrays(const Tensors& t, const Heads& heads) {
+    const auto dense = [&](const View& all, std::string_view name) {
+      const View part = all.heads(heads);
+      if (part.span().count == part.shape.elements()) return part;
+      const Buffer room{name, heads.first == 0 ? 0 : 1};
+      copies.push_back({dense_view(room, part.dtype, part.shape, Layout::bhsd), part});
+      return copies.back().target;
+    };
+    lse = dense(t.result.lse, "half_lse");
+    delta = dense(t.delta(), "half_delta");
+    if (t.slopes) slopes = dense(t.slopes, "half_slopes");
+  }
+
+  View lse, delta, slopes;
+  std::vector<op::Copy> copies;
+};
+
+// After `hop` hops, a rank holds the block that `hop` ranks before it owns. Blocks arrive in two
+// slots by turns, so one fills while the other is read.
+class Ring {
+ public:
+  Ring(Case c, RingLayout layout)
+      : c_(std::move(c)),
+        layout_(std::move(layout)),
+        visibility_(visibility_of(c_)),
+        halving_(c_, visibility_, layout_),
+        paged_(c_.page_size > 0 && decodes(c_)) {
+    for (int rank = 0; rank < c_.ranks; ++rank) {
+      queries_.push_back(layout_.queries(rank));
+      keys_.push_back(layout_.keys(rank));
+    }
+    for (int rank = 0; rank < c_.ranks; ++rank) {
+      reach_.push_back(last_hop([&](int hop) { return needs(after(rank, hop), hop); }));
+      last_needed_.push_back(last_hop([&](int hop) { return needs(rank, hop); }));
+    }
+    hops_ = std::ranges::max(reach_);
+  }
+
+  int hops() const { return hops_; }
+
+  // With Q between them, K and V cannot be sent from where they lie.
+  bool repacks() const { return layout_.packing == Packing::qkvpacked && !paged_ && hops_ > 0; }
+
+  Step repack(int rank) const {
+    if (reach_[rank] == 0) return {};
+    const Tensors t = layout_.tensors(rank);
+    const KeyValues outgoing = block(t, rank, 0);
+    return {{}, {op::Copy{outgoing.k, t.kv.k}, op::Copy{outgoing.v, t.kv.v}}};
+  }
+
+  // One launch a step: the kernel merges the state so far, and the last writes the result.
+  Step forward(int rank, int hop) const {
+    Step step;
+    const Tensors t = layout_.tensors(rank);
+    pass_block(step, t, rank, hop, kBoth);
+    if (hop > 0 && !needs(rank, hop)) return step;
+    op::Pairing pairing =
+        t.against(hop == 0 && repacks() ? t.kv : block(t, rank, hop), keys_held(rank, hop));
+    pairing.paged = paged_;
+    const StateView state = t.running_state();
+    const bool last = hop == last_needed_[rank];
+    step.operations.emplace_back(op::Attend{pairing, hop == 0 ? StateView{} : state,
+                                            last ? t.result : state, last ? t.sinks : View{}});
+    return step;
+  }
+
+  // A visiting block is worked on in two halves (halving.hpp), a turn each, so that one half's
+  // gradients travel while the other's are computed. The rank's own halves take the first and last
+  // turns, where they hide the first block's arrival and the last gradients' way home.
+  int turns() const { return 2 * hops_ + 2; }
+
+  Step backward(int rank, int turn) const {
+    Step step;
+    const Tensors t = layout_.tensors(rank);
+    if (turn == 0) {
+      pass_block(step, t, rank, 0, kBoth);
+      step.operations = {op::RowDots{t.delta(), t.dout, t.result.out}, op::Clear{t.dq_sum().span()},
+                         op::Clear{t.dkv_sum().spans().front()}};
+      if (hops_ > 0) copy_arrays(step, t);
+      own_turn(step, t, hops_ == 0 ? Half{whole_block(t, t.keys)} : halving_.own(t, 0));
+    } else if (turn < turns() - 1) {
+      pass_block(step, t, rank, hop_of(turn), half_of(turn));
+      visiting_turn(step, t, rank, turn);
+    } else if (hops_ > 0) {
+      own_turn(step, t, halving_.own(t, 1));
+    }
+    if (turn >= 2) pass_gradients(step, t, rank, turn - 1);
+    return step;
+  }
+
+  // Adds what came home to the rank's own share, and rounds once.
+  Step finish_backward(int rank) const {
+    const Tensors t = layout_.tensors(rank);
+    Step step;
+    const auto settle = [&](const View& target, const View& own, const View& others) {
+      if (others || target.buffer != own.buffer)
+        step.operations.emplace_back(op::Copy{target, own, others});
+    };
+    settle(t.dq, t.dq_sum(), {});
+    for (const int half : {0, 1}) {
+      const Half pieces = halving_.travelling(t, t.keys, half);
+      const HalfGradients returned(t, {"dkv_returned", half}, pieces);
+      for (size_t i = 0; i < pieces.size(); ++i) {
+        const KeyValues target = pieces[i].of(t.dkv);
+        const KeyValues own = pieces[i].of(t.dkv_sum());
+        const KeyValues others = reach_[rank] > 0 ? returned.pieces[i] : KeyValues{};
+        settle(target.k, own.k, others.k);
+        settle(target.v, own.v, others.v);
+      }
+    }
+    return step;
+  }
+
+ private:
+  static constexpr int kBoth = -1;  // in place of a half
+
+  static int hop_of(int turn) { return (turn + 1) / 2; }
+  static int half_of(int turn) { return (turn + 1) % 2; }
+  static Buffer travelling(int turn) { return {"dkv_travelling", turn % 3}; }
+
+  int after(int rank, int hops) const {
+    return (rank + hops * layout_.stride + c_.ranks) % c_.ranks;
+  }
+  int owner(int rank, int hop) const { return after(rank, -hop); }
+  const Shard& keys_held(int rank, int hop) const { return keys_[owner(rank, hop)]; }
+  bool holds(int rank, int hop) const { return reach_[owner(rank, hop)] >= hop; }
+
+  bool needs(int rank, int hop) const {
+    return any_pairs(visibility_, queries_[rank], keys_held(rank, hop));
+  }
+
+  template <class Predicate>
+  int last_hop(Predicate wanted) const {
+    int hop = c_.ranks / layout_.stride - 1;
+    while (hop > 0 && !wanted(hop)) --hop;
+    return hop;
+  }
+
+  KeyValues block(const Tensors& t, int rank, int hop) const {
+    const Shard& keys = keys_held(rank, hop);
+    if (hop == 0 && paged_) return cache_views(c_, keys);
+    if (hop == 0) return repacks() ? t.packed({"kv_outgoing"}, c_.dtype, keys.size()) : t.kv;
+    const int slot = hop % 2;
+    if (!paged_ && layout_.packing != Packing::separate) {
+      return t.packed({"kv_visiting", slot}, c_.dtype, keys.size());
+    }
+    const KeyValues like = paged_ ? cache_views(c_, keys) : t.kv.rows(0, keys.size());
+    const Layout layout = paged_ ? Layout::bshd : t.layout;
+    return {dense_view({"k_visiting", slot}, c_.dtype, like.k.shape, layout),
+            dense_view({"v_visiting", slot}, c_.dtype, like.v.shape, layout)};
+  }
+
+  // Sends on the block held at `hop`, and receives the next: all its bytes, or half of them.
+  void pass_block(Step& step, const Tensors& t, int rank, int hop, int half) const {
+    if (hop == hops_) return;
+    const auto part = [&](const Span& span) { return half == kBoth ? span : span.half(half); };
+    if (holds(after(rank, 1), hop + 1)) {
+      for (const Span& span : block(t, rank, hop).spans()) step.send(after(rank, 1), part(span));
+    }
+    if (holds(rank, hop + 1)) {
+      for (const Span& span : block(t, rank, hop + 1).spans()) {
+        step.receive(after(rank, -1), part(span));
+      }
+    }
+  }
+
+  void copy_arrays(Step& step, const Tensors& t) const {
+    for (const int half : {0, 1}) {
+      const DenseArrays arrays(t, halving_.heads(t, half));
+      step.operations.insert(step.operations.end(), arrays.copies.begin(), arrays.copies.end());
+    }
+  }
+
+  // `dkv` is for the piece alone. The launch leaves out the last rows if no query sees them.
+  void add_gradients(Step& step, const Tensors& t, const KeyValues& block, const Shard& block_keys,
+                     const KeyPiece& piece, const KeyValues& dkv) const {
+    const Shard keys = block_keys.rows(piece.first_row, piece.last_row);
+    if (!any_pairs(visibility_, t.queries, keys)) return;
+    const int64_t rows = keys.rows_before(end_of_visible_keys(visibility_, t.queries));
+    const Heads& heads = piece.heads;
+    const DenseArrays arrays(t, heads);
+    const op::Pairing pairing{.q = t.q.heads(heads),
+                              .kv = piece.of(block).rows(0, rows),
+                              .queries = t.queries,
+                              .keys = keys.rows(0, rows),
+                              .slopes = arrays.slopes,
+                              .first_head = t.first_head + heads.first};
+    const op::AttendBackward call{.pairing = pairing,
+                                  .dout = t.dout.heads(heads),
+                                  .lse = arrays.lse,
+                                  .delta = arrays.delta,
+                                  .dq = t.dq_sum().heads(heads),
+                                  .dkv = dkv.rows(0, rows)};
+    step.operations.emplace_back(call);
+  }
+
+  void own_turn(Step& step, const Tensors& t, const Half& half) const {
+    for (const KeyPiece& piece : half) {
+      add_gradients(step, t, t.kv, t.keys, piece, piece.of(t.dkv_sum()));
+    }
+  }
+
+  void visiting_turn(Step& step, const Tensors& t, int rank, int turn) const {
+    const int hop = hop_of(turn);
+    if (!holds(rank, hop)) return;
+    const Shard& keys = keys_held(rank, hop);
+    const Half half = halving_.travelling(t, keys, half_of(turn));
+    const HalfGradients dkv(t, travelling(turn), half);
+    if (hop == 1) step.operations.emplace_back(op::Clear{dkv.span});
+    for (size_t i = 0; i < half.size(); ++i) {
+      add_gradients(step, t, block(t, rank, hop), keys, half[i], dkv.pieces[i]);
+    }
+  }
+
+  // Moves the gradients that were computed in `turn`: on with their block, or straight home.
+  void pass_gradients(Step& step, const Tensors& t, int rank, int turn) const {
+    const int hop = hop_of(turn);
+    const int half = half_of(turn);
+    const auto span = [&](Buffer buffer, const Shard& keys) {
+      return HalfGradients(t, buffer, halving_.travelling(t, keys, half)).span;
+    };
+    if (holds(rank, hop)) {
+      const int home = owner(rank, hop);
+      step.send(reach_[home] == hop ? home : after(rank, 1),
+                span(travelling(turn), keys_held(rank, hop)));
+    }
+    if (hop < hops_ && holds(rank, hop + 1)) {
+      step.receive(after(rank, -1), span(travelling(turn + 2), keys_held(rank, hop + 1)));
+    }
+    if (reach_[rank] == hop) {
+      step.receive(after(rank, hop), span({"dkv_returned", half}, t.keys));
+    }
+  }
+
+  Case c_;
+  RingLayout layout_;
+  Visibility visibility_;
+  Halving halving_;
+  bool paged_;  // blocks are read from the paged cache, and a rank's whole pool travels
+  std::vector<Shard> queries_, keys_;
+  std::vector<int> reach_;        // hops that each owner's block makes
+  std::vector<int> last_needed_;  // the last hop at which each rank has work
+  int hops_ = 0;
+};
+
+}  // namespace
+
+Passes ring_passes(const Case& c, RingLayout layout) {
+  const auto ring = std::make_shared<const Ring>(c, std::move(layout));
+  const int repacks = ring->repacks() ? 1 : 0;
+  const auto forward = [ring, repacks](int rank, int64_t index) {
+    return index < repacks ? ring->repack(rank)
+                           : ring->forward(rank, static_cast<int>(index) - repacks);
+  };
+  const auto backward = [ring](int rank, int64_t turn) {
+    return turn < ring->turns() ? ring->backward(rank, static_cast<int>(turn))
+                                : ring->finish_backward(rank);
+  };
+  return {{repacks + ring->hops() + 1, forward}, {ring->turns() + 1, backward}};
+}
+
+Plan add_ring_schedule(const Case& c, Plan plan) {
+  const auto tensors = [c, queries = plan.queries, keys = plan.keys](int rank) {
+    return tensors_of(c, queries(rank), keys(rank));
+  };
+  const Passes passes = ring_passes(c, {plan.queries, plan.keys, tensors, c.packing});
+  append_phase(plan, passes.forward);
+  if (c.backward) append_phase(plan, passes.backward);
+  return plan;
+}
+
+}  // namespace ringbench

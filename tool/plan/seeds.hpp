@@ -1,0 +1,14 @@
+// What follows from a case's seed. Every rank and the reference get the same values.
+#pragma once
+
+#include "kernels/attention.hpp"
+#include "tool/problem/case.hpp"
+
+namespace ringbench {
+
+// The key of the random numbers that the case uses for one purpose, such as one of its inputs.
+uint64_t random_key(const Case& c, std::string_view purpose);
+
+Dropout dropout_of(const Case& c);
+
+}  // namespace ringbench

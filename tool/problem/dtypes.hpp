@@ -1,0 +1,59 @@
+// The table of dtypes: what each is called, and how it rounds. Their sizes and conversions are in
+// kernels/dtype.hpp, because device code needs them too.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "kernels/dtype.hpp"
+
+namespace ringbench {
+
+struct DTypeTraits {
+  DType dtype;
+  std::string_view name;
+  std::array<std::string_view, 2> other_names;  // An empty one is unused.
+  // Half the gap between neighbouring values, relative to the smaller of them.
+  double unit_roundoff;
+  // The largest absolute error of rounding a tiny weight. For fp16 it is half the smallest number.
+  // The others have a wider range, and may drop weights that can never matter.
+  double underflow;
+  // The error that a kernel's exp() may have, in roundings of fp32. 16-bit kernels may use a short
+  // polynomial.
+  double exp_roundings;
+  // The default atol and rtol of allclose, for values of ordinary size.
+  double default_tolerance;
+};
+
+// The rows are in the order of the enum.
+inline constexpr std::array kDTypes = {
+    DTypeTraits{.dtype = DType::bf16,
+                .name = "bf16",
+                .other_names = {"bfloat16"},
+                .unit_roundoff = 0x1p-8,
+                .underflow = 0x1p-64,
+                .exp_roundings = 192,
+                .default_tolerance = 2e-2},
+    DTypeTraits{.dtype = DType::fp16,
+                .name = "fp16",
+                .other_names = {"float16", "half"},
+                .unit_roundoff = 0x1p-11,
+                .underflow = 0x1p-25,
+                .exp_roundings = 192,
+                .default_tolerance = 2.5e-3},
+    DTypeTraits{.dtype = DType::fp32,
+                .name = "fp32",
+                .other_names = {"float32"},
+                .unit_roundoff = 0x1p-24,
+                .underflow = 0x1p-64,
+                .exp_roundings = 64,
+                .default_tolerance = 1e-4},
+};
+
+constexpr const DTypeTraits& traits_of(DType dtype) {
+  return kDTypes.at(static_cast<size_t>(dtype));
+}
+
+constexpr double unit_roundoff(DType dtype) { return traits_of(dtype).unit_roundoff; }
+
+}  // namespace ringbench
