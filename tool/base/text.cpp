@@ -2,6 +2,8 @@
 #include "tool/base/text.hpp"
 
 #include <fmt/format.h>
+#include <rapidjson/encodings.h>
+#include <rapidjson/memorystream.h>
 
 #include <algorithm>
 #include <array>
@@ -28,6 +30,11 @@ size_t edit_distance(std::string_view a, std::string_view b) {
     }
   }
   return cost[a.size()][b.size()];
+}
+
+// Whether a character beyond ASCII is a control, a line separator or a change of writing direction.
+bool is_unicode_control(unsigned code) {
+  return code < 0xa0 || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
 }
 
 }  // namespace
@@ -88,14 +95,35 @@ std::string duration_text(double seconds) {
   return text("{} min {} s", std::lround(seconds) / 60, std::lround(seconds) % 60);
 }
 
+std::string escape_text(std::string_view words, Escape escape) {
+  const bool keeps_non_ascii = escape == Escape::ascii_controls;
+  std::string line;
+  while (!words.empty()) {
+    rapidjson::MemoryStream stream(words.data(), words.size());
+    unsigned code = 0;
+    const bool well_formed = rapidjson::UTF8<>::Decode(stream, &code);
+    const std::string_view character = words.substr(0, well_formed ? stream.Tell() : 1);
+    words.remove_prefix(character.size());
+
+    const auto first = static_cast<unsigned char>(character.front());
+    if (escape == Escape::unprintable && (first == '\t' || first == '\n')) {
+      line += ' ';
+    } else if (first < 0x20 || first == 0x7f || (!well_formed && !keeps_non_ascii)) {
+      line += text("\\x{:02x}", first);
+    } else if (first >= 0x80 && !keeps_non_ascii && is_unicode_control(code)) {
+      line += text("\\u{:04x}", code);
+    } else {
+      line += character;
+    }
+  }
+  return line;
+}
+
 std::string quote(std::string_view word) {
   constexpr size_t kLongest = 200;
-  std::string quoted = "'";
-  for (const char c : word.substr(0, kLongest)) {
-    const auto byte = static_cast<unsigned char>(c);
-    quoted += byte < 0x20 || byte == 0x7f ? text("\\x{:02x}", byte) : std::string(1, c);
-  }
-  return quoted + (word.size() > kLongest ? "...'" : "'");
+  std::string shown = escape_text(word.substr(0, kLongest), Escape::ascii_controls);
+  if (word.size() > kLongest) shown += "...";
+  return text("'{}'", shown);
 }
 
 std::string canonical(std::string_view name) {

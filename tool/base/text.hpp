@@ -40,6 +40,18 @@ std::string counted(int64_t count, std::string_view noun);  // 1 rank, 2 ranks
 std::string bytes_text(double bytes);                       // 1.5 GiB
 std::string duration_text(double seconds);                  // 250 us, 1.50 s, 3 min 20 s
 
+// What escape_text spells out, as \x1b for a byte or \u202e for a character.
+enum class Escape {
+  // The ASCII control characters, tabs and line breaks among them. All other bytes are kept.
+  ascii_controls,
+  // Every control character, change of writing direction and byte that is not part of well-formed
+  // UTF-8, except that a tab or a line feed becomes a space. The result is valid UTF-8.
+  unprintable,
+};
+
+// Makes one line of text that came from a user or a file, so that it cannot command a terminal.
+std::string escape_text(std::string_view words, Escape escape);
+
 // A user's text in quotes, fit for one line of a message: shortened, with controls escaped.
 std::string quote(std::string_view word);
 

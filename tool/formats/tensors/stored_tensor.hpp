@@ -16,7 +16,33 @@ namespace ringbench {
 enum class Stored { bf16, fp16, fp32, fp64, int32, int64, other };
 
 constexpr Stored stored_as(DType dtype) {
-  return dtype == DType::bf16 ? Stored::bf16 : dtype == DType::fp16 ? Stored::fp16 : Stored::fp32;
+  switch (dtype) {
+    case DType::bf16:
+      return Stored::bf16;
+    case DType::fp16:
+      return Stored::fp16;
+    case DType::fp32:
+      return Stored::fp32;
+  }
+  __builtin_unreachable();
+}
+
+// The inverse of stored_as. It is unset for the types in which no case computes, such as fp64.
+constexpr std::optional<DType> dtype_of(Stored type) {
+  switch (type) {
+    case Stored::bf16:
+      return DType::bf16;
+    case Stored::fp16:
+      return DType::fp16;
+    case Stored::fp32:
+      return DType::fp32;
+    case Stored::fp64:
+    case Stored::int32:
+    case Stored::int64:
+    case Stored::other:
+      break;
+  }
+  return std::nullopt;
 }
 
 // The bytes that a dense tensor takes, unless that overflows.
