@@ -21,18 +21,20 @@ void Output::update(const Report& report) const {
   if (path_ && !is_stream(*path_)) write_json(*path_, result_json(report));
 }
 
-void Output::finish(const Report& report, const std::string& summary) const {
+void Output::finish(const Report& report, const Document& summary) const {
   finish([&] { return result_json(report); }, summary);
 }
 
-void Output::finish(const std::function<std::string()>& json, const std::string& summary) const {
+void Output::finish(const std::function<std::string()>& json, const Document& summary) const {
+  std::string lines;
+  for (const Paragraph& block : summary.blocks) lines += block.words + "\n";
   try {
     if (path_) write_json(*path_, json());
   } catch (...) {
-    std::fputs(summary.c_str(), stderr);  // all that is left of the results
+    std::fputs(lines.c_str(), stderr);  // all that is left of the results
     throw;
   }
-  path_&& is_standard_output(*path_) ? void(std::fputs(summary.c_str(), stderr)) : print(summary);
+  path_&& is_standard_output(*path_) ? void(std::fputs(lines.c_str(), stderr)) : print(lines);
 }
 
 }  // namespace ringbench

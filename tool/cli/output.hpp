@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "tool/problem/report.hpp"
+#include "tool/report/document/document.hpp"
 
 namespace ringbench {
 
@@ -17,8 +18,8 @@ class Output {
   void update(const Report& report) const;
 
   // With the JSON on standard output, the summary goes to standard error.
-  void finish(const Report& report, const std::string& summary) const;
-  void finish(const std::function<std::string()>& json, const std::string& summary) const;
+  void finish(const Report& report, const Document& summary) const;
+  void finish(const std::function<std::string()>& json, const Document& summary) const;
 
  private:
   std::optional<std::string> path_;

@@ -11,7 +11,7 @@
 namespace ringbench {
 namespace {
 
-using Runs = std::vector<Entry>;
+using Runs = std::vector<SavedResult>;
 
 // A rehearsal leaves out the transfers, so it never matches a real run.
 std::string key_of(const Result& result) {
@@ -27,29 +27,29 @@ std::vector<std::array<Runs, 2>> runs_by_case(const std::array<Runs, 2>& sides) 
   std::vector<std::array<Runs, 2>> cases;
   std::map<std::string, size_t> places;
   for (size_t side = 0; side < sides.size(); ++side) {
-    for (const Entry& entry : sides[side]) {
+    for (const SavedResult& saved : sides[side]) {
       // A dry run's cases, for one, were never tried.
-      if (!entry.source->report.complete && entry.result->status == Status::skipped) continue;
-      const auto [place, added] = places.try_emplace(key_of(*entry.result), cases.size());
+      if (!saved.source->report.complete && saved.result->status == Status::skipped) continue;
+      const auto [place, added] = places.try_emplace(key_of(*saved.result), cases.size());
       if (added) cases.emplace_back();
-      cases[place->second][side].push_back(entry);
+      cases[place->second][side].push_back(saved);
     }
   }
   return cases;
 }
 
-std::optional<double> time_of(const Entry& entry) {
-  if (!entry.result->timing) return {};
-  return median(entry.result->timing->samples_ms);
+std::optional<double> time_of(const SavedResult& saved) {
+  if (!saved.result->timing) return {};
+  return median(saved.result->timing->samples_ms);
 }
 
 // Those that went wrong, the timed from the fastest (a disturbance only adds time), the untimed,
 // and the skipped.
 void put_in_order(Runs& runs) {
-  std::ranges::stable_sort(runs, {}, [](const Entry& entry) {
-    const Result& r = *entry.result;
+  std::ranges::stable_sort(runs, {}, [](const SavedResult& saved) {
+    const Result& r = *saved.result;
     const int kind = r.status == Status::skipped ? 3 : !went_as_it_should(r) ? 0 : r.timing ? 1 : 2;
-    return std::pair(kind, time_of(entry).value_or(0));
+    return std::pair(kind, time_of(saved).value_or(0));
   });
 }
 
@@ -63,21 +63,21 @@ Change change_of(const Runs& before, const Runs& after) {
   };
   const bool passed = went_as_it_should(*before.front().result);
   const bool passes = went_as_it_should(*after.front().result);
-  using enum Movement;
+  using enum ChangeKind;
   return {.before = side(before),
           .after = side(after),
-          .movement = passed ? (passes ? still_passing : stopped_passing)
-                             : (passes ? started_passing : not_passing),
+          .kind = passed ? (passes ? still_passing : stopped_passing)
+                         : (passes ? started_passing : not_passing),
           .regression = passed && !passes};
 }
 
 // What may affect a case's speed, by name.
-std::map<std::string, std::string> circumstances(const Entry& entry) {
-  const Context& context = entry.context();
-  const Placement& place = entry.result->placement;
+std::map<std::string, std::string> circumstances(const SavedResult& saved) {
+  const Context& context = saved.context();
+  const Placement& place = saved.result->placement;
   std::map<std::string, std::string> all = {{"the machines differ", machine_name(context)},
                                             {"the kernels differ", kernel_name(place)}};
-  if (entry.c().ranks > 1 && !place.rehearsed) {
+  if (saved.c().ranks > 1 && !place.rehearsed) {
     all["the transports differ"] =
         text("{} on {}{}", name_of(place.transport), counted(place.hosts, "host"),
              place.oversubscribed ? ", sharing devices" : "");
@@ -93,9 +93,9 @@ std::map<std::string, std::string> circumstances(const Entry& entry) {
 std::vector<std::string> unlike_circumstances(const std::vector<Change>& changes) {
   std::map<std::string, std::string> lines;
   for (const Change& change : changes) {
-    if (change.before.entry.result->status == Status::skipped) continue;
-    auto before = circumstances(change.before.entry);
-    auto after = circumstances(change.after.entry);
+    if (change.before.saved.result->status == Status::skipped) continue;
+    auto before = circumstances(change.before.saved);
+    auto after = circumstances(change.after.saved);
     for (const auto& [name, value] : before) after.try_emplace(name, "unset");
     for (const auto& [name, value] : after) {
       const std::string& old = before.try_emplace(name, "unset").first->second;
@@ -110,11 +110,12 @@ std::vector<std::string> unlike_circumstances(const std::vector<Change>& changes
 }
 
 TimingPair timings_of(const Runs& before, const Runs& after) {
-  const auto place = [](const Entry& e) {
+  const auto place = [](const SavedResult& e) {
     return std::pair(machine_name(e.context()), kernel_name(e.result->placement));
   };
   const auto timed = [](const Runs& runs) {
-    return std::ranges::count_if(runs, [](const Entry& e) { return e.result->timing.has_value(); });
+    return std::ranges::count_if(runs,
+                                 [](const SavedResult& e) { return e.result->timing.has_value(); });
   };
   const Result& now = *after.front().result;
   const bool unwatched = now.placement.device == DeviceKind::cpu &&
@@ -130,9 +131,9 @@ TimingPair timings_of(const Runs& before, const Runs& after) {
 void settle(Change& change, const Difference& difference, double threshold) {
   change.ratio = difference.ratio;
   change.margin = difference.margin;
-  change.movement = !difference.real()     ? Movement::too_close_to_call
-                    : difference.ratio > 1 ? Movement::slower
-                                           : Movement::faster;
+  change.kind = !difference.real()     ? ChangeKind::too_close_to_call
+                : difference.ratio > 1 ? ChangeKind::slower
+                                       : ChangeKind::faster;
   change.regression = difference.real() && difference.ratio > 1 + threshold;
 }
 
@@ -143,14 +144,14 @@ Changes changes_between(const std::vector<ResultFile>& before, const std::vector
   Changes changes{.threshold = threshold};
   std::vector<TimingPair> pairs;
   std::vector<size_t> timed;
-  for (auto& [olds, news] : runs_by_case({entries_of(before), entries_of(after)})) {
+  for (auto& [olds, news] : runs_by_case({saved_results(before), saved_results(after)})) {
     put_in_order(olds);
     put_in_order(news);
     if (olds.empty()) changes.only_new.push_back(news.front());
     if (news.empty()) changes.only_old.push_back(olds.front());
     if (olds.empty() || news.empty()) continue;
     const Change& change = changes.matched.emplace_back(change_of(olds, news));
-    if (change.movement == Movement::still_passing && change.before.median_ms &&
+    if (change.kind == ChangeKind::still_passing && change.before.median_ms &&
         change.after.median_ms) {
       pairs.push_back(timings_of(olds, news));
       timed.push_back(changes.matched.size() - 1);

@@ -5,8 +5,8 @@
 
 namespace ringbench {
 
-std::vector<Entry> entries_of(const std::vector<ResultFile>& sources) {
-  std::vector<Entry> entries;
+std::vector<SavedResult> saved_results(const std::vector<ResultFile>& sources) {
+  std::vector<SavedResult> entries;
   for (const ResultFile& source : sources) {
     for (const Result& result : source.report.results) entries.push_back({&source, &result});
   }

@@ -11,7 +11,7 @@ struct ResultFile {
 };
 
 // A result and where it came from.
-struct Entry {
+struct SavedResult {
   const ResultFile* source = nullptr;
   const Result* result = nullptr;
 
@@ -19,12 +19,12 @@ struct Entry {
   const Context& context() const { return source->report.context; }
 };
 
-std::vector<Entry> entries_of(const std::vector<ResultFile>& sources);
+std::vector<SavedResult> saved_results(const std::vector<ResultFile>& sources);
 
 // "AMD EPYC, 64 cores" or "8 x NVIDIA H100; AMD EPYC, 64 cores". Equal for machines of one kind.
 std::string machine_name(const Context& context);
 
-// "mma", or "wgmma with mma backward" if the two passes have different kernels.
+// The kernel's name, or "A with B backward" if the two passes have different kernels.
 std::string kernels_of_passes(const Placement& placement);
 
 // "cpu, avx2, 1 thread a rank" or "cuda, mma"

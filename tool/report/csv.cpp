@@ -3,7 +3,7 @@
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/report/document/escape.hpp"
-#include "tool/report/entries.hpp"
+#include "tool/report/result_cells.hpp"
 
 namespace ringbench {
 namespace {
@@ -71,15 +71,15 @@ Columns outcome_columns(const Result& result) {
           {"peak_bytes_per_rank", if_on(result.peak_bytes_per_rank)}, {"reason", result.reason}};
 }
 
-Columns origin_columns(const Entry& entry) {
-  const Placement& place = entry.result->placement;
-  const Report& report = entry.source->report;
+Columns origin_columns(const SavedResult& saved) {
+  const Placement& place = saved.result->placement;
+  const Report& report = saved.source->report;
   return {{"device", name_of(place.device)}, {"transport", name_of(place.transport)},
           {"kernel", place.kernel},
           {"threads", if_on(place.device == DeviceKind::cpu ? place.threads : 0)},
           {"hosts", place.hosts}, {"oversubscribed", place.oversubscribed},
           {"machine", machine_name(report.context)}, {"date", report.context.date},
-          {"command", report.command}, {"complete", report.complete}, {"file", entry.source->name},
+          {"command", report.command}, {"complete", report.complete}, {"file", saved.source->name},
           {"backward_kernel", place.backward_kernel}, {"rehearsed", place.rehearsed}};
 }
 
@@ -89,9 +89,9 @@ Columns rehearsal_columns(const Rehearsal& r) {
 }
 // clang-format on
 
-Columns columns_of(const Entry& entry) {
-  const Result& result = *entry.result;
-  Columns all = case_columns(entry.c());
+Columns columns_of(const SavedResult& saved) {
+  const Result& result = *saved.result;
+  Columns all = case_columns(saved.c());
   const auto append = [&](const Columns& more, bool known = true) {
     for (const Column& column : more) all.emplace_back(column).field = known ? column.field : "";
   };
@@ -101,7 +101,7 @@ Columns columns_of(const Entry& entry) {
   append(breakdown_columns(timing.breakdown.value_or(Breakdown{})), timing.breakdown.has_value());
   append(outcome_columns(result));
   append(option_columns(result.job));
-  append(origin_columns(entry));
+  append(origin_columns(saved));
   append(rehearsal_columns(timing.rehearsal.value_or(Rehearsal{})), timing.rehearsal.has_value());
   return all;
 }
@@ -120,7 +120,8 @@ std::string csv_of(const std::vector<ResultFile>& sources) {
   const ResultFile no_source;
   const Result no_result;
   std::string csv = line_of(columns_of({&no_source, &no_result}), &Column::name);
-  for (const Entry& entry : entries_of(sources)) csv += line_of(columns_of(entry), &Column::field);
+  for (const SavedResult& saved : saved_results(sources))
+    csv += line_of(columns_of(saved), &Column::field);
   return csv;
 }
 

@@ -1,7 +1,7 @@
 #include "tool/report/rehearsal_parts.hpp"
 
 #include "tool/base/text.hpp"
-#include "tool/report/entries.hpp"
+#include "tool/report/result_cells.hpp"
 
 namespace ringbench {
 namespace {

@@ -6,8 +6,9 @@
 #include "tool/formats/results/trace_json.hpp"
 #include "tool/launch/cluster/cluster.hpp"
 #include "tool/launch/interrupt.hpp"
+#include "tool/report/document/terminal.hpp"
 #include "tool/report/progress_line.hpp"
-#include "tool/report/result_parts.hpp"
+#include "tool/report/result_labels.hpp"
 #include "tool/report/summaries/summaries.hpp"
 
 namespace ringbench {
@@ -65,7 +66,7 @@ SuiteOptions vetted_suite(const Options& command_line) {
 }
 
 void write_trace(const std::string& path, const Report& report) {
-  const CaseLabels labels = labels_of(select(report, [](const Result&) { return true; }));
+  const CaseLabels labels = labels_of(report);
   std::vector<std::string> names(report.results.size());
   for (size_t i = 0; i < names.size(); ++i) names[i] = labels.name(report.results[i].job.c);
   const std::string json = trace_json(report.results, names);
@@ -172,7 +173,7 @@ class Run {
       return;
     for (const Scheduled& s : scheduled) report_.results.push_back(unrun(s));
     report_.complete = true;
-    Output(options_.word("json")).finish(report_, "");
+    Output(options_.word("json")).finish(report_, Document{});
     require_something_ran();
   }
 
@@ -205,9 +206,9 @@ class Run {
     } catch (...) {
       broke = std::current_exception();
     }
-    const bool in_file = path && !is_stream(*path);
-    output.finish(report_,
-                  campaign_.summary(report_) + (in_file ? text("Results: {}\n", *path) : ""));
+    Document summary = campaign_.summary(report_);
+    if (path && !is_stream(*path)) summary.add(Paragraph{.words = "Results: " + *path});
+    output.finish(report_, summary);
     if (const auto trace = options_.word("trace")) write_trace(*trace, report_);
     if (broke) std::rethrow_exception(broke);
     require_something_ran();

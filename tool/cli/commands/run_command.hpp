@@ -4,6 +4,7 @@
 #include "tool/cases/run_schedule.hpp"
 #include "tool/cli/commands/commands.hpp"
 #include "tool/cli/jobs.hpp"
+#include "tool/report/document/document.hpp"
 
 namespace ringbench {
 
@@ -13,7 +14,7 @@ struct RunCommand {
   Defaults (*defaults)(DeviceKind device, int units);  // `units` are GPUs or cores
   std::optional<TimingOptions> (*timing_options)(const Options&);
   std::string (*default_json)();  // null for none
-  std::string (*summary)(const Report&);
+  Document (*summary)(const Report&);
   bool (*succeeded)(const Report&) = nullptr;  // null: no case failed
 };
 

@@ -7,16 +7,16 @@
 namespace ringbench {
 namespace {
 
-Json job_json(const Entry& entry) {
-  Json json = case_json(entry.c());
-  json["inject"] = unless_off(entry.result->job.checking.fault);
-  json["rehearsed"] = entry.result->placement.rehearsed;
+Json job_json(const SavedResult& saved) {
+  Json json = case_json(saved.c());
+  json["inject"] = unless_off(saved.result->job.checking.fault);
+  json["rehearsed"] = saved.result->placement.rehearsed;
   return json;
 }
 
 Json side_json(const Change::Side& side) {
-  const Result& result = *side.entry.result;
-  return object({{"file", side.entry.source->name},
+  const Result& result = *side.saved.result;
+  return object({{"file", side.saved.source->name},
                  {"status", name_of(result.status)},
                  {"reason", unless_off(result.reason)},
                  {"median_ms", side.median_ms},
@@ -24,7 +24,7 @@ Json side_json(const Change::Side& side) {
 }
 
 Json change_json(const Change& change) {
-  return object({{"case", job_json(change.after.entry)},
+  return object({{"case", job_json(change.after.saved)},
                  {"verdict", verdict_of(change)},
                  {"regression", change.regression},
                  {"ratio", change.ratio},

@@ -9,6 +9,10 @@
 namespace ringbench {
 
 struct Paragraph {
+  std::string words;
+};
+
+struct Callout {
   Tone tone = Tone::plain;
   std::string lead;  // its first words, in bold
   std::string words;
@@ -54,7 +58,7 @@ struct Figure {
   std::vector<Panel> panels;
 };
 
-using Content = std::variant<Paragraph, Table, Figure>;
+using Content = std::variant<Callout, Table, Figure>;
 
 struct Section {
   std::string title;
@@ -78,9 +82,20 @@ struct Tile {
 
 struct Document {
   std::string title, subtitle;
-  std::vector<Paragraph> warnings;
+  std::vector<Callout> warnings;
   std::vector<Tile> tiles;
   std::vector<Section> sections;
+  std::vector<Paragraph> blocks = {};
+
+  void add(Paragraph block) { blocks.push_back(std::move(block)); }
 };
+
+inline Document document_of_text(std::string lines) {
+  Document document;
+  if (lines.empty()) return document;
+  lines.pop_back();
+  document.add(Paragraph{.words = std::move(lines)});
+  return document;
+}
 
 }  // namespace ringbench

@@ -23,7 +23,7 @@ std::string element(std::string_view tag, std::string_view classes, std::string_
   return text("<{0}{1}>{2}</{0}>", tag, attribute, html);
 }
 
-std::string drawn(const Paragraph& note) {
+std::string drawn(const Callout& note) {
   std::string details, code;
   for (const std::string& detail : note.details) details += element("li", "", html_text(detail));
   for (const std::string& line : note.code) code += html_text(line) + "\n";
@@ -149,7 +149,7 @@ std::string drawn(const Tile& tile) {
 
 std::string html_of(const Document& document) {
   std::string warnings, tiles, sections;
-  for (const Paragraph& warning : document.warnings) warnings += drawn(warning);
+  for (const Callout& warning : document.warnings) warnings += drawn(warning);
   for (const Tile& tile : document.tiles) tiles += drawn(tile);
   for (const Section& section : document.sections) sections += drawn(section);
   return text(R"(<!DOCTYPE html>

@@ -15,7 +15,7 @@ std::string paragraph(const std::string& markdown) {
   return markdown.empty() ? "" : markdown + "\n\n";
 }
 
-std::string markdown_of(const Paragraph& note) {
+std::string markdown_of(const Callout& note) {
   std::string lines =
       paragraph(std::string(trim(bold(note.lead) + " " + markdown_text(note.words))));
   for (const std::string& detail : note.details) lines += "- " + markdown_text(detail) + "\n";
@@ -69,7 +69,7 @@ std::string markdown_of(const Section& section) {
 std::string markdown_of(const Document& document) {
   std::string lines = text("# {}\n\n{}", markdown_text(document.title),
                            paragraph(markdown_text(document.subtitle)));
-  for (const Paragraph& warning : document.warnings) lines += markdown_of(warning);
+  for (const Callout& warning : document.warnings) lines += markdown_of(warning);
   for (const Tile& tile : document.tiles) {
     lines += text("- {}: {}{}\n", markdown_text(tile.label), bold(tile.value),
                   tile.detail.empty() ? "" : " (" + markdown_text(tile.detail) + ")");

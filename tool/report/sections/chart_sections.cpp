@@ -15,15 +15,15 @@ namespace {
 
 constexpr size_t kMostFiguresShown = 4;
 
-// Entries with equal keys, in the order in which the keys first appear.
-std::vector<Entries> split_by(const Entries& entries,
-                              const std::function<std::string(const Case&)>& key) {
-  std::vector<Entries> lots;
+// SavedResults with equal keys, in the order in which the keys first appear.
+std::vector<SavedResults> split_by(const SavedResults& entries,
+                                   const std::function<std::string(const Case&)>& key) {
+  std::vector<SavedResults> lots;
   std::map<std::string, size_t> places;
-  for (const Entry& entry : entries) {
-    const auto [place, added] = places.try_emplace(key(entry.c()), lots.size());
+  for (const SavedResult& saved : entries) {
+    const auto [place, added] = places.try_emplace(key(saved.c()), lots.size());
     if (added) lots.emplace_back();
-    lots[place->second].push_back(entry);
+    lots[place->second].push_back(saved);
   }
   return lots;
 }
@@ -52,10 +52,10 @@ Section with_figures(Section section, std::vector<Content> figures) {
 
 // A figure for each problem. `draw` makes one without a caption, or with no panels for none.
 std::vector<Content> by_problem(const std::vector<Cohort>& cohorts,
-                                Figure (*draw)(const Entries&, const CaseLabels&)) {
+                                Figure (*draw)(const SavedResults&, const CaseLabels&)) {
   std::vector<Content> figures;
   for (const Cohort& cohort : cohorts) {
-    for (const Entries& problem : split_by(cohort.entries, problem_key)) {
+    for (const SavedResults& problem : split_by(cohort.entries, problem_key)) {
       const CaseLabels labels = labels_for(problem);
       Figure figure = draw(problem, labels);
       figure.caption =
@@ -66,20 +66,20 @@ std::vector<Content> by_problem(const std::vector<Cohort>& cohorts,
   return figures;
 }
 
-Point point_of(const Entry& entry, int64_t x, double y, std::string tip) {
-  return {entry.c().algorithm, x, y, std::move(tip), entry.result->placement.oversubscribed};
+Point point_of(const SavedResult& saved, int64_t x, double y, std::string tip) {
+  return {saved.c().algorithm, x, y, std::move(tip), saved.result->placement.oversubscribed};
 }
 
-Figure throughput_figure(const Entries& problem, const CaseLabels& labels) {
+Figure throughput_figure(const SavedResults& problem, const CaseLabels& labels) {
   const bool decode = is_decode(problem.front().c());
   Figure figure{.x_title = "tokens", .y_title = decode ? "GB/s" : "TFLOP/s"};
   std::map<int, std::vector<Point>> by_ranks;
-  for (const Entry& entry : problem) {
-    const Timing& t = *entry.result->timing;
+  for (const SavedResult& saved : problem) {
+    const Timing& t = *saved.result->timing;
     const double rate = decode ? t.kv_gb_per_s : t.tflops;
-    by_ranks[entry.c().ranks].push_back(
-        point_of(entry, entry.c().seq_len, rate,
-                 text("{}: {} {}, {}", labels.name(entry.c()), rate_text(rate), figure.y_title,
+    by_ranks[saved.c().ranks].push_back(
+        point_of(saved, saved.c().seq_len, rate,
+                 text("{}: {} {}, {}", labels.name(saved.c()), rate_text(rate), figure.y_title,
                       time_text(t.median_ms))));
   }
   for (const auto& [ranks, points] : by_ranks)
@@ -87,18 +87,18 @@ Figure throughput_figure(const Entries& problem, const CaseLabels& labels) {
   return figure;
 }
 
-Figure efficiency_figure(const Entries& problem, const CaseLabels& labels) {
+Figure efficiency_figure(const SavedResults& problem, const CaseLabels& labels) {
   std::set<std::pair<int64_t, std::string>> spread;  // over several ranks, at that length
-  for (const Entry& entry : problem) {
-    if (entry.c().ranks > 1 && entry.result->timing->efficiency)
-      spread.emplace(entry.c().seq_len, entry.c().algorithm);
+  for (const SavedResult& saved : problem) {
+    if (saved.c().ranks > 1 && saved.result->timing->efficiency)
+      spread.emplace(saved.c().seq_len, saved.c().algorithm);
   }
   std::map<int64_t, std::vector<Point>> by_length;
-  for (const Entry& entry : problem) {
-    const Case& c = entry.c();
-    const Timing& t = *entry.result->timing;
+  for (const SavedResult& saved : problem) {
+    const Case& c = saved.c();
+    const Timing& t = *saved.result->timing;
     if (!t.efficiency || !spread.contains({c.seq_len, c.algorithm})) continue;
-    Point point = point_of(entry, c.ranks, *t.efficiency,
+    Point point = point_of(saved, c.ranks, *t.efficiency,
                            text("{}: {}, where the plan allows {}", labels.name(c),
                                 percent_text(t.efficiency), percent_text(t.ceiling)));
     point.ceiling = t.ceiling;
@@ -124,49 +124,49 @@ std::vector<double> shares_of(const Breakdown& b) {
   return shares;
 }
 
-Table breakdown_table(const Entries& entries, const std::string& label) {
+Table breakdown_table(const SavedResults& entries, const std::string& label) {
   const CaseLabels labels = labels_for(entries);
   Table table{.caption = dotted({phase_name(entries.front().c()) + ": " + labels.shared(), label}),
               .parts = {"compute", "imbalance", "exposed transfers", "other"}};
-  for (const Entry& entry : entries) {
-    const Breakdown& b = *entry.result->timing->breakdown;
-    std::vector<Cell>& cells = table.rows.emplace_back(labels.cells(entry.c()));
+  for (const SavedResult& saved : entries) {
+    const Breakdown& b = *saved.result->timing->breakdown;
+    std::vector<Cell>& cells = table.rows.emplace_back(labels.cells(saved.c()));
     table.bar_column = cells.size();
     cells.insert(cells.end(),
                  {{"bound by", std::string(name_of(b.bound))},
                   {"compute alone", time_text(b.compute_ms)},
-                  {"transfers alone", entry.c().ranks > 1 ? time_text(b.transfer_ms) : ""},
+                  {"transfers alone", saved.c().ranks > 1 ? time_text(b.transfer_ms) : ""},
                   {"together", time_text(b.together_ms)},
-                  {"note", entry.result->placement.oversubscribed ? "shared" : "", Tone::faint}});
+                  {"note", saved.result->placement.oversubscribed ? "shared" : "", Tone::faint}});
     table.bars.push_back(shares_of(b));
   }
   return table;
 }
 
-Table rehearsal_table(const Entries& entries, const std::string& label) {
+Table rehearsal_table(const SavedResults& entries, const std::string& label) {
   const CaseLabels labels = labels_for(entries);
   Table table{.caption = dotted({phase_name(entries.front().c()) + ": " + labels.shared(), label})};
-  for (const Entry& entry : entries) {
-    std::vector<Cell>& cells = table.rows.emplace_back(labels.cells(entry.c()));
-    for (Cell& cell : rehearsal_cells(*entry.result)) cells.push_back(std::move(cell));
+  for (const SavedResult& saved : entries) {
+    std::vector<Cell>& cells = table.rows.emplace_back(labels.cells(saved.c()));
+    for (Cell& cell : rehearsal_cells(*saved.result)) cells.push_back(std::move(cell));
   }
   return table;
 }
 
 // Of each algorithm and rank count, the case with the largest error. One that is not finite has no
 // place on the axis, nor has 0.
-std::vector<Point> error_points(const Entries& entries, const CaseLabels& labels,
+std::vector<Point> error_points(const SavedResults& entries, const CaseLabels& labels,
                                 Quantity quantity) {
   std::map<std::pair<std::string, int>, Point> worst;
-  for (const Entry& entry : entries) {
-    const double error = largest_error(*entry.result, quantity).value_or(0);
-    Point& point = worst[{entry.c().algorithm, entry.c().ranks}];
-    point.failed |= entry.result->status == Status::fail;
+  for (const SavedResult& saved : entries) {
+    const double error = largest_error(*saved.result, quantity).value_or(0);
+    Point& point = worst[{saved.c().algorithm, saved.c().ranks}];
+    point.failed |= saved.result->status == Status::fail;
     if (!std::isfinite(error) || error <= point.y) continue;
-    point = {entry.c().algorithm,
-             entry.c().ranks,
+    point = {saved.c().algorithm,
+             saved.c().ranks,
              error,
-             text("{}: {}", labels.name(entry.c()), error_text(error)),
+             text("{}: {}", labels.name(saved.c()), error_text(error)),
              false,
              point.failed};
   }
@@ -179,7 +179,7 @@ std::vector<Point> error_points(const Entries& entries, const CaseLabels& labels
 
 // Cases whose errors can be set against the ranks together: they round alike, and ran on the same
 // rank counts, so that a line's slope is not a change of problem. The most rank counts come first.
-std::vector<Entries> comparable_errors(const Entries& entries) {
+std::vector<SavedResults> comparable_errors(const SavedResults& entries) {
   const auto problem = [](Case c) {
     c.algorithm.clear();
     c.ranks = 0;
@@ -187,17 +187,17 @@ std::vector<Entries> comparable_errors(const Entries& entries) {
     return case_key(c);
   };
   std::map<std::string, std::set<int>> ranks;
-  for (const Entry& entry : entries) ranks[problem(entry.c())].insert(entry.c().ranks);
-  std::vector<Entries> lots = split_by(entries, [&](const Case& c) {
+  for (const SavedResult& saved : entries) ranks[problem(saved.c())].insert(saved.c().ranks);
+  std::vector<SavedResults> lots = split_by(entries, [&](const Case& c) {
     return text("{} {} {}", name_of(c.dtype), !c.layer, join(ranks[problem(c)]));
   });
-  std::ranges::stable_sort(lots, std::greater(), [&](const Entries& lot) {
+  std::ranges::stable_sort(lots, std::greater(), [&](const SavedResults& lot) {
     return ranks[problem(lot.front().c())].size();
   });
   return lots;
 }
 
-Figure error_figure(const Entries& entries, const std::string& label) {
+Figure error_figure(const SavedResults& entries, const std::string& label) {
   const CaseLabels labels = labels_for(entries);
   const std::string cases = counted(std::ssize(entries), "case");
   Figure figure{dotted({labels.shared().empty() ? cases : cases + ": " + labels.shared(), label}),
@@ -230,11 +230,11 @@ Section breakdown_section(const std::vector<Cohort>& timed) {
                   "Each case was run with only its kernels, with only its transfers, and whole."};
   std::vector<Content> tables;
   for (const Cohort& cohort : timed) {
-    Entries explained = cohort.entries;
-    std::erase_if(explained, [](const Entry& e) { return !e.result->timing->breakdown; });
-    const auto alone = [](const Entry& e) { return e.c().ranks == 1; };
+    SavedResults explained = cohort.entries;
+    std::erase_if(explained, [](const SavedResult& e) { return !e.result->timing->breakdown; });
+    const auto alone = [](const SavedResult& e) { return e.c().ranks == 1; };
     if (!std::ranges::all_of(explained, alone)) std::erase_if(explained, alone);
-    for (const Entries& phase : split_by(explained, phase_name))
+    for (const SavedResults& phase : split_by(explained, phase_name))
       tables.emplace_back(breakdown_table(phase, cohort.label));
   }
   section.add(std::move(tables), kMostFiguresShown);
@@ -246,7 +246,7 @@ Section rehearsal_section(const std::vector<Cohort>& rehearsed) {
   Section section{"Rehearsals", rehearsal_method()};
   std::vector<Content> tables;
   for (const Cohort& cohort : rehearsed) {
-    for (const Entries& phase : split_by(cohort.entries, phase_name))
+    for (const SavedResults& phase : split_by(cohort.entries, phase_name))
       tables.emplace_back(rehearsal_table(phase, cohort.label));
   }
   section.add(std::move(tables), kMostFiguresShown);
@@ -257,7 +257,7 @@ Section rehearsal_section(const std::vector<Cohort>& rehearsed) {
 Section error_section(const std::vector<Cohort>& checked) {
   std::vector<Content> figures;
   for (const Cohort& cohort : checked) {
-    for (const Entries& entries : comparable_errors(cohort.entries)) {
+    for (const SavedResults& entries : comparable_errors(cohort.entries)) {
       Figure figure = error_figure(entries, cohort.label);
       if (!figure.panels.empty()) figures.emplace_back(std::move(figure));
     }

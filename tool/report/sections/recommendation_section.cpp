@@ -119,22 +119,22 @@ void add_advice(Section& section, const Recommendation& r, const std::string& fi
               advice.tensor_parallel > 1 ? text("tensor-parallel {}", advice.tensor_parallel) : "",
               advice.framework, file});
   auto& blocks = section.blocks;
-  blocks.emplace_back(Paragraph{Tone::strong, text("For {}", request_phrase(r)), setting});
-  blocks.emplace_back(Paragraph{
+  blocks.emplace_back(Callout{Tone::strong, text("For {}", request_phrase(r)), setting});
+  blocks.emplace_back(Callout{
       Tone::plain, text("The heuristic's size is {}.", r.sequence_parallel_size), sentence(r.why)});
   blocks.emplace_back(
-      Paragraph{Tone::plain,
-                advice.best ? text("Best is {}.", split_name(*advice.best)) : "There is no best.",
-                sentence(advice.why) + " " + sentence(advice.against_heuristic)});
+      Callout{Tone::plain,
+              advice.best ? text("Best is {}.", split_name(*advice.best)) : "There is no best.",
+              sentence(advice.why) + " " + sentence(advice.against_heuristic)});
   for (const std::string& warning : r.warnings)
-    blocks.emplace_back(Paragraph{Tone::bad, "Warning.", sentence(warning)});
+    blocks.emplace_back(Callout{Tone::bad, "Warning.", sentence(warning)});
   add_candidates(section, r);
   if (!advice.settings.empty())
-    blocks.emplace_back(Paragraph{.lead = "Settings", .code = advice.settings});
+    blocks.emplace_back(Callout{.lead = "Settings", .code = advice.settings});
   if (!advice.confirm.empty())
-    blocks.emplace_back(Paragraph{.lead = "To measure it", .code = {advice.confirm}});
+    blocks.emplace_back(Callout{.lead = "To measure it", .code = {advice.confirm}});
   if (!advice.assumptions.empty())
-    blocks.emplace_back(Paragraph{Tone::faint, "Assumed", "", advice.assumptions});
+    blocks.emplace_back(Callout{Tone::faint, "Assumed", "", advice.assumptions});
 }
 
 Tile best_tile(const Recommendation& r, const std::string& file) {

@@ -23,14 +23,14 @@ std::string subtitle_of(const ResultFiles& sources, size_t cases) {
        days.size() > 1 ? *days.begin() + " to " + *days.rbegin() : join(days)});
 }
 
-std::vector<Paragraph> warnings_of(const ResultFiles& sources) {
+std::vector<Callout> warnings_of(const ResultFiles& sources) {
   std::vector<std::string> partial;
   std::set<std::string> recorded;
   for (const ResultFile& source : sources) {
     if (!source.report.complete) partial.push_back(source.name);
     recorded.insert(source.report.context.warnings.begin(), source.report.context.warnings.end());
   }
-  std::vector<Paragraph> warnings;
+  std::vector<Callout> warnings;
   if (!partial.empty()) {
     warnings.push_back({Tone::bad, "Partial results.",
                         text("The run did not finish in {}, so cases may be missing.",
@@ -45,13 +45,13 @@ std::vector<Paragraph> warnings_of(const ResultFiles& sources) {
 }  // namespace
 
 Document document_of(const ResultFiles& sources) {
-  const Entries all = entries_of(sources);
-  Entries timed, rehearsed, checked;
-  for (const Entry& entry : all) {
-    const Result& result = *entry.result;
-    if (result.timing) (result.placement.rehearsed ? rehearsed : timed).push_back(entry);
-    if (!result.checks.empty() && result.job.checking.fault.empty() && !was_checked(entry))
-      checked.push_back(entry);
+  const SavedResults all = saved_results(sources);
+  SavedResults timed, rehearsed, checked;
+  for (const SavedResult& saved : all) {
+    const Result& result = *saved.result;
+    if (result.timing) (result.placement.rehearsed ? rehearsed : timed).push_back(saved);
+    if (!result.checks.empty() && result.job.checking.fault.empty() && !was_checked(saved))
+      checked.push_back(saved);
   }
   const std::vector<Cohort> timings = cohorts_of(timed);
   Document document{

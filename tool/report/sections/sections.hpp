@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tool/report/document/document.hpp"
-#include "tool/report/entries.hpp"
+#include "tool/report/result_cells.hpp"
 
 namespace ringbench {
 

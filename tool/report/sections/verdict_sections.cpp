@@ -5,7 +5,7 @@
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/readings.hpp"
-#include "tool/report/result_parts.hpp"
+#include "tool/report/result_labels.hpp"
 #include "tool/report/sections/sections.hpp"
 
 namespace ringbench {
@@ -61,15 +61,15 @@ struct Tally {
   }
 };
 
-Table verdict_grid(const Entries& entries) {
+Table verdict_grid(const SavedResults& entries) {
   std::vector<std::string> names;
   std::set<int> rank_counts;
   std::map<std::string, std::map<int, Tally>> tallies;
-  for (const Entry& entry : entries) {
-    const std::string name = was_checked(entry) ? "checked tensors" : entry.c().algorithm;
+  for (const SavedResult& saved : entries) {
+    const std::string name = was_checked(saved) ? "checked tensors" : saved.c().algorithm;
     if (!tallies.contains(name)) names.push_back(name);
-    rank_counts.insert(entry.c().ranks);
-    tallies[name][entry.c().ranks].add(*entry.result);
+    rank_counts.insert(saved.c().ranks);
+    tallies[name][saved.c().ranks].add(*saved.result);
   }
   Table table;
   for (const std::string& name : names) {
@@ -82,38 +82,38 @@ Table verdict_grid(const Entries& entries) {
   return table;
 }
 
-std::vector<Content> trouble_notes(const Entries& entries, const CaseLabels& labels,
+std::vector<Content> trouble_notes(const SavedResults& entries, const CaseLabels& labels,
                                    bool name_file) {
   std::vector<Content> notes;
-  for (const Entry& entry : entries) {
-    const Result& result = *entry.result;
+  for (const SavedResult& saved : entries) {
+    const Result& result = *saved.result;
     if (result.status == Status::skipped || went_as_it_should(result)) continue;
     const char* word = result.status == Status::fail    ? "Failed"
                        : result.status == Status::error ? "Broke"
                                                         : "Missed";
-    notes.emplace_back(Paragraph{Tone::bad,
-                                 text("{}: {}{}.", word, entry_name(entry, labels),
-                                      name_file ? ", in " + entry.source->name : ""),
-                                 trouble_with(result),
-                                 result.diagnosis.value_or(std::vector<std::string>())});
+    notes.emplace_back(Callout{Tone::bad,
+                               text("{}: {}{}.", word, entry_name(saved, labels),
+                                    name_file ? ", in " + saved.source->name : ""),
+                               trouble_with(result),
+                               result.diagnosis.value_or(std::vector<std::string>())});
   }
   return notes;
 }
 
 // Cases that are skipped for one reason share a note.
-std::vector<Content> skip_notes(const Entries& entries, const CaseLabels& labels) {
-  std::map<std::string, Entries> by_reason;
-  for (const Entry& entry : entries) {
-    if (entry.result->status == Status::skipped) by_reason[entry.result->reason].push_back(entry);
+std::vector<Content> skip_notes(const SavedResults& entries, const CaseLabels& labels) {
+  std::map<std::string, SavedResults> by_reason;
+  for (const SavedResult& saved : entries) {
+    if (saved.result->status == Status::skipped) by_reason[saved.result->reason].push_back(saved);
   }
   std::vector<Content> notes;
   notes.reserve(by_reason.size());
   for (const auto& [reason, skipped] : by_reason) {
     notes.emplace_back(
-        Paragraph{Tone::faint,
-                  text("Skipped: {}{}.", entry_name(skipped.front(), labels),
-                       skipped.size() > 1 ? text(" and {} more", skipped.size() - 1) : ""),
-                  reason});
+        Callout{Tone::faint,
+                text("Skipped: {}{}.", entry_name(skipped.front(), labels),
+                     skipped.size() > 1 ? text(" and {} more", skipped.size() - 1) : ""),
+                reason});
   }
   return notes;
 }
@@ -132,10 +132,10 @@ std::vector<Cell> timing_cells(const Result& result) {
   return cells;
 }
 
-std::vector<Cell> case_row(const Entry& entry, const CaseLabels& labels) {
-  const Result& result = *entry.result;
-  std::vector<Cell> cells = labels.cells(entry.c());
-  if (was_checked(entry)) cells.front().value = "checked tensors";
+std::vector<Cell> case_row(const SavedResult& saved, const CaseLabels& labels) {
+  const Result& result = *saved.result;
+  std::vector<Cell> cells = labels.cells(saved.c());
+  if (was_checked(saved)) cells.front().value = "checked tensors";
   cells.push_back({"planted", result.job.checking.fault});
   cells.push_back(verdict_cell(result));
   if (result.status == Status::fail && went_as_it_should(result)) cells.back().tone = Tone::good;
@@ -158,7 +158,7 @@ std::vector<Cell> case_row(const Entry& entry, const CaseLabels& labels) {
 std::vector<Tile> verdict_tiles(const ResultFiles& sources) {
   std::vector<Tile> tiles;
   Tally tally;
-  for (const Entry& entry : entries_of(sources)) tally.add(*entry.result);
+  for (const SavedResult& saved : saved_results(sources)) tally.add(*saved.result);
   if (std::vector<std::string> phrases = tally.phrases(); !phrases.empty()) {
     const std::string first = phrases.front();
     phrases.erase(phrases.begin());
@@ -180,10 +180,11 @@ std::vector<Tile> verdict_tiles(const ResultFiles& sources) {
 }
 
 Section verdict_section(const ResultFiles& sources) {
-  const Entries entries = entries_of(sources);
+  const SavedResults entries = saved_results(sources);
   if (entries.empty()) return {};
-  const bool lenient = std::ranges::any_of(
-      entries, [](const Entry& e) { return e.result->job.checking.verdict == Verdict::allclose; });
+  const bool lenient = std::ranges::any_of(entries, [](const SavedResult& e) {
+    return e.result->job.checking.verdict == Verdict::allclose;
+  });
   const CaseLabels labels = labels_for(entries);
   Section section{"Verdicts",
                   lenient ? "Against the fp64 reference. Some cases were judged by allclose alone."
@@ -197,15 +198,15 @@ Section verdict_section(const ResultFiles& sources) {
 
 Section case_section(const ResultFiles& sources) {
   constexpr size_t kMostShown = 12;
-  const Entries all = entries_of(sources);
+  const SavedResults all = saved_results(sources);
   Section section{.title = "Every case", .more_title = counted(std::ssize(all), "case")};
   for (const ResultFile& source : sources) {
-    Entries entries;
+    SavedResults entries;
     for (const Result& result : source.report.results) entries.push_back({&source, &result});
     if (entries.empty()) continue;
     const CaseLabels labels = labels_for(entries);
     Table table{dotted({source.name, labels.shared()})};
-    for (const Entry& entry : entries) table.rows.push_back(case_row(entry, labels));
+    for (const SavedResult& saved : entries) table.rows.push_back(case_row(saved, labels));
     (all.size() <= kMostShown ? section.blocks : section.more).emplace_back(std::move(table));
   }
   return section;

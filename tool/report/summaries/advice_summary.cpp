@@ -4,8 +4,9 @@
 #include <set>
 
 #include "tool/base/text.hpp"
+#include "tool/problem/names.hpp"
 #include "tool/report/document/table.hpp"
-#include "tool/report/entries.hpp"
+#include "tool/report/result_cells.hpp"
 #include "tool/report/summaries/summaries.hpp"
 
 namespace ringbench {
@@ -206,7 +207,7 @@ std::string memory_text(const Advice& advice, ModelPhase phase) {
 
 }  // namespace
 
-std::string advice_summary(const Recommendation& recommendation, bool all) {
+Document advice_summary(const Recommendation& recommendation, bool all) {
   const Advice& advice = *recommendation.advice;
   Candidates feasible;
   Candidates ruled_out;
@@ -222,12 +223,13 @@ std::string advice_summary(const Recommendation& recommendation, bool all) {
       counted(recommendation.gpu_count, "GPU"), counted(recommendation.max_length, "token"),
       line(text("Why: {}.", recommendation.why)));
   const bool whole = all || (shown.size() == feasible.size() && ruled_out.empty());
-  return text(
+  return document_of_text(text(
       "{}\n{}\n{}{}{}{}{}{}", headline, answer_text(advice, phase), setting_text(advice),
       advice.best ? kernels_text(shown, phase) : "", advice.best ? ranking_text(advice, shown) : "",
       ruled_out_text(advice, ruled_out, all), memory_text(advice, phase),
-      whole ? ""
-            : text("--all lists each of the {} candidates.\n", feasible.size() + ruled_out.size()));
+      whole
+          ? ""
+          : text("--all lists each of the {} candidates.\n", feasible.size() + ruled_out.size())));
 }
 
 }  // namespace ringbench

@@ -4,7 +4,7 @@
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/report/document/escape.hpp"
-#include "tool/report/entries.hpp"
+#include "tool/report/result_cells.hpp"
 
 namespace ringbench {
 namespace {
@@ -14,14 +14,14 @@ std::string escaped_bullet(std::string_view words) {
 }
 
 std::string side_text(const Change::Side& side) {
-  const Result& result = *side.entry.result;
+  const Result& result = *side.saved.result;
   return side.median_ms ? time_text(side.median_ms) : std::string(name_of(result.status));
 }
 
 Cell movement_cell(const Change& change) {
-  const bool slower = change.movement == Movement::slower;
+  const bool slower = change.kind == ChangeKind::slower;
   const bool better =
-      change.movement == Movement::faster || change.movement == Movement::started_passing;
+      change.kind == ChangeKind::faster || change.kind == ChangeKind::started_passing;
   std::string words(verdict_of(change));
   if (slower) words += change.regression ? ": REGRESSION" : ", within the threshold";
   return {"verdict", words,
@@ -33,10 +33,10 @@ Cell movement_cell(const Change& change) {
 
 std::vector<Cell> row_of(const Change& change, const CaseLabels& labels) {
   const bool repeated = change.before.runs > 1 || change.after.runs > 1;
-  std::vector<Cell> cells = labels.cells(change.after.entry.c());
+  std::vector<Cell> cells = labels.cells(change.after.saved.c());
   cells.insert(cells.end(),
-               {{"planted", change.after.entry.result->job.checking.fault},
-                {"", change.after.entry.result->placement.rehearsed ? "no transfers" : ""},
+               {{"planted", change.after.saved.result->job.checking.fault},
+                {"", change.after.saved.result->placement.rehearsed ? "no transfers" : ""},
                 {"runs", repeated ? text("{}, {}", change.before.runs, change.after.runs) : ""},
                 {"old", side_text(change.before)},
                 {"new", side_text(change.after)},
@@ -56,14 +56,14 @@ std::string list_text(std::string_view heading, const std::vector<std::string>& 
 std::string lists_text(const Changes& changes, const CaseLabels& labels) {
   std::vector<std::string> stopped, unrehearsed, only_old, only_new;
   for (const Change& change : changes.matched) {
-    if (change.movement != Movement::stopped_passing) continue;
-    const Entry& now = change.after.entry;
-    const bool was_rehearsed = change.before.entry.result->status == Status::rehearsed;
+    if (change.kind != ChangeKind::stopped_passing) continue;
+    const SavedResult& now = change.after.saved;
+    const bool was_rehearsed = change.before.saved.result->status == Status::rehearsed;
     (was_rehearsed ? unrehearsed : stopped)
         .push_back(text("{}: {}", entry_name(now, labels), trouble_with(*now.result)));
   }
-  for (const Entry& entry : changes.only_old) only_old.push_back(entry_name(entry, labels));
-  for (const Entry& entry : changes.only_new) only_new.push_back(entry_name(entry, labels));
+  for (const SavedResult& saved : changes.only_old) only_old.push_back(entry_name(saved, labels));
+  for (const SavedResult& saved : changes.only_new) only_new.push_back(entry_name(saved, labels));
   return list_text("Stopped passing", stopped) + list_text("No longer rehearsed", unrehearsed) +
          list_text("Unmatched, only in the old results", only_old) +
          list_text("Unmatched, only in the new results", only_new);
@@ -84,8 +84,8 @@ std::string blindness_text(const Changes& changes) {
 }
 
 std::string tally_text(const Changes& changes) {
-  std::map<std::pair<Movement, std::string_view>, int64_t> counts;
-  for (const Change& change : changes.matched) ++counts[{change.movement, verdict_of(change)}];
+  std::map<std::pair<ChangeKind, std::string_view>, int64_t> counts;
+  for (const Change& change : changes.matched) ++counts[{change.kind, verdict_of(change)}];
   std::vector<std::string> parts;
   parts.reserve(counts.size() + 1);
   for (const auto& [verdict, count] : counts)
@@ -101,19 +101,19 @@ std::string tally_text(const Changes& changes) {
 
 }  // namespace
 
-std::string changes_summary(const Changes& changes) {
-  std::vector<Entry> all = changes.only_old;
+Document changes_summary(const Changes& changes) {
+  std::vector<SavedResult> all = changes.only_old;
   all.insert(all.end(), changes.only_new.begin(), changes.only_new.end());
-  for (const Change& change : changes.matched) all.push_back(change.after.entry);
-  if (all.empty()) return "";
+  for (const Change& change : changes.matched) all.push_back(change.after.saved);
+  if (all.empty()) return document_of_text("");
   const CaseLabels labels = labels_for(all);
   std::vector<std::vector<Cell>> rows;
   rows.reserve(changes.matched.size());
   for (const Change& change : changes.matched) rows.push_back(row_of(change, labels));
   const std::string head = labels.shared().empty() ? "" : labels.shared() + "\n";
-  if (rows.empty()) return head + lists_text(changes, labels);
-  return text("{}\n{}{}{}", head, table_text(rows), lists_text(changes, labels),
-              tally_text(changes));
+  if (rows.empty()) return document_of_text(head + lists_text(changes, labels));
+  return document_of_text(
+      text("{}\n{}{}{}", head, table_text(rows), lists_text(changes, labels), tally_text(changes)));
 }
 
 }  // namespace ringbench

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "tool/problem/changes.hpp"
+#include "tool/report/document/document.hpp"
 
 namespace ringbench {
 
-std::string changes_summary(const Changes& changes);
+Document changes_summary(const Changes& changes);
 
 }  // namespace ringbench

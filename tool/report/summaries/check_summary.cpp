@@ -57,7 +57,7 @@ std::string section(std::string_view heading, const std::vector<std::string>& se
 
 }  // namespace
 
-std::string check_summary(const CheckInput& input, const Result& result) {
+Document check_summary(const CheckInput& input, const Result& result) {
   const Case& c = input.c();
   std::vector<std::vector<Cell>> rows;
   std::vector<std::string> failures;
@@ -68,12 +68,12 @@ std::string check_summary(const CheckInput& input, const Result& result) {
   const std::string ranks =
       c.ranks > 1 ? text(", {}, {}", counted(c.ranks, "rank"), c.algorithm) : "";
   const auto passed = std::ranges::count(result.checks, true, &Check::passed);
-  return text(
-      "{}, {}{}\n\n{}\n{}{}{}\n{} passed, {} failed.\n", counted(c.seq_len, "token"),
-      CaseLabels({&c}).shared(), ranks, sources_text(input), table_text(rows),
-      section(result.status == Status::fail ? "Failures" : "Only allclose passes", failures),
-      section("Diagnosis", *result.diagnosis), counted(passed, "tensor"),
-      std::ssize(result.checks) - passed);
+  return document_of_text(
+      text("{}, {}{}\n\n{}\n{}{}{}\n{} passed, {} failed.\n", counted(c.seq_len, "token"),
+           CaseLabels({&c}).shared(), ranks, sources_text(input), table_text(rows),
+           section(result.status == Status::fail ? "Failures" : "Only allclose passes", failures),
+           section("Diagnosis", *result.diagnosis), counted(passed, "tensor"),
+           std::ssize(result.checks) - passed));
 }
 
 }  // namespace ringbench

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "tool/check/check_input.hpp"
+#include "tool/report/document/document.hpp"
 
 namespace ringbench {
 
-std::string check_summary(const CheckInput& input, const Result& result);
+Document check_summary(const CheckInput& input, const Result& result);
 
 }  // namespace ringbench

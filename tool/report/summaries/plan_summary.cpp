@@ -218,12 +218,13 @@ std::string compared(const std::vector<Outline>& outlines, const CaseLabels& lab
 
 }  // namespace
 
-std::string plan_summary(const std::vector<Outline>& outlines) {
+Document plan_summary(const std::vector<Outline>& outlines) {
   std::vector<const Case*> cases;
   cases.reserve(outlines.size());
   for (const Outline& outline : outlines) cases.push_back(&outline.c);
   const CaseLabels labels(cases);
-  return outlines.size() == 1 ? in_detail(outlines.front(), labels) : compared(outlines, labels);
+  return document_of_text(outlines.size() == 1 ? in_detail(outlines.front(), labels)
+                                               : compared(outlines, labels));
 }
 
 }  // namespace ringbench

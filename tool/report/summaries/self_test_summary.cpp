@@ -5,7 +5,7 @@
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/readings.hpp"
-#include "tool/report/result_parts.hpp"
+#include "tool/report/result_labels.hpp"
 #include "tool/verify/faults/self_test.hpp"
 
 namespace ringbench {
@@ -95,9 +95,9 @@ std::string tally_text(const Report& report, const Results& planted) {
 
 }  // namespace
 
-std::string self_test_summary(const Report& report) {
+Document self_test_summary(const Report& report) {
   const Results planted = select(report, is_planted);
-  if (planted.empty()) return outcome_text(report);
+  if (planted.empty()) return document_of_text(outcome_text(report));
   std::string tables;
   for (size_t first = 0, last = 0; first < planted.size(); first = last) {
     const std::string setting = setting_text(planted[first]->job.c);
@@ -106,8 +106,8 @@ std::string self_test_summary(const Report& report) {
       rows.push_back(fault_row(*planted[last++]));
     tables += text("\n{}\n\n{}", setting, table_text(rows));
   }
-  return text("{}{}{}{}{}", machine_text(report), tables, method_text(report), trouble_text(report),
-              tally_text(report, planted));
+  return document_of_text(text("{}{}{}{}{}", machine_text(report), tables, method_text(report),
+                               trouble_text(report), tally_text(report, planted)));
 }
 
 }  // namespace ringbench

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "tool/problem/report.hpp"
+#include "tool/report/document/document.hpp"
 
 namespace ringbench {
 
-std::string self_test_summary(const Report& report);
+Document self_test_summary(const Report& report);
 
 }  // namespace ringbench

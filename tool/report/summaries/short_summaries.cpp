@@ -45,7 +45,7 @@ std::string profile_text(const std::optional<Profile>& profile) {
 
 }  // namespace
 
-std::string dry_run_summary(const std::vector<Scheduled>& schedule) {
+Document dry_run_summary(const std::vector<Scheduled>& schedule) {
   std::vector<const Case*> cases;
   cases.reserve(schedule.size());
   for (const Scheduled& s : schedule) cases.push_back(&s.job.c);
@@ -61,11 +61,11 @@ std::string dry_run_summary(const std::vector<Scheduled>& schedule) {
     seconds += s.skip ? 0 : s.seconds;
     count += s.skip ? 0 : 1;
   }
-  return text("{}\n\n{}\n{} would run, in roughly {}.\n", labels.shared(), table_text(rows),
-              counted(count, "case"), duration_text(seconds));
+  return document_of_text(text("{}\n\n{}\n{} would run, in roughly {}.\n", labels.shared(),
+                               table_text(rows), counted(count, "case"), duration_text(seconds)));
 }
 
-std::string doctor_summary(const Report& report) {
+Document doctor_summary(const Report& report) {
   const Context& context = report.context;
   std::string lines = text("Devices\n  CPU: {}, {}\n", context.cpu, counted(context.cores, "core"));
   for (const Gpu& gpu : context.devices) {
@@ -74,11 +74,12 @@ std::string doctor_summary(const Report& report) {
   }
   for (const auto& [name, version] : context.libraries) lines += text("  {}: {}\n", name, version);
   const Readiness& doctor = *report.doctor;
-  return text("{}\nConditions for ring attention on GPUs\n{}\nTried on this machine\n{}\n{}{}\n",
-              lines, findings_text(doctor.conditions, "unmet"),
-              findings_text(doctor.trials, "FAILED"), profile_text(report.profile),
-              doctor.ready ? toned("Ready for ring attention on GPUs.", Tone::good)
-                           : toned("Not ready for ring attention on GPUs.", Tone::bad));
+  return document_of_text(
+      text("{}\nConditions for ring attention on GPUs\n{}\nTried on this machine\n{}\n{}{}\n",
+           lines, findings_text(doctor.conditions, "unmet"), findings_text(doctor.trials, "FAILED"),
+           profile_text(report.profile),
+           doctor.ready ? toned("Ready for ring attention on GPUs.", Tone::good)
+                        : toned("Not ready for ring attention on GPUs.", Tone::bad)));
 }
 
 }  // namespace ringbench

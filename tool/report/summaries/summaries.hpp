@@ -3,13 +3,14 @@
 
 #include "tool/cases/schedule.hpp"
 #include "tool/problem/report.hpp"
+#include "tool/report/document/document.hpp"
 
 namespace ringbench {
 
-std::string validation_summary(const Report& report);
-std::string sweep_summary(const Report& report);
-std::string dry_run_summary(const std::vector<Scheduled>& schedule);
-std::string advice_summary(const Recommendation& recommendation, bool all);
-std::string doctor_summary(const Report& report);
+Document validation_summary(const Report& report);
+Document sweep_summary(const Report& report);
+Document dry_run_summary(const std::vector<Scheduled>& schedule);
+Document advice_summary(const Recommendation& recommendation, bool all);
+Document doctor_summary(const Report& report);
 
 }  // namespace ringbench

@@ -1,6 +1,6 @@
 #include "tool/plan/algorithms.hpp"
 #include "tool/report/rehearsal_parts.hpp"
-#include "tool/report/result_parts.hpp"
+#include "tool/report/result_labels.hpp"
 #include "tool/report/summaries/summaries.hpp"
 
 namespace ringbench {
@@ -21,7 +21,7 @@ std::string note_of(const Result& result) {
   return join(notes);
 }
 
-std::vector<Cell> row_of(const Result& result, const CaseLabels& labels) {
+std::vector<Cell> timing_row(const Result& result, const CaseLabels& labels) {
   const Case& c = result.job.c;
   const Timing t = result.timing.value_or(Timing{});
   std::vector<Cell> figures = {
@@ -58,7 +58,7 @@ std::string timing_table(const Report& report, bool decode) {
   if (ran.empty()) return "";
   const CaseLabels labels = labels_of(ran);
   std::vector<std::vector<Cell>> rows;
-  const auto make_row = is_rehearsal(report) ? rehearsal_row : row_of;
+  const auto make_row = is_rehearsal(report) ? rehearsal_row : timing_row;
   for (const Result* result : ran) rows.push_back(make_row(*result, labels));
   std::string title = decode ? "Decode" : "Whole sequence";
   if (is_rehearsal(report)) title += ", rehearsed";
@@ -141,8 +141,8 @@ std::string baseline_note(const Report& report) {
 
 }  // namespace
 
-std::string sweep_summary(const Report& report) {
-  if (report.recommendations.empty()) return outcome_text(report);
+Document sweep_summary(const Report& report) {
+  if (report.recommendations.empty()) return document_of_text(outcome_text(report));
   const bool on_cpu = report.results.front().placement.device == DeviceKind::cpu;
   std::string page = machine_text(report) + "\n";
   page += timing_table(report, false) + timing_table(report, true);
@@ -156,7 +156,7 @@ std::string sweep_summary(const Report& report) {
   } else if (on_cpu) {
     page += " What is fastest on a CPU is no advice about GPUs.";
   }
-  return page + "\n" + outcome_text(report);
+  return document_of_text(page + "\n" + outcome_text(report));
 }
 
 }  // namespace ringbench

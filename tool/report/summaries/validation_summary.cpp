@@ -2,7 +2,7 @@
 
 #include "tool/problem/names.hpp"
 #include "tool/problem/readings.hpp"
-#include "tool/report/result_parts.hpp"
+#include "tool/report/result_labels.hpp"
 #include "tool/report/summaries/summaries.hpp"
 
 namespace ringbench {
@@ -101,15 +101,16 @@ std::string missed_text(const Results& results) {
 
 }  // namespace
 
-std::string validation_summary(const Report& report) {
+Document validation_summary(const Report& report) {
   const Results ran = select(report, [](const Result& r) { return r.status != Status::skipped; });
-  if (ran.empty()) return outcome_text(report);
+  if (ran.empty()) return document_of_text(outcome_text(report));
   const CaseLabels labels = labels_of(ran);
   std::vector<std::vector<Cell>> rows;
   for (const Result* result : ran)
     rows.push_back(row_of(*result, on_one_rank(*result, report.results), labels));
-  return text("{}\n{}\n\n{}{}{}{}{}", machine_text(report), labels.shared(), table_text(rows),
-              method_text(ran), noise_text(ran), missed_text(ran), outcome_text(report));
+  return document_of_text(text("{}\n{}\n\n{}{}{}{}{}", machine_text(report), labels.shared(),
+                               table_text(rows), method_text(ran), noise_text(ran),
+                               missed_text(ran), outcome_text(report)));
 }
 
 }  // namespace ringbench

@@ -7,15 +7,15 @@
 
 namespace ringbench {
 
-using Entries = std::vector<Entry>;
+using SavedResults = std::vector<SavedResult>;
 
-CaseLabels labels_for(const Entries& entries);
+CaseLabels labels_for(const SavedResults& entries);
 
 // CaseLabels::name, with any planted fault.
-std::string entry_name(const Entry& entry, const CaseLabels& labels);
+std::string entry_name(const SavedResult& saved, const CaseLabels& labels);
 
 // Whether `check` judged it, in which case no algorithm of ours ran.
-bool was_checked(const Entry& entry);
+bool was_checked(const SavedResult& saved);
 
 // Why a result did not go as it should.
 std::string trouble_with(const Result& result);
@@ -34,11 +34,11 @@ std::string rate_text(double rate);
 // Results that belong on one chart.
 struct Cohort {
   std::string label;  // what tells it from the others; empty if there are none
-  Entries entries;
+  SavedResults entries;
 };
 
 // Files from one machine and kernel are merged, until one of them repeats a case.
-std::vector<Cohort> cohorts_of(const Entries& entries);
+std::vector<Cohort> cohorts_of(const SavedResults& entries);
 
 // The parts that are not empty, with a dot between them.
 std::string dotted(std::vector<std::string> parts);

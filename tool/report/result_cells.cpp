@@ -1,4 +1,4 @@
-#include "tool/report/entries.hpp"
+#include "tool/report/result_cells.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -16,19 +16,19 @@ struct Lot {
   std::string machine, kernel;
   std::set<std::string> cases;
   std::vector<std::string> files;
-  Entries entries;
+  SavedResults entries;
 };
 
-std::vector<Lot> lots_by_file(const Entries& entries) {
+std::vector<Lot> lots_by_file(const SavedResults& entries) {
   std::vector<Lot> lots;
-  for (const Entry& entry : entries) {
-    if (lots.empty() || lots.back().entries.back().source != entry.source) {
-      lots.push_back({.machine = machine_name(entry.context()),
-                      .kernel = kernel_name(entry.result->placement),
-                      .files = {entry.source->name}});
+  for (const SavedResult& saved : entries) {
+    if (lots.empty() || lots.back().entries.back().source != saved.source) {
+      lots.push_back({.machine = machine_name(saved.context()),
+                      .kernel = kernel_name(saved.result->placement),
+                      .files = {saved.source->name}});
     }
-    lots.back().cases.insert(case_key(entry.c()));
-    lots.back().entries.push_back(entry);
+    lots.back().cases.insert(case_key(saved.c()));
+    lots.back().entries.push_back(saved);
   }
   return lots;
 }
@@ -46,22 +46,22 @@ std::string label_of(const Lot& lot, const std::vector<Lot>& all) {
 
 }  // namespace
 
-CaseLabels labels_for(const Entries& entries) {
+CaseLabels labels_for(const SavedResults& entries) {
   std::vector<const Case*> cases;
   cases.reserve(entries.size());
-  for (const Entry& entry : entries) cases.push_back(&entry.c());
+  for (const SavedResult& saved : entries) cases.push_back(&saved.c());
   return CaseLabels(cases);
 }
 
-std::string entry_name(const Entry& entry, const CaseLabels& labels) {
-  const std::string& fault = entry.result->job.checking.fault;
-  const std::string name = labels.name(entry.c());
-  if (was_checked(entry)) return "checked tensors" + name.substr(entry.c().algorithm.size());
-  if (entry.result->placement.rehearsed) return name + ", rehearsed";
+std::string entry_name(const SavedResult& saved, const CaseLabels& labels) {
+  const std::string& fault = saved.result->job.checking.fault;
+  const std::string name = labels.name(saved.c());
+  if (was_checked(saved)) return "checked tensors" + name.substr(saved.c().algorithm.size());
+  if (saved.result->placement.rehearsed) return name + ", rehearsed";
   return fault.empty() ? name : text("{}, with {} planted", name, fault);
 }
 
-bool was_checked(const Entry& entry) { return entry.source->report.command == "check"; }
+bool was_checked(const SavedResult& saved) { return saved.source->report.command == "check"; }
 
 std::string trouble_with(const Result& result) {
   if (result.status == Status::pass) return "the planted fault went unseen";
@@ -105,7 +105,7 @@ std::string rate_text(double rate) {
   return rate >= 99.95 && rate < 1e9 ? grouped(std::llround(rate)) : text("{:#.3g}", rate);
 }
 
-std::vector<Cohort> cohorts_of(const Entries& entries) {
+std::vector<Cohort> cohorts_of(const SavedResults& entries) {
   std::vector<Lot> lots;
   for (Lot& file : lots_by_file(entries)) {
     const auto home = std::ranges::find_if(lots, [&](const Lot& lot) {

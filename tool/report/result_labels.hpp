@@ -12,6 +12,7 @@ using Results = std::vector<const Result*>;
 
 Results select(const Report& report, const std::function<bool(const Result&)>& wanted);
 CaseLabels labels_of(const Results& results);
+CaseLabels labels_of(const Report& report);
 
 // "AMD EPYC (avx2, 1 thread a rank)" or "4 x NVIDIA H100 (mma)"
 std::string machine_text(const Report& report);

@@ -1,4 +1,4 @@
-#include "tool/report/result_parts.hpp"
+#include "tool/report/result_labels.hpp"
 
 #include <set>
 
@@ -61,6 +61,10 @@ CaseLabels labels_of(const Results& results) {
   return CaseLabels(cases);
 }
 
+CaseLabels labels_of(const Report& report) {
+  return labels_of(select(report, [](const Result&) { return true; }));
+}
+
 std::string machine_text(const Report& report) {
   const Placement& place = report.results.front().placement;
   if (place.device == DeviceKind::cpu) {
@@ -84,7 +88,7 @@ Cell verdict_cell(const Result& result) {
 }
 
 std::string outcome_text(const Report& report) {
-  const CaseLabels labels = labels_of(select(report, [](const Result&) { return true; }));
+  const CaseLabels labels = labels_of(report);
   std::string lines;
   std::map<Status, int> counts;
   for (const Result& result : report.results) {
