@@ -3,6 +3,7 @@
 #include "tool/advise/measured.hpp"
 #include "tool/cli/output.hpp"
 #include "tool/cli/suite_options.hpp"
+#include "tool/formats/files.hpp"
 #include "tool/formats/results/trace_json.hpp"
 #include "tool/launch/cluster/cluster.hpp"
 #include "tool/launch/interrupt.hpp"
