@@ -7,11 +7,11 @@
 namespace ringbench {
 namespace {
 
-double port_bytes(const Ports& ports, const std::function<bool(std::string_view)>& wanted) {
+double port_bytes(const Ports& ports, const std::function<bool(TensorId)>& wanted) {
   double bytes = 0;
   for (const std::vector<Port>* list : {&ports.inputs, &ports.outputs}) {
     for (const Port& port : *list) {
-      if (wanted(port.name))
+      if (wanted(port.tensor))
         bytes += static_cast<double>(port.view.shape.elements()) * size_of(port.view.dtype);
     }
   }
@@ -22,7 +22,7 @@ double port_bytes(const Ports& ports, const std::function<bool(std::string_view)
 double kept_bytes(const AdviceRequest& request, const Case& c, const Plan& plan) {
   if (request.phase == ModelPhase::train) {
     if (request.recompute) return 0;
-    return port_bytes(plan.ports(0), [](std::string_view name) { return !name.starts_with('d'); });
+    return port_bytes(plan.ports(0), [](TensorId tensor) { return !is_gradient(tensor); });
   }
   const Model& model = request.model;
   const int64_t width = model.latent_dim > 0 ? model.latent_dim + model.rotary_dim
@@ -68,7 +68,7 @@ class Tally {
 
     const double kept = kept_bytes(request_, layers.c, plan);
     all_kept_ += static_cast<double>(layers.count) * kept;
-    const double tensors = port_bytes(plan.ports(0), [](std::string_view) { return true; });
+    const double tensors = port_bytes(plan.ports(0), [](TensorId) { return true; });
     const MemoryUse memory{tensors, std::max(prediction.bytes - tensors, 0.0), -kept};
     if (!candidate_.memory || memory.total() > candidate_.memory->total())
       candidate_.memory = memory;

@@ -16,10 +16,10 @@ class Parts {
         c_(input_.c()),
         parallel_(suspect.parallel),
         whole_(definition_of(c_, input_.inputs)) {
-    whole_.q = reader_of(input_.inputs.at("q"), parallel_);
-    whole_.k = reader_of(input_.inputs.at("k"), parallel_);
-    whole_.v = reader_of(input_.inputs.at("v"), parallel_);
-    if (c_.backward) whole_.dout = reader_of(input_.inputs.at("dout"), parallel_);
+    whole_.q = reader_of(input_.inputs.at(TensorId::q), parallel_);
+    whole_.k = reader_of(input_.inputs.at(TensorId::k), parallel_);
+    whole_.v = reader_of(input_.inputs.at(TensorId::v), parallel_);
+    if (c_.backward) whole_.dout = reader_of(input_.inputs.at(TensorId::dout), parallel_);
   }
 
   // dK and dV from only some of the queries.
@@ -51,7 +51,7 @@ class Parts {
                         expected_row(c_.dtype, part.queries[i].out, part.query_noise[i]), weight);
       }
     }
-    return {{"out", rows}};
+    return {{TensorId::out, rows}};
   }
 
   // Each block's backward pass divides by its own LSE, with its own output or with the merged one.
@@ -72,7 +72,7 @@ class Parts {
             }
           }
         });
-    expected["dq"] = block_lse_dq(sample.queries, s, own_output);
+    expected[TensorId::dq] = block_lse_dq(sample.queries, s, own_output);
     return expected;
   }
 
@@ -157,7 +157,7 @@ class Parts {
         dv[members[i]] = expected_row(c_.dtype, key.dv, solved.key_noise);
       });
     }
-    return {{"dk", dk}, {"dv", dv}};
+    return {{TensorId::dk, dk}, {TensorId::dv, dv}};
   }
 
   const CheckInput& input_;
@@ -210,10 +210,10 @@ void add_partial_sums(std::vector<Family>& theories, const FailedTensor& suspect
 std::vector<Family> assembly_mistakes(const FailedTensor& suspect) {
   const auto parts = std::make_shared<Parts>(suspect);
   std::vector<Family> theories;
-  if (Sample::is_per_key(suspect.tensor)) add_partial_sums(theories, suspect, parts);
+  if (is_per_key(suspect.tensor)) add_partial_sums(theories, suspect, parts);
   for (const Sharding& s : suspect.shardings) {
     for (const bool variant : {false, true}) {
-      if (suspect.tensor == "out") {
+      if (suspect.tensor == TensorId::out) {
         theories.push_back(
             {{text("blocks that are averaged, not weighted by their LSE ({})", s.label()),
               [&s, parts, variant](const Sample& sample) {

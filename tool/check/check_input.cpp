@@ -10,18 +10,6 @@
 namespace ringbench {
 namespace {
 
-Shape shape_of(const Case& c, std::string_view result) {
-  const int64_t dim = result == "lse"                    ? 1
-                      : result == "dq" || result == "dk" ? c.head_dim
-                                                         : c.value_dim;
-  if (Sample::is_per_key(result)) return {c.batch, c.seq_len, c.kv_heads, dim};
-  return {c.batch, c.query_len, c.heads, dim};
-}
-
-int64_t real_rows(const Case& c, std::string_view result, int64_t batch) {
-  return Sample::is_per_key(result) ? c.real_keys(batch) : c.real_queries(batch);
-}
-
 // The real queries in whose row of `source` every value is, or is not, of that magnitude.
 std::vector<RowId> queries_where(const Case& c, const Source& source, float magnitude, bool is) {
   std::vector<RowId> rows;
@@ -57,7 +45,7 @@ void add_marked_rows(CheckInput& input) {
       }
     }
   };
-  add(queries_where(c, input.inputs.at("q"), 1, true), kMostNeedles);
+  add(queries_where(c, input.inputs.at(TensorId::q), 1, true), kMostNeedles);
   if (2 * std::ssize(input.nonzero_dout_rows) < c.batch * c.query_len * c.heads) {
     add(input.nonzero_dout_rows, std::ssize(sample.queries));
   }
@@ -67,9 +55,9 @@ void add_marked_rows(CheckInput& input) {
 
 // PyTorch's CPU kernel keeps its gradients in the case's dtype, and adds to them block by block:
 // to dQ for each 512 keys, and to dK and dV for each 32, 64 or, from 768 rows, 256 queries.
-int64_t running_sum_roundings(const CheckInput& input, std::string_view gradient) {
+int64_t running_sum_roundings(const CheckInput& input, TensorId gradient) {
   const Case& c = input.c();
-  if (gradient == "dq") return c.ranks * ceil_div(ceil_div(c.seq_len, c.ranks), 512);
+  if (gradient == TensorId::dq) return c.ranks * ceil_div(ceil_div(c.seq_len, c.ranks), 512);
   const int64_t rows = ceil_div(c.query_len, c.ranks);
   const int64_t blocks = ceil_div(rows, rows < 192 ? 32 : rows < 768 ? 64 : 256);
   return std::min(c.group() * c.ranks * blocks,
@@ -77,17 +65,15 @@ int64_t running_sum_roundings(const CheckInput& input, std::string_view gradient
 }
 
 // Each rank's shard, as if that rank had reported it.
-std::vector<Observed> observe(const CheckInput& input, const std::string& name,
-                              const ParallelFor& parallel) {
+std::vector<Observed> observe(const CheckInput& input, TensorId name, const ParallelFor& parallel) {
   const Case& c = input.c();
   const RowReader read = input.file.reader(name);
   const Shape shape = shape_of(c, name);
   std::vector<float> values(shape.dim);
   std::vector<Observed> by_rank;
   for (int rank = 0; rank < c.ranks; ++rank) {
-    const Port port{
-        .name = name,
-        .shard = Sample::is_per_key(name) ? input.plan.keys(rank) : input.plan.queries(rank)};
+    const Port port{.tensor = name,
+                    .shard = is_per_key(name) ? input.plan.keys(rank) : input.plan.queries(rank)};
     Observer observer(c, port, input.sample, input.inputs, false);
     for (RowId local; local.batch < c.batch; ++local.batch) {
       const int64_t real = port.shard.rows_before(real_rows(c, name, local.batch));
@@ -107,27 +93,37 @@ std::vector<Observed> observe(const CheckInput& input, const std::string& name,
 
 }  // namespace
 
+std::vector<TensorId> judged_tensors() {
+  std::vector<TensorId> tensors;
+  for (const TensorTraits& row : tensor_table()) {
+    if (row.role == TensorRole::output && row.read_from_files) tensors.push_back(row.id);
+  }
+  return tensors;
+}
+
 Inputs inputs_from(const InputFile& file, const Case& c) {
   Inputs inputs;
-  for (const std::string name : {"q", "k", "v", "dout"}) {
-    if (name == "dout" && !c.backward) continue;
+  for (const TensorId name : {TensorId::q, TensorId::k, TensorId::v, TensorId::dout}) {
+    if (name == TensorId::dout && !c.backward) continue;
     inputs[name] = {.shape = file.shape(name), .dtype = c.dtype, .stored = file.reader(name)};
   }
-  if (c.sinks) inputs["sinks"] = {.shape = {1, 1, c.heads, 1}, .stored = file.reader("sinks")};
+  if (c.sinks)
+    inputs[TensorId::sinks] = {.shape = {1, 1, c.heads, 1}, .stored = file.reader(TensorId::sinks)};
   if (!c.alibi) return inputs;
   const RowReader usual_slopes = [heads = c.heads](const RowId& row, std::span<float> slope) {
     slope[0] = static_cast<float>(alibi_slope(row.head, heads));
   };
-  inputs["alibi_slopes"] = {
-      .shape = {c.batch, 1, c.heads, 1},
-      .stored = file.has("alibi_slopes") ? file.reader("alibi_slopes") : usual_slopes};
+  inputs[TensorId::alibi_slopes] = {.shape = {c.batch, 1, c.heads, 1},
+                                    .stored = file.has(TensorId::alibi_slopes)
+                                                  ? file.reader(TensorId::alibi_slopes)
+                                                  : usual_slopes};
   return inputs;
 }
 
 CheckInput check_input_of(const Job& job, InputFile file) {
   const Case& c = job.c;
   CheckInput input{job, plan_of(c), std::move(file)};
-  for (const std::string_view name : kResultNames) {
+  for (const TensorId name : judged_tensors()) {
     if (!input.file.has(name)) continue;
     input.file.require_shape(name, shape_of(c, name));
     input.claimed.emplace_back(name);
@@ -135,11 +131,12 @@ CheckInput check_input_of(const Job& job, InputFile file) {
   input.file.shard_as(input.plan);
   input.file.require_usable(c);
   input.inputs = inputs_from(input.file, c);
-  if (c.backward) input.nonzero_dout_rows = queries_where(c, input.inputs.at("dout"), 0, false);
+  if (c.backward)
+    input.nonzero_dout_rows = queries_where(c, input.inputs.at(TensorId::dout), 0, false);
 
   Sample& sample = input.sample = sample_of(job, input.plan);
   if (!sample.complete) add_marked_rows(input);
-  if (!input.claims("dk") && !input.claims("dv")) sample.keys.clear();
+  if (!input.claims(TensorId::dk) && !input.claims(TensorId::dv)) sample.keys.clear();
   std::erase_if(sample.queries,
                 [&](const RowId& row) { return row.token >= c.real_queries(row.batch); });
   std::erase_if(sample.keys, [&](const RowId& row) { return row.token >= c.real_keys(row.batch); });
@@ -155,8 +152,8 @@ double key_gradient_seconds(const CheckInput& input) {
 
 void allow_for_other_kernels(Expected& expected, const CheckInput& input) {
   for (auto& [name, rows] : expected) {
-    if (!input.claims(name) || name == "out") continue;
-    if (name == "lse") {  // kernels keep it in fp32, but it may have been saved in 16 bits
+    if (!input.claims(name) || name == TensorId::out) continue;
+    if (name == TensorId::lse) {  // kernels keep it in fp32, but it may have been saved in 16 bits
       const Stored type = input.file.tensors().pieces(name).front().stored->type;
       if (type != Stored::bf16 && type != Stored::fp16) continue;
       const double roundoff = unit_roundoff(type == Stored::bf16 ? DType::bf16 : DType::fp16);
@@ -180,7 +177,7 @@ std::vector<Check> judge(CheckInput& input, ParallelFor& parallel) {
   const Case& c = input.c();
   input.expected = expected_of(c, input.sample, input.inputs, parallel);
   allow_for_other_kernels(input.expected, input);
-  const bool uniform = queries_where(c, input.inputs.at("q"), 0, false).empty();
+  const bool uniform = queries_where(c, input.inputs.at(TensorId::q), 0, false).empty();
   std::vector<Check> checks(input.claimed.size());
   parallel.run(std::ssize(checks), [&](int64_t i) {
     const std::vector<Observed> by_rank = observe(input, input.claimed[i], parallel);

@@ -8,22 +8,20 @@
 namespace ringbench {
 
 // The tensors that can be judged, in the order in which they are computed.
-constexpr std::array<std::string_view, 5> kResultNames = {"out", "lse", "dq", "dk", "dv"};
-
-constexpr bool is_gradient(std::string_view result) { return result.starts_with('d'); }
+std::vector<TensorId> judged_tensors();
 
 struct CheckInput {
   Job job;
   Plan plan;
   InputFile file;
   Inputs inputs;
-  std::vector<std::string> claimed;      // those of kResultNames that the files hold
+  std::vector<TensorId> claimed;         // those of judged_tensors() that the files hold
   std::vector<RowId> nonzero_dout_rows;  // the queries whose dout is not zero
   Sample sample;                         // without padding, which other stacks leave undefined
   Expected expected;                     // empty until `judge`
 
   const Case& c() const { return job.c; }
-  bool claims(std::string_view name) const { return std::ranges::count(claimed, name) > 0; }
+  bool claims(TensorId name) const { return std::ranges::count(claimed, name) > 0; }
 };
 
 // Refuses files that do not fit the job.

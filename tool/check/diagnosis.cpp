@@ -14,7 +14,7 @@ namespace {
 
 // Whether `holds` for the claimed values of each checked row, given its index.
 template <class Predicate>
-bool holds_on_all_rows(const CheckInput& input, const std::string& tensor, Predicate holds) {
+bool holds_on_all_rows(const CheckInput& input, TensorId tensor, Predicate holds) {
   const RowReader read = input.file.reader(tensor);
   const std::vector<RowId>& rows = input.sample.rows_of(tensor);
   std::vector<float> values(input.file.shape(tensor).dim);
@@ -26,13 +26,13 @@ bool holds_on_all_rows(const CheckInput& input, const std::string& tensor, Predi
 }
 
 template <class Predicate>
-bool all_values(const CheckInput& input, const std::string& tensor, Predicate holds) {
+bool all_values(const CheckInput& input, TensorId tensor, Predicate holds) {
   return holds_on_all_rows(input, tensor, [&](size_t, const auto& values) {
     return std::ranges::all_of(values, holds);
   });
 }
 
-std::vector<size_t> wrong_rows(const CheckInput& input, const std::string& tensor) {
+std::vector<size_t> wrong_rows(const CheckInput& input, TensorId tensor) {
   std::multimap<double, size_t, std::greater<>> by_excess;
   holds_on_all_rows(input, tensor, [&](size_t i, const auto& values) {
     const ExpectedRow& row = input.expected.at(tensor)[i];
@@ -47,16 +47,15 @@ std::vector<size_t> wrong_rows(const CheckInput& input, const std::string& tenso
 
 // Whether the errors are no more than rounding the scores to `dtype` would add. The scores that
 // matter are about as large as the LSE, and are rounded twice: as a product, and when scaled.
-bool within_rounded_scores(const CheckInput& input, const std::string& tensor, DType dtype) {
-  const std::vector<ExpectedRow>& lse = input.expected.at("lse");
+bool within_rounded_scores(const CheckInput& input, TensorId tensor, DType dtype) {
+  const std::vector<ExpectedRow>& lse = input.expected.at(TensorId::lse);
   const auto score = [](const ExpectedRow& row) {
     return std::isfinite(row.value[0]) ? std::abs(row.value[0]) + 1 : 0;
   };
   const double largest = score(std::ranges::max(lse, {}, score));
   return holds_on_all_rows(input, tensor, [&](size_t i, const auto& values) {
     const ExpectedRow& row = input.expected.at(tensor)[i];
-    const double noise =
-        2 * unit_roundoff(dtype) * (Sample::is_per_key(tensor) ? largest : score(lse[i]));
+    const double noise = 2 * unit_roundoff(dtype) * (is_per_key(tensor) ? largest : score(lse[i]));
     return row_error(values, row) <= row.bound + noise * row.size;
   });
 }
@@ -65,11 +64,11 @@ bool within_rounded_scores(const CheckInput& input, const std::string& tensor, D
 class Findings {
  public:
   // The verb is given for one tensor and for several.
-  void add(const std::string& tensor, std::string_view one, std::string_view several,
+  void add(TensorId tensor, std::string_view one, std::string_view several,
            const std::string& rest) {
     auto same = std::ranges::find(findings_, rest, &Finding::rest);
     if (same == findings_.end()) same = findings_.insert(same, {{}, one, several, rest});
-    same->tensors.push_back(tensor);
+    same->tensors.push_back(name_of(tensor));
   }
 
   std::vector<std::string> sentences() const {
@@ -83,7 +82,7 @@ class Findings {
 
  private:
   struct Finding {
-    std::vector<std::string> tensors;
+    std::vector<std::string_view> tensors;
     std::string_view one, several;
     std::string rest;
   };
@@ -120,11 +119,11 @@ class Diagnoser {
   std::vector<std::string> conclude() {
     for (const FailedTensor& suspect : suspects_) try_all(suspect, misplacements);
     for (const FailedTensor& suspect : suspects_) {
-      if (is_gradient(suspect.tensor) && is_open("out")) break;  // gradients follow from it
+      if (is_gradient(suspect.tensor) && is_open(TensorId::out)) break;  // gradients follow from it
       // Recomputing one key takes every query, and dQ would have shown another attention.
-      const bool per_key = Sample::is_per_key(suspect.tensor);
+      const bool per_key = is_per_key(suspect.tensor);
       if (per_key) try_all(suspect, assembly_mistakes);
-      if (per_key && input_.claims("dq")) continue;
+      if (per_key && input_.claims(TensorId::dq)) continue;
       for (const auto theories : {other_attentions, ring_mistakes, fitted_scales})
         try_all(suspect, theories);
       if (!per_key) try_all(suspect, assembly_mistakes);
@@ -136,7 +135,7 @@ class Diagnoser {
   }
 
  private:
-  bool is_open(const std::string& tensor) const {
+  bool is_open(TensorId tensor) const {
     return std::ranges::count(suspects_, tensor, &FailedTensor::tensor) > 0 &&
            std::ranges::count(explained_, tensor) == 0;
   }
@@ -170,14 +169,14 @@ class Diagnoser {
                 const std::vector<RowId>& rows) const {
     if (!theory.recompute) return true;  // confirming stops at the first misfit, and is as cheap
     Sample sample;
-    (Sample::is_per_key(suspect.tensor) ? sample.keys : sample.queries) = rows;
+    (is_per_key(suspect.tensor) ? sample.keys : sample.queries) = rows;
     return fits(theory, suspect.tensor, sample, predict(theory, sample));
   }
 
   // On every checked row. A theory that holds for the suspect may explain other tensors too.
   void confirm(const Hypothesis& theory, const FailedTensor& suspect) {
     Sample sample = input_.sample;
-    if (!is_open("dk") && !is_open("dv")) sample.keys.clear();
+    if (!is_open(TensorId::dk) && !is_open(TensorId::dv)) sample.keys.clear();
     const Expected predicted = theory.recompute ? predict(theory, sample) : Expected();
     const Expected& expected = theory.recompute ? predicted : input_.expected;
     if (!fits(theory, suspect.tensor, sample, expected)) return;
@@ -195,7 +194,7 @@ class Diagnoser {
   }
 
   // Shards of unequal size leave a few rows without a counterpart, but never most of them.
-  bool fits(const Hypothesis& theory, const std::string& tensor, const Sample& sample,
+  bool fits(const Hypothesis& theory, TensorId tensor, const Sample& sample,
             const Expected& expected) const {
     const Reading read =
         theory.reread ? theory.reread(tensor) : moved(input_.file.reader(tensor), std::identity());
@@ -240,7 +239,7 @@ class Diagnoser {
   Stopwatch clock_;
   bool out_of_time_ = false;
   std::vector<FailedTensor> suspects_;
-  std::vector<std::string> explained_;
+  std::vector<TensorId> explained_;
   Findings findings_;
 };
 
@@ -258,8 +257,8 @@ std::vector<std::string> diagnose(const CheckInput& input, const std::vector<Che
 std::optional<DType> hidden_dtype(const CheckInput& input) {
   if (input.c().dtype != DType::fp32) return {};
   const auto held_by = [&](auto round) {
-    return std::ranges::all_of(input.claimed, [&](const std::string& tensor) {
-      return tensor == "lse" ||
+    return std::ranges::all_of(input.claimed, [&](TensorId tensor) {
+      return tensor == TensorId::lse ||
              all_values(input, tensor, [&](float x) { return std::isnan(x) || round(x) == x; });
     });
   };

@@ -51,14 +51,14 @@ std::string error_location(const FailedTensor& suspect) {
   const std::vector<RowId>& rows = input.sample.rows_of(suspect.tensor);
   if (suspect.wrong.size() == rows.size()) return "every checked row";
 
-  const bool per_key = Sample::is_per_key(suspect.tensor);
+  const bool per_key = is_per_key(suspect.tensor);
   std::set<int64_t> batch_rows, tokens, heads;
   bool blind = !per_key;
   for (const size_t i : suspect.wrong) {
     batch_rows.insert(rows[i].batch);
     tokens.insert(rows[i].token);
     heads.insert(rows[i].head);
-    blind = blind && input.expected.at("lse")[i].value[0] == kEmptyLse;
+    blind = blind && input.expected.at(TensorId::lse)[i].value[0] == kEmptyLse;
   }
   std::string words = text(
       "{} of {} checked rows: {}, {}", grouped(std::ssize(suspect.wrong)),

@@ -13,9 +13,9 @@ using Reading = std::function<bool(const RowId&, std::span<float>)>;
 Reading moved(RowReader read, std::function<std::optional<RowId>(RowId)> place);
 
 struct Hypothesis {
-  std::string words;                                  // continues "out and lse match ..."
-  std::function<Expected(const Sample&)> recompute;   // unset: the true answer
-  std::function<Reading(const std::string&)> reread;  // unset: each tensor as it is
+  std::string words;                                 // continues "out and lse match ..."
+  std::function<Expected(const Sample&)> recompute;  // unset: the true answer
+  std::function<Reading(TensorId)> reread;           // unset: each tensor as it is
 };
 
 // Theories that agree about the suspect's row, so that one trial of it can dismiss them all.
@@ -26,7 +26,7 @@ struct FailedTensor {
   const CheckInput& input;
   const std::vector<Sharding>& shardings;
   ParallelFor& parallel;
-  std::string tensor;
+  TensorId tensor;
   std::vector<size_t> wrong;  // among the tensor's checked rows, the worst first
 
   const RowId& worst() const { return input.sample.rows_of(tensor)[wrong.front()]; }

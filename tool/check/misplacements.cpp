@@ -9,7 +9,7 @@ namespace {
 
 // It speaks of the suspect alone.
 Family rereading(const FailedTensor& suspect, std::string words, const Reading& reading) {
-  return {{std::move(words), {}, [reading, tensor = suspect.tensor](const std::string& name) {
+  return {{std::move(words), {}, [reading, tensor = suspect.tensor](TensorId name) {
              return name == tensor ? reading : Reading();
            }}};
 }
@@ -56,7 +56,7 @@ std::string meaning_of(double factor, const Case& c) {
 
 void add_factors(std::vector<Family>& theories, const FailedTensor& suspect) {
   const RowReader read = suspect.input.file.reader(suspect.tensor);
-  if (suspect.tensor == "lse") {
+  if (suspect.tensor == TensorId::lse) {
     theories.push_back(rereading(suspect, "the LSE in base 2; multiply it by ln 2",
                                  divided(read, std::numbers::log2e)));
   }
@@ -72,24 +72,24 @@ void add_factors(std::vector<Family>& theories, const FailedTensor& suspect) {
 
 void add_swaps(std::vector<Family>& theories, const FailedTensor& suspect) {
   const InputFile& file = suspect.input.file;
-  const auto extents = [&](const std::string& name) {
-    return stored_shape(file.shape(name), file.layout());
-  };
-  for (const std::string& other : suspect.input.claimed) {
+  const auto extents = [&](TensorId name) { return stored_shape(file.shape(name), file.layout()); };
+  for (const TensorId other : suspect.input.claimed) {
     if (other == suspect.tensor || extents(other) != extents(suspect.tensor)) continue;
-    const auto reread = [&file, one = suspect.tensor, other](const std::string& name) {
+    const auto reread = [&file, one = suspect.tensor, other](TensorId name) {
       if (name != one && name != other) return Reading();
       return divided(file.reader(name == one ? other : one), 1);
     };
     theories.push_back(
-        {{text("the reference with {} and {} swapped", suspect.tensor, other), {}, reread}});
+        {{text("the reference with {} and {} swapped", name_of(suspect.tensor), name_of(other)),
+          {},
+          reread}});
   }
 }
 
 // `place` takes the tensor's name and a token, and gives the token in whose row it lies.
 template <class Place>
 Family tokens_moved(const FailedTensor& suspect, std::string words, Place place) {
-  const auto reread = [&file = suspect.input.file, place](const std::string& name) {
+  const auto reread = [&file = suspect.input.file, place](TensorId name) {
     return moved(file.reader(name), [name, place](RowId row) -> std::optional<RowId> {
       const std::optional<int64_t> token = place(name, row.token);
       if (!token) return {};
@@ -102,7 +102,7 @@ Family tokens_moved(const FailedTensor& suspect, std::string words, Place place)
 void add_orders(std::vector<Family>& theories, const FailedTensor& suspect,
                 const Sharding& sharding) {
   // Where the files are the ranks', their shards have been taken for the first kind's.
-  const auto place = [&suspect, &sharding](const std::string& name, int64_t token) {
+  const auto place = [&suspect, &sharding](TensorId name, int64_t token) {
     const int64_t gathered = sharding.of(name).place_of(token);
     const bool in_pieces = suspect.input.file.tensors().pieces(name).size() > 1;
     return in_pieces ? suspect.shardings.front().of(name).token_at(gathered) : gathered;
@@ -119,12 +119,12 @@ void add_wrong_ranks(std::vector<Family>& theories, const FailedTensor& suspect,
   const int ranks = sharding.ranks();
   for (int shift = 1; shift < ranks; ++shift) {
     const int offset = shift > ranks / 2 ? shift - ranks : shift;
-    const bool one_hop = std::abs(offset) == 1 && Sample::is_per_key(suspect.tensor);
+    const bool one_hop = std::abs(offset) == 1 && is_per_key(suspect.tensor);
     theories.push_back(tokens_moved(
         suspect,
         text("the reference with each shard on the wrong rank: rank r's is on rank r{:+} ({}){}",
              offset, sharding.label(), one_hop ? ", as when the last hop home is missed" : ""),
-        [&sharding, shift](const std::string& name, int64_t token) {
+        [&sharding, shift](TensorId name, int64_t token) {
           const TokenOwners& deal = sharding.of(name);
           return deal.twin(token, deal.owner(token) + shift);
         }));

@@ -81,10 +81,11 @@ class Variations {
     if (c_.alibi) add("attention without ALiBi", &Case::alibi, false);
     if (c_.sinks) add("attention without the sinks", &Case::sinks, false);
     const InputFile& file = input_.file;
-    if (!c_.alibi && (!file.has("alibi_slopes") || file.fits_heads("alibi_slopes", c_))) {
+    if (!c_.alibi &&
+        (!file.has(TensorId::alibi_slopes) || file.fits_heads(TensorId::alibi_slopes, c_))) {
       add("attention with ALiBi (--alibi)", &Case::alibi, true);
     }
-    if (!c_.sinks && file.has("sinks") && file.fits_heads("sinks", c_)) {
+    if (!c_.sinks && file.has(TensorId::sinks) && file.fits_heads(TensorId::sinks, c_)) {
       add("attention with the file's sinks (--sinks)", &Case::sinks, true);
     }
   }
@@ -98,15 +99,15 @@ class Variations {
     };
     Inputs inputs = input_.inputs;
     for (auto& [name, source] : inputs) {
-      if (name != "k" && name != "v") source.stored = moved(source.stored, theirs);
+      if (!is_per_key(name)) source.stored = moved(source.stored, theirs);
     }
     Hypothesis theory =
         variation(suspect_,
                   text("heads grouped by modulo: query head h reads KV head h % {}, not h / {}",
                        c_.kv_heads, c_.group()),
                   c_, inputs);
-    theory.reread = [&file = input_.file, theirs](const std::string& name) {
-      if (Sample::is_per_key(name)) return moved(file.reader(name), std::identity());
+    theory.reread = [&file = input_.file, theirs](TensorId name) {
+      if (is_per_key(name)) return moved(file.reader(name), std::identity());
       return moved(file.reader(name), theirs);
     };
     theories_.push_back({theory});
@@ -114,14 +115,16 @@ class Variations {
 
   void add_swaps() {
     for (const auto& [one, other] :
-         {std::pair("k", "v"), std::pair("q", "k"), std::pair("q", "v")}) {
+         {std::pair(TensorId::k, TensorId::v), std::pair(TensorId::q, TensorId::k),
+          std::pair(TensorId::q, TensorId::v)}) {
       Inputs inputs = input_.inputs;
       if (stored_shape(inputs[one].shape, c_.layout) !=
           stored_shape(inputs[other].shape, c_.layout))
         continue;
       std::swap(inputs[one], inputs[other]);
-      theories_.push_back(
-          {variation(suspect_, text("attention with {} and {} swapped", one, other), c_, inputs)});
+      theories_.push_back({variation(
+          suspect_, text("attention with {} and {} swapped", name_of(one), name_of(other)), c_,
+          inputs)});
     }
   }
 

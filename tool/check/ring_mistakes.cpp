@@ -79,7 +79,7 @@ class RingMistakes {
 
   // Every tensor was gathered without being put back in order, so only the mask can tell.
   void add_order() {
-    const Sharding* assumed = suspect_.input.file.tensors().pieces("q").size() > 1
+    const Sharding* assumed = suspect_.input.file.tensors().pieces(TensorId::q).size() > 1
                                   ? &suspect_.shardings.front()
                                   : nullptr;
     add(text("attention whose inputs and results are all still in {} order", s_.name),
@@ -118,7 +118,7 @@ std::vector<Family> ring_mistakes(const FailedTensor& suspect) {
   for (const Sharding& sharding : suspect.shardings) {
     RingMistakes mistakes(suspect, sharding, theories);
     mistakes.add_order();
-    if (!Sample::is_per_key(suspect.tensor)) mistakes.add_blocks();
+    if (!is_per_key(suspect.tensor)) mistakes.add_blocks();
     mistakes.add_positions();
     mistakes.add_diagonals();
   }

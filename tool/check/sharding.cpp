@@ -31,8 +31,8 @@ int64_t TokenOwners::token_at(int64_t place) const {
   return shards_[rank].token(place - starts_[rank]);
 }
 
-const TokenOwners& Sharding::of(std::string_view result) const {
-  return Sample::is_per_key(result) ? keys : queries;
+const TokenOwners& Sharding::of(TensorId result) const {
+  return is_per_key(result) ? keys : queries;
 }
 
 std::string Sharding::label() const { return text("{}, {}", counted(ranks(), "rank"), name); }

@@ -36,7 +36,7 @@ struct Sharding {
   TokenOwners queries, keys;
 
   int ranks() const { return keys.ranks(); }
-  const TokenOwners& of(std::string_view result) const;
+  const TokenOwners& of(TensorId result) const;
   std::string label() const;  // "4 ranks, striped"
 
   // The ring step in which a query meets a key: 0 on its own rank.

@@ -93,8 +93,9 @@ void JobSet::require_model_in_file() const {
   };
   const Model& m = config_->model;
   const std::string wanted = shape_text(m.heads, m.kv_heads, m.head_dim, m.value_dim);
-  const std::string found = shape_text(file_->shape("q").heads, file_->shape("k").heads,
-                                       file_->shape("q").dim, file_->shape("v").dim);
+  const std::string found =
+      shape_text(file_->shape(TensorId::q).heads, file_->shape(TensorId::k).heads,
+                 file_->shape(TensorId::q).dim, file_->shape(TensorId::v).dim);
   if (found != wanted)
     refuse("--model has {}, but the tensors have {}; leave the flag out", wanted, found);
 }
@@ -110,8 +111,8 @@ std::vector<std::string> JobSet::model_notes() const {
 }
 
 // A flag's values. A file decides them, and the flag may then only agree.
-Counts JobSet::extent(std::string_view flag, int64_t most, std::string_view tensor,
-                      int64_t Shape::* member, Counts otherwise) const {
+Counts JobSet::extent(std::string_view flag, int64_t most, TensorId tensor, int64_t Shape::* member,
+                      Counts otherwise) const {
   const bool takes_list = find_flag(flag)->value.ends_with(",..");
   std::optional<Counts> given;
   if (options_.has(flag))
@@ -120,7 +121,7 @@ Counts JobSet::extent(std::string_view flag, int64_t most, std::string_view tens
   const Counts found = {file_->shape(tensor).*member};
   if (given && given != found) {
     refuse("--{} is {}, but {} in --inputs has {}; leave the flag out", flag, join(*given, ","),
-           tensor, found[0]);
+           name_of(tensor), found[0]);
   }
   return found;
 }
@@ -141,7 +142,8 @@ Case JobSet::fixed_part() const {
   Case c;
   c.seed = options_.count("seed", INT64_MAX, 0).value_or(0);
   c.heads =
-      extent("heads", kMaxHeads, "q", &Shape::heads, {config_ ? config_->model.heads : 8}).front();
+      extent("heads", kMaxHeads, TensorId::q, &Shape::heads, {config_ ? config_->model.heads : 8})
+          .front();
   c.ring_seq_size = options_.count("ring-seq-size", kMaxLength).value_or(0);
   c.window = options_.count("window", kMaxLength).value_or(0);
   c.softcap = options_.real("softcap", 1e-3, 1e4).value_or(0);
@@ -163,10 +165,11 @@ Counts JobSet::seq_lens(const Case& c, const Defaults& defaults) const {
   if (!c.lengths.empty()) implied = {std::ranges::max(c.lengths)};
   if (!c.documents.empty())
     implied = {std::accumulate(c.documents.begin(), c.documents.end(), int64_t{0})};
-  if (!file_ || !file_->paged()) return extent("seq-len", kMaxLength, "k", &Shape::rows, implied);
+  if (!file_ || !file_->paged())
+    return extent("seq-len", kMaxLength, TensorId::k, &Shape::rows, implied);
 
   // Pages have room for more tokens than they hold.
-  const int64_t room = file_->shape("k").rows;
+  const int64_t room = file_->shape(TensorId::k).rows;
   const Counts lens =
       options_.counts("seq-len", kMaxLength).value_or(c.lengths.empty() ? Counts{room} : implied);
   if (std::ranges::max(lens) > room) {
@@ -209,9 +212,9 @@ std::vector<std::string> JobSet::algorithm_names(const Defaults& defaults) const
 void JobSet::complete(Case& c) const {
   int64_t queries = decodes(c) ? 1 : c.seq_len;
   if (!c.query_lengths.empty()) queries = std::ranges::max(c.query_lengths);
-  c.query_len = extent("query-len", kMaxLength, "q", &Shape::rows, {queries}).front();
+  c.query_len = extent("query-len", kMaxLength, TensorId::q, &Shape::rows, {queries}).front();
   const bool own_value_dim = config_ && config_->model.value_dim != config_->model.head_dim;
-  c.value_dim = extent("value-dim", kMaxHeadDim, "v", &Shape::dim,
+  c.value_dim = extent("value-dim", kMaxHeadDim, TensorId::v, &Shape::dim,
                        {own_value_dim ? config_->model.value_dim : c.head_dim})
                     .front();
   c.scale = options_.real("scale", -1e4, 1e4).value_or(1 / std::sqrt(c.head_dim));
@@ -273,12 +276,12 @@ std::vector<Case> JobSet::cases(const Defaults& defaults) const {
       cases, &Case::packing,
       options_.names("packing", options_.on("layer") ? Packing::qkvpacked : Packing::separate));
   multiply(cases, &Case::kv_heads,
-           extent("kv-heads", kMaxHeads, "k", &Shape::heads,
+           extent("kv-heads", kMaxHeads, TensorId::k, &Shape::heads,
                   {shares_keys ? config_->model.kv_heads : fixed.heads}));
   multiply(cases, &Case::head_dim,
-           extent("head-dim", kMaxHeadDim, "q", &Shape::dim,
+           extent("head-dim", kMaxHeadDim, TensorId::q, &Shape::dim,
                   {config_ ? config_->model.head_dim : defaults.head_dim}));
-  multiply(cases, &Case::batch, extent("batch", kMaxBatch, "q", &Shape::batch, {rows}));
+  multiply(cases, &Case::batch, extent("batch", kMaxBatch, TensorId::q, &Shape::batch, {rows}));
   multiply(cases, &Case::seq_len, seq_lens(fixed, defaults));
   multiply(cases, &Case::algorithm, algorithm_names(defaults));
   multiply(cases, &Case::ranks, rank_counts(defaults));
@@ -316,7 +319,7 @@ std::vector<std::string> JobSet::require_usable_inputs(const std::vector<Job>& j
       add_once(notes, text("not used from --inputs: {}", quote(join(unused))));
     }
     if (const double seconds = full_reference_seconds(c);
-        c.backward && file_->has("dout") && seconds > 10) {
+        c.backward && file_->has(TensorId::dout) && seconds > 10) {
       add_once(notes,
                text("where the file's dout is dense, checking dK and dV needs every query: up to "
                     "{} on one core",

@@ -44,7 +44,7 @@ class JobSet {
   std::vector<int64_t> rank_counts(const Defaults& defaults) const;
   std::vector<std::string> algorithm_names(const Defaults& defaults) const;
   std::vector<int64_t> seq_lens(const Case& c, const Defaults& defaults) const;
-  std::vector<int64_t> extent(std::string_view flag, int64_t most, std::string_view tensor,
+  std::vector<int64_t> extent(std::string_view flag, int64_t most, TensorId tensor,
                               int64_t Shape::* member, std::vector<int64_t> otherwise) const;
   void complete(Case& c) const;
 

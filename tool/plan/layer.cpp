@@ -12,19 +12,20 @@ class LayerSteps {
 
   Ports ports(int rank) const {
     const Shard shard = whole() ? Shard::whole(c_.seq_len) : attention_.queries(rank);
-    const auto port = [&](std::string_view name, std::string_view buffer) {
-      return Port{name, tokens({buffer}, shard, c_.layer.dim), shard};
+    const auto port = [&](TensorId tensor, std::string_view buffer) {
+      return Port{tensor, tokens({buffer}, shard, c_.layer.dim), shard};
     };
-    Ports ports{{port("x", "x")}, {port("out", "y")}};
-    for (const View& weights : {gain(), w_qkv(), w_out()}) {
-      ports.inputs.push_back({weights.buffer.name, weights, Shard::whole(weights.shape.rows)});
+    Ports ports{{port(TensorId::x, "x")}, {port(TensorId::out, "y")}};
+    for (const TensorId tensor : {TensorId::norm_gain, TensorId::w_qkv, TensorId::w_out}) {
+      const View view = weights(tensor);
+      ports.inputs.push_back({tensor, view, Shard::whole(view.shape.rows)});
     }
     for (const Port& inner : attention_.ports(rank).inputs) {
-      if (inner.name == "alibi_slopes" || inner.name == "sinks") ports.inputs.push_back(inner);
+      if (is_per_head(inner.tensor)) ports.inputs.push_back(inner);
     }
     if (c_.backward) {
-      ports.inputs.push_back(port("dout", "dy"));
-      ports.outputs.push_back(port("dx", "dx"));
+      ports.inputs.push_back(port(TensorId::dout, "dy"));
+      ports.outputs.push_back(port(TensorId::dx, "dx"));
     }
     return ports;
   }
@@ -95,17 +96,14 @@ class LayerSteps {
                        : std::vector<std::string_view>{"y"};
   }
 
-  int64_t qkv_width() const {
-    return (c_.heads + c_.kv_heads) * c_.head_dim + c_.kv_heads * c_.value_dim;
+  View weights(TensorId tensor) const {
+    return dense_view({name_of(tensor)}, dtype_of(c_, tensor), shape_of(c_, tensor));
   }
-  int64_t out_width() const { return c_.heads * c_.value_dim; }
-
-  View matrix(std::string_view name, int64_t rows, int64_t columns) const {
-    return dense_view({name}, c_.dtype, {1, rows, 1, columns});
-  }
-  View gain() const { return matrix("norm_gain", 1, c_.layer.dim); }
-  View w_qkv() const { return matrix("w_qkv", qkv_width(), c_.layer.dim); }
-  View w_out() const { return matrix("w_out", c_.layer.dim, out_width()); }
+  View gain() const { return weights(TensorId::norm_gain); }
+  View w_qkv() const { return weights(TensorId::w_qkv); }
+  View w_out() const { return weights(TensorId::w_out); }
+  int64_t qkv_width() const { return w_qkv().shape.rows; }
+  int64_t out_width() const { return w_out().shape.dim; }
 
   View tokens(Buffer buffer, const Shard& shard, int64_t width) const {
     return dense_view(buffer, c_.dtype, {c_.batch, shard.size(), 1, width});

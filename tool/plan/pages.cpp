@@ -77,8 +77,8 @@ Plan with_paged_cache(const Case& c, Plan plan) {
   plan.ports = [c, keys = plan.keys, inner = std::move(plan.ports)](int rank) {
     Ports ports = inner(rank);
     const KeyValues cache = cache_views(c, keys(rank));
-    ports.outputs.push_back({"k_cache", cache.k, keys(rank)});
-    ports.outputs.push_back({"v_cache", cache.v, keys(rank)});
+    ports.outputs.push_back({TensorId::k_cache, cache.k, keys(rank)});
+    ports.outputs.push_back({TensorId::v_cache, cache.v, keys(rank)});
     return ports;
   };
   return plan;

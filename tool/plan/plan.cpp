@@ -63,17 +63,17 @@ void append_phase(Plan& plan, Phase last) {
 }
 
 Ports Tensors::ports() const {
-  Ports ports{{{"q", q, queries},
-               {"k", kv.k, keys},
-               {"v", kv.v, keys},
-               {"dout", dout, queries},
-               {"alibi_slopes", slopes, Shard::whole(1)},
-               {"sinks", sinks, Shard::whole(1)}},
-              {{"out", result.out, queries},
-               {"lse", result.lse, queries},
-               {"dq", dq, queries},
-               {"dk", dkv.k, keys},
-               {"dv", dkv.v, keys}}};
+  Ports ports{{{TensorId::q, q, queries},
+               {TensorId::k, kv.k, keys},
+               {TensorId::v, kv.v, keys},
+               {TensorId::dout, dout, queries},
+               {TensorId::alibi_slopes, slopes, Shard::whole(1)},
+               {TensorId::sinks, sinks, Shard::whole(1)}},
+              {{TensorId::out, result.out, queries},
+               {TensorId::lse, result.lse, queries},
+               {TensorId::dq, dq, queries},
+               {TensorId::dk, dkv.k, keys},
+               {TensorId::dv, dkv.v, keys}}};
   const auto absent = [](const Port& port) { return !port.view; };
   std::erase_if(ports.inputs, absent);
   std::erase_if(ports.outputs, absent);

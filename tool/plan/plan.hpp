@@ -5,12 +5,13 @@
 
 #include "tool/plan/step.hpp"
 #include "tool/plan/visibility.hpp"
+#include "tool/problem/tensors.hpp"
 
 namespace ringbench {
 
 // A tensor that a rank is given or must produce. Row r of the view is token shard.token(r).
 struct Port {
-  std::string_view name;
+  TensorId tensor = TensorId::unknown;
   View view;
   Shard shard;
 };

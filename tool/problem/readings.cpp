@@ -21,7 +21,7 @@ bool same_problem(const Job& a, const Job& b) {
 std::optional<bool> plain_allclose_fails(const Result& result) {
   std::optional<bool> fails;
   for (const Check& check : result.checks) {
-    if (check.pattern == Pattern::random && check.tensor != "lse")
+    if (check.pattern == Pattern::random && check.tensor != TensorId::lse)
       fails = fails.value_or(false) || !check.allclose;
   }
   return fails;
@@ -54,10 +54,10 @@ std::optional<double> row_error_in(const Result* other, const Check& check) {
 }
 
 std::optional<double> error_growth(const Result& result, const Result* one_rank) {
-  std::map<std::string, std::pair<double, double>> errors;  // by tensor: here, and on one rank
+  std::map<TensorId, std::pair<double, double>> errors;  // by tensor: here, and on one rank
   for (const Check& check : result.checks) {
     const auto there = row_error_in(one_rank, check);
-    if (!there || check.tensor == "lse") continue;
+    if (!there || check.tensor == TensorId::lse) continue;
     auto& [own, other] = errors[check.tensor];
     own = std::max(own, check.max_row_error);
     other = std::max(other, *there);

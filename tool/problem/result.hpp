@@ -5,6 +5,7 @@
 #include "tool/problem/breakdown.hpp"
 #include "tool/problem/job.hpp"
 #include "tool/problem/rehearsal.hpp"
+#include "tool/problem/tensors.hpp"
 
 namespace ringbench {
 
@@ -19,7 +20,7 @@ struct Worst {
 
 // One output tensor under one pattern.
 struct Check {
-  std::string tensor;
+  TensorId tensor = TensorId::unknown;
   Pattern pattern = Pattern::random;
   bool passed = false;
   std::string failure;  // what was wrong, also where --verdict allclose lets it pass

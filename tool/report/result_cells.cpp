@@ -72,11 +72,10 @@ std::string trouble_with(const Result& result) {
 std::optional<double> largest_error(const Result& result, Quantity quantity) {
   std::optional<double> most;
   for (const Check& check : result.checks) {
-    const std::string tensor = canonical(check.tensor);
-    const bool lse = tensor == "lse";
+    const bool lse = check.tensor == TensorId::lse;
     const bool wanted = quantity == Quantity::lse      ? lse
-                        : quantity == Quantity::output ? tensor == "out"
-                                                       : tensor.starts_with('d');
+                        : quantity == Quantity::output ? check.tensor == TensorId::out
+                                                       : is_gradient(check.tensor);
     if (wanted) most = std::max(most.value_or(0), lse ? check.max_abs_error : check.max_row_error);
   }
   return most;

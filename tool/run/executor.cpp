@@ -34,12 +34,12 @@ Executor::Executor(Case c, Plan plan, const Rank& rank, const Arena::Borrowed& b
   }
 }
 
-Tensor Executor::tensor(std::string_view input_or_output) const {
+Tensor Executor::tensor(TensorId input_or_output) const {
   for (const std::vector<Port>* ports : {&ports_.inputs, &ports_.outputs}) {
-    const auto port = std::ranges::find(*ports, input_or_output, &Port::name);
+    const auto port = std::ranges::find(*ports, input_or_output, &Port::tensor);
     if (port != ports->end()) return arena_.tensor(port->view);
   }
-  fail("the plan has no tensor named {}", input_or_output);
+  fail("the plan has no tensor named {}", name_of(input_or_output));
 }
 
 void Executor::poison() {

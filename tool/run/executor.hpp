@@ -24,7 +24,7 @@ class Executor {
 
   const Plan& plan() const { return plan_; }
   const Ports& ports() const { return ports_; }
-  Tensor tensor(std::string_view input_or_output) const;
+  Tensor tensor(TensorId input_or_output) const;
   Arena& arena() { return arena_; }
   Binder& binder() { return binder_; }
 

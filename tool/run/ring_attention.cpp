@@ -56,31 +56,31 @@ void RingAttention::prepare(const Case& c) {
   prepared_ = c;
 }
 
-void RingAttention::give(std::string_view port, const void* data) {
+void RingAttention::give(TensorId port, const void* data) {
   const Tensor own = executor_->tensor(port);
   rank_.device.copy(Queue::compute, own.data, data, own.shape.elements() * size_of(own.dtype));
 }
 
-void RingAttention::take(std::string_view port, void* data) {
+void RingAttention::take(TensorId port, void* data) {
   const Tensor own = executor_->tensor(port);
   rank_.device.copy_now(data, own.data, own.shape.elements() * size_of(own.dtype));
 }
 
 void RingAttention::forward(const void* tokens, void* out, int64_t batch, int64_t seq_len) {
   prepare(case_of(batch, seq_len, false));
-  give("x", tokens);
+  give(TensorId::x, tokens);
   executor_->run();
-  take("out", out);
+  take(TensorId::out, out);
 }
 
 void RingAttention::forward_backward(const void* tokens, const void* dout, void* out, void* dtokens,
                                      int64_t batch, int64_t seq_len) {
   prepare(case_of(batch, seq_len, true));
-  give("x", tokens);
-  give("dout", dout);
+  give(TensorId::x, tokens);
+  give(TensorId::dout, dout);
   executor_->run();
-  take("out", out);
-  take("dx", dtokens);
+  take(TensorId::out, out);
+  take(TensorId::dx, dtokens);
 }
 
 }  // namespace ringbench

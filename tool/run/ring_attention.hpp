@@ -43,8 +43,8 @@ class RingAttention {
  private:
   Case case_of(int64_t batch, int64_t seq_len, bool backward) const;
   void prepare(const Case& c);
-  void give(std::string_view port, const void* data);
-  void take(std::string_view port, void* data);
+  void give(TensorId port, const void* data);
+  void take(TensorId port, void* data);
 
   Options options_;
   Weights weights_;

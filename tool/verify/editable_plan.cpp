@@ -3,7 +3,9 @@
 namespace ringbench {
 namespace {
 
-View constant_view() { return dense_view({EditablePlan::kConstant}, DType::fp32, {1, 1, 1, 1}); }
+View constant_view() {
+  return dense_view({name_of(TensorId::constant)}, DType::fp32, {1, 1, 1, 1});
+}
 
 // Kernels take LSEs and deltas as dense arrays, so one row of them is passed as a copy.
 View copy_of_row(Operations& operations, Buffer buffer, const View& per_query, int64_t row) {
@@ -82,13 +84,13 @@ Plan EditablePlan::plan() const {
   plan.steps = std::ssize(steps);
   plan.step = [steps = steps](int, int64_t index) { return steps[index]; };
   Ports own = ports;
-  if (constant) own.inputs.push_back({kConstant, constant_view(), Shard::whole(1)});
+  if (constant) own.inputs.push_back({TensorId::constant, constant_view(), Shard::whole(1)});
   plan.ports = [own](int) { return own; };
   return plan;
 }
 
-View view_of(const std::vector<Port>& ports, std::string_view name) {
-  const auto port = std::ranges::find(ports, name, &Port::name);
+View view_of(const std::vector<Port>& ports, TensorId tensor) {
+  const auto port = std::ranges::find(ports, tensor, &Port::tensor);
   return port == ports.end() ? View{} : port->view;
 }
 

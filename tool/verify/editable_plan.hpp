@@ -43,10 +43,8 @@ struct EditablePlan {
   // A view in which every element is `value`. A script has room for one such value.
   View filled(const Shape& shape, float value);
 
-  // Answers for this rank only. With a constant, it has one more input, named kConstant.
+  // Answers for this rank only. With a constant, it has one more input, TensorId::constant.
   Plan plan() const;
-
-  static constexpr std::string_view kConstant = "constant";
 
   const Case& c;
   const Plan& sound;
@@ -58,7 +56,7 @@ struct EditablePlan {
 };
 
 // Absent if there is no port of that name.
-View view_of(const std::vector<Port>& ports, std::string_view name);
+View view_of(const std::vector<Port>& ports, TensorId tensor);
 
 // Dense room for a tensor of the same shape, dtype and meaning.
 View spare(Buffer buffer, const View& like);

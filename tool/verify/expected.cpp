@@ -63,26 +63,27 @@ Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs,
   if (c.layer) return expected_of_layer(c, sample, inputs, parallel);
   reference::Attention attention = definition_of(c, inputs);
   attention.times_counted = times_counted;
-  attention.q = reader_of(inputs.at("q"), parallel);
-  attention.k = reader_of(inputs.at("k"), parallel);
-  attention.v = reader_of(inputs.at("v"), parallel);
-  if (c.backward) attention.dout = reader_of(inputs.at("dout"), parallel);
+  attention.q = reader_of(inputs.at(TensorId::q), parallel);
+  attention.k = reader_of(inputs.at(TensorId::k), parallel);
+  attention.v = reader_of(inputs.at(TensorId::v), parallel);
+  if (c.backward) attention.dout = reader_of(inputs.at(TensorId::dout), parallel);
   Exact exact = solve(c, attention, sample.queries, sample.keys, parallel);
-  if (c.backward && !sample.keys.empty() && !sample.complete && !inputs.at("dout").is_sparse()) {
-    add_other_queries(exact, c, attention, sample, inputs.at("dout"), parallel);
+  if (c.backward && !sample.keys.empty() && !sample.complete &&
+      !inputs.at(TensorId::dout).is_sparse()) {
+    add_other_queries(exact, c, attention, sample, inputs.at(TensorId::dout), parallel);
   }
 
   Expected expected;
   for (size_t i = 0; i < sample.queries.size(); ++i) {
     const reference::Query& query = exact.queries[i];
     const double noise = exact.query_noise[i];
-    expected["out"].push_back(expected_row(c.dtype, query.out, noise));
-    expected["lse"].push_back({{query.lse}, 1, noise, noise});
-    if (c.backward) expected["dq"].push_back(expected_row(c.dtype, query.dq, noise));
+    expected[TensorId::out].push_back(expected_row(c.dtype, query.out, noise));
+    expected[TensorId::lse].push_back({{query.lse}, 1, noise, noise});
+    if (c.backward) expected[TensorId::dq].push_back(expected_row(c.dtype, query.dq, noise));
   }
   for (const reference::Key& key : exact.keys) {
-    expected["dk"].push_back(expected_row(c.dtype, key.dk, exact.key_noise));
-    expected["dv"].push_back(expected_row(c.dtype, key.dv, exact.key_noise));
+    expected[TensorId::dk].push_back(expected_row(c.dtype, key.dk, exact.key_noise));
+    expected[TensorId::dv].push_back(expected_row(c.dtype, key.dv, exact.key_noise));
   }
   return expected;
 }

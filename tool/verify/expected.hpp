@@ -15,7 +15,7 @@ struct ExpectedRow {
 ExpectedRow expected_row(DType dtype, const reference::Sum& sum, double noise);
 
 // By tensor name, in the order of Sample::rows_of.
-using Expected = std::map<std::string, std::vector<ExpectedRow>, std::less<>>;
+using Expected = std::map<TensorId, std::vector<ExpectedRow>>;
 
 Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs,
                      ParallelFor& parallel, const reference::TimesCounted& times_counted = {});

@@ -28,9 +28,9 @@ reference::Layer layer_of(const Case& c, const Inputs& inputs) {
           .head_dim = c.head_dim,
           .epsilon = Layer::kEpsilon,
           .rotary_base = c.layer.rotary ? Layer::kRotaryBase : 0,
-          .gain = row_of(inputs.at("norm_gain"), 0, 0),
-          .w_qkv = matrix_of(inputs.at("w_qkv")),
-          .w_out = matrix_of(inputs.at("w_out")),
+          .gain = row_of(inputs.at(TensorId::norm_gain), 0, 0),
+          .w_qkv = matrix_of(inputs.at(TensorId::w_qkv)),
+          .w_out = matrix_of(inputs.at(TensorId::w_out)),
           .store = [dtype = c.dtype](double x) { return round_to(dtype, static_cast<float>(x)); }};
 }
 
@@ -49,7 +49,7 @@ class Activations {
               std::vector<RowId> tokens, ParallelFor& parallel)
       : c_(c),
         layer_(layer),
-        x_(inputs.at("x")),
+        x_(inputs.at(TensorId::x)),
         tokens_(std::move(tokens)),
         q_(tokens_.size()),
         dout_(tokens_.size()) {
@@ -63,7 +63,7 @@ class Activations {
       const auto [b, token, head] = tokens_[i];
       q_[i] = project(b, token, 0, q_width());
       if (c.backward)
-        dout_[i] = project_output_backward(layer, row_of(inputs.at("dout"), b, token));
+        dout_[i] = project_output_backward(layer, row_of(inputs.at(TensorId::dout), b, token));
     });
   }
 
@@ -131,7 +131,8 @@ Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& in
     product = std::max(product, query.score_size / static_cast<double>(c.head_dim));
   const double noise = exact.key_noise + unit_roundoff(c.dtype) * std::max(1.0, product);
   Expected expected;
-  std::vector<ExpectedRow>& out = expected["out"] = std::vector<ExpectedRow>(sample.queries.size());
+  std::vector<ExpectedRow>& out = expected[TensorId::out] =
+      std::vector<ExpectedRow>(sample.queries.size());
   parallel.run(std::ssize(out), [&](int64_t i) {
     std::vector<Sum> heads(c.heads);
     for (int64_t h = 0; h < c.heads; ++h) heads[h] = exact.queries[i * c.heads + h].out;
@@ -139,7 +140,8 @@ Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& in
   });
   if (!c.backward) return expected;
 
-  std::vector<ExpectedRow>& dx = expected["dx"] = std::vector<ExpectedRow>(sample.keys.size());
+  std::vector<ExpectedRow>& dx = expected[TensorId::dx] =
+      std::vector<ExpectedRow>(sample.keys.size());
   parallel.run(std::ssize(dx), [&](int64_t i) {
     const auto [b, token, head] = sample.keys[i];
     std::vector<Sum> heads(c.heads, {Vector(c.head_dim)});  // dq is zero where dout is
@@ -151,7 +153,8 @@ Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& in
       for (int64_t h = 0; h < c.kv_heads; ++h)
         heads.push_back(exact.keys[i * c.kv_heads + h].*gradient);
     }
-    const Sum sum = project_token_backward(layer, row_of(inputs.at("x"), b, token), token, heads);
+    const Sum sum =
+        project_token_backward(layer, row_of(inputs.at(TensorId::x), b, token), token, heads);
     dx[i] = expected_row(c.dtype, sum, noise);
   });
   return expected;

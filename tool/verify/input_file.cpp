@@ -10,13 +10,7 @@
 namespace ringbench {
 namespace {
 
-bool is_per_head(std::string_view name) { return name == "sinks" || name == "alibi_slopes"; }
-
-bool is_per_key(std::string_view name) {
-  return name == "k" || name == "v" || name == "dk" || name == "dv";
-}
-
-std::string cache_name(std::string_view name) { return text("{}_cache", name); }
+TensorId cache_name(TensorId name) { return cache_for(name).value_or(name); }
 
 // An LSE is [batch, heads, queries], or else [batch, queries, heads]. It may lack the batch, or end
 // in an axis of 1. Empty if the shape is none of these.
@@ -44,7 +38,7 @@ InputFile::InputFile(const std::string& path, std::optional<Layout> layout)
     : InputFile(TensorSet({path}), layout) {
   // A file of a few tokens and a few heads is a worked example, not a sequence in disguise.
   constexpr int64_t kFewHeads = 8;
-  if (!layout && !tensors_.recorded_layout() && shape("k").heads > kFewHeads)
+  if (!layout && !tensors_.recorded_layout() && shape(TensorId::k).heads > kFewHeads)
     refuse_if_ambiguous(*this);
 }
 
@@ -54,27 +48,27 @@ InputFile::InputFile(TensorSet tensors, std::optional<Layout> layout)
   require_agreement();
 }
 
-const StoredTensor& InputFile::whole(std::string_view name) const {
+const StoredTensor& InputFile::whole(TensorId name) const {
   return *tensors_.pieces(name).front().stored;
 }
 
-int64_t InputFile::page_size() const { return whole("k_cache").shape[1]; }
+int64_t InputFile::page_size() const { return whole(TensorId::k_cache).shape[1]; }
 
-std::vector<Grid> InputFile::grids(std::string_view name) const {
+std::vector<Grid> InputFile::grids(TensorId name) const {
   const bool cache = from_pages(name);
-  const std::string stored_name = cache ? cache_name(name) : std::string(name);
+  const TensorId stored_name = cache ? cache_name(name) : name;
   const std::vector<Piece>& pieces = tensors_.pieces(stored_name);
   std::vector<Grid> grids;
   for (const Piece& piece : pieces) {
     const std::vector<int64_t>& extents = piece.stored->shape;
     std::string axes(cache ? "bshd" : name_of(layout_));
     if (extents.size() == 3 && !cache) std::erase(axes, 'b');
-    if (name == "lse") axes = lse_axes(extents, shape("q").heads);
+    if (name == TensorId::lse) axes = lse_axes(extents, shape(TensorId::q).heads);
     if (axes.empty() || axes.size() != extents.size()) {
-      refuse("{} in {} has shape {}, but needs {}", stored_name, quote(piece.path),
+      refuse("{} in {} has shape {}, but needs {}", name_of(stored_name), quote(piece.path),
              quote(join(extents)),
              cache ? "four dimensions: pages, page size, kv heads, dim"
-             : name == "lse"
+             : name == TensorId::lse
                  ? "batch, heads and queries"
                  : text("four dimensions ({}), or three without the batch", name_of(layout_)));
     }
@@ -83,53 +77,54 @@ std::vector<Grid> InputFile::grids(std::string_view name) const {
     if (s.batch != first.batch || s.heads != first.heads || s.dim != first.dim) {
       refuse(
           "{} has shape {} in {} and {} in {}, but shards differ only in their tokens (read as {})",
-          name, quote(join(pieces.front().stored->shape)), quote(pieces.front().path),
+          name_of(name), quote(join(pieces.front().stored->shape)), quote(pieces.front().path),
           quote(join(extents)), quote(piece.path), name_of(layout_));
     }
   }
   return grids;
 }
 
-Shape InputFile::shape(std::string_view name) const {
+Shape InputFile::shape(TensorId name) const {
   const std::vector<Grid> pieces = grids(name);
   Shape s = pieces.front().shape();
   const bool hollow = s.batch == 0 || s.heads == 0 || s.dim == 0;  // its rows are a mere claim
   for (size_t rank = 1; rank < pieces.size() && !hollow; ++rank)
     s.rows += pieces[rank].shape().rows;
   if (hollow || s.rows == 0) {
-    refuse("{} in {} has shape {}, which is empty", name, tensors_.source(name),
+    refuse("{} in {} has shape {}, which is empty", name_of(name), tensors_.source(name),
            quote(join(stored_shape(s, layout_))));
   }
   if (!from_pages(name)) return s;
-  const std::vector<int64_t>& tables = whole("block_tables").shape;
+  const std::vector<int64_t>& tables = whole(TensorId::block_tables).shape;
   return {tables[0], std::min(tables[1], kMaxLength) * std::min(s.rows, kMaxLength), s.heads,
           s.dim};
 }
 
 void InputFile::require_agreement() const {
-  const auto agree = [&](const char* what, const char* a, const char* b, int64_t Shape::* extent) {
+  const auto agree = [&](const char* what, TensorId a, TensorId b, int64_t Shape::* extent) {
     const int64_t first = shape(a).*extent;
     const int64_t second = shape(b).*extent;
     if (first == second) return;
-    refuse("{} and {} in {} disagree in {}: {} against {} (read as {})", a, b, tensors_.source(b),
-           what, first, second, name_of(layout_));
+    refuse("{} and {} in {} disagree in {}: {} against {} (read as {})", name_of(a), name_of(b),
+           tensors_.source(b), what, first, second, name_of(layout_));
   };
-  agree("batch", "q", "k", &Shape::batch);
-  agree("batch", "k", "v", &Shape::batch);
-  agree("length", "k", "v", &Shape::rows);
-  agree("heads", "k", "v", &Shape::heads);
-  agree("head dim", "q", "k", &Shape::dim);
-  if (shape("q").heads % shape("k").heads != 0) {
+  agree("batch", TensorId::q, TensorId::k, &Shape::batch);
+  agree("batch", TensorId::k, TensorId::v, &Shape::batch);
+  agree("length", TensorId::k, TensorId::v, &Shape::rows);
+  agree("heads", TensorId::k, TensorId::v, &Shape::heads);
+  agree("head dim", TensorId::q, TensorId::k, &Shape::dim);
+  if (shape(TensorId::q).heads % shape(TensorId::k).heads != 0) {
     refuse("the {} heads of k in {} do not divide the {} heads of q (read as {}; see --layout)",
-           shape("k").heads, tensors_.source("k"), shape("q").heads, name_of(layout_));
+           shape(TensorId::k).heads, tensors_.source(TensorId::k), shape(TensorId::q).heads,
+           name_of(layout_));
   }
 }
 
 DType InputFile::dtype() const {
-  const Stored type = whole("q").type;
-  for (const std::string_view name : {"k", "v"}) {
+  const Stored type = whole(TensorId::q).type;
+  for (const TensorId name : {TensorId::k, TensorId::v}) {
     if (whole(paged() ? cache_name(name) : name).type != type) {
-      refuse("q and {} in {} differ in dtype; choose one with --dtype", name,
+      refuse("q and {} in {} differ in dtype; choose one with --dtype", name_of(name),
              tensors_.source(name));
     }
   }
@@ -141,7 +136,7 @@ void InputFile::shard_as(const Plan& plan) {
   keys_ = plan.keys;
 }
 
-RowReader InputFile::reader(std::string_view name) const {
+RowReader InputFile::reader(TensorId name) const {
   if (is_per_head(name)) {
     return Grid(tensors_.pieces(name).front().stored, whole(name).shape.size() == 2 ? "bh" : "h");
   }
@@ -150,7 +145,7 @@ RowReader InputFile::reader(std::string_view name) const {
   return grids(name).front();
 }
 
-RowReader InputFile::sharded_reader(std::string_view name) const {
+RowReader InputFile::sharded_reader(TensorId name) const {
   const std::vector<Grid> pieces = grids(name);
   const int64_t tokens = shape(name).rows;
   // The rank and the local row of each token.
@@ -159,9 +154,9 @@ RowReader InputFile::sharded_reader(std::string_view name) const {
     const Shard shard = is_per_key(name) ? keys_(rank) : queries_(rank);
     const int64_t rows = pieces[rank].shape().rows;
     if (rows != shard.size()) {
-      refuse("{} in {} has {}, but --shards gives rank {} {} of the {}; see --ring-seq-size", name,
-             quote(tensors_.pieces(name)[rank].path), counted(rows, "token"), rank, shard.size(),
-             tokens);
+      refuse("{} in {} has {}, but --shards gives rank {} {} of the {}; see --ring-seq-size",
+             name_of(name), quote(tensors_.pieces(name)[rank].path), counted(rows, "token"), rank,
+             shard.size(), tokens);
     }
     for (int32_t row = 0; row < rows; ++row) places->at(shard.token(row)) = {rank, row};
   }
@@ -172,8 +167,9 @@ RowReader InputFile::sharded_reader(std::string_view name) const {
 }
 
 // A row that is in no page is zero.
-RowReader InputFile::paged_reader(std::string_view name) const {
-  return [cache = grids(name).front(), tables = tensors_.pieces("block_tables").front().stored](
+RowReader InputFile::paged_reader(TensorId name) const {
+  return [cache = grids(name).front(),
+          tables = tensors_.pieces(TensorId::block_tables).front().stored](
              const RowId& row, std::span<float> values) {
     const Shape& pool = cache.shape();
     const int64_t page = page_of(*tables, row.batch, row.token / pool.rows);
@@ -182,30 +178,32 @@ RowReader InputFile::paged_reader(std::string_view name) const {
   };
 }
 
-std::vector<std::string> InputFile::used(const Case& c) const {
-  std::vector<std::string> names = {"q", "k", "v"};
-  if (paged()) names.insert(names.end(), {"k_cache", "v_cache", "block_tables"});
-  if (c.backward && has("dout")) names.emplace_back("dout");
-  if (c.sinks && has("sinks")) names.emplace_back("sinks");
-  if (c.alibi && has("alibi_slopes")) names.emplace_back("alibi_slopes");
+std::vector<TensorId> InputFile::used(const Case& c) const {
+  std::vector<TensorId> names = {TensorId::q, TensorId::k, TensorId::v};
+  if (paged())
+    names.insert(names.end(), {TensorId::k_cache, TensorId::v_cache, TensorId::block_tables});
+  if (c.backward && has(TensorId::dout)) names.emplace_back(TensorId::dout);
+  if (c.sinks && has(TensorId::sinks)) names.emplace_back(TensorId::sinks);
+  if (c.alibi && has(TensorId::alibi_slopes)) names.emplace_back(TensorId::alibi_slopes);
   return names;
 }
 
 void InputFile::require_pages(const Case& c) const {
-  const int64_t pool = std::min(whole("k_cache").shape[0], whole("v_cache").shape[0]);
+  const int64_t pool =
+      std::min(whole(TensorId::k_cache).shape[0], whole(TensorId::v_cache).shape[0]);
   for (int64_t b = 0; b < c.batch; ++b) {
     for (int64_t i = 0; i < ceil_div(c.real_keys(b), page_size()); ++i) {
-      const int64_t page = page_of(whole("block_tables"), b, i);
+      const int64_t page = page_of(whole(TensorId::block_tables), b, i);
       if (page >= 0 && page < pool) continue;
       refuse(
           "block_tables[{}][{}] in {} is {}, but the cache has {}; give each sequence's length "
           "with --lengths",
-          b, i, tensors_.source("block_tables"), page, counted(pool, "page"));
+          b, i, tensors_.source(TensorId::block_tables), page, counted(pool, "page"));
     }
   }
 }
 
-void InputFile::require_finite(std::string_view name, const Case& c) const {
+void InputFile::require_finite(TensorId name, const Case& c) const {
   const bool per_head = is_per_head(name);
   const Shape extent = per_head ? Shape{c.batch, 1, c.heads, 1} : shape(name);
   const RowReader read = reader(name);
@@ -220,7 +218,7 @@ void InputFile::require_finite(std::string_view name, const Case& c) const {
           return !std::isfinite(per_head ? value : round_to(c.dtype, value));
         });
         if (bad == values.end()) continue;
-        refuse("{} in {} holds {}{} at batch row {}, token {}, head {}", name,
+        refuse("{} in {} holds {}{} at batch row {}, token {}, head {}", name_of(name),
                tensors_.source(name), std::isnan(*bad) ? "NaN" : text("{}", *bad),
                std::isfinite(*bad) ? text(", too large for {},", name_of(c.dtype)) : "", row.batch,
                row.token, row.head);
@@ -229,33 +227,33 @@ void InputFile::require_finite(std::string_view name, const Case& c) const {
   }
 }
 
-void InputFile::require_shape(std::string_view name, const Shape& wanted) const {
+void InputFile::require_shape(TensorId name, const Shape& wanted) const {
   const auto extents = [&](const Shape& s) {
-    if (name == "lse" && s.dim == 1) return std::vector{s.batch, s.heads, s.rows};
+    if (name == TensorId::lse && s.dim == 1) return std::vector{s.batch, s.heads, s.rows};
     return stored_shape(s, layout_);
   };
   if (extents(shape(name)) == extents(wanted)) return;
   const bool sharded = tensors_.pieces(name).size() > 1;
-  refuse("{} in {} has shape {}, but q, k and v (read as {}) call for {}", name,
+  refuse("{} in {} has shape {}, but q, k and v (read as {}) call for {}", name_of(name),
          tensors_.source(name), quote(join(sharded ? extents(shape(name)) : whole(name).shape)),
          name_of(layout_), quote(join(extents(wanted))));
 }
 
-bool InputFile::fits_heads(std::string_view name, const Case& c) const {
+bool InputFile::fits_heads(TensorId name, const Case& c) const {
   const std::vector<int64_t>& found = whole(name).shape;
   return found == std::vector{c.heads} ||
-         (name != "sinks" && found == std::vector{c.batch, c.heads});
+         (name != TensorId::sinks && found == std::vector{c.batch, c.heads});
 }
 
 void InputFile::require_usable(const Case& c) const {
   if (paged()) require_pages(c);
-  for (const std::string& name : used(c)) {
-    if (name.ends_with("_cache") || name == "block_tables") continue;  // read as k and v
+  for (const TensorId name : used(c)) {
+    if (is_cache(name) || name == TensorId::block_tables) continue;  // read as k and v
     if (is_per_head(name) && !fits_heads(name, c)) {
-      refuse("{} in {} has shape {}, but there are {} heads", name, tensors_.source(name),
+      refuse("{} in {} has shape {}, but there are {} heads", name_of(name), tensors_.source(name),
              quote(join(whole(name).shape)), c.heads);
     }
-    if (name == "dout") require_shape(name, {c.batch, c.query_len, c.heads, c.value_dim});
+    if (name == TensorId::dout) require_shape(name, {c.batch, c.query_len, c.heads, c.value_dim});
     require_finite(name, c);
   }
 }

@@ -19,14 +19,14 @@ class InputFile {
 
   const TensorSet& tensors() const { return tensors_; }
   Layout layout() const { return layout_; }
-  bool has(std::string_view name) const { return tensors_.has(name); }
+  bool has(TensorId name) const { return tensors_.has(name); }
   // Whether the keys and values are `k_cache` and `v_cache` with `block_tables`.
-  bool paged() const { return !has("k") && has("k_cache"); }
+  bool paged() const { return !has(TensorId::k) && has(TensorId::k_cache); }
   int64_t page_size() const;
 
   // Of a tensor with a row for each token, over all its pieces. Paged keys have as many rows as
   // their tables have room for.
-  Shape shape(std::string_view name) const;
+  Shape shape(TensorId name) const;
 
   // The dtype that q, k and v share; fp64 is run as fp32.
   DType dtype() const;
@@ -36,30 +36,30 @@ class InputFile {
 
   // Reads rows of those, or a head's one number of `sinks` or `alibi_slopes`. It keeps the file
   // open.
-  RowReader reader(std::string_view name) const;
+  RowReader reader(TensorId name) const;
 
   // The inputs that `c` takes from here, and the file's names for everything else.
-  std::vector<std::string> used(const Case& c) const;
+  std::vector<TensorId> used(const Case& c) const;
   std::vector<std::string> unused(const Case& c) const { return tensors_.others(used(c)); }
 
   // Whether `sinks` or `alibi_slopes` has a number for each head.
-  bool fits_heads(std::string_view name, const Case& c) const;
+  bool fits_heads(TensorId name, const Case& c) const;
 
   // Refuses inputs that do not fit `c`, and real rows that are not finite in its dtype.
   void require_usable(const Case& c) const;
 
   // Refuses a result or a gradient that is not of that shape.
-  void require_shape(std::string_view name, const Shape& wanted) const;
+  void require_shape(TensorId name, const Shape& wanted) const;
 
  private:
-  const StoredTensor& whole(std::string_view name) const;
-  bool from_pages(std::string_view name) const { return paged() && (name == "k" || name == "v"); }
-  std::vector<Grid> grids(std::string_view name) const;
-  RowReader sharded_reader(std::string_view name) const;
-  RowReader paged_reader(std::string_view name) const;
+  const StoredTensor& whole(TensorId name) const;
+  bool from_pages(TensorId name) const { return paged() && cache_for(name); }
+  std::vector<Grid> grids(TensorId name) const;
+  RowReader sharded_reader(TensorId name) const;
+  RowReader paged_reader(TensorId name) const;
   void require_agreement() const;
   void require_pages(const Case& c) const;
-  void require_finite(std::string_view name, const Case& c) const;
+  void require_finite(TensorId name, const Case& c) const;
 
   TensorSet tensors_;
   Layout layout_;

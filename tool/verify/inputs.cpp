@@ -11,28 +11,29 @@ namespace ringbench {
 namespace {
 
 double deviation_of(const Job& job, const Port& port, Pattern pattern) {
-  if (port.name == "w_qkv" || port.name == "w_out") return 1 / std::sqrt(port.view.shape.dim);
-  if (port.name == "q" && pattern == Pattern::peaked) return 4 * job.checking.input_std;
-  if (port.name == "q" && pattern == Pattern::uniform) return 0;
+  if (port.tensor == TensorId::w_qkv || port.tensor == TensorId::w_out)
+    return 1 / std::sqrt(port.view.shape.dim);
+  if (port.tensor == TensorId::q && pattern == Pattern::peaked) return 4 * job.checking.input_std;
+  if (port.tensor == TensorId::q && pattern == Pattern::uniform) return 0;
   return job.checking.input_std;
 }
 
 // The inputs that are not bell-shaped around zero.
-RowReader formula_of(const Case& c, std::string_view name) {
-  const auto noise = [key = random_key(c, name)](int64_t index) {
+RowReader formula_of(const Case& c, TensorId tensor) {
+  const auto noise = [key = random_key(c, name_of(tensor))](int64_t index) {
     return random_element(key, index, 1);
   };
-  if (name == "alibi_slopes") {
+  if (tensor == TensorId::alibi_slopes) {
     return [heads = c.heads](const RowId& row, std::span<float> value) {
       value[0] = static_cast<float>(alibi_slope(row.head, heads));
     };
   }
-  if (name == "sinks") {  // up to the size of an LSE, so that they matter at any length
+  if (tensor == TensorId::sinks) {  // up to the size of an LSE, so that they matter at any length
     return [noise, step = std::log(c.seq_len) / c.heads](const RowId& row, std::span<float> value) {
       value[0] = static_cast<float>(step * (row.head + 1)) + noise(row.head);
     };
   }
-  if (name == "norm_gain") {
+  if (tensor == TensorId::norm_gain) {
     return [noise](const RowId&, std::span<float> values) {
       for (size_t d = 0; d < values.size(); ++d) values[d] = 1 + noise(d) / 8;
     };
@@ -41,8 +42,8 @@ RowReader formula_of(const Case& c, std::string_view name) {
 }
 
 int64_t total_rows(const Case& c, const Port& port) {
-  if (port.name == "q" || port.name == "dout" || port.name == "x") return c.query_len;
-  return port.name == "k" || port.name == "v" ? c.seq_len : port.view.shape.rows;
+  if (is_per_query(port.tensor) || is_per_key(port.tensor)) return shape_of(c, port.tensor).rows;
+  return port.view.shape.rows;
 }
 
 void make_sparse(Source& source, const std::vector<RowId>& kept) {
@@ -83,17 +84,18 @@ Inputs inputs_of(const Job& job, const Plan& plan, const Sample& sample, Pattern
 
   Inputs inputs;
   for (const Port& port : plan.ports(0).inputs) {
-    Source source{port.view.shape, port.view.dtype, random_key(c, port.name),
-                  static_cast<float>(deviation_of(job, port, pattern)), formula_of(c, port.name)};
+    Source source{port.view.shape, port.view.dtype, random_key(c, name_of(port.tensor)),
+                  static_cast<float>(deviation_of(job, port, pattern)), formula_of(c, port.tensor)};
     source.shape.rows = total_rows(c, port);
-    const bool required = port.name == "k" || port.name == "v";  // perhaps as pages
-    if (file && (required || file->has(port.name))) source.stored = file->reader(port.name);
-    inputs.emplace(port.name, std::move(source));
+    const bool required =
+        port.tensor == TensorId::k || port.tensor == TensorId::v;  // perhaps as pages
+    if (file && (required || file->has(port.tensor))) source.stored = file->reader(port.tensor);
+    inputs.emplace(port.tensor, std::move(source));
   }
   if (pattern == Pattern::needle)
-    plant_needles(c, plan, sample.landmarks, inputs.at("q"), inputs.at("k"));
-  if (c.backward && !sample.complete && !inputs.at("dout").stored) {
-    make_sparse(inputs.at("dout"), sample.queries);
+    plant_needles(c, plan, sample.landmarks, inputs.at(TensorId::q), inputs.at(TensorId::k));
+  if (c.backward && !sample.complete && !inputs.at(TensorId::dout).stored) {
+    make_sparse(inputs.at(TensorId::dout), sample.queries);
   }
   return inputs;
 }

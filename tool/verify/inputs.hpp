@@ -22,8 +22,7 @@ struct Source {
   bool is_sparse() const { return !stored && deviation == 0; }
 };
 
-// By port name.
-using Inputs = std::map<std::string, Source, std::less<>>;
+using Inputs = std::map<TensorId, Source>;
 
 // With a backward pass and an incomplete sample, a generated dout is zero outside the sampled
 // queries: dK and dV are then exact in linear time.

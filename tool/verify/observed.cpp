@@ -24,12 +24,13 @@ std::vector<std::optional<RowId>> cache_tenants(const Case& c, const Shard& keys
 Observer::Observer(const Case& c, const Port& port, const Sample& sample, const Inputs& inputs,
                    bool keep_whole)
     : port_(port),
-      wanted_(sample.rows_of(port.name)),
+      wanted_(sample.rows_of(port.tensor)),
       next_(wanted_.begin()),
       keep_whole_(keep_whole),
-      observed_{std::string(port.name)} {
-  if (!is_cache(port.name)) return;
-  cached_ = &inputs.find(port.name.substr(0, 1))->second;
+      observed_{port.tensor} {
+  const std::optional<TensorId> cached = traits_of(port.tensor).cache_of;
+  if (!cached) return;
+  cached_ = &inputs.at(*cached);
   tenants_ = cache_tenants(c, port.shard);
 }
 
@@ -42,7 +43,7 @@ void Observer::see(const RowId& local, std::span<const float> values) {
 
 void Observer::see_result(const RowId& row, std::span<const float> values) {
   const auto bad = std::ranges::find_if(values, [&](float value) {
-    const bool row_without_keys = value == kEmptyLse && port_.name == "lse";
+    const bool row_without_keys = value == kEmptyLse && port_.tensor == TensorId::lse;
     return !std::isfinite(value) && !row_without_keys;
   });
   if (bad != values.end()) note_bad({row, bad - values.begin(), -1, *bad, NAN});

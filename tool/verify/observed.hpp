@@ -9,7 +9,7 @@
 namespace ringbench {
 
 struct Observed {
-  std::string name;
+  TensorId tensor = TensorId::unknown;
   std::vector<int64_t> indices;  // the rank's rows among the sample's
   std::vector<float> values;     // those rows, end to end
 
@@ -20,8 +20,6 @@ struct Observed {
 
   std::vector<float> whole;  // all its rows as [batch, rows, heads, dim], if asked for
 };
-
-constexpr bool is_cache(std::string_view name) { return name == "k_cache" || name == "v_cache"; }
 
 // Takes a port's rows in order, by their local numbers.
 class Observer {

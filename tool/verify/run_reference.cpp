@@ -12,9 +12,9 @@ using Groups = std::map<std::pair<int64_t, int64_t>, std::vector<size_t>>;
 
 reference::Row to_reference(const RowId& row) { return {row.batch, row.token, row.head}; }
 
-reference::Vector per_head(const Inputs& inputs, std::string_view name) {
+reference::Vector per_head(const Inputs& inputs, TensorId tensor) {
   reference::Vector values;
-  const auto source = inputs.find(name);
+  const auto source = inputs.find(tensor);
   if (source == inputs.end()) return values;
   const Shape& shape = source->second.shape;
   for (int64_t i = 0; i < shape.batch * shape.heads; ++i) {
@@ -62,8 +62,8 @@ reference::Attention definition_of(const Case& c, const Inputs& inputs) {
                                  .documents = c.documents,
                                  .scale = c.scale,
                                  .softcap = c.softcap,
-                                 .slopes = per_head(inputs, "alibi_slopes"),
-                                 .sinks = per_head(inputs, "sinks")};
+                                 .slopes = per_head(inputs, TensorId::alibi_slopes),
+                                 .sinks = per_head(inputs, TensorId::sinks)};
   if (c.dropout > 0) {
     attention.dropout = [dropout = dropout_of(c), gain = 1 / (1 - c.dropout)](
                             const reference::Row& query, int64_t position, int64_t key) {

@@ -15,11 +15,8 @@ struct Sample {
   std::vector<RowId> keys;       // with a backward pass
   std::vector<RowId> landmarks;  // among the queries: ends, and edges of shards, windows, documents
 
-  const std::vector<RowId>& rows_of(std::string_view tensor) const {
+  const std::vector<RowId>& rows_of(TensorId tensor) const {
     return is_per_key(tensor) ? keys : queries;
-  }
-  static bool is_per_key(std::string_view tensor) {
-    return tensor == "dk" || tensor == "dv" || tensor == "dx";
   }
 };
 

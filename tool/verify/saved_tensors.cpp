@@ -9,12 +9,13 @@ namespace {
 // A new tensor of a file, zero until rows are put in it.
 class Writer {
  public:
-  Writer(TensorFile& file, const Case& c, std::string_view name, DType dtype, const Shape& shape) {
-    const Layout layout = name == "lse" ? Layout::bhsd : is_cache(name) ? Layout::bshd : c.layout;
+  Writer(TensorFile& file, const Case& c, TensorId name, DType dtype, const Shape& shape) {
+    const Layout layout = traits_of(name).fixed_layout.value_or(c.layout);
     const auto bytes = std::make_shared<std::string>(shape.elements() * size_of(dtype), '\0');
     tensor_ = {bytes->data(), dtype, shape, dense_view({}, dtype, shape, layout).strides};
     file.storage.push_back(bytes);
-    file.tensors[std::string(name)] = {stored_as(dtype), extents(c, name, shape, layout), *bytes};
+    file.tensors[std::string(name_of(name))] = {stored_as(dtype), extents(c, name, shape, layout),
+                                                *bytes};
   }
 
   void put(const RowId& row, const float* values) const {
@@ -25,13 +26,12 @@ class Writer {
 
  private:
   // Without the dimensions that are only there to make four.
-  static std::vector<int64_t> extents(const Case& c, std::string_view name, const Shape& s,
-                                      Layout layout) {
-    if (name == "lse") return {s.batch, s.heads, s.rows};
-    if (name == "sinks") return {s.heads};
-    if (name == "alibi_slopes") return {s.batch, s.heads};
-    if (name == "norm_gain") return {s.dim};
-    if (name == "w_qkv" || name == "w_out") return {s.rows, s.dim};
+  static std::vector<int64_t> extents(const Case& c, TensorId name, const Shape& s, Layout layout) {
+    if (name == TensorId::lse) return {s.batch, s.heads, s.rows};
+    if (name == TensorId::sinks) return {s.heads};
+    if (name == TensorId::alibi_slopes) return {s.batch, s.heads};
+    if (name == TensorId::norm_gain) return {s.dim};
+    if (name == TensorId::w_qkv || name == TensorId::w_out) return {s.rows, s.dim};
     return c.layer ? std::vector{s.batch, s.rows, s.dim} : stored_shape(s, layout);
   }
 
@@ -51,7 +51,7 @@ void for_each_row(const Shape& shape, Visit visit) {
 using Destination = std::function<std::optional<RowId>(const RowId&)>;
 
 Destination destination_of(const Case& c, const Port& port) {
-  if (!is_cache(port.name)) {
+  if (!is_cache(port.tensor)) {
     return [shard = port.shard](const RowId& row) {
       return RowId{row.batch, shard.token(row.token), row.head};
     };
@@ -73,7 +73,7 @@ Destination destination_of(const Case& c, const Port& port) {
 void add_block_tables(TensorFile& file, const PageTable& table) {
   const auto entries = std::make_shared<std::vector<int32_t>>(table.entries);
   file.storage.push_back(entries);
-  file.tensors["block_tables"] = {
+  file.tensors[std::string(name_of(TensorId::block_tables))] = {
       Stored::int32,
       {std::ssize(*entries) / table.per_sequence, table.per_sequence},
       {reinterpret_cast<const char*>(entries->data()), entries->size() * sizeof(int32_t)}};
@@ -101,12 +101,12 @@ void add_outputs(TensorFile& file, const Case& c, const Plan& plan,
   const PageTable table = c.page_size > 0 ? page_table_of(c, Shard::whole(c.seq_len)) : PageTable{};
   if (c.page_size > 0) add_block_tables(file, table);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string_view name = outputs[i].name;
+    const TensorId name = outputs[i].tensor;
     Shape shape = outputs[i].view.shape;
     if (is_cache(name)) {
       shape.batch = table.pages;
     } else {
-      shape.rows = Sample::is_per_key(name) ? c.seq_len : c.query_len;
+      shape.rows = is_per_key(name) ? c.seq_len : c.query_len;
     }
     const Writer writer(file, c, name, outputs[i].view.dtype, shape);
     for (int rank = 0; rank < plan.ranks; ++rank) {

@@ -10,32 +10,10 @@
 namespace ringbench {
 namespace {
 
-// Each of our names, then its other spellings.
-constexpr auto kNames = std::to_array<std::string_view>({
-    "q query",
-    "k key",
-    "v value",
-    "out output o attn_output",
-    "lse softmax_lse logsumexp",
-    "dout do d_out doutput grad_out grad_output out_grad",
-    "dq d_q dquery grad_q grad_query q_grad",
-    "dk d_k dkey grad_k grad_key k_grad",
-    "dv d_v dvalue grad_v grad_value v_grad",
-    "sinks",
-    "alibi_slopes",
-    "k_cache",
-    "v_cache",
-    "block_tables block_table",
-});
-
 std::optional<std::string> our_name(const std::string& spelling) {
-  std::string name = canonical(spelling);
-  std::ranges::replace_if(name, [](char letter) { return letter == '-' || letter == '.'; }, '_');
-  for (const std::string_view line : kNames) {
-    const std::vector<std::string> spellings = split(line, ' ');
-    if (std::ranges::count(spellings, name) > 0) return spellings.front();
-  }
-  return {};
+  const TensorTraits& traits = traits_of(tensor_named(spelling));
+  if (!traits.read_from_files) return {};
+  return std::string(traits.name);
 }
 
 // A path with its numbers taken out, and those numbers, padded so that they sort as text.
@@ -119,7 +97,8 @@ void TensorSet::count_ranks() {
   }
 }
 
-const std::vector<Piece>& TensorSet::pieces(std::string_view name) const {
+const std::vector<Piece>& TensorSet::pieces(TensorId tensor) const {
+  const std::string_view name = name_of(tensor);
   const auto found = pieces_.find(name);
   if (found == pieces_.end()) {
     refuse("there is no tensor named {} in {}; found {}", name, paths_text(paths_),
@@ -127,7 +106,7 @@ const std::vector<Piece>& TensorSet::pieces(std::string_view name) const {
   }
   for (const Piece& piece : found->second) {
     const StoredTensor& stored = *piece.stored;
-    if (name != "block_tables") {
+    if (traits_of(tensor).elements != TensorElements::integer) {
       if (stored.is_float()) continue;
       refuse("{} in {} must be bf16, fp16, fp32 or fp64", name, quote(piece.path));
     }
@@ -140,7 +119,8 @@ const std::vector<Piece>& TensorSet::pieces(std::string_view name) const {
   return found->second;
 }
 
-std::string TensorSet::source(std::string_view name) const {
+std::string TensorSet::source(TensorId tensor) const {
+  const std::string_view name = name_of(tensor);
   const auto found = pieces_.find(name);
   if (found == pieces_.end()) return paths_text(paths_);
   std::vector<std::string> paths(found->second.size());
@@ -148,10 +128,10 @@ std::string TensorSet::source(std::string_view name) const {
   return paths_text(paths);
 }
 
-std::vector<std::string> TensorSet::others(const std::vector<std::string>& used) const {
+std::vector<std::string> TensorSet::others(const std::vector<TensorId>& used) const {
   std::vector<std::string> names;
   for (const auto& [name, pieces] : pieces_) {
-    if (std::ranges::count(used, name) == 0) names.push_back(pieces.front().spelling);
+    if (std::ranges::count(names_of(used), name) == 0) names.push_back(pieces.front().spelling);
   }
   return names;
 }

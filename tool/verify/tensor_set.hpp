@@ -6,6 +6,7 @@
 
 #include "tool/formats/tensors/stored_tensor.hpp"
 #include "tool/problem/case.hpp"
+#include "tool/problem/tensors.hpp"
 
 namespace ringbench {
 
@@ -22,19 +23,19 @@ class TensorSet {
   // each rank. Paths that differ only in their numbers are put in the order of those.
   explicit TensorSet(std::vector<std::string> paths, bool sharded = false);
 
-  bool has(std::string_view name) const { return pieces_.contains(name); }
+  bool has(TensorId tensor) const { return pieces_.contains(name_of(tensor)); }
 
   // In rank order. Refuses a name that is absent or of the wrong type.
-  const std::vector<Piece>& pieces(std::string_view name) const;
+  const std::vector<Piece>& pieces(TensorId tensor) const;
 
   // The files that hold it, for a message.
-  std::string source(std::string_view name) const;
+  std::string source(TensorId tensor) const;
 
   int ranks() const { return ranks_; }
   std::optional<Layout> recorded_layout() const { return layout_; }
 
   // The files' own names for all tensors but those in `used`.
-  std::vector<std::string> others(const std::vector<std::string>& used) const;
+  std::vector<std::string> others(const std::vector<TensorId>& used) const;
 
  private:
   void add_file(const std::string& path, bool sharded);

@@ -65,8 +65,8 @@ class Judge {
     check.atol = job_.checking.atol.value_or(default_atol(c.dtype, expected_));
     check.rtol = job_.checking.rtol.value_or(traits_of(c.dtype).default_tolerance);
     check.rows_checked = std::ssize(rows_);
-    counts_rounding_ =
-        check.pattern == Pattern::uniform && check.tensor == "out" && rounds_only_the_output(c);
+    counts_rounding_ = check.pattern == Pattern::uniform && check.tensor == TensorId::out &&
+                       rounds_only_the_output(c);
   }
 
   void hear(int rank, const Observed& observed) {
@@ -149,7 +149,7 @@ class Judge {
 }  // namespace
 
 Check compare(const Comparison& comparison, const std::vector<const Observed*>& by_rank) {
-  Check check{.tensor = by_rank.front()->name, .pattern = comparison.pattern, .allclose = true};
+  Check check{.tensor = by_rank.front()->tensor, .pattern = comparison.pattern, .allclose = true};
   const bool cache = is_cache(check.tensor);
   for (const Observed* observed : by_rank) check.rows += observed->rows;
   if (cache) {
@@ -187,13 +187,13 @@ Check compare(const Comparison& comparison, const std::vector<const Observed*>& 
 std::string describe_failure(const Check& check) {
   const Worst& w = check.worst;
   std::string place = text("batch row {}, token {}, head {}", w.row.batch, w.row.token, w.row.head);
-  if (check.tensor != "lse") place += text(", element {}", w.index);
+  if (check.tensor != TensorId::lse) place += text(", element {}", w.index);
   if (w.rank >= 0) {
     place += text(", on rank {}: {:.7g}", w.rank, w.actual);
     if (!std::isnan(w.expected)) place += text(" against the reference's {:.7g}", w.expected);
   }
-  return text("{} ({}): {}; worst at {}", check.tensor, name_of(check.pattern), check.failure,
-              place);
+  return text("{} ({}): {}; worst at {}", name_of(check.tensor), name_of(check.pattern),
+              check.failure, place);
 }
 
 }  // namespace ringbench

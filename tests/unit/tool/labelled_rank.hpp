@@ -34,7 +34,7 @@ class LabelledRank {
     for (const Port& port : ports_.inputs) {
       for_each_row(port.view.shape,
                    [&, input = at(port.view)](int64_t b, int64_t row, int64_t head) {
-                     input(b, row, head) = label(port.name, b, port.shard.token(row), head);
+                     input(b, row, head) = label(port.tensor, b, port.shard.token(row), head);
                    });
     }
   }
@@ -69,8 +69,8 @@ class LabelledRank {
     for_each_row(p.q.shape, [&, dout = at(o.dout), lse = dense(o.lse), delta = dense(o.delta)](
                                 int64_t b, int64_t row, int64_t head) {
       const int64_t token = p.queries.token(row);
-      const Label given = label("dout", b, token, p.first_head + head);
-      const Label out = answers_.of("out", b, token, p.first_head + head);
+      const Label given = label(TensorId::dout, b, token, p.first_head + head);
+      const Label out = answers_.of(TensorId::out, b, token, p.first_head + head);
       require(dout(b, row, head) == given && lse(b, row, head) == out &&
                   delta(b, row, head) == derive(given, out),
               "the backward pass has the wrong dout, LSE or delta");
@@ -172,9 +172,10 @@ class LabelledRank {
   void require_as_claimed(const op::Pairing& p) {
     for_each_row(p.q.shape, [&, q = at(p.q), slopes = dense(p.slopes)](int64_t b, int64_t row,
                                                                        int64_t head) {
-      require(q(b, row, head) == label("q", b, p.queries.token(row), p.first_head + head),
+      require(q(b, row, head) == label(TensorId::q, b, p.queries.token(row), p.first_head + head),
               "a query is not where its shard says");
-      require(!c_.alibi || slopes(b, 0, head) == label("alibi_slopes", b, 0, p.first_head + head),
+      require(!c_.alibi ||
+                  slopes(b, 0, head) == label(TensorId::alibi_slopes, b, 0, p.first_head + head),
               "a head has another's slope");
     });
   }
@@ -197,7 +198,7 @@ class LabelledRank {
       const Interval& seen = intervals[b * p.q.shape.rows + query];
       for (int64_t key = seen.first; key < seen.last; ++key) {
         const auto [outer, row] = place_of(b, key);
-        require(k(outer, row, kv_head) == label("k", b, tokens[key], first_kv + kv_head),
+        require(k(outer, row, kv_head) == label(TensorId::k, b, tokens[key], first_kv + kv_head),
                 "a key is not where its shard says");
         visit(Pair{b, query, key, head, kv_head,
                    pair_label(q(b, query, head), k(outer, row, kv_head), v(outer, row, kv_head))});

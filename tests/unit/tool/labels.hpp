@@ -33,8 +33,8 @@ inline bool visible(const Case& c, int64_t b, int64_t query, int64_t key) {
   return true;
 }
 
-inline Label label(std::string_view tensor, int64_t b, int64_t token, int64_t head) {
-  return row_key(tensor[0], b, token, head);
+inline Label label(TensorId tensor, int64_t b, int64_t token, int64_t head) {
+  return row_key(name_of(tensor)[0], b, token, head);
 }
 
 inline Label pair_label(Label q, Label k, Label v) { return derive(derive(q, k), v); }
@@ -61,9 +61,9 @@ class Answers {
     });
   }
 
-  Label of(std::string_view tensor, int64_t b, int64_t token, int64_t head) const {
-    if (tensor == "dk" || tensor == "dv") return by_key_.at(index(b, c_.seq_len, token, head));
-    const Label sink = c_.sinks && tensor != "dq" ? label("sinks", 0, 0, head) : 0;
+  Label of(TensorId tensor, int64_t b, int64_t token, int64_t head) const {
+    if (is_per_key(tensor)) return by_key_.at(index(b, c_.seq_len, token, head));
+    const Label sink = c_.sinks && tensor != TensorId::dq ? label(TensorId::sinks, 0, 0, head) : 0;
     return by_query_.at(index(b, c_.query_len, token, head)) + sink;
   }
 
@@ -74,8 +74,9 @@ class Answers {
 
   void add(int64_t b, int64_t query, int64_t key, int64_t head) {
     const int64_t kv_head = head / c_.group();
-    const Label pair = pair_label(label("q", b, query, head), label("k", b, key, kv_head),
-                                  label("v", b, key, kv_head));
+    const Label pair =
+        pair_label(label(TensorId::q, b, query, head), label(TensorId::k, b, key, kv_head),
+                   label(TensorId::v, b, key, kv_head));
     by_query_[index(b, c_.query_len, query, head)] += pair;
     by_key_[index(b, c_.seq_len, key, kv_head)] += pair;
   }

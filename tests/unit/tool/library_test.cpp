@@ -55,10 +55,11 @@ TEST(RingAttentionLayer, MatchesTheReferenceHoweverItIsSharded) {
   const Inputs inputs = inputs_of(job, plan, sample, Pattern::random);
   ParallelFor parallel(1);
   const Expected expected = expected_of(job.c, sample, inputs, parallel);
-  const auto whole = [&](const char* name) {
+  const auto whole = [&](TensorId name) {
     return rows_of(inputs.at(name), Shard::whole(inputs.at(name).shape.rows));
   };
-  const Floats gain = whole("norm_gain"), qkv = whole("w_qkv"), out_weights = whole("w_out");
+  const Floats gain = whole(TensorId::norm_gain), qkv = whole(TensorId::w_qkv),
+               out_weights = whole(TensorId::w_out);
 
   for (int bits = 0; bits < 16; ++bits) {
     const RingAttention::Options options{.dim = kDim,
@@ -76,12 +77,13 @@ TEST(RingAttentionLayer, MatchesTheReferenceHoweverItIsSharded) {
       RingAttention layer(options, {gain.data(), qkv.data(), out_weights.data()}, rank);
       const Shard shard = layer.shard(kLength);
       EXPECT_EQ(shard.size() == kLength, options.auto_shard_seq || !options.ring_attn);
-      const Floats x = rows_of(inputs.at("x"), shard), dout = rows_of(inputs.at("dout"), shard);
+      const Floats x = rows_of(inputs.at(TensorId::x), shard),
+                   dout = rows_of(inputs.at(TensorId::dout), shard);
       Floats out(x.size()), again(x.size()), dx(x.size());
       layer.forward(x.data(), out.data(), kBatch, kLength);
       layer.forward_backward(x.data(), dout.data(), again.data(), dx.data(), kBatch, kLength);
-      expect_rows(out, expected.at("out"), shard);
-      expect_rows(dx, expected.at("dx"), shard);
+      expect_rows(out, expected.at(TensorId::out), shard);
+      expect_rows(dx, expected.at(TensorId::dx), shard);
       EXPECT_EQ(again, out);
     });
   }

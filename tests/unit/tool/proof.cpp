@@ -98,16 +98,16 @@ void transfer(const std::vector<Step>& steps, std::deque<LabelledRank>& ranks) {
 
 void require_right_outputs(const Case& c, const Plan& plan, const Answers& answers,
                            std::deque<LabelledRank>& ranks) {
-  std::map<std::string_view, std::vector<int>> owners;
+  std::map<TensorId, std::vector<int>> owners;
   for (LabelledRank& rank : ranks) {
     for (const Port& port : rank.ports().outputs) {
-      if (port.name.ends_with("_cache")) continue;  // proved by the decode that reads it
-      std::vector<int>& counts = owners[port.name];
-      counts.resize(port.name == "dk" || port.name == "dv" ? c.seq_len : c.query_len);
+      if (is_cache(port.tensor)) continue;  // proved by the decode that reads it
+      std::vector<int>& counts = owners[port.tensor];
+      counts.resize(shape_of(c, port.tensor).rows);
       for (int64_t row = 0; row < port.shard.size(); ++row) ++counts.at(port.shard.token(row));
       for_each_row(
           port.view.shape, [&, output = rank.at(port.view)](int64_t b, int64_t row, int64_t head) {
-            require(output(b, row, head) == answers.of(port.name, b, port.shard.token(row), head),
+            require(output(b, row, head) == answers.of(port.tensor, b, port.shard.token(row), head),
                     "a pair is missed, repeated or computed on the wrong data");
           });
     }

@@ -21,7 +21,7 @@ TEST(KeysInThirds, OneRankStartsAStateUpdatesItInPlaceAndFinishesIt) {
   EXPECT_EQ(calls[1]->prior.out.buffer, state);
   EXPECT_EQ(calls[1]->result.out.buffer, state);
   EXPECT_EQ(calls[2]->prior.out.buffer, state);
-  EXPECT_EQ(calls[2]->result.out.buffer, view_of(script.ports.outputs, "out").buffer);
+  EXPECT_EQ(calls[2]->result.out.buffer, view_of(script.ports.outputs, TensorId::out).buffer);
   int64_t pairs = 0;
   for (const op::Attend* call : calls) pairs += script.pairs(call->pairing);
   EXPECT_EQ(pairs, 55);

@@ -114,16 +114,16 @@ TEST(Executor, ADelayedRankChangesNeitherResultsNorInputs) {
       Executor usual(c, plan_of(c), prompt);
       Executor delayed(c, plan_of(c),
                        prompt.index == 1 ? Rank{1, ranks, prompt.device, laggard} : prompt);
-      std::map<std::string_view, std::vector<float>> inputs;
+      std::map<TensorId, std::vector<float>> inputs;
       for (Executor* executor : {&usual, &delayed}) {
         executor->poison();
         for (const Port& port : executor->ports().inputs) {
           Staging(prompt.device)
-              .write(executor->tensor(port.name), [&](const RowId& row, std::span<float> values) {
+              .write(executor->tensor(port.tensor), [&](const RowId& row, std::span<float> values) {
                 for (size_t d = 0; d < values.size(); ++d)
-                  values[d] = std::sin(port.name[0] * port.shard.token(row.token) + d);
+                  values[d] = std::sin(name_of(port.tensor)[0] * port.shard.token(row.token) + d);
               });
-          inputs[port.name] = contents(executor->tensor(port.name));
+          inputs[port.tensor] = contents(executor->tensor(port.tensor));
         }
       }
       usual.run();
@@ -131,10 +131,10 @@ TEST(Executor, ADelayedRankChangesNeitherResultsNorInputs) {
       delayed.run();
       prompt.device.finish();
       for (const auto& [name, before] : inputs)
-        EXPECT_EQ(contents(delayed.tensor(name)), before) << name;
+        EXPECT_EQ(contents(delayed.tensor(name)), before) << name_of(name);
       for (const Port& port : usual.ports().outputs) {
-        EXPECT_EQ(contents(delayed.tensor(port.name)), contents(usual.tensor(port.name)))
-            << port.name;
+        EXPECT_EQ(contents(delayed.tensor(port.tensor)), contents(usual.tensor(port.tensor)))
+            << name_of(port.tensor);
       }
     });
   }

@@ -12,13 +12,13 @@ namespace {
 
 class Verdicts : public testing::Test {
  protected:
-  Observed correct(const std::string& name) const {
+  Observed correct(TensorId name) const {
     Observed observed{name};
     for (const ExpectedRow& row : expected_.at(name)) {
       observed.indices.push_back(observed.rows++);
       for (const double value : row.value) {
         observed.values.push_back(
-            round_to(name == "lse" ? DType::fp32 : DType::bf16, static_cast<float>(value)));
+            round_to(name == TensorId::lse ? DType::fp32 : DType::bf16, static_cast<float>(value)));
       }
     }
     return observed;
@@ -58,7 +58,7 @@ TEST_F(Verdicts, TheSampleHoldsTheEdgesOfEveryShardAndEveryHead) {
 }
 
 TEST_F(Verdicts, RoundingPassesAndZerosFailThoughTheyAreAllclose) {
-  Observed out = correct("out");
+  Observed out = correct(TensorId::out);
   EXPECT_TRUE(judge({&out}).passed);
   std::ranges::fill(out.values, 0);
   job_.checking.atol = 0.025;
@@ -70,8 +70,8 @@ TEST_F(Verdicts, RoundingPassesAndZerosFailThoughTheyAreAllclose) {
 }
 
 TEST_F(Verdicts, AFailureNamesTheWorstTokenHeadAndRank) {
-  Observed out = correct("out");
-  const Observed empty{"out"};
+  Observed out = correct(TensorId::out);
+  const Observed empty{TensorId::out};
   out.values[5 * 16 + 3] += 0.5F;
   const Check check = judge({&empty, &out});
   EXPECT_FALSE(check.passed);
@@ -83,23 +83,23 @@ TEST_F(Verdicts, AFailureNamesTheWorstTokenHeadAndRank) {
 
 TEST_F(Verdicts, NanFailsWhereverItIsAndWhateverTheTolerance) {
   job_.checking = {.atol = 1e30, .verdict = Verdict::allclose};
-  Observed out = correct("out");
+  Observed out = correct(TensorId::out);
   out.bad_rows = 1;  // outside the sample
   EXPECT_FALSE(judge({&out}).passed);
-  out = correct("out");
+  out = correct(TensorId::out);
   out.values.back() = NAN;
   EXPECT_FALSE(judge({&out}).passed);
 }
 
 TEST_F(Verdicts, EachRowMustComeFromExactlyOneRank) {
-  Observed out = correct("out");
+  Observed out = correct(TensorId::out);
   EXPECT_EQ(judge({&out, &out}).failure, "a row was computed by 2 ranks instead of 1");
   out.indices.pop_back();
   EXPECT_EQ(judge({&out}).failure, "a row was computed by 0 ranks instead of 1");
 }
 
 TEST_F(Verdicts, AnLseThatIsOffByAThousandthFails) {
-  Observed lse = correct("lse");
+  Observed lse = correct(TensorId::lse);
   EXPECT_TRUE(judge({&lse}).passed);
   lse.values[3] += 1e-3F;
   EXPECT_FALSE(judge({&lse}).passed);
@@ -116,7 +116,7 @@ TEST(CacheCheck, SeesOneWrongBitAndAWriteToAFreeSlot) {
     Observer observer(job.c, port, sample, inputs, false);
     for (int64_t slot = 0; slot < std::ssize(tenants); ++slot) {
       float value = NAN;
-      if (tenants[slot]) inputs.at("v").read(*tenants[slot], {&value, 1});
+      if (tenants[slot]) inputs.at(TensorId::v).read(*tenants[slot], {&value, 1});
       if (slot == spoilt) value = tenants[slot] ? from_bf16(to_bf16(value) ^ 1) : 0;
       observer.see({slot / 4, slot % 4, 0}, {&value, 1});
     }

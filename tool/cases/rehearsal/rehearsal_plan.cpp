@@ -60,7 +60,7 @@ Plan with_random_arrivals(const Case& c, Plan plan) {
   const View random = random_numbers(c);
   plan.ports = [random, own_ports = std::move(plan.ports)](int rank) {
     Ports ports = own_ports(rank);
-    ports.inputs.push_back({random.buffer.name, random, Shard::whole(random.shape.rows)});
+    ports.inputs.push_back({TensorId::arrivals, random, Shard::whole(random.shape.rows)});
     return ports;
   };
   plan.step = [random, ranks = plan.ranks, own_step = std::move(plan.step)](int rank,

@@ -38,7 +38,7 @@ Turn take_turn(RankRunner& trial, const Plan& plan, Device& device, int64_t runs
 
 std::string first_bad_output(RankRunner& trial) {
   for (const Observed& output : trial.observe(false)) {
-    if (output.bad_rows > 0) return output.name;
+    if (output.bad_rows > 0) return std::string(name_of(output.tensor));
   }
   return "";
 }

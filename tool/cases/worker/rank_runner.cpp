@@ -17,7 +17,8 @@ RankRunner::RankRunner(Job job, Plan plan, Sample sample, const Rank& rank)
 
 void RankRunner::fill(Pattern pattern) {
   load(inputs_of(job_, sound_, sample_, pattern));
-  for (const Port& port : executor_.ports().outputs) staging_.reserve(executor_.tensor(port.name));
+  for (const Port& port : executor_.ports().outputs)
+    staging_.reserve(executor_.tensor(port.tensor));
   holds_timed_inputs_ = pattern == timed_pattern(job_) && checks_timed_inputs(job_.c, sample_);
 }
 
@@ -37,7 +38,7 @@ std::vector<Observed> RankRunner::observe(bool keep_whole) {
   std::vector<Observed> outputs;
   for (const Port& port : executor_.ports().outputs) {
     Observer observer(job_.c, port, sample_, inputs_, keep_whole);
-    staging_.read(executor_.tensor(port.name),
+    staging_.read(executor_.tensor(port.tensor),
                   [&](const RowId& row, std::span<float> values) { observer.see(row, values); });
     outputs.push_back(observer.finish());
   }
@@ -80,21 +81,21 @@ void RankRunner::load(Inputs inputs) {
   is_set_up_ = false;
   executor_.poison();
   for (const Port& port : executor_.ports().inputs) {
-    const Inputs& from = inputs_.contains(port.name) ? inputs_ : planted_.inputs;
-    load(port, from.find(port.name)->second);
+    const Inputs& from = inputs_.contains(port.tensor) ? inputs_ : planted_.inputs;
+    load(port, from.find(port.tensor)->second);
   }
 }
 
 // The layer's padding is ordinary tokens, since its norm and projections know of no mask.
 int64_t RankRunner::real_tokens(const Port& port, int64_t b) const {
   const Case& c = job_.c;
-  if (port.name == "k" || port.name == "v") return c.real_keys(b);
-  return !c.layer && (port.name == "q" || port.name == "dout") ? c.real_queries(b) : port.shard.end;
+  if (c.layer || !(is_per_query(port.tensor) || is_per_key(port.tensor))) return port.shard.end;
+  return real_rows(c, port.tensor, b);
 }
 
 // Padding gets NaN, so that a kernel that lets it into a product is caught.
 void RankRunner::load(const Port& port, const Source& source) {
-  const Tensor target = executor_.tensor(port.name);
+  const Tensor target = executor_.tensor(port.tensor);
   const Shard& shard = port.shard;
   if (source.stored) {
     return staging_.write(target, [&](const RowId& local, std::span<float> values) {

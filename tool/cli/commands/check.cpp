@@ -26,13 +26,13 @@ Options with(const Options& options, std::string_view flag, std::string_view val
 
 // What the files imply, as the flags that `validate` would be given.
 Options completed(Options options, const TensorSet& tensors) {
-  if (std::ranges::none_of(kResultNames,
-                           [&](std::string_view name) { return tensors.has(name); })) {
+  const std::vector<TensorId> results = judged_tensors();
+  if (std::ranges::none_of(results, [&](TensorId tensor) { return tensors.has(tensor); })) {
     refuse("there is nothing to judge: the files hold {}, but none of {}",
-           quote(join(tensors.others({}))), join(kResultNames, ", ", " or "));
+           quote(join(tensors.others({}))), join(names_of(results), ", ", " or "));
   }
-  if (tensors.has("dq") || tensors.has("dk") || tensors.has("dv")) {
-    if (!tensors.has("dout"))
+  if (tensors.has(TensorId::dq) || tensors.has(TensorId::dk) || tensors.has(TensorId::dv)) {
+    if (!tensors.has(TensorId::dout))
       refuse("gradients cannot be judged without dout; save it beside them");
     options = with(options, "backward", "true");
   }

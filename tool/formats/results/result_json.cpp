@@ -43,7 +43,7 @@ Json check_json(const Check& check, const Result* one_rank) {
                              {"rank", w.rank < 0 ? Json() : Json(w.rank)},
                              {"actual", w.actual},
                              {"expected", w.expected}});
-  return object({{"tensor", check.tensor},
+  return object({{"tensor", name_of(check.tensor)},
                  {"pattern", name_of(check.pattern)},
                  {"passed", check.passed},
                  {"failure", unless_off(check.failure)},

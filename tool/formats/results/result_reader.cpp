@@ -39,7 +39,7 @@ Result result_of_case(const Cursor& json) {
 
 Check check_from(const Cursor& json) {
   const Cursor worst = json["worst"];
-  return {.tensor = json["tensor"].required().word(),
+  return {.tensor = tensor_named(json["tensor"].required().word()),
           .pattern = json["pattern"].name(Pattern::random),
           .passed = json["passed"].flag(),
           .failure = json["failure"].word(),

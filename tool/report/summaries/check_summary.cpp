@@ -8,25 +8,26 @@
 namespace ringbench {
 namespace {
 
-std::vector<Cell> source_row(const TensorSet& tensors, const std::string& name) {
+std::vector<Cell> source_row(const TensorSet& tensors, TensorId tensor) {
+  const std::string name(name_of(tensor));
   constexpr std::array kTypeNames = {"bf16", "fp16", "fp32", "fp64", "int32", "int64"};
-  const std::vector<Piece>& pieces = tensors.pieces(name);
+  const std::vector<Piece>& pieces = tensors.pieces(tensor);
   const StoredTensor& stored = *pieces.front().stored;
   const std::string& spelling = pieces.front().spelling;
   return {{"tensor", name},
           {"dtype", kTypeNames.at(static_cast<size_t>(stored.type))},
           {"shape", text("[{}]{}", join(stored.shape), pieces.size() > 1 ? " on rank 0" : "")},
           {"from",
-           text("{}{}", spelling == name ? "" : quote(spelling) + " in ", tensors.source(name))}};
+           text("{}{}", spelling == name ? "" : quote(spelling) + " in ", tensors.source(tensor))}};
 }
 
 std::string sources_text(const CheckInput& input) {
   const TensorSet& tensors = input.file.tensors();
-  std::vector<std::string> used = input.file.used(input.c());
+  std::vector<TensorId> used = input.file.used(input.c());
   used.insert(used.end(), input.claimed.begin(), input.claimed.end());
   std::vector<std::vector<Cell>> rows;
-  for (const std::string& name : used) {
-    if (tensors.has(name)) rows.push_back(source_row(tensors, name));  // else paged
+  for (const TensorId tensor : used) {
+    if (tensors.has(tensor)) rows.push_back(source_row(tensors, tensor));  // else paged
   }
   std::vector<std::string> ignored = tensors.others(used);
   std::ranges::transform(ignored, ignored.begin(), quote);
@@ -36,10 +37,10 @@ std::string sources_text(const CheckInput& input) {
 
 std::vector<Cell> verdict_row(const Check& check) {
   const std::optional<double> misrounded = check.misrounded_share;
-  return {{"tensor", check.tensor},
+  return {{"tensor", std::string(name_of(check.tensor))},
           {"rows checked", text("{}/{}", grouped(check.rows_checked), grouped(check.rows))},
           {"max error", text("{:.1e}", check.max_abs_error)},
-          {"row error", check.tensor == "lse" ? "" : text("{:.1e}", check.max_row_error)},
+          {"row error", check.tensor == TensorId::lse ? "" : text("{:.1e}", check.max_row_error)},
           {"of bound", check.share_of_bound < 10 ? text("{:.0f}%", 100 * check.share_of_bound)
                                                  : text("{:.3g}x", check.share_of_bound)},
           {"misrounded", misrounded ? text("{:.1f}%", 100 * *misrounded) : ""},

@@ -10,14 +10,17 @@ namespace {
 
 // The largest of a figure over the checks of some tensors, or nothing if there are none.
 std::optional<double> largest(const Result& result, double Check::* figure,
-                              std::initializer_list<std::string_view> tensors) {
+                              bool (*wanted)(TensorId)) {
   std::optional<double> most;
   for (const Check& check : result.checks) {
-    if (std::ranges::count(tensors, check.tensor) > 0)
-      most = std::max(most.value_or(0), check.*figure);
+    if (wanted(check.tensor)) most = std::max(most.value_or(0), check.*figure);
   }
   return most;
 }
+
+bool is_out(TensorId tensor) { return tensor == TensorId::out; }
+bool is_lse(TensorId tensor) { return tensor == TensorId::lse; }
+bool is_output(TensorId tensor) { return traits_of(tensor).role == TensorRole::output; }
 
 std::string scientific(std::optional<double> error) { return error ? text("{:.1e}", *error) : ""; }
 
@@ -29,19 +32,17 @@ std::string rows_text(const Result& result) {
 
 std::vector<Cell> row_of(const Result& result, const Result* one_rank, const CaseLabels& labels) {
   const auto growth = error_growth(result, one_rank);
-  const auto share =
-      largest(result, &Check::share_of_bound, {"out", "lse", "dq", "dk", "dv", "dx"});
+  const auto share = largest(result, &Check::share_of_bound, is_output);
   std::vector<Cell> cells = labels.cells(result.job.c);
-  cells.insert(
-      cells.end(),
-      {{"rows checked", rows_text(result)},
-       {"row error", scientific(largest(result, &Check::max_row_error, {"out"}))},
-       {"LSE error", scientific(largest(result, &Check::max_abs_error, {"lse"}))},
-       {"gradients", scientific(largest(result, &Check::max_row_error, {"dq", "dk", "dv", "dx"}))},
-       {"vs 1 rank", growth ? text("{:.3g}x", *growth) : ""},
-       {"planted", result.job.checking.fault},
-       {"of bound", share ? text("{:.0f}%", 100 * *share) : ""},
-       verdict_cell(result)});
+  cells.insert(cells.end(),
+               {{"rows checked", rows_text(result)},
+                {"row error", scientific(largest(result, &Check::max_row_error, is_out))},
+                {"LSE error", scientific(largest(result, &Check::max_abs_error, is_lse))},
+                {"gradients", scientific(largest(result, &Check::max_row_error, is_gradient))},
+                {"vs 1 rank", growth ? text("{:.3g}x", *growth) : ""},
+                {"planted", result.job.checking.fault},
+                {"of bound", share ? text("{:.0f}%", 100 * *share) : ""},
+                verdict_cell(result)});
   return cells;
 }
 
@@ -79,7 +80,8 @@ std::string noise_text(const Results& results) {
   const auto noisy = std::ranges::count_if(results, [](const Result* result) {
     return result->status == Status::pass &&
            std::ranges::any_of(result->checks, [](const Check& check) {
-             return check.tensor == "lse" && check.max_abs_error > kTelling * check.share_of_bound;
+             return check.tensor == TensorId::lse &&
+                    check.max_abs_error > kTelling * check.share_of_bound;
            });
   });
   if (noisy == 0) return "";

@@ -97,7 +97,7 @@ Planted plant(const Job& job, const Plan& sound, const Sample& sample, int rank)
   if (checking.only_checked_rows) attend_only_to(script, tokens_of(sample.queries));
   Planted planted{script.plan()};
   if (const auto value = script.constant) {
-    planted.inputs[std::string(EditablePlan::kConstant)].stored =
+    planted.inputs[TensorId::constant].stored =
         [value = *value](const RowId&, std::span<float> row) { row[0] = value; };
   }
   return planted;

@@ -151,7 +151,7 @@ bool bf16_accumulator(EditablePlan& s) {
 bool sink_per_rank(EditablePlan& s) {
   if (!s.c.sinks) return false;
   const std::vector<op::Attend*> attends = s.all<op::Attend>();
-  View sinks = view_of(s.ports.inputs, "sinks");
+  View sinks = view_of(s.ports.inputs, TensorId::sinks);
   for (const op::Attend* attend : attends) {
     if (attend->sinks) sinks = attend->sinks;  // these may be of some heads only
   }

@@ -5,7 +5,7 @@ namespace ringbench::edit {
 namespace {
 
 // Adds the steps after which every rank has every rank's output `name`, and returns them by rank.
-std::vector<View> gather(EditablePlan& s, std::string_view name) {
+std::vector<View> gather(EditablePlan& s, TensorId name) {
   std::vector<View> copies(s.sound.ranks);
   for (int peer = 0; peer < s.sound.ranks; ++peer) {
     copies[peer] = spare({"gathered_output", peer}, view_of(s.sound.ports(peer).outputs, name));
@@ -55,20 +55,20 @@ Step regrouping(const Case& c, const std::vector<Port>& ports, bool back) {
 }  // namespace
 
 bool zero_output(EditablePlan& s) {
-  s.steps.push_back({{}, {op::Clear{view_of(s.ports.outputs, "out").span()}}});
+  s.steps.push_back({{}, {op::Clear{view_of(s.ports.outputs, TensorId::out).span()}}});
   return true;
 }
 
 // The shards are joined end to end, and the result is taken for the sequence.
 bool permuted_output(EditablePlan& s) {
   if (s.sound.replicated || s.c.query_len > s.c.seq_len || in_shard_order(s.sound)) return false;
-  const View out = view_of(s.ports.outputs, "out");
+  const View out = view_of(s.ports.outputs, TensorId::out);
   Shape whole = out.shape;
   whole.rows = s.c.seq_len;
   const View joined = dense_view({"joined"}, out.dtype, whole);
   Step step;
   int64_t rows = 0;
-  for (const View& shard : gather(s, "out")) {
+  for (const View& shard : gather(s, TensorId::out)) {
     step.operations.emplace_back(op::Copy{joined.rows(rows, rows + shard.shape.rows), shard});
     rows += shard.shape.rows;
   }
@@ -87,8 +87,8 @@ bool gqa_modulo(EditablePlan& s) {
 
 // Each rank ends with the gradients of the block that it would hold last: the next rank's.
 bool dkv_not_returned(EditablePlan& s) {
-  if (s.sound.ranks == 1 || !view_of(s.ports.outputs, "dk")) return false;
-  for (const std::string_view name : {"dk", "dv"}) {
+  if (s.sound.ranks == 1 || !view_of(s.ports.outputs, TensorId::dk)) return false;
+  for (const TensorId name : {TensorId::dk, TensorId::dv}) {
     const View own = view_of(s.ports.outputs, name);
     const View other = gather(s, name)[(s.rank + 1) % s.sound.ranks];
     const int64_t rows = std::min(own.shape.rows, other.shape.rows);
@@ -100,7 +100,7 @@ bool dkv_not_returned(EditablePlan& s) {
 bool gradient_times_ranks(EditablePlan& s) {
   if (s.sound.ranks == 1 || !s.c.backward) return false;
   Step step;
-  for (const std::string_view name : {"dq", "dk", "dv", "dx"}) {
+  for (const TensorId name : {TensorId::dq, TensorId::dk, TensorId::dv, TensorId::dx}) {
     const View gradient = view_of(s.ports.outputs, name);
     if (!gradient) continue;
     const View once = spare({"gradient_once"}, gradient);

@@ -1,0 +1,239 @@
+#include "tool/problem/tensors.hpp"
+
+#include <algorithm>
+
+#include "tool/base/text.hpp"
+#include "tool/problem/fail.hpp"
+
+namespace ringbench {
+namespace {
+
+constexpr Extents kLikeQ{Extent::batch, Extent::queries, Extent::heads, Extent::head_dim};
+constexpr Extents kLikeK{Extent::batch, Extent::keys, Extent::kv_heads, Extent::head_dim};
+constexpr Extents kLikeV{Extent::batch, Extent::keys, Extent::kv_heads, Extent::value_dim};
+constexpr Extents kLikeOut{Extent::batch, Extent::queries, Extent::heads, Extent::value_dim};
+constexpr Extents kLikeX{Extent::batch, Extent::queries, Extent::one, Extent::layer_dim};
+
+constexpr std::array kTensorTable = {
+    TensorTraits{.id = TensorId::unknown,
+                 .name = "unknown",
+                 .role = TensorRole::internal,
+                 .read_from_files = false},
+
+    TensorTraits{.id = TensorId::q, .name = "q", .other_names = {"query"}, .extents = kLikeQ},
+    TensorTraits{.id = TensorId::k, .name = "k", .other_names = {"key"}, .extents = kLikeK},
+    TensorTraits{.id = TensorId::v, .name = "v", .other_names = {"value"}, .extents = kLikeV},
+    TensorTraits{.id = TensorId::dout,
+                 .name = "dout",
+                 .other_names = {"do", "d_out", "doutput", "grad_out", "grad_output", "out_grad"},
+                 .gradient_of = TensorId::out,
+                 .extents = kLikeOut},
+    TensorTraits{.id = TensorId::sinks,
+                 .name = "sinks",
+                 .extents = {.heads = Extent::heads},
+                 .elements = TensorElements::fp32},
+    TensorTraits{.id = TensorId::alibi_slopes,
+                 .name = "alibi_slopes",
+                 .extents = {.batch = Extent::batch, .heads = Extent::heads},
+                 .elements = TensorElements::fp32},
+    TensorTraits{.id = TensorId::out,
+                 .name = "out",
+                 .other_names = {"output", "o", "attn_output"},
+                 .role = TensorRole::output,
+                 .extents = kLikeOut},
+    TensorTraits{.id = TensorId::lse,
+                 .name = "lse",
+                 .other_names = {"softmax_lse", "logsumexp"},
+                 .role = TensorRole::output,
+                 .extents = {Extent::batch, Extent::queries, Extent::heads, Extent::one},
+                 .elements = TensorElements::fp32,
+                 .fixed_layout = Layout::bhsd},
+    TensorTraits{.id = TensorId::dq,
+                 .name = "dq",
+                 .other_names = {"d_q", "dquery", "grad_q", "grad_query", "q_grad"},
+                 .role = TensorRole::output,
+                 .gradient_of = TensorId::q,
+                 .extents = kLikeQ},
+    TensorTraits{.id = TensorId::dk,
+                 .name = "dk",
+                 .other_names = {"d_k", "dkey", "grad_k", "grad_key", "k_grad"},
+                 .role = TensorRole::output,
+                 .gradient_of = TensorId::k,
+                 .extents = kLikeK},
+    TensorTraits{.id = TensorId::dv,
+                 .name = "dv",
+                 .other_names = {"d_v", "dvalue", "grad_v", "grad_value", "v_grad"},
+                 .role = TensorRole::output,
+                 .gradient_of = TensorId::v,
+                 .extents = kLikeV},
+
+    // A cache's first axis is its pages.
+    TensorTraits{.id = TensorId::k_cache,
+                 .name = "k_cache",
+                 .role = TensorRole::cache,
+                 .cache_of = TensorId::k,
+                 .extents = {Extent::varies, Extent::page_size, Extent::kv_heads, Extent::head_dim},
+                 .fixed_layout = Layout::bshd},
+    TensorTraits{
+        .id = TensorId::v_cache,
+        .name = "v_cache",
+        .role = TensorRole::cache,
+        .cache_of = TensorId::v,
+        .extents = {Extent::varies, Extent::page_size, Extent::kv_heads, Extent::value_dim},
+        .fixed_layout = Layout::bshd},
+    TensorTraits{.id = TensorId::block_tables,  // [sequences, pages a sequence]
+                 .name = "block_tables",
+                 .other_names = {"block_table"},
+                 .role = TensorRole::page_table,
+                 .extents = {.batch = Extent::varies, .rows = Extent::varies},
+                 .elements = TensorElements::integer},
+
+    TensorTraits{.id = TensorId::x, .name = "x", .extents = kLikeX, .read_from_files = false},
+    // Every token of the layer is both a query and a key. A row of dx counts as a key's, because it
+    // sums over all the queries that see it, as a row of dk does.
+    TensorTraits{.id = TensorId::dx,
+                 .name = "dx",
+                 .role = TensorRole::output,
+                 .gradient_of = TensorId::x,
+                 .extents = {Extent::batch, Extent::keys, Extent::one, Extent::layer_dim},
+                 .read_from_files = false},
+    TensorTraits{.id = TensorId::norm_gain,
+                 .name = "norm_gain",
+                 .role = TensorRole::weight,
+                 .extents = {.dim = Extent::layer_dim},
+                 .read_from_files = false},
+    TensorTraits{.id = TensorId::w_qkv,
+                 .name = "w_qkv",
+                 .role = TensorRole::weight,
+                 .extents = {.rows = Extent::qkv_width, .dim = Extent::layer_dim},
+                 .read_from_files = false},
+    TensorTraits{.id = TensorId::w_out,
+                 .name = "w_out",
+                 .role = TensorRole::weight,
+                 .extents = {.rows = Extent::layer_dim, .dim = Extent::out_width},
+                 .read_from_files = false},
+
+    TensorTraits{.id = TensorId::constant,
+                 .name = "constant",
+                 .role = TensorRole::internal,
+                 .elements = TensorElements::fp32,
+                 .read_from_files = false},
+    TensorTraits{.id = TensorId::arrivals,
+                 .name = "arrivals",
+                 .role = TensorRole::internal,
+                 .extents = {.rows = Extent::varies, .dim = Extent::varies},
+                 .elements = TensorElements::fp32,
+                 .read_from_files = false},
+};
+
+constexpr bool tensors_are_in_enum_order() {
+  for (size_t i = 0; i < kTensorTable.size(); ++i) {
+    if (static_cast<size_t>(kTensorTable[i].id) != i) return false;
+  }
+  return true;
+}
+static_assert(tensors_are_in_enum_order());
+
+int64_t length_of(const Case& c, Extent extent) {
+  switch (extent) {
+    case Extent::one:
+      return 1;
+    case Extent::batch:
+      return c.batch;
+    case Extent::queries:
+      return c.query_len;
+    case Extent::keys:
+      return c.seq_len;
+    case Extent::heads:
+      return c.heads;
+    case Extent::kv_heads:
+      return c.kv_heads;
+    case Extent::head_dim:
+      return c.head_dim;
+    case Extent::value_dim:
+      return c.value_dim;
+    case Extent::page_size:
+      return c.page_size;
+    case Extent::layer_dim:
+      return c.layer.dim;
+    case Extent::qkv_width:
+      return (c.heads + c.kv_heads) * c.head_dim + c.kv_heads * c.value_dim;
+    case Extent::out_width:
+      return c.heads * c.value_dim;
+    case Extent::varies:
+      break;
+  }
+  return 0;
+}
+
+}  // namespace
+
+std::span<const TensorTraits> tensor_table() { return kTensorTable; }
+
+const TensorTraits& traits_of(TensorId tensor) {
+  return kTensorTable.at(static_cast<size_t>(tensor));
+}
+
+std::vector<std::string_view> names_of(std::span<const TensorId> tensors) {
+  std::vector<std::string_view> names;
+  for (const TensorId tensor : tensors) names.push_back(name_of(tensor));
+  return names;
+}
+
+TensorId tensor_named(std::string_view spelling) {
+  std::string name = canonical(spelling);
+  if (name.empty()) return TensorId::unknown;
+  for (char& letter : name) {
+    if (letter == '-' || letter == '.') letter = '_';
+  }
+  for (const TensorTraits& row : kTensorTable) {
+    if (row.name == name || std::ranges::count(row.other_names, name) > 0) return row.id;
+  }
+  return TensorId::unknown;
+}
+
+bool is_per_head(TensorId tensor) {
+  const Extents& extents = traits_of(tensor).extents;
+  return extents.heads == Extent::heads && extents.rows == Extent::one;
+}
+
+std::optional<TensorId> cache_for(TensorId tensor) {
+  for (const TensorTraits& row : kTensorTable) {
+    if (row.cache_of == tensor) return row.id;
+  }
+  return {};
+}
+
+Extents extents_of(const Case& c, TensorId tensor) {
+  if (c.layer && (tensor == TensorId::out || tensor == TensorId::dout)) return kLikeX;
+  return traits_of(tensor).extents;
+}
+
+Shape shape_of(const Case& c, TensorId tensor) {
+  const Extents extents = extents_of(c, tensor);
+  return {.batch = length_of(c, extents.batch),
+          .rows = length_of(c, extents.rows),
+          .heads = length_of(c, extents.heads),
+          .dim = length_of(c, extents.dim)};
+}
+
+DType dtype_of(const Case& c, TensorId tensor) {
+  switch (traits_of(tensor).elements) {
+    case TensorElements::case_dtype:
+      return c.dtype;
+    case TensorElements::fp32:
+      return DType::fp32;
+    case TensorElements::integer:
+      break;
+  }
+  fail("{} holds integers", name_of(tensor));
+}
+
+int64_t real_rows(const Case& c, TensorId tensor, int64_t batch) {
+  const Extent rows = traits_of(tensor).extents.rows;
+  if (rows == Extent::keys) return c.real_keys(batch);
+  if (rows == Extent::queries) return c.real_queries(batch);
+  return length_of(c, rows);
+}
+
+}  // namespace ringbench
