@@ -1,8 +1,12 @@
 """What pytest does for every Python test."""
 
 import contextlib
+import os
 
 import pytest
+
+# The tests' arrays are tiny, and the threads that NumPy would start take a third of its import.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # pytest shows the values in a failed assertion only in test modules and in those named here.
 pytest.register_assert_rewrite(
