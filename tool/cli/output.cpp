@@ -5,6 +5,7 @@
 #include "tool/formats/files.hpp"
 #include "tool/formats/results/result_json.hpp"
 #include "tool/report/document/terminal.hpp"
+#include "tool/report/document/terminal_text.hpp"
 
 namespace ringbench {
 namespace {
@@ -13,12 +14,12 @@ void write_json(const std::string& path, std::string_view json) { replace_file(p
 
 }  // namespace
 
-Output::Output(std::optional<std::string> json_path) : path_(std::move(json_path)) {
-  if (path_) require_writable(*path_);
+Output::Output(std::optional<std::string> json_path) : json_path_(std::move(json_path)) {
+  if (json_path_) require_writable(*json_path_);
 }
 
 void Output::update(const Report& report) const {
-  if (path_ && !is_stream(*path_)) write_json(*path_, result_json(report));
+  if (json_path_ && !is_stream(*json_path_)) write_json(*json_path_, result_json(report));
 }
 
 void Output::finish(const Report& report, const Document& summary) const {
@@ -26,15 +27,18 @@ void Output::finish(const Report& report, const Document& summary) const {
 }
 
 void Output::finish(const std::function<std::string()>& json, const Document& summary) const {
-  std::string lines;
-  for (const Paragraph& block : summary.blocks) lines += block.words + "\n";
+  const std::string lines = terminal_text_of(summary, output_colour());
   try {
-    if (path_) write_json(*path_, json());
+    if (json_path_) write_json(*json_path_, json());
   } catch (...) {
-    std::fputs(lines.c_str(), stderr);  // all that is left of the results
+    std::fputs(lines.c_str(), stderr);  // The summary is all that is left of the results.
     throw;
   }
-  path_&& is_standard_output(*path_) ? void(std::fputs(lines.c_str(), stderr)) : print(lines);
+  if (json_path_ && is_standard_output(*json_path_)) {
+    std::fputs(lines.c_str(), stderr);
+  } else {
+    print(lines);
+  }
 }
 
 }  // namespace ringbench

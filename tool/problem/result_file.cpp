@@ -6,11 +6,12 @@
 namespace ringbench {
 
 std::vector<SavedResult> saved_results(const std::vector<ResultFile>& sources) {
-  std::vector<SavedResult> entries;
+  std::vector<SavedResult> all;
   for (const ResultFile& source : sources) {
-    for (const Result& result : source.report.results) entries.push_back({&source, &result});
+    for (const Result& result : source.report.results)
+      all.push_back({.source = &source, .result = &result});
   }
-  return entries;
+  return all;
 }
 
 std::string machine_name(const Context& context) {
@@ -19,7 +20,8 @@ std::string machine_name(const Context& context) {
   std::string name;
   for (const auto& [model, count] : gpus) name += text("{} x {}; ", count, model);
   name += context.cpu.empty() ? "an unnamed CPU" : context.cpu;
-  return context.cores > 0 ? name + ", " + counted(context.cores, "core") : name;
+  if (context.cores > 0) name += ", " + counted(context.cores, "core");
+  return name;
 }
 
 std::string kernels_of_passes(const Placement& placement) {

@@ -1,4 +1,4 @@
-// Results that were read back from files.
+// These types hold results that were read back from files, for `report`, `compare` and `advise`.
 #pragma once
 
 #include "tool/problem/report.hpp"
@@ -6,11 +6,11 @@
 namespace ringbench {
 
 struct ResultFile {
-  std::string name;  // the file's, as it was typed
+  std::string name;  // The file's path, as it was typed.
   Report report;
 };
 
-// A result and where it came from.
+// A result and the file that holds it. The file must outlive this.
 struct SavedResult {
   const ResultFile* source = nullptr;
   const Result* result = nullptr;
@@ -19,9 +19,11 @@ struct SavedResult {
   const Context& context() const { return source->report.context; }
 };
 
+// Gives every result, file by file.
 std::vector<SavedResult> saved_results(const std::vector<ResultFile>& sources);
 
-// "AMD EPYC, 64 cores" or "8 x NVIDIA H100; AMD EPYC, 64 cores". Equal for machines of one kind.
+// "AMD EPYC, 64 cores" or "8 x NVIDIA H100; AMD EPYC, 64 cores". Machines of one kind have the same
+// name.
 std::string machine_name(const Context& context);
 
 // The kernel's name, or "A with B backward" if the two passes have different kernels.

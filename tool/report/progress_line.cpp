@@ -1,14 +1,16 @@
 #include "tool/report/progress_line.hpp"
 
-#include <cmath>
+#include <algorithm>
 #include <cstdio>
+
+#include "tool/base/text.hpp"
 
 namespace ringbench {
 namespace {
 
 constexpr const char* kEraseLine = "\r\033[K";
 
-std::vector<const Case*> cases_of(const std::vector<Scheduled>& schedule) {
+std::vector<const Case*> cases_to_run(const std::vector<Scheduled>& schedule) {
   std::vector<const Case*> cases;
   for (const Scheduled& s : schedule) {
     if (!s.skip) cases.push_back(&s.job.c);
@@ -16,48 +18,70 @@ std::vector<const Case*> cases_of(const std::vector<Scheduled>& schedule) {
   return cases;
 }
 
+// The estimate is too rough for fractions of a second.
+std::string time_left_text(double seconds) {
+  if (seconds < 120) return text("{:.0f} s", seconds);
+  return duration_text(seconds);
+}
+
 }  // namespace
 
-ProgressLine::ProgressLine(const std::vector<Scheduled>& schedule) : labels_(cases_of(schedule)) {
+ProgressLine::ProgressLine(const std::vector<Scheduled>& schedule)
+    : labels_(cases_to_run(schedule)) {
   for (const Scheduled& s : schedule) {
-    count_ += s.skip ? 0 : 1;
-    total_ += s.skip ? 0 : s.seconds;
+    if (s.skip) continue;
+    ++job_count_;
+    total_estimate_ += s.seconds;
   }
 }
 
 ProgressLine::~ProgressLine() {
-  if (columns_ > 0 && shown_) std::fputs(kEraseLine, stderr);
+  if (draws_bar() && shown_) std::fputs(kEraseLine, stderr);
 }
 
 void ProgressLine::start(const Scheduled& job) {
-  finished_ += current_estimate_;
+  finished_estimate_ += current_estimate_;
   current_estimate_ = job.seconds;
-  current_ = labels_.name(job.job.c);
-  ++started_;
-  job_ = {};
-  if (columns_ == 0) shown_ = false;
+  current_name_ = labels_.name(job.job.c);
+  ++jobs_started_;
+  since_job_began_ = {};
+  if (!draws_bar()) shown_ = false;
 }
 
-// The estimates, scaled by how the finished jobs compared with theirs.
+bool ProgressLine::is_due() const {
+  constexpr double kSecondsBetweenRedraws = 0.2;
+  constexpr double kSecondsBeforeLogging = 5;
+  if (draws_bar()) return since_drawn_.seconds() > kSecondsBetweenRedraws;
+  return !shown_ && since_run_began_.seconds() > kSecondsBeforeLogging;
+}
+
+// The remaining estimates are scaled by how long the finished jobs took against theirs.
 double ProgressLine::seconds_left() const {
-  constexpr double kTrust = 2;  // seconds of evidence that the estimates themselves are worth
-  const double pace = (run_.seconds() - job_.seconds() + kTrust) / (finished_ + kTrust);
-  return pace * (total_ - finished_) - std::min(job_.seconds(), pace * current_estimate_);
+  // Adding this to both sides keeps the first few short jobs from moving the scale far from 1.
+  constexpr double kPriorSeconds = 2;
+  const double current_seconds = since_job_began_.seconds();
+  const double finished_seconds = since_run_began_.seconds() - current_seconds;
+  const double scale = (finished_seconds + kPriorSeconds) / (finished_estimate_ + kPriorSeconds);
+  return scale * (total_estimate_ - finished_estimate_) -
+         std::min(current_seconds, scale * current_estimate_);
 }
 
 void ProgressLine::tick() {
-  const bool due = columns_ > 0 ? since_drawn_.seconds() > 0.2 : !shown_ && run_.seconds() > 5;
-  if (!due) return;
+  if (!is_due()) return;
   since_drawn_ = {};
   shown_ = true;
   const double left = std::max(seconds_left(), 1.0);
-  const std::string status =
-      text("{}/{}, about {} left: {}", started_, count_,
-           left < 120 ? text("{:.0f} s", left) : duration_text(left), current_);
-  if (columns_ == 0) return tell("case", status);
+  const std::string status = text("{}/{}, about {} left: {}", jobs_started_, job_count_,
+                                  time_left_text(left), current_name_);
+  if (!draws_bar()) {
+    tell("case", status);
+    return;
+  }
   constexpr int kBarWidth = 20;
-  const auto filled = static_cast<size_t>(kBarWidth * run_.seconds() / (run_.seconds() + left));
+  const double elapsed = since_run_began_.seconds();
+  const auto filled = static_cast<size_t>(kBarWidth * elapsed / (elapsed + left));
   const std::string line = text("[{:<{}}] {}", std::string(filled, '='), kBarWidth, status);
+  // A line that reached the last column would wrap, and could not be erased.
   std::fputs((kEraseLine + line.substr(0, columns_ - 1)).c_str(), stderr);
 }
 

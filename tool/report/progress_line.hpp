@@ -1,10 +1,11 @@
-// Progress and time left, on standard error: a bar on a terminal, and otherwise a line for each
-// case once a run has proved to be long.
+// This shows a run's progress and the time left, on standard error. A terminal gets a bar that is
+// redrawn. A log gets one line for each case, and only once the run has proved to be long.
 #pragma once
 
 #include "tool/base/clock.hpp"
 #include "tool/cases/schedule.hpp"
 #include "tool/report/case_labels.hpp"
+#include "tool/report/document/terminal.hpp"
 
 namespace ringbench {
 
@@ -13,23 +14,28 @@ class ProgressLine {
   explicit ProgressLine(const std::vector<Scheduled>& schedule);
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine();
+  ~ProgressLine();  // It erases the bar.
 
+  // Says that the last job has finished, and that this one begins.
   void start(const Scheduled& job);
+
+  // Shows the progress if that is due. It is cheap enough to call often.
   void tick();
 
  private:
+  bool draws_bar() const { return columns_ > 0; }
+  bool is_due() const;
   double seconds_left() const;
 
   CaseLabels labels_;
   int columns_ = progress_columns();
-  int64_t count_ = 0;
-  int64_t started_ = 0;
-  std::string current_;
-  Stopwatch run_, job_, since_drawn_;
-  // Estimated seconds: of all jobs, of the finished ones, and of the current one.
-  double total_ = 0, finished_ = 0, current_estimate_ = 0;
-  bool shown_ = false;
+  int64_t job_count_ = 0;
+  int64_t jobs_started_ = 0;
+  std::string current_name_;
+  Stopwatch since_run_began_, since_job_began_, since_drawn_;
+  // These are the schedule's estimates in seconds, for all jobs, the finished ones and the current.
+  double total_estimate_ = 0, finished_estimate_ = 0, current_estimate_ = 0;
+  bool shown_ = false;  // In a log, it says whether the current job has had its line.
 };
 
 }  // namespace ringbench

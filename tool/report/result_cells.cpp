@@ -1,84 +1,46 @@
 #include "tool/report/result_cells.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <set>
 
 #include "tool/base/text.hpp"
-#include "tool/formats/results/case_key.hpp"
-#include "tool/problem/names.hpp"
+#include "tool/plan/foreign_case.hpp"
+#include "tool/report/numbers.hpp"
 
 namespace ringbench {
 namespace {
 
-// A cohort while it is gathered.
-struct Lot {
-  std::string machine, kernel;
-  std::set<std::string> cases;
-  std::vector<std::string> files;
-  SavedResults entries;
-};
-
-std::vector<Lot> lots_by_file(const SavedResults& entries) {
-  std::vector<Lot> lots;
-  for (const SavedResult& saved : entries) {
-    if (lots.empty() || lots.back().entries.back().source != saved.source) {
-      lots.push_back({.machine = machine_name(saved.context()),
-                      .kernel = kernel_name(saved.result->placement),
-                      .files = {saved.source->name}});
-    }
-    lots.back().cases.insert(case_key(saved.c()));
-    lots.back().entries.push_back(saved);
-  }
-  return lots;
+// The check's error, if its tensor is part of the quantity.
+std::optional<double> error_in(const Check& check, Quantity quantity) {
+  if (quantity == Quantity::output && check.tensor == TensorId::out) return check.max_row_error;
+  if (quantity == Quantity::gradients && is_gradient(check.tensor)) return check.max_row_error;
+  if (quantity == Quantity::lse && check.tensor == TensorId::lse) return check.max_abs_error;
+  return {};
 }
 
-bool alike(const Lot& a, const Lot& b) { return a.machine == b.machine && a.kernel == b.kernel; }
+// The interquartile range, as a share of the median.
+std::string spread_text(const Timing& timing) {
+  if (timing.samples_ms.size() <= 1) return "1 run";
+  return text("{:.1f}%", 100 * timing.iqr_ms / timing.median_ms);
+}
 
-std::string label_of(const Lot& lot, const std::vector<Lot>& all) {
-  const auto differs = [&](std::string Lot::* word) {
-    return std::ranges::count(all, lot.*word, word) < std::ssize(all) ? lot.*word : "";
-  };
-  const auto twins =
-      std::ranges::count_if(all, [&](const Lot& other) { return alike(lot, other); });
-  return dotted({differs(&Lot::machine), differs(&Lot::kernel), twins > 1 ? join(lot.files) : ""});
+std::string link_to_hide_text(const Rehearsal& rehearsal) {
+  const bool any_exposed = rehearsal.exposed_bytes > 0;
+  std::string rate;
+  if (rehearsal.link_gb_per_s) rate = rate_text(*rehearsal.link_gb_per_s) + " GB/s";
+  if (!any_exposed) return rate;
+  if (rate.empty()) return "none";
+  return text("none ({} for the rest)", rate);
 }
 
 }  // namespace
 
-CaseLabels labels_for(const SavedResults& entries) {
-  std::vector<const Case*> cases;
-  cases.reserve(entries.size());
-  for (const SavedResult& saved : entries) cases.push_back(&saved.c());
-  return CaseLabels(cases);
-}
-
-std::string entry_name(const SavedResult& saved, const CaseLabels& labels) {
-  const std::string& fault = saved.result->job.checking.fault;
-  const std::string name = labels.name(saved.c());
-  if (was_checked(saved)) return "checked tensors" + name.substr(saved.c().algorithm.size());
-  if (saved.result->placement.rehearsed) return name + ", rehearsed";
-  return fault.empty() ? name : text("{}, with {} planted", name, fault);
-}
-
-bool was_checked(const SavedResult& saved) { return saved.source->report.command == "check"; }
-
-std::string trouble_with(const Result& result) {
-  if (result.status == Status::pass) return "the planted fault went unseen";
-  const std::string reason = result.reason.empty() ? "no reason is recorded" : result.reason;
-  return result.status == Status::skipped ? "skipped: " + reason : reason;
-}
-
 std::optional<double> largest_error(const Result& result, Quantity quantity) {
-  std::optional<double> most;
+  std::optional<double> largest;
   for (const Check& check : result.checks) {
-    const bool lse = check.tensor == TensorId::lse;
-    const bool wanted = quantity == Quantity::lse      ? lse
-                        : quantity == Quantity::output ? check.tensor == TensorId::out
-                                                       : is_gradient(check.tensor);
-    if (wanted) most = std::max(most.value_or(0), lse ? check.max_abs_error : check.max_row_error);
+    if (const auto error = error_in(check, quantity))
+      largest = std::max(largest.value_or(0), *error);
   }
-  return most;
+  return largest;
 }
 
 std::optional<double> largest_share_of_bound(const Result& result) {
@@ -86,48 +48,82 @@ std::optional<double> largest_share_of_bound(const Result& result) {
   return std::ranges::max(result.checks, {}, &Check::share_of_bound).share_of_bound;
 }
 
-std::string time_text(std::optional<double> milliseconds) {
-  return milliseconds ? duration_text(*milliseconds / 1e3) : "";
-}
-
-std::string percent_text(std::optional<double> share) {
-  if (!share) return "";
-  if (!std::isfinite(*share)) return "not finite";
-  return *share < 100 ? text("{:.0f}%", 100 * *share) : text("{:.3g}x", *share);
-}
-
-std::string error_text(std::optional<double> error) {
-  return !error ? "" : std::isfinite(*error) ? text("{:.1e}", *error) : "not finite";
-}
-
-std::string rate_text(double rate) {
-  return rate >= 99.95 && rate < 1e9 ? grouped(std::llround(rate)) : text("{:#.3g}", rate);
-}
-
-std::vector<Cohort> cohorts_of(const SavedResults& entries) {
-  std::vector<Lot> lots;
-  for (Lot& file : lots_by_file(entries)) {
-    const auto home = std::ranges::find_if(lots, [&](const Lot& lot) {
-      const auto repeated = [&](const std::string& key) { return lot.cases.contains(key); };
-      return alike(lot, file) && std::ranges::none_of(file.cases, repeated);
-    });
-    if (home == lots.end()) {
-      lots.push_back(std::move(file));
-      continue;
-    }
-    home->cases.merge(file.cases);
-    home->files.push_back(file.files.front());
-    home->entries.insert(home->entries.end(), file.entries.begin(), file.entries.end());
+Cell verdict_cell(const Result& result) {
+  switch (result.status) {
+    case Status::pass:
+      return {"verdict", "pass", Tone::good};
+    case Status::fail:
+      return {"verdict", "FAIL", Tone::bad};
+    case Status::error:
+      return {"verdict", "ERROR", Tone::bad};
+    case Status::skipped:
+      return {"verdict", "skipped", Tone::faint};
+    case Status::rehearsed:
+      return {"verdict", "rehearsed", Tone::plain};
   }
-  std::vector<Cohort> cohorts;
-  cohorts.reserve(lots.size());
-  for (const Lot& lot : lots) cohorts.push_back({label_of(lot, lots), lot.entries});
-  return cohorts;
+  __builtin_unreachable();
 }
 
-std::string dotted(std::vector<std::string> parts) {
-  std::erase(parts, "");
-  return join(parts, " \u00b7 ");
+Cell rows_checked_cell(const Check& check) {
+  return {"rows checked", text("{}/{}", grouped(check.rows_checked), grouped(check.rows))};
+}
+
+TableRow time_cells(const Timing& timing) {
+  return {{"time", time_text(timing.median_ms)}, {"spread", spread_text(timing)}};
+}
+
+std::optional<double> unless_one_rank(const Case& c, std::optional<double> figure) {
+  if (c.ranks == 1) return {};
+  return figure;
+}
+
+TableRow rehearsal_cells(const Result& result) {
+  const Case& c = result.job.c;
+  const Timing timing = result.timing.value_or(Timing{});
+  const Rehearsal rehearsal = timing.rehearsal.value_or(Rehearsal{});
+  std::string tflops, gb_per_s;
+  if (is_decode(c)) {
+    gb_per_s = rate_text(timing.kv_gb_per_s / c.ranks);
+  } else {
+    tflops = rate_text(timing.tflops / c.ranks);
+  }
+  TableRow row = time_cells(timing);
+  row.push_back({"TFLOP/s a rank", tflops});
+  row.push_back({"GB/s a rank", gb_per_s});
+  row.push_back({"efficiency", saved_share_text(unless_one_rank(c, timing.efficiency))});
+  row.push_back({"imbalance", ratio_text(unless_one_rank(c, rehearsal.imbalance))});
+  row.push_back({"link to hide", link_to_hide_text(rehearsal)});
+  row.push_back({"exposed", nonzero_bytes_text(rehearsal.exposed_bytes)});
+  if (!result.timing) clear_values(row);
+  return row;
+}
+
+std::string rehearsal_explanation() {
+  return "Transfers are left out: one device ran each rank's steps in turn, so a case of several "
+         "ranks is not validated. The time is the sum over the steps of the slowest rank's "
+         "compute, and the imbalance is the busiest rank's compute over the mean rank's. The link "
+         "to hide is the speed, for each rank and direction, that would hide the transfers behind "
+         "the compute. No speed would hide exposed bytes, because no work runs beside them.";
+}
+
+RecommendationRows recommendation_rows(const std::vector<const Recommendation*>& recommendations) {
+  std::vector<const Case*> fastest;
+  for (const Recommendation* recommendation : recommendations) {
+    if (recommendation->best) fastest.push_back(&recommendation->best->job.c);
+  }
+  const CaseLabels labels(fastest);
+  // A recommendation without a fastest case needs the same columns as the others.
+  TableRow empty_row(1, Cell{.heading = "tokens"});
+  if (!fastest.empty()) empty_row = labels.problem_cells(*fastest.front());
+  clear_values(empty_row);
+
+  RecommendationRows table{.shared = labels.shared()};
+  for (const Recommendation* recommendation : recommendations) {
+    TableRow& row = table.rows.emplace_back(empty_row);
+    if (recommendation->best) row = labels.problem_cells(recommendation->best->job.c);
+    row.front().value = abbreviated(recommendation->max_length);
+  }
+  return table;
 }
 
 }  // namespace ringbench

@@ -1,46 +1,41 @@
-// Words and figures for results that were read from files.
+// These are the figures and table cells that a command's summary and a report have in common.
 #pragma once
 
-#include "tool/plan/foreign_case.hpp"
-#include "tool/problem/result_file.hpp"
+#include "tool/problem/result.hpp"
 #include "tool/report/case_labels.hpp"
 
 namespace ringbench {
 
-using SavedResults = std::vector<SavedResult>;
-
-CaseLabels labels_for(const SavedResults& entries);
-
-// CaseLabels::name, with any planted fault.
-std::string entry_name(const SavedResult& saved, const CaseLabels& labels);
-
-// Whether `check` judged it, in which case no algorithm of ours ran.
-bool was_checked(const SavedResult& saved);
-
-// Why a result did not go as it should.
-std::string trouble_with(const Result& result);
-
-// The largest error over the patterns: of a row for the output and gradients, absolute for the LSE.
 enum class Quantity { output, gradients, lse };
+
+// The largest error over the patterns, if that quantity was checked. It is relative to the row for
+// the output and the gradients, and absolute for the LSE.
 std::optional<double> largest_error(const Result& result, Quantity quantity);
 std::optional<double> largest_share_of_bound(const Result& result);
 
-// Empty for a figure that is unset.
-std::string time_text(std::optional<double> milliseconds);
-std::string percent_text(std::optional<double> share);
-std::string error_text(std::optional<double> error);
-std::string rate_text(double rate);
+Cell verdict_cell(const Result& result);
 
-// Results that belong on one chart.
-struct Cohort {
-  std::string label;  // what tells it from the others; empty if there are none
-  SavedResults entries;
+// "64/1,024", under the heading "rows checked".
+Cell rows_checked_cell(const Check& check);
+
+// The median time, and the spread of the samples around it.
+TableRow time_cells(const Timing& timing);
+
+// A figure such as the efficiency says nothing about a case of one rank, so there it is unset.
+std::optional<double> unless_one_rank(const Case& c, std::optional<double> figure);
+
+// The figures of a rehearsal. Their values are empty if the case was not timed.
+TableRow rehearsal_cells(const Result& result);
+
+// What those figures leave out, and what the columns mean.
+std::string rehearsal_explanation();
+
+// The start of a table of a sweep's recommendations, to which the caller adds its own columns.
+struct RecommendationRows {
+  std::vector<TableRow> rows;  // One for each recommendation: its length, and what else differs.
+  std::string shared;          // What the fastest cases all have in common.
 };
 
-// Files from one machine and kernel are merged, until one of them repeats a case.
-std::vector<Cohort> cohorts_of(const SavedResults& entries);
-
-// The parts that are not empty, with a dot between them.
-std::string dotted(std::vector<std::string> parts);
+RecommendationRows recommendation_rows(const std::vector<const Recommendation*>& recommendations);
 
 }  // namespace ringbench

@@ -1,53 +1,10 @@
 #include "tool/report/result_labels.hpp"
 
-#include <set>
-
 #include "tool/base/text.hpp"
-#include "tool/problem/names.hpp"
-#include "tool/problem/result_file.hpp"
-#include "tool/verify/verdict.hpp"
 
 namespace ringbench {
-namespace {
 
-std::string bullet(std::string_view words) { return "  " + wrapped(words, 2, 4) + "\n"; }
-
-std::string failure_text(const Result& result, const CaseLabels& labels) {
-  constexpr int kMostShown = 4;
-  std::string lines;
-  int shown = 0;
-  for (const Check& check : result.checks) {
-    if (!check.failure.empty() && shown++ < kMostShown) lines += bullet(describe_failure(check));
-  }
-  const bool failed = result.status == Status::fail;
-  if (shown == 0 && !failed) return "";
-  if (shown == 0) lines = bullet(result.reason);  // a rehearsal has no checks of its own
-  if (shown > kMostShown)
-    lines += bullet(text("and {} more; --json has them all", shown - kMostShown));
-  return text("\n{} {}\n{}", failed ? toned("FAIL", Tone::bad) : "Only allclose passes for",
-              labels.name(result.job.c), lines);
-}
-
-// Cases that are skipped for one reason share a line.
-std::string skipped_text(const Report& report, const CaseLabels& labels) {
-  std::vector<std::pair<const Result*, int>> reasons;
-  for (const Result& result : report.results) {
-    if (result.status != Status::skipped) continue;
-    const auto same = std::ranges::find_if(
-        reasons, [&](const auto& seen) { return seen.first->reason == result.reason; });
-    same == reasons.end() ? void(reasons.emplace_back(&result, 0)) : void(++same->second);
-  }
-  std::string lines = reasons.empty() ? "" : "\nSkipped\n";
-  for (const auto& [first, others] : reasons) {
-    lines += bullet(text("{}{}: {}", labels.name(first->job.c),
-                         others > 0 ? text(" and {} more", others) : "", first->reason));
-  }
-  return lines;
-}
-
-}  // namespace
-
-Results select(const Report& report, const std::function<bool(const Result&)>& wanted) {
+Results results_where(const Report& report, const std::function<bool(const Result&)>& wanted) {
   Results results;
   for (const Result& result : report.results) {
     if (wanted(result)) results.push_back(&result);
@@ -55,53 +12,80 @@ Results select(const Report& report, const std::function<bool(const Result&)>& w
   return results;
 }
 
+CaseLabels labels_of(const Report& report) {
+  return labels_of(results_where(report, [](const Result&) { return true; }));
+}
+
 CaseLabels labels_of(const Results& results) {
   std::vector<const Case*> cases;
+  cases.reserve(results.size());
   for (const Result* result : results) cases.push_back(&result->job.c);
   return CaseLabels(cases);
 }
 
-CaseLabels labels_of(const Report& report) {
-  return labels_of(select(report, [](const Result&) { return true; }));
+CaseLabels labels_of(const SavedResults& results) {
+  std::vector<const Case*> cases;
+  cases.reserve(results.size());
+  for (const SavedResult& saved : results) cases.push_back(&saved.c());
+  return CaseLabels(cases);
 }
 
-std::string machine_text(const Report& report) {
-  const Placement& place = report.results.front().placement;
-  if (place.device == DeviceKind::cpu) {
-    return text("CPU: {} ({}, {} a rank)", report.context.cpu, place.kernel,
-                counted(place.threads, "thread"));
-  }
-  std::set<std::string> kernels;
-  for (const Result& result : report.results) {
-    if (result.status != Status::skipped) kernels.insert(kernels_of_passes(result.placement));
-  }
-  if (kernels.empty()) kernels.insert(place.kernel);
-  return text("CUDA: {} x {} ({})", place.rehearsed ? 1 : report.context.devices.size(),
-              report.context.devices.front().name, join(kernels, " and "));
+bool has_planted_fault(const Result& result) { return !result.job.checking.fault.empty(); }
+
+bool came_from_check(const SavedResult& saved) { return saved.source->report.command == "check"; }
+
+std::string algorithm_label(const SavedResult& saved) {
+  if (came_from_check(saved)) return "checked tensors";
+  return saved.c().algorithm;
 }
 
-Cell verdict_cell(const Result& result) {
-  if (result.status == Status::pass) return {"verdict", "pass", Tone::good};
-  if (result.status == Status::skipped) return {"verdict", "skipped", Tone::faint};
-  if (result.status == Status::rehearsed) return {"verdict", "rehearsed", Tone::plain};
-  return {"verdict", result.status == Status::fail ? "FAIL" : "ERROR", Tone::bad};
+std::string result_name(const SavedResult& saved, const CaseLabels& labels) {
+  const Result& result = *saved.result;
+  std::string name = labels.name(saved.c());
+  // A case's name begins with its algorithm.
+  if (came_from_check(saved))
+    return algorithm_label(saved) + name.substr(saved.c().algorithm.size());
+  if (result.placement.rehearsed) return name + ", rehearsed";
+  if (has_planted_fault(result))
+    return text("{}, with {} planted", name, result.job.checking.fault);
+  return name;
 }
 
-std::string outcome_text(const Report& report) {
-  const CaseLabels labels = labels_of(report);
-  std::string lines;
-  std::map<Status, int> counts;
-  for (const Result& result : report.results) {
-    lines += failure_text(result, labels);
-    ++counts[result.status];
-  }
-  lines += skipped_text(report, labels);
-  lines += text("\n{} passed, {} failed", counts[Status::pass], counts[Status::fail]);
-  if (counts[Status::rehearsed] > 0)
-    lines += text(", {} rehearsed and not validated", counts[Status::rehearsed]);
-  if (counts[Status::error] > 0) lines += text(", {} broke", counts[Status::error]);
-  if (counts[Status::skipped] > 0) lines += text(", {} skipped", counts[Status::skipped]);
-  return lines + (report.complete ? ".\n" : "; the run did not finish.\n");
+std::string what_went_wrong(const Result& result) {
+  if (result.status == Status::pass) return "the planted fault went unseen";
+  std::string reason = result.reason;
+  if (reason.empty()) reason = "no reason is recorded";
+  if (result.status == Status::skipped) return "skipped: " + reason;
+  return reason;
+}
+
+std::string algorithm_on_ranks(const Case& c) {
+  return text("{} on {}", c.algorithm, counted(c.ranks, "rank"));
+}
+
+std::string algorithm_on_ranks(const Candidate& candidate) {
+  return text("{} on {}", candidate.algorithm, counted(candidate.ranks, "rank"));
+}
+
+std::string gpus_text(const Recommendation& recommendation) {
+  return counted(recommendation.gpu_count, "GPU");
+}
+
+std::string model_shape_text(const Model& model) {
+  return text("{}:{} heads of {}, {}", model.heads, model.kv_heads, model.head_dim,
+              counted(model.layers, "layer"));
+}
+
+bool is_best(const Candidate& candidate, const Advice& advice) {
+  const std::optional<Candidate>& best = advice.best;
+  return best && best->algorithm == candidate.algorithm && best->ranks == candidate.ranks &&
+         best->ulysses_size == candidate.ulysses_size;
+}
+
+std::vector<NamedRate> named_rates(const Profile& profile) {
+  return {{.name = "forward", .unit = "TFLOP/s", .rate = profile.forward_tflops},
+          {.name = "forward and backward", .unit = "TFLOP/s", .rate = profile.training_tflops},
+          {.name = "decode", .unit = "GB/s", .rate = profile.decode_gb_per_s}};
 }
 
 }  // namespace ringbench

@@ -1,3 +1,4 @@
+// This is the `compare` command, which says how two sets of saved results differ.
 #include "tool/cli/commands/commands.hpp"
 #include "tool/cli/output.hpp"
 #include "tool/cli/sources.hpp"
@@ -10,12 +11,14 @@
 namespace ringbench {
 namespace {
 
-// "5" and "5%" are both 0.05.
+// Reads --threshold as a share, so that "5" and "5%" are both 0.05.
 double threshold_of(const Options& options) {
-  const std::string word(trim(options.word("threshold").value_or("5")));
-  const bool marked = word.ends_with('%');
-  const double percent = parse_real("threshold", word.substr(0, word.size() - marked), 0, 1e6);
-  if (!marked && percent > 0 && percent < 1) {
+  std::string word(trim(options.word("threshold").value_or("5")));
+  const bool has_percent_sign = word.ends_with('%');
+  if (has_percent_sign) word.pop_back();
+  const double percent = parse_real("threshold", word, 0, 1e6);
+  // A bare fraction was probably meant as a share.
+  if (!has_percent_sign && percent > 0 && percent < 1) {
     tell("note", text("--threshold is in percent, so {0:g} is {0:g}%; for {1:g}%, give {1:g}",
                       percent, 100 * percent));
   }
@@ -29,14 +32,16 @@ ExitCode compare(const Invocation& invocation) {
            words.size());
   }
   const double threshold = threshold_of(invocation.options);
-  const std::array paths = {result_paths({words[0]}), result_paths({words[1]})};
+  const std::vector<std::string> old_paths = result_paths({words[0]});
+  const std::vector<std::string> new_paths = result_paths({words[1]});
   const auto json = invocation.options.word("json");
-  for (const std::vector<std::string>& side : paths) {
-    if (json) require_not_an_input("json", *json, side);
+  if (json) {
+    require_not_an_input("json", *json, old_paths);
+    require_not_an_input("json", *json, new_paths);
   }
   const Output output(json);
-  const std::vector<ResultFile> before = read_sources(paths[0]);
-  const std::vector<ResultFile> after = read_sources(paths[1]);
+  const std::vector<ResultFile> before = read_sources(old_paths);
+  const std::vector<ResultFile> after = read_sources(new_paths);
 
   const Changes changes = changes_between(before, after, threshold);
   for (const std::string& warning : changes.warnings) tell("warning", printable(warning));

@@ -1,3 +1,4 @@
+// This is the `plan` command, which describes the plans of cases without running them.
 #include "tool/cli/commands/commands.hpp"
 #include "tool/cli/jobs.hpp"
 #include "tool/cli/output.hpp"
@@ -16,10 +17,8 @@ ExitCode plan(const Invocation& invocation) {
   std::vector<Outline> outlines;
   outlines.reserve(jobs.size());
   for (const Job& job : jobs) outlines.push_back(outline_of(job.c));
-  if (std::ranges::all_of(outlines,
-                          [](const Outline& o) { return o.why_unsupported.has_value(); })) {
-    refuse("{}", *outlines.front().why_unsupported);
-  }
+  const auto is_supported = [](const Outline& outline) { return !outline.why_unsupported; };
+  if (std::ranges::none_of(outlines, is_supported)) refuse("{}", *outlines.front().why_unsupported);
   for (const std::string& note : set.require_usable_inputs(jobs)) tell("note", note);
   output.finish([&] { return plan_json(outlines); }, plan_summary(outlines));
   return ExitCode::success;

@@ -1,3 +1,4 @@
+// This is the `report` command, which writes saved results as HTML, Markdown or CSV.
 #include "tool/cli/commands/commands.hpp"
 #include "tool/cli/sources.hpp"
 #include "tool/formats/files.hpp"
@@ -5,56 +6,57 @@
 #include "tool/report/document/escape.hpp"
 #include "tool/report/document/html.hpp"
 #include "tool/report/document/markdown.hpp"
+#include "tool/report/document/terminal.hpp"
 #include "tool/report/sections/sections.hpp"
 
 namespace ringbench {
 namespace {
 
-// By flag.
-using Destinations = std::map<std::string_view, std::string>;
+// The path that each of --html, --csv and --markdown names, by flag.
+using ReportPaths = std::map<std::string_view, std::string>;
 
-// Everything is vetted before anything is written.
-Destinations destinations_of(const Options& options, const std::vector<std::string>& inputs) {
-  Destinations taken;
+// Refuses paths that would lose a file, before anything is written.
+ReportPaths report_paths_of(const Options& options, const std::vector<std::string>& inputs) {
+  ReportPaths paths;
   for (const std::string_view flag : {"html", "csv", "markdown"}) {
     const auto path = options.word(flag);
     if (!path) continue;
     require_not_an_input(flag, *path, inputs);
-    // `report --html *.json` would lose the first file.
-    if (canonical(*path).ends_with(".json"))
+    // `report --html *.json` would replace the first of the results.
+    if (canonical(*path).ends_with(".json")) {
       refuse("--{} names the file to write, and {} looks like results; use another name", flag,
              quote(*path));
-    for (const auto& [other, other_path] : taken) {
+    }
+    for (const auto& [other, other_path] : paths) {
       if (same_file(*path, other_path) ||
           (is_standard_output(*path) && is_standard_output(other_path))) {
         refuse("--{} and --{} both name {}; use another file", other, flag, quote(*path));
       }
     }
-    taken[flag] = *path;
+    paths[flag] = *path;
   }
-  if (taken.empty()) refuse("report needs --html, --csv or --markdown, with a file or -");
-  return taken;
+  if (paths.empty()) refuse("report needs --html, --csv or --markdown, with a file or -");
+  return paths;
 }
 
 ExitCode report(const Invocation& invocation) {
   if (invocation.positionals.empty())
     refuse("report needs the results to draw: ringbench report FILE... --html OUT");
   const std::vector<std::string> inputs = result_paths(invocation.positionals);
-  const Destinations destinations = destinations_of(invocation.options, inputs);
+  const ReportPaths paths = report_paths_of(invocation.options, inputs);
   const std::vector<ResultFile> sources = read_sources(inputs);
-  for (const auto& [flag, path] : destinations) require_writable(path);
+  for (const auto& [flag, path] : paths) require_writable(path);
   for (const ResultFile& source : sources) {
     if (!source.report.complete)
       tell("warning", printable(quote(source.name)) + " is partial: its run did not finish");
   }
+  const auto write = [&](std::string_view flag, std::string_view content) {
+    replace_file(paths.at(flag), {&content, 1});
+  };
   const Document document = document_of(sources);
-  for (const auto& [flag, path] : destinations) {
-    const std::string content = flag == "csv"    ? csv_of(sources)
-                                : flag == "html" ? html_of(document)
-                                                 : markdown_of(document);
-    const std::string_view whole = content;
-    replace_file(path, {&whole, 1});
-  }
+  if (paths.contains("csv")) write("csv", csv_of(sources));
+  if (paths.contains("html")) write("html", html_of(document));
+  if (paths.contains("markdown")) write("markdown", markdown_of(document));
   return ExitCode::success;
 }
 

@@ -1,14 +1,14 @@
-// Draws a figure as inline SVG. Places are percentages, so a panel takes any width while its text
-// and marks keep their size.
+// This draws a chart as inline SVG for the HTML page. Positions are percentages, so a panel takes
+// any width while its text and marks keep their size.
 #pragma once
 
 #include "tool/report/document/document.hpp"
 
 namespace ringbench {
 
-// The shapes that marks refer to. A page holds them once.
+// The definitions of the shapes that marks refer to. A page must hold them once.
 std::string_view chart_shapes();
 
-std::string figure_html(const Figure& figure);
+std::string chart_html(const Chart& chart);
 
 }  // namespace ringbench

@@ -4,28 +4,52 @@
 
 namespace ringbench {
 
-std::vector<size_t> Table::columns() const {
-  std::vector<size_t> used;
-  for (size_t column = 0; !rows.empty() && column < rows.front().size(); ++column) {
-    if (std::ranges::any_of(rows, [&](const auto& row) { return !row[column].value.empty(); }))
-      used.push_back(column);
+void append_cells(TableRow& row, const TableRow& more) {
+  row.insert(row.end(), more.begin(), more.end());
+}
+
+void clear_values(TableRow& row) {
+  for (Cell& cell : row) cell.value.clear();
+}
+
+std::vector<size_t> Table::shown_columns() const {
+  if (rows.empty()) return {};
+  std::vector<size_t> shown;
+  for (size_t column = 0; column < rows.front().size(); ++column) {
+    const auto has_value = [&](const TableRow& row) { return !row[column].value.empty(); };
+    if (std::ranges::any_of(rows, has_value)) shown.push_back(column);
   }
-  return used;
+  return shown;
 }
 
 bool Table::is_numeric(size_t column) const {
   constexpr size_t kLongestFigure = 16;
-  return std::ranges::all_of(rows, [&](const auto& row) {
-    const std::string& value = row[column].value;
-    const Tone tone = row[column].tone;
-    if (tone != Tone::plain && tone != Tone::strong) return false;
-    return value.empty() || value == "not finite" ||
-           (value.front() >= '0' && value.front() <= '9' && value.size() <= kLongestFigure);
+  return std::ranges::all_of(rows, [&](const TableRow& row) {
+    const Cell& cell = row[column];
+    // A coloured cell is a verdict, even if it begins with a count.
+    if (cell.tone != Tone::plain && cell.tone != Tone::strong) return false;
+    if (cell.value.empty() || cell.value == "not finite") return true;
+    const char first = cell.value.front();
+    return first >= '0' && first <= '9' && cell.value.size() <= kLongestFigure;
   });
 }
 
-void Section::add(std::vector<Content> all, size_t shown) {
-  for (size_t i = 0; i < all.size(); ++i) (i < shown ? blocks : more).push_back(std::move(all[i]));
+ItemList list_of(const std::vector<std::string>& items) {
+  ItemList list;
+  for (const std::string& words : items) list.add(words);
+  return list;
 }
+
+void Section::add(DocumentBlocks more, size_t most_shown) {
+  for (size_t i = 0; i < more.size(); ++i) {
+    if (i < most_shown) {
+      blocks.push_back(std::move(more[i]));
+    } else {
+      collapsed.push_back(std::move(more[i]));
+    }
+  }
+}
+
+void Document::add(DocumentBlock block) { blocks.push_back(std::move(block)); }
 
 }  // namespace ringbench

@@ -1,6 +1,11 @@
-// What a report says, apart from how it is drawn. All text is plain; whoever draws it escapes it.
+// A document is what a command has to say, apart from how it is shown. Every summary and report is
+// built as one, and terminal_text.hpp, markdown.hpp and html.hpp each write any document.
+//
+// All text in a document is plain, and any of it may have come from a user or a file. The writers
+// escape it and add colour, so the code that builds a document does neither.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <variant>
 
@@ -8,70 +13,96 @@
 
 namespace ringbench {
 
+// How long text is laid out in a terminal. A page always wraps it to the window.
+enum class Wrap {
+  none,     // It stays on one line.
+  flush,    // Later lines begin under the first.
+  hanging,  // Later lines are indented further than the first.
+};
+
 struct Paragraph {
+  std::string lead;  // The opening words, which stand out.
+  Tone lead_tone = Tone::strong;
+  std::string words;  // They follow the lead directly, so they bring their own space or colon.
+  size_t indent = 0;  // in a terminal's columns
+  Wrap wrap = Wrap::none;
+};
+
+struct ListItem {
+  std::string mark;  // A short status such as "ok", if the item has one.
+  Tone mark_tone = Tone::plain;
   std::string words;
 };
 
+struct ItemList {
+  std::vector<ListItem> items;
+  Wrap wrap = Wrap::hanging;
+
+  void add(std::string words) { items.push_back({.words = std::move(words)}); }
+};
+
+ItemList list_of(const std::vector<std::string>& items);
+
+// Lines that are never wrapped and keep their spaces, such as a command to copy or a drawing.
+struct Preformatted {
+  std::vector<std::string> lines;
+};
+
+// An empty line in a terminal. A page spaces all its blocks by itself.
+struct BlankLine {};
+
+// A remark that a page sets apart from its surroundings, such as a warning or a failure.
 struct Callout {
   Tone tone = Tone::plain;
-  std::string lead;  // its first words, in bold
-  std::string words;
-  std::vector<std::string> details = {};
-  std::vector<std::string> code = {};  // lines to copy
-};
-
-// A column in which every cell is empty is left out.
-struct Table {
-  std::string caption;
-  std::vector<std::vector<Cell>> rows;
-  // If there are parts, each row has a bar of their shares, which goes before column `bar_column`.
-  std::vector<std::string> parts = {};
-  std::vector<std::vector<double>> bars = {};
-  size_t bar_column = 0;
-
-  std::vector<size_t> columns() const;
-  bool is_numeric(size_t column) const;
-};
-
-struct Point {
-  std::string algorithm;
-  int64_t x = 1;  // drawn on a logarithmic axis
-  double y = 0;
-  std::string tip;
-  bool shared = false;  // ranks shared cores or GPUs
-  bool failed = false;
-  std::optional<double> ceiling = {};
-};
-
-// An algorithm's line goes through its highest point at each x.
-struct Panel {
   std::string title;
-  std::vector<Point> points;
+  std::string words;
+  ItemList details;
+  Preformatted code;
 };
 
-struct Figure {
-  enum Scale { kLinear, kPercent, kLogarithmic };  // panels share the first two
+struct ChartPoint {
+  std::string algorithm;
+  int64_t x = 1;  // It is drawn on a logarithmic axis, so it must be positive.
+  double y = 0;
+  std::string tooltip;
+  bool oversubscribed = false;  // Ranks shared cores or GPUs.
+  bool failed = false;
+  std::optional<double> ceiling;  // The highest y that the plan's balance allows.
+};
+
+// An algorithm's line goes through its highest point at each x. A panel has at least one point.
+struct ChartPanel {
+  std::string title;
+  std::vector<ChartPoint> points;
+};
+
+// Panels side by side, at least one. Only HTML draws a chart, so its figures belong in a table too.
+struct Chart {
+  // The panels share a linear or percent axis, but each has its own logarithmic one.
+  enum class Scale { linear, percent, logarithmic };
 
   std::string caption;
   std::string x_title, y_title;
-  Scale scale = kLinear;
-  std::vector<Panel> panels;
+  Scale y_scale = Scale::linear;
+  std::vector<ChartPanel> panels;
 };
 
-using Content = std::variant<Callout, Table, Figure>;
+using DocumentBlock =
+    std::variant<Paragraph, ItemList, Preformatted, BlankLine, Callout, Table, Chart>;
+using DocumentBlocks = std::vector<DocumentBlock>;
 
 struct Section {
   std::string title;
-  std::string method;  // what the figures are
-  std::vector<Content> blocks;
-  // What is shown only on request.
-  std::string more_title = {};
-  std::vector<Content> more = {};
+  std::string introduction;  // It says what the figures are.
+  DocumentBlocks blocks;
+  // HTML shows these only when the reader clicks on their title.
+  std::string collapsed_title;
+  DocumentBlocks collapsed;
 
-  bool empty() const { return blocks.empty() && more.empty(); }
+  bool empty() const { return blocks.empty() && collapsed.empty(); }
 
-  // Adds the first `shown` to the blocks, and the others to `more`.
-  void add(std::vector<Content> all, size_t shown);
+  // Adds the first `most_shown` to `blocks`, and the others to `collapsed`.
+  void add(DocumentBlocks more, size_t most_shown);
 };
 
 // A headline figure.
@@ -80,22 +111,15 @@ struct Tile {
   Tone tone = Tone::plain;
 };
 
+// The parts are written in this order, and any may be empty. A command's summary has only `blocks`.
 struct Document {
   std::string title, subtitle;
   std::vector<Callout> warnings;
   std::vector<Tile> tiles;
+  DocumentBlocks blocks;
   std::vector<Section> sections;
-  std::vector<Paragraph> blocks = {};
 
-  void add(Paragraph block) { blocks.push_back(std::move(block)); }
+  void add(DocumentBlock block);
 };
-
-inline Document document_of_text(std::string lines) {
-  Document document;
-  if (lines.empty()) return document;
-  lines.pop_back();
-  document.add(Paragraph{.words = std::move(lines)});
-  return document;
-}
 
 }  // namespace ringbench

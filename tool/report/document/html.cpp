@@ -1,7 +1,6 @@
 #include "tool/report/document/html.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "tool/base/text.hpp"
 #include "tool/report/document/chart.hpp"
@@ -11,166 +10,239 @@
 namespace ringbench {
 namespace {
 
-std::string_view class_of(Tone tone) {
-  constexpr std::array kClasses = {"", "good", "bad", "faint", "strong"};
-  return kClasses[static_cast<size_t>(tone)];
+std::string_view css_class(Tone tone) {
+  switch (tone) {
+    case Tone::plain:
+      return "";
+    case Tone::good:
+      return "good";
+    case Tone::bad:
+      return "bad";
+    case Tone::faint:
+      return "faint";
+    case Tone::strong:
+      return "strong";
+  }
+  __builtin_unreachable();
 }
 
-// Nothing, if it would be empty.
-std::string element(std::string_view tag, std::string_view classes, std::string_view html) {
+std::string class_attribute(std::string_view classes) {
+  if (trim(classes).empty()) return "";
+  return text(" class=\"{}\"", trim(classes));
+}
+
+// An element without content is left out.
+std::string html_element(std::string_view tag, std::string_view classes, std::string_view html) {
   if (html.empty()) return "";
-  const std::string attribute = trim(classes).empty() ? "" : text(" class=\"{}\"", trim(classes));
-  return text("<{0}{1}>{2}</{0}>", tag, attribute, html);
+  return text("<{0}{1}>{2}</{0}>", tag, class_attribute(classes), html);
 }
 
-std::string drawn(const Callout& note) {
-  std::string details, code;
-  for (const std::string& detail : note.details) details += element("li", "", html_text(detail));
-  for (const std::string& line : note.code) code += html_text(line) + "\n";
-  const std::string words = element("b", "", html_text(note.lead)) + " " + html_text(note.words);
-  return element("div", text("note {}", class_of(note.tone)),
-                 element("p", "", trim(words)) + element("ul", "", details) +
-                     element("pre", "", code)) +
-         "\n";
+std::string html_element(std::string_view tag, std::string_view html) {
+  return html_element(tag, "", html);
 }
 
-std::string bar_html(const Table& table, size_t row) {
+// The style sheet has a variable for each coloured tone, named as its class is.
+std::string html_bold(std::string_view words, Tone tone) {
+  if (words.empty() || tone == Tone::plain || tone == Tone::strong)
+    return html_element("b", html_text(words));
+  return text(R"css(<b style="color:var(--{})">{}</b>)css", css_class(tone), html_text(words));
+}
+
+std::string html_of(const Paragraph& paragraph) {
+  return html_element("p",
+                      html_bold(paragraph.lead, paragraph.lead_tone) + html_text(paragraph.words));
+}
+
+std::string html_of(const ItemList& list) {
+  std::string items;
+  for (const ListItem& item : list.items) {
+    std::string html;
+    if (!item.mark.empty()) html = html_bold(item.mark, item.mark_tone) + " ";
+    items += html_element("li", html + html_text(item.words));
+  }
+  return html_element("ul", items);
+}
+
+std::string html_of(const Preformatted& block) {
+  std::string lines;
+  for (const std::string& line : block.lines) lines += html_text(line) + "\n";
+  return html_element("pre", lines);
+}
+
+std::string html_of(const BlankLine& /*blank*/) { return ""; }
+
+std::string html_of(const Callout& callout) {
+  const std::string words =
+      html_element("b", html_text(callout.title)) + " " + html_text(callout.words);
+  std::string html = html_element("p", trim(words));
+  html += html_of(callout.details);
+  html += html_of(callout.code);
+  return html_element("div", text("note {}", css_class(callout.tone)), html) + "\n";
+}
+
+std::string bar_html(const TableBars& bars, size_t row) {
+  constexpr double kLeastPercentDrawn = 0.05;
   std::string spans;
-  for (size_t part = 0; part < table.parts.size(); ++part) {
-    const double percent = 100 * table.bars[row][part];
-    if (percent < 0.05) continue;
+  for (size_t part = 0; part < bars.parts.size(); ++part) {
+    const double percent = 100 * bars.shares[row][part];
+    if (percent < kLeastPercentDrawn) continue;
     spans += text(R"(<i class="part{0}" style="width:{1:.1f}%" title="{2}: {1:.0f}%"></i>)", part,
-                  percent, html_text(table.parts[part]));
+                  percent, html_text(bars.parts[part]));
   }
   return R"(<td class="bar"><div>)" + spans + "</div></td>";
 }
 
-std::string parts_legend(const Table& table) {
+std::string bar_legend_html(const TableBars& bars) {
   std::string items;
-  for (size_t part = 0; part < table.parts.size(); ++part)
-    items += text(R"(<li><i class="part{}"></i>{}</li>)", part, html_text(table.parts[part]));
-  return element("ul", "legend", items);
+  for (size_t part = 0; part < bars.parts.size(); ++part)
+    items += text(R"(<li><i class="part{}"></i>{}</li>)", part, html_text(bars.parts[part]));
+  return html_element("ul", "legend", items);
 }
 
-std::string grid_html(const Table& table) {
-  constexpr size_t kLongestUnbroken = 28;
-  const std::vector<size_t> columns = table.columns();
-  const auto before_bar = std::ranges::lower_bound(columns, table.bar_column);
-  std::string head;
+// The class "n" aligns a column on the right.
+std::string_view column_class(const Table& table, size_t column) {
+  if (!table.heading(column).empty() && table.is_numeric(column)) return "n";
+  return "";
+}
+
+// The class "long" lets a cell's text wrap.
+std::string cell_html(const Cell& cell, std::string_view kind) {
+  constexpr size_t kLongestUnwrapped = 28;
+  if (cell.value.empty()) return "<td></td>";
+  if (kind.empty() && cell.value.size() > kLongestUnwrapped) kind = "long";
+  return html_element("td", text("{} {}", kind, css_class(cell.tone)), html_text(cell.value));
+}
+
+std::string table_element(const Table& table) {
+  std::string headings;
+  bool has_headings = false;
   std::vector<std::string> rows(table.rows.size());
-  bool headed = false;
-  for (auto column = columns.begin(); column != columns.end(); ++column) {
-    const bool bar = !table.parts.empty() && column == before_bar;
-    const std::string& heading = table.rows.front()[*column].heading;
-    const bool numeric = !heading.empty() && table.is_numeric(*column);
-    headed |= !heading.empty();
-    if (bar) head += "<th>share of the time</th>";
-    head += text("<th{}>{}</th>", numeric ? R"( class="n")" : "", html_text(heading));
-    for (size_t row = 0; row < rows.size(); ++row) {
-      const Cell& cell = table.rows[row][*column];
-      const char* kind = numeric ? "n" : cell.value.size() > kLongestUnbroken ? "long" : "";
-      if (bar) rows[row] += bar_html(table, row);
-      rows[row] += cell.value.empty() ? "<td></td>"
-                                      : element("td", text("{} {}", kind, class_of(cell.tone)),
-                                                html_text(cell.value));
+  bool bars_to_draw = !table.bars.parts.empty();
+  for (const size_t column : table.shown_columns()) {
+    if (bars_to_draw && column >= table.bars.before_column) {
+      headings += "<th>share of the time</th>";
+      for (size_t row = 0; row < rows.size(); ++row) rows[row] += bar_html(table.bars, row);
+      bars_to_draw = false;
     }
+    const std::string_view kind = column_class(table, column);
+    has_headings |= !table.heading(column).empty();
+    headings += text("<th{}>{}</th>", class_attribute(kind), html_text(table.heading(column)));
+    for (size_t row = 0; row < rows.size(); ++row)
+      rows[row] += cell_html(table.rows[row][column], kind);
   }
-  std::string body;
-  for (const std::string& row : rows) body += "<tr>" + row + "</tr>\n";
-  return text("<table>{}<tbody>{}</tbody></table>",
-              headed ? "<thead><tr>" + head + "</tr></thead>\n" : "", body);
+  std::string html = "<table>";
+  if (has_headings) html += "<thead><tr>" + headings + "</tr></thead>\n";
+  html += "<tbody>";
+  for (const std::string& row : rows) html += "<tr>" + row + "</tr>\n";
+  return html + "</tbody></table>";
 }
 
-std::string drawn(const Table& table) {
-  constexpr size_t kMostRowsShown = 18;
-  const bool tall = table.rows.size() > kMostRowsShown;
-  return text(R"(<div class="table{}{}">{}{}<div class="scroll" tabindex="0">{}</div>{}</div>)",
-              table.parts.empty() ? "" : " whole", tall ? " tall" : "",
-              element("p", "caption", html_text(table.caption)), parts_legend(table),
-              grid_html(table),
-              element("p", "rows",
-                      tall ? grouped(std::ssize(table.rows)) + " rows; scroll for the rest" : "")) +
-         "\n";
+std::string html_of(const Table& table) {
+  constexpr size_t kMostRowsWithoutScrolling = 18;
+  const bool tall = table.rows.size() > kMostRowsWithoutScrolling;
+  std::string classes = "table";
+  if (!table.bars.parts.empty()) classes += " whole";  // Bars take the page's whole width.
+  if (tall) classes += " tall";
+
+  std::string html = html_element("p", "caption", html_text(table.caption));
+  html += bar_legend_html(table.bars);
+  html += text(R"(<div class="scroll" tabindex="0">{}</div>)", table_element(table));
+  if (tall) {
+    html += html_element("p", "rows",
+                         text("{} rows; scroll for the rest", grouped(std::ssize(table.rows))));
+  }
+  return html_element("div", classes, html) + "\n";
 }
 
-std::string drawn(const Figure& figure) { return figure_html(figure); }
+std::string html_of(const Chart& chart) { return chart_html(chart); }
 
-std::string drawn(const std::vector<Content>& blocks) {
+std::string html_of_blocks(const DocumentBlocks& blocks) {
   std::string html;
-  for (const Content& block : blocks)
-    html += std::visit([](const auto& b) { return drawn(b); }, block);
-  return element("div", "blocks", html);
+  for (const DocumentBlock& block : blocks)
+    html += std::visit([](const auto& kind) { return html_of(kind); }, block);
+  return html_element("div", "blocks", html);
 }
 
-// Whether it can share a row of the page with another.
+bool fits_half_a_page(const Table& table) {
+  constexpr size_t kMostCharacters = 76;
+  constexpr size_t kGap = 2;
+  if (!table.bars.parts.empty()) return false;
+  size_t characters = 0;
+  for (const size_t column : table.shown_columns()) {
+    size_t widest = table.heading(column).size();
+    for (const TableRow& row : table.rows) widest = std::max(widest, row[column].value.size());
+    characters += widest + kGap;
+  }
+  return characters <= kMostCharacters;
+}
+
+// Whether the section can share a row of the page with another.
 bool is_narrow(const Section& section) {
   constexpr size_t kMostPanels = 3;
-  constexpr size_t kMostCharacters = 76;
   size_t panels = 0;
-  for (const Content& block : section.blocks) {
-    if (const auto* figure = std::get_if<Figure>(&block)) panels += figure->panels.size();
+  for (const DocumentBlock& block : section.blocks) {
+    if (const auto* chart = std::get_if<Chart>(&block)) panels += chart->panels.size();
     const auto* table = std::get_if<Table>(&block);
-    if (table == nullptr) continue;
-    size_t characters = table->parts.empty() ? 0 : kMostCharacters;
-    for (const size_t column : table->columns()) {
-      size_t widest = table->rows.front()[column].heading.size();
-      for (const auto& row : table->rows) widest = std::max(widest, row[column].value.size());
-      characters += widest + 2;
-    }
-    if (characters > kMostCharacters) return false;
+    if (table != nullptr && !fits_half_a_page(*table)) return false;
   }
-  return panels <= kMostPanels && section.more.empty();
+  return panels <= kMostPanels && section.collapsed.empty();
 }
 
+// A link can name a section by the first word of its title.
 std::string anchor_of(const Section& section) {
   return html_text(canonical(section.title.substr(0, section.title.find(' '))));
 }
 
-std::string drawn(const Section& section) {
-  const std::string more =
-      section.more.empty()
-          ? ""
-          : element("summary", "", html_text(section.more_title)) + drawn(section.more);
-  return text("<section id=\"{}\"{}><h2>{}</h2>{}\n{}{}</section>\n", anchor_of(section),
-              is_narrow(section) ? R"( class="narrow")" : "", html_text(section.title),
-              element("p", "method", html_text(section.method)), drawn(section.blocks),
-              element("details", "", more));
+std::string html_of(const Section& section) {
+  std::string html = text(R"(<section id="{}")", anchor_of(section));
+  if (is_narrow(section)) html += class_attribute("narrow");
+  html += text("><h2>{}</h2>", html_text(section.title));
+  html += html_element("p", "method", html_text(section.introduction)) + "\n";
+  html += html_of_blocks(section.blocks);
+  if (!section.collapsed.empty()) {
+    const std::string title = html_element("summary", html_text(section.collapsed_title));
+    html += html_element("details", title + html_of_blocks(section.collapsed));
+  }
+  return html + "</section>\n";
 }
 
-std::string drawn(const Tile& tile) {
-  return element("div", text("tile {}", class_of(tile.tone)),
-                 element("p", "label", html_text(tile.label)) +
-                     element("p", "value", html_text(tile.value)) +
-                     element("p", "detail", html_text(tile.detail))) +
-         "\n";
+std::string html_of(const Tile& tile) {
+  std::string html = html_element("p", "label", html_text(tile.label));
+  html += html_element("p", "value", html_text(tile.value));
+  html += html_element("p", "detail", html_text(tile.detail));
+  return html_element("div", text("tile {}", css_class(tile.tone)), html) + "\n";
 }
 
-}  // namespace
-
-std::string html_of(const Document& document) {
-  std::string warnings, tiles, sections;
-  for (const Callout& warning : document.warnings) warnings += drawn(warning);
-  for (const Tile& tile : document.tiles) tiles += drawn(tile);
-  for (const Section& section : document.sections) sections += drawn(section);
-  return text(R"(<!DOCTYPE html>
+// The policy stops the browser from running or fetching anything, should some text escape.
+constexpr std::string_view kPageOpening = R"(<!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{0}: {1}</title>
-<style>{2}</style>
-</head>
-<body>
-{3}<header><h1>{0}</h1><p>{1}</p></header>
-<main>
-{4}{5}
-{6}</main>
-</body>
-</html>
-)",
-              html_text(document.title), html_text(document.subtitle), kPageStyle, chart_shapes(),
-              warnings, element("div", "tiles", tiles), sections);
+)";
+
+}  // namespace
+
+std::string html_of(const Document& document) {
+  const std::string title = html_text(document.title);
+  const std::string subtitle = html_text(document.subtitle);
+  std::string page(kPageOpening);
+  page += text("<title>{}", title);
+  if (!subtitle.empty()) page += ": " + subtitle;
+  page += "</title>\n";
+  page += text("<style>{}</style>\n", kPageStyle);
+  page += "</head>\n<body>\n";
+  page += chart_shapes();
+  page += html_element("header", html_element("h1", title) + html_element("p", subtitle));
+  page += "\n<main>\n";
+  for (const Callout& warning : document.warnings) page += html_of(warning);
+  std::string tiles;
+  for (const Tile& tile : document.tiles) tiles += html_of(tile);
+  page += html_element("div", "tiles", tiles) + "\n";
+  page += html_element("section", html_of_blocks(document.blocks));
+  for (const Section& section : document.sections) page += html_of(section);
+  return page + "</main>\n</body>\n</html>\n";
 }
 
 }  // namespace ringbench

@@ -1,4 +1,4 @@
-// A report as one page, with no script and nothing to fetch.
+// This writes a document as one HTML page, which has no script and fetches nothing.
 #pragma once
 
 #include "tool/report/document/document.hpp"

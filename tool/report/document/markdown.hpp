@@ -1,4 +1,4 @@
-// A report as GitHub's Markdown. Charts are left out; the table of cases has their figures.
+// This writes a document as GitHub's Markdown. Charts and a table's bars are left out.
 #pragma once
 
 #include "tool/report/document/document.hpp"

@@ -1,4 +1,5 @@
-// The page's style sheet. Text has a contrast of at least 4.5 in both schemes, and lines 3.
+// This is the style sheet of the HTML page. In both the light and the dark scheme, text has a
+// contrast ratio of at least 4.5, and lines have one of at least 3.
 #pragma once
 
 #include <string_view>

@@ -1,11 +1,14 @@
-// A table of aligned text. A column in which every cell is empty is left out.
+// A table is one kind of block in a document. Each cell carries its column's heading, so that the
+// code that builds a row says in one place what a column is called and what goes in it.
 #pragma once
 
+#include <string>
 #include <vector>
 
-#include "tool/report/document/terminal.hpp"
-
 namespace ringbench {
+
+// What a piece of text means to the reader. Each writer chooses how to show it.
+enum class Tone { plain, good, bad, faint, strong };
 
 struct Cell {
   std::string heading;
@@ -13,7 +16,34 @@ struct Cell {
   Tone tone = Tone::plain;
 };
 
-// Rows have the same headings in the same order. Columns of numbers are aligned on the right.
-std::string table_text(const std::vector<std::vector<Cell>>& rows);
+using TableRow = std::vector<Cell>;
+
+void append_cells(TableRow& row, const TableRow& more);
+
+// Keeps the headings, so that the row still has the same columns as the others.
+void clear_values(TableRow& row);
+
+// A stacked bar for each row of a table. Only HTML draws them.
+struct TableBars {
+  std::vector<std::string> parts;           // It is empty if the table has no bars.
+  std::vector<std::vector<double>> shares;  // [rows, parts], each from 0 to 1
+  size_t before_column = 0;
+};
+
+// Every row has the same headings in the same order.
+struct Table {
+  std::string caption;
+  std::vector<TableRow> rows;
+  TableBars bars;
+
+  // A column in which every cell is empty is not shown, so a row may offer figures that only some
+  // cases have.
+  std::vector<size_t> shown_columns() const;
+
+  const std::string& heading(size_t column) const { return rows.front()[column].heading; }
+
+  // Whether every value in the column is a short figure, which a page aligns on the right.
+  bool is_numeric(size_t column) const;
+};
 
 }  // namespace ringbench

@@ -3,8 +3,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdio>
+#include <cstdlib>
 
 #include "tool/base/text.hpp"
 #include "tool/formats/files.hpp"
@@ -12,11 +12,12 @@
 namespace ringbench {
 namespace {
 
-bool is_capable_terminal(int fd) {
+bool accepts_escape_codes(int descriptor) {
   const char* term = std::getenv("TERM");
   const char* no_color = std::getenv("NO_COLOR");
-  return isatty(fd) != 0 && (term == nullptr || std::string_view(term) != "dumb") &&
-         (no_color == nullptr || *no_color == '\0');
+  if (term != nullptr && std::string_view(term) == "dumb") return false;
+  if (no_color != nullptr && *no_color != '\0') return false;
+  return isatty(descriptor) != 0;
 }
 
 }  // namespace
@@ -27,17 +28,14 @@ void tell(std::string_view kind, std::string_view message) {
   std::fputs(text("ringbench: {}: {}\n", kind, message).c_str(), stderr);
 }
 
-std::string toned(std::string_view words, Tone tone) {
-  static const bool coloured = is_capable_terminal(STDOUT_FILENO);
-  constexpr std::array kCodes = {"0", "32", "1;31", "2", "1"};
-  if (!coloured || tone == Tone::plain) return std::string(words);
-  return text("\033[{}m{}\033[0m", kCodes[static_cast<size_t>(tone)], words);
-}
+Colour output_colour() { return accepts_escape_codes(STDOUT_FILENO) ? Colour::on : Colour::off; }
 
 int progress_columns() {
-  if (!is_capable_terminal(STDERR_FILENO)) return 0;
+  constexpr int kUsualColumns = 80;
+  if (!accepts_escape_codes(STDERR_FILENO)) return 0;
   winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return kUsualColumns;
+  return size.ws_col;
 }
 
 std::string wrapped(std::string_view words, size_t first_column, size_t indent) {
@@ -45,10 +43,13 @@ std::string wrapped(std::string_view words, size_t first_column, size_t indent) 
   std::string lines;
   size_t column = first_column;
   for (const std::string& word : split(words, ' ')) {
-    if (!lines.empty()) {
-      const bool fits = column + 1 + word.size() <= kColumns;
-      lines += fits ? " " : "\n" + std::string(indent, ' ');
-      column = fits ? column + 1 : indent;
+    if (!lines.empty() && column + 1 + word.size() <= kColumns) {
+      lines += ' ';
+      ++column;
+    } else if (!lines.empty()) {
+      lines += '\n';
+      lines.append(indent, ' ');
+      column = indent;
     }
     lines += word;
     column += word.size();

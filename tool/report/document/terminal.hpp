@@ -1,4 +1,5 @@
-// Standard output, standard error, and colour where it is welcome.
+// These functions write to standard output and standard error, and say what the terminal behind
+// each can do.
 #pragma once
 
 #include <string>
@@ -6,21 +7,22 @@
 
 namespace ringbench {
 
-enum class Tone { plain, good, bad, faint, strong };
-
-// Results. Fails if they cannot be written.
+// Writes results to standard output, and fails if they cannot be written.
 void print(std::string_view results);
 
-// A line on standard error: "ringbench: KIND: message".
+// Writes the line "ringbench: KIND: message" to standard error.
 void tell(std::string_view kind, std::string_view message);
 
-// Coloured only if standard output is a terminal and NO_COLOR is not set.
-std::string toned(std::string_view words, Tone tone);
+enum class Colour { off, on };
 
-// The columns of standard error's terminal, or 0 if it is none that can redraw a line.
+// Colour is on only if standard output is a terminal that can show it, and NO_COLOR is not set.
+Colour output_colour();
+
+// The width of standard error's terminal, or 0 if it has none that can redraw a line.
 int progress_columns();
 
-// Breaks between words at 100 columns, beginning later lines with `indent` spaces.
+// Breaks between words so that lines end by column 100, whatever the terminal's width. The first
+// line is taken to begin at `first_column`, and later ones are given `indent` spaces.
 std::string wrapped(std::string_view words, size_t first_column, size_t indent);
 
 }  // namespace ringbench

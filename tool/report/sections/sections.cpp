@@ -1,6 +1,5 @@
 #include "tool/report/sections/sections.hpp"
 
-#include <algorithm>
 #include <set>
 
 #include "tool/base/text.hpp"
@@ -8,7 +7,8 @@
 namespace ringbench {
 namespace {
 
-std::string subtitle_of(const ResultFiles& sources, size_t cases) {
+// "12 cases", "2 files", the machine and the days.
+std::string subtitle_of(const ResultFiles& sources, int64_t case_count) {
   std::set<std::string> machines, days;
   for (const ResultFile& source : sources) {
     const Context& context = source.report.context;
@@ -16,29 +16,33 @@ std::string subtitle_of(const ResultFiles& sources, size_t cases) {
     if (!context.date.empty())
       days.insert(context.date.substr(0, context.date.find_first_of("T ")));
   }
-  return dotted(
-      {cases > 0 ? counted(static_cast<int64_t>(cases), "case") : "",
-       sources.size() == 1 ? sources.front().name : counted(std::ssize(sources), "file"),
-       machines.size() == 1 ? *machines.begin() : counted(std::ssize(machines), "machine"),
-       days.size() > 1 ? *days.begin() + " to " + *days.rbegin() : join(days)});
+  std::string cases;
+  if (case_count > 0) cases = counted(case_count, "case");
+  std::string files = counted(std::ssize(sources), "file");
+  if (sources.size() == 1) files = sources.front().name;
+  std::string where = counted(std::ssize(machines), "machine");
+  if (machines.size() == 1) where = *machines.begin();
+  std::string when = join(days);
+  if (days.size() > 1) when = *days.begin() + " to " + *days.rbegin();
+  return join_with_dots({cases, files, where, when});
 }
 
-std::vector<Callout> warnings_of(const ResultFiles& sources) {
-  std::vector<std::string> partial;
+std::vector<Callout> report_warnings(const ResultFiles& sources) {
+  std::vector<std::string> partial_files;
   std::set<std::string> recorded;
   for (const ResultFile& source : sources) {
-    if (!source.report.complete) partial.push_back(source.name);
+    if (!source.report.complete) partial_files.push_back(source.name);
     recorded.insert(source.report.context.warnings.begin(), source.report.context.warnings.end());
   }
   std::vector<Callout> warnings;
-  if (!partial.empty()) {
-    warnings.push_back({Tone::bad, "Partial results.",
-                        text("The run did not finish in {}, so cases may be missing.",
-                             join(partial, ", ", " and "))});
+  if (!partial_files.empty()) {
+    warnings.push_back({.tone = Tone::bad,
+                        .title = "Partial results.",
+                        .words = text("The run did not finish in {}, so cases may be missing.",
+                                      join(partial_files, ", ", " and "))});
   }
-  for (const std::string& warning : recorded) {
-    warnings.push_back({Tone::bad, "Warning:", warning + "."});
-  }
+  for (const std::string& warning : recorded)
+    warnings.push_back({.tone = Tone::bad, .title = "Warning:", .words = warning + "."});
   return warnings;
 }
 
@@ -46,26 +50,34 @@ std::vector<Callout> warnings_of(const ResultFiles& sources) {
 
 Document document_of(const ResultFiles& sources) {
   const SavedResults all = saved_results(sources);
-  SavedResults timed, rehearsed, checked;
+  SavedResults timed, rehearsed, validated;
   for (const SavedResult& saved : all) {
     const Result& result = *saved.result;
-    if (result.timing) (result.placement.rehearsed ? rehearsed : timed).push_back(saved);
-    if (!result.checks.empty() && result.job.checking.fault.empty() && !was_checked(saved))
-      checked.push_back(saved);
+    // A rehearsal's time leaves out the transfers, so it must not share a chart with real times.
+    if (result.timing && !result.placement.rehearsed) timed.push_back(saved);
+    if (result.timing && result.placement.rehearsed) rehearsed.push_back(saved);
+    if (!result.checks.empty() && !has_planted_fault(result) && !came_from_check(saved))
+      validated.push_back(saved);
   }
-  const std::vector<Cohort> timings = cohorts_of(timed);
-  Document document{
-      .title = "ringbench report",
-      .subtitle = subtitle_of(sources, all.size()),
-      .warnings = warnings_of(sources),
-      .tiles = recommendation_tiles(sources),
-      .sections = {recommendation_section(sources), verdict_section(sources),
-                   throughput_section(timings), efficiency_section(timings),
-                   breakdown_section(timings), rehearsal_section(cohorts_of(rehearsed)),
-                   error_section(cohorts_of(checked)), machine_section(sources),
-                   case_section(sources)}};
+  const ResultGroups timed_groups = group_results(timed);
+
+  Document document{.title = "ringbench report",
+                    .subtitle = subtitle_of(sources, std::ssize(all)),
+                    .warnings = report_warnings(sources),
+                    .tiles = recommendation_tiles(sources)};
   for (Tile& tile : verdict_tiles(sources)) document.tiles.push_back(std::move(tile));
-  std::erase_if(document.sections, [](const Section& section) { return section.empty(); });
+  const auto add = [&](Section section) {
+    if (!section.empty()) document.sections.push_back(std::move(section));
+  };
+  add(recommendation_section(sources));
+  add(verdict_section(sources));
+  add(throughput_section(timed_groups));
+  add(efficiency_section(timed_groups));
+  add(breakdown_section(timed_groups));
+  add(rehearsal_section(group_results(rehearsed)));
+  add(error_section(group_results(validated)));
+  add(machine_section(sources));
+  add(case_section(sources));
   return document;
 }
 

@@ -1,8 +1,9 @@
-// The sections of a report, in their order. One that has nothing to show is empty.
+// These functions build the document that `report` writes, and each of its sections in their order.
+// A section that has nothing to show is empty, and is left out.
 #pragma once
 
 #include "tool/report/document/document.hpp"
-#include "tool/report/result_cells.hpp"
+#include "tool/report/sections/result_groups.hpp"
 
 namespace ringbench {
 
@@ -16,12 +17,13 @@ Section recommendation_section(const ResultFiles& sources);
 std::vector<Tile> verdict_tiles(const ResultFiles& sources);
 Section verdict_section(const ResultFiles& sources);
 
-Section throughput_section(const std::vector<Cohort>& timed);
-Section efficiency_section(const std::vector<Cohort>& timed);
-Section breakdown_section(const std::vector<Cohort>& timed);
-Section rehearsal_section(const std::vector<Cohort>& rehearsed);
-Section error_section(const std::vector<Cohort>& checked);
+// Every result that these four are given must have a timing.
+Section throughput_section(const ResultGroups& timed);
+Section efficiency_section(const ResultGroups& timed);
+Section breakdown_section(const ResultGroups& timed);
+Section rehearsal_section(const ResultGroups& rehearsed);
 
+Section error_section(const ResultGroups& validated);
 Section machine_section(const ResultFiles& sources);
 Section case_section(const ResultFiles& sources);
 

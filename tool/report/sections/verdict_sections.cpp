@@ -1,22 +1,24 @@
-// The verdicts, and the table of every case.
+// This builds the two sections that cover every case: the counts of their verdicts, and the table
+// of their figures.
 #include <algorithm>
 #include <set>
 
 #include "tool/base/text.hpp"
-#include "tool/problem/names.hpp"
+#include "tool/plan/foreign_case.hpp"
 #include "tool/problem/readings.hpp"
-#include "tool/report/result_labels.hpp"
+#include "tool/report/numbers.hpp"
+#include "tool/report/result_cells.hpp"
 #include "tool/report/sections/sections.hpp"
 
 namespace ringbench {
 namespace {
 
-// A planted fault is meant to fail, so one that does is no failure of the run.
-struct Tally {
+// A case with a planted fault is meant to fail, so it counts as caught or missed.
+struct VerdictCounts {
   int64_t passed = 0, failed = 0, broke = 0, skipped = 0, caught = 0, missed = 0, rehearsed = 0;
 
   void add(const Result& result) {
-    const bool planted = !result.job.checking.fault.empty();
+    const bool planted = has_planted_fault(result);
     switch (result.status) {
       case Status::pass:
         ++(planted ? missed : passed);
@@ -36,178 +38,219 @@ struct Tally {
     }
   }
 
-  int64_t wrong() const { return failed + broke + missed; }
-  int64_t right() const { return passed + caught; }
+  bool any_wrong() const { return failed + broke + missed > 0; }
+  bool any_right() const { return passed + caught > 0; }
+
   Tone tone() const {
-    if (wrong() > 0) return Tone::bad;
+    if (any_wrong()) return Tone::bad;
     if (rehearsed > 0) return Tone::plain;
-    return right() > 0 ? Tone::good : Tone::faint;
+    if (any_right()) return Tone::good;
+    return Tone::faint;
   }
 
-  // The worst first.
+  // Gives a phrase for each count that is not 0, with the worst news first.
   std::vector<std::string> phrases() const {
     std::vector<std::string> all;
-    const auto say = [&](int64_t count, std::string phrase) {
-      if (count > 0) all.push_back(std::move(phrase));
-    };
-    say(failed, grouped(failed) + " failed");
-    say(broke, grouped(broke) + " broke");
-    say(missed, counted(missed, "fault") + " missed");
-    say(rehearsed, grouped(rehearsed) + " rehearsed");
-    say(passed, grouped(passed) + " passed");
-    say(caught, counted(caught, "fault") + " caught");
-    say(skipped, grouped(skipped) + " skipped");
+    if (failed > 0) all.push_back(grouped(failed) + " failed");
+    if (broke > 0) all.push_back(grouped(broke) + " broke");
+    if (missed > 0) all.push_back(counted(missed, "fault") + " missed");
+    if (rehearsed > 0) all.push_back(grouped(rehearsed) + " rehearsed");
+    if (passed > 0) all.push_back(grouped(passed) + " passed");
+    if (caught > 0) all.push_back(counted(caught, "fault") + " caught");
+    if (skipped > 0) all.push_back(grouped(skipped) + " skipped");
     return all;
   }
 };
 
-Table verdict_grid(const SavedResults& entries) {
-  std::vector<std::string> names;
+// There must be at least one result.
+Tile verdict_tile(const SavedResults& results) {
+  VerdictCounts counts;
+  for (const SavedResult& saved : results) counts.add(*saved.result);
+  const std::vector<std::string> phrases = counts.phrases();
+  std::vector<std::string> details(phrases.begin() + 1, phrases.end());
+  if (counts.rehearsed > 0) {
+    details.emplace_back("rehearsals are not validated");
+  } else if (!counts.any_wrong()) {
+    details.emplace_back(counts.any_right() ? "none failed" : "none ran");
+  }
+  return {
+      .label = "Verdict", .value = phrases.front(), .detail = join(details), .tone = counts.tone()};
+}
+
+Tile readiness_tile(const Report& report) {
+  Tile tile{.label = "Ring attention on GPUs",
+            .value = "Ready",
+            .detail = machine_name(report.context),
+            .tone = Tone::good};
+  if (!report.doctor->ready) {
+    tile.value = "Not ready";
+    tile.tone = Tone::bad;
+  }
+  return tile;
+}
+
+// It has a row for each algorithm and a column for each rank count.
+Table verdict_counts_table(const SavedResults& results) {
+  std::vector<std::string> algorithm_names;
   std::set<int> rank_counts;
-  std::map<std::string, std::map<int, Tally>> tallies;
-  for (const SavedResult& saved : entries) {
-    const std::string name = was_checked(saved) ? "checked tensors" : saved.c().algorithm;
-    if (!tallies.contains(name)) names.push_back(name);
+  std::map<std::string, std::map<int, VerdictCounts>> counts;
+  for (const SavedResult& saved : results) {
+    const std::string name = algorithm_label(saved);
+    if (!counts.contains(name)) algorithm_names.push_back(name);
     rank_counts.insert(saved.c().ranks);
-    tallies[name][saved.c().ranks].add(*saved.result);
+    counts[name][saved.c().ranks].add(*saved.result);
   }
   Table table;
-  for (const std::string& name : names) {
-    std::vector<Cell>& cells = table.rows.emplace_back(1, Cell{"algorithm", name});
+  for (const std::string& name : algorithm_names) {
+    TableRow& row = table.rows.emplace_back();
+    row.push_back({"algorithm", name});
     for (const int ranks : rank_counts) {
-      const Tally& tally = tallies[name][ranks];
-      cells.push_back({counted(ranks, "rank"), join(tally.phrases()), tally.tone()});
+      const VerdictCounts& here = counts[name][ranks];
+      row.push_back({counted(ranks, "rank"), join(here.phrases()), here.tone()});
     }
   }
   return table;
 }
 
-std::vector<Content> trouble_notes(const SavedResults& entries, const CaseLabels& labels,
-                                   bool name_file) {
-  std::vector<Content> notes;
-  for (const SavedResult& saved : entries) {
+// The result must not have gone as it should, so a pass means that a planted fault went unseen.
+const char* failure_word(const Result& result) {
+  if (result.status == Status::fail) return "Failed";
+  if (result.status == Status::error) return "Broke";
+  return "Missed";
+}
+
+DocumentBlocks failure_callouts(const SavedResults& results, const CaseLabels& labels,
+                                size_t file_count) {
+  DocumentBlocks callouts;
+  for (const SavedResult& saved : results) {
     const Result& result = *saved.result;
     if (result.status == Status::skipped || went_as_it_should(result)) continue;
-    const char* word = result.status == Status::fail    ? "Failed"
-                       : result.status == Status::error ? "Broke"
-                                                        : "Missed";
-    notes.emplace_back(Callout{Tone::bad,
-                               text("{}: {}{}.", word, entry_name(saved, labels),
-                                    name_file ? ", in " + saved.source->name : ""),
-                               trouble_with(result),
-                               result.diagnosis.value_or(std::vector<std::string>())});
+    std::string title = text("{}: {}", failure_word(result), result_name(saved, labels));
+    if (file_count > 1) title += ", in " + saved.source->name;
+    Callout callout{.tone = Tone::bad, .title = title + ".", .words = what_went_wrong(result)};
+    if (result.diagnosis) callout.details = list_of(*result.diagnosis);
+    callouts.emplace_back(std::move(callout));
   }
-  return notes;
+  return callouts;
 }
 
-// Cases that are skipped for one reason share a note.
-std::vector<Content> skip_notes(const SavedResults& entries, const CaseLabels& labels) {
+// Cases that are skipped for one reason share a callout.
+DocumentBlocks skipped_callouts(const SavedResults& results, const CaseLabels& labels) {
   std::map<std::string, SavedResults> by_reason;
-  for (const SavedResult& saved : entries) {
+  for (const SavedResult& saved : results) {
     if (saved.result->status == Status::skipped) by_reason[saved.result->reason].push_back(saved);
   }
-  std::vector<Content> notes;
-  notes.reserve(by_reason.size());
+  DocumentBlocks callouts;
+  callouts.reserve(by_reason.size());
   for (const auto& [reason, skipped] : by_reason) {
-    notes.emplace_back(
-        Callout{Tone::faint,
-                text("Skipped: {}{}.", entry_name(skipped.front(), labels),
-                     skipped.size() > 1 ? text(" and {} more", skipped.size() - 1) : ""),
-                reason});
+    const std::string title = text("Skipped: {}{}.", result_name(skipped.front(), labels),
+                                   and_the_others(skipped.size()));
+    callouts.emplace_back(Callout{.tone = Tone::faint, .title = title, .words = reason});
   }
-  return notes;
+  return callouts;
 }
 
-std::vector<Cell> timing_cells(const Result& result) {
-  const Timing t = result.timing.value_or(Timing{.median_ms = 1});
-  const bool decode = is_decode(result.job.c);
-  const bool alone = result.job.c.ranks == 1;
-  std::vector<Cell> cells = {
-      {"time", time_text(t.median_ms)},
-      {"spread", t.samples_ms.size() > 1 ? text("{:.1f}%", 100 * t.iqr_ms / t.median_ms) : "1 run"},
-      {"TFLOP/s", decode ? "" : rate_text(t.tflops)},
-      {"GB/s", decode ? rate_text(t.kv_gb_per_s) : ""},
-      {"efficiency", alone ? "" : percent_text(t.efficiency)}};
-  for (Cell& cell : cells) cell.value = result.timing ? cell.value : "";
-  return cells;
+const char* meaning_of_verdicts(const SavedResults& results) {
+  const auto by_allclose_alone = [](const SavedResult& saved) {
+    return saved.result->job.checking.verdict == Verdict::allclose;
+  };
+  if (std::ranges::any_of(results, by_allclose_alone))
+    return "Against the fp64 reference. Some cases were judged by allclose alone.";
+  return "A pass is within what rounding explains of the fp64 reference.";
 }
 
-std::vector<Cell> case_row(const SavedResult& saved, const CaseLabels& labels) {
+TableRow saved_speed_cells(const Result& result) {
+  const Case& c = result.job.c;
+  const Timing timing = result.timing.value_or(Timing{});
+  std::string tflops, gb_per_s;
+  if (is_decode(c)) {
+    gb_per_s = rate_text(timing.kv_gb_per_s);
+  } else {
+    tflops = rate_text(timing.tflops);
+  }
+  TableRow row = time_cells(timing);
+  row.push_back({"TFLOP/s", tflops});
+  row.push_back({"GB/s", gb_per_s});
+  row.push_back({"efficiency", saved_share_text(unless_one_rank(c, timing.efficiency))});
+  if (!result.timing) clear_values(row);
+  return row;
+}
+
+// Says why a case's time may mislead.
+std::string timing_caveats(const Result& result) {
+  if (!result.timing) return "";
+  std::vector<std::string> caveats;
+  if (result.placement.oversubscribed) caveats.emplace_back("shared");
+  if (result.placement.rehearsed) caveats.emplace_back("no transfers");
+  if (result.timing->throttled_samples > 0) caveats.emplace_back("throttled");
+  return join(caveats);
+}
+
+TableRow saved_case_row(const SavedResult& saved, const CaseLabels& labels) {
   const Result& result = *saved.result;
-  std::vector<Cell> cells = labels.cells(saved.c());
-  if (was_checked(saved)) cells.front().value = "checked tensors";
-  cells.push_back({"planted", result.job.checking.fault});
-  cells.push_back(verdict_cell(result));
-  if (result.status == Status::fail && went_as_it_should(result)) cells.back().tone = Tone::good;
-  for (Cell& cell : timing_cells(result)) cells.push_back(std::move(cell));
-  std::vector<std::string> notes;
-  if (result.timing && result.placement.oversubscribed) notes.emplace_back("shared");
-  if (result.timing && result.placement.rehearsed) notes.emplace_back("no transfers");
-  if (result.timing && result.timing->throttled_samples > 0) notes.emplace_back("throttled");
-  const int64_t bytes = result.peak_bytes_per_rank;
-  cells.insert(cells.end(), {{"row error", error_text(largest_error(result, Quantity::output))},
-                             {"gradients", error_text(largest_error(result, Quantity::gradients))},
-                             {"of bound", percent_text(largest_share_of_bound(result))},
-                             {"memory a rank", bytes > 0 ? bytes_text(bytes) : ""},
-                             {"note", join(notes), Tone::faint}});
-  return cells;
+  Cell verdict = verdict_cell(result);
+  if (result.status == Status::fail && went_as_it_should(result)) verdict.tone = Tone::good;
+
+  TableRow row = labels.cells(saved.c());
+  row.front().value = algorithm_label(saved);
+  row.push_back({"planted", result.job.checking.fault});
+  row.push_back(verdict);
+  append_cells(row, saved_speed_cells(result));
+  row.push_back({"row error", saved_error_text(largest_error(result, Quantity::output))});
+  row.push_back({"gradients", saved_error_text(largest_error(result, Quantity::gradients))});
+  row.push_back({"of bound", saved_share_text(largest_share_of_bound(result))});
+  row.push_back({"memory a rank", nonzero_bytes_text(result.peak_bytes_per_rank)});
+  row.push_back({"note", timing_caveats(result), Tone::faint});
+  return row;
+}
+
+Table table_of_cases(const ResultFile& source) {
+  const CaseLabels labels = labels_of(source.report);
+  Table table{.caption = join_with_dots({source.name, labels.shared()})};
+  for (const Result& result : source.report.results)
+    table.rows.push_back(saved_case_row({.source = &source, .result = &result}, labels));
+  return table;
 }
 
 }  // namespace
 
 std::vector<Tile> verdict_tiles(const ResultFiles& sources) {
   std::vector<Tile> tiles;
-  Tally tally;
-  for (const SavedResult& saved : saved_results(sources)) tally.add(*saved.result);
-  if (std::vector<std::string> phrases = tally.phrases(); !phrases.empty()) {
-    const std::string first = phrases.front();
-    phrases.erase(phrases.begin());
-    if (tally.rehearsed > 0) {
-      phrases.emplace_back("rehearsals are not validated");
-    } else if (tally.wrong() == 0) {
-      phrases.emplace_back(tally.right() > 0 ? "none failed" : "none ran");
-    }
-    tiles.push_back({"Verdict", first, join(phrases), tally.tone()});
-  }
+  const SavedResults results = saved_results(sources);
+  if (!results.empty()) tiles.push_back(verdict_tile(results));
   for (const ResultFile& source : sources) {
-    if (const auto& doctor = source.report.doctor) {
-      tiles.push_back({"Ring attention on GPUs", doctor->ready ? "Ready" : "Not ready",
-                       machine_name(source.report.context),
-                       doctor->ready ? Tone::good : Tone::bad});
-    }
+    if (source.report.doctor) tiles.push_back(readiness_tile(source.report));
   }
   return tiles;
 }
 
 Section verdict_section(const ResultFiles& sources) {
-  const SavedResults entries = saved_results(sources);
-  if (entries.empty()) return {};
-  const bool lenient = std::ranges::any_of(entries, [](const SavedResult& e) {
-    return e.result->job.checking.verdict == Verdict::allclose;
-  });
-  const CaseLabels labels = labels_for(entries);
-  Section section{"Verdicts",
-                  lenient ? "Against the fp64 reference. Some cases were judged by allclose alone."
-                          : "A pass is within what rounding explains of the fp64 reference."};
-  section.add(trouble_notes(entries, labels, sources.size() > 1), 4);
-  section.blocks.emplace_back(verdict_grid(entries));
-  section.add(skip_notes(entries, labels), 2);
-  section.more_title = text("{} more", grouped(std::ssize(section.more)));
+  constexpr size_t kMostFailuresShown = 4;
+  constexpr size_t kMostSkipsShown = 2;
+  const SavedResults results = saved_results(sources);
+  if (results.empty()) return {};
+  const CaseLabels labels = labels_of(results);
+  Section section{.title = "Verdicts", .introduction = meaning_of_verdicts(results)};
+  section.add(failure_callouts(results, labels, sources.size()), kMostFailuresShown);
+  section.blocks.emplace_back(verdict_counts_table(results));
+  section.add(skipped_callouts(results, labels), kMostSkipsShown);
+  section.collapsed_title = text("{} more", grouped(std::ssize(section.collapsed)));
   return section;
 }
 
 Section case_section(const ResultFiles& sources) {
-  constexpr size_t kMostShown = 12;
-  const SavedResults all = saved_results(sources);
-  Section section{.title = "Every case", .more_title = counted(std::ssize(all), "case")};
+  constexpr int64_t kMostCasesShown = 12;
+  DocumentBlocks tables;
+  int64_t case_count = 0;
   for (const ResultFile& source : sources) {
-    SavedResults entries;
-    for (const Result& result : source.report.results) entries.push_back({&source, &result});
-    if (entries.empty()) continue;
-    const CaseLabels labels = labels_for(entries);
-    Table table{dotted({source.name, labels.shared()})};
-    for (const SavedResult& saved : entries) table.rows.push_back(case_row(saved, labels));
-    (all.size() <= kMostShown ? section.blocks : section.more).emplace_back(std::move(table));
+    case_count += std::ssize(source.report.results);
+    if (!source.report.results.empty()) tables.emplace_back(table_of_cases(source));
+  }
+  Section section{.title = "Every case", .collapsed_title = counted(case_count, "case")};
+  if (case_count <= kMostCasesShown) {
+    section.blocks = std::move(tables);
+  } else {
+    section.collapsed = std::move(tables);
   }
   return section;
 }

@@ -1,235 +1,307 @@
-// What `advise` prints: the heuristic, the best candidate, and then the rest.
+// This builds what `advise` prints: the heuristic's size, the best candidate, and then the others.
 #include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/report/document/table.hpp"
-#include "tool/report/result_cells.hpp"
+#include "tool/report/numbers.hpp"
+#include "tool/report/result_labels.hpp"
 #include "tool/report/summaries/summaries.hpp"
 
 namespace ringbench {
 namespace {
 
-constexpr size_t kMostRows = 10;
-constexpr size_t kMostReasons = 4;
+using CandidateList = std::vector<const Candidate*>;
 
-using Candidates = std::vector<const Candidate*>;
-
-std::string line(std::string_view words, size_t indent = 0) {
-  return std::string(indent, ' ') + wrapped(words, indent, indent + 2) + "\n";
+void add_sentence(Document& summary, std::string words) {
+  summary.add(Paragraph{.words = std::move(words), .wrap = Wrap::hanging});
 }
 
-// A name from a file, with its control characters escaped.
-std::string escaped_name(std::string_view name) {
-  const std::string quoted = quote(name);
-  return quoted.substr(1, quoted.size() - 2);
+// "ring", or "hybrid 2x4" for groups of two ranks in a ring of four.
+std::string algorithm_text(const Candidate& candidate) {
+  if (candidate.ranks == 1) return "unsharded";
+  if (candidate.ulysses_size == 0) return candidate.algorithm;
+  return text("{} {}x{}", candidate.algorithm, candidate.ulysses_size,
+              candidate.ranks / candidate.ulysses_size);
 }
 
-std::string algorithm_text(const Candidate& c) {
-  if (c.ranks == 1) return "unsharded";
-  if (c.ulysses_size == 0) return c.algorithm;
-  return text("{} {}x{}", c.algorithm, c.ulysses_size, c.ranks / c.ulysses_size);
+bool has_both_kinds_of_layer(const Candidate& candidate) {
+  return candidate.full_layer_ms && candidate.sliding_layer_ms;
 }
 
-std::string efficiency_text(const Candidate& c) {
-  return c.efficiency ? text("{:.0f}%", 100 * *c.efficiency) : "";
+void add_heuristic(Document& summary, const Recommendation& recommendation) {
+  const std::string request =
+      text(" for {} and {}, by the power-of-two heuristic", gpus_text(recommendation),
+           counted(recommendation.max_length, "token"));
+  summary.add(
+      Paragraph{.lead = text("Sequence-parallel size {}", recommendation.sequence_parallel_size),
+                .words = request});
+  add_sentence(summary, text("Why: {}.", recommendation.why));
 }
 
-std::string confirmation_text(const Advice& advice, ModelPhase phase) {
-  if (advice.confirm.empty())
-    return "A sweep cannot confirm it, since its kernels take dims up to 256.\n";
-  const Candidate& best = *advice.best;
+Paragraph best_candidate_line(const Candidate& best, ModelPhase phase) {
+  std::string_view activity = name_of(phase);
+  if (phase == ModelPhase::train) activity = "training";
+  std::string figures = text(" {} a layer", time_text(best.predicted_ms));
+  if (best.efficiency) figures += text(", {} efficient", percent_text(best.efficiency));
+  figures += text(", {} a GPU ({}).", bytes_text(best.memory->total()), name_of(best.source));
+  return {.lead = text("Best for {}: size {}, {}.", activity, best.ranks, algorithm_text(best)),
+          .words = figures,
+          .wrap = Wrap::hanging};
+}
+
+void add_framework_settings(Document& summary, const Advice& advice) {
+  if (advice.settings.empty()) return;
+  Preformatted settings{advice.settings};
+  // Flags are pasted into one command line, whereas a config file has a line for each setting.
+  if (advice.settings.front().starts_with("--")) settings.lines = {join(advice.settings, " ")};
+  summary.add(Paragraph{.words = text("Settings for {}:", advice.framework)});
+  summary.add(std::move(settings));
+}
+
+int64_t ranks_per_node(const Advice& advice, ModelPhase phase) {
   // A framework's decode ranks are the tensor-parallel GPUs themselves.
-  const int64_t stride =
-      phase == ModelPhase::decode && !advice.framework.empty() ? 1 : advice.tensor_parallel;
-  const int64_t per_node = std::max<int64_t>(advice.gpus_per_node / stride, 1);
-  std::string how;
-  if (!advice.hardware.empty() && best.ranks > per_node)
-    how += text(" under srun or mpirun, with {} a node", counted(per_node, "rank"));
-  if (best.full_layer_ms && best.sliding_layer_ms) {
-    how +=
-        text(" (for the sliding layers, {} {})",
-             phase == ModelPhase::decode ? "use --seq-len" : "add --window", advice.model.window);
-  }
-  return text("Confirm it{}:\n  {}\n", how, advice.confirm);
+  if (phase == ModelPhase::decode && !advice.framework.empty()) return advice.gpus_per_node;
+  return std::max<int64_t>(advice.gpus_per_node / advice.tensor_parallel, 1);
 }
 
-std::string answer_text(const Advice& advice, ModelPhase phase) {
-  if (!advice.best)
-    return line(text("{} {}.", toned("No size can be advised:", Tone::bad), advice.why));
+void add_confirming_sweep(Document& summary, const Advice& advice, ModelPhase phase) {
+  if (advice.confirm.empty()) {
+    summary.add(
+        Paragraph{.words = "A sweep cannot confirm it, since its kernels take dims up to 256."});
+    return;
+  }
   const Candidate& best = *advice.best;
-  std::string lines =
-      line(text("{} {} a layer{}, {} a GPU ({}).",
-                toned(text("Best for {}: size {}, {}.",
-                           phase == ModelPhase::train ? "training" : name_of(phase), best.ranks,
-                           algorithm_text(best)),
-                      Tone::strong),
-                time_text(best.predicted_ms),
-                best.efficiency ? text(", {} efficient", efficiency_text(best)) : "",
-                bytes_text(best.memory->total()), name_of(best.source)));
-  lines += line(text("Why: {}.", advice.why));
-  if (!advice.against_heuristic.empty())
-    lines += line(text("The two differ: {}.", advice.against_heuristic));
-  if (advice.device == DeviceKind::cpu)
-    lines += "These are a CPU's figures, and no advice about GPUs.\n";
-  if (!advice.settings.empty()) {
-    const bool flags = advice.settings.front().starts_with("--");
-    lines += text("Settings for {}:\n  {}\n", advice.framework,
-                  join(advice.settings, flags ? " " : "\n  "));
+  const int64_t per_node = ranks_per_node(advice, phase);
+  std::string words = "Confirm it";
+  if (!advice.hardware.empty() && best.ranks > per_node)
+    words += text(" under srun or mpirun, with {} a node", counted(per_node, "rank"));
+  if (has_both_kinds_of_layer(best)) {
+    const char* change = phase == ModelPhase::decode ? "use --seq-len" : "add --window";
+    words += text(" (for the sliding layers, {} {})", change, advice.model.window);
   }
-  return lines + confirmation_text(advice, phase);
+  summary.add(Paragraph{.words = words + ":"});
+  summary.add(Preformatted{.lines = {advice.confirm}});
 }
 
-std::string setting_text(const Advice& advice) {
-  const Model& m = advice.model;
-  std::string words =
-      text("{}{}:{} heads of {}, {}", m.name.empty() ? "" : escaped_name(m.name) + ": ", m.heads,
-           m.kv_heads, m.head_dim, counted(m.layers, "layer"));
-  if (m.sliding_layers > 0)
-    words += text(" ({} with a window of {})", m.sliding_layers, grouped(m.window));
-  if (m.other_layers > 0) words += text(" ({} without attention)", m.other_layers);
+void add_best_candidate(Document& summary, const Advice& advice, ModelPhase phase) {
+  if (!advice.best) {
+    summary.add(Paragraph{.lead = "No size can be advised:",
+                          .lead_tone = Tone::bad,
+                          .words = text(" {}.", advice.why),
+                          .wrap = Wrap::hanging});
+    return;
+  }
+  summary.add(best_candidate_line(*advice.best, phase));
+  add_sentence(summary, text("Why: {}.", advice.why));
+  if (!advice.against_heuristic.empty())
+    add_sentence(summary, text("The two differ: {}.", advice.against_heuristic));
+  if (advice.device == DeviceKind::cpu)
+    add_sentence(summary, "These are a CPU's figures, and no advice about GPUs.");
+  add_framework_settings(summary, advice);
+  add_confirming_sweep(summary, advice, phase);
+}
+
+void add_model_and_hardware(Document& summary, const Advice& advice) {
+  const Model& model = advice.model;
+  std::string words;
+  if (!model.name.empty()) words = model.name + ": ";
+  words += model_shape_text(model);
+  if (model.sliding_layers > 0)
+    words += text(" ({} with a window of {})", model.sliding_layers, grouped(model.window));
+  if (model.other_layers > 0) words += text(" ({} without attention)", model.other_layers);
   if (advice.tensor_parallel > 1) words += text(", tensor-parallel {}", advice.tensor_parallel);
   if (!advice.hardware.empty())
-    words += text(", on {}, {} a node", escaped_name(advice.hardware), advice.gpus_per_node);
-  return line(words + ".") + (advice.assumptions.empty()
-                                  ? ""
-                                  : line(text("Assumed: {}.", join(advice.assumptions, "; "))));
+    words += text(", on {}, {} a node", advice.hardware, advice.gpus_per_node);
+  add_sentence(summary, words + ".");
+  if (!advice.assumptions.empty())
+    add_sentence(summary, text("Assumed: {}.", join(advice.assumptions, "; ")));
 }
 
-// The fastest of each size and the best's rivals, from the best's size outwards while there is
-// room.
-Candidates rows_to_show(const Advice& advice, Candidates feasible) {
-  std::vector<std::pair<double, const Candidate*>> wanted;
-  std::map<int, int> seen;
-  for (const Candidate* c : feasible) {
-    const int place = seen[c->ranks]++;
-    const double distance = std::abs(std::log2(static_cast<double>(c->ranks) / advice.best->ranks));
-    wanted.emplace_back(place == 0 ? distance : place + 100 * distance, c);
+// Keeps as many candidates as fit a short table, in their order. First choice goes to the fastest
+// at each size and the runners-up at the best's size, and then to the runners-up at nearby sizes.
+CandidateList leading_candidates(const Candidate& best, CandidateList fastest_first) {
+  constexpr size_t kMostRows = 10;
+  constexpr double kRunnerUpPenalty = 100;
+  std::vector<std::pair<double, const Candidate*>> by_priority;  // The lowest number comes first.
+  std::map<int, int> seen_at_size;
+  for (const Candidate* candidate : fastest_first) {
+    const int place = seen_at_size[candidate->ranks]++;
+    const double doublings_from_best =
+        std::abs(std::log2(static_cast<double>(candidate->ranks) / best.ranks));
+    double priority = doublings_from_best;
+    if (place > 0) priority = place + kRunnerUpPenalty * doublings_from_best;
+    by_priority.emplace_back(priority, candidate);
   }
-  std::ranges::sort(wanted);
-  for (size_t i = kMostRows; i < wanted.size(); ++i) std::erase(feasible, wanted[i].second);
-  return feasible;
+  std::ranges::sort(by_priority);
+  for (size_t i = kMostRows; i < by_priority.size(); ++i)
+    std::erase(fastest_first, by_priority[i].second);
+  return fastest_first;
 }
 
-std::string ranking_text(const Advice& advice, const Candidates& shown) {
-  std::vector<std::vector<Cell>> rows;
-  for (const Candidate* c : shown) {
-    const Candidate& best = *advice.best;
-    const bool is_best = std::tie(c->algorithm, c->ranks, c->ulysses_size) ==
-                         std::tie(best.algorithm, best.ranks, best.ulysses_size);
-    const bool mixed = c->full_layer_ms && c->sliding_layer_ms;
-    rows.push_back({{"size", text("{}", c->ranks)},
-                    {"algorithm", algorithm_text(*c), is_best ? Tone::good : Tone::plain},
-                    {"a layer", time_text(c->predicted_ms)},
-                    {"full", mixed ? time_text(c->full_layer_ms) : ""},
-                    {"sliding", mixed ? time_text(c->sliding_layer_ms) : ""},
-                    {"efficiency", efficiency_text(*c)},
-                    {"memory", bytes_text(c->memory->total())},
-                    {"bound by", std::string(name_of(c->bound))},
-                    {"time is", std::string(name_of(c->source))},
-                    {"", is_best ? "best" : "", Tone::good}});
+TableRow ranking_row(const Candidate& candidate, const Advice& advice) {
+  Cell algorithm{"algorithm", algorithm_text(candidate)};
+  Cell mark{.tone = Tone::good};
+  if (is_best(candidate, advice)) {
+    algorithm.tone = Tone::good;
+    mark.value = "best";
   }
-  return table_text(rows);
+  TableRow layers = {{"full", time_text(candidate.full_layer_ms)},
+                     {"sliding", time_text(candidate.sliding_layer_ms)}};
+  if (!has_both_kinds_of_layer(candidate)) clear_values(layers);
+
+  TableRow row;
+  row.push_back({"size", text("{}", candidate.ranks)});
+  row.push_back(algorithm);
+  row.push_back({"a layer", time_text(candidate.predicted_ms)});
+  append_cells(row, layers);
+  row.push_back({"efficiency", percent_text(candidate.efficiency)});
+  row.push_back({"memory", bytes_text(candidate.memory->total())});
+  row.push_back({"bound by", std::string(name_of(candidate.bound))});
+  row.push_back({"time is", std::string(name_of(candidate.source))});
+  row.push_back(mark);
+  return row;
 }
 
-std::string kernels_text(const Candidates& shown, ModelPhase phase) {
-  std::set<std::string> kernels;
-  for (const Candidate* c : shown)
-    kernels.insert(text("{} for {}", name_of(c->source), escaped_name(c->kernel)));
-  return line(text("Times are of one attention layer{}: {}.",
-                   phase == ModelPhase::train    ? ", forward and backward"
-                   : phase == ModelPhase::decode ? ", for one token"
-                                                 : "",
-                   join(kernels, "; ")));
-}
-
-// "ring, striped at 2, 4; ulysses at 16"
-std::string names_text(const Candidates& group) {
-  std::map<std::string, std::set<int>> sizes;
-  for (const Candidate* c : group) {
-    sizes[c->ranks == 1 && c->memory ? "unsharded" : c->algorithm].insert(c->ranks);
+void add_ranking(Document& summary, const Advice& advice, ModelPhase phase,
+                 const CandidateList& shown) {
+  std::set<std::string> sources;
+  Table table;
+  for (const Candidate* candidate : shown) {
+    sources.insert(text("{} for {}", name_of(candidate->source), candidate->kernel));
+    table.rows.push_back(ranking_row(*candidate, advice));
   }
-  std::map<std::set<int>, std::vector<std::string>> names;
-  for (const auto& [name, at] : sizes) names[at].push_back(name);
+  std::string words = "Times are of one attention layer";
+  if (phase == ModelPhase::train) words += ", forward and backward";
+  if (phase == ModelPhase::decode) words += ", for one token";
+  add_sentence(summary, text("{}: {}.", words, join(sources, "; ")));
+  summary.add(std::move(table));
+}
+
+// "2, 4, 8" or "2 to 64"
+std::string sizes_text(const std::set<int>& sizes) {
+  constexpr size_t kMostListed = 3;
+  if (sizes.size() <= kMostListed) return join(sizes);
+  return text("{} to {}", *sizes.begin(), *sizes.rbegin());
+}
+
+// Algorithms that have the same sizes are named together: "ring, striped at 2, 4; ulysses at 16".
+std::string algorithms_and_sizes_text(const CandidateList& candidates) {
+  const std::string unsharded = "unsharded";
+  std::map<std::string, std::set<int>> sizes_of_name;
+  for (const Candidate* candidate : candidates) {
+    // One that has no memory figure was ruled out for its algorithm's sake, so it keeps that name.
+    if (candidate->ranks == 1 && candidate->memory) {
+      sizes_of_name[unsharded].insert(1);
+    } else {
+      sizes_of_name[candidate->algorithm].insert(candidate->ranks);
+    }
+  }
+  std::map<std::set<int>, std::vector<std::string>> names_at_sizes;
+  for (const auto& [name, sizes] : sizes_of_name) names_at_sizes[sizes].push_back(name);
   std::vector<std::string> parts;
-  parts.reserve(names.size());
-  for (const auto& [at, list] : names) {
-    parts.push_back(
-        list.front() == "unsharded" && list.size() == 1
-            ? list.front()
-            : text("{} at {}", join(list),
-                   at.size() > 3 ? text("{} to {}", *at.begin(), *at.rbegin()) : join(at)));
+  for (const auto& [sizes, names] : names_at_sizes) {
+    std::string& part = parts.emplace_back(join(names));
+    if (part != unsharded) part += " at " + sizes_text(sizes);
   }
   return join(parts, "; ");
 }
 
-std::string ruled_out_text(const Advice& advice, const Candidates& ruled_out, bool all) {
-  std::vector<std::pair<std::string, Candidates>> groups;
-  for (const Candidate* c : ruled_out) {
-    const bool too_large = c->memory && advice.memory_bytes > 0 &&
-                           c->memory->total() > advice.memory_bytes - advice.reserved_bytes;
-    const std::string reason = too_large && !all ? "too little memory" : c->reason;
-    auto group = std::ranges::find(groups, reason, [](const auto& g) { return g.first; });
-    if (all || group == groups.end()) group = groups.insert(groups.end(), {reason, {}});
-    group->second.push_back(c);
+// Each lack of memory has its own figures, which would keep those candidates from being grouped.
+std::string short_reason(const Candidate& candidate, const Advice& advice) {
+  if (candidate.memory && advice.memory_bytes > 0 &&
+      candidate.memory->total() > advice.memory_bytes - advice.reserved_bytes) {
+    return "too little memory";
   }
-  std::string lines = groups.empty() ? "" : "Ruled out:\n";
-  for (size_t i = 0; i < groups.size() && (all || i < kMostReasons); ++i) {
-    const Candidate& first = *groups[i].second.front();
-    const std::string names =
-        all ? text("{} at {}", first.ranks == 1 ? first.algorithm : algorithm_text(first),
-                   first.ranks)
-            : names_text(groups[i].second);
-    lines += line(text("{}: {}.", names, groups[i].first), 2);
+  return candidate.reason;
+}
+
+// Gives an item for each of the first few reasons.
+ItemList ruled_out_by_reason(const CandidateList& ruled_out, const Advice& advice) {
+  constexpr size_t kMostReasons = 4;
+  std::vector<std::string> reasons;
+  std::map<std::string, CandidateList> with_reason;
+  for (const Candidate* candidate : ruled_out) {
+    const std::string reason = short_reason(*candidate, advice);
+    if (!with_reason.contains(reason) && reasons.size() < kMostReasons) reasons.push_back(reason);
+    with_reason[reason].push_back(candidate);
   }
-  return lines;
+  ItemList list;
+  for (const std::string& reason : reasons)
+    list.add(text("{}: {}.", algorithms_and_sizes_text(with_reason[reason]), reason));
+  return list;
+}
+
+ItemList ruled_out_one_by_one(const CandidateList& ruled_out) {
+  ItemList list;
+  for (const Candidate* candidate : ruled_out) {
+    std::string name = candidate->algorithm;
+    if (candidate->ranks > 1) name = algorithm_text(*candidate);
+    list.add(text("{} at {}: {}.", name, candidate->ranks, candidate->reason));
+  }
+  return list;
 }
 
 std::string memory_text(const Advice& advice, ModelPhase phase) {
-  if (!advice.best) return "";
   const MemoryUse& memory = *advice.best->memory;
   std::string words = text(
       "Memory is attention's only, and modelled: {} for one layer's tensors, {} for its buffers",
       bytes_text(memory.tensors), bytes_text(memory.buffers));
   if (memory.other_layers > 0) {
-    words +=
-        text(", {} for the other layers' {}", bytes_text(memory.other_layers),
-             phase == ModelPhase::train ? "saved tensors (none with --recompute)" : "KV cache");
+    const char* kept =
+        phase == ModelPhase::train ? "saved tensors (none with --recompute)" : "KV cache";
+    words += text(", {} for the other layers' {}", bytes_text(memory.other_layers), kept);
   }
-  if (advice.memory_bytes == 0) return line(words + ".");
-  return line(words +
-              text(". Of a GPU's {}, {} is set aside for weights and the rest (--reserved-memory).",
-                   bytes_text(advice.memory_bytes),
-                   advice.reserved_bytes > 0 ? bytes_text(advice.reserved_bytes) : "nothing"));
+  words += ".";
+  if (advice.memory_bytes == 0) return words;
+  std::string reserved = "nothing";
+  if (advice.reserved_bytes > 0) reserved = bytes_text(advice.reserved_bytes);
+  return words +
+         text(" Of a GPU's {}, {} is set aside for weights and the rest (--reserved-memory).",
+              bytes_text(advice.memory_bytes), reserved);
+}
+
+// Whether another candidate has the same plan and stands for this one. A measured time of several
+// ranks is the candidate's own, so it is still worth a row.
+bool repeats_another(const Candidate& candidate) {
+  if (candidate.same_as.empty()) return false;
+  return candidate.ranks == 1 || candidate.source != TimeSource::measured;
 }
 
 }  // namespace
 
 Document advice_summary(const Recommendation& recommendation, bool all) {
   const Advice& advice = *recommendation.advice;
-  Candidates feasible;
-  Candidates ruled_out;
-  for (const Candidate& c : advice.candidates) {
-    const bool repeats = !c.same_as.empty() && (c.ranks == 1 || c.source != TimeSource::measured);
-    if (!repeats) (c.feasible ? feasible : ruled_out).push_back(&c);
-  }
-  const Candidates shown = all || !advice.best ? feasible : rows_to_show(advice, feasible);
   const ModelPhase phase = *recommendation.phase;
-  const std::string headline = text(
-      "{} for {} and {}, by the power-of-two heuristic\n{}",
-      toned(text("Sequence-parallel size {}", recommendation.sequence_parallel_size), Tone::strong),
-      counted(recommendation.gpu_count, "GPU"), counted(recommendation.max_length, "token"),
-      line(text("Why: {}.", recommendation.why)));
-  const bool whole = all || (shown.size() == feasible.size() && ruled_out.empty());
-  return document_of_text(text(
-      "{}\n{}\n{}{}{}{}{}{}", headline, answer_text(advice, phase), setting_text(advice),
-      advice.best ? kernels_text(shown, phase) : "", advice.best ? ranking_text(advice, shown) : "",
-      ruled_out_text(advice, ruled_out, all), memory_text(advice, phase),
-      whole
-          ? ""
-          : text("--all lists each of the {} candidates.\n", feasible.size() + ruled_out.size())));
+  CandidateList feasible, ruled_out;
+  for (const Candidate& candidate : advice.candidates) {
+    if (repeats_another(candidate)) continue;
+    if (candidate.feasible) {
+      feasible.push_back(&candidate);
+    } else {
+      ruled_out.push_back(&candidate);
+    }
+  }
+  CandidateList shown = feasible;
+  if (!all && advice.best) shown = leading_candidates(*advice.best, feasible);
+
+  Document summary;
+  add_heuristic(summary, recommendation);
+  summary.add(BlankLine{});
+  add_best_candidate(summary, advice, phase);
+  summary.add(BlankLine{});
+  add_model_and_hardware(summary, advice);
+  if (advice.best) add_ranking(summary, advice, phase, shown);
+  if (!ruled_out.empty()) {
+    summary.add(Paragraph{.words = "Ruled out:"});
+    summary.add(all ? ruled_out_one_by_one(ruled_out) : ruled_out_by_reason(ruled_out, advice));
+  }
+  if (advice.best) add_sentence(summary, memory_text(advice, phase));
+  const size_t total = feasible.size() + ruled_out.size();
+  if (!all && shown.size() < total)
+    add_sentence(summary, text("--all lists each of the {} candidates.", total));
+  return summary;
 }
 
 }  // namespace ringbench

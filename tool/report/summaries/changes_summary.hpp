@@ -1,4 +1,4 @@
-// What `compare` prints.
+// This builds what `compare` prints: each case's old and new time, and whether any regressed.
 #pragma once
 
 #include "tool/problem/changes.hpp"

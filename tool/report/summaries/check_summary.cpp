@@ -1,80 +1,121 @@
 #include "tool/report/summaries/check_summary.hpp"
 
+#include <algorithm>
+
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/report/case_labels.hpp"
+#include "tool/report/numbers.hpp"
+#include "tool/report/result_cells.hpp"
+#include "tool/report/summaries/summary_parts.hpp"
 #include "tool/verify/verdict.hpp"
 
 namespace ringbench {
 namespace {
 
-std::vector<Cell> source_row(const TensorSet& tensors, TensorId tensor) {
-  const std::string name(name_of(tensor));
-  constexpr std::array kTypeNames = {"bf16", "fp16", "fp32", "fp64", "int32", "int64"};
-  const std::vector<Piece>& pieces = tensors.pieces(tensor);
-  const StoredTensor& stored = *pieces.front().stored;
-  const std::string& spelling = pieces.front().spelling;
-  return {{"tensor", name},
-          {"dtype", kTypeNames.at(static_cast<size_t>(stored.type))},
-          {"shape", text("[{}]{}", join(stored.shape), pieces.size() > 1 ? " on rank 0" : "")},
-          {"from",
-           text("{}{}", spelling == name ? "" : quote(spelling) + " in ", tensors.source(tensor))}};
+std::string stored_type_text(Stored type) {
+  switch (type) {
+    case Stored::bf16:
+      return "bf16";
+    case Stored::fp16:
+      return "fp16";
+    case Stored::fp32:
+      return "fp32";
+    case Stored::fp64:
+      return "fp64";
+    case Stored::int32:
+      return "int32";
+    case Stored::int64:
+      return "int64";
+    case Stored::other:
+      return "other";
+  }
+  __builtin_unreachable();
 }
 
-std::string sources_text(const CheckInput& input) {
+// A tensor that was saved by each rank is described by rank 0's piece.
+TableRow tensor_source_row(const TensorSet& tensors, TensorId tensor) {
+  const std::string name(name_of(tensor));
+  const auto& pieces = tensors.pieces(tensor);
+  const auto& first = pieces.front();
+  std::string shape = text("[{}]", join(first.stored->shape));
+  if (pieces.size() > 1) shape += " on rank 0";
+  std::string source = tensors.source(tensor);
+  if (first.spelling != name) source = text("{} in {}", quote(first.spelling), source);
+  return {{"tensor", name},
+          {"dtype", stored_type_text(first.stored->type)},
+          {"shape", shape},
+          {"from", source}};
+}
+
+void add_tensor_sources(Document& summary, const CheckInput& input) {
   const TensorSet& tensors = input.file.tensors();
   std::vector<TensorId> used = input.file.used(input.c());
   used.insert(used.end(), input.claimed.begin(), input.claimed.end());
-  std::vector<std::vector<Cell>> rows;
+  Table table;
   for (const TensorId tensor : used) {
-    if (tensors.has(tensor)) rows.push_back(source_row(tensors, tensor));  // else paged
+    // Keys and values may have come from a paged cache, which has its own row.
+    if (tensors.has(tensor)) table.rows.push_back(tensor_source_row(tensors, tensor));
   }
+  summary.add(std::move(table));
+
   std::vector<std::string> ignored = tensors.others(used);
-  std::ranges::transform(ignored, ignored.begin(), quote);
-  return table_text(rows) +
-         (ignored.empty() ? "" : "  " + wrapped("Ignored: " + join(ignored), 2, 4) + "\n");
+  for (std::string& name : ignored) name = quote(name);
+  if (!ignored.empty()) summary.add(list_of({"Ignored: " + join(ignored)}));
 }
 
-std::vector<Cell> verdict_row(const Check& check) {
-  const std::optional<double> misrounded = check.misrounded_share;
+Cell check_verdict_cell(const Check& check) {
+  if (check.passed) return {"verdict", "pass", Tone::good};
+  return {"verdict", "FAIL", Tone::bad};
+}
+
+TableRow check_row(const Check& check) {
+  constexpr double kLeastFactor = 10;
+  std::optional<double> row_error;  // An LSE is one number, and is judged by its absolute error.
+  if (check.tensor != TensorId::lse) row_error = check.max_row_error;
   return {{"tensor", std::string(name_of(check.tensor))},
-          {"rows checked", text("{}/{}", grouped(check.rows_checked), grouped(check.rows))},
-          {"max error", text("{:.1e}", check.max_abs_error)},
-          {"row error", check.tensor == TensorId::lse ? "" : text("{:.1e}", check.max_row_error)},
-          {"of bound", check.share_of_bound < 10 ? text("{:.0f}%", 100 * check.share_of_bound)
-                                                 : text("{:.3g}x", check.share_of_bound)},
-          {"misrounded", misrounded ? text("{:.1f}%", 100 * *misrounded) : ""},
+          rows_checked_cell(check),
+          {"max error", error_text(check.max_abs_error)},
+          {"row error", error_text(row_error)},
+          {"of bound", percent_or_factor_text(check.share_of_bound, kLeastFactor)},
+          {"misrounded", precise_percent_text(check.misrounded_share)},
           {"atol", text("{:g}", check.atol)},
           {"rtol", text("{:g}", check.rtol)},
           {"allclose", check.allclose ? "yes" : "no"},
-          {"verdict", check.passed ? "pass" : "FAIL", check.passed ? Tone::good : Tone::bad}};
+          check_verdict_cell(check)};
 }
 
-std::string section(std::string_view heading, const std::vector<std::string>& sentences) {
-  std::string lines = sentences.empty() ? "" : text("\n{}\n", toned(heading, Tone::strong));
-  for (const std::string& sentence : sentences) lines += "  " + wrapped(sentence, 2, 4) + "\n";
-  return lines;
+std::string checked_case_text(const Case& c) {
+  std::string words = text("{}, {}", counted(c.seq_len, "token"), CaseLabels({&c}).shared());
+  if (c.ranks > 1) words += text(", {}, {}", counted(c.ranks, "rank"), c.algorithm);
+  return words;
 }
 
 }  // namespace
 
 Document check_summary(const CheckInput& input, const Result& result) {
-  const Case& c = input.c();
-  std::vector<std::vector<Cell>> rows;
+  Table verdicts;
   std::vector<std::string> failures;
   for (const Check& check : result.checks) {
-    rows.push_back(verdict_row(check));
+    verdicts.rows.push_back(check_row(check));
     if (!check.failure.empty()) failures.push_back(describe_failure(check));
   }
-  const std::string ranks =
-      c.ranks > 1 ? text(", {}, {}", counted(c.ranks, "rank"), c.algorithm) : "";
+  // Under --verdict allclose, the case can pass although some of its checks record a failure.
+  const char* failures_heading =
+      result.status == Status::fail ? "Failures" : "Only allclose passes";
   const auto passed = std::ranges::count(result.checks, true, &Check::passed);
-  return document_of_text(
-      text("{}, {}{}\n\n{}\n{}{}{}\n{} passed, {} failed.\n", counted(c.seq_len, "token"),
-           CaseLabels({&c}).shared(), ranks, sources_text(input), table_text(rows),
-           section(result.status == Status::fail ? "Failures" : "Only allclose passes", failures),
-           section("Diagnosis", *result.diagnosis), counted(passed, "tensor"),
-           std::ssize(result.checks) - passed));
+  const auto failed = std::ssize(result.checks) - passed;
+
+  Document summary;
+  summary.add(Paragraph{.words = checked_case_text(input.c())});
+  summary.add(BlankLine{});
+  add_tensor_sources(summary, input);
+  summary.add(BlankLine{});
+  summary.add(std::move(verdicts));
+  add_headed_list(summary, failures_heading, failures);
+  add_headed_list(summary, "Diagnosis", *result.diagnosis);
+  summary.add(BlankLine{});
+  summary.add(Paragraph{.words = text("{} passed, {} failed.", counted(passed, "tensor"), failed)});
+  return summary;
 }
 
 }  // namespace ringbench

@@ -1,4 +1,4 @@
-// What `check` prints.
+// This builds what `check` prints: the tensors that it read, its verdicts and its diagnosis.
 #pragma once
 
 #include "tool/check/check_input.hpp"

@@ -1,4 +1,4 @@
-// What `ringbench plan` prints.
+// This builds what `plan` prints: who owns, computes and sends what.
 #pragma once
 
 #include "tool/plan/outline.hpp"
@@ -6,7 +6,8 @@
 
 namespace ringbench {
 
-// One case in detail, on one screen whatever its rank count; several as a line each.
+// One case is shown in detail, on one screen whatever its rank count. Several get a line each, and
+// at least one of them must be supported.
 Document plan_summary(const std::vector<Outline>& outlines);
 
 }  // namespace ringbench

@@ -5,19 +5,21 @@
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/readings.hpp"
+#include "tool/report/result_cells.hpp"
 #include "tool/report/result_labels.hpp"
+#include "tool/report/summaries/summary_parts.hpp"
 #include "tool/verify/faults/self_test.hpp"
 
 namespace ringbench {
 namespace {
 
-bool is_planted(const Result& result) { return !result.job.checking.fault.empty(); }
-
-std::string setting_text(const Case& c) {
+// What the user chose, which heads a table.
+std::string fault_table_heading(const Case& c) {
   return text("{}, head dim {}, {}", counted(c.ranks, "rank"), c.head_dim, name_of(c.dtype));
 }
 
-std::string case_text(const Case& c) {
+// What the self-test chose, so that the fault has something to break.
+std::string fault_case_text(const Case& c) {
   std::vector<std::string> parts = {c.algorithm, abbreviated(c.seq_len)};
   if (c.mask != Mask::none) parts.emplace_back(name_of(c.mask));
   if (c.window > 0) parts.emplace_back("window");
@@ -38,28 +40,49 @@ std::string failing_patterns(const Result& result) {
   return join(names, " ");
 }
 
-std::vector<Cell> fault_row(const Result& result) {
-  const std::optional<bool> plain = plain_allclose_fails(result);
-  Cell verdict = verdict_cell(result);
-  if (result.status == Status::fail) verdict = {"verdict", "caught", Tone::good};
-  if (result.status == Status::pass) verdict = {"verdict", "MISSED", Tone::bad};
+std::string allclose_outcome(const Result& result) {
+  const std::optional<bool> fails = plain_allclose_fails(result);
+  if (!fails) return "";
+  return *fails ? "caught" : "missed";
+}
+
+// A case with a planted fault is meant to fail.
+Cell fault_verdict_cell(const Result& result) {
+  if (result.status == Status::fail) return {"verdict", "caught", Tone::good};
+  if (result.status == Status::pass) return {"verdict", "MISSED", Tone::bad};
+  return verdict_cell(result);
+}
+
+TableRow fault_row(const Result& result) {
   return {{"fault", result.job.checking.fault},
-          {"case", case_text(result.job.c)},
-          {"allclose", plain ? (*plain ? "caught" : "missed") : ""},
-          verdict,
+          {"case", fault_case_text(result.job.c)},
+          {"allclose", allclose_outcome(result)},
+          fault_verdict_cell(result),
           {"by pattern", failing_patterns(result)}};
 }
 
-std::string wrapped_paragraph(std::string_view words) { return "\n" + wrapped(words, 0, 0) + "\n"; }
+// Each run of results with the same heading makes one table.
+void add_fault_tables(Document& summary, const Results& planted) {
+  size_t next = 0;
+  while (next < planted.size()) {
+    if (next > 0) summary.add(BlankLine{});
+    const std::string heading = fault_table_heading(planted[next]->job.c);
+    Table table;
+    for (; next < planted.size() && fault_table_heading(planted[next]->job.c) == heading; ++next)
+      table.rows.push_back(fault_row(*planted[next]));
+    summary.add(Paragraph{.words = heading});
+    summary.add(BlankLine{});
+    summary.add(std::move(table));
+  }
+}
 
-std::string method_text(const Report& report) {
-  const Results ran = select(report, [](const Result& r) { return !r.checks.empty(); });
-  if (ran.empty()) return "";
+void add_meaning_of_allclose(Document& summary, const Report& report) {
+  const Results ran = results_where(report, [](const Result& r) { return !r.checks.empty(); });
+  if (ran.empty()) return;
   const Check& out = ran.front()->checks.front();
   std::string words = text(
       "The allclose column is the usual test: output and gradients on random inputs, over the "
-      "checked "
-      "rows, at atol {:g} and rtol {:g} in {}.",
+      "checked rows, at atol {:g} and rtol {:g} in {}.",
       out.atol, out.rtol, name_of(ran.front()->job.c.dtype));
   if (std::ranges::any_of(ran, [](const Result* r) { return r->job.checking.only_checked_rows; })) {
     words += text(
@@ -67,47 +90,50 @@ std::string method_text(const Report& report) {
         "whole. Peaked is left out, and uniform runs on striped only.",
         abbreviated(kLongestWholeSelfTest));
   }
-  return wrapped_paragraph(words);
+  add_remark(summary, words);
 }
 
-// Anything that the table does not explain: a control that failed, or a case that did not run.
-std::string trouble_text(const Report& report) {
-  std::string lines;
+// The tables do not say why a case did not run, and they leave out the controls, which are the
+// cases without a fault.
+void add_unexpected_results(Document& summary, const Report& report) {
   for (const Result& result : report.results) {
     if (went_as_it_should(result) || result.status == Status::pass) continue;
-    lines += wrapped_paragraph(text("{} ({}): {}",
-                                    is_planted(result) ? result.job.checking.fault : "Control",
-                                    case_text(result.job.c), result.reason));
+    std::string name = "Control";
+    if (has_planted_fault(result)) name = result.job.checking.fault;
+    add_remark(summary, text("{} ({}): {}", name, fault_case_text(result.job.c), result.reason));
   }
-  return lines;
 }
 
-std::string tally_text(const Report& report, const Results& planted) {
-  const auto right = [](const Result* result) { return went_as_it_should(*result); };
-  const auto plainly = [](const Result* r) { return plain_allclose_fails(*r).value_or(false); };
-  const Results controls = select(report, std::not_fn(is_planted));
-  return wrapped_paragraph(text(
-      "The verdict caught {} of {}, and allclose {}. Without a fault, {} of {} passed{}.",
-      std::ranges::count_if(planted, right), counted(std::ssize(planted), "fault"),
-      std::ranges::count_if(planted, plainly), std::ranges::count_if(controls, right),
-      counted(std::ssize(controls), "case"), report.complete ? "" : "; the run did not finish"));
+void add_fault_counts(Document& summary, const Report& report, const Results& planted) {
+  const auto as_intended = [](const Result* r) { return went_as_it_should(*r); };
+  const auto fails_allclose = [](const Result* r) {
+    return plain_allclose_fails(*r).value_or(false);
+  };
+  const Results controls = results_where(report, std::not_fn(has_planted_fault));
+  std::string words = text(
+      "The verdict caught {} of {}, and allclose {}.", std::ranges::count_if(planted, as_intended),
+      counted(std::ssize(planted), "fault"), std::ranges::count_if(planted, fails_allclose));
+  words += text(" Without a fault, {} of {} passed", std::ranges::count_if(controls, as_intended),
+                counted(std::ssize(controls), "case"));
+  if (!report.complete) words += "; the run did not finish";
+  add_remark(summary, words + ".");
 }
 
 }  // namespace
 
 Document self_test_summary(const Report& report) {
-  const Results planted = select(report, is_planted);
-  if (planted.empty()) return document_of_text(outcome_text(report));
-  std::string tables;
-  for (size_t first = 0, last = 0; first < planted.size(); first = last) {
-    const std::string setting = setting_text(planted[first]->job.c);
-    std::vector<std::vector<Cell>> rows;
-    while (last < planted.size() && setting_text(planted[last]->job.c) == setting)
-      rows.push_back(fault_row(*planted[last++]));
-    tables += text("\n{}\n\n{}", setting, table_text(rows));
+  const Results planted = results_where(report, has_planted_fault);
+  Document summary;
+  if (planted.empty()) {
+    add_outcome(summary, report);
+    return summary;
   }
-  return document_of_text(text("{}{}{}{}{}", machine_text(report), tables, method_text(report),
-                               trouble_text(report), tally_text(report, planted)));
+  add_machine_line(summary, report);
+  add_fault_tables(summary, planted);
+  add_meaning_of_allclose(summary, report);
+  add_unexpected_results(summary, report);
+  add_fault_counts(summary, report, planted);
+  return summary;
 }
 
 }  // namespace ringbench

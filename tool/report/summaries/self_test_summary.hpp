@@ -1,4 +1,4 @@
-// What `validate --self-test` prints: each planted fault, and which verdict catches it.
+// This builds what `validate --self-test` prints: each planted fault, and which verdict catches it.
 #pragma once
 
 #include "tool/problem/report.hpp"

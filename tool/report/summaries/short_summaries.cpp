@@ -1,46 +1,82 @@
-// The summaries that hold no results: --dry-run's and doctor's.
+// This builds the two summaries that hold no results: those of --dry-run and of `doctor`.
+#include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/report/case_labels.hpp"
+#include "tool/report/numbers.hpp"
+#include "tool/report/result_labels.hpp"
 #include "tool/report/summaries/summaries.hpp"
 
 namespace ringbench {
 namespace {
 
-std::string findings_text(const std::vector<Finding>& findings, std::string_view bad) {
-  std::string lines;
-  for (const Finding& finding : findings) {
-    const std::string mark = text("{:<6}", finding.ok ? "ok" : bad);
-    lines += text("  {} {}\n", toned(mark, finding.ok ? Tone::good : Tone::bad),
-                  wrapped(finding.name + ": " + finding.detail, 9, 9));
+TableRow scheduled_row(const Scheduled& scheduled, const CaseLabels& labels) {
+  std::string time, note;
+  if (scheduled.skip) {
+    note = "skipped: " + *scheduled.skip;
+  } else {
+    time = duration_text(scheduled.seconds);
   }
-  return lines;
+  TableRow row = labels.cells(scheduled.job.c);
+  row.push_back({"memory a rank", nonzero_bytes_text(scheduled.bytes_per_rank)});
+  row.push_back({"estimated time", time});
+  row.push_back({.value = note, .tone = Tone::faint});
+  return row;
 }
 
-std::string profile_text(const std::optional<Profile>& profile) {
-  if (!profile) return "";
-  const auto rate = [](const char* what, const Profile::Rate& r, const char* unit) {
-    return text("  {}: {:.3g} {} at {} tokens\n", what, r.value, unit, abbreviated(r.seq_len));
-  };
-  std::vector<std::vector<Cell>> rows;
-  for (const Profile::Link& link : profile->links) {
-    rows.push_back({{"transfer", std::string(name_of(link.exchange))},
-                    {"latency", duration_text(link.latency_us / 1e6)},
-                    {"GB/s a rank", text("{:.1f}", link.gb_per_s)},
-                    {"with messages of", bytes_text(link.message_bytes)}});
+void add_devices(Document& summary, const Context& context) {
+  ItemList list{.wrap = Wrap::none};
+  list.add(text("CPU: {}, {}", context.cpu, counted(context.cores, "core")));
+  for (const Gpu& gpu : context.devices) {
+    list.add(text("GPU {}: {}, sm_{}, {} multiprocessors, {}", gpu.index, gpu.name, gpu.capability,
+                  gpu.multiprocessors, bytes_text(gpu.memory_bytes)));
   }
-  if (const auto& network = profile->network) {
-    rows.push_back({{"transfer", text("between {} hosts", profile->placement.hosts)},
-                    {"latency", "+" + duration_text(network->hop_us / 1e6)},
-                    {"GB/s a rank", text("{:.1f}", network->gb_per_s)},
-                    {"with messages of", ""}});
+  for (const auto& [name, version] : context.libraries) list.add(text("{}: {}", name, version));
+  summary.add(Paragraph{.words = "Devices"});
+  summary.add(std::move(list));
+}
+
+ItemList findings_list(const std::vector<Finding>& findings, const char* mark_if_not_ok) {
+  ItemList list{.wrap = Wrap::flush};
+  for (const Finding& finding : findings) {
+    const std::string words = finding.name + ": " + finding.detail;
+    if (finding.ok) {
+      list.items.push_back({.mark = "ok", .mark_tone = Tone::good, .words = words});
+    } else {
+      list.items.push_back({.mark = mark_if_not_ok, .mark_tone = Tone::bad, .words = words});
+    }
   }
-  return text(
-      "Measured: one rank's attention (bf16, causal, head dim 128), and {} over {}{}\n{}{}{}{}\n",
-      counted(profile->link_ranks, "rank"), name_of(profile->placement.transport),
-      profile->placement.oversubscribed ? ", sharing devices" : "",
-      rate("forward", profile->forward_tflops, "TFLOP/s"),
-      rate("forward and backward", profile->training_tflops, "TFLOP/s"),
-      rate("decode", profile->decode_gb_per_s, "GB/s"), table_text(rows));
+  return list;
+}
+
+Table links_table(const Profile& profile) {
+  Table table;
+  for (const Profile::Link& link : profile.links) {
+    table.rows.push_back({{"transfer", std::string(name_of(link.exchange))},
+                          {"latency", duration_text(link.latency_us / 1e6)},
+                          {"GB/s a rank", text("{:.1f}", link.gb_per_s)},
+                          {"with messages of", bytes_text(link.message_bytes)}});
+  }
+  if (const auto& network = profile.network) {
+    table.rows.push_back({{"transfer", text("between {} hosts", profile.placement.hosts)},
+                          {"latency", "+" + duration_text(network->hop_us / 1e6)},
+                          {"GB/s a rank", text("{:.1f}", network->gb_per_s)},
+                          {"with messages of", ""}});
+  }
+  return table;
+}
+
+void add_measurements(Document& summary, const Profile& profile) {
+  std::string heading =
+      text("Measured: one rank's attention (bf16, causal, head dim 128), and {} over {}",
+           counted(profile.link_ranks, "rank"), name_of(profile.placement.transport));
+  if (profile.placement.oversubscribed) heading += ", sharing devices";
+  ItemList rates{.wrap = Wrap::none};
+  for (const auto& [name, unit, rate] : named_rates(profile))
+    rates.add(
+        text("{}: {:.3g} {} at {} tokens", name, rate.value, unit, abbreviated(rate.seq_len)));
+  summary.add(BlankLine{});
+  summary.add(Paragraph{.words = heading});
+  summary.add(std::move(rates));
+  summary.add(links_table(profile));
 }
 
 }  // namespace
@@ -48,38 +84,45 @@ std::string profile_text(const std::optional<Profile>& profile) {
 Document dry_run_summary(const std::vector<Scheduled>& schedule) {
   std::vector<const Case*> cases;
   cases.reserve(schedule.size());
-  for (const Scheduled& s : schedule) cases.push_back(&s.job.c);
+  for (const Scheduled& scheduled : schedule) cases.push_back(&scheduled.job.c);
   const CaseLabels labels(cases);
-  std::vector<std::vector<Cell>> rows;
+  Table table;
   double seconds = 0;
   int64_t count = 0;
-  for (const Scheduled& s : schedule) {
-    std::vector<Cell>& cells = rows.emplace_back(labels.cells(s.job.c));
-    cells.push_back({"memory a rank", s.bytes_per_rank > 0 ? bytes_text(s.bytes_per_rank) : ""});
-    cells.push_back({"estimated time", s.skip ? "" : duration_text(s.seconds)});
-    cells.push_back({"", s.skip ? "skipped: " + *s.skip : "", Tone::faint});
-    seconds += s.skip ? 0 : s.seconds;
-    count += s.skip ? 0 : 1;
+  for (const Scheduled& scheduled : schedule) {
+    table.rows.push_back(scheduled_row(scheduled, labels));
+    if (scheduled.skip) continue;
+    seconds += scheduled.seconds;
+    ++count;
   }
-  return document_of_text(text("{}\n\n{}\n{} would run, in roughly {}.\n", labels.shared(),
-                               table_text(rows), counted(count, "case"), duration_text(seconds)));
+  Document summary;
+  summary.add(Paragraph{.words = labels.shared()});
+  summary.add(BlankLine{});
+  summary.add(std::move(table));
+  summary.add(BlankLine{});
+  summary.add(Paragraph{.words = text("{} would run, in roughly {}.", counted(count, "case"),
+                                      duration_text(seconds))});
+  return summary;
 }
 
 Document doctor_summary(const Report& report) {
-  const Context& context = report.context;
-  std::string lines = text("Devices\n  CPU: {}, {}\n", context.cpu, counted(context.cores, "core"));
-  for (const Gpu& gpu : context.devices) {
-    lines += text("  GPU {}: {}, sm_{}, {} multiprocessors, {}\n", gpu.index, gpu.name,
-                  gpu.capability, gpu.multiprocessors, bytes_text(gpu.memory_bytes));
+  const Readiness& readiness = *report.doctor;
+  Document summary;
+  add_devices(summary, report.context);
+  summary.add(BlankLine{});
+  summary.add(Paragraph{.words = "Conditions for ring attention on GPUs"});
+  summary.add(findings_list(readiness.conditions, "unmet"));
+  summary.add(BlankLine{});
+  summary.add(Paragraph{.words = "Tried on this machine"});
+  summary.add(findings_list(readiness.trials, "FAILED"));
+  if (report.profile) add_measurements(summary, *report.profile);
+  summary.add(BlankLine{});
+  if (readiness.ready) {
+    summary.add(Paragraph{.lead = "Ready for ring attention on GPUs.", .lead_tone = Tone::good});
+  } else {
+    summary.add(Paragraph{.lead = "Not ready for ring attention on GPUs.", .lead_tone = Tone::bad});
   }
-  for (const auto& [name, version] : context.libraries) lines += text("  {}: {}\n", name, version);
-  const Readiness& doctor = *report.doctor;
-  return document_of_text(
-      text("{}\nConditions for ring attention on GPUs\n{}\nTried on this machine\n{}\n{}{}\n",
-           lines, findings_text(doctor.conditions, "unmet"), findings_text(doctor.trials, "FAILED"),
-           profile_text(report.profile),
-           doctor.ready ? toned("Ready for ring attention on GPUs.", Tone::good)
-                        : toned("Not ready for ring attention on GPUs.", Tone::bad)));
+  return summary;
 }
 
 }  // namespace ringbench

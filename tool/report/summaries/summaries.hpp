@@ -1,4 +1,5 @@
-// What each command prints.
+// These functions build what `validate`, `sweep`, `advise` and `doctor` print. The other commands'
+// summaries have headers of their own in this folder.
 #pragma once
 
 #include "tool/cases/schedule.hpp"
@@ -10,7 +11,10 @@ namespace ringbench {
 Document validation_summary(const Report& report);
 Document sweep_summary(const Report& report);
 Document dry_run_summary(const std::vector<Scheduled>& schedule);
+
+// Unless `all` is set, it shows only the leading candidates and groups those that are ruled out.
 Document advice_summary(const Recommendation& recommendation, bool all);
+
 Document doctor_summary(const Report& report);
 
 }  // namespace ringbench

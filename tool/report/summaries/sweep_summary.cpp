@@ -1,162 +1,205 @@
+// This builds what `sweep` prints: each case's time, where the time went, and what is recommended.
+#include <algorithm>
+
+#include "tool/base/text.hpp"
 #include "tool/plan/algorithms.hpp"
-#include "tool/report/rehearsal_parts.hpp"
+#include "tool/report/numbers.hpp"
+#include "tool/report/result_cells.hpp"
 #include "tool/report/result_labels.hpp"
 #include "tool/report/summaries/summaries.hpp"
+#include "tool/report/summaries/summary_parts.hpp"
 
 namespace ringbench {
 namespace {
 
-std::string percent(std::optional<double> share) {
-  return share ? text("{:.0f}%", 100 * *share) : "";
+// A sweep is on one kind of device, and either rehearses all of its cases or none.
+bool was_rehearsed(const Report& report) { return report.results.front().placement.rehearsed; }
+bool ran_on_cpu(const Report& report) {
+  return report.results.front().placement.device == DeviceKind::cpu;
 }
 
-std::string three_digits(double value) {
-  return value >= 100 ? text("{:.0f}", value) : text("{:#.3g}", value);
-}
-
-std::string note_of(const Result& result) {
+// A row's last cell says why its time may mislead, or why it has none.
+Cell timing_note_cell(const Result& result) {
+  if (!result.timing) {
+    Cell verdict = verdict_cell(result);
+    verdict.heading.clear();
+    return verdict;
+  }
   std::vector<std::string> notes;
   if (result.placement.oversubscribed) notes.emplace_back("shared");
-  if (result.timing && result.timing->throttled_samples > 0) notes.emplace_back("throttled");
-  return join(notes);
+  if (result.timing->throttled_samples > 0) notes.emplace_back("throttled");
+  return {.value = join(notes), .tone = Tone::faint};
 }
 
-std::vector<Cell> timing_row(const Result& result, const CaseLabels& labels) {
+TableRow speed_cells(const Result& result) {
   const Case& c = result.job.c;
-  const Timing t = result.timing.value_or(Timing{});
-  std::vector<Cell> figures = {
-      {"time", duration_text(t.median_ms / 1e3)},
-      {"spread", t.samples_ms.size() > 1 ? text("{:.1f}%", 100 * t.iqr_ms / t.median_ms) : "1 run"},
-      {decodes(c) ? "GB/s" : "TFLOP/s", three_digits(decodes(c) ? t.kv_gb_per_s : t.tflops)},
-      {"of limit", percent(t.share_of_limit)},
-      {"speed-up", t.speedup ? text("{:.2f}", *t.speedup) : ""},
-      {"efficiency", c.ranks > 1 ? percent(t.efficiency) : ""},
-      {"ceiling", c.ranks > 1 ? percent(t.ceiling) : ""}};
-  for (Cell& figure : figures) figure.value = result.timing ? figure.value : "";
-  std::vector<Cell> cells = labels.cells(c);
-  cells.insert(cells.begin() + 3, {"a rank", abbreviated(ceil_div(c.seq_len, c.ranks))});
-  cells.insert(cells.end(), figures.begin(), figures.end());
-  cells.push_back(result.timing ? Cell{"", note_of(result), Tone::faint} : verdict_cell(result));
-  cells.back().heading.clear();
-  return cells;
-}
+  const Timing timing = result.timing.value_or(Timing{});
+  std::string speedup;
+  if (timing.speedup) speedup = text("{:.2f}", *timing.speedup);
 
-std::vector<Cell> rehearsal_row(const Result& result, const CaseLabels& labels) {
-  std::vector<Cell> cells = labels.cells(result.job.c);
-  for (Cell& cell : rehearsal_cells(result)) cells.push_back(std::move(cell));
-  cells.push_back(result.timing ? Cell{"", note_of(result), Tone::faint} : verdict_cell(result));
-  cells.back().heading.clear();
-  return cells;
-}
-
-bool is_rehearsal(const Report& report) { return report.results.front().placement.rehearsed; }
-
-std::string timing_table(const Report& report, bool decode) {
-  const Results ran = select(report, [&](const Result& r) {
-    return r.status != Status::skipped && decodes(r.job.c) == decode;
-  });
-  if (ran.empty()) return "";
-  const CaseLabels labels = labels_of(ran);
-  std::vector<std::vector<Cell>> rows;
-  const auto make_row = is_rehearsal(report) ? rehearsal_row : timing_row;
-  for (const Result* result : ran) rows.push_back(make_row(*result, labels));
-  std::string title = decode ? "Decode" : "Whole sequence";
-  if (is_rehearsal(report)) title += ", rehearsed";
-  return text("\n{}: {}\n{}", toned(title, Tone::strong), labels.shared(), table_text(rows));
-}
-
-std::string breakdown_text(const Report& report) {
-  constexpr size_t kMostWaitsListed = 16;
-  const Results explained =
-      select(report, [](const Result& r) { return r.timing && r.timing->breakdown; });
-  const CaseLabels labels = labels_of(explained);
-  const auto time = [](double milliseconds) { return duration_text(milliseconds / 1e3); };
-  std::string lines = explained.empty() ? "" : text("\n{}\n", toned("Breakdown", Tone::strong));
-  for (const Result* result : explained) {
-    const Breakdown& b = *result->timing->breakdown;
-    std::vector<std::string> waits;
-    waits.reserve(b.ranks.size());
-    for (const Breakdown::OfRank& rank : b.ranks)
-      waits.push_back(percent(rank.wait_ms / b.together_ms));
-    const auto [least, most] = std::ranges::minmax(b.ranks, {}, &Breakdown::OfRank::wait_ms);
-    if (waits.size() > kMostWaitsListed)
-      waits = {text("from {} to {}", percent(least.wait_ms / b.together_ms),
-                    percent(most.wait_ms / b.together_ms))};
-    lines += text(
-        "  {}\n    Compute alone {}, transfers alone {}, together {}. Wait by rank: {}.\n    {}\n",
-        labels.name(result->job.c), time(b.compute_ms), time(b.transfer_ms), time(b.together_ms),
-        join(waits, " "), wrapped(b.sentence, 4, 4));
+  TableRow row = time_cells(timing);
+  if (decodes(c)) {
+    row.push_back({"GB/s", three_digits_text(timing.kv_gb_per_s)});
+  } else {
+    row.push_back({"TFLOP/s", three_digits_text(timing.tflops)});
   }
-  return lines;
+  row.push_back({"of limit", percent_text(timing.share_of_limit)});
+  row.push_back({"speed-up", speedup});
+  row.push_back({"efficiency", percent_text(unless_one_rank(c, timing.efficiency))});
+  row.push_back({"ceiling", percent_text(unless_one_rank(c, timing.ceiling))});
+  if (!result.timing) clear_values(row);
+  return row;
 }
 
-std::string contender_text(const Result& result) {
-  return text("{} on {}", result.job.c.algorithm, counted(result.job.c.ranks, "rank"));
-}
-
-std::string best_text(const Recommendation& advice) {
-  if (!advice.best) return "nothing ran on its own cores or GPUs";
-  std::string best = text("{}, {}", contender_text(*advice.best),
-                          duration_text(advice.best->timing->median_ms / 1e3));
-  const auto& close = advice.too_close_to_call;
-  if (close.empty()) return best;
-  return text("{} (too close to call: {}{})", best, contender_text(close.front()),
-              close.size() > 1 ? text(" and {} more", close.size() - 1) : "");
-}
-
-std::string recommendation_table(const Report& report, bool decode) {
-  Results bests;
-  for (const Recommendation& advice : report.recommendations) {
-    if ((advice.phase == ModelPhase::decode) == decode && advice.best)
-      bests.push_back(&*advice.best);
+TableRow sweep_row(const Result& result, const Report& report, const CaseLabels& labels) {
+  const Case& c = result.job.c;
+  TableRow row = labels.cells(c);
+  if (was_rehearsed(report)) {
+    append_cells(row, rehearsal_cells(result));
+  } else {
+    const auto tokens = std::ranges::find(row, "tokens", &Cell::heading);
+    row.insert(tokens + 1, Cell{"a rank", abbreviated(ceil_div(c.seq_len, c.ranks))});
+    append_cells(row, speed_cells(result));
   }
-  const CaseLabels labels = labels_of(bests);
-  const bool on_cpu = report.results.front().placement.device == DeviceKind::cpu;
-  std::vector<std::vector<Cell>> rows;
-  for (const Recommendation& advice : report.recommendations) {
-    if ((advice.phase == ModelPhase::decode) != decode) continue;
-    std::vector<Cell> cells =
-        bests.empty() ? std::vector<Cell>(1, {"tokens"})
-                      : labels.problem_cells((advice.best ? *advice.best : *bests.front()).job.c);
-    for (Cell& cell : cells) cell.value = advice.best ? cell.value : "";
-    cells.front().value = abbreviated(advice.max_length);
-    cells.push_back({"sequence-parallel size", text("{}", advice.sequence_parallel_size)});
-    if (!is_rehearsal(report))
-      cells.push_back({on_cpu ? "fastest on this CPU" : "fastest measured", best_text(advice)});
-    rows.push_back(std::move(cells));
-  }
-  if (rows.empty()) return "";
-  return text("\n{} for {}\n{}",
-              toned(decode ? "Recommendation for decode," : "Recommendation", Tone::strong),
-              counted(report.recommendations.front().gpu_count, "GPU"), table_text(rows));
+  row.push_back(timing_note_cell(result));
+  return row;
 }
 
-std::string baseline_note(const Report& report) {
-  const Results alone =
-      select(report, [](const Result& r) { return r.job.c.ranks == 1 && !is_baseline(r.job.c); });
-  if (!alone.empty()) return "";
-  return text("\n{} is against one rank; add 1 to --ranks to see it.\n",
-              is_rehearsal(report) ? "Efficiency" : "Speed-up");
+void add_timing_table(Document& summary, const Report& report, std::string title,
+                      const Results& results) {
+  if (results.empty()) return;
+  const CaseLabels labels = labels_of(results);
+  Table table;
+  for (const Result* result : results) table.rows.push_back(sweep_row(*result, report, labels));
+  if (was_rehearsed(report)) title += ", rehearsed";
+  summary.add(BlankLine{});
+  summary.add(Paragraph{.lead = std::move(title), .words = ": " + labels.shared()});
+  summary.add(std::move(table));
+}
+
+// Decode has a table of its own, because its speed is in other units.
+void add_timing_tables(Document& summary, const Report& report) {
+  Results whole_sequence, decode;
+  for (const Result& result : report.results) {
+    if (result.status == Status::skipped) continue;
+    if (decodes(result.job.c)) {
+      decode.push_back(&result);
+    } else {
+      whole_sequence.push_back(&result);
+    }
+  }
+  add_timing_table(summary, report, "Whole sequence", whole_sequence);
+  add_timing_table(summary, report, "Decode", decode);
+}
+
+void add_hint_about_one_rank(Document& summary, const Report& report) {
+  const auto on_one = [](const Result& r) { return r.job.c.ranks == 1 && !is_baseline(r.job.c); };
+  if (std::ranges::any_of(report.results, on_one)) return;
+  const char* missing = was_rehearsed(report) ? "Efficiency" : "Speed-up";
+  add_remark(summary, text("{} is against one rank; add 1 to --ranks to see it.", missing));
+}
+
+// The share of an iteration for which each rank waited, or only their range if there are many.
+std::string waits_text(const Breakdown& breakdown) {
+  constexpr size_t kMostListed = 16;
+  std::vector<double> shares;
+  shares.reserve(breakdown.ranks.size());
+  for (const auto& rank : breakdown.ranks) shares.push_back(rank.wait_ms / breakdown.together_ms);
+  if (shares.size() > kMostListed) {
+    const auto [least, most] = std::ranges::minmax(shares);
+    return text("from {} to {}", percent_text(least), percent_text(most));
+  }
+  std::vector<std::string> waits;
+  waits.reserve(shares.size());
+  for (const double share : shares) waits.push_back(percent_text(share));
+  return join(waits, " ");
+}
+
+void add_breakdowns(Document& summary, const Report& report) {
+  const Results results =
+      results_where(report, [](const Result& r) { return r.timing && r.timing->breakdown; });
+  if (results.empty()) return;
+  const CaseLabels labels = labels_of(results);
+  summary.add(BlankLine{});
+  summary.add(Paragraph{.lead = "Breakdown"});
+  for (const Result* result : results) {
+    const Breakdown& breakdown = *result->timing->breakdown;
+    std::string times =
+        text("Compute alone {}, transfers alone {}, together {}.", time_text(breakdown.compute_ms),
+             time_text(breakdown.transfer_ms), time_text(breakdown.together_ms));
+    times += text(" Wait by rank: {}.", waits_text(breakdown));
+    summary.add(Paragraph{.words = labels.name(result->job.c), .indent = 2});
+    summary.add(Paragraph{.words = times, .indent = 4});
+    summary.add(Paragraph{.words = breakdown.sentence, .indent = 4, .wrap = Wrap::flush});
+  }
+}
+
+std::string fastest_text(const Recommendation& recommendation) {
+  if (!recommendation.best) return "nothing ran on its own cores or GPUs";
+  const Result& best = *recommendation.best;
+  std::string words =
+      text("{}, {}", algorithm_on_ranks(best.job.c), time_text(best.timing->median_ms));
+  const std::vector<Result>& close = recommendation.too_close_to_call;
+  if (!close.empty()) {
+    words += text(" (too close to call: {}{})", algorithm_on_ranks(close.front().job.c),
+                  and_the_others(close.size()));
+  }
+  return words;
+}
+
+void add_recommendation_table(Document& summary, const Report& report, std::string title,
+                              const std::vector<const Recommendation*>& recommendations) {
+  if (recommendations.empty()) return;
+  const char* fastest = ran_on_cpu(report) ? "fastest on this CPU" : "fastest measured";
+  Table table{.rows = recommendation_rows(recommendations).rows};
+  for (size_t i = 0; i < recommendations.size(); ++i) {
+    const Recommendation& recommendation = *recommendations[i];
+    TableRow& row = table.rows[i];
+    row.push_back({"sequence-parallel size", text("{}", recommendation.sequence_parallel_size)});
+    if (!was_rehearsed(report)) row.push_back({fastest, fastest_text(recommendation)});
+  }
+  summary.add(BlankLine{});
+  summary.add(
+      Paragraph{.lead = std::move(title), .words = " for " + gpus_text(*recommendations.front())});
+  summary.add(std::move(table));
+}
+
+void add_recommendations(Document& summary, const Report& report) {
+  std::vector<const Recommendation*> whole_sequence, decode;
+  for (const Recommendation& recommendation : report.recommendations) {
+    if (recommendation.phase == ModelPhase::decode) {
+      decode.push_back(&recommendation);
+    } else {
+      whole_sequence.push_back(&recommendation);
+    }
+  }
+  add_recommendation_table(summary, report, "Recommendation", whole_sequence);
+  add_recommendation_table(summary, report, "Recommendation for decode,", decode);
+
+  std::string caveat = "The size is the power-of-two heuristic's.";
+  if (was_rehearsed(report)) {
+    caveat += " Only a run with its transfers can say what is fastest.";
+  } else if (ran_on_cpu(report)) {
+    caveat += " What is fastest on a CPU is no advice about GPUs.";
+  }
+  summary.add(BlankLine{});
+  summary.add(Paragraph{.words = caveat});
 }
 
 }  // namespace
 
 Document sweep_summary(const Report& report) {
-  if (report.recommendations.empty()) return document_of_text(outcome_text(report));
-  const bool on_cpu = report.results.front().placement.device == DeviceKind::cpu;
-  std::string page = machine_text(report) + "\n";
-  page += timing_table(report, false) + timing_table(report, true);
-  if (is_rehearsal(report)) page += "\n" + wrapped(rehearsal_method(), 0, 0) + "\n";
-  page += baseline_note(report);
-  page += breakdown_text(report);
-  page += recommendation_table(report, false) + recommendation_table(report, true);
-  page += "\nThe size is the power-of-two heuristic's.";
-  if (is_rehearsal(report)) {
-    page += " Only a run with its transfers can say what is fastest.";
-  } else if (on_cpu) {
-    page += " What is fastest on a CPU is no advice about GPUs.";
+  Document summary;
+  if (!report.recommendations.empty()) {
+    add_machine_line(summary, report);
+    add_timing_tables(summary, report);
+    if (was_rehearsed(report)) add_remark(summary, rehearsal_explanation());
+    add_hint_about_one_rank(summary, report);
+    add_breakdowns(summary, report);
+    add_recommendations(summary, report);
   }
-  return document_of_text(page + "\n" + outcome_text(report));
+  add_outcome(summary, report);
+  return summary;
 }
 
 }  // namespace ringbench
