@@ -60,7 +60,7 @@ ringbench_headers(fmt fmt/core.h fmtlib/fmt  # 10.2.1
   e69e5f977d458f2650bb346dadf2ad30c5320281 include)
 ringbench_headers(cxxopts cxxopts.hpp jarro2783/cxxopts  # 3.1.1
   eb787304d67ec22f7c3a184ee8b4c481d04357fd include)
-ringbench_headers(json nlohmann/json.hpp nlohmann/json  # 3.11.3
+ringbench_headers(json nlohmann/json_fwd.hpp nlohmann/json  # 3.11.3
   9cca280a4d0ccf0c08f47a99aa71d1b0e52f8d03 single_include)
 ringbench_headers(rapidjson rapidjson/encodedstream.h Tencent/rapidjson  # 1.1.0
   f54b0e47a08782a6131cc3d60f94d038fa6e0a51 include)
@@ -82,31 +82,24 @@ if(RINGBENCH_TESTS)
   ringbench_package(rapidcheck emil-e/rapidcheck ff6af6fc683159deb51c543b065eba14dfcf329b)
 endif()
 
-# minizip and the zlib that it needs. Both are static, so that the binary can be copied.
+# zlib is static, so that the binary can be copied. Only inflating is needed.
 if(NOT RINGBENCH_DOWNLOAD_ALL)
-  find_path(RINGBENCH_minizip_INCLUDE minizip/unzip.h)
-  find_library(RINGBENCH_minizip_LIBRARY libminizip.a)
   find_path(RINGBENCH_zlib_INCLUDE zlib.h)
   find_library(RINGBENCH_zlib_LIBRARY libz.a)
 endif()
-if(NOT RINGBENCH_DOWNLOAD_ALL AND RINGBENCH_minizip_INCLUDE AND RINGBENCH_minizip_LIBRARY
-   AND RINGBENCH_zlib_INCLUDE AND RINGBENCH_zlib_LIBRARY)
-  add_library(ringbench_minizip INTERFACE)
-  target_include_directories(ringbench_minizip SYSTEM INTERFACE
-    ${RINGBENCH_minizip_INCLUDE} ${RINGBENCH_zlib_INCLUDE})
-  target_link_libraries(ringbench_minizip INTERFACE
-    ${RINGBENCH_minizip_LIBRARY} ${RINGBENCH_zlib_LIBRARY})
+if(NOT RINGBENCH_DOWNLOAD_ALL AND RINGBENCH_zlib_INCLUDE AND RINGBENCH_zlib_LIBRARY)
+  add_library(ringbench_zlib INTERFACE)
+  target_include_directories(ringbench_zlib SYSTEM INTERFACE ${RINGBENCH_zlib_INCLUDE})
+  target_link_libraries(ringbench_zlib INTERFACE ${RINGBENCH_zlib_LIBRARY})
   file(REAL_PATH ${RINGBENCH_zlib_LIBRARY} RINGBENCH_ZLIB_ARCHIVE)
 else()
   enable_language(C)
-  ringbench_download(madler/zlib  # 1.3.1, whose archive holds minizip too
+  ringbench_download(madler/zlib  # 1.3.1
     51b7f2abdade71cd9bb0e7a373ef2610ec6f9daf folder)
-  # These are the files that reading an archive needs.
-  set(sources adler32.c crc32.c inffast.c inflate.c inftrees.c zutil.c
-    contrib/minizip/ioapi.c contrib/minizip/unzip.c)
+  set(sources adler32.c crc32.c inffast.c inflate.c inftrees.c zutil.c)
   list(TRANSFORM sources PREPEND ${folder}/)
-  add_library(ringbench_minizip STATIC ${sources})
-  target_include_directories(ringbench_minizip SYSTEM PUBLIC ${folder} ${folder}/contrib)
-  set(RINGBENCH_ZLIB_ARCHIVE $<TARGET_FILE:ringbench_minizip>)
+  add_library(ringbench_zlib STATIC ${sources})
+  target_include_directories(ringbench_zlib SYSTEM PUBLIC ${folder})
+  set(RINGBENCH_ZLIB_ARCHIVE $<TARGET_FILE:ringbench_zlib>)
 endif()
-add_library(ringbench::minizip ALIAS ringbench_minizip)
+add_library(ringbench::zlib ALIAS ringbench_zlib)

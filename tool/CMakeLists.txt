@@ -2,7 +2,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 ringbench_embed_configs(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 
 set(public_libraries ringbench_cpu_kernels ringbench_reference ringbench::fmt Threads::Threads)
-set(private_libraries ringbench::cxxopts ringbench::json ringbench::minizip ringbench::rapidjson
+set(private_libraries ringbench::cxxopts ringbench::json ringbench::rapidjson ringbench::zlib
   ${CMAKE_DL_LIBS})
 if(RINGBENCH_HAS_CUDA)
   list(APPEND private_libraries ringbench_cuda_kernels)

@@ -117,7 +117,7 @@ def one_round(command, blow, delay, chance):
 
         after, complete = passed(folder)
         assert all(case in after for case in before), "a finished case was lost"
-        # Only a kill between naming a whole draft and renaming it can leave one.
+        # Only SIGKILL during a write can leave the temporary file.
         drafts = [file for file in folder.iterdir() if file.name != "r.json"]
         assert not drafts or code == -signal.SIGKILL, drafts
         too_early = process.returncode == -number and not after  # before it catches signals

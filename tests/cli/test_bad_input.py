@@ -99,10 +99,15 @@ class Suites(CliTest):
         assert [(case["heads"], case["ranks"]) for case in cases] == [(4, 3), (2, 3)]
 
     def test_files_as_editors_save_them(self):
-        suite = {"description": "\u00e9", "Seq_Len": ["1k", 7.0], "causal": False, "window": None}
+        suite = {
+            "description": "\u00e9\U0001f600",
+            "Seq_Len": ["1k", 7.0],
+            "causal": False,
+            "window": None,
+        }
         text = json.dumps(suite, indent=1, ensure_ascii=False).replace("\n", "\r\n")
         clean = self.cases({"seq-len": [1024, 7], "mask": "none"})
-        for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le"):
+        for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32"):
             assert self.cases(text.encode(encoding)) == clean, encoding
 
     def test_mistakes_are_named(self):
@@ -116,6 +121,12 @@ class Suites(CliTest):
             ('{"heads": 2,\n}', "line 2"),
             ("[]", "must be an object"),
             ("", "not valid JSON"),
+            ('{"scale": -Infinity}', "JSON has no NaN or Infinity"),
+            ('{"description": "\u00e9"}'.encode("latin-1"), "ill-formed UTF-8"),
+            (
+                '{\n"description": "\ud800"}'.encode("utf-16", "surrogatepass"),
+                "line 2 has ill-formed",
+            ),
             ("[" * 100_000, "deeper"),
         ):
             self.refused(f"validate --config {self.write('suite.json', content)}", phrase)

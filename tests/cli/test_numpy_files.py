@@ -63,6 +63,18 @@ class SoundFiles(CliTest):
         tensors = self.saved(SHAPE) | {"zeros": np.zeros(1 << 20, np.float32)}
         self.run_command(f"check {self.write('t.npz', npz_bytes(tensors, compressed=True))}")
 
+    def test_an_archive_may_have_been_written_to_a_pipe(self):
+        """Its sizes and checksums then follow each member, and are 0 in the member's header."""
+
+        class Pipe(io.BytesIO):
+            def seek(self, *_):
+                raise OSError
+
+        tensors = self.saved(SHAPE)
+        for save in (np.savez, np.savez_compressed):
+            save(pipe := Pipe(), **tensors)
+            self.run_command(f"check {self.write('t.npz', pipe.getvalue())}")
+
     def test_a_safetensors_header_may_begin_like_a_pickle(self):
         tensors = self.saved(SHAPE)
         # The metadata fills the header to 0x280 bytes, and the file opens with that number.
@@ -107,3 +119,27 @@ class DamagedFiles(CliTest):
         self.refused_file("t.npz", npz_bytes(tensors | {"a/q": tensors["q"]}), "twice")
         bzipped = zipped({"q.npy": npy_bytes(tensors["q"])}, zipfile.ZIP_BZIP2)
         self.refused_file("t.npz", bzipped, "method 12")
+
+    def test_an_npz_whose_directory_is_wrong(self):
+        whole = zipped({"q.npy": npy_bytes(wave([1, 60, 2, 4], 1))})
+        start, end = whole.rindex(b"PK\1\2"), whole.rindex(b"PK\5\6")
+
+        def with_field(offset, form, value):
+            content = bytearray(whole)
+            struct.pack_into(form, content, start + offset, value)
+            return bytes(content)
+
+        flags, packed_size, header_offset = 8, 20, 42
+        self.refused_file("t.npz", with_field(flags, "<H", 1), "'q.npy' in 't.npz' is encrypted")
+        self.refused_file("t.npz", with_field(packed_size, "<I", 1 << 31), "past the end")
+        self.refused_file("t.npz", with_field(header_offset, "<I", 1 << 31), "past the end")
+        self.refused_file("t.npz", with_field(0, "<I", 0), "a zip record")
+
+        entries = whole[start:end] + whole[start:end].replace(b"q.npy", b"k.npy")
+        closing = struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, 2, 2, len(entries), start, 0)
+        self.refused_file("t.npz", whole[:start] + entries + closing, "overlap")
+
+    def test_an_empty_npz_is_not_called_damaged(self):
+        _, err = self.run_command(f"check {self.write('t.npz', zipped({}))}", 2)
+        assert "damaged" not in err
+        assert "truncated" not in err

@@ -135,7 +135,7 @@ class Inputs(ReportTest):
         added = copy.deepcopy(self.good)
         added["results"][0]["case"].update(ranks=1.0, dtype="BFloat16", later=[{"x": 1}])
         added["results"][0]["checks"][0]["tensor"] = "Out "
-        added["results"][0]["timing"]["speedup"] = float("nan")
+        added["results"][0]["timing"]["speedup"] = None
         for content in (text.encode("utf-8-sig"), text.encode("utf-16"), added):
             assert self.drawn(content) == plain
 
@@ -143,6 +143,7 @@ class Inputs(ReportTest):
         self.both_refuse({"schema": 2, "results": 7}, "schema 2", "newer ringbench")
         self.both_refuse("", "is empty")
         self.both_refuse(json.dumps(self.good)[:99], "not valid JSON", "line 1")
+        self.both_refuse(document([result([1, float("nan")])]), "JSON has no NaN", "null")
         self.both_refuse({"traceEvents": []}, "not a result file")
         self.both_refuse(self.report("plan"), "written by 'plan'")
         self.both_refuse("[" * 100_000, "deeper than 64")

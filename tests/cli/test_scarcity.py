@@ -59,6 +59,22 @@ class Scarcity(CliTest):
         self.assert_broke(done, "File too large")
         assert os.listdir(self.folder) == []
 
+    def test_a_replaced_file_keeps_its_link_and_its_mode(self):
+        done = self.shell(
+            "mkdir real; echo old >real/p.json; chmod 664 real/p.json; ln -s real/p.json link;"
+            "umask 077; $R plan --json link"
+        )
+        assert done.returncode == 0, done.stderr
+        assert (self.folder / "link").is_symlink()
+        (file,) = (self.folder / "real").iterdir()
+        assert strict_json(file.read_text())["command"] == "plan"
+        assert file.stat().st_mode & 0o777 == 0o664
+
+    def test_a_named_pipe_is_written_and_not_replaced(self):
+        done = self.shell("mkfifo pipe; $R plan --json pipe >/dev/null & cat pipe; wait")
+        assert strict_json(done.stdout)["command"] == "plan"
+        assert (self.folder / "pipe").is_fifo()
+
     def test_a_closed_pipe_costs_no_result(self):
         reader, writer = os.pipe()
         os.close(reader)

@@ -1,5 +1,5 @@
-// libFuzzer's entry. The first byte picks a parser, and the rest is either refused as bad input or
-// gives something that can be used in full.
+// Gives libFuzzer every parser of input. The first byte picks a parser. The rest must either be
+// refused as bad input, or give something that can be used in full.
 #include <cstdlib>
 
 #include "tool/cli/commands/commands.hpp"
@@ -23,7 +23,7 @@ void require(bool holds) {
   if (!holds) std::abort();
 }
 
-// The furthest element, which the sanitizer sees if the shape claims more than the bytes hold.
+// Reading the last element lets the sanitizer see a shape that claims more than the bytes hold.
 double last_element(const StoredTensor& tensor) {
   if (tensor.type == Stored::other || std::ranges::count(tensor.shape, 0) > 0) return 0;
   int64_t index = 0;
@@ -42,7 +42,7 @@ void read_tensors(std::string_view content) {
 }
 
 void make_jobs(const Options& options) {
-  if (options.has("inputs") || options.has("model")) return;  // these would open files
+  if (options.has("inputs") || options.has("model")) return;  // These would open files.
   const Defaults defaults{.ranks = {2}, .seq_lens = {301}, .patterns = {Pattern::random}};
   for (const Job& job : JobSet(options).jobs(defaults)) {
     const Case& c = job.c;
@@ -54,7 +54,7 @@ void make_jobs(const Options& options) {
 
 void read_flags(std::string_view content) {
   const std::string line = text("ringbench validate {}", content);
-  if (line.find('\0') != std::string::npos) return;  // no argument can hold one
+  if (line.find('\0') != std::string::npos) return;  // No argument can hold one.
   make_jobs(parse_command_line(kValidateCommand, split(line, ' ')).options);
 }
 
@@ -81,7 +81,7 @@ void read_results(std::string_view content) {
   require(!html_of(document).empty() && !markdown_of(document).empty() && !csv_of(files).empty());
 }
 
-// In the order of tests/fuzz/seeds.py.
+// tests/fuzz/seeds.py numbers the parsers in this order.
 constexpr std::array kParsers = {read_tensors, read_flags,   read_suite,
                                  read_model,   read_profile, read_results};
 

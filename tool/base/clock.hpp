@@ -1,4 +1,4 @@
-// Elapsed time, and the date.
+// Measures elapsed time, and tells the date.
 #pragma once
 
 #include <chrono>

@@ -1,4 +1,4 @@
-// An open file descriptor, which is closed with this object.
+// Owns an open file descriptor, and closes it when destroyed.
 #pragma once
 
 #include <unistd.h>

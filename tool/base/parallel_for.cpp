@@ -14,18 +14,17 @@ void ParallelFor::run(int64_t count, const std::function<void(int64_t)>& task) {
       task(index);
     }
   };
-  std::vector<std::future<void>> members;  // each joins when destroyed
+  std::vector<std::future<void>> workers;  // Each waits for its thread when it is destroyed.
   try {
     for (int64_t i = 0; i < std::min<int64_t>(threads_, count); ++i) {
-      members.push_back(std::async(std::launch::async, work));
+      workers.push_back(std::async(std::launch::async, work));
     }
-    for (std::future<void>& member : members) {
-      while (member.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready)
-        attend_to_();
-      member.get();
+    for (std::future<void>& worker : workers) {
+      while (worker.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) poll_();
+      worker.get();
     }
   } catch (...) {
-    called_off_ = true;
+    cancelled_ = true;
     throw;
   }
 }

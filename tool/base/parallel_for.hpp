@@ -1,4 +1,5 @@
-// Threads for the reference. They are not OpenMP's, which would go on spinning into a timed run.
+// Runs a loop's iterations on several threads, for work that is not timed. The threads are not
+// OpenMP's, because those would go on spinning into the timed run that follows.
 #pragma once
 
 #include <atomic>
@@ -9,28 +10,28 @@ namespace ringbench {
 
 class ParallelFor {
  public:
-  // `attend_to` is called on the calling thread many times a second while tasks run. If it throws
-  // (Ctrl-C, a dead rank), the tasks are called off.
+  // `poll` is called on the calling thread many times a second while tasks run. If it throws, as it
+  // may after Ctrl-C or the death of a rank, the tasks are cancelled.
   explicit ParallelFor(
-      int threads, std::function<void()> attend_to = [] {})
-      : threads_(threads), attend_to_(std::move(attend_to)) {}
+      int threads, std::function<void()> poll = [] {})
+      : threads_(threads), poll_(std::move(poll)) {}
 
   int threads() const { return threads_; }
 
   // Runs task(0) to task(count - 1), and rethrows the first exception.
   void run(int64_t count, const std::function<void(int64_t)>& task);
 
-  // For a long task to call now and then: throws if the work was called off.
+  // A long task should call this now and then. It throws if the tasks were cancelled.
   void checkpoint() const {
-    if (called_off_.load(std::memory_order_relaxed)) throw CalledOff{};
+    if (cancelled_.load(std::memory_order_relaxed)) throw Cancelled{};
   }
 
  private:
-  struct CalledOff {};
+  struct Cancelled {};
 
   int threads_;
-  std::function<void()> attend_to_;
-  std::atomic<bool> called_off_ = false;
+  std::function<void()> poll_;
+  std::atomic<bool> cancelled_ = false;
 };
 
 }  // namespace ringbench

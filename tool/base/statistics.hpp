@@ -1,4 +1,4 @@
-// Order statistics of a list of samples, which must not be empty.
+// Computes order statistics of a list of samples, which must not be empty.
 #pragma once
 
 #include <vector>

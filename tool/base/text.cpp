@@ -1,4 +1,5 @@
-#define FMT_HEADER_ONLY  // here alone, so that other files parse only its small core
+// fmt's implementation is compiled here alone, so that other files parse only its small core.
+#define FMT_HEADER_ONLY
 #include "tool/base/text.hpp"
 
 #include <fmt/format.h>
@@ -13,7 +14,7 @@
 namespace ringbench {
 namespace {
 
-// Insertions, deletions, substitutions and swaps of neighbours.
+// The fewest insertions, deletions, substitutions and swaps of neighbours that turn `a` into `b`.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
   for (size_t i = 0; i <= a.size(); ++i) {
@@ -22,8 +23,9 @@ size_t edit_distance(std::string_view a, std::string_view b) {
         cost[i][j] = i + j;
         continue;
       }
-      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1,
-                             cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      const size_t substitution = a[i - 1] == b[j - 1] ? 0 : 1;
+      cost[i][j] =
+          std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + substitution});
       if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
         cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
       }
@@ -35,6 +37,13 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 // Whether a character beyond ASCII is a control, a line separator or a change of writing direction.
 bool is_unicode_control(unsigned code) {
   return code < 0xa0 || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+// The thresholds are where rounding would add a fourth digit.
+std::string three_digits(double value, std::string_view unit) {
+  if (value < 9.995) return text("{:.2f} {}", value, unit);
+  if (value < 99.95) return text("{:.1f} {}", value, unit);
+  return text("{:.0f} {}", value, unit);
 }
 
 }  // namespace
@@ -62,8 +71,9 @@ std::string_view trim(std::string_view word) {
 
 std::string grouped(int64_t count) {
   std::string digits = std::to_string(count);
-  const int sign = count < 0 ? 1 : 0;
-  for (int at = static_cast<int>(digits.size()) - 3; at > sign; at -= 3) digits.insert(at, 1, ',');
+  const int sign_width = count < 0 ? 1 : 0;
+  for (int at = static_cast<int>(digits.size()) - 3; at > sign_width; at -= 3)
+    digits.insert(at, 1, ',');
   return digits;
 }
 
@@ -74,20 +84,19 @@ std::string abbreviated(int64_t count) {
 }
 
 std::string counted(int64_t count, std::string_view noun) {
-  return text("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
+  if (count == 1) return text("1 {}", noun);
+  return text("{} {}s", grouped(count), noun);
 }
 
 std::string bytes_text(double bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   size_t unit = 0;
   for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
-  return text("{:.{}f} {}", bytes, unit == 0 || bytes >= 100 ? 0 : 1, kUnits[unit]);
+  if (unit == 0 || bytes >= 100) return text("{:.0f} {}", bytes, kUnits[unit]);
+  return text("{:.1f} {}", bytes, kUnits[unit]);
 }
 
 std::string duration_text(double seconds) {
-  const auto three_digits = [](double value, std::string_view unit) {
-    return text("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, unit);
-  };
   if (seconds < 1e-3) return three_digits(seconds * 1e6, "us");
   if (seconds < 1) return three_digits(seconds * 1e3, "ms");
   if (seconds < 120) return three_digits(seconds, "s");
@@ -129,7 +138,8 @@ std::string quote(std::string_view word) {
 std::string canonical(std::string_view name) {
   std::string folded(trim(name));
   for (char& c : folded) {
-    c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    if (c == '_') c = '-';
   }
   return folded;
 }
@@ -137,6 +147,7 @@ std::string canonical(std::string_view name) {
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
   const std::string typed = canonical(word.substr(0, 64));
   const std::string* nearest = nullptr;
+  // A third of the letters may be wrong, and always one.
   size_t least = std::max<size_t>(1, typed.size() / 3) + 1;
   for (const std::string& name : known) {
     const bool abbreviates = typed.size() >= 3 && name.starts_with(typed);
@@ -146,7 +157,8 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& kn
       nearest = &name;
     }
   }
-  return nearest == nullptr ? "" : text("; did you mean {}?", *nearest);
+  if (nearest == nullptr) return "";
+  return text("; did you mean {}?", *nearest);
 }
 
 }  // namespace ringbench

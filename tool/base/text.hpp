@@ -1,4 +1,4 @@
-// Formatting and matching of the words and numbers that people read and type.
+// Formats and matches the words and numbers that people read and type.
 #pragma once
 
 #include <fmt/core.h>
@@ -10,30 +10,36 @@
 
 namespace ringbench {
 
+// This is the part of `text` that is not a template.
 std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
 
-// fmt::format, with fmt's header-only implementation compiled once rather than in every file.
+// Does what fmt::format does, but fmt's implementation is compiled once rather than in every file.
 template <class... Args>
 std::string text(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
   return format_arguments(pattern, fmt::make_format_args(arguments...));
 }
 
-// "a, b or c", with `last` as " or ".
+// `last`, if given, stands before the last item. With " or ", the result is like "a, b or c".
 template <class Range>
 std::string join(const Range& items, std::string_view separator = ", ",
                  std::string_view last = {}) {
+  if (last.empty()) last = separator;
   std::string joined;
   size_t left = std::size(items);
   for (const auto& item : items) {
     joined += text("{}", item);
-    if (--left > 0) joined += left == 1 && !last.empty() ? last : separator;
+    --left;
+    if (left > 1) joined += separator;
+    if (left == 1) joined += last;
   }
   return joined;
 }
 
+// Each item is trimmed, and empty items are kept.
 std::vector<std::string> split(std::string_view list, char separator);
 std::string_view trim(std::string_view word);
 
+// These write numbers for people, as in the examples.
 std::string grouped(int64_t count);                         // 131,072
 std::string abbreviated(int64_t count);                     // 128k, where that is exact
 std::string counted(int64_t count, std::string_view noun);  // 1 rank, 2 ranks
@@ -52,13 +58,15 @@ enum class Escape {
 // Makes one line of text that came from a user or a file, so that it cannot command a terminal.
 std::string escape_text(std::string_view words, Escape escape);
 
-// A user's text in quotes, fit for one line of a message: shortened, with controls escaped.
+// Puts a user's text in quotes for one line of a message. Long text is cut, and controls are
+// escaped.
 std::string quote(std::string_view word);
 
-// Names ignore case, and '_' equals '-'.
+// The form in which names are compared: trimmed, in lower case, and with '-' for '_'.
 std::string canonical(std::string_view name);
 
-// "; did you mean X?" if one of `known` is a plausible misspelling of `word`, else nothing.
+// Gives "; did you mean X?" if `word` is a plausible misspelling of one of `known`, and else
+// nothing.
 std::string suggestion(std::string_view word, const std::vector<std::string>& known);
 
 }  // namespace ringbench

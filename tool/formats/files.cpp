@@ -7,9 +7,9 @@
 
 #include <array>
 #include <charconv>
+#include <csignal>
 #include <filesystem>
 #include <optional>
-#include <utility>
 
 #include "tool/base/descriptor.hpp"
 #include "tool/problem/fail.hpp"
@@ -20,7 +20,8 @@ namespace {
 namespace fs = std::filesystem;
 
 [[noreturn]] void cannot_read(const std::string& path) {
-  if (errno == ENOMEM || errno == EMFILE || errno == ENFILE) {  // no fault of the file's
+  // These errors are the machine's, so the file is not called bad input.
+  if (errno == ENOMEM || errno == EMFILE || errno == ENFILE) {
     fail("cannot read {}: {}", quote(path), last_system_error());
   }
   refuse("cannot read {}: {}", quote(path), last_system_error());
@@ -40,8 +41,9 @@ void write_all(int fd, std::span<const std::string_view> parts, const std::strin
   }
 }
 
-// The descriptor that a path such as /dev/stderr or /dev/fd/3 stands for. Whatever it is open on,
-// writing must go through it: a new file would cut off what else is written there.
+// The descriptor that a path such as /dev/stderr or /dev/fd/3 stands for. Even if it is open on a
+// regular file, writing must go through it, because a new file would lose what else is written
+// there.
 std::optional<int> descriptor_named(std::string_view path) {
   if (path == "-" || path == "/dev/stdout") return STDOUT_FILENO;
   if (path == "/dev/stderr") return STDERR_FILENO;
@@ -54,68 +56,79 @@ std::optional<int> descriptor_named(std::string_view path) {
   return {};
 }
 
-// A new file beside its target. Where the file system allows, it has no name until it is whole, so
-// that a process killed while writing leaves nothing.
-class Draft {
+// The file that a chain of symbolic links leads to. That file need not exist.
+fs::path link_target(fs::path path) {
+  constexpr int kMostLinks = 40;  // This is Linux's own limit.
+  std::error_code ignored;
+  for (int links = 0; links < kMostLinks && fs::is_symlink(path, ignored); ++links) {
+    path = path.parent_path() / fs::read_symlink(path, ignored);
+  }
+  return path;
+}
+
+// While this lives, the signals that ask a process to end wait for the calling thread.
+class BlockedSignals {
  public:
-  explicit Draft(const std::string& path) : path_(path), target_(path) {
-    std::error_code ignored;
-    for (int links = 0; links < 40 && fs::is_symlink(target_, ignored); ++links) {
-      target_ = target_.parent_path() / fs::read_symlink(target_, ignored);
-    }
+  BlockedSignals() {
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    for (const int signal : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&blocked, signal);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+// A new file beside the one that it is to replace. It is removed unless it has been renamed.
+class TemporaryFile {
+ public:
+  explicit TemporaryFile(const std::string& path) : path_(path), target_(link_target(path)) {
     struct stat existing{};
     const bool exists = stat(target_.c_str(), &existing) == 0;
-    if (exists && S_ISDIR(existing.st_mode)) fail("cannot write {}: it is a folder", quote(path));
-    if (exists ? access(target_.c_str(), W_OK) != 0 : errno != ENOENT) cannot_write(path);
-
-    const fs::path folder = target_.parent_path() / ".";
-    draft_ = folder / text(".ringbench-{}.tmp", unique_word());
-    file_ = Descriptor(open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
-    if (!file_) open_named();
-    if (exists) mode_ = existing.st_mode & 0777;
-  }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() { unlink(draft_.c_str()); }
-
-  void publish(std::span<const std::string_view> parts) {
-    store(parts);
-    if (!named_ && !give_name()) {
-      open_named();
-      store(parts);
+    if (!exists && errno != ENOENT) cannot_write(path);
+    mode_t mode = 0666;
+    if (exists) {
+      if (S_ISDIR(existing.st_mode)) fail("cannot write {}: it is a folder", quote(path));
+      if (access(target_.c_str(), W_OK) != 0) cannot_write(path);
+      mode = existing.st_mode & 0777;
     }
-    if (rename(draft_.c_str(), target_.c_str()) != 0) cannot_write(path_);
+
+    temporary_ = target_.parent_path() / text(".ringbench-{}.tmp", unique_word());
+    file_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    if (!file_) cannot_write(path);
+    if (exists) fchmod(file_.get(), mode);  // The umask may have taken some of its bits.
+  }
+  TemporaryFile(const TemporaryFile&) = delete;
+  TemporaryFile& operator=(const TemporaryFile&) = delete;
+  ~TemporaryFile() {
+    // NFS would keep a file that is removed while it is open, under another hidden name.
+    file_ = Descriptor();
+    unlink(temporary_.c_str());
+  }
+
+  void write_and_rename(std::span<const std::string_view> parts) const {
+    write_all(file_.get(), parts, path_);
+    // EINVAL means that the file system has no fsync.
+    if (fsync(file_.get()) != 0 && errno != EINVAL) cannot_write(path_);
+    if (rename(temporary_.c_str(), target_.c_str()) != 0) cannot_write(path_);
   }
 
  private:
-  void open_named() {
-    file_ = Descriptor(open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (!file_) cannot_write(path_);
-    named_ = true;
-  }
-
-  bool give_name() const {
-    const std::string unnamed = text("/proc/self/fd/{}", file_.get());
-    return linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) == 0;
-  }
-
-  void store(std::span<const std::string_view> parts) const {
-    if (mode_) fchmod(file_.get(), *mode_);
-    write_all(file_.get(), parts, path_);
-    if (fsync(file_.get()) != 0 && errno != EINVAL) cannot_write(path_);
-  }
-
-  std::string path_;
+  BlockedSignals blocked_;  // Otherwise Ctrl-C could leave the temporary file behind.
+  std::string path_;        // As the user gave it, for messages.
   fs::path target_;
-  fs::path draft_;
+  fs::path temporary_;
   Descriptor file_;
-  bool named_ = false;
-  std::optional<mode_t> mode_;  // of the file that is replaced
 };
 
 }  // namespace
 
 MappedFile::MappedFile(const std::string& path) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer before it could be refused.
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
   if (!file || fstat(file.get(), &status) != 0) cannot_read(path);
@@ -169,7 +182,7 @@ bool same_file(const std::string& first, const std::string& second) {
 
 void require_writable(const std::string& path) {
   if (!is_stream(path)) {
-    const Draft trial(path);
+    const TemporaryFile trial(path);
   } else if (const auto fd = descriptor_named(path)) {
     if (fcntl(*fd, F_GETFD) < 0) cannot_write(path);
   } else if (access(path.c_str(), W_OK) != 0) {
@@ -180,7 +193,7 @@ void require_writable(const std::string& path) {
 void replace_file(const std::string& path, std::span<const std::string_view> parts) {
   if (is_standard_output(path)) return write_all(STDOUT_FILENO, parts, "standard output");
   if (const auto fd = descriptor_named(path)) return write_all(*fd, parts, path);
-  if (!is_stream(path)) return Draft(path).publish(parts);
+  if (!is_stream(path)) return TemporaryFile(path).write_and_rename(parts);
   const Descriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
   if (!stream) cannot_write(path);
   write_all(stream.get(), parts, path);

@@ -1,4 +1,4 @@
-// Reading a file without copying it, and replacing one without ever leaving half of it.
+// Reads a file without copying it, and replaces one so that a reader never sees half of it.
 #pragma once
 
 #include <span>
@@ -7,7 +7,7 @@
 
 namespace ringbench {
 
-// A regular file, mapped read-only. One that cannot be opened is bad input.
+// A regular file, mapped read-only. One that cannot be opened is refused as bad input.
 class MappedFile {
  public:
   explicit MappedFile(const std::string& path);
@@ -21,24 +21,29 @@ class MappedFile {
   std::string_view bytes_;
 };
 
-// A small file, or a pipe such as <(...). Refuses more than `limit` bytes.
+// Reads a small file, or a pipe such as <(...), whole. It refuses more than `limit` bytes.
 std::string read_file(const std::string& path, size_t limit);
 
-// For a file's name. A process id would not do: containers and hosts that share a folder repeat
-// them.
+// Eight random hexadecimal digits, to make a file's name unique. A process id would not do, because
+// containers and hosts that share a folder have the same ids.
 std::string unique_word();
 
+// Whether `path` is "-", /dev/stdout or another name for descriptor 1.
 bool is_standard_output(const std::string& path);
 
-// Whether `path` is that, a device or a pipe: something that takes one write and no replacing.
+// Whether `path` names an open descriptor, a device or a pipe. Those can be written to, but what
+// was written cannot be replaced.
 bool is_stream(const std::string& path);
 
+// Whether two paths lead to one file, or would if it existed.
 bool same_file(const std::string& first, const std::string& second);
 
-// Fails now if replace_file would fail for want of a folder or of permission.
+// Fails now if replace_file would later fail for want of a folder or of permission.
 void require_writable(const std::string& path);
 
-// Writes the parts to a new file beside `path` and renames it over `path`. A link is followed.
+// Writes the parts, one after another, under a temporary name beside `path`, and renames that file
+// over `path`. A symbolic link is followed, and a file that is replaced keeps its permissions. A
+// stream is written directly.
 void replace_file(const std::string& path, std::span<const std::string_view> parts);
 
 }  // namespace ringbench

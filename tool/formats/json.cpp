@@ -1,5 +1,10 @@
 #include "tool/formats/json.hpp"
 
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/memorystream.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "tool/problem/fail.hpp"
@@ -7,64 +12,80 @@
 namespace ringbench {
 namespace {
 
-// JSON begins with an ASCII character, so UTF-16 shows in its first two bytes. Characters beyond
-// ASCII can only be inside strings, where their escapes mean the same.
-std::string narrowed(std::string_view content) {
-  if (content.size() < 2 || content.size() % 2 != 0) return std::string(content);
-  const bool little = content.starts_with("\xff\xfe") || (content[0] != 0 && content[1] == 0);
-  const bool big = content.starts_with("\xfe\xff") || (content[0] == 0 && content[1] != 0);
-  if (!little && !big) return std::string(content);
-  std::string ascii;
-  for (size_t at = 0; at < content.size(); at += 2) {
-    const auto byte = [&](size_t i) { return static_cast<unsigned char>(content[at + i]); };
-    const unsigned unit = little ? byte(0) | byte(1) << 8 : byte(1) | byte(0) << 8;
-    if (at == 0 && unit == 0xfeff) continue;
-    ascii += unit < 0x80 ? std::string(1, static_cast<char>(unit)) : text("\\u{:04x}", unit);
-  }
-  return ascii;
-}
+// An output stream for RapidJSON's encoder.
+struct Utf8Output {
+  void Put(char byte) { bytes += byte; }
 
-// "at line 3, column 7: unexpected ...", without the library's prefix or a dump of raw bytes.
-std::string cause_of(const Json::exception& error) {
-  std::string_view message = error.what();
-  message = message.substr(message.find("] ") + 2);
-  return std::string(message.substr(0, std::min<size_t>(message.find("; last read"), 200)));
-}
+  std::string bytes;
+};
 
-// The end of the string or comment that begins at `at`, or `at` if none does.
-size_t past_text(std::string_view json, size_t at) {
-  const std::string_view rest = json.substr(at);
-  if (rest.starts_with("//")) return std::min(json.find('\n', at), json.size());
-  if (rest.starts_with("/*")) return std::min(json.find("*/", at + 2), json.size() - 2) + 2;
-  if (!rest.starts_with('"')) return at;
-  for (++at; at < json.size() && json[at] != '"'; ++at) at += json[at] == '\\' ? 1 : 0;
-  return std::min(at + 1, json.size());
-}
+std::string as_utf8(std::string_view content, std::string_view what) {
+  rapidjson::MemoryStream bytes(content.data(), content.size());
+  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(bytes);
+  // The parser checks UTF-8 itself, and names the line and the column of a wrong byte.
+  if (input.GetType() == rapidjson::kUTF8) return std::string(content);
 
-// Python writes numbers that are not finite as bare words, which the library does not read.
-std::string with_non_finite_quoted(std::string json) {
-  if (json.find("Infinity") == std::string::npos && json.find("NaN") == std::string::npos)
-    return json;
-  std::string quoted;
-  for (size_t at = 0; at < json.size();) {
-    size_t end = std::max(past_text(json, at), at + 1);
-    std::string_view mark;
-    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (!std::string_view(json).substr(at).starts_with(word)) continue;
-      end = at + word.size();
-      mark = "\"";
+  Utf8Output output;
+  while (input.Peek() != 0) {
+    unsigned code = 0;
+    if (!rapidjson::AutoUTF<unsigned>::Decode(input, &code)) {
+      refuse("{} is not valid JSON: line {} has ill-formed UTF-16 or UTF-32; save it as UTF-8",
+             what, std::ranges::count(output.bytes, '\n') + 1);
     }
-    quoted.append(mark).append(json, at, end - at).append(mark);
-    at = end;
+    rapidjson::UTF8<>::Encode(output, code);
+  }
+  return std::move(output.bytes);
+}
+
+// The length of the NaN, Infinity or -Infinity with which `rest` begins, or 0 if there is none.
+size_t non_finite_length(std::string_view rest) {
+  for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+    if (rest.starts_with(word)) return word.size();
+  }
+  return 0;
+}
+
+// The length of the string or comment with which `rest` begins, or 0 if there is none. It may
+// exceed that of `rest`, if the string or comment is never closed.
+size_t string_or_comment_length(std::string_view rest) {
+  if (rest.starts_with("//")) return rest.find('\n');
+  if (rest.starts_with("/*")) return std::min(rest.find("*/", 2), rest.size()) + 2;
+  if (!rest.starts_with('"')) return 0;
+  size_t at = 1;
+  while (at < rest.size() && rest[at] != '"') at += rest[at] == '\\' ? 2 : 1;
+  return at + 1;
+}
+
+std::string with_non_finite_quoted(std::string_view rest) {
+  std::string quoted;
+  while (!rest.empty()) {
+    size_t length = non_finite_length(rest);
+    if (length > 0) {
+      quoted += text("\"{}\"", rest.substr(0, length));
+    } else {
+      length = std::clamp<size_t>(string_or_comment_length(rest), 1, rest.size());
+      quoted += rest.substr(0, length);
+    }
+    rest.remove_prefix(length);
   }
   return quoted;
 }
 
-// Takes the parser's events. The library's own builders search an object at each key and a list at
-// each object's end, which takes minutes for a few megabytes.
-class Builder {
+// The library's message, such as "parse error at line 3, column 7: ...", without its prefix and
+// without the raw bytes that it quotes.
+std::string cause_of(const Json::exception& error) {
+  constexpr size_t kLongest = 200;
+  std::string_view message = error.what();
+  message = message.substr(message.find("] ") + 2);
+  return std::string(message.substr(0, std::min(message.find("; last read"), kLongest)));
+}
+
+// Builds a document from the parser's events. The library's own builders search an object at each
+// key and a list at each object's end, which takes minutes for a few megabytes.
+class DocumentBuilder {
  public:
-  Builder(Json& root, std::string_view what) : root_(root), what_(what) {}
+  DocumentBuilder(Json& root, std::string_view source, std::string_view what)
+      : root_(root), source_(source), what_(what) {}
 
   bool null() { return add(nullptr); }
   bool boolean(bool value) { return add(value); }
@@ -79,7 +100,7 @@ class Builder {
   bool end_array() { return add(close().value); }
 
   bool end_object() {
-    Open done = close();
+    Container done = close();
     auto& members = done.value.get_ref<Json::object_t&>();
     members.reserve(done.members.size());
     for (auto& [name, value] : done.members)
@@ -94,15 +115,20 @@ class Builder {
     return true;
   }
 
-  bool parse_error(size_t /*at*/, const std::string& /*token*/,
+  // The last of the `bytes_read` is the one that the parser could not take.
+  bool parse_error(size_t bytes_read, const std::string& /*token*/,
                    const Json::exception& error) const {
-    refuse("{} is not valid JSON: {}", what_, cause_of(error));
+    std::string cause = cause_of(error);
+    if (non_finite_length(source_.substr(std::min(bytes_read - 1, source_.size()))) > 0)
+      cause += "; JSON has no NaN or Infinity, so write a number or null";
+    refuse("{} is not valid JSON: {}", what_, cause);
   }
 
  private:
-  struct Open {
+  // An object or a list whose end has not been read yet.
+  struct Container {
     Json value;
-    std::vector<std::pair<std::string, Json>> members;  // of an object, until it ends
+    std::vector<std::pair<std::string, Json>> members;  // An object's, kept apart until it ends.
     std::set<std::string> keys;
   };
 
@@ -124,29 +150,47 @@ class Builder {
     return true;
   }
 
-  Open close() {
-    Open last = std::move(open_.back());
+  Container close() {
+    Container last = std::move(open_.back());
     open_.pop_back();
     return last;
   }
 
   Json& root_;
+  std::string_view source_;
   std::string_view what_;
-  std::vector<Open> open_;  // from the outermost object or list inwards
+  std::vector<Container> open_;  // The outermost comes first.
 };
+
+Json parse_utf8(const std::string& source, std::string_view what) {
+  Json root;
+  DocumentBuilder builder(root, source, what);
+  Json::sax_parse(source, &builder, Json::input_format_t::json, /*strict=*/true,
+                  /*ignore_comments=*/true);
+  return root;
+}
+
+std::string dump_indented(const Json& json, int indent) {
+  return json.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
 
 }  // namespace
 
 Json parse_json(std::string_view content, std::string_view what) {
-  Json root;
-  Builder builder(root, what);
-  Json::sax_parse(with_non_finite_quoted(narrowed(content)), &builder, Json::input_format_t::json,
-                  true, true);
-  return root;
+  return parse_utf8(as_utf8(content, what), what);
 }
 
-std::string dump_json(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+Json parse_python_json(std::string_view content, std::string_view what) {
+  return parse_utf8(with_non_finite_quoted(as_utf8(content, what)), what);
+}
+
+std::string dump_json(const Json& json) { return dump_indented(json, /*indent=*/-1); }
+
+std::string dump_json_file(const Json& json) { return dump_indented(json, /*indent=*/1) + "\n"; }
+
+std::string plain_text(const Json& value) {
+  if (value.is_string()) return value.get_ref<const std::string&>();
+  return dump_json(value);
 }
 
 }  // namespace ringbench

@@ -1,6 +1,9 @@
-// A place in a JSON document. A value of the wrong kind is refused with the path that leads to it.
+// Reads typed values from a JSON document. A value of the wrong kind is refused as bad input, with
+// the path that leads to it.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <optional>
 
 #include "tool/formats/json.hpp"
@@ -9,36 +12,47 @@
 
 namespace ringbench {
 
-// A field that is absent reads as null, and null as the default that is given.
+// What a whole number is if it is absent, and the inclusive range in which it must otherwise lie.
+struct CountRule {
+  int64_t otherwise = 0;
+  int64_t least = 0;
+  int64_t most = INT64_MAX;
+};
+
+// A place in a document. A field that is absent reads as null, and null reads as empty, 0, false or
+// unset unless the caller gives another default.
 class Cursor {
  public:
-  // `what` names the source in messages. Both must outlive the cursor.
+  // `what` names the source in messages. Both arguments must outlive the cursor.
   Cursor(const Json& json, std::string_view what) : json_(&json), what_(what) {}
 
-  explicit operator bool() const { return !json_->is_null(); }
+  // Whether there is a value other than null.
+  explicit operator bool() const;
   const Cursor& required() const;
 
-  Cursor operator[](const char* key) const;
+  Cursor operator[](std::string_view key) const;
   std::vector<Cursor> items() const;
   std::map<std::string, std::string> words_by_key() const;
 
   std::string word() const;
+  std::vector<std::string> words() const;
   bool flag(bool otherwise = false) const;
-  int64_t count(int64_t otherwise = 0, int64_t least = 0, int64_t most = INT64_MAX) const;
-  int small_count(int otherwise = 0, int least = 0) const;
-  uint64_t bits() const;
-  std::optional<double> real() const;  // unset if it is not finite
-  std::optional<double> size() const;  // a real that is not negative
+  int64_t count(const CountRule& rule = {}) const;
+  int small_count(CountRule rule = {}) const;  // It must also fit 32 bits.
+  uint64_t unsigned_count() const;             // It may use all 64 bits, as a seed does.
+  std::optional<double> real() const;
+  std::optional<double> non_negative() const;
 
+  // The value of an enumeration, under any of its spellings.
   template <class Enum>
   Enum name(Enum otherwise) const {
     if (!*this) return otherwise;
     std::vector<std::string_view> known;
     for (const auto& [value, spelt] : spellings<Enum>()) {
-      if (canonical(word()) == canonical(spelt)) return value;
+      if (spells(spelt)) return value;
       if (name_of(value) == spelt) known.push_back(spelt);
     }
-    expected(join(known, ", ", " or "));
+    expected_one_of(known);
   }
 
   template <class Enum>
@@ -47,6 +61,7 @@ class Cursor {
     return name(Enum{});
   }
 
+  // Calls `read` on each item of a list, none of which may be null.
   template <class Read>
   auto each(Read read) const {
     std::vector<std::decay_t<std::invoke_result_t<Read, const Cursor&>>> all;
@@ -54,15 +69,19 @@ class Cursor {
     return all;
   }
 
+  // Refuses the value. `kind` completes the words "but must be".
   [[noreturn]] void expected(std::string_view kind) const;
 
  private:
   Cursor(const Json& json, std::string_view what, std::string path)
       : json_(&json), what_(what), path_(std::move(path)) {}
 
+  bool spells(std::string_view name) const;
+  [[noreturn]] void expected_one_of(const std::vector<std::string_view>& names) const;
+
   const Json* json_;
   std::string_view what_;
-  std::string path_;
+  std::string path_;  // For example, "results[0].case.ranks".
 };
 
 }  // namespace ringbench

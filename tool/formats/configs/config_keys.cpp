@@ -2,11 +2,12 @@
 
 #include <charconv>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 namespace ringbench {
 namespace {
 
-std::string folded(std::string_view key) {
+std::string folded_key(std::string_view key) {
   std::string name = canonical(key);
   std::erase_if(name, [](char c) { return c == '-' || c == ' '; });
   return name;
@@ -18,7 +19,8 @@ std::optional<double> number_in(const Json& value) {
   const std::string_view digits = trim(value.get_ref<const std::string&>());
   double number = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-  return error == std::errc{} && end == digits.end() ? std::optional(number) : std::nullopt;
+  if (error != std::errc{} || end != digits.end()) return {};
+  return number;
 }
 
 }  // namespace
@@ -27,57 +29,57 @@ std::optional<double> number_in(const Json& value) {
 // model's own object is read.
 ConfigKeys::ConfigKeys(const Json& root, std::string_view what) : what_(what) {
   if (!root.is_object()) refuse("{} must be an object, as a model's config.json is", what);
-  take(root);
+  add_members(root);
   for (;;) {
     const auto inner = find({"text_config", "llm_config", "language_config", "thinker_config",
                              "language_model", "decoder"});
     if (!inner || !inner->value->is_object()) break;
     entries_.clear();
-    take(*inner->value);
-    place_ += inner->key + ".";
+    add_members(*inner->value);
+    prefix_ += inner->key + ".";
   }
   const auto attention = find({"attn_config", "attention_config"});
-  if (attention && attention->value->is_object()) take(*attention->value);
+  if (attention && attention->value->is_object()) add_members(*attention->value);
 }
 
-void ConfigKeys::take(const Json& object) {
+void ConfigKeys::add_members(const Json& object) {
   for (const auto& [key, value] : object.items()) {
-    if (!value.is_null()) entries_.try_emplace(folded(key), Entry{key, &value});
+    if (!value.is_null()) entries_.try_emplace(folded_key(key), Entry{.key = key, .value = &value});
   }
 }
 
 std::optional<ConfigKeys::Entry> ConfigKeys::find(Names names) const {
   for (const std::string_view name : names) {
-    if (const auto found = entries_.find(folded(name)); found != entries_.end())
+    if (const auto found = entries_.find(folded_key(name)); found != entries_.end())
       return found->second;
   }
   return {};
 }
 
-int64_t ConfigKeys::count(const Entry& entry, int64_t most, int64_t least) const {
+int64_t ConfigKeys::count_of(const Entry& entry, CountRange range) const {
   const auto number = number_in(*entry.value);
-  if (!number || *number != std::floor(*number) || *number < static_cast<double>(least) ||
-      *number > static_cast<double>(most)) {
-    expected(entry, text("a whole number from {} to {}", least, grouped(most)));
+  if (!number || *number != std::floor(*number) || *number < static_cast<double>(range.least) ||
+      *number > static_cast<double>(range.most)) {
+    expected(entry, text("a whole number from {} to {}", range.least, grouped(range.most)));
   }
   return static_cast<int64_t>(*number);
 }
 
-std::optional<int64_t> ConfigKeys::count(Names names, int64_t most, int64_t least) const {
+std::optional<int64_t> ConfigKeys::count(Names names, CountRange range) const {
   const auto entry = find(names);
   if (!entry) return {};
   const Json& value = *entry->value;
-  if (!value.is_array() || value.empty()) return count(*entry, most, least);
-  if (std::count(value.begin(), value.end(), value.front()) < std::ssize(value)) return {};
-  return count({entry->key, &value.front()}, most, least);
+  if (!value.is_array() || value.empty()) return count_of(*entry, range);
+  for (const Json& item : value) {
+    if (item != value.front()) return {};
+  }
+  return count_of({.key = entry->key, .value = &value.front()}, range);
 }
 
 std::optional<bool> ConfigKeys::is_on(Names names) const {
   const auto entry = find(names);
   if (!entry) return {};
-  const Json& value = *entry->value;
-  const std::string said =
-      canonical(value.is_string() ? value.get<std::string>() : dump_json(value));
+  const std::string said = canonical(plain_text(*entry->value));
   if (said == "true" || said == "1") return true;
   if (said == "false" || said == "0") return false;
   expected(*entry, "true or false");
@@ -87,17 +89,17 @@ std::string ConfigKeys::word(Names names) const {
   const auto entry = find(names);
   if (!entry) return "";
   if (!entry->value->is_string()) expected(*entry, "a string");
-  return canonical(entry->value->get<std::string>());
+  return canonical(plain_text(*entry->value));
 }
 
 void ConfigKeys::expected(const Entry& entry, std::string_view kind) const {
-  const Json& value = *entry.value;
-  refuse("{} in {} must be {}, not {}", quote(place_ + entry.key), what_, kind,
-         quote(value.is_string() ? value.get<std::string>() : dump_json(value)));
+  refuse("{} in {} must be {}, not {}", quote(prefix_ + entry.key), what_, kind,
+         quote(plain_text(*entry.value)));
 }
 
-void ConfigKeys::lacks(std::string_view key, std::string_view flag) const {
-  refuse("{} has no single value for {}; give --{}", what_, quote(place_ + std::string(key)), flag);
+void ConfigKeys::refuse_missing(std::string_view key, std::string_view flag) const {
+  refuse("{} has no single value for {}; give --{}", what_, quote(prefix_ + std::string(key)),
+         flag);
 }
 
 }  // namespace ringbench

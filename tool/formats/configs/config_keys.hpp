@@ -1,4 +1,5 @@
-// The keys of a model's config.json that describe its language model, under any of their spellings.
+// Finds the keys of a model's config.json that describe its language model, under any of their
+// spellings, and refuses a value of the wrong kind.
 #pragma once
 
 #include <map>
@@ -9,38 +10,52 @@
 
 namespace ringbench {
 
+// The inclusive range in which a count must lie.
+struct CountRange {
+  int64_t least = 1;
+  int64_t most = 0;
+};
+
 class ConfigKeys {
  public:
+  // The names that different model families give one key. The first that is found is used.
   using Names = std::initializer_list<std::string_view>;
 
   struct Entry {
-    std::string key;  // as the file writes it
+    std::string key;  // As the file writes it.
     const Json* value;
   };
 
-  // Both must outlive it. `what` names the file in messages.
+  // `what` names the file in messages. Both arguments must outlive this object.
   ConfigKeys(const Json& root, std::string_view what);
 
-  // The first of `names` that is there and not null. Case, '_' and '-' are ignored.
+  // A key whose value is null counts as absent. Case, '_' and '-' are ignored.
   std::optional<Entry> find(Names names) const;
 
-  // Numbers may be written as 32.0 or "32". A list with one for each layer is a count if they are
-  // all the same, and otherwise there is none.
-  std::optional<int64_t> count(Names names, int64_t most, int64_t least = 1) const;
-  int64_t count(const Entry& entry, int64_t most, int64_t least = 1) const;
+  // A number may be written as 32.0 or "32". A list with a number for each layer gives that number
+  // if they are all the same, and otherwise nothing.
+  std::optional<int64_t> count(Names names, CountRange range) const;
+  int64_t count_of(const Entry& entry, CountRange range) const;
+
   std::optional<bool> is_on(Names names) const;
-  std::string word(Names names) const;  // in canonical form; empty if there is none
+
+  // The text in canonical form, which is empty if the key is absent.
+  std::string word(Names names) const;
 
   std::string_view what() const { return what_; }
+
+  // Refuses a value. `kind` completes the words "must be".
   [[noreturn]] void expected(const Entry& entry, std::string_view kind) const;
-  [[noreturn]] void lacks(std::string_view key, std::string_view flag) const;
+
+  // Refuses the file for want of `key`, and names the flag that can stand in for it.
+  [[noreturn]] void refuse_missing(std::string_view key, std::string_view flag) const;
 
  private:
-  void take(const Json& object);
+  void add_members(const Json& object);
 
-  std::map<std::string, Entry> entries_;  // by their folded keys
+  std::map<std::string, Entry> entries_;  // They are indexed by folded_key.
   std::string_view what_;
-  std::string place_;  // "text_config.", where the keys are nested
+  std::string prefix_;  // The path of the language model's object, such as "text_config.".
 };
 
 }  // namespace ringbench

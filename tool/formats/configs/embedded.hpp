@@ -1,4 +1,5 @@
-// The files under configs/, compiled into the binary so that it works wherever it is copied.
+// Lists the files under configs/, which are compiled into the binary so that it works wherever it
+// is copied. cmake/embed.cmake writes the definition.
 #pragma once
 
 #include <span>
@@ -7,8 +8,8 @@
 namespace ringbench {
 
 struct EmbeddedFile {
-  std::string_view folder;  // such as "suites"
-  std::string_view name;    // without ".json"
+  std::string_view folder;  // For example, "suites".
+  std::string_view name;    // It has no ".json".
   std::string_view content;
 };
 

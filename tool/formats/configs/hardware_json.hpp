@@ -1,4 +1,5 @@
-// Hardware profiles (docs/advisor.md): the JSON that `doctor` writes, or its "profile" alone.
+// Reads a hardware profile (docs/advisor.md), which is the JSON that `doctor` writes or its
+// "profile" alone.
 #pragma once
 
 #include "tool/problem/hardware.hpp"
@@ -10,12 +11,13 @@ constexpr size_t kMaxProfileBytes = 1 << 20;
 // `what` names the source in messages.
 Hardware parse_hardware(std::string_view content, std::string_view what);
 
-// A file, or else the built-in profile of that name.
+// Reads the file if there is one, and else the built-in profile of that name.
 Hardware load_hardware(const std::string& name_or_path);
 
-// Whether it is a profile of the device that a driver calls so.
+// Whether the profile is of the device whose name, as its driver reports it, is `device`.
 bool describes(const Hardware& hardware, std::string_view device);
 
+// The built-in profile that describes that device, if there is one.
 std::optional<Hardware> built_in_hardware_for(std::string_view device);
 
 }  // namespace ringbench

@@ -1,23 +1,24 @@
-// A model's attention, from its Hugging Face config.json (docs/advisor.md).
+// Reads the shape of a model's attention from its Hugging Face config.json (docs/advisor.md).
 #pragma once
 
 #include "tool/problem/advice.hpp"
 
 namespace ringbench {
 
-constexpr size_t kMaxModelBytes = 16 << 20;  // a quantised model lists every tensor
+constexpr size_t kMaxModelBytes = 16 << 20;  // A quantised model lists every tensor.
 constexpr int64_t kMaxLayers = 4096;
-constexpr int64_t kMaxModelDim = 4096;  // of a head, or of a latent vector
+constexpr int64_t kMaxModelDim = 4096;  // It holds for a head and for a latent vector.
 
-// What flags say. The reader uses one only where the file leaves that value open.
+// The values that flags give. The reader uses one only where the file leaves that value open.
 struct ModelFlags {
   std::optional<int64_t> heads, kv_heads, head_dim, value_dim, layers, window, sliding_layers;
-  bool needs_layers = true;  // if not, layers that cannot be read are left at 0
+  bool needs_layers = true;  // If it is false, layers that cannot be read are left at 0.
 };
 
 struct ModelConfig {
   Model model;
-  // What the file does not say outright, and what the model leaves out.
+  // Sentences for the user on what was assumed because the file does not say it, and on what the
+  // file says that Model cannot describe.
   std::vector<std::string> head_notes, layer_notes;
 };
 
@@ -25,7 +26,7 @@ struct ModelConfig {
 ModelConfig parse_model(std::string_view content, std::string_view what,
                         const ModelFlags& flags = {});
 
-// A file, a folder that holds config.json, or else the preset of that name.
+// Reads a file or a folder's config.json if there is one, and else the preset of that name.
 ModelConfig load_model(const std::string& name_or_path, const ModelFlags& flags = {});
 
 // The file that load_model would read, if it is not a preset.

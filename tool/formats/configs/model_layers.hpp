@@ -1,4 +1,4 @@
-// Which of a model's layers attend to everything, which to a window, and which not at all.
+// Reads which of a model's layers attend to everything, which to a window, and which not at all.
 #pragma once
 
 #include "tool/formats/configs/config_keys.hpp"

@@ -8,28 +8,31 @@
 
 namespace ringbench {
 
-NamedFile load_named(const BuiltinFolder& shelf, const std::string& name, const std::string& path) {
+NamedFile load_named(const ConfigKind& kind, const std::string& name, const std::string& path) {
   std::error_code ignored;
   if (!std::filesystem::exists(path, ignored) || std::filesystem::is_directory(path, ignored)) {
     for (const EmbeddedFile& file : embedded_files()) {
-      if (file.folder != shelf.folder || file.name != canonical(name)) continue;
-      return {std::string(file.name), text("the {} {}", shelf.noun, file.name),
-              std::string(file.content)};
+      if (file.folder != kind.folder || file.name != canonical(name)) continue;
+      return {.name = std::string(file.name),
+              .what = text("the {} {}", kind.noun, file.name),
+              .content = std::string(file.content)};
     }
-    // Otherwise a path was meant, and reading it says what is wrong with it.
-    if (path.find('/') == std::string::npos && !canonical(path).ends_with(".json")) {
-      const std::vector<std::string> known = built_in_names(shelf.folder);
-      refuse("--{} {} is neither a file nor a built-in {} ({}){}", shelf.flag, quote(name),
-             shelf.noun, join(known), suggestion(name, known));
+    // If a path was meant, the attempt to read it below says what is wrong with it.
+    const bool looks_like_path =
+        path.find('/') != std::string::npos || canonical(path).ends_with(".json");
+    if (!looks_like_path) {
+      const std::vector<std::string> known = built_in_names(kind);
+      refuse("--{} {} is neither a file nor a built-in {} ({}){}", kind.flag, quote(name),
+             kind.noun, join(known), suggestion(name, known));
     }
   }
-  return {name, quote(path), read_file(path, shelf.most_bytes)};
+  return {.name = name, .what = quote(path), .content = read_file(path, kind.most_bytes)};
 }
 
-std::vector<std::string> built_in_names(std::string_view folder) {
+std::vector<std::string> built_in_names(const ConfigKind& kind) {
   std::vector<std::string> names;
   for (const EmbeddedFile& file : embedded_files()) {
-    if (file.folder == folder) names.emplace_back(file.name);
+    if (file.folder == kind.folder) names.emplace_back(file.name);
   }
   return names;
 }

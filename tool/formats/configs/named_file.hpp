@@ -1,4 +1,4 @@
-// A flag's value that is either a file or the name of one under configs/.
+// Loads what a flag names, which is either a user's file or one of the built-in files of configs/.
 #pragma once
 
 #include <string>
@@ -6,22 +6,23 @@
 
 namespace ringbench {
 
-struct BuiltinFolder {
+// One kind of file that a flag can name: suites, models or hardware profiles.
+struct ConfigKind {
   std::string_view flag;
-  std::string_view folder;  // of configs/
-  std::string_view noun;    // for one of its files
-  size_t most_bytes;        // of a user's own
+  std::string_view folder;  // The folder of configs/ that holds the built-in ones.
+  std::string_view noun;    // What messages call a built-in one.
+  size_t most_bytes;        // A larger file of the user's is refused.
 };
 
 struct NamedFile {
-  std::string name;  // the built-in name, or the path as it was given
-  std::string what;  // for messages
+  std::string name;  // The built-in name, or the path as it was given.
+  std::string what;  // What messages call it.
   std::string content;
 };
 
-// The file at `path` if there is one, and else the shelf's file of that name.
-NamedFile load_named(const BuiltinFolder& shelf, const std::string& name, const std::string& path);
+// Gives the file at `path` if there is one, and else the built-in file called `name`.
+NamedFile load_named(const ConfigKind& kind, const std::string& name, const std::string& path);
 
-std::vector<std::string> built_in_names(std::string_view folder);
+std::vector<std::string> built_in_names(const ConfigKind& kind);
 
 }  // namespace ringbench

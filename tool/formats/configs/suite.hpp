@@ -1,4 +1,4 @@
-// A suite: JSON whose keys are flags, with an optional list of `cases` that override them.
+// Reads a suite, which is JSON whose keys are flags. An optional list of `cases` overrides them.
 #pragma once
 
 #include <string>
@@ -8,18 +8,18 @@
 namespace ringbench {
 
 struct Suite {
-  // Keys as written, and values as they would be typed: [1, 2] is "1,2".
+  // Keys are as the file writes them, and values as they would be typed, so [1, 2] is "1,2".
   using Flags = std::vector<std::pair<std::string, std::string>>;
 
-  std::string source;  // for messages
-  std::string folder;  // what paths in it are relative to
+  std::string source;  // What messages call it.
+  std::string folder;  // Paths in the suite are relative to this.
   Flags flags;
   std::vector<Flags> cases;
 };
 
 Suite parse_suite(std::string_view content, const std::string& source);
 
-// A file, or else the built-in suite of that name.
+// Reads the file if there is one, and else the built-in suite of that name.
 Suite load_suite(const std::string& name_or_path);
 
 std::vector<std::string> built_in_suites();

@@ -6,10 +6,13 @@
 namespace ringbench {
 namespace {
 
-// A whole number, where one can hold it.
+// Bytes are written as an integer unless they are too many for one.
 Json bytes_json(double bytes) {
-  return bytes < 0x1p62 ? Json(static_cast<int64_t>(bytes)) : Json(bytes);
+  if (bytes < 0x1p62) return static_cast<int64_t>(bytes);
+  return bytes;
 }
+
+Json total_bytes_json(const MemoryUse& memory) { return bytes_json(memory.total()); }
 
 Json model_json(const Model& m) {
   return object({{"name", unless_off(m.name)},
@@ -46,8 +49,8 @@ Json candidate_json(const Candidate& c) {
                  {"bound", unless_off(name_of(c.bound))},
                  {"source", unless_off(name_of(c.source))},
                  {"kernel", unless_off(c.kernel)},
-                 {"bytes_per_rank", c.memory ? bytes_json(c.memory->total()) : Json()},
-                 {"memory", c.memory ? memory_json(*c.memory) : Json()}});
+                 {"bytes_per_rank", if_set(c.memory, total_bytes_json)},
+                 {"memory", if_set(c.memory, memory_json)}});
 }
 
 }  // namespace

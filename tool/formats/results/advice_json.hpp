@@ -1,4 +1,4 @@
-// The fields that `advise` adds to its recommendation (docs/advisor.md).
+// Writes the fields that `advise` adds to its recommendation (docs/advisor.md).
 #pragma once
 
 #include "tool/formats/json.hpp"

@@ -6,6 +6,7 @@
 
 namespace ringbench {
 
-Advice advice_from(const Cursor& recommendation);
+// `json` is the recommendation to which those fields were added.
+Advice advice_from(const Cursor& json);
 
 }  // namespace ringbench

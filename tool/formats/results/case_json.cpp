@@ -59,17 +59,19 @@ std::string case_key(const Case& c) { return dump_json(case_json(c)); }
 
 Case case_from(const Cursor& json) {
   const auto extent = [&](const char* key, int64_t otherwise) {
-    return json[key].count(otherwise, 1, INT32_MAX);
+    return json[key].count({.otherwise = otherwise, .least = 1, .most = INT32_MAX});
   };
   const auto lengths = [&](const char* key) {
-    return json[key].each([](const Cursor& length) { return length.count(0, 0, INT32_MAX); });
+    return json[key].each([](const Cursor& length) { return length.count({.most = INT32_MAX}); });
   };
   for (const char* key : {"algorithm", "ranks", "seq_len"}) json[key].required();
   Case c;
   c.algorithm = json["algorithm"].word();
-  c.ranks = json["ranks"].small_count(1, 1);
-  c.seq_len = json["seq_len"].count(0, 1, int64_t{1} << 48);  // documents may add up to too many
-  c.query_len = json["query_len"].count(c.seq_len, 1, int64_t{1} << 48);
+  c.ranks = json["ranks"].small_count({.otherwise = 1, .least = 1});
+  c.seq_len = json["seq_len"].count(
+      {.least = 1, .most = int64_t{1} << 48});  // documents may add up to too many
+  c.query_len =
+      json["query_len"].count({.otherwise = c.seq_len, .least = 1, .most = int64_t{1} << 48});
   c.batch = extent("batch", 1);
   c.heads = extent("heads", 8);
   c.kv_heads = extent("kv_heads", c.heads);
@@ -82,10 +84,10 @@ Case case_from(const Cursor& json) {
   c.documents = lengths("documents");
   c.window = json["window"].count();
   c.scale = json["scale"].real().value_or(1 / std::sqrt(c.head_dim));
-  c.softcap = json["softcap"].size().value_or(0);
+  c.softcap = json["softcap"].non_negative().value_or(0);
   c.alibi = json["alibi"].flag();
   c.sinks = json["sinks"].flag();
-  c.dropout = json["dropout"].size().value_or(0);
+  c.dropout = json["dropout"].non_negative().value_or(0);
   c.backward = json["backward"].flag();
   c.layout = json["layout"].name(c.layout);
   c.packing = json["packing"].name(c.packing);
@@ -93,7 +95,7 @@ Case case_from(const Cursor& json) {
   c.ring_seq_size = json["ring_seq_size"].count();
   c.ulysses_size = json["ulysses_size"].count();
   c.layer = layer_from(json["layer"]);
-  c.seed = json["seed"].bits();
+  c.seed = json["seed"].unsigned_count();
   return c;
 }
 

@@ -45,7 +45,7 @@ std::string changes_json(const Changes& changes) {
                             {"comparisons", list(changes.matched, change_json)},
                             {"only_old", list(changes.only_old, job_json)},
                             {"only_new", list(changes.only_new, job_json)}});
-  return dump_json(json, 1) + "\n";
+  return dump_json_file(json);
 }
 
 }  // namespace ringbench

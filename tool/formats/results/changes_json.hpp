@@ -1,4 +1,4 @@
-// What `compare --json` writes (docs/reports.md).
+// Writes the JSON of `ringbench compare` (docs/reports.md).
 #pragma once
 
 #include "tool/problem/changes.hpp"

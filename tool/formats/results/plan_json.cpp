@@ -7,40 +7,49 @@
 namespace ringbench {
 namespace {
 
-// An integer wherever a double holds one exactly.
-Json count(double value) {
-  return value <= 0x1p53 ? Json(static_cast<int64_t>(value)) : Json(value);
+// A count is written as an integer as long as a double holds it exactly.
+Json count_json(double value) {
+  if (value <= 0x1p53) return static_cast<int64_t>(value);
+  return value;
 }
 
 Json step_json(const StepCost& step) {
-  return object({{"pairs", count(step.pairs)},
-                 {"backward_pairs", count(step.backward_pairs)},
-                 {"sent_bytes", count(step.sent_bytes)},
-                 {"received_bytes", count(step.received_bytes)},
-                 {"exposed_bytes", count(step.exposed_bytes)},
-                 {"live_bytes", count(step.live_bytes)}});
+  return object({{"pairs", count_json(step.pairs)},
+                 {"backward_pairs", count_json(step.backward_pairs)},
+                 {"sent_bytes", count_json(step.sent_bytes)},
+                 {"received_bytes", count_json(step.received_bytes)},
+                 {"exposed_bytes", count_json(step.exposed_bytes)},
+                 {"live_bytes", count_json(step.live_bytes)}});
 }
 
 Json rank_json(const RankOutline& rank) {
-  const auto& cost = rank.cost;
-  const StepCost total = cost ? total_of(cost->steps) : StepCost{};
-  const auto if_walked = [&](double value) { return cost ? count(value) : Json(); };
+  // Among very many ranks only a few have a cost, and for the others these stay null.
+  Json sent_bytes, received_bytes, exposed_bytes, memory_bytes, steps;
+  if (rank.cost) {
+    const StepCost total = total_of(rank.cost->steps);
+    sent_bytes = count_json(total.sent_bytes);
+    received_bytes = count_json(total.received_bytes);
+    exposed_bytes = count_json(total.exposed_bytes);
+    memory_bytes = count_json(rank.cost->memory_bytes);
+    steps = list(rank.cost->steps, step_json);
+  }
   return object({{"queries", rank.queries},
                  {"keys", rank.keys},
                  {"first_head", rank.heads.first},
                  {"heads", rank.heads.size()},
-                 {"pairs", count(rank.pairs)},
-                 {"sent_bytes", if_walked(total.sent_bytes)},
-                 {"received_bytes", if_walked(total.received_bytes)},
-                 {"exposed_bytes", if_walked(total.exposed_bytes)},
+                 {"pairs", count_json(rank.pairs)},
+                 {"sent_bytes", sent_bytes},
+                 {"received_bytes", received_bytes},
+                 {"exposed_bytes", exposed_bytes},
                  {"turn_balance", rank.turn_balance},
-                 {"memory_bytes", if_walked(cost ? cost->memory_bytes : 0)},
-                 {"steps", cost ? list(cost->steps, step_json) : Json()}});
+                 {"memory_bytes", memory_bytes},
+                 {"steps", steps}});
 }
 
 Json outline_json(const Outline& outline) {
-  const auto if_planned = [&](auto value) {
-    return outline.why_unsupported ? Json() : Json(value);
+  const auto if_planned = [&](Json value) -> Json {
+    if (outline.why_unsupported) return {};
+    return value;
   };
   return object({{"case", case_json(outline.c)},
                  {"reason", outline.why_unsupported},
@@ -48,7 +57,7 @@ Json outline_json(const Outline& outline) {
                  {"busiest_rank", if_planned(outline.busiest)},
                  {"balance", if_planned(outline.balance)},
                  {"efficiency_ceiling", if_planned(outline.ceiling)},
-                 {"backward_turns", list(outline.turns, [](int64_t index) { return Json(index); })},
+                 {"backward_turns", outline.turns},
                  {"turn_balance", outline.turn_balance},
                  {"ranks", list(outline.ranks, rank_json)}});
 }
@@ -56,9 +65,11 @@ Json outline_json(const Outline& outline) {
 }  // namespace
 
 std::string plan_json(const std::vector<Outline>& outlines) {
-  Json json = object({{"schema", kResultSchema}, {"command", "plan"}, {"complete", true}});
-  json["plans"] = list(outlines, outline_json);
-  return dump_json(json, 1) + "\n";
+  const Json json = object({{"schema", kResultSchema},
+                            {"command", "plan"},
+                            {"complete", true},
+                            {"plans", list(outlines, outline_json)}});
+  return dump_json_file(json);
 }
 
 }  // namespace ringbench

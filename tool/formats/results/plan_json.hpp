@@ -1,4 +1,4 @@
-// The JSON of `ringbench plan` (docs/algorithms.md).
+// Writes the JSON of `ringbench plan` (docs/algorithms.md).
 #pragma once
 
 #include "tool/plan/outline.hpp"

@@ -9,10 +9,16 @@
 namespace ringbench {
 namespace {
 
-Json circumstances_json(const Result& result) {
+// Only a run on the CPU has a number of threads.
+Json threads_json(const Placement& placement) {
+  if (placement.device != DeviceKind::cpu) return {};
+  return unless_off(placement.threads);
+}
+
+// How and where a case was run.
+Json run_settings_json(const Result& result) {
   const Checking& checking = result.job.checking;
   const Placement& place = result.placement;
-  const bool cpu = place.device == DeviceKind::cpu;
   return object({{"inject", unless_off(checking.fault)},
                  {"only_checked_rows", checking.only_checked_rows},
                  {"input_std", checking.input_std},
@@ -22,27 +28,32 @@ Json circumstances_json(const Result& result) {
                  {"transport", name_of(place.transport)},
                  {"kernel", place.kernel},
                  {"backward_kernel", unless_off(place.backward_kernel)},
-                 {"threads", unless_off(cpu ? place.threads : 0)},
+                 {"threads", threads_json(place)},
                  {"hosts", place.hosts},
                  {"oversubscribed", place.oversubscribed},
                  {"rehearsed", place.rehearsed}});
 }
 
-Json case_json(const Result& result) {
+Json case_as_run_json(const Result& result) {
   Json json = case_json(result.job.c);
-  json.update(circumstances_json(result));
+  json.update(run_settings_json(result));
   return json;
 }
 
+Json worst_json(const Worst& worst) {
+  Json rank;
+  if (worst.rank >= 0) rank = worst.rank;
+  return object({{"batch", worst.row.batch},
+                 {"token", worst.row.token},
+                 {"head", worst.row.head},
+                 {"index", worst.index},
+                 {"rank", rank},
+                 {"actual", worst.actual},
+                 {"expected", worst.expected}});
+}
+
+// `one_rank` is the result of the same case on one rank, or null if that was not run.
 Json check_json(const Check& check, const Result* one_rank) {
-  const Worst& w = check.worst;
-  const Json worst = object({{"batch", w.row.batch},
-                             {"token", w.row.token},
-                             {"head", w.row.head},
-                             {"index", w.index},
-                             {"rank", w.rank < 0 ? Json() : Json(w.rank)},
-                             {"actual", w.actual},
-                             {"expected", w.expected}});
   return object({{"tensor", name_of(check.tensor)},
                  {"pattern", name_of(check.pattern)},
                  {"passed", check.passed},
@@ -57,7 +68,7 @@ Json check_json(const Check& check, const Result* one_rank) {
                  {"misrounded_share", check.misrounded_share},
                  {"rows_checked", check.rows_checked},
                  {"rows", check.rows},
-                 {"worst", worst}});
+                 {"worst", worst_json(check.worst)}});
 }
 
 Json breakdown_json(const Breakdown& b) {
@@ -93,9 +104,9 @@ Json timing_json(const Timing& t) {
                  {"efficiency_ceiling", t.ceiling},
                  {"share_of_limit", t.share_of_limit},
                  {"throttled_samples", t.throttled_samples},
-                 {"breakdown", t.breakdown ? breakdown_json(*t.breakdown) : Json()},
+                 {"breakdown", if_set(t.breakdown, breakdown_json)},
                  {"rehearsed", t.rehearsal.has_value()},
-                 {"rehearsal", t.rehearsal ? rehearsal_json(*t.rehearsal) : Json()}});
+                 {"rehearsal", if_set(t.rehearsal, rehearsal_json)}});
 }
 
 Json planted_json(const Result& result) {
@@ -107,18 +118,19 @@ Json planted_json(const Result& result) {
 
 Json entry_json(const Result& result, const Result* one_rank) {
   const auto of_check = [&](const Check& check) { return check_json(check, one_rank); };
-  Json json = object({{"case", case_json(result)},
+  Json json = object({{"case", case_as_run_json(result)},
                       {"status", name_of(result.status)},
                       {"reason", unless_off(result.reason)},
                       {"checks", list(result.checks, of_check)},
                       {"error_against_one_rank", error_growth(result, one_rank)},
                       {"planted", planted_json(result)},
-                      {"timing", result.timing ? timing_json(*result.timing) : Json()},
+                      {"timing", if_set(result.timing, timing_json)},
                       {"peak_bytes_per_rank", result.peak_bytes_per_rank}});
   if (result.diagnosis) json["diagnosis"] = *result.diagnosis;
   return json;
 }
 
+// One of the timed cases among which a sweep recommends.
 Json contender_json(const Result& result) {
   return object({{"algorithm", result.job.c.algorithm},
                  {"ranks", result.job.c.ranks},
@@ -132,7 +144,7 @@ Json recommendation_json(const Recommendation& r) {
     best.update(object({{"device", name_of(r.best->placement.device)},
                         {"source", "measured"},
                         {"too_close_to_call", list(r.too_close_to_call, contender_json)},
-                        {"case", case_json(*r.best)}}));
+                        {"case", case_as_run_json(*r.best)}}));
   }
   Json json = object({{"gpu_count", r.gpu_count},
                       {"max_length", r.max_length},
@@ -166,6 +178,10 @@ Json context_json(const Context& c) {
                  {"warnings", c.warnings}});
 }
 
+Json network_json(const Network& network) {
+  return object({{"hop_us", network.hop_us}, {"gb_per_s", network.gb_per_s}});
+}
+
 Json profile_json(const Profile& p) {
   const auto pass = [](const Profile::Rate& r) {
     return object(
@@ -185,26 +201,21 @@ Json profile_json(const Profile& p) {
                                                          {"gb_per_s", link.gb_per_s},
                                                          {"message_bytes", link.message_bytes}});
   }
-  Json network;
-  if (p.network) {
-    network = object({{"hop_us", p.network->hop_us}, {"gb_per_s", p.network->gb_per_s}});
-  }
-  return object(
-      {{"name", p.name},
-       {"source", "measured"},
-       {"device", name_of(p.placement.device)},
-       {"transport", name_of(p.placement.transport)},
-       {"ranks", p.ranks},
-       {"hosts", p.placement.hosts},
-       {"threads", unless_off(p.placement.device == DeviceKind::cpu ? p.placement.threads : 0)},
-       {"oversubscribed", p.placement.oversubscribed},
-       {"memory_bytes", p.memory_bytes},
-       {"memory_gb_per_s", unless_off(p.memory_gb_per_s)},
-       {"shared_gb_per_s", unless_off(p.shared_gb_per_s)},
-       {"attention", attention},
-       {"links", links},
-       {"link_ranks", p.link_ranks},
-       {"network", network}});
+  return object({{"name", p.name},
+                 {"source", "measured"},
+                 {"device", name_of(p.placement.device)},
+                 {"transport", name_of(p.placement.transport)},
+                 {"ranks", p.ranks},
+                 {"hosts", p.placement.hosts},
+                 {"threads", threads_json(p.placement)},
+                 {"oversubscribed", p.placement.oversubscribed},
+                 {"memory_bytes", p.memory_bytes},
+                 {"memory_gb_per_s", unless_off(p.memory_gb_per_s)},
+                 {"shared_gb_per_s", unless_off(p.shared_gb_per_s)},
+                 {"attention", attention},
+                 {"links", links},
+                 {"link_ranks", p.link_ranks},
+                 {"network", if_set(p.network, network_json)}});
 }
 
 Json finding_json(const Finding& f) {
@@ -229,7 +240,7 @@ std::string result_json(const Report& report) {
                              {"trials", list(doctor->trials, finding_json)}});
   }
   if (report.profile) json["profile"] = profile_json(*report.profile);
-  return dump_json(json, 1) + "\n";
+  return dump_json_file(json);
 }
 
 }  // namespace ringbench

@@ -1,4 +1,4 @@
-// The result JSON (docs/formats.md). Fields may be added; none is renamed or removed.
+// Writes the result JSON (docs/formats.md). Fields may be added, but none is renamed or removed.
 #pragma once
 
 #include "tool/problem/report.hpp"

@@ -8,8 +8,19 @@
 namespace ringbench {
 namespace {
 
-// Perfetto wants thread numbers that are unique across processes.
-int thread_of(int process, bool transfer) { return process + (transfer ? 2 : 1); }
+// The numbers under which one rank is shown. Perfetto wants all of them to differ across processes.
+struct TraceIds {
+  int process;
+  int compute_thread;
+  int transfer_thread;
+};
+
+// `ordinal` counts the ranks of all results, from 1.
+TraceIds trace_ids(int ordinal) {
+  return {.process = 3 * ordinal,
+          .compute_thread = 3 * ordinal + 1,
+          .transfer_thread = 3 * ordinal + 2};
+}
 
 Json name_event(const char* kind, int process, int thread, const std::string& name) {
   return object({{"ph", "M"},
@@ -19,38 +30,46 @@ Json name_event(const char* kind, int process, int thread, const std::string& na
                  {"args", object({{"name", name}})}});
 }
 
-// In whole nanoseconds, so that rounding cannot make neighbours overlap.
+// Times are rounded to whole nanoseconds, so that later rounding cannot make neighbours overlap.
 double microseconds(double milliseconds) { return std::round(milliseconds * 1e6) / 1e3; }
+
+// `start_ms` is where the activity's result begins in the trace.
+Json activity_event(const Activity& activity, const TraceIds& ids, double start_ms) {
+  const double begin = microseconds(start_ms + activity.begin_ms);
+  const double end = microseconds(start_ms + activity.end_ms);
+  const char* category = activity.transfer ? "transfer" : "compute";
+  const int thread = activity.transfer ? ids.transfer_thread : ids.compute_thread;
+  return object({{"ph", "X"},
+                 {"name", text("step {}", activity.step)},
+                 {"cat", category},
+                 {"pid", ids.process},
+                 {"tid", thread},
+                 {"ts", begin},
+                 {"dur", end - begin}});
+}
 
 }  // namespace
 
 std::string trace_json(const std::vector<Result>& results, const std::vector<std::string>& names) {
   Json events = Json::array();
-  int process = 0;
+  int ranks_shown = 0;
   double start_ms = 0;
   for (size_t i = 0; i < results.size(); ++i) {
     if (!results[i].timing) continue;
     double length_ms = 0;
     int rank = 0;
     for (const std::vector<Activity>& activities : results[i].timing->timeline) {
-      process += 3;
-      events.push_back(
-          name_event("process_name", process, 0, text("{}: rank {}", names[i], rank++)));
-      events.push_back(name_event("thread_name", process, thread_of(process, false), "compute"));
-      events.push_back(name_event("thread_name", process, thread_of(process, true), "transfer"));
-      for (const Activity& a : activities) {
-        const double begin = microseconds(start_ms + a.begin_ms);
-        events.push_back(object({{"ph", "X"},
-                                 {"name", text("step {}", a.step)},
-                                 {"cat", a.transfer ? "transfer" : "compute"},
-                                 {"pid", process},
-                                 {"tid", thread_of(process, a.transfer)},
-                                 {"ts", begin},
-                                 {"dur", microseconds(start_ms + a.end_ms) - begin}}));
-        length_ms = std::max(length_ms, a.end_ms);
+      const TraceIds ids = trace_ids(++ranks_shown);
+      const std::string name = text("{}: rank {}", names[i], rank++);
+      events.push_back(name_event("process_name", ids.process, /*thread=*/0, name));
+      events.push_back(name_event("thread_name", ids.process, ids.compute_thread, "compute"));
+      events.push_back(name_event("thread_name", ids.process, ids.transfer_thread, "transfer"));
+      for (const Activity& activity : activities) {
+        events.push_back(activity_event(activity, ids, start_ms));
+        length_ms = std::max(length_ms, activity.end_ms);
       }
     }
-    start_ms += 1.1 * length_ms;
+    start_ms += 1.1 * length_ms;  // The extra tenth leaves a visible gap before the next result.
   }
   return dump_json(object({{"displayTimeUnit", "ms"}, {"traceEvents", events}})) + "\n";
 }

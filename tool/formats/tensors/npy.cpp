@@ -7,29 +7,38 @@
 namespace ringbench {
 namespace {
 
-constexpr size_t kMaxDimensions = 64;  // NumPy's own limit
+constexpr size_t kMaxDimensions = 64;  // This is NumPy's own limit.
 
+// NumPy writes a type's code, but reads its name too.
 struct NumpyType {
   std::string_view code;
-  std::string_view name;  // NumPy writes the code, but reads either
+  std::string_view name;
   Stored type;
-  uint64_t bytes;
 };
 
-// NumPy has no bfloat16. That of ml_dtypes and JAX is saved as two opaque bytes.
-constexpr std::array<NumpyType, 6> kNumpyTypes = {{{"V2", "bfloat16", Stored::bf16, 2},
-                                                   {"f2", "float16", Stored::fp16, 2},
-                                                   {"f4", "float32", Stored::fp32, 4},
-                                                   {"f8", "float64", Stored::fp64, 8},
-                                                   {"i4", "int32", Stored::int32, 4},
-                                                   {"i8", "int64", Stored::int64, 8}}};
+constexpr std::array kNumpyTypes = {
+    // NumPy has no bfloat16, and saves that of ml_dtypes and JAX as two opaque bytes.
+    NumpyType{.code = "V2", .name = "bfloat16", .type = Stored::bf16},
+    NumpyType{.code = "f2", .name = "float16", .type = Stored::fp16},
+    NumpyType{.code = "f4", .name = "float32", .type = Stored::fp32},
+    NumpyType{.code = "f8", .name = "float64", .type = Stored::fp64},
+    NumpyType{.code = "i4", .name = "int32", .type = Stored::int32},
+    NumpyType{.code = "i8", .name = "int64", .type = Stored::int64},
+};
 
-// {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
-class Header {
+Stored numpy_type(std::string_view code_or_name) {
+  for (const NumpyType& row : kNumpyTypes) {
+    if (code_or_name == row.code || code_or_name == row.name) return row.type;
+  }
+  return Stored::other;
+}
+
+// Reads a dict such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
+class NpyHeader {
  public:
-  Header(std::string_view dict, const std::string& what) : dict_(dict), what_(what) {}
+  NpyHeader(std::string_view dict, const std::string& what) : dict_(dict), what_(what) {}
 
-  // Empty for an array of records, whose type is a list.
+  // The byte order and the type. It is empty for an array of records, whose type is a list.
   std::string_view descr() const {
     const std::string_view rest = after("descr");
     if (rest.starts_with('[')) return {};
@@ -52,7 +61,7 @@ class Header {
     if (words.back().empty()) words.pop_back();
     std::vector<int64_t> extents;
     for (const std::string& word : words) {
-      const char* end = word.data() + word.size() - (word.ends_with('L') ? 1 : 0);  // Python 2
+      const char* end = word.data() + word.size();
       const auto [stop, error] = std::from_chars(word.data(), end, extents.emplace_back());
       if (error != std::errc() || stop != end || extents.back() < 0) invalid("shape");
     }
@@ -64,7 +73,8 @@ class Header {
     refuse("the header of {} has no valid '{}'; the file is damaged", what_, key);
   }
 
-  // The last mention, because the fields of a record may have any name.
+  // The text from the value of `key` onwards. It takes the last mention of the key, because a field
+  // of a record may have the same name.
   std::string_view after(std::string_view key) const {
     size_t at = dict_.rfind(text("'{}'", key));
     if (at == std::string_view::npos) at = dict_.rfind(text("\"{}\"", key));
@@ -98,21 +108,22 @@ StoredTensor parse_npy(std::string_view content, const std::string& what) {
   if (take(content, kNpyMagic.size(), what) != kNpyMagic) refuse("{} is not a .npy file", what);
   const int version = static_cast<unsigned char>(take(content, 2, what).front());
   if (version < 1 || version > 3) refuse("{} is .npy version {}, not 1, 2 or 3", what, version);
-  const std::string_view length = take(content, version == 1 ? 2 : 4, what);
+  const size_t length_bytes = version == 1 ? 2 : 4;
+  const std::string_view length = take(content, length_bytes, what);
   uint32_t header_bytes = 0;
   std::memcpy(&header_bytes, length.data(), length.size());
-  const Header header(take(content, header_bytes, what), what);
+  const NpyHeader header(take(content, header_bytes, what), what);
 
   std::string_view code = header.descr();
-  StoredTensor tensor{Stored::other, header.shape(), content, code.starts_with('>'),
-                      header.fortran_order()};
+  StoredTensor tensor{.shape = header.shape(),
+                      .bytes = content,
+                      .big_endian = code.starts_with('>'),
+                      .column_major = header.fortran_order()};
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  const auto* known = std::ranges::find_if(
-      kNumpyTypes, [&](const NumpyType& t) { return code == t.code || code == t.name; });
-  if (known == kNumpyTypes.end()) return tensor;
+  tensor.type = numpy_type(code);
+  if (tensor.type == Stored::other) return tensor;
 
-  tensor.type = known->type;
-  const auto bytes = dense_bytes(tensor.shape, known->bytes);
+  const auto bytes = dense_bytes(tensor.shape, tensor.type);
   if (bytes && *bytes < content.size() && content.substr(*bytes).starts_with(kNpyMagic)) {
     refuse("{} holds several arrays, one after another; give them names with numpy.savez", what);
   }

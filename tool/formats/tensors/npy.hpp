@@ -1,4 +1,4 @@
-// NumPy's .npy format: a magic string, a header that is a Python dict, then one array's bytes.
+// Reads NumPy's .npy format: a magic string, a header that is a Python dict, and one array's bytes.
 #pragma once
 
 #include "tool/formats/tensors/stored_tensor.hpp"

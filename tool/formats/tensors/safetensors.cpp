@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "tool/formats/files.hpp"
-#include "tool/formats/json.hpp"
+#include "tool/formats/json_builder.hpp"
 #include "tool/problem/fail.hpp"
 
 namespace ringbench {
@@ -15,77 +15,91 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr uint64_t kMaxHeaderBytes = 4 << 20;
 
-struct ElementType {
+struct SafetensorsType {
   std::string_view name;
   Stored type;
-  uint64_t bytes;
 };
 
-constexpr std::array<ElementType, 6> kElementTypes = {{{"BF16", Stored::bf16, 2},
-                                                       {"F16", Stored::fp16, 2},
-                                                       {"F32", Stored::fp32, 4},
-                                                       {"F64", Stored::fp64, 8},
-                                                       {"I32", Stored::int32, 4},
-                                                       {"I64", Stored::int64, 8}}};
+constexpr std::array kSafetensorsTypes = {
+    SafetensorsType{.name = "BF16", .type = Stored::bf16},
+    SafetensorsType{.name = "F16", .type = Stored::fp16},
+    SafetensorsType{.name = "F32", .type = Stored::fp32},
+    SafetensorsType{.name = "F64", .type = Stored::fp64},
+    SafetensorsType{.name = "I32", .type = Stored::int32},
+    SafetensorsType{.name = "I64", .type = Stored::int64},
+};
 
-const ElementType& element_type(Stored type) {
-  return *std::ranges::find(kElementTypes, type, &ElementType::type);
-}
-
-std::vector<int64_t> counts_of(const Json& entry, const char* key, const std::string& what) {
-  const auto is_count = [](const Json& n) {
-    return n.is_number_unsigned() && n.get<uint64_t>() <= uint64_t{INT64_MAX};
-  };
-  const auto list = entry.find(key);
-  if (list == entry.end() || !list->is_array() ||
-      !std::all_of(list->begin(), list->end(), is_count)) {
-    refuse("{} has no valid \"{}\"", what, key);
+Stored safetensors_type(std::string_view name) {
+  for (const SafetensorsType& row : kSafetensorsTypes) {
+    if (row.name == name) return row.type;
   }
-  return list->get<std::vector<int64_t>>();
+  return Stored::other;
 }
 
+std::string_view safetensors_name(Stored type) {
+  for (const SafetensorsType& row : kSafetensorsTypes) {
+    if (row.type == type) return row.name;
+  }
+  return {};
+}
+
+[[noreturn]] void refuse_entry(const std::string& what, std::string_view key) {
+  refuse("{} has no valid \"{}\"", what, key);
+}
+
+std::vector<int64_t> counts_of(const Json& entry, const std::string& key, const std::string& what) {
+  const auto items = entry.find(key);
+  if (items == entry.end() || !items->is_array()) refuse_entry(what, key);
+  std::vector<int64_t> counts;
+  for (const Json& item : *items) {
+    if (!item.is_number_unsigned() || item.get<uint64_t>() > uint64_t{INT64_MAX})
+      refuse_entry(what, key);
+    counts.push_back(item.get<int64_t>());
+  }
+  return counts;
+}
+
+// Reads one tensor's entry of the header. `data` is all that follows the header.
 StoredTensor parse_entry(const Json& entry, std::string_view data, const std::string& what) {
-  if (!entry.is_object() || !entry.contains("dtype") || !entry["dtype"].is_string()) {
-    refuse("{} has no valid \"dtype\"", what);
-  }
+  const auto dtype = entry.find("dtype");
+  if (dtype == entry.end() || !dtype->is_string()) refuse_entry(what, "dtype");
+  const std::string type_name = plain_text(*dtype);
+
   const std::vector<int64_t> offsets = counts_of(entry, "data_offsets", what);
-  if (offsets.size() != 2 || offsets[0] > offsets[1])
-    refuse("{} has no valid \"data_offsets\"", what);
+  if (offsets.size() != 2 || offsets[0] > offsets[1]) refuse_entry(what, "data_offsets");
   if (offsets[1] > std::ssize(data)) {
     refuse("{} ends at byte {} of the data, but there are only {}; the file is truncated", what,
            offsets[1], data.size());
   }
-  StoredTensor tensor{Stored::other, counts_of(entry, "shape", what),
-                      data.substr(offsets[0], offsets[1] - offsets[0])};
-  const auto* known =
-      std::ranges::find(kElementTypes, entry["dtype"].get<std::string>(), &ElementType::name);
-  if (known == kElementTypes.end()) return tensor;
 
-  tensor.type = known->type;
-  if (dense_bytes(tensor.shape, known->bytes) != tensor.bytes.size()) {
+  StoredTensor tensor{.type = safetensors_type(type_name),
+                      .shape = counts_of(entry, "shape", what),
+                      .bytes = data.substr(offsets[0], offsets[1] - offsets[0])};
+  if (tensor.type != Stored::other &&
+      dense_bytes(tensor.shape, tensor.type) != tensor.bytes.size()) {
     refuse("{} has {} bytes, which does not fit {} of shape {}", what, tensor.bytes.size(),
-           known->name, quote(join(tensor.shape)));
+           type_name, quote(join(tensor.shape)));
   }
   return tensor;
 }
 
-// The format demands that the tensors tile the data: anything else means a damaged header.
+// The format demands that each byte of the data belongs to exactly one tensor, so a gap or an
+// overlap means that the header is damaged.
 void require_tiling(const TensorFile& file, std::string_view data, const std::string& what) {
-  std::vector<std::pair<const char*, size_t>> extents;
-  extents.reserve(file.tensors.size());
+  std::vector<std::pair<size_t, size_t>> extents;  // Each is an offset and a size, in bytes.
+  extents.reserve(file.tensors.size() + 1);
   for (const auto& [name, tensor] : file.tensors) {
-    extents.emplace_back(tensor.bytes.data(), tensor.bytes.size());
+    extents.emplace_back(tensor.bytes.data() - data.data(), tensor.bytes.size());
   }
-  extents.emplace_back(data.data() + data.size(), 0);
-  std::ranges::sort(extents);
-  const char* next = data.data();
-  for (const auto& [begin, size] : extents) {
-    if (begin != next) {
-      refuse("{} is damaged: {} at byte {} of the data", what,
-             begin < next ? "two tensors overlap" : "no tensor owns the bytes",
-             std::min(begin, next) - data.data());
-    }
-    next = begin + size;
+  extents.emplace_back(data.size(), 0);
+  std::sort(extents.begin(), extents.end());
+  size_t covered = 0;
+  for (const auto& [offset, size] : extents) {
+    if (offset < covered)
+      refuse("{} is damaged: two tensors overlap at byte {} of the data", what, offset);
+    if (offset > covered)
+      refuse("{} is damaged: no tensor owns the bytes at byte {} of the data", what, covered);
+    covered = offset + size;
   }
 }
 
@@ -103,10 +117,13 @@ TensorFile parse_safetensors(std::string_view content, const std::string& what) 
     refuse("{} is not a safetensors, .npz or .npy file; save it with safetensors.torch.save_file",
            what);
   }
-  if (header_bytes > content.size() || header_bytes > kMaxHeaderBytes) {
-    refuse("{} claims a header of {} bytes, more than {}", what, header_bytes,
-           header_bytes > content.size() ? "it holds; the file is truncated"
-                                         : "the limit of " + bytes_text(kMaxHeaderBytes));
+  if (header_bytes > content.size()) {
+    refuse("{} claims a header of {} bytes, more than it holds; the file is truncated", what,
+           header_bytes);
+  }
+  if (header_bytes > kMaxHeaderBytes) {
+    refuse("{} claims a header of {} bytes, more than the limit of {}", what, header_bytes,
+           bytes_text(kMaxHeaderBytes));
   }
 
   const Json header = parse_json(content.substr(0, header_bytes), "the header of " + what);
@@ -118,7 +135,7 @@ TensorFile parse_safetensors(std::string_view content, const std::string& what) 
       continue;
     }
     for (const auto& [key, value] : entry.items()) {
-      if (value.is_string()) file.metadata[key] = value.get<std::string>();
+      if (value.is_string()) file.metadata[key] = plain_text(value);
     }
   }
   require_tiling(file, data, what);
@@ -128,24 +145,26 @@ TensorFile parse_safetensors(std::string_view content, const std::string& what) 
 void write_safetensors(const std::string& path, const TensorFile& file) {
   Json header = Json::object();
   if (!file.metadata.empty()) header["__metadata__"] = file.metadata;
-  std::vector<std::string_view> parts(2);
+  std::vector<std::string_view> data;
   size_t offset = 0;
-  for (const uint64_t width : {8, 4, 2}) {  // widest first, so that every tensor is aligned
+  // The widest elements come first, so that every tensor is aligned.
+  for (const uint64_t width : {8, 4, 2, 1}) {
     for (const auto& [name, tensor] : file.tensors) {
-      const ElementType& type = element_type(tensor.type);
-      if (type.bytes != width) continue;
-      header[name] = {{"dtype", type.name},
-                      {"shape", tensor.shape},
-                      {"data_offsets", {offset, offset + tensor.bytes.size()}}};
-      offset += tensor.bytes.size();
-      parts.push_back(tensor.bytes);
+      if (stored_bytes(tensor.type) != width) continue;
+      const size_t end = offset + tensor.bytes.size();
+      header[name] = object({{"dtype", safetensors_name(tensor.type)},
+                             {"shape", tensor.shape},
+                             {"data_offsets", std::array{offset, end}}});
+      data.push_back(tensor.bytes);
+      offset = end;
     }
   }
   std::string json = dump_json(header);
   json.resize(round_up(std::ssize(json), 8), ' ');
   const auto length = std::bit_cast<std::array<char, 8>>(uint64_t{json.size()});
-  parts[0] = {length.data(), length.size()};
-  parts[1] = json;
+
+  std::vector<std::string_view> parts = {{length.data(), length.size()}, json};
+  parts.insert(parts.end(), data.begin(), data.end());
   replace_file(path, parts);
 }
 

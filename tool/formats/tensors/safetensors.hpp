@@ -1,4 +1,5 @@
-// The safetensors format: an 8-byte length, a JSON header of that length, then the tensors' bytes.
+// Reads and writes the safetensors format: an 8-byte length, a JSON header of that length, and the
+// tensors' bytes.
 #pragma once
 
 #include "tool/formats/tensors/stored_tensor.hpp"
@@ -8,6 +9,7 @@ namespace ringbench {
 // The tensors point into `content`. `what` names it in messages.
 TensorFile parse_safetensors(std::string_view content, const std::string& what);
 
+// The tensors must be little-endian and row-major, and of a type other than Stored::other.
 void write_safetensors(const std::string& path, const TensorFile& file);
 
 }  // namespace ringbench

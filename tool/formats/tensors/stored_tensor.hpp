@@ -1,4 +1,4 @@
-// A tensor as it lies in a file.
+// Describes tensors as they lie in a file, in any of the formats, and reads their elements.
 #pragma once
 
 #include <algorithm>
@@ -13,6 +13,7 @@
 
 namespace ringbench {
 
+// The type of an element. A tensor of an `other` type is listed, but its elements cannot be read.
 enum class Stored { bf16, fp16, fp32, fp64, int32, int64, other };
 
 constexpr Stored stored_as(DType dtype) {
@@ -45,33 +46,54 @@ constexpr std::optional<DType> dtype_of(Stored type) {
   return std::nullopt;
 }
 
-// The bytes that a dense tensor takes, unless that overflows.
-inline std::optional<uint64_t> dense_bytes(const std::vector<int64_t>& shape, uint64_t width) {
-  for (const int64_t extent : shape) {
-    if (__builtin_mul_overflow(width, extent, &width)) return {};
+// The bytes of one element, or 0 if the type is not known.
+constexpr uint64_t stored_bytes(Stored type) {
+  switch (type) {
+    case Stored::bf16:
+    case Stored::fp16:
+      return 2;
+    case Stored::fp32:
+    case Stored::int32:
+      return 4;
+    case Stored::fp64:
+    case Stored::int64:
+      return 8;
+    case Stored::other:
+      break;
   }
-  return width;
+  return 0;
+}
+
+// The bytes that a dense tensor takes. It is unset if they do not fit 64 bits.
+inline std::optional<uint64_t> dense_bytes(const std::vector<int64_t>& shape, Stored type) {
+  uint64_t bytes = stored_bytes(type);
+  for (const int64_t extent : shape) {
+    if (__builtin_mul_overflow(bytes, extent, &bytes)) return {};
+  }
+  return bytes;
 }
 
 struct StoredTensor {
   Stored type = Stored::other;
   std::vector<int64_t> shape;
-  std::string_view bytes;  // with any alignment
+  std::string_view bytes;  // They may have any alignment.
   bool big_endian = false;
-  bool column_major = false;  // the first dimension is the fastest, not the last
+  bool column_major = false;  // If set, the first dimension varies fastest, not the last.
 
   bool is_float() const { return type <= Stored::fp64; }
 
-  // In elements; 0 if there are none.
+  // The distance between neighbours along `axis`, in elements. It is 0 if the tensor is empty.
   int64_t stride(size_t axis) const {
     if (bytes.empty()) return 0;
     int64_t elements = 1;
     for (size_t other = 0; other < shape.size(); ++other) {
-      if (column_major ? other < axis : other > axis) elements *= shape[other];
+      const bool varies_faster = column_major ? other < axis : other > axis;
+      if (varies_faster) elements *= shape[other];
     }
     return elements;
   }
 
+  // `index` counts elements in the order in which they are stored.
   double at(int64_t index) const {
     switch (type) {
       case Stored::bf16:
@@ -105,7 +127,7 @@ struct StoredTensor {
 struct TensorFile {
   std::map<std::string, StoredTensor> tensors;
   std::map<std::string, std::string> metadata;
-  std::vector<std::shared_ptr<const void>> storage;  // keeps the tensors' bytes alive
+  std::vector<std::shared_ptr<const void>> storage;  // This keeps the tensors' bytes alive.
 };
 
 }  // namespace ringbench

@@ -13,12 +13,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A folder that was zipped on a Mac has a hidden twin of each file.
+// Hidden files are skipped, because a Mac adds one for each file when it zips a folder.
 bool names_an_array(const fs::path& path) {
   return canonical(path.extension().string()) == ".npy" && !path.stem().string().starts_with('.');
 }
 
-// A safetensors header of 640 bytes has a length that begins as a pickle does.
+// A pickle begins with 0x80 and its protocol, from 2 to 5. So does a safetensors file whose header
+// is 640 (0x280) bytes long, but there the header's brace follows the 8 bytes of that length.
 bool is_pickle(std::string_view content) {
   return content.size() > 8 && content[0] == '\x80' && content[1] >= 2 && content[1] <= 5 &&
          content[8] != '{';
@@ -32,6 +33,7 @@ bool is_pickle(std::string_view content) {
       quote(path), quote(fs::path(path).replace_extension("safetensors").string()));
 }
 
+// The tensor is named by the stem of `array`.
 void add_array(TensorFile& file, const fs::path& array, std::string_view content,
                const std::string& what) {
   if (!file.tensors.emplace(array.stem().string(), parse_npy(content, what)).second) {
@@ -39,10 +41,23 @@ void add_array(TensorFile& file, const fs::path& array, std::string_view content
   }
 }
 
+TensorFile parse_single_npy(std::string_view content, const std::string& path) {
+  TensorFile file;
+  add_array(file, path, content, quote(path));
+  const StoredTensor& array = file.tensors.begin()->second;
+  if (array.type == Stored::other && is_pickle(array.bytes)) {
+    refuse(
+        "{0} holds a pickle, which only Python can read; convert it with: import numpy as np; "
+        "np.savez({1}, **np.load({0}, allow_pickle=True).item())",
+        quote(path), quote(fs::path(path).replace_extension("npz").string()));
+  }
+  return file;
+}
+
 TensorFile parse_npz(std::string_view content, const std::string& path) {
   TensorFile file;
   for (const ZipMember& member : zip_members(content, quote(path))) {
-    if (member.name.ends_with("data.pkl")) refuse_pickle(path);  // as torch.save writes
+    if (member.name.ends_with("data.pkl")) refuse_pickle(path);  // torch.save writes this member.
     if (!names_an_array(member.name)) continue;
     const std::string what = text("{} in {}", quote(member.name), quote(path));
     add_array(file, member.name, unpack(member, file.storage, what), what);
@@ -50,7 +65,8 @@ TensorFile parse_npz(std::string_view content, const std::string& path) {
   return file;
 }
 
-std::string_view mapped_for(TensorFile& file, const std::string& path) {
+// Maps the file at `path` for as long as `file` lives.
+std::string_view map_into(TensorFile& file, const std::string& path) {
   const auto mapped = std::make_shared<const MappedFile>(path);
   file.storage.push_back(mapped);
   return mapped->bytes();
@@ -62,8 +78,7 @@ TensorFile read_folder(const std::string& path) {
   for (fs::directory_iterator entry(path, error); !error && entry != fs::end(entry);
        entry.increment(error)) {
     const fs::path& array = entry->path();
-    if (names_an_array(array))
-      add_array(file, array, mapped_for(file, array), quote(array.string()));
+    if (names_an_array(array)) add_array(file, array, map_into(file, array), quote(array.string()));
   }
   if (error) refuse("cannot read {}: {}", quote(path), error.message());
   if (file.tensors.empty()) {
@@ -75,18 +90,7 @@ TensorFile read_folder(const std::string& path) {
 }  // namespace
 
 TensorFile parse_tensor_file(std::string_view content, const std::string& path) {
-  if (content.starts_with(kNpyMagic)) {
-    TensorFile file;
-    add_array(file, path, content, quote(path));
-    const StoredTensor& array = file.tensors.begin()->second;
-    if (array.type == Stored::other && is_pickle(array.bytes)) {
-      refuse(
-          "{0} holds a pickle, which only Python can read; convert it with: import numpy as np; "
-          "np.savez({1}, **np.load({0}, allow_pickle=True).item())",
-          quote(path), quote(fs::path(path).replace_extension("npz").string()));
-    }
-    return file;
-  }
+  if (content.starts_with(kNpyMagic)) return parse_single_npy(content, path);
   if (is_zip(content)) return parse_npz(content, path);
   if (is_pickle(content)) refuse_pickle(path);
   return parse_safetensors(content, quote(path));

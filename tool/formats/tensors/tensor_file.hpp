@@ -1,15 +1,15 @@
-// Any of the files in which people save tensors: safetensors, .npz, .npy, or a folder of .npy.
+// Reads tensors from a safetensors, .npz or .npy file, or from a folder of .npy files.
 #pragma once
 
 #include "tool/formats/tensors/stored_tensor.hpp"
 
 namespace ringbench {
 
-// The format is told by the content. The tensors point into it, unless they were compressed. A
-// .npy file's one tensor is named by `path`.
+// The content tells the format, whatever the extension. The tensors point into `content`, unless
+// they were compressed. The one tensor of a .npy file is named by the stem of `path`.
 TensorFile parse_tensor_file(std::string_view content, const std::string& path);
 
-// Maps files rather than reading them.
+// The files are mapped into memory, and not copied.
 TensorFile read_tensor_file(const std::string& path);
 
 }  // namespace ringbench

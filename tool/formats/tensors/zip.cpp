@@ -11,6 +11,7 @@
 namespace ringbench {
 namespace {
 
+// Each kind of record begins with its signature. PKWARE's APPNOTE.TXT defines them.
 constexpr std::string_view kLocalHeader = "PK\3\4";
 constexpr std::string_view kDirectoryEntry = "PK\1\2";
 constexpr std::string_view kEnd = "PK\5\6";
@@ -20,9 +21,10 @@ constexpr std::string_view kEnd64Locator = "PK\6\7";
 // Reads little-endian fields in order, and never past the end.
 class ByteReader {
  public:
+  ByteReader(std::string_view bytes, const std::string& what) : rest_(bytes), what_(what) {}
   ByteReader(std::string_view bytes, uint64_t offset, const std::string& what)
-      : rest_(bytes), what_(what) {
-    take(offset);
+      : ByteReader(bytes, what) {
+    skip(offset);
   }
 
   [[noreturn]] void damaged(std::string_view how) const { refuse("{} is damaged: {}", what_, how); }
@@ -33,6 +35,8 @@ class ByteReader {
     rest_.remove_prefix(count);
     return taken;
   }
+
+  void skip(uint64_t count) { take(count); }
 
   uint64_t number(size_t bytes) {
     uint64_t value = 0;
@@ -51,68 +55,95 @@ class ByteReader {
   const std::string& what_;
 };
 
+// The archive ends with a record that says where the directory is. With zip64, a locator lies just
+// before that record, and points to one with wider fields.
 std::string_view directory_of(std::string_view archive, const std::string& what) {
   constexpr size_t kLocatorBytes = 20;
   const size_t end = archive.rfind(kEnd);
   if (end == std::string_view::npos) refuse("{} has no zip directory; the file is truncated", what);
-  const bool wide =
-      end >= kLocatorBytes && archive.substr(end - kLocatorBytes).starts_with(kEnd64Locator);
-  ByteReader record(archive, wide ? ByteReader(archive, end - 12, what).number(8) : end, what);
-  record.expect(wide ? kEnd64 : kEnd);
-  record.take(wide ? 36 : 8);  // versions, disks and counts
-  const uint64_t size = record.number(wide ? 8 : 4);
-  return ByteReader(archive, record.number(wide ? 8 : 4), what).take(size);
+
+  ByteReader record(archive, what);
+  size_t field_bytes = 4;
+  if (end >= kLocatorBytes && archive.substr(end - kLocatorBytes).starts_with(kEnd64Locator)) {
+    ByteReader locator(archive, end - kLocatorBytes, what);
+    locator.skip(8);  // The signature and the disk.
+    record.skip(locator.number(8));
+    record.expect(kEnd64);
+    record.skip(36);  // The record's size, the versions, the disks and the counts.
+    field_bytes = 8;
+  } else {
+    record.skip(end);
+    record.expect(kEnd);
+    record.skip(8);  // The disks and the counts.
+  }
+  const uint64_t size = record.number(field_bytes);
+  const uint64_t offset = record.number(field_bytes);
+  return ByteReader(archive, offset, what).take(size);
 }
 
-// Each of `fields` that is all ones has its real value in the zip64 extra field, in this order.
-void widen(std::initializer_list<uint64_t*> fields, std::string_view extras,
-           const std::string& what) {
+// A field whose 32 bits are all ones has its real value in the zip64 extra field. `fields` must be
+// in the order in which that lists them.
+void read_zip64_values(std::initializer_list<uint64_t*> fields, std::string_view extras,
+                       const std::string& what) {
   constexpr uint64_t kZip64 = 1;
-  for (ByteReader cursor(extras, 0, what); !cursor.done();) {
-    const uint64_t kind = cursor.number(2);
-    ByteReader values(cursor.take(cursor.number(2)), 0, what);
+  for (ByteReader reader(extras, what); !reader.done();) {
+    const uint64_t kind = reader.number(2);
+    const uint64_t size = reader.number(2);
+    ByteReader values(reader.take(size), what);
     for (uint64_t* field : fields) {
       if (kind == kZip64 && *field == UINT32_MAX) *field = values.number(8);
     }
   }
 }
 
+// The bytes of the member whose local header is at `offset`.
+std::string_view packed_bytes(std::string_view archive, uint64_t offset, uint64_t size,
+                              const std::string& what) {
+  ByteReader local(archive, offset, what);
+  local.expect(kLocalHeader);
+  local.skip(22);  // The directory has the same fields.
+  const uint64_t name_bytes = local.number(2);
+  const uint64_t extra_bytes = local.number(2);
+  local.skip(name_bytes + extra_bytes);
+  return local.take(size);
+}
+
 ZipMember next_member(ByteReader& directory, std::string_view archive, const std::string& what) {
   directory.expect(kDirectoryEntry);
-  directory.take(4);  // versions
+  directory.skip(4);  // The versions.
   const bool encrypted = (directory.number(2) & 1) != 0;
   const uint64_t method = directory.number(2);
-  directory.take(4);  // time and date
+  directory.skip(4);  // The time and the date.
   const auto checksum = static_cast<uint32_t>(directory.number(4));
   uint64_t packed_size = directory.number(4);
   uint64_t size = directory.number(4);
   const uint64_t name_bytes = directory.number(2);
   const uint64_t extra_bytes = directory.number(2);
   const uint64_t comment_bytes = directory.number(2);
-  directory.take(8);  // disk and attributes
+  directory.skip(8);  // The disk and the attributes.
   uint64_t offset = directory.number(4);
   const std::string name(directory.take(name_bytes));
-  widen({&size, &packed_size, &offset}, directory.take(extra_bytes), what);
-  directory.take(comment_bytes);
-  if (encrypted || (method != 0 && method != Z_DEFLATED)) {
-    refuse("{} in {} is {}; save it with numpy.savez or numpy.savez_compressed", quote(name), what,
-           encrypted ? "encrypted" : text("compressed by method {}", method));
-  }
+  read_zip64_values({&size, &packed_size, &offset}, directory.take(extra_bytes), what);
+  directory.skip(comment_bytes);
 
-  ByteReader local(archive, offset, what);
-  local.expect(kLocalHeader);
-  local.take(22);  // what the directory has said
-  const uint64_t local_name_bytes = local.number(2);
-  local.take(local_name_bytes + local.number(2));
-  return {name, local.take(packed_size), size, checksum, method == Z_DEFLATED};
+  constexpr std::string_view kCure = "save it with numpy.savez or numpy.savez_compressed";
+  if (encrypted) refuse("{} in {} is encrypted; {}", quote(name), what, kCure);
+  if (method != 0 && method != Z_DEFLATED)
+    refuse("{} in {} is compressed by method {}; {}", quote(name), what, method, kCure);
+  return {.name = name,
+          .packed = packed_bytes(archive, offset, packed_size, what),
+          .size = size,
+          .checksum = checksum,
+          .deflated = method == Z_DEFLATED};
 }
 
-// Memory grows with the bytes that really arrive, and stops just past the claimed size.
+// The claimed size may be false. Memory therefore grows only with the bytes that really arrive, and
+// stops one byte past that size, which is enough to show a member that is too long.
 std::string inflated(const ZipMember& member, const std::string& what) {
-  constexpr uint64_t kStep = 1 << 30;  // zlib counts in 32 bits
+  constexpr uint64_t kStep = 1 << 30;  // zlib counts in 32 bits.
   z_stream stream{};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
-  const std::unique_ptr<z_stream, int (*)(z_stream*)> ends(&stream, inflateEnd);
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> end_on_exit(&stream, inflateEnd);
   std::string bytes;
   int status = Z_OK;
   while (status == Z_OK && stream.total_out <= member.size) {
@@ -141,9 +172,9 @@ bool is_zip(std::string_view content) {
 std::vector<ZipMember> zip_members(std::string_view archive, const std::string& what) {
   std::vector<ZipMember> members;
   uint64_t packed = 0;
-  for (ByteReader directory(directory_of(archive, what), 0, what); !directory.done();) {
+  for (ByteReader directory(directory_of(archive, what), what); !directory.done();) {
     members.push_back(next_member(directory, archive, what));
-    // Members that shared their bytes could unpack to any multiple of the archive.
+    // Members that shared their bytes could unpack to any multiple of the archive's size.
     packed += members.back().packed.size();
     if (packed > archive.size()) directory.damaged("its members overlap");
   }
