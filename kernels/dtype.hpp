@@ -5,7 +5,7 @@
 // dtype needs. The last case breaks out of it, which spares the code a test for other values.
 #pragma once
 
-#include "kernels/portable.hpp"
+#include "portable.hpp"
 
 namespace ringbench {
 

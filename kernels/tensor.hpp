@@ -1,7 +1,7 @@
 // A strided view of [batch, rows, heads, dim] in the memory of the device that a kernel runs on.
 #pragma once
 
-#include "kernels/dtype.hpp"
+#include "dtype.hpp"
 
 namespace ringbench {
 

@@ -1,31 +1,43 @@
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 ringbench_embed_configs(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 
-set(public_libraries ringbench_cpu_kernels ringbench_reference ringbench::fmt Threads::Threads)
-set(private_libraries ringbench::cxxopts ringbench::json ringbench::rapidjson ringbench::zlib
-  ${CMAKE_DL_LIBS})
+# ringbench_core is what the library's calls need, and ringbench_tool is everything else but main().
+# Neither links a CUDA runtime, because the tests replace that with the simulator.
+set(core_folders base problem plan device transport run)
+add_library(ringbench_core STATIC)
+add_library(ringbench_tool STATIC ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+target_link_libraries(ringbench_core
+  PUBLIC ringbench_cpu_kernels ringbench::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(ringbench_tool
+  PUBLIC ringbench_core ringbench_reference PRIVATE ringbench::zlib)
+
+set(libraries ringbench_cpu_kernels ringbench_reference ringbench::cxxopts ringbench::fmt
+  ringbench::json ringbench::rapidjson ringbench::zlib Threads::Threads)
+set(built_elsewhere "cli/main\\.cpp|transport/mpi/")
 if(RINGBENCH_HAS_CUDA)
-  list(APPEND private_libraries ringbench_cuda_kernels)
-  file(GLOB cuda_sources CONFIGURE_DEPENDS device/cuda/*.cpp)
-  list(FILTER cuda_sources EXCLUDE REGEX "/absent\\.cpp$")
+  list(APPEND libraries ringbench_cuda_kernels)
+  target_link_libraries(ringbench_core PRIVATE ringbench_cuda_kernels)
+  set(unused "device/cuda/absent\\.cpp")
 else()
-  set(cuda_sources device/cuda/absent.cpp)
+  set(unused "device/cuda/")
+  target_sources(ringbench_core PRIVATE device/cuda/absent.cpp)
 endif()
 
-# Everything but main(). It links no CUDA runtime: each executable brings its own.
-add_library(ringbench_tool STATIC ${cuda_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
-target_link_libraries(ringbench_tool PUBLIC ${public_libraries} PRIVATE ${private_libraries})
-
 file(STRINGS folders.txt folders REGEX "^[a-z]")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS folders.txt)
 foreach(folder IN LISTS folders)
   set(target ringbench_${folder})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "^(cli/main\\.cpp|device/cuda/|transport/mpi/)")
+  list(FILTER sources EXCLUDE REGEX "^(${built_elsewhere}|${unused})")
   add_library(${target} OBJECT ${sources})
-  target_link_libraries(${target} PRIVATE ${public_libraries} ${private_libraries})
+  target_link_libraries(${target} PRIVATE ${libraries})
   # Larger batches would make a rebuild after one change slow.
   ringbench_compile_together(${target} 10)
-  target_sources(ringbench_tool PRIVATE $<TARGET_OBJECTS:${target}>)
+  if(folder IN_LIST core_folders)
+    target_sources(ringbench_core PRIVATE $<TARGET_OBJECTS:${target}>)
+  else()
+    target_sources(ringbench_tool PRIVATE $<TARGET_OBJECTS:${target}>)
+  endif()
 endforeach()
 
 # It compiles fmt's implementation, so it must be the first in its unit to include fmt.
@@ -42,10 +54,13 @@ target_link_libraries(ringbench_main PUBLIC ringbench_tool)
 # For other programs: the RingAttention layer and tree_attn_decode (docs/library.md).
 add_library(ringbench_library INTERFACE)
 add_library(ringbench::ringbench ALIAS ringbench_library)
-target_link_libraries(ringbench_library INTERFACE ringbench_tool)
+target_include_directories(ringbench_library INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_features(ringbench_library INTERFACE cxx_std_20)
+target_link_libraries(ringbench_library INTERFACE $<LINK_ONLY:ringbench_core> Threads::Threads)
 if(RINGBENCH_HAS_CUDA)
-  # After the kernels, since static libraries are searched in order.
-  target_link_libraries(ringbench_library INTERFACE ringbench_cuda_kernels CUDA::cudart_static)
+  # The runtime comes after the kernels, since static libraries are searched in order.
+  target_link_libraries(ringbench_library
+    INTERFACE $<LINK_ONLY:ringbench_cuda_kernels> CUDA::cudart_static)
 endif()
 
 add_executable(ringbench)

@@ -66,10 +66,10 @@ int main() try {
   const std::optional<Launcher> launcher = find_launcher();
   if (!launcher || launcher->processes != 2) refuse("start it with mpirun -n 2");
   static MpiChannel channel(2);
-  static ControlThread switchboard(channel, launcher->process, {.tick = [] {}});
-  switchboard.start();
+  static ControlThread control(channel, launcher->process, {.tick = [] {}});
+  control.start();
   const bool overlapped = overlaps(launcher->process, channel);
-  return switchboard.close(true, 60) && overlapped ? 0 : 1;
+  return control.close(true, 60) && overlapped ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   std::_Exit(3);

@@ -3,7 +3,7 @@
 
 #include <future>
 
-#include "tool/run/executor.hpp"
+#include "tool/run/rank.hpp"
 #include "tool/transport/shm_transport.hpp"
 
 namespace ringbench {

@@ -1,6 +1,7 @@
 #include "tool/cases/breakdown.hpp"
 
 #include "tool/base/statistics.hpp"
+#include "tool/base/text.hpp"
 
 namespace ringbench {
 namespace {
@@ -10,7 +11,9 @@ constexpr double kNotable = 0.1;
 
 double busy_ms(const std::vector<Activity>& activities) {
   double sum = 0;
-  for (const Activity& a : activities) sum += a.transfer ? 0 : a.end_ms - a.begin_ms;
+  for (const Activity& a : activities) {
+    if (!a.transfer) sum += a.end_ms - a.begin_ms;
+  }
   return sum;
 }
 
@@ -52,7 +55,9 @@ Breakdown measure_breakdown(Workers& workers, const Timing& timing) {
   std::vector<Breakdown::OfRank> ranks;
   ranks.reserve(samples.size());
   for (const Samples& s : samples)
-    ranks.push_back({median(s.compute), median(s.transfer), median(s.wait)});
+    ranks.push_back({.compute_ms = median(s.compute),
+                     .transfer_ms = median(s.transfer),
+                     .wait_ms = median(s.wait)});
   return conclude(std::move(ranks), median(together));
 }
 

@@ -5,13 +5,13 @@
 
 namespace ringbench {
 
-using Timeline = std::vector<std::vector<Activity>>;  // by rank
+using Timeline = std::vector<std::vector<Activity>>;  // It has a list for each rank.
 
 Timeline record_timeline(Workers& workers);
 
 Breakdown measure_breakdown(Workers& workers, const Timing& timing);
 
-// Fills in the slowest ranks' figures, the bound and its sentence.
+// Finds the slowest ranks' figures and what bounds the case, and says so in a sentence.
 Breakdown conclude(std::vector<Breakdown::OfRank> ranks, double together_ms);
 
 }  // namespace ringbench

@@ -3,13 +3,13 @@
 #include <numeric>
 
 #include "tool/base/clock.hpp"
-#include "tool/cases/allocating.hpp"
 #include "tool/cases/breakdown.hpp"
 #include "tool/cases/sampler.hpp"
 #include "tool/device/cpu_device.hpp"
 #include "tool/formats/tensors/safetensors.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
+#include "tool/problem/fail.hpp"
 #include "tool/verify/saved_tensors.hpp"
 #include "tool/verify/verdict.hpp"
 
@@ -18,22 +18,21 @@ namespace {
 
 class CaseRunner {
  public:
-  CaseRunner(Result& result, RecentAnswers& answers, Workers& workers, int threads)
+  CaseRunner(Result& result, const CaseSettings& settings, Workers& workers)
       : result_(result),
         job_(result.job),
-        answers_(answers),
+        answers_(*settings.answers),
         workers_(workers),
-        parallel_(threads, [&workers] { workers.look_in(); }),
+        parallel_(settings.reference_threads, [&workers] { workers.check_on_workers(); }),
         plan_(plan_of(job_.c)),
         sample_(sample_of(job_, plan_)) {
     // On a shared device, one rank's last case could otherwise be in the way of another's next.
     if (result.placement.oversubscribed) workers.ask(request::Unload{});
-    result.peak_bytes_per_rank =
-        std::ranges::max(ask_allocating<int64_t>(workers, request::Load{job_}));
+    result.peak_bytes_per_rank = std::ranges::max(workers.ask_for<int64_t>(request::Load{job_}));
   }
 
   void check(Pattern pattern, const std::string& save_path) {
-    ask_allocating<std::monostate>(workers_, request::Fill{pattern});
+    workers_.ask(request::Fill{pattern});
     std::vector<std::vector<Observed>> by_rank;
     double slowest_ms = 0;
     for (Observation& seen : workers_.ask_for<Observation>(request::Check{!save_path.empty()})) {
@@ -60,8 +59,8 @@ class CaseRunner {
   }
 
   Timing time(const TimingOptions& timing_options) {
-    ask_allocating<std::monostate>(workers_, request::Fill{});
-    const std::optional<double> limit = measure_limit();
+    workers_.ask(request::Fill{});
+    std::optional<double> peak = measure_peak();
     Sampler sampler(timing_options);
     if (checked_run_ms_) sampler.add(*checked_run_ms_);
     int64_t throttled = 0;
@@ -76,16 +75,17 @@ class CaseRunner {
                      slowest.throttled || times[i].throttled};
         }
         sampler.add(slowest.milliseconds);
-        throttled += slowest.throttled ? 1 : 0;
+        if (slowest.throttled) ++throttled;
       }
     }
     Timing timing = sampler.timing();
     timing.throttled_samples = throttled;
     add_rates(timing, job_.c, plan_);
-    if (limit) {
+    if (peak) {
       const double rate = decodes(job_.c) ? timing.kv_gb_per_s * 1e9 : timing.tflops * 1e12;
-      // A rate above the limit shows that something else was running while that was measured.
-      timing.share_of_limit = rate / (rate > *limit ? std::max(*limit, *measure_limit()) : *limit);
+      // A rate above the peak shows that something else was running while that was measured.
+      if (rate > *peak) peak = std::max(peak, measure_peak());
+      timing.share_of_limit = rate / *peak;
     }
     if (timing_options.breakdown) timing.breakdown = measure_breakdown(workers_, timing);
     if (timing_options.trace) timing.timeline = record_timeline(workers_);
@@ -93,17 +93,19 @@ class CaseRunner {
   }
 
  private:
-  std::optional<double> measure_limit() {
+  // The CPU's multiply-add rate in FLOP/s or, for decode, its read bandwidth in bytes a second.
+  std::optional<double> measure_peak() {
     const Placement& place = result_.placement;
     if (place.device != DeviceKind::cpu || place.oversubscribed) return {};
     if (!decodes(job_.c)) {
-      const auto rates = workers_.ask_for<double>(request::MeasureLimit{job_.c.dtype});
+      const auto rates = workers_.ask_for<double>(request::MeasurePeak{job_.c.dtype});
       return std::accumulate(rates.begin(), rates.end(), 0.0);
     }
     // Measuring bandwidth takes half a gigabyte, which would dwarf a smaller case.
     constexpr int64_t kSmallestStream = 256 << 20;
     if (place.hosts > 1 || result_.peak_bytes_per_rank * job_.c.ranks < kSmallestStream) return {};
-    // In one process: ranks' best rates come at different moments, so their sum is too high.
+    // One process measures it, because the ranks' best rates come at different moments and their
+    // sum would be too high.
     return cpu::measure_read_bandwidth(
         {&instruction_set_named(place.kernel), job_.c.ranks * place.threads}, 0.4);
   }
@@ -120,11 +122,11 @@ class CaseRunner {
 
 }  // namespace
 
-void examine(Result& result, const Examination& examination, Workers& workers, int threads) {
-  CaseRunner examiner(result, *examination.answers, workers, threads);
+void run_case(Result& result, const CaseSettings& settings, Workers& workers) {
+  CaseRunner runner(result, settings, workers);
   try {
     for (const Pattern pattern : result.job.checking.patterns)
-      examiner.check(pattern, examination.save_path);
+      runner.check(pattern, settings.save_path);
   } catch (const OutOfMemory&) {
     // A case that has already failed under one pattern must not end up as skipped.
     if (std::ranges::all_of(result.checks, &Check::passed)) throw;
@@ -135,7 +137,7 @@ void examine(Result& result, const Examination& examination, Workers& workers, i
     result.reason = describe_failure(*failed);
     return;
   }
-  if (examination.timing_options) result.timing = examiner.time(*examination.timing_options);
+  if (settings.timing_options) result.timing = runner.time(*settings.timing_options);
   result.status = Status::pass;
 }
 
@@ -143,6 +145,14 @@ void add_rates(Timing& timing, const Case& c, const Plan& plan) {
   timing.tflops = flops_of(c) / timing.median_ms / 1e9;
   timing.kv_gb_per_s = visible_kv_bytes(c) / timing.median_ms / 1e6;
   timing.ceiling = efficiency_ceiling(plan);
+}
+
+double input_bytes(const Case& c) {
+  int64_t query_dims = c.head_dim;
+  if (c.backward) query_dims += c.value_dim;  // The queries' rows also have a dout.
+  const auto per_batch_row = static_cast<double>(
+      c.query_len * c.heads * query_dims + c.seq_len * c.kv_heads * (c.head_dim + c.value_dim));
+  return per_batch_row * static_cast<double>(c.batch * size_of(c.dtype));
 }
 
 void save_inputs(const Job& job, const std::string& path, double free_memory_bytes) {

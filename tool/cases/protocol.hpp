@@ -1,4 +1,4 @@
-// What the coordinator asks of its workers, and what they answer. Every request goes to all ranks
+// What the coordinator asks of its workers, and what they reply. Every request goes to all ranks
 // and gets one reply from each.
 #pragma once
 
@@ -6,32 +6,35 @@
 #include "tool/cases/worker/rank_runner.hpp"
 #include "tool/cases/worker/transfer_probe.hpp"
 #include "tool/device/gpus.hpp"
-#include "tool/problem/fail.hpp"
+#include "tool/problem/errors.hpp"
 #include "tool/transport/nccl_api.hpp"
 
 namespace ringbench {
 
+// The reply is empty (std::monostate) unless a comment names another.
 namespace request {
 
-// Initialises CUDA, in a worker that is started for nothing else.
-struct Survey {
+// Initialises CUDA, in a worker that is started for nothing else. The reply is a GpuInventory.
+struct ListGpus {
   std::string nccl_path;
 };
 
-// Opens the device, and the transport unless that is NCCL.
+// Opens the device, and the transport unless that is NCCL. With NCCL, rank 0 replies with the ids
+// for JoinNccl.
 struct Start {
   Placement placement;
-  std::vector<int> gpus;  // by rank, as that rank counts them
+  std::vector<int> gpus;  // Each rank's GPU, as that rank numbers them.
   std::string nccl_path;
   double timeout_seconds = 0;
-  cuda::WgmmaUse wgmma = cuda::WgmmaUse::never;
-  std::vector<int> hosts;  // by rank, numbered from 0
+  PreferredKernel gpu_kernel;
+  std::vector<int> hosts;  // Each rank's host, numbered from 0.
 };
 
 struct JoinNccl {
   nccl::Ids ids;
 };
 
+// Allocates a case's memory, in place of the last case's. The reply is the number of bytes.
 struct Load {
   Job job;
 };
@@ -39,36 +42,41 @@ struct Load {
 // Frees the loaded case.
 struct Unload {};
 
-// Writes the loaded case's inputs, before a Check or before any Time and Trace.
+// Writes the loaded case's inputs. It comes before each Check, and before the first Time or Trace.
 struct Fill {
-  std::optional<Pattern> pattern;  // unset for the inputs that are timed
+  std::optional<Pattern> pattern;  // It is unset for the inputs that are timed.
 };
 
+// Runs the loaded case once. The reply is an Observation.
 struct Check {
-  bool keep_whole = false;
+  bool keep_whole = false;  // The reply then has every row of each output, for --save.
 };
 
+// The reply is a list with one Elapsed for each sample.
 struct Time {
   int64_t samples = 0;
 };
 
+// The reply is a list of Activity.
 struct Trace {
   Part part = Part::both;
 };
 
-// A turn for each of the job's ranks, in a group of one worker.
+// Asks a group of one worker to run each of the job's ranks in turn. The reply is a list of Turn.
 struct Rehearse {
   Job job;
   int64_t runs = 1;
   bool scan_outputs = false;
 };
 
-// All ranks measure their multiply-add rate at once, as they compute at once.
-struct MeasureLimit {
+// All ranks measure their multiply-add rate together, because they compute together. The reply is
+// in FLOP/s.
+struct MeasurePeak {
   DType dtype = DType::bf16;
 };
 
-// One rank sends numbered bytes to another, which checks them.
+// One rank sends numbered bytes to another, which checks them. The reply is the seconds that this
+// took.
 struct Ping {
   int from = 0;
   int to = 0;
@@ -77,34 +85,28 @@ struct Ping {
 
 }  // namespace request
 
+// The reply to a TransferProbe is the seconds of one round.
 using Request =
-    std::variant<request::Survey, request::Start, request::JoinNccl, request::Load, request::Unload,
-                 request::Fill, request::Check, request::Time, request::Trace, request::Rehearse,
-                 request::MeasureLimit, request::Ping, TransferProbe>;
+    std::variant<request::ListGpus, request::Start, request::JoinNccl, request::Load,
+                 request::Unload, request::Fill, request::Check, request::Time, request::Trace,
+                 request::Rehearse, request::MeasurePeak, request::Ping, TransferProbe>;
 
-struct Survey {
-  GpuSurvey gpus;
-  std::string nccl_path;
-  std::string nccl_problem;  // empty if it loads
-};
-
+// The reply to any request that throws. The worker stops after it.
 struct Failure {
   ExitCode code = ExitCode::broken;
   std::string message;
 };
 
-// A worker's answer to Load, Fill or Rehearse if memory ran out. Unlike after a Failure, the worker
-// goes on (allocating.hpp).
-struct Shortage {
+// The reply to Start, Load, Fill or Rehearse if memory ran out. None of those makes a transfer, so
+// no other rank is left waiting. The worker frees the case's buffers and goes on.
+struct MemoryShortage {
   OutOfMemory::Kind kind = OutOfMemory::Kind::host;
   std::string message;
 };
 
-// Start gives rank 0's NCCL ids, Load the bytes taken, MeasureLimit a rate, and the two kinds of
-// transfer their seconds.
 using Reply =
-    std::variant<std::monostate, Failure, Survey, nccl::Ids, int64_t, double, Observation,
-                 std::vector<Elapsed>, std::vector<Activity>, std::vector<Turn>, Shortage>;
+    std::variant<std::monostate, Failure, GpuInventory, nccl::Ids, int64_t, double, Observation,
+                 std::vector<Elapsed>, std::vector<Activity>, std::vector<Turn>, MemoryShortage>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

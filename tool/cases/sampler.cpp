@@ -23,7 +23,8 @@ int64_t Sampler::next_batch(double seconds) const {
   const int64_t taken = std::ssize(samples_);
   if (taken == 0) return 1;
   const bool fixed = options_.samples > 0;
-  const int64_t wanted = (fixed ? options_.samples : kMostSamples) - taken;
+  const int64_t most = fixed ? options_.samples : kMostSamples;
+  const int64_t wanted = most - taken;
   if (wanted <= 0 || seconds >= options_.max_seconds) return 0;
   if (!fixed && is_steady(timing(), seconds)) return 0;
   // Batches double, but stay short enough for the rules above to be asked in time.

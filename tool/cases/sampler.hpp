@@ -1,4 +1,4 @@
-// When to stop timing, and what the samples say.
+// Collects a case's timings, and decides when there are enough.
 #pragma once
 
 #include "tool/problem/result.hpp"
@@ -13,7 +13,7 @@ class Sampler {
 
   void add(double milliseconds) { samples_.push_back(milliseconds); }
 
-  // How many more samples to take before asking again, after `seconds` of timing; 0 to stop.
+  // How many more samples to take before asking again, after `seconds` of timing. 0 means stop.
   int64_t next_batch(double seconds) const;
 
   // The samples, their median, minimum and interquartile range.

@@ -2,19 +2,18 @@
 
 #include "tool/device/watchdog.hpp"
 #include "tool/launch/interrupt.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {
 
 bool is_start_up(const Request& request) {
-  return std::holds_alternative<request::Survey>(request) ||
+  return std::holds_alternative<request::ListGpus>(request) ||
          std::holds_alternative<request::Start>(request) ||
          std::holds_alternative<request::JoinNccl>(request);
 }
 
 }  // namespace
-
-double start_up_seconds(double timeout_seconds) { return std::max(5 * timeout_seconds, 60.0); }
 
 Workers::Workers(std::unique_ptr<WorkerGroup> group, double timeout_seconds,
                  std::function<void()> tick)
@@ -23,37 +22,42 @@ Workers::Workers(std::unique_ptr<WorkerGroup> group, double timeout_seconds,
       timeout_seconds_(timeout_seconds),
       tick_(std::move(tick)) {}
 
-// Sound workers get time to leave by themselves, so that a profiler's buffers are flushed.
+// Idle workers get time to leave by themselves, so that a profiler's buffers are flushed.
 Workers::~Workers() {
-  if (sound_ && std::uncaught_exceptions() == 0) group_->dismiss();
+  if (idle_ && std::uncaught_exceptions() == 0) group_->shut_down();
 }
 
 std::vector<Reply> Workers::ask(const Request& request) {
-  sound_ = false;
-  group_->post(encode(request));
+  idle_ = false;
+  group_->send_to_all(encode(request));
 
   Replies replies(ranks_);
-  Watchdog stall({group_->board(), 0, timeout_seconds_});
-  Watchdog slow_start({group_->board(), 0, start_up_seconds(timeout_seconds_)});
+  Watchdog stall({.board = group_->board(), .timeout_seconds = timeout_seconds_});
+  Watchdog slow_start(
+      {.board = group_->board(), .timeout_seconds = start_up_seconds(timeout_seconds_)});
   while (!collect(replies)) {
     if (stall.timed_out()) {
-      blame_absence(replies);
-      if (!is_start_up(request)) blame_stall(replies);
+      fail_if_unresponsive(replies);
+      if (!is_start_up(request)) fail_for_stall(replies);
     }
-    if (slow_start.timed_out()) blame_start_up(replies);
+    if (slow_start.timed_out()) fail_for_start_up(replies);
     group_->wait();
   }
-  sound_ = true;
+  idle_ = true;
   std::vector<Reply> complete;
-  for (std::optional<Reply>& reply : replies) complete.push_back(std::move(*reply));
+  for (int rank = 0; rank < ranks_; ++rank) {
+    if (const auto* shortage = std::get_if<MemoryShortage>(&*replies[rank]))
+      throw OutOfMemory(shortage->kind, text("{}: {}", group_->name(rank), shortage->message));
+    complete.push_back(std::move(*replies[rank]));
+  }
   return complete;
 }
 
-void Workers::look_in() {
+void Workers::check_on_workers() {
   Replies none(ranks_);
-  sound_ = false;
+  idle_ = false;
   collect(none);
-  sound_ = true;
+  idle_ = true;
 }
 
 // Returns whether all have replied.
@@ -61,22 +65,23 @@ bool Workers::collect(Replies& replies) {
   throw_if_interrupted();
   if (tick_) tick_();
   for (int rank = 0; rank < ranks_; ++rank) {
-    if (const auto message = group_->take(rank)) replies[rank] = decode_reply(*message);
+    if (const auto message = group_->take_reply(rank)) replies[rank] = decode_reply(*message);
   }
   const auto failure_of = [&](int rank) {
     return replies[rank] ? std::get_if<Failure>(&*replies[rank]) : nullptr;
   };
   // A death comes first, because the others' failures are likely to follow from it.
   for (int rank = 0; rank < ranks_; ++rank) {
-    const auto ending = failure_of(rank) == nullptr ? group_->ending(rank) : std::nullopt;
+    if (failure_of(rank) != nullptr) continue;
+    const auto ending = group_->why_lost(rank);
     if (!ending) continue;
-    throw_if_interrupted();  // a signal to the whole process group reaches the workers too
-    fail("{} {} {}", group_->name(rank), *ending, whereabouts(rank));
+    throw_if_interrupted();  // A signal to the whole process group reaches the workers too.
+    fail("{} {} {}", group_->name(rank), *ending, position_text(rank));
   }
   for (int rank = 0; rank < ranks_; ++rank) {
     if (const Failure* failure = failure_of(rank)) {
       throw Error(failure->code,
-                  text("{}, {}: {}", group_->name(rank), whereabouts(rank), failure->message));
+                  text("{}, {}: {}", group_->name(rank), position_text(rank), failure->message));
     }
   }
   return std::ranges::all_of(replies, [](const auto& reply) { return reply.has_value(); });
@@ -87,15 +92,15 @@ std::string Workers::stall_text() const {
 }
 
 // Fails if a rank that has yet to reply is stopped or silent.
-void Workers::blame_absence(const Replies& replies) {
+void Workers::fail_if_unresponsive(const Replies& replies) {
   for (int rank = 0; rank < ranks_; ++rank) {
     if (replies[rank]) continue;
-    if (const auto absence = group_->absence(rank))
-      fail("{} {} {}: {}", group_->name(rank), *absence, whereabouts(rank), stall_text());
+    if (const auto absence = group_->why_unresponsive(rank))
+      fail("{} {} {}: {}", group_->name(rank), *absence, position_text(rank), stall_text());
   }
 }
 
-void Workers::blame_start_up(const Replies& replies) {
+void Workers::fail_for_start_up(const Replies& replies) {
   const auto is_missing = [](const std::optional<Reply>& reply) { return !reply; };
   const auto first = static_cast<int>(std::ranges::find_if(replies, is_missing) - replies.begin());
   fail(
@@ -106,7 +111,7 @@ void Workers::blame_start_up(const Replies& replies) {
 }
 
 // The rank to name is one that is not waiting for another, or else the one furthest behind.
-void Workers::blame_stall(const Replies& replies) {
+void Workers::fail_for_stall(const Replies& replies) {
   const std::string stalled = stall_text();
   const std::span<Progress> board = group_->board();
   std::vector<int> unanswered;
@@ -115,15 +120,15 @@ void Workers::blame_stall(const Replies& replies) {
   }
   for (const int rank : unanswered) {
     if (!board[rank].waiting)
-      fail("{} is stuck {}: {}", group_->name(rank), whereabouts(rank), stalled);
+      fail("{} is stuck {}: {}", group_->name(rank), position_text(rank), stalled);
   }
   const int furthest_behind =
       std::ranges::min(unanswered, {}, [&](int rank) { return board[rank].step.load(); });
   fail("{} is waiting {} for a transfer that does not arrive: {}", group_->name(furthest_behind),
-       whereabouts(furthest_behind), stalled);
+       position_text(furthest_behind), stalled);
 }
 
-std::string Workers::whereabouts(int rank) const {
+std::string Workers::position_text(int rank) const {
   const int32_t step = group_->board()[rank].step;
   return step == Progress::kNoStep ? "outside the plan's steps" : text("at step {}", step);
 }

@@ -1,4 +1,5 @@
-// A group of workers, one a rank. It lives for many cases, so CUDA and NCCL start once.
+// The coordinator's way to ask a group of workers for something and get their replies. A group
+// lives for many cases, so that CUDA and NCCL start once.
 #pragma once
 
 #include "tool/cases/protocol.hpp"
@@ -6,21 +7,19 @@
 
 namespace ringbench {
 
-// CUDA, NCCL and MPI show no progress while they start, which on many GPUs takes minutes. This is
-// how long they may take, given --timeout.
-double start_up_seconds(double timeout_seconds);
-
 class Workers {
  public:
-  // `tick` is called while waiting.
+  // `tick` is called several times a second while the coordinator waits.
   Workers(std::unique_ptr<WorkerGroup> group, double timeout_seconds,
           std::function<void()> tick = {});
   ~Workers();
 
-  // Returns each rank's reply. Throws if a rank fails, dies or stalls, or on Ctrl-C; the group is
-  // of no more use after that. Requests that start CUDA or NCCL may stall for start_up_seconds.
+  // Returns each rank's reply. If a rank ran out of memory it throws OutOfMemory, and the workers
+  // can still be used. If a rank fails, dies or stalls, or on Ctrl-C, it throws Error and they
+  // cannot. A request that starts CUDA or NCCL may show no progress for start_up_seconds().
   std::vector<Reply> ask(const Request& request);
 
+  // The same, for a request whose replies all have one type.
   template <class Answer>
   std::vector<Answer> ask_for(const Request& request) {
     std::vector<Answer> answers;
@@ -28,27 +27,25 @@ class Workers {
     return answers;
   }
 
-  // For the coordinator to call while it is busy with something else.
-  void look_in();
-
-  // As in "rank 3", with its host if that is needed to find it.
-  std::string name(int rank) const { return group_->name(rank); }
+  // Throws if a worker has died, or on Ctrl-C. The coordinator calls it during long work of its
+  // own.
+  void check_on_workers();
 
  private:
   using Replies = std::vector<std::optional<Reply>>;
 
   bool collect(Replies& replies);
-  void blame_absence(const Replies& replies);
-  [[noreturn]] void blame_stall(const Replies& replies);
-  [[noreturn]] void blame_start_up(const Replies& replies);
+  void fail_if_unresponsive(const Replies& replies);
+  [[noreturn]] void fail_for_stall(const Replies& replies);
+  [[noreturn]] void fail_for_start_up(const Replies& replies);
   std::string stall_text() const;
-  std::string whereabouts(int rank) const;
+  std::string position_text(int rank) const;
 
   std::unique_ptr<WorkerGroup> group_;
   int ranks_;
   double timeout_seconds_;
   std::function<void()> tick_;
-  bool sound_ = true;
+  bool idle_ = true;  // No request is under way, and none has broken.
 };
 
 }  // namespace ringbench

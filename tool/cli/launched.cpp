@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "tool/cases/worker/worker.hpp"
 #include "tool/launch/cluster/cluster.hpp"
 #include "tool/launch/interrupt.hpp"
 #include "tool/launch/local/process.hpp"
@@ -41,7 +42,7 @@ Rendezvous meeting_of(const Launcher& launcher, const std::vector<std::string>& 
 
 // OpenMP reads its variables before main, so the process starts again if they have to change.
 void adopt_environment(const Environment& changes, const std::vector<std::string>& argv) {
-  survey_host();  // undoes OpenMP's binding, which the new process would inherit
+  describe_host();  // undoes OpenMP's binding, which the new process would inherit
   bool changed = false;
   for (const auto& [name, value] : changes) {
     const char* now = std::getenv(name.c_str());
@@ -97,13 +98,13 @@ ExitCode run_launched(const Launcher& launcher, const std::vector<std::string>& 
   if (launcher.process > 0) dup2(STDERR_FILENO, STDOUT_FILENO);
   if (launcher.process == 0) catch_interrupts();
 
-  Cluster& cluster = Cluster::join(launcher, meeting_of(launcher, argv), argv);
+  Cluster& cluster = Cluster::join(launcher, meeting_of(launcher, argv), argv, serve_requests);
   if (launcher.process > 0) {
     const std::string name = text("rank {} on {}: ", launcher.process, launcher.host_name);
     cluster.leave(exit_code_of([&] { return cluster.serve(); }, name));
   }
   cluster.leave(exit_code_of([&] {
-    cluster.meet();
+    cluster.await_arrivals();
     return command();
   }));
 }

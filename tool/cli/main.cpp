@@ -7,6 +7,7 @@
 #include "tool/cli/commands/commands.hpp"
 #include "tool/cli/completion.hpp"
 #include "tool/cli/launched.hpp"
+#include "tool/launch/local/child.hpp"
 #include "tool/problem/version.hpp"
 #include "tool/report/document/terminal.hpp"
 
@@ -70,8 +71,8 @@ ExitCode run_command(const std::vector<std::string>& argv) {
 
 ExitCode run(const std::vector<std::string>& argv) {
   if (argv.size() == 4 && argv[1] == kWorkerCommand) {
-    serve_parent(static_cast<int>(parse_count("rank", argv[2], 0, kMaxRanks)),
-                 static_cast<int>(parse_count("ranks", argv[3], 1, kMaxRanks)));
+    run_as_child(static_cast<int>(parse_count("rank", argv[2], 0, kMaxRanks)),
+                 static_cast<int>(parse_count("ranks", argv[3], 1, kMaxRanks)), serve_requests);
     return ExitCode::success;
   }
   const std::optional<Launcher> launcher = find_launcher();

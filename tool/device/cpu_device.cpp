@@ -66,8 +66,11 @@ class QueueThread {
 #if defined(__x86_64__)
 __attribute__((target("clflushopt"))) void flush_line(const void* line) {
   static const bool has_unordered_flush = __builtin_cpu_supports("clflushopt");
-  has_unordered_flush ? __builtin_ia32_clflushopt(const_cast<void*>(line))
-                      : __builtin_ia32_clflush(line);
+  if (has_unordered_flush) {
+    __builtin_ia32_clflushopt(const_cast<void*>(line));
+  } else {
+    __builtin_ia32_clflush(line);
+  }
 }
 #elif defined(__aarch64__)
 void flush_line(const void* line) { asm volatile("dc civac, %0" : : "r"(line) : "memory"); }
@@ -112,8 +115,7 @@ class CpuDevice final : public Device {
   }
 
   void copy(Queue queue, void* to, const void* from, int64_t bytes) override {
-    const auto work = [=] { std::memcpy(to, from, bytes); };
-    if (bytes > 0) queue == Queue::compute ? work() : transfers_.push(work);
+    if (bytes > 0) run_on(queue, [=] { std::memcpy(to, from, bytes); });
   }
 
   void call_on_transfer_queue(std::function<void()> work) override {
@@ -128,8 +130,7 @@ class CpuDevice final : public Device {
   void finish() override { transfers_.drain(); }
 
   void stamp(Queue queue) override {
-    const auto note = [this, slot = &stamps_.emplace_back()] { *slot = clock_.seconds() * 1e3; };
-    queue == Queue::compute ? note() : transfers_.push(note);
+    run_on(queue, [this, slot = &stamps_.emplace_back()] { *slot = clock_.seconds() * 1e3; });
   }
   std::vector<double> stamps() override { return {stamps_.begin(), stamps_.end()}; }
 
@@ -151,6 +152,12 @@ class CpuDevice final : public Device {
   }
 
  private:
+  // The compute queue is the calling thread itself.
+  void run_on(Queue queue, std::function<void()> work) {
+    if (queue == Queue::compute) return work();
+    transfers_.push(std::move(work));
+  }
+
   Progress& progress_;
   cpu::Context context_;
   Stopwatch clock_;

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "kernels/cuda/wgmma_use.hpp"
-#include "kernels/launch.hpp"
-#include "tool/device/progress.hpp"
+#include "../../kernels/cuda/wgmma_use.hpp"
+#include "../../kernels/launch_variant.hpp"
+#include "progress.hpp"
 
 namespace ringbench {
 

@@ -1,27 +1,28 @@
-// The GPUs that this process can see.
+// The GPUs that this process can see, and which kernel would compute a block on one of them.
 #pragma once
 
-#include "kernels/attention.hpp"
-#include "kernels/cuda/wgmma_use.hpp"
+#include "tool/problem/gpu_kernels.hpp"
 #include "tool/problem/report.hpp"
 
 namespace ringbench {
 
-struct GpuSurvey {
+struct GpuInventory {
   std::vector<Gpu> usable;
-  std::string problem;                // why there is none
-  std::vector<std::string> unusable;  // a sentence for each GPU that is too old
-  std::map<std::string, std::string> versions;
+  std::string problem;                          // Why no GPU is usable, if none is.
+  std::vector<std::string> unusable;            // One sentence for each GPU that is too old.
+  std::map<std::string, std::string> versions;  // The versions of CUDA and NCCL, by name.
+  std::string nccl_path;
+  std::string nccl_problem;  // It is empty if NCCL loads.
 };
 
-// Initialises CUDA, so the coordinator leaves this to a child.
-GpuSurvey survey_gpus();
+// Fills in all but what concerns NCCL. It initialises CUDA, so the coordinator leaves it to a worker.
+GpuInventory list_gpus();
 
-// Whether this build has the CUDA path.
 bool built_with_cuda();
 
-// Whether a wgmma kernel would take the block, in each pass. They do not initialise CUDA.
-bool uses_wgmma(const Block& block, cuda::WgmmaUse use, const Gpu& gpu);
-bool uses_wgmma_backward(const Block& block, cuda::WgmmaUse use);
+// Whether the preferred kernel computes the block, in the forward and in the backward pass. If it
+// does not, the general kernel does. Neither call initialises CUDA.
+bool takes_forward_block(const PreferredKernel& preferred, const Block& block, const Gpu& gpu);
+bool takes_backward_block(const PreferredKernel& preferred, const Block& block);
 
 }  // namespace ringbench

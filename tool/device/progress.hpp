@@ -5,7 +5,7 @@
 #include <atomic>
 #include <span>
 
-#include "kernels/portable.hpp"
+#include "../../kernels/portable.hpp"
 
 namespace ringbench {
 

@@ -3,31 +3,34 @@
 #include <cmath>
 
 #include "tool/cases/case_runner.hpp"
+#include "tool/cases/machine/placement.hpp"
 #include "tool/cases/worker/transfer_probe.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
+#include "tool/problem/fail.hpp"
 #include "tool/problem/hardware.hpp"
 
 namespace ringbench {
 namespace {
 
-// A size from which the next, two or four times the work, is not tried.
+// Once a measurement takes this long, no larger one is tried.
 constexpr double kLongEnoughMs = 25;
 constexpr int64_t kShortLength = 128;
 
 // Checks and times cases on one group of workers.
 class Bench {
  public:
-  Bench(const Site& site, int ranks, int most_ranks)
-      : placement_(site.place(ranks, most_ranks)),
-        workers_(site.start(ranks, placement_, {})),
-        cores_(site.host().cores) {}
+  Bench(const Platform& platform, int ranks, int most_ranks)
+      : placement_(place_ranks(platform, ranks, most_ranks)),
+        workers_(start_workers(platform, ranks, placement_)),
+        cores_(platform.hosts.coordinator.cores) {}
 
   Workers& workers() { return *workers_; }
 
   Timing time(const Case& c, const TimingOptions& timing_options = {.max_seconds = 0.2}) {
-    Result result{{c, {.reference_seconds = 0}}, placement_};
-    examine(result, {timing_options}, *workers_, cores_);
+    Result result{.job = Job{.c = c, .checking = {.reference_seconds = 0}},
+                  .placement = placement_};
+    run_case(result, {.timing_options = timing_options, .reference_threads = cores_}, *workers_);
     if (result.status != Status::pass) fail("{}", result.reason);
     return *result.timing;
   }
@@ -35,11 +38,14 @@ class Bench {
   // Lengthens `c` until it takes `enough_ms`. A quick look at each length says how far to go.
   Timing time_growing(Case& c, int64_t longest, double enough_ms) {
     const bool whole_sequence = c.query_len == c.seq_len;
+    // Time grows with the square of a whole sequence's length, and in proportion to it in decode.
+    const double headroom = whole_sequence ? 2 : 1.5;
+    const double cost_of_quadrupling = whole_sequence ? 16 : 4;
     while (c.seq_len < longest) {
       const double ms = time(c, {.samples = 1}).median_ms;
-      if (ms * (whole_sequence ? 2 : 1.5) > enough_ms) break;
-      c.seq_len =
-          std::min(c.seq_len * (ms * (whole_sequence ? 16 : 4) < enough_ms ? 4 : 2), longest);
+      if (ms * headroom > enough_ms) break;
+      const int64_t factor = ms * cost_of_quadrupling < enough_ms ? 4 : 2;
+      c.seq_len = std::min(c.seq_len * factor, longest);
       if (whole_sequence) c.query_len = c.seq_len;
     }
     return time(c, {.max_seconds = 0.5});
@@ -72,40 +78,44 @@ Profile::Rate measure_pass(Bench& bench, bool backward, double launch_ms) {
     return std::max(timing.median_ms - steps * launch_ms, 0.0) / static_cast<double>(c.seq_len);
   };
   const Timing brief = bench.time(c, {.max_seconds = 0.1});
-  if (brief.median_ms > 4 * kLongEnoughMs) return {brief.tflops, c.seq_len};
+  if (brief.median_ms > 4 * kLongEnoughMs) return {.value = brief.tflops, .seq_len = c.seq_len};
   const double short_row = row_ms(brief);
   c.seq_len = c.query_len = 4 * kShortLength;
   const Timing timing = bench.time_growing(c, 16 << 10, 4 * kLongEnoughMs);
-  const double a_key =
+  const double ms_per_key =
       (row_ms(timing) - short_row) / (static_cast<double>(c.seq_len - kShortLength) / 2);
-  const double overhead = a_key > 0 ? short_row / a_key - (kShortLength + 1) / 2.0 : 0;
-  return {timing.tflops, c.seq_len, std::clamp(overhead, 0.0, static_cast<double>(c.seq_len))};
+  const double overhead = ms_per_key > 0 ? short_row / ms_per_key - (kShortLength + 1) / 2.0 : 0;
+  return {.value = timing.tflops,
+          .seq_len = c.seq_len,
+          .overhead_keys = std::clamp(overhead, 0.0, static_cast<double>(c.seq_len))};
 }
 
 // A byte of keys takes the time to read it, and one operation for each head of its group, so two
 // group sizes give both rates. Returns the case with one head a group.
 Case measure_decode(Bench& bench, Profile& profile) {
   Case c = probe("tree", 1024, 1);
-  const auto seconds_a_byte = [&](const Timing& timing) {
+  const auto seconds_per_byte = [&](const Timing& timing) {
     const double ms = std::max(timing.median_ms - profile.launch_us / 1e3, timing.median_ms / 2);
     return ms / 1e3 / visible_kv_bytes(c);
   };
-  const double alone = seconds_a_byte(bench.time_growing(c, 64 << 10, kLongEnoughMs / 8));
+  const double alone = seconds_per_byte(bench.time_growing(c, 64 << 10, kLongEnoughMs / 8));
   Case grouped = c;
   grouped.heads *= 4;
   const Timing timing = bench.time(grouped);
-  const double a_flop = std::clamp((seconds_a_byte(timing) - alone) / 3, 1e-3 * alone, alone / 2);
-  profile.decode_gb_per_s = {timing.kv_gb_per_s, c.seq_len};
-  profile.decode_tflops = 1e-12 / a_flop;
-  profile.memory_gb_per_s = 1e-9 / (alone - a_flop);
-  if (profile.placement.device == DeviceKind::cuda) {  // which computes while it reads
+  const double seconds_per_flop =
+      std::clamp((seconds_per_byte(timing) - alone) / 3, 1e-3 * alone, alone / 2);
+  profile.decode_gb_per_s = {.value = timing.kv_gb_per_s, .seq_len = c.seq_len};
+  profile.decode_tflops = 1e-12 / seconds_per_flop;
+  profile.memory_gb_per_s = 1e-9 / (alone - seconds_per_flop);
+  if (profile.placement.device == DeviceKind::cuda) {  // A GPU computes while it reads.
     profile.decode_tflops = profile.forward_tflops.value;
     profile.memory_gb_per_s = 1e-9 / alone;
   }
   return c;
 }
 
-// The same share on every rank at once, less its arithmetic.
+// Every rank decodes over as many keys as `c` has, all at once. The time of the arithmetic is taken
+// off.
 double measure_shared_bandwidth(Bench& bench, Case c, const Profile& profile) {
   const double arithmetic = flops_of(c) / (profile.decode_tflops * 1e12);
   c.ranks = profile.ranks;
@@ -115,8 +125,8 @@ double measure_shared_bandwidth(Bench& bench, Case c, const Profile& profile) {
          std::max(seconds - arithmetic, seconds / 2) / 1e9;
 }
 
-Case measure_attention(Profile& profile, const Site& site) {
-  Bench bench(site, 1, profile.ranks);
+Case measure_attention(Profile& profile, const Platform& platform) {
+  Bench bench(platform, 1, profile.ranks);
   const double launch_ms = bench.time(probe("tree", 1, 1), {.samples = 15}).median_ms;
   profile.launch_us = launch_ms * 1e3;
   profile.forward_tflops = measure_pass(bench, false, launch_ms);
@@ -128,9 +138,11 @@ Profile::Link measure_link(Workers& workers, int ranks, Exchange exchange) {
   const auto seconds = [&](const TransferProbe& probe) {
     return std::ranges::max(workers.ask_for<double>(probe));
   };
-  Profile::Link link{exchange, 1e6 * seconds({exchange, 8, 50})};
+  Profile::Link link{.exchange = exchange,
+                     .latency_us = 1e6 * seconds({.exchange = exchange, .bytes = 8, .rounds = 50})};
   constexpr double kMostBytes = 128 << 20;
-  for (TransferProbe probe{exchange, 256 << 10, 4};; probe.bytes *= 4) {
+  for (TransferProbe probe{.exchange = exchange, .bytes = 256 << 10, .rounds = 4};;
+       probe.bytes *= 4) {
     const double taken = seconds(probe);
     link.message_bytes = probe.bytes;
     link.gb_per_s = bus_bytes(probe, ranks) / taken / 1e9;
@@ -158,37 +170,42 @@ Network measure_network(Workers& all, const Profile& profile) {
           .gb_per_s = card_gb_per_s(all_to_all, profile.ranks, profile.link_ranks)};
 }
 
-int ranks_on_first_host(const Site& site, int ranks) {
+int ranks_on_first_host(const Platform& platform, int ranks) {
   int count = ranks;
-  while (site.place(count, ranks).hosts > 1) --count;
+  while (place_ranks(platform, count, ranks).hosts > 1) --count;
   return count;
 }
 
 }  // namespace
 
-Profile measure_profile(const Site& site, int ranks) {
-  const bool cuda = site.device() == DeviceKind::cuda;
-  const int node_ranks = ranks_on_first_host(site, ranks);
+Profile measure_profile(const Platform& platform, int ranks) {
+  const int node_ranks = ranks_on_first_host(platform, ranks);
   const bool has_both_links = node_ranks > 1 && node_ranks < ranks;
-  Profile profile{
-      .name = cuda ? site.survey().gpus.usable.front().name : site.host().cpu,
-      .placement = site.place(ranks, ranks),
-      .ranks = ranks,
-      .memory_bytes = cuda ? site.survey().gpus.usable.front().memory_bytes
-                           : static_cast<int64_t>(site.host().free_memory_bytes / node_ranks),
-      .link_ranks = has_both_links ? node_ranks : ranks};
-  const Case decode = measure_attention(profile, site);
+  Profile profile{.placement = place_ranks(platform, ranks, ranks),
+                  .ranks = ranks,
+                  .link_ranks = has_both_links ? node_ranks : ranks};
+  if (platform.on_gpus()) {
+    const Gpu& gpu = platform.hosts.gpus.usable.front();
+    profile.name = gpu.name;
+    profile.memory_bytes = gpu.memory_bytes;
+  } else {
+    const Host& host = platform.hosts.coordinator;
+    profile.name = host.cpu;
+    profile.memory_bytes = static_cast<int64_t>(host.free_memory_bytes / node_ranks);
+  }
+  const Case decode = measure_attention(profile, platform);
   if (ranks == 1) return profile;
   if (has_both_links) {
-    profile.links = measure_links(Bench(site, node_ranks, ranks).workers(), node_ranks);
+    profile.links = measure_links(Bench(platform, node_ranks, ranks).workers(), node_ranks);
   }
-  Bench bench(site, ranks, ranks);
+  Bench bench(platform, ranks, ranks);
   if (has_both_links) {
     profile.network = measure_network(bench.workers(), profile);
   } else {
     profile.links = measure_links(bench.workers(), ranks);
   }
-  if (!cuda) profile.shared_gb_per_s = measure_shared_bandwidth(bench, decode, profile);
+  if (!platform.on_gpus())
+    profile.shared_gb_per_s = measure_shared_bandwidth(bench, decode, profile);
   return profile;
 }
 

@@ -2,10 +2,10 @@
 // to mean something, so that it takes about as long on a laptop's CPU as on a large GPU.
 #pragma once
 
-#include "tool/cases/machine/site.hpp"
+#include "tool/cases/machine/platform.hpp"
 
 namespace ringbench {
 
-Profile measure_profile(const Site& site, int ranks);
+Profile measure_profile(const Platform& platform, int ranks);
 
 }  // namespace ringbench

@@ -1,20 +1,22 @@
 // What `doctor` finds out: whether ring attention on GPUs can run here, and what does work.
 #pragma once
 
-#include "tool/cases/machine/site.hpp"
+#include "tool/cases/machine/platform.hpp"
 
 namespace ringbench {
 
-// The four conditions. Without a length, that one is taken as met.
-std::vector<Finding> readiness_conditions(const Survey& survey, std::optional<int64_t> max_length);
+// The conditions are a GPU, NCCL, enough GPUs and a long enough sequence. If no length is given,
+// the last is taken as met.
+std::vector<Finding> readiness_conditions(const GpuInventory& gpus,
+                                          std::optional<int64_t> max_length);
 
-// A short real transfer each way between every pair of neighbours, up to the first that fails.
-std::vector<Finding> try_links(const Site& site, int ranks);
+// Makes a short real transfer each way between every pair of neighbours, until one fails.
+std::vector<Finding> try_links(const Platform& platform, int ranks);
 
-// A small checked case on the site's device.
-Finding try_attention(const Site& site, int ranks);
+// Validates a small case on the site's device.
+Finding try_attention(const Platform& platform, int ranks);
 
 // Sets `profile` unless a measurement breaks.
-Finding try_measuring(const Site& site, int ranks, std::optional<Profile>& profile);
+Finding try_measuring(const Platform& platform, int ranks, std::optional<Profile>& profile);
 
 }  // namespace ringbench

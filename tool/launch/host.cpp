@@ -29,7 +29,7 @@ std::string cpu_name() {
 
 }  // namespace
 
-Host survey_host() {
+Host describe_host() {
   sched_setaffinity(0, sizeof allowed_cpus, &allowed_cpus);
   const Quota quota = read_quota();
   Host host{.cpu = cpu_name(), .free_memory_bytes = quota.free_memory_bytes};
@@ -39,7 +39,11 @@ Host survey_host() {
     if (!CPU_ISSET(cpu, &allowed_cpus)) continue;
     const std::string core =
         system_field(text("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
-    (core.empty() || cores.insert(core).second ? host.cpus : siblings).push_back(cpu);
+    if (core.empty() || cores.insert(core).second) {
+      host.cpus.push_back(cpu);
+    } else {
+      siblings.push_back(cpu);
+    }
   }
   host.cores = static_cast<int>(std::max(1.0, std::min<double>(host.cpus.size(), quota.cores)));
   host.cpus.insert(host.cpus.end(), siblings.begin(), siblings.end());

@@ -10,13 +10,14 @@ namespace ringbench {
 
 struct Host {
   std::string cpu;
-  std::vector<int> cpus;  // one for each physical core, then their other hardware threads
-  int cores = 1;          // physical, and within a container's quota
+  // One CPU of each physical core comes first, and then their other hardware threads.
+  std::vector<int> cpus;
+  int cores = 1;  // Physical cores, and no more than a container's quota.
   double free_memory_bytes = 0;
 };
 
-// Also gives the process back the CPUs that OMP_PROC_BIND took from it before main.
-Host survey_host();
+// This also gives the process back the CPUs that OMP_PROC_BIND took from it before main.
+Host describe_host();
 
 cpu_set_t cpu_set_of(const std::vector<int>& cpus);
 

@@ -1,9 +1,10 @@
-// Ctrl-C and its relatives, noted in a handler and acted on where it is safe.
+// Turns Ctrl-C and SIGTERM into an Error. The handler only sets a flag, and the code that waits
+// throws where that is safe.
 #pragma once
 
 namespace ringbench {
 
-// Also ignores SIGPIPE and SIGXFSZ, so that a failed write is an error with a message.
+// This also ignores SIGPIPE, so that a failed write is an error with a message.
 void catch_interrupts();
 
 void throw_if_interrupted();

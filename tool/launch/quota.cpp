@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// `otherwise` for a missing file, "max" or -1.
+// Returns `otherwise` for a missing file, "max" or -1.
 double number_in(const std::string& word, double otherwise = INFINITY) {
   char* end = nullptr;
   const double value = std::strtod(word.c_str(), &end);
@@ -48,7 +48,7 @@ double cores_allowed(const fs::path& root) {
   return cores;
 }
 
-// Cached files count against a group too, but give way.
+// Cached files count against a group too, but the kernel drops them when it must, so they are free.
 double memory_left(const fs::path& root) {
   double bytes = 1024 * number_in(system_field(root / "proc/meminfo", "MemAvailable:"));
   const auto limit = [&](const fs::path& group, const char* file, const char* own,

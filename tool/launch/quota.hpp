@@ -7,8 +7,8 @@
 namespace ringbench {
 
 struct Quota {
-  double cores;              // infinite if there is no limit
-  double free_memory_bytes;  // the least that the machine and each group have left
+  double cores;              // It is infinite if there is no limit.
+  double free_memory_bytes;  // The least that the machine or any group has left.
 };
 
 // `root` holds proc/ and sys/.

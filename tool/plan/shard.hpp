@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/portable.hpp"
+#include "../../kernels/portable.hpp"
 
 namespace ringbench {
 

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "tool/plan/shard.hpp"
+#include "tool/plan/transfer_kind.hpp"
 #include "tool/plan/view.hpp"
 
 namespace ringbench {
@@ -96,21 +97,6 @@ struct Rotate {
 using Operation = std::variant<op::Attend, op::AttendBackward, op::Clear, op::Copy, op::MoveTokens,
                                op::Weigh, op::Normalize, op::RowDots, op::RmsNorm,
                                op::RmsNormBackward, op::Project, op::Rotate>;
-
-// All but `send` and `receive` are collectives: every rank takes part, with a span of the same
-// size, and the result replaces the input. Those that do arithmetic take fp32.
-enum class TransferKind {
-  send,
-  receive,
-  all_max,
-  all_sum,
-  // The span is one equal part for each rank, in rank order. A rank gives its own part, and gets
-  // all the others.
-  all_gather,
-  // The span is divided in the same way. A rank gives all the parts, and its own becomes the sum of
-  // that part over the ranks. What the others hold afterwards is undefined.
-  reduce_scatter,
-};
 
 // Between two ranks, sends meet receives in order and within the same step.
 struct Transfer {

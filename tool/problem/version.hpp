@@ -1,3 +1,4 @@
+// The version of ringbench.
 #pragma once
 
 namespace ringbench {

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "kernels/tensor.hpp"
 #include "tool/device/device.hpp"
 #include "tool/plan/view.hpp"
 
@@ -16,7 +17,7 @@ class Arena {
   Arena(Device& device, const std::map<Buffer, int64_t>& sizes, const Borrowed& borrowed);
 
   void* address(const Span& span) const;
-  Tensor tensor(const View& view) const;  // absent for an absent view
+  Tensor tensor(const View& view) const;  // It is absent if the view is.
 
   // Device memory that lasts as long as the arena.
   void* allocate(int64_t bytes);
@@ -28,7 +29,7 @@ class Arena {
     return static_cast<const T*>(data);
   }
 
-  std::vector<std::span<std::byte>> regions() const;  // one for each buffer
+  std::vector<std::span<std::byte>> regions() const;  // There is one for each buffer.
   int64_t bytes() const { return bytes_; }
 
  private:

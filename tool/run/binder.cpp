@@ -8,7 +8,7 @@
 namespace ringbench {
 
 Work Binder::bind(const Operation& operation) {
-  return std::visit([this](const auto& o) { return bound(o); }, operation);
+  return std::visit([this](const auto& o) { return work_of(o); }, operation);
 }
 
 const int32_t* Binder::tokens(const Shard& shard) {
@@ -68,12 +68,12 @@ Block Binder::block(const op::Pairing& p) {
   return block;
 }
 
-Work Binder::bound(const op::Attend& o) {
+Work Binder::work_of(const op::Attend& o) {
   const Attend attend{block(o.pairing), state(o.prior), state(o.result), floats(o.sinks)};
   return o.naively ? Launch(AttendNaively{attend}) : Launch(attend);
 }
 
-Work Binder::bound(const op::AttendBackward& o) {
+Work Binder::work_of(const op::AttendBackward& o) {
   return AttendBackward{.block = block(o.pairing),
                         .transposed = transposed(o.pairing),
                         .dout = tensor(o.dout),
@@ -84,7 +84,7 @@ Work Binder::bound(const op::AttendBackward& o) {
                         .dv = tensor(o.dkv.v)};
 }
 
-Work Binder::bound(const op::MoveTokens& o) {
+Work Binder::work_of(const op::MoveTokens& o) {
   const auto [entry, fresh] = moves_.try_emplace({o.route, o.shard});
   if (fresh) {
     const std::vector<MoveTokens::Move> list = moves_of(c_, o);
@@ -94,42 +94,42 @@ Work Binder::bound(const op::MoveTokens& o) {
                     std::ssize(entry->second)};
 }
 
-Work Binder::bound(const op::Rotate& o) {
+Work Binder::work_of(const op::Rotate& o) {
   const float*& angles = angles_[o.positions];
   if (angles == nullptr) angles = arena_.table(rotary_angles(o.positions, c_.head_dim));
   return Rotate{tensor(o.target), angles, o.inverse};
 }
 
-Work Binder::bound(const op::Clear& o) {
+Work Binder::work_of(const op::Clear& o) {
   return std::span(static_cast<std::byte*>(arena_.address(o.target)), o.target.bytes());
 }
 
-Work Binder::bound(const op::Copy& o) {
+Work Binder::work_of(const op::Copy& o) {
   return Copy{tensor(o.target), tensor(o.source), tensor(o.addend)};
 }
 
-Work Binder::bound(const op::Weigh& o) {
+Work Binder::work_of(const op::Weigh& o) {
   return Weigh{tensor(o.sums), state(o.partial), floats(o.max_lse)};
 }
 
-Work Binder::bound(const op::Normalize& o) {
+Work Binder::work_of(const op::Normalize& o) {
   return Normalize{state(o.result), tensor(o.sums), floats(o.max_lse)};
 }
 
-Work Binder::bound(const op::RowDots& o) {
+Work Binder::work_of(const op::RowDots& o) {
   return RowDots{floats(o.dots), tensor(o.left), tensor(o.right)};
 }
 
-Work Binder::bound(const op::RmsNorm& o) {
+Work Binder::work_of(const op::RmsNorm& o) {
   return RmsNorm{tensor(o.target), tensor(o.source), tensor(o.gain), Layer::kEpsilon};
 }
 
-Work Binder::bound(const op::RmsNormBackward& o) {
+Work Binder::work_of(const op::RmsNormBackward& o) {
   return RmsNormBackward{tensor(o.dsource), tensor(o.dtarget), tensor(o.source), tensor(o.gain),
                          Layer::kEpsilon};
 }
 
-Work Binder::bound(const op::Project& o) {
+Work Binder::work_of(const op::Project& o) {
   return Project{tensor(o.target), tensor(o.source), tensor(o.weights), o.transposed};
 }
 

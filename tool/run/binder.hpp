@@ -2,6 +2,7 @@
 // of intervals and positions. This is the only place where anything is expanded into rows.
 #pragma once
 
+#include "kernels/launch.hpp"
 #include "tool/plan/plan.hpp"
 #include "tool/run/arena.hpp"
 
@@ -17,22 +18,22 @@ class Binder {
 
   Work bind(const Operation& operation);
 
-  // [rows]: each row's token.
+  // A table on the device that holds the token of each of the shard's rows.
   const int32_t* tokens(const Shard& shard);
 
  private:
-  Work bound(const op::Attend& o);
-  Work bound(const op::AttendBackward& o);
-  Work bound(const op::Clear& o);
-  Work bound(const op::Copy& o);
-  Work bound(const op::MoveTokens& o);
-  Work bound(const op::Weigh& o);
-  Work bound(const op::Normalize& o);
-  Work bound(const op::RowDots& o);
-  Work bound(const op::RmsNorm& o);
-  Work bound(const op::RmsNormBackward& o);
-  Work bound(const op::Project& o);
-  Work bound(const op::Rotate& o);
+  Work work_of(const op::Attend& o);
+  Work work_of(const op::AttendBackward& o);
+  Work work_of(const op::Clear& o);
+  Work work_of(const op::Copy& o);
+  Work work_of(const op::MoveTokens& o);
+  Work work_of(const op::Weigh& o);
+  Work work_of(const op::Normalize& o);
+  Work work_of(const op::RowDots& o);
+  Work work_of(const op::RmsNorm& o);
+  Work work_of(const op::RmsNormBackward& o);
+  Work work_of(const op::Project& o);
+  Work work_of(const op::Rotate& o);
 
   Block block(const op::Pairing& pairing);
   const Interval* intervals(const op::Pairing& pairing);

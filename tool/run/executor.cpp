@@ -17,7 +17,10 @@ Executor::Executor(Case c, Plan plan, const Rank& rank, const Arena::Borrowed& b
     const Step step = plan_.step(rank.index, index);
     BoundStep& bound = steps_.emplace_back();
     for (const Transfer& t : step.transfers) {
-      bound.messages.push_back({t.kind, t.peer, arena_.address(t.span), t.span.bytes()});
+      bound.messages.push_back({.kind = t.kind,
+                                .peer = t.peer,
+                                .data = arena_.address(t.span),
+                                .bytes = t.span.bytes()});
     }
     rank.transport.prepare(bound.messages);
     for (const Operation& operation : step.operations) {
@@ -28,8 +31,9 @@ Executor::Executor(Case c, Plan plan, const Rank& rank, const Arena::Borrowed& b
   scratch_ = {static_cast<std::byte*>(arena_.allocate(scratch_bytes)),
               static_cast<size_t>(scratch_bytes)};
   if (rank.count > 1) {
-    barrier_.messages = {
-        {TransferKind::all_max, -1, arena_.allocate(sizeof(float)), sizeof(float)}};
+    barrier_.messages = {{.kind = TransferKind::all_max,
+                          .data = arena_.allocate(sizeof(float)),
+                          .bytes = sizeof(float)}};
     rank.transport.prepare(barrier_.messages);
   }
 }
@@ -58,11 +62,11 @@ std::vector<Activity> Executor::trace(Part part) {
     BoundStep step = steps_[index];
     if (part == Part::compute) step.messages.clear();
     if (part == Part::transfers) step.work.clear();
-    if (!step.messages.empty()) activities.push_back({index, true});
-    if (!step.work.empty()) activities.push_back({index, false});
-    enqueue(step, index, true);
+    if (!step.messages.empty()) activities.push_back({.step = index, .transfer = true});
+    if (!step.work.empty()) activities.push_back({.step = index, .transfer = false});
+    enqueue(step, index, /*stamped=*/true);
   }
-  rank_.device.mark(Progress::kNoStep, false);
+  rank_.device.mark(Progress::kNoStep, /*waiting=*/false);
   rank_.device.stop_clock();
   const std::vector<double> stamps = rank_.device.stamps();
   for (size_t i = 0; i < activities.size(); ++i) {
@@ -75,13 +79,13 @@ std::vector<Activity> Executor::trace(Part part) {
 void Executor::barrier() {
   rank_.device.give_host_a_head_start();
   enqueue(barrier_, Progress::kNoStep);
-  rank_.device.mark(Progress::kNoStep, false);
+  rank_.device.mark(Progress::kNoStep, /*waiting=*/false);
 }
 
 void Executor::enqueue(int64_t first, int64_t last) {
   for (int64_t index = first; index < last; ++index)
     enqueue(steps_[index], static_cast<int32_t>(index));
-  rank_.device.mark(Progress::kNoStep, false);
+  rank_.device.mark(Progress::kNoStep, /*waiting=*/false);
 }
 
 // Transfers go first: on a GPU they need a few multiprocessors before the kernel takes them all.
@@ -90,7 +94,7 @@ void Executor::enqueue(const BoundStep& step, int32_t index, bool stamped) {
   const auto stamp = [&](Queue queue) {
     if (stamped) device.stamp(queue);
   };
-  device.mark(index, false);
+  device.mark(index, /*waiting=*/false);
   if (!step.messages.empty()) {
     device.order(Queue::compute, Queue::transfer);
     stamp(Queue::transfer);
@@ -111,7 +115,7 @@ void Executor::enqueue(const BoundStep& step, int32_t index, bool stamped) {
   }
   if (!step.work.empty()) stamp(Queue::compute);
   if (!step.messages.empty()) {
-    device.mark(index, true);
+    device.mark(index, /*waiting=*/true);
     device.order(Queue::transfer, Queue::compute);
   }
 }

@@ -3,17 +3,9 @@
 
 #include "tool/problem/breakdown.hpp"
 #include "tool/run/binder.hpp"
-#include "tool/transport/transport.hpp"
+#include "tool/run/rank.hpp"
 
 namespace ringbench {
-
-// One rank among several, with what it computes on and talks through.
-struct Rank {
-  int index = 0;
-  int count = 1;
-  Device& device;
-  Transport& transport;
-};
 
 class Executor {
  public:
@@ -31,12 +23,12 @@ class Executor {
   // Fills all buffers and scratch with NaN, because fresh memory is often zero and hides faults.
   void poison();
 
-  // Each queues its steps and returns; the device's finish() waits for them.
+  // Each queues its steps and returns. The device's finish() waits for them.
   void set_up() { enqueue(0, plan_.setup_steps); }
   void run() { enqueue(plan_.setup_steps, plan_.steps); }
 
-  // Lines the ranks up and runs one part or both, with a clock on each step; returns when done.
-  // A part alone leaves nonsense in the outputs.
+  // After a barrier, runs the operations, the transfers or both, and times each step. It returns
+  // when they are done. Running only one of the two leaves nonsense in the outputs.
   std::vector<Activity> trace(Part part);
 
   // Holds the compute queue until every rank's has got this far.

@@ -2,7 +2,11 @@
 // projection, rotary embedding, sharded attention and an output projection, without biases.
 #pragma once
 
-#include "tool/run/executor.hpp"
+#include <memory>
+
+#include "../plan/shard.hpp"
+#include "../problem/errors.hpp"
+#include "rank.hpp"
 
 namespace ringbench {
 
@@ -12,17 +16,21 @@ class RingAttention {
     int64_t dim = 0;
     int64_t dim_head = 64;
     int64_t heads = 8;
-    int64_t kv_heads = 0;  // 0: as many as `heads`
+    int64_t kv_heads = 0;  // 0 means as many as `heads`.
     bool causal = false;
-    bool auto_shard_seq = true;  // every rank gives and gets whole sequences, else only its shard
-    bool ring_attn = true;       // if off, each rank computes whole sequences on its own
+    // If this is on, every rank gives and gets whole sequences. If it is off, only its shard.
+    bool auto_shard_seq = true;
+    // If this is off, each rank computes whole sequences on its own.
+    bool ring_attn = true;
     bool striped = false;
-    int64_t ring_seq_size = 0;  // tokens dealt to a rank at a time; 0: one run, or 1 if striped
+    // How many tokens are dealt to a rank at a time. 0 means one run for each rank, or 1 if
+    // striped.
+    int64_t ring_seq_size = 0;
     bool rotary = false;
     DType dtype = DType::bf16;
   };
 
-  // Dense, in the options' dtype and the device's memory. They are not copied.
+  // The weights are dense, in the options' dtype and the device's memory. They are not copied.
   struct Weights {
     const void* norm_gain = nullptr;  // [dim]
     const void* qkv = nullptr;        // [(heads + 2 * kv_heads) * dim_head, dim]
@@ -30,6 +38,7 @@ class RingAttention {
   };
 
   RingAttention(const Options& options, const Weights& weights, const Rank& rank);
+  ~RingAttention();
 
   // The tokens of a sequence that this rank gives and gets.
   Shard shard(int64_t seq_len) const;
@@ -41,16 +50,9 @@ class RingAttention {
                         int64_t batch, int64_t seq_len);
 
  private:
-  Case case_of(int64_t batch, int64_t seq_len, bool backward) const;
-  void prepare(const Case& c);
-  void give(TensorId port, const void* data);
-  void take(TensorId port, void* data);
+  class Implementation;
 
-  Options options_;
-  Weights weights_;
-  Rank rank_;
-  Case prepared_;  // buffers and tables are kept for as long as the shape stays the same
-  std::optional<Executor> executor_;
+  std::unique_ptr<Implementation> implementation_;
 };
 
 }  // namespace ringbench

@@ -4,6 +4,7 @@
 
 #include "tool/plan/algorithms/tree.hpp"
 #include "tool/problem/fail.hpp"
+#include "tool/run/executor.hpp"
 
 namespace ringbench {
 namespace {
@@ -74,8 +75,10 @@ void tree_attn_decode(const Rank& rank, const Tensor& q, const Tensor& k, const 
     refuse("tree_attn_decode: lengths must be from 0 to the {} rows of k", k.shape.rows);
   }
 
-  Arena::Borrowed borrowed = {{{"q"}, q.data}, {{"out"}, out.data}};
-  if (k.shape.rows > 0) borrowed.insert({{{"k"}, k.data}, {{"v"}, v.data}});
+  Arena::Borrowed borrowed = {{{name_of(TensorId::q)}, q.data},
+                              {{name_of(TensorId::out)}, out.data}};
+  if (k.shape.rows > 0)
+    borrowed.insert({{{name_of(TensorId::k)}, k.data}, {{name_of(TensorId::v)}, v.data}});
   Shard keys = Shard::whole(k.shape.rows);
   Executor executor(c, tree_plan_over(c, [keys](int) { return keys; }), rank, borrowed);
   executor.run();

@@ -1,13 +1,19 @@
 // One decode step over keys and values that are already spread over the ranks (docs/library.md).
 #pragma once
 
-#include "tool/run/executor.hpp"
+#include <optional>
+#include <vector>
+
+#include "../../kernels/tensor.hpp"
+#include "../problem/errors.hpp"
+#include "rank.hpp"
 
 namespace ringbench {
 
 struct DecodeOptions {
-  std::optional<double> scale;   // 1 / sqrt(head dim) if unset
-  std::vector<int64_t> lengths;  // this rank's real keys in each batch row; empty: all of them
+  std::optional<double> scale;  // If it is unset, the scale is 1 / sqrt(head dim).
+  // How many of this rank's keys are real, in each batch row. If it is empty, all of them are.
+  std::vector<int64_t> lengths;
 };
 
 // Every rank calls it with the same `q` and its own `k` and `v`, of any number of rows or none, and

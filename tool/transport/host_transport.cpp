@@ -11,13 +11,13 @@ std::span<float> floats_of(std::span<std::byte> bytes) {
 }
 
 // The blocking side, which runs on the transfer queue and sees only host memory.
-struct Courier {
+struct HostExchange {
   int rank;
   int ranks;
-  Mover move;
+  SendAndReceive move;
   std::vector<float> arrived = {};  // a peer's terms of a reduction; kept from one to the next
 
-  void deliver(const std::vector<Message>& group) {
+  void carry_out(const std::vector<Message>& group) {
     std::vector<Message> between_pairs;
     for (const Message& message : group) {
       if (message.peer >= 0) between_pairs.push_back(message);
@@ -84,8 +84,8 @@ struct Courier {
 
 class HostTransport final : public Transport {
  public:
-  HostTransport(Courier courier, Device& device)
-      : courier_(std::make_shared<Courier>(std::move(courier))), device_(device) {}
+  HostTransport(HostExchange host, Device& device)
+      : host_(std::make_shared<HostExchange>(std::move(host))), device_(device) {}
 
   void prepare(const std::vector<Message>& group) override {
     if (device_.shares_host_memory()) return;
@@ -98,7 +98,7 @@ class HostTransport final : public Transport {
   }
 
   void exchange(const std::vector<Message>& group) override {
-    if (device_.shares_host_memory()) return deliver(group);
+    if (device_.shares_host_memory()) return carry_out(group);
     std::vector<Message> staged = group;
     std::byte* next = pinned_.get();
     for (size_t i = 0; i < group.size(); ++i) {
@@ -110,7 +110,7 @@ class HostTransport final : public Transport {
         device_.copy(Queue::transfer, staged[i].data, group[i].data, group[i].bytes);
       }
     }
-    deliver(staged);
+    carry_out(staged);
     for (size_t i = 0; i < group.size(); ++i) {
       if (group[i].kind == TransferKind::reduce_scatter) {
         copy_own_part(group[i], staged[i]);
@@ -124,16 +124,16 @@ class HostTransport final : public Transport {
   static constexpr int64_t kAlignment = 256;
 
   void copy_own_part(const Message& to, const Message& from) {
-    const auto target = to.part(courier_->rank, courier_->ranks);
-    const auto source = from.part(courier_->rank, courier_->ranks);
+    const auto target = to.part(host_->rank, host_->ranks);
+    const auto source = from.part(host_->rank, host_->ranks);
     device_.copy(Queue::transfer, target.data(), source.data(), std::ssize(source));
   }
 
-  void deliver(const std::vector<Message>& group) {
-    device_.call_on_transfer_queue([courier = courier_, group] { courier->deliver(group); });
+  void carry_out(const std::vector<Message>& group) {
+    device_.call_on_transfer_queue([host = host_, group] { host->carry_out(group); });
   }
 
-  std::shared_ptr<Courier> courier_;  // a queued call may outlive the transport
+  std::shared_ptr<HostExchange> host_;  // a queued call may outlive the transport
   Device& device_;
   Memory pinned_;
   int64_t pinned_bytes_ = 0;
@@ -141,8 +141,9 @@ class HostTransport final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> make_host_transport(int rank, int ranks, Device& device, Mover move) {
-  return std::make_unique<HostTransport>(Courier{rank, ranks, std::move(move)}, device);
+std::unique_ptr<Transport> make_host_transport(int rank, int ranks, Device& device,
+                                               SendAndReceive move) {
+  return std::make_unique<HostTransport>(HostExchange{rank, ranks, std::move(move)}, device);
 }
 
 }  // namespace ringbench

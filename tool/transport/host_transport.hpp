@@ -8,8 +8,9 @@
 namespace ringbench {
 
 // Carries out sends and receives together, and returns when all are over.
-using Mover = std::function<void(const std::vector<Message>&)>;
+using SendAndReceive = std::function<void(const std::vector<Message>&)>;
 
-std::unique_ptr<Transport> make_host_transport(int rank, int ranks, Device& device, Mover move);
+std::unique_ptr<Transport> make_host_transport(int rank, int ranks, Device& device,
+                                               SendAndReceive move);
 
 }  // namespace ringbench

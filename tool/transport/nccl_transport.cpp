@@ -135,9 +135,9 @@ class NcclTransport final : public Transport {
     Progress& own = watch_.own();
     const bool was_waiting = own.waiting.exchange(true);
     std::future<void> over = start_thread(std::move(call));
-    Watchdog stall({watch_.board, watch_.rank, seconds});
+    Watchdog watchdog({watch_.board, watch_.rank, seconds});
     while (over.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
-      stall.check("NCCL");
+      watchdog.check("NCCL");
     }
     over.get();
     own.waiting = was_waiting;

@@ -2,9 +2,9 @@
 // first time that it queues a group, when NCCL may have connections to make.
 #pragma once
 
-#include "tool/device/device.hpp"
-#include "tool/transport/nccl_api.hpp"
-#include "tool/transport/transport.hpp"
+#include "../device/device.hpp"
+#include "nccl_api.hpp"
+#include "transport.hpp"
 
 namespace ringbench {
 

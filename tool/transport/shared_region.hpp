@@ -3,8 +3,8 @@
 // does not matter. Pages are only taken once touched.
 #pragma once
 
-#include "tool/base/descriptor.hpp"
-#include "tool/device/progress.hpp"
+#include "../base/descriptor.hpp"
+#include "../device/progress.hpp"
 
 namespace ringbench {
 

@@ -11,9 +11,12 @@ namespace {
 
 bool move_piece(const SharedRegion& region, const Watch& watch, Message& rest) {
   auto* data = static_cast<std::byte*>(rest.data);
-  const int64_t count = rest.kind == TransferKind::send
-                            ? region.pipe(watch.rank, rest.peer).write(data, rest.bytes)
-                            : region.pipe(rest.peer, watch.rank).read(data, rest.bytes);
+  int64_t count = 0;
+  if (rest.kind == TransferKind::send) {
+    count = region.pipe(watch.rank, rest.peer).write(data, rest.bytes);
+  } else {
+    count = region.pipe(rest.peer, watch.rank).read(data, rest.bytes);
+  }
   if (count == 0) return false;
   rest.data = data + count;
   rest.bytes -= count;
@@ -28,7 +31,7 @@ void move_all(const SharedRegion& region, const Watch& watch,
   std::map<std::pair<int, TransferKind>, std::deque<Message>> lanes;
   for (const Message& message : messages) lanes[{message.peer, message.kind}].push_back(message);
   Doorbell& doorbell = region.doorbell(watch.rank);
-  Watchdog stall(watch);
+  Watchdog watchdog(watch);
   while (!lanes.empty()) {
     const uint32_t seen = doorbell.rings();
     bool moved = false;
@@ -39,7 +42,7 @@ void move_all(const SharedRegion& region, const Watch& watch,
     std::erase_if(lanes, [](const auto& lane) { return lane.second.empty(); });
     if (moved || lanes.empty()) continue;
     doorbell.wait(seen);
-    stall.check("a transfer");
+    watchdog.check("a transfer");
   }
 }
 

@@ -1,9 +1,9 @@
 // Transfers between the ranks on one machine, through shared memory.
 #pragma once
 
-#include "tool/device/device.hpp"
-#include "tool/transport/shared_region.hpp"
-#include "tool/transport/transport.hpp"
+#include "../device/device.hpp"
+#include "shared_region.hpp"
+#include "transport.hpp"
 
 namespace ringbench {
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
-#include "tool/plan/step.hpp"
+#include "../plan/transfer_kind.hpp"
 
 namespace ringbench {
 

@@ -1,57 +1,67 @@
-// Where each rank would run, and what it would have to share. A run of N ranks takes the first N.
+// Where each rank would run, and which cores and GPU it would have. A case of N ranks takes the
+// first N.
 #pragma once
 
-#include "tool/cases/machine/nccl_peers.hpp"
-#include "tool/cases/protocol.hpp"
+#include <span>
+
+#include "tool/device/gpus.hpp"
 #include "tool/launch/host.hpp"
 
 namespace ringbench {
 
 // What one process can use.
 struct RankSlot {
-  int process = 0;        // the launcher's number for it
-  std::string host_name;  // empty in a plain run
+  int process = 0;        // The launcher's number for the process.
+  std::string host_name;  // It is empty if no launcher started the run.
   Host host;
-  Survey survey;
+  GpuInventory gpus;
 };
 
 class RankMap {
  public:
-  // Orders them by host, so that a smaller run fills whole hosts first.
-  explicit RankMap(std::vector<RankSlot> seats);
+  // A host's number and a GPU's UUID. An index would not identify a GPU, because a launcher may show
+  // each rank only its own, as GPU 0.
+  using GpuKey = std::pair<int, std::string>;
 
-  int size() const { return static_cast<int>(places_.size()); }
-  const RankSlot& operator[](int rank) const { return places_[rank].seat; }
+  // Orders the slots by host, so that a smaller case fills whole hosts first.
+  explicit RankMap(std::vector<RankSlot> slots);
+
+  int size() const { return static_cast<int>(entries_.size()); }
+  const RankSlot& operator[](int rank) const { return entries_[rank].slot; }
+
+  // For messages: "rank 3 on node2", and " on node2". Without a launcher no host is named.
   std::string name(int rank) const;
-  int hosts(int ranks) const;
+  std::string on_host(int rank) const;
 
-  // The GPUs that the ranks take, each once. There are none unless every rank has one.
-  Survey survey() const;
-  const Gpu& gpu(int rank) const;  // by its place on its host
+  // Hosts are numbered from 0, in the order of their ranks.
+  int host_of(int rank) const { return entries_[rank].host; }
+  int host_count(int ranks) const;
+
+  // The GPUs that the ranks take, each listed once. There are none unless every rank has one.
+  GpuInventory all_gpus() const;
+
+  // The ranks of a host take its GPUs in turn.
+  const Gpu& gpu(int rank) const;
+  GpuKey gpu_key(int rank) const { return {host_of(rank), gpu(rank).uuid}; }
   bool shares_gpus(int ranks) const;
 
-  int threads_for(int ranks) const;  // the most that gives each cores of its own; may be 0
-  std::vector<int> cpus(int rank, int threads) const;  // within that many
-
-  // Each says why the ranks' buffers would not fit in the memory that is free, if they would not.
-  std::optional<std::string> lack_of_host_memory(const std::vector<double>& bytes_by_rank) const;
-  std::optional<std::string> lack_of_gpu_memory(const std::vector<double>& bytes_by_rank,
-                                                const NcclPeers& peers) const;
+  // The most threads a rank with which no two ranks share a core. It may be 0.
+  int threads_for(int ranks) const;
+  // The CPUs to pin a rank to. `threads` must not exceed threads_for().
+  std::vector<int> cpus(int rank, int threads) const;
 
  private:
-  struct Place {
-    RankSlot seat;
+  struct Entry {
+    RankSlot slot;
     int host = 0;
-    int on_host = 0;
-    int on_cpus = 0;  // earlier ranks that the launcher bound to the same CPUs, or left unbound
+    int earlier_on_host = 0;
+    // The earlier ranks that the launcher bound to the same CPUs, or also left unbound.
+    int earlier_on_cpus = 0;
   };
 
-  std::span<const Place> first(int ranks) const;
-  std::pair<int, std::string> gpu_key(int rank) const;
-  std::string where(int rank) const;
-  double nccl_bytes(int rank, const NcclPeers& peers) const;
+  std::span<const Entry> first(int ranks) const;
 
-  std::vector<Place> places_;
+  std::vector<Entry> entries_;
 };
 
 }  // namespace ringbench

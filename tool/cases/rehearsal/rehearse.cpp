@@ -1,7 +1,7 @@
 #include "tool/cases/rehearsal/rehearse.hpp"
 
 #include "tool/base/clock.hpp"
-#include "tool/cases/allocating.hpp"
+#include "tool/base/text.hpp"
 #include "tool/cases/case_runner.hpp"
 #include "tool/cases/rehearsal/rehearsal_plan.hpp"
 #include "tool/cases/rehearsal/step_times.hpp"
@@ -42,9 +42,8 @@ class Rounds {
   std::optional<std::string> run() {
     const Stopwatch clock;
     while (const int64_t runs = runs_in_next_turns(clock.seconds())) {
-      const std::vector<Turn> turns = ask_allocating<std::vector<Turn>>(
-                                          worker_, request::Rehearse{result_.job, runs, runs_ == 0})
-                                          .front();
+      const request::Rehearse request{.job = result_.job, .runs = runs, .scan_outputs = runs_ == 0};
+      const std::vector<Turn> turns = worker_.ask_for<std::vector<Turn>>(request).front();
       for (int rank = 0; rank < plan_.ranks; ++rank) {
         if (turns[rank].bad_output.empty()) continue;
         return text("in rank {}'s turn, {} held values that cannot be right, such as NaN", rank,
@@ -81,8 +80,8 @@ class Rounds {
     if (runs_ == 0) return runs;
     const double affordable = kLongestRoundMs / (sampler_.timing().median_ms * c_.ranks);
     runs = std::max(runs, static_cast<int64_t>(std::min(affordable, kRunsForAMedian)));
-    return std::min(runs,
-                    (options_.samples > 0 ? options_.samples : Sampler::kMostSamples) - runs_);
+    const int64_t most = options_.samples > 0 ? options_.samples : Sampler::kMostSamples;
+    return std::min(runs, most - runs_);
   }
 
   void add(const std::vector<Turn>& turns, int64_t runs) {
@@ -92,7 +91,7 @@ class Rounds {
     runs_ += runs;
     throttled_ += std::ranges::max(turns, {}, &Turn::throttled_runs).throttled_runs;
     result_.peak_bytes_per_rank = std::ranges::max(turns, {}, &Turn::bytes).bytes;
-    sampler_ = Sampler(options_);  // new runs change the earlier samples too
+    sampler_ = Sampler(options_);  // New runs change the earlier samples too.
     for (const double sample : times_.samples_ms()) sampler_.add(sample);
   }
 
@@ -103,26 +102,27 @@ class Rounds {
   Plan plan_;
   StepTimes times_;
   Sampler sampler_;
-  int64_t runs_ = 0;  // of each rank
+  int64_t runs_ = 0;  // Every rank has had this many.
   int64_t throttled_ = 0;
 };
 
 // The multiply-add rate of one CPU rank, in FLOP/s. Decode is not bound by it.
-std::optional<double> measure_limit(const Result& result, Workers& worker) {
+std::optional<double> measure_peak(const Result& result, Workers& worker) {
   const Placement& place = result.placement;
   if (place.device != DeviceKind::cpu || place.oversubscribed || decodes(result.job.c)) return {};
-  return worker.ask_for<double>(request::MeasureLimit{result.job.c.dtype}).front();
+  return worker.ask_for<double>(request::MeasurePeak{result.job.c.dtype}).front();
 }
 
 }  // namespace
 
-void rehearse(Result& result, const Examination& examination, Workers& worker, int threads) {
+void rehearse(Result& result, const CaseSettings& settings, Workers& worker) {
   const Case& c = result.job.c;
   const bool whole = c.ranks == 1;
 
   // A wrong kernel is not worth timing. Only on one rank does this judge the case itself.
   Result share{.job = {one_rank_share(c), result.job.checking}, .placement = result.placement};
-  examine(share, {.answers = examination.answers}, worker, threads);
+  run_case(share, {.reference_threads = settings.reference_threads, .answers = settings.answers},
+           worker);
   if (whole) result.checks = share.checks;
   if (share.status == Status::fail) {
     result.status = Status::fail;
@@ -134,19 +134,19 @@ void rehearse(Result& result, const Examination& examination, Workers& worker, i
     return;
   }
 
-  std::optional<double> limit = measure_limit(result, worker);
-  Rounds rounds(result, *examination.timing_options, worker);
+  std::optional<double> peak = measure_peak(result, worker);
+  Rounds rounds(result, *settings.timing_options, worker);
   if (const auto wrong = rounds.run()) {
     result.status = Status::fail;
     result.reason = *wrong;
     return;
   }
   Timing timing = rounds.timing();
-  if (limit) {
+  if (peak) {
     const double rate = timing.tflops * 1e12 / c.ranks;
-    // A rate above the limit shows that something else was running while that was measured.
-    if (rate > *limit) limit = std::max(limit, measure_limit(result, worker));
-    timing.share_of_limit = rate / *limit;
+    // A rate above the peak shows that something else was running while that was measured.
+    if (rate > *peak) peak = std::max(peak, measure_peak(result, worker));
+    timing.share_of_limit = rate / *peak;
   }
   result.timing = std::move(timing);
   result.status = whole ? Status::pass : Status::rehearsed;

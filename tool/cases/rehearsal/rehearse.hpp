@@ -2,11 +2,12 @@
 // the transfers left out (docs/measurement.md).
 #pragma once
 
-#include "tool/cases/schedule.hpp"
+#include "tool/cases/case_runner.hpp"
 
 namespace ringbench {
 
-// As examine(), with a group of one worker whatever the case's rank count. It needs an effort.
-void rehearse(Result& result, const Examination& examination, Workers& worker, int threads);
+// As run_case(), but with a group of one worker whatever the case's rank count. The settings must
+// have timing options.
+void rehearse(Result& result, const CaseSettings& settings, Workers& worker);
 
 }  // namespace ringbench

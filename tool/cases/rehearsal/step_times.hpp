@@ -26,7 +26,8 @@ class StepTimes {
   Rehearsal conclude(const std::vector<double>& step_bytes) const;
 
  private:
-  std::vector<std::vector<std::vector<double>>> times_;  // by rank and step, in ascending order
+  // The times of each rank and step, in ascending order.
+  std::vector<std::vector<std::vector<double>>> times_;
 };
 
 }  // namespace ringbench

@@ -16,13 +16,13 @@ class NoTransport final : public Transport {
   void exchange(const std::vector<Message>& /*group*/) override {}
 };
 
-Turn take_turn(RankRunner& trial, const Plan& plan, Device& device, int64_t runs) {
-  Turn turn{.bytes = trial.bytes()};
-  trial.fill_for_timing();
+Turn take_turn(RankRunner& runner, const Plan& plan, Device& device, int64_t runs) {
+  Turn turn{.bytes = runner.bytes()};
+  runner.fill_for_timing();
   for (bool first = true; std::ssize(turn.step_ms) < runs; first = false) {
     std::vector<double> step_ms(plan.steps);
     double total_ms = 0;
-    for (const Activity& activity : trial.trace(Part::both)) {
+    for (const Activity& activity : runner.trace(Part::both)) {
       const auto step = original_step(activity.step);
       if (!step || activity.transfer) continue;
       step_ms[*step] = activity.end_ms - activity.begin_ms;
@@ -36,8 +36,8 @@ Turn take_turn(RankRunner& trial, const Plan& plan, Device& device, int64_t runs
   return turn;
 }
 
-std::string first_bad_output(RankRunner& trial) {
-  for (const Observed& output : trial.observe(false)) {
+std::string first_bad_output(RankRunner& runner) {
+  for (const Observed& output : runner.observe(false)) {
     if (output.bad_rows > 0) return std::string(name_of(output.tensor));
   }
   return "";
@@ -52,9 +52,9 @@ std::vector<Turn> take_turns(const Job& job, Device& device, int64_t runs, bool 
   NoTransport transport;
   std::vector<Turn> turns;
   for (int rank = 0; rank < plan.ranks; ++rank) {
-    RankRunner trial(job, alone, no_rows, {rank, plan.ranks, device, transport});
-    Turn& turn = turns.emplace_back(take_turn(trial, plan, device, runs));
-    if (scan_outputs) turn.bad_output = first_bad_output(trial);
+    RankRunner runner(job, alone, no_rows, {rank, plan.ranks, device, transport});
+    Turn& turn = turns.emplace_back(take_turn(runner, plan, device, runs));
+    if (scan_outputs) turn.bad_output = first_bad_output(runner);
   }
   return turns;
 }

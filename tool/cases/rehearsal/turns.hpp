@@ -9,10 +9,12 @@ namespace ringbench {
 
 // What one rank's turn found.
 struct Turn {
-  std::vector<std::vector<double>> step_ms;  // by run, then by step of the case's plan
+  // For each run, the time of each step of the case's plan.
+  std::vector<std::vector<double>> step_ms;
   int64_t throttled_runs = 0;
-  int64_t bytes = 0;       // of memory
-  std::string bad_output;  // the first one that held NaN or a wrong page, if they were scanned
+  int64_t bytes = 0;  // The rank's memory.
+  // The first output that held NaN or a wrong page, if the outputs were scanned.
+  std::string bad_output;
 };
 
 // A turn for each rank, in which its steps are timed `runs` times.

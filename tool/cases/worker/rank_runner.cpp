@@ -9,21 +9,21 @@ namespace ringbench {
 RankRunner::RankRunner(Job job, Plan plan, Sample sample, const Rank& rank)
     : job_(std::move(job)),
       device_(rank.device),
-      sound_(std::move(plan)),
+      correct_plan_(std::move(plan)),
       sample_(std::move(sample)),
-      planted_(plant(job_, sound_, sample_, rank.index)),
+      planted_(plant(job_, correct_plan_, sample_, rank.index)),
       executor_(job_.c, planted_.plan, rank),
       staging_(rank.device) {}
 
 void RankRunner::fill(Pattern pattern) {
-  load(inputs_of(job_, sound_, sample_, pattern));
+  load(inputs_of(job_, correct_plan_, sample_, pattern));
   for (const Port& port : executor_.ports().outputs)
     staging_.reserve(executor_.tensor(port.tensor));
   holds_timed_inputs_ = pattern == timed_pattern(job_) && checks_timed_inputs(job_.c, sample_);
 }
 
 void RankRunner::fill_for_timing() {
-  if (!holds_timed_inputs_) load(timed_inputs_of(job_, sound_));
+  if (!holds_timed_inputs_) load(timed_inputs_of(job_, correct_plan_));
   holds_timed_inputs_ = true;
   if (decodes(job_.c)) device_.evict({});  // a GPU allocates when it is first asked
 }

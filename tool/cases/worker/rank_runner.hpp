@@ -1,4 +1,4 @@
-// One job on one rank: its checked runs and its timed ones.
+// A worker's side of one job: it holds one rank's buffers, and makes its checked and timed runs.
 #pragma once
 
 #include "tool/cases/worker/staging.hpp"
@@ -10,7 +10,7 @@ namespace ringbench {
 
 struct Observation {
   Elapsed elapsed;
-  std::vector<Observed> outputs;  // in port order
+  std::vector<Observed> outputs;  // They are in the order of the ports.
 };
 
 class RankRunner {
@@ -24,13 +24,13 @@ class RankRunner {
   void fill(Pattern pattern);
   void fill_for_timing();
 
-  // One run, after fill().
+  // Runs the case once. Call fill() first.
   Observation check(bool keep_whole);
 
   // The outputs of the last run, in port order.
   std::vector<Observed> observe(bool keep_whole);
 
-  // After fill_for_timing().
+  // Call fill_for_timing() before either of these.
   std::vector<Elapsed> time(int64_t samples);
   std::vector<Activity> trace(Part part);
 
@@ -44,14 +44,14 @@ class RankRunner {
 
   Job job_;
   Device& device_;
-  Plan sound_;
+  Plan correct_plan_;  // The plan without any planted fault.
   Sample sample_;
   Planted planted_;
   Executor executor_;
   Staging staging_;
   Inputs inputs_;
   bool holds_timed_inputs_ = false;
-  bool is_set_up_ = false;  // the plan's set-up steps have run on these inputs
+  bool is_set_up_ = false;  // Whether the plan's set-up steps have run on these inputs.
 };
 
 // Whether a checked run of the timed pattern has the very inputs that are timed.

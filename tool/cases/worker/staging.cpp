@@ -1,5 +1,7 @@
 #include "tool/cases/worker/staging.hpp"
 
+#include "kernels/launch.hpp"
+
 namespace ringbench {
 
 std::vector<Staging::Piece> Staging::pieces_of(const Tensor& tensor) {

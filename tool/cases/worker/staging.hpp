@@ -2,6 +2,7 @@
 // It goes a few megabytes at a time, so no second copy of a shard is ever held.
 #pragma once
 
+#include "kernels/tensor.hpp"
 #include "tool/device/device.hpp"
 #include "tool/problem/case.hpp"
 
@@ -9,7 +10,7 @@ namespace ringbench {
 
 class Staging {
  public:
-  // Called for each row in order, with the tensor's own row numbers.
+  // It is called for each row in order, with the tensor's own row numbers.
   using Visit = std::function<void(const RowId&, std::span<float>)>;
 
   explicit Staging(Device& device) : device_(device) {}
@@ -26,8 +27,8 @@ class Staging {
  private:
   struct Piece {
     RowId first;
-    Tensor part;   // of the caller's tensor
-    Tensor dense;  // the same in fp32, in the device's bounce buffer
+    Tensor part;   // A part of the caller's tensor.
+    Tensor dense;  // The same in fp32, in the device's bounce buffer.
   };
 
   std::vector<Piece> pieces_of(const Tensor& tensor);

@@ -15,7 +15,8 @@ Step step_of(const TransferProbe& probe, int rank, int ranks) {
     return {{{TransferKind::all_gather, -1, parts}}};
   }
   Step step;
-  for (int distance = 1; distance < (probe.exchange == Exchange::ring ? 2 : ranks); ++distance) {
+  const int peers = probe.exchange == Exchange::ring ? 1 : ranks - 1;
+  for (int distance = 1; distance <= peers; ++distance) {
     step.send((rank + distance) % ranks, span("outgoing", distance));
     step.receive((rank + ranks - distance) % ranks, span("incoming", distance));
   }
@@ -28,7 +29,7 @@ double time_transfer(const Rank& rank, const TransferProbe& probe) {
   Plan plan{.ranks = rank.count,
             .ports = [](int) { return Ports{}; },
             .steps = probe.rounds + 1,
-            .setup_steps = 1,  // makes the connections
+            .setup_steps = 1,  // The first round makes the connections.
             .step = [&](int index, int64_t) { return step_of(probe, index, rank.count); }};
   Executor executor({}, std::move(plan), rank);
   executor.poison();

@@ -8,7 +8,7 @@ namespace ringbench {
 
 struct TransferProbe {
   Exchange exchange = Exchange::ring;
-  int64_t bytes = 0;  // of one message, or of the reduced buffer
+  int64_t bytes = 0;  // The size of one message, or of the reduced buffer.
   int rounds = 1;
 };
 

@@ -1,27 +1,21 @@
 #include "tool/cases/worker/worker.hpp"
 
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <csignal>
 #include <limits>
 #include <numeric>
 
 #include "tool/base/clock.hpp"
 #include "tool/cases/protocol.hpp"
 #include "tool/device/cpu_device.hpp"
-#include "tool/launch/local/message_socket.hpp"
 #include "tool/plan/algorithms.hpp"
+#include "tool/problem/fail.hpp"
 #include "tool/transport/nccl_transport.hpp"
-#include "tool/transport/shm_transport.hpp"
 
 namespace ringbench {
 namespace {
 
 class Worker {
  public:
-  explicit Worker(const WorkerContext& desk) : desk_(desk), watch_(desk.watch) {}
+  explicit Worker(const WorkerContext& context) : context_(context), watch_(context.watch) {}
 
   Reply answer(const Request& request) {
     watch_.own().reach(Progress::kNoStep, false);
@@ -42,18 +36,23 @@ class Worker {
   }
 
  private:
-  Rank rank() const { return {watch_.rank, desk_.ranks, *device_, *transport_}; }
+  Rank rank() const {
+    return {.index = watch_.rank,
+            .count = context_.ranks,
+            .device = *device_,
+            .transport = *transport_};
+  }
 
-  static Reply handle(const request::Survey& asked) {
-    Survey survey{survey_gpus()};
+  static Reply handle(const request::ListGpus& asked) {
+    GpuInventory inventory = list_gpus();
     try {
       const nccl::Api api(asked.nccl_path);
-      survey.nccl_path = api.path;
-      survey.gpus.versions["nccl"] = api.version;
+      inventory.nccl_path = api.path;
+      inventory.versions["nccl"] = api.version;
     } catch (const Error& error) {
-      survey.nccl_problem = error.what();
+      inventory.nccl_problem = error.what();
     }
-    return survey;
+    return inventory;
   }
 
   Reply handle(const request::Start& start) {
@@ -62,23 +61,27 @@ class Worker {
 
   Reply open_device(const request::Start& start) {
     placement_ = start.placement;
-    // Later than the coordinator, which can see all the ranks and name the one at fault.
+    // A worker times out later than the coordinator, which can see all the ranks and name the one
+    // at fault.
     watch_.timeout_seconds = start.timeout_seconds + 2;
-    device_ = placement_.device == DeviceKind::cpu
-                  ? make_cpu_device(placement_.kernel, placement_.threads, watch_)
-                  : make_cuda_device(start.gpus[watch_.rank], start.wgmma, watch_);
+    if (placement_.device == DeviceKind::cpu) {
+      device_ = make_cpu_device(placement_.kernel, placement_.threads, watch_);
+    } else {
+      device_ = make_cuda_device(start.gpus[watch_.rank], start.gpu_kernel.mode(), watch_);
+    }
     if (placement_.transport != TransportKind::nccl) {
-      transport_ = desk_.transport(*device_, watch_);
+      transport_ = context_.make_transport(*device_, watch_);
       return {};
     }
     nccl_.emplace(start.nccl_path);
-    return watch_.rank == 0 ? nccl_->make_ids(start.hosts) : Reply();
+    if (watch_.rank > 0) return {};
+    return nccl_->make_ids(start.hosts);
   }
 
   Reply handle(const request::JoinNccl& join) {
     constexpr double kLeftToTheCoordinator = std::numeric_limits<double>::infinity();
-    transport_ = make_nccl_transport(*nccl_, join.ids, watch_.rank, desk_.ranks, *device_, watch_,
-                                     kLeftToTheCoordinator);
+    transport_ = make_nccl_transport(*nccl_, join.ids, watch_.rank, context_.ranks, *device_,
+                                     watch_, kLeftToTheCoordinator);
     return {};
   }
 
@@ -88,56 +91,56 @@ class Worker {
     try {
       return work();
     } catch (const OutOfMemory& error) {
-      trial_.reset();
-      return Shortage{error.kind(), error.what()};
+      runner_.reset();
+      return MemoryShortage{error.kind(), error.what()};
     } catch (const std::bad_alloc&) {
-      trial_.reset();
-      return Shortage{OutOfMemory::Kind::host, "out of memory"};
+      runner_.reset();
+      return MemoryShortage{OutOfMemory::Kind::host, "out of memory"};
     } catch (const Error& error) {
-      if (error.code() == ExitCode::bad_input) trial_.reset();
+      if (error.code() == ExitCode::bad_input) runner_.reset();
       throw;
     }
   }
 
   Reply handle(const request::Load& load) {
-    trial_.reset();
+    runner_.reset();
     return allocating([&] {
       const Plan plan = plan_of(load.job.c);
-      return trial_.emplace(load.job, plan, sample_of(load.job, plan), rank()).bytes();
+      return runner_.emplace(load.job, plan, sample_of(load.job, plan), rank()).bytes();
     });
   }
 
   Reply handle(const request::Unload& /*unload*/) {
-    trial_.reset();
+    runner_.reset();
     return {};
   }
 
   Reply handle(const request::Fill& fill) {
     return allocating([&] {
       if (fill.pattern) {
-        trial_->fill(*fill.pattern);
+        runner_->fill(*fill.pattern);
       } else {
-        trial_->fill_for_timing();
+        runner_->fill_for_timing();
       }
       return Reply();
     });
   }
 
   Reply handle(const request::Rehearse& asked) {
-    trial_.reset();
+    runner_.reset();
     return allocating(
         [&] { return take_turns(asked.job, *device_, asked.runs, asked.scan_outputs); });
   }
 
-  Reply handle(const request::Check& check) { return trial_->check(check.keep_whole); }
-  Reply handle(const request::Time& time) { return trial_->time(time.samples); }
-  Reply handle(const request::Trace& trace) { return trial_->trace(trace.part); }
+  Reply handle(const request::Check& check) { return runner_->check(check.keep_whole); }
+  Reply handle(const request::Time& time) { return runner_->time(time.samples); }
+  Reply handle(const request::Trace& trace) { return runner_->trace(trace.part); }
   Reply handle(const TransferProbe& probe) const { return time_transfer(rank(), probe); }
 
-  Reply handle(const request::MeasureLimit& limit) const {
+  Reply handle(const request::MeasurePeak& peak) const {
     const cpu::Context context{&instruction_set_named(placement_.kernel), placement_.threads,
                                nullptr, &watch_.own().counter};
-    return cpu::measure_flops(limit.dtype, context, 0.05);
+    return cpu::measure_flops(peak.dtype, context, 0.05);
   }
 
   Reply handle(const request::Ping& ping) {
@@ -148,8 +151,13 @@ class Worker {
     ping_ = device_->allocate(ping.bytes);
     device_->fill(ping_.get(), ping.bytes, 0);
     if (sends) device_->copy_now(ping_.get(), numbered.data(), ping.bytes);
-    const std::vector<Message> group = {{sends ? TransferKind::send : TransferKind::receive,
-                                         sends ? ping.to : ping.from, ping_.get(), ping.bytes}};
+    Message message{
+        .kind = TransferKind::receive, .peer = ping.from, .data = ping_.get(), .bytes = ping.bytes};
+    if (sends) {
+      message.kind = TransferKind::send;
+      message.peer = ping.to;
+    }
+    const std::vector<Message> group = {message};
     transport_->prepare(group);
     device_->finish();
 
@@ -164,62 +172,27 @@ class Worker {
     return seconds;
   }
 
-  const WorkerContext& desk_;
+  const WorkerContext& context_;
   Watch watch_;
   Placement placement_;
   std::unique_ptr<Device> device_;
   std::optional<nccl::Api> nccl_;
   std::unique_ptr<Transport> transport_;
-  std::optional<RankRunner> trial_;
+  std::optional<RankRunner> runner_;
   Memory ping_;
 };
 
-// The coordinator made the socket, so if that is no longer the parent, it has died already.
-void die_with_coordinator() {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  ucred maker{};
-  socklen_t size = sizeof maker;
-  getsockopt(kWorkerSocket, SOL_SOCKET, SO_PEERCRED, &maker, &size);
-  if (maker.pid != getppid()) _exit(static_cast<int>(ExitCode::broken));
-}
-
 }  // namespace
 
-void serve(const WorkerContext& desk) {
-  Worker worker(desk);
-  while (const auto request = desk.next_request()) {
+void serve_requests(const WorkerContext& context) {
+  Worker worker(context);
+  while (const auto request = context.next_request()) {
     const Reply reply = worker.answer(decode_request(*request));
-    desk.reply(encode(reply));
+    context.reply(encode(reply));
     if (!std::holds_alternative<Failure>(reply)) continue;
     worker.abandon_transfers();
-    desk.halt();
+    context.halt();
   }
-}
-
-void serve_parent(int rank, int ranks) {
-  die_with_coordinator();
-  prctl(PR_SET_NAME, "ringbench");  // it was executed as /proc/self/exe
-  Link link{Descriptor(kWorkerSocket)};
-  const SharedRegion region(ranks, Descriptor(kWorkerRegion));
-  const auto next_request = [&]() -> std::optional<std::string> {
-    while (!link.closed()) {
-      if (auto request = link.take()) return request;
-      pollfd interest = link.interest();
-      poll(&interest, 1, -1);
-      link.pump();
-    }
-    return {};
-  };
-  serve({.watch = {region.board(), rank},
-         .ranks = ranks,
-         .transport = std::bind_front(make_shm_transport, std::cref(region)),
-         .next_request = next_request,
-         .reply =
-             [&](const std::string& reply) {
-               link.post(reply);
-               link.pump();
-             },
-         .halt = [] { _exit(static_cast<int>(ExitCode::broken)); }});
 }
 
 }  // namespace ringbench

@@ -71,8 +71,8 @@ ExitCode advise(const Invocation& invocation) {
     asked.warnings.push_back(*doubt);
   answer.warnings.insert(answer.warnings.end(), asked.warnings.begin(), asked.warnings.end());
   for (const std::string& warning : answer.warnings) tell("warning", warning);
-  const Site site({.device = DeviceKind::cpu});
-  output.finish({"advise", true, site.context(invocation.argv), {}, {answer}},
+  const Platform platform = make_platform({.device = DeviceKind::cpu});
+  output.finish({"advise", true, run_context(platform, invocation.argv), {}, {answer}},
                 advice_summary(answer, options.on("all")));
   return ExitCode::success;
 }

@@ -1,4 +1,4 @@
-#include "tool/cases/machine/site.hpp"
+#include "tool/cases/machine/platform.hpp"
 #include "tool/check/diagnosis.hpp"
 #include "tool/check/sharding.hpp"
 #include "tool/cli/commands/commands.hpp"
@@ -148,8 +148,8 @@ ExitCode check(const Invocation& invocation) {
   }
   const Output output(json);
   catch_interrupts();
-  const Site site({.device = DeviceKind::cpu});
-  Checker checker(invocation, site.host().cores);
+  const Platform platform = make_platform({.device = DeviceKind::cpu});
+  Checker checker(invocation, platform.hosts.coordinator.cores);
 
   const CheckResult hearing = checker.hear();
   Result result{.job = hearing.input.job, .status = Status::pass, .checks = hearing.checks};
@@ -158,7 +158,7 @@ ExitCode check(const Invocation& invocation) {
     result.status = Status::fail;
     result.reason = describe_failure(*std::ranges::find(result.checks, false, &Check::passed));
   }
-  output.finish({"check", true, site.context(invocation.argv), {result}},
+  output.finish({"check", true, run_context(platform, invocation.argv), {result}},
                 check_summary(hearing.input, result));
   return hearing.passed() ? ExitCode::success : ExitCode::failed;
 }

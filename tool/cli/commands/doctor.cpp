@@ -1,9 +1,11 @@
+// The `doctor` command.
 #include "tool/cli/commands/run_command.hpp"
 #include "tool/cli/output.hpp"
 #include "tool/doctor/readiness.hpp"
 #include "tool/launch/interrupt.hpp"
 #include "tool/report/document/terminal.hpp"
 #include "tool/report/summaries/summaries.hpp"
+#include "tool/transport/shared_region.hpp"
 
 namespace ringbench {
 namespace {
@@ -20,34 +22,41 @@ ExitCode doctor(const Invocation& invocation) {
   catch_interrupts();
 
   // What is missing is a finding here, not an error, so the devices are looked for either way.
-  Choices choices = choices_of(options);
-  const Site found({.nccl_path = choices.nccl_path});
-  if (found.gpu_count() == 0 && choices.device == DeviceKind::cuda) choices.device.reset();
-  if (found.gpu_count() == 0 || !found.survey().nccl_problem.empty()) choices.transport.reset();
-  const Site site(choices, found.survey());
-  const int ranks = static_cast<int>(
-      given_ranks.value_or(site.launched_ranks().value_or(std::max(site.gpu_count(), 2))));
+  PlatformOptions chosen = platform_options_of(options);
+  const Platform found = make_platform({.nccl_path = chosen.nccl_path});
+  if (!found.on_gpus() && chosen.device == DeviceKind::cuda) chosen.device.reset();
+  if (!found.on_gpus() || !found.hosts.gpus.nccl_problem.empty()) chosen.transport.reset();
+  const Platform platform = make_platform(chosen, &found);
+  const int default_ranks =
+      launched_ranks(platform).value_or(std::max(platform.hosts.gpu_count(), 2));
+  const int ranks = static_cast<int>(given_ranks.value_or(default_ranks));
 
-  Readiness diagnosis{false, readiness_conditions(found.survey(), max_length),
-                      try_links(site, ranks)};
-  diagnosis.trials.push_back(try_attention(site, all_ok(diagnosis.trials) ? ranks : 1));
+  Readiness readiness{.conditions = readiness_conditions(found.hosts.gpus, max_length),
+                      .trials = try_links(platform, ranks)};
+  const int working_ranks = all_ok(readiness.trials) ? ranks : 1;
+  readiness.trials.push_back(try_attention(platform, working_ranks));
   std::optional<Profile> profile;
-  if (all_ok(diagnosis.trials)) diagnosis.trials.push_back(try_measuring(site, ranks, profile));
-  diagnosis.ready =
-      site.device() == DeviceKind::cuda && all_ok(diagnosis.conditions) && all_ok(diagnosis.trials);
-  const Report report{"doctor", true, found.context(invocation.argv), {}, {}, diagnosis, profile};
+  if (all_ok(readiness.trials)) readiness.trials.push_back(try_measuring(platform, ranks, profile));
+  readiness.ready = platform.on_gpus() && all_ok(readiness.conditions) && all_ok(readiness.trials);
+  const Report report{.command = "doctor",
+                      .complete = true,
+                      .context = run_context(found, invocation.argv),
+                      .doctor = readiness,
+                      .profile = profile};
   for (const std::string& warning : report.context.warnings) tell("warning", warning);
   output.finish(report, doctor_summary(report));
-  return diagnosis.ready ? ExitCode::success : ExitCode::failed;
+  return readiness.ready ? ExitCode::success : ExitCode::failed;
 }
 
 }  // namespace
 
 const Command kDoctorCommand = {
-    "doctor", kDoctor,
-    "Say whether this machine is ready for ring attention on GPUs, and measure it",
-    "doctor\n"
-    "doctor --max-length 128k --timeout 10",
-    doctor};
+    .name = "doctor",
+    .id = kDoctor,
+    .summary = "Say whether this machine is ready for ring attention on GPUs, and measure it",
+    .examples =
+        "doctor\n"
+        "doctor --max-length 128k --timeout 10",
+    .run = doctor};
 
 }  // namespace ringbench

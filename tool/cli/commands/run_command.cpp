@@ -1,6 +1,7 @@
 #include "tool/cli/commands/run_command.hpp"
 
 #include "tool/advise/measured.hpp"
+#include "tool/cases/machine/placement.hpp"
 #include "tool/cli/output.hpp"
 #include "tool/cli/suite_options.hpp"
 #include "tool/formats/files.hpp"
@@ -16,7 +17,7 @@ namespace ringbench {
 namespace {
 
 // No output may replace an input or another output.
-void vet_paths(const SuiteOptions& options) {
+void require_distinct_paths(const SuiteOptions& options) {
   std::vector<std::pair<std::string_view, std::string>> taken;
   for (const Options& one : options.cases) {
     if (one.has("inputs")) taken.emplace_back("inputs", *one.word("inputs"));
@@ -40,7 +41,7 @@ void vet_paths(const SuiteOptions& options) {
 }
 
 // A rehearsal has no transfers and no second process, and makes up the data that would arrive.
-void vet_rehearsal(const SuiteOptions& options) {
+void require_rehearsable(const SuiteOptions& options) {
   const auto refuse_flag = [](std::string_view flag, std::string_view why) {
     refuse("--rehearse {}, so it does not go with --{}; leave one of them out", why, flag);
   };
@@ -60,9 +61,9 @@ void vet_rehearsal(const SuiteOptions& options) {
   }
 }
 
-SuiteOptions vetted_suite(const Options& command_line) {
+SuiteOptions checked_suite(const Options& command_line) {
   SuiteOptions options = with_suite(command_line);
-  if (options.run.on("rehearse")) vet_rehearsal(options);
+  if (options.run.on("rehearse")) require_rehearsable(options);
   return options;
 }
 
@@ -75,18 +76,24 @@ void write_trace(const std::string& path, const Report& report) {
   replace_file(path, {&whole, 1});
 }
 
+CaseSettings case_settings_of(const RunCommand& command, const Options& options) {
+  CaseSettings settings{.save_path = options.word("save").value_or("")};
+  if (command.timing_options != nullptr) settings.timing_options = command.timing_options(options);
+  return settings;
+}
+
 class Run {
  public:
   // Everything that can be refused without starting a process is refused here.
-  Run(const RunCommand& campaign, const Invocation& invocation)
-      : campaign_(campaign),
-        suite_(vetted_suite(invocation.options)),
+  Run(const RunCommand& command, const Invocation& invocation)
+      : command_(command),
+        suite_(checked_suite(invocation.options)),
         options_(suite_.run),
         sets_(suite_.cases.begin(), suite_.cases.end()),
-        choices_(choices_of(options_)),
-        examination_{campaign.timing_options(options_), options_.word("save").value_or("")},
+        platform_options_(platform_options_of(options_)),
+        settings_(case_settings_of(command, options_)),
         gpu_count_(options_.count("gpu-count", INT32_MAX)),
-        report_{.command = campaign.name, .context = {.argv = invocation.argv}} {
+        report_{.command = command.name, .context = {.argv = invocation.argv}} {
     const Defaults provisional = defaults(DeviceKind::cuda, 1);
     const std::vector<Job> jobs = all_jobs(provisional);
     if (std::ranges::all_of(jobs, [](const Job& job) { return why_invalid(job.c).has_value(); })) {
@@ -101,58 +108,58 @@ class Run {
       for (const std::string& note : set.require_usable_inputs(set.jobs(provisional)))
         tell("note", note);
     }
-    vet_paths(suite_);
+    require_distinct_paths(suite_);
   }
 
   ExitCode run() {
     catch_interrupts();
-    const Site site(choices_);
-    site.require_intended_device();
-    const bool on_gpus = site.device() == DeviceKind::cuda;
-    const int units = on_gpus ? site.gpu_count() : site.host().cores;
-    const std::vector<Job> jobs = all_jobs(defaults(site, units));
+    const Platform platform = make_platform(platform_options_);
+    require_intended_device(platform);
+    const Host& host = platform.hosts.coordinator;
+    settings_.reference_threads = host.cores;
+    const int units = platform.on_gpus() ? platform.hosts.gpu_count() : host.cores;
+    const std::vector<Job> jobs = all_jobs(defaults(platform, units));
     const auto inputs_path = options_.word("save-inputs");
     if (inputs_path && !options_.on("dry-run")) {
-      save_inputs(jobs.front(), *inputs_path, site.host().free_memory_bytes);
+      save_inputs(jobs.front(), *inputs_path, host.free_memory_bytes);
       if (!options_.has("save") && !options_.has("json")) return ExitCode::success;
     }
-    const std::vector<Scheduled> scheduled = schedule(jobs, site, examination_);
-    report_.context = site.context(report_.context.argv);
+    const std::vector<Scheduled> scheduled = schedule(jobs, platform, settings_);
+    report_.context = run_context(platform, report_.context.argv);
     require_something_to_run(scheduled);
     for (const Scheduled& s : scheduled) {
-      if (!s.skip && !rehearses()) site.require_given_nccl(s.job.c.ranks);
+      if (!s.skip && !rehearses()) require_given_nccl(platform, s.job.c.ranks);
     }
 
     const int most_ranks =
         std::ranges::max(jobs, {}, [](const Job& job) { return job.c.ranks; }).c.ranks;
-    for (const std::string& remark : site.remarks(rehearses() ? 1 : most_ranks))
-      tell("note", remark);
+    const int most_workers = rehearses() ? 1 : most_ranks;
+    for (const std::string& note : platform_notes(platform, most_workers)) tell("note", note);
     for (const std::string& warning : report_.context.warnings) tell("warning", warning);
-    if (!gpu_count_) gpu_count_ = on_gpus && !rehearses() ? units : most_ranks;
-    if (!options_.on("dry-run")) return execute(scheduled, site);
-    for (const Scheduled& s : scheduled) report_.results.push_back(unrun(s));
+    if (!gpu_count_) gpu_count_ = platform.on_gpus() && !rehearses() ? units : most_ranks;
+    if (!options_.on("dry-run")) return execute(scheduled, platform);
+    for (const Scheduled& s : scheduled) report_.results.push_back(skipped_result(s));
     Output(options_.word("json")).finish(report_, dry_run_summary(scheduled));
     return ExitCode::success;
   }
 
  private:
-  bool rehearses() const {
-    return examination_.timing_options && examination_.timing_options->rehearse;
-  }
+  bool rehearses() const { return settings_.timing_options && settings_.timing_options->rehearse; }
 
   Defaults defaults(DeviceKind device, int units) const {
     // A rehearsal is for a machine that the user does not have, and eight GPUs are the usual one.
     constexpr int kRehearsedUnits = 8;
-    Defaults chosen = campaign_.defaults(device, rehearses() ? kRehearsedUnits : units);
+    Defaults chosen = command_.defaults(device, rehearses() ? kRehearsedUnits : units);
     if (rehearses()) chosen.baseline = false;
     chosen.single = options_.has("save") || options_.has("save-inputs");
     return chosen;
   }
 
-  // A launcher's processes count as so many GPUs do, whatever the device, and there are no more.
-  Defaults defaults(const Site& site, int units) const {
-    Defaults chosen = defaults(site.device(), units);
-    if (const auto ranks = site.launched_ranks()) {
+  // Under a launcher, the default rank counts are those for as many GPUs as it started processes,
+  // whatever the device.
+  Defaults defaults(const Platform& platform, int units) const {
+    Defaults chosen = defaults(platform.device, units);
+    if (const auto ranks = launched_ranks(platform)) {
       chosen.ranks = defaults(DeviceKind::cuda, *ranks).ranks;
       for (int64_t& count : chosen.ranks) count = std::min<int64_t>(count, *ranks);
     }
@@ -172,7 +179,7 @@ class Run {
   void require_something_to_run(const std::vector<Scheduled>& scheduled) {
     if (!std::ranges::all_of(scheduled, [](const Scheduled& s) { return s.skip.has_value(); }))
       return;
-    for (const Scheduled& s : scheduled) report_.results.push_back(unrun(s));
+    for (const Scheduled& s : scheduled) report_.results.push_back(skipped_result(s));
     report_.complete = true;
     Output(options_.word("json")).finish(report_, Document{});
     require_something_ran();
@@ -185,13 +192,13 @@ class Run {
            results.front().reason);
   }
 
-  ExitCode execute(const std::vector<Scheduled>& scheduled, const Site& site) {
+  ExitCode execute(const std::vector<Scheduled>& scheduled, const Platform& platform) {
     std::optional<std::string> path = options_.word("json");
-    if (!path && campaign_.default_json != nullptr) path = campaign_.default_json();
+    if (!path && command_.default_json_path != nullptr) path = command_.default_json_path();
     const Output output(path);
     const auto take = [&](std::vector<Result> results) {
       report_.results = std::move(results);
-      if (examination_.timing_options) {
+      if (settings_.timing_options) {
         add_speedups(report_.results);
         report_.recommendations = recommend_from(report_.results, *gpu_count_);
       }
@@ -200,39 +207,41 @@ class Run {
     std::exception_ptr broke;
     try {
       ProgressLine progress(scheduled);
-      run_schedule(
-          scheduled, site, examination_,
-          {[&](const Scheduled& s) { progress.start(s); }, [&] { progress.tick(); }, take});
+      run_schedule(scheduled, platform, settings_,
+                   {.started = [&](const Scheduled& s) { progress.start(s); },
+                    .tick = [&] { progress.tick(); },
+                    .finished = take});
       report_.complete = true;
     } catch (...) {
       broke = std::current_exception();
     }
-    Document summary = campaign_.summary(report_);
+    Document summary = command_.summary(report_);
     if (path && !is_stream(*path)) summary.add(Paragraph{.words = "Results: " + *path});
     output.finish(report_, summary);
     if (const auto trace = options_.word("trace")) write_trace(*trace, report_);
     if (broke) std::rethrow_exception(broke);
     require_something_ran();
-    if (campaign_.succeeded)
-      return campaign_.succeeded(report_) ? ExitCode::success : ExitCode::failed;
-    return std::ranges::count(report_.results, Status::fail, &Result::status) > 0
-               ? ExitCode::failed
-               : ExitCode::success;
+    return succeeded() ? ExitCode::success : ExitCode::failed;
   }
 
-  const RunCommand& campaign_;
+  bool succeeded() const {
+    if (command_.succeeded != nullptr) return command_.succeeded(report_);
+    return std::ranges::count(report_.results, Status::fail, &Result::status) == 0;
+  }
+
+  const RunCommand& command_;
   SuiteOptions suite_;
   const Options& options_;
   std::vector<JobSet> sets_;
-  Choices choices_;
-  Examination examination_;
+  PlatformOptions platform_options_;
+  CaseSettings settings_;
   std::optional<int64_t> gpu_count_;
   Report report_;
 };
 
 }  // namespace
 
-Choices choices_of(const Options& options) {
+PlatformOptions platform_options_of(const Options& options) {
   const char* nccl = std::getenv("RINGBENCH_NCCL");
   return {.device = options.name<DeviceKind>("device"),
           .transport = options.name<TransportKind>("transport"),
@@ -243,8 +252,8 @@ Choices choices_of(const Options& options) {
           .nccl_share_gpus = options.on("nccl-share-gpus")};
 }
 
-ExitCode run_cases(const RunCommand& campaign, const Invocation& invocation) {
-  return Run(campaign, invocation).run();
+ExitCode run_cases(const RunCommand& command, const Invocation& invocation) {
+  return Run(command, invocation).run();
 }
 
 }  // namespace ringbench

@@ -11,15 +11,18 @@ namespace ringbench {
 // How the two commands differ.
 struct RunCommand {
   std::string name;
-  Defaults (*defaults)(DeviceKind device, int units);  // `units` are GPUs or cores
-  std::optional<TimingOptions> (*timing_options)(const Options&);
-  std::string (*default_json)();  // null for none
+  // `units` is the number of GPUs, or of cores.
+  Defaults (*defaults)(DeviceKind device, int units);
+  // These two are null for a command that times nothing, and writes JSON only when asked to.
+  TimingOptions (*timing_options)(const Options&) = nullptr;
+  std::string (*default_json_path)() = nullptr;
   Document (*summary)(const Report&);
-  bool (*succeeded)(const Report&) = nullptr;  // null: no case failed
+  // If this is null, the command succeeds unless a case failed.
+  bool (*succeeded)(const Report&) = nullptr;
 };
 
-ExitCode run_cases(const RunCommand& campaign, const Invocation& invocation);
+ExitCode run_cases(const RunCommand& command, const Invocation& invocation);
 
-Choices choices_of(const Options& options);
+PlatformOptions platform_options_of(const Options& options);
 
 }  // namespace ringbench

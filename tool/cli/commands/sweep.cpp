@@ -1,3 +1,4 @@
+// The `sweep` command.
 #include <cmath>
 #include <filesystem>
 
@@ -24,7 +25,7 @@ Defaults sweep_defaults(DeviceKind device, int units) {
           .reference_seconds = 0.25};
 }
 
-std::optional<TimingOptions> timing_options(const Options& options) {
+TimingOptions timing_options(const Options& options) {
   const auto samples = options.count("samples", 100 * Sampler::kMostSamples);
   const auto seconds = options.real("max-time", 0, 1e6);
   return TimingOptions{
@@ -45,19 +46,25 @@ std::string new_results_file() {
 }
 
 ExitCode sweep(const Invocation& invocation) {
-  return run_cases({"sweep", sweep_defaults, timing_options, new_results_file, sweep_summary},
+  return run_cases({.name = "sweep",
+                    .defaults = sweep_defaults,
+                    .timing_options = timing_options,
+                    .default_json_path = new_results_file,
+                    .summary = sweep_summary},
                    invocation);
 }
 
 }  // namespace
 
 const Command kSweepCommand = {
-    "sweep", kSweep,
-    "Validate and time each case, write JSON, and recommend a sequence-parallel size",
-    "sweep --seq-len 2k:16k --heads 32 --kv-heads 8\n"
-    "sweep --algorithm tree --seq-len 128k --heads 32 --kv-heads 8 --json decode.json\n"
-    "sweep --rehearse --algorithm ring,zigzag --ranks 64 --seq-len 256k --backward\n"
-    "sweep --seq-len 8k:128k --backward --dry-run",
-    sweep};
+    .name = "sweep",
+    .id = kSweep,
+    .summary = "Validate and time each case, write JSON, and recommend a sequence-parallel size",
+    .examples =
+        "sweep --seq-len 2k:16k --heads 32 --kv-heads 8\n"
+        "sweep --algorithm tree --seq-len 128k --heads 32 --kv-heads 8 --json decode.json\n"
+        "sweep --rehearse --algorithm ring,zigzag --ranks 64 --seq-len 256k --backward\n"
+        "sweep --seq-len 8k:128k --backward --dry-run",
+    .run = sweep};
 
 }  // namespace ringbench

@@ -1,3 +1,4 @@
+// The `validate` command.
 #include "tool/cli/commands/run_command.hpp"
 #include "tool/problem/readings.hpp"
 #include "tool/report/summaries/self_test_summary.hpp"
@@ -30,25 +31,30 @@ bool all_caught(const Report& report) {
 }
 
 ExitCode validate(const Invocation& invocation) {
-  const auto untimed = [](const Options&) { return std::optional<TimingOptions>(); };
   if (invocation.options.on("self-test")) {
-    return run_cases(
-        {"validate", self_test_defaults, untimed, nullptr, self_test_summary, all_caught},
-        invocation);
+    return run_cases({.name = "validate",
+                      .defaults = self_test_defaults,
+                      .summary = self_test_summary,
+                      .succeeded = all_caught},
+                     invocation);
   }
-  return run_cases({"validate", validate_defaults, untimed, nullptr, validation_summary},
-                   invocation);
+  return run_cases(
+      {.name = "validate", .defaults = validate_defaults, .summary = validation_summary},
+      invocation);
 }
 
 }  // namespace
 
 const Command kValidateCommand = {
-    "validate", kValidate, "Run algorithms beside the naive reference, and give a verdict per case",
-    "validate\n"
-    "validate --causal --striped-ring-attn --world-size 8 --seq-len 31\n"
-    "validate --algorithm tree --seq-len 8192\n"
-    "validate --self-test --seq-len 256k\n"
-    "validate --inputs qkv.safetensors --algorithm striped --ranks 3 --save out.safetensors",
-    validate};
+    .name = "validate",
+    .id = kValidate,
+    .summary = "Run algorithms beside the naive reference, and give a verdict per case",
+    .examples =
+        "validate\n"
+        "validate --causal --striped-ring-attn --world-size 8 --seq-len 31\n"
+        "validate --algorithm tree --seq-len 8192\n"
+        "validate --self-test --seq-len 256k\n"
+        "validate --inputs qkv.safetensors --algorithm striped --ranks 3 --save out.safetensors",
+    .run = validate};
 
 }  // namespace ringbench

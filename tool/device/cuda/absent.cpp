@@ -7,20 +7,18 @@ namespace ringbench {
 
 bool built_with_cuda() { return false; }
 
-bool uses_wgmma(const Block& /*block*/, cuda::WgmmaUse /*use*/, const Gpu& /*gpu*/) {
-  return false;
-}
+bool takes_forward_block(const PreferredKernel& /*preferred*/, const Block& /*block*/, const Gpu& /*gpu*/) { return false; }
 
-bool uses_wgmma_backward(const Block& /*block*/, cuda::WgmmaUse /*use*/) { return false; }
+bool takes_backward_block(const PreferredKernel& /*preferred*/, const Block& /*block*/) { return false; }
 
-GpuSurvey survey_gpus() {
+GpuInventory list_gpus() {
   return {.problem =
               "this ringbench was built without CUDA; rebuild it with a CUDA 12 or 13 toolkit"};
 }
 
 std::unique_ptr<Device> make_cuda_device(int /*index*/, cuda::WgmmaUse /*wgmma*/,
                                          const Watch& /*watch*/) {
-  fail("{}", survey_gpus().problem);
+  fail("{}", list_gpus().problem);
 }
 
 }  // namespace ringbench

@@ -25,6 +25,15 @@ Library find_cublas() {
   refuse("--layer needs cuBLAS on a GPU ({}); put it on LD_LIBRARY_PATH", join(problems, "; "));
 }
 
+cudaDataType cublas_type(DType dtype) {
+  switch (dtype) {
+    case DType::bf16: return CUDA_R_16BF;
+    case DType::fp16: return CUDA_R_16F;
+    case DType::fp32: break;
+  }
+  return CUDA_R_32F;
+}
+
 }  // namespace
 
 // cuBLAS brings its own runtime, and shares only the driver's streams with ours, so either major
@@ -75,7 +84,7 @@ void Cublas::run(const Project& p) const {
   if (tokens == 0) return;
   const auto from = static_cast<int>(p.source.shape.heads * p.source.shape.dim);
   const auto to = static_cast<int>(p.target.shape.heads * p.target.shape.dim);
-  const cudaDataType type = p.source.dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_16F;
+  const cudaDataType type = cublas_type(p.source.dtype);
   const float one = 1;
   const float zero = 0;
   api_->check(api_->gemm(api_->handle, p.transposed ? kAsItIs : kTransposed, kAsItIs, to,

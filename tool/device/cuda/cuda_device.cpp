@@ -12,6 +12,7 @@
 #include "tool/device/cuda/spare.hpp"
 #include "tool/device/cuda/tracker.hpp"
 #include "tool/device/device.hpp"
+#include "tool/device/gpus.hpp"
 #include "tool/device/watchdog.hpp"
 
 namespace ringbench {
@@ -259,7 +260,7 @@ class CudaDevice final : public Device {
   template <class Condition>
   void wait_until(Condition done) {
     try {
-      for (Watchdog stall(watch_);; stall.pause("the GPU")) {
+      for (Watchdog watchdog(watch_);; watchdog.pause("the GPU")) {
         const bool finished = done();
         tracker_.poll();
         if (check_transfers) check_transfers();
@@ -293,6 +294,15 @@ class CudaDevice final : public Device {
 };
 
 }  // namespace
+
+bool takes_forward_block(const PreferredKernel& preferred, const Block& block, const Gpu& gpu) {
+  return cuda::uses_wgmma(block,
+                          {.multiprocessors = gpu.multiprocessors, .wgmma = preferred.mode()});
+}
+
+bool takes_backward_block(const PreferredKernel& preferred, const Block& block) {
+  return cuda::uses_wgmma_backward(block, {.wgmma = preferred.mode()});
+}
 
 std::unique_ptr<Device> make_cuda_device(int index, cuda::WgmmaUse wgmma, const Watch& watch) {
   return std::make_unique<CudaDevice>(index, wgmma, watch);

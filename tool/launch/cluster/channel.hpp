@@ -12,19 +12,21 @@
 
 namespace ringbench {
 
-// Paces a thread that polls: the longer nothing has happened, the longer it rests.
+// Paces a thread that polls: the longer nothing has happened, the longer it sleeps.
 class Backoff {
  public:
-  void stir();  // from any thread; ends the rest
-  void rest(double longest_seconds);
+  // Ends the sleep, and makes the next ones short again. Any thread may call it.
+  void wake();
+  void sleep(double longest_seconds);
 
  private:
   std::mutex mutex_;
   std::condition_variable changed_;
-  bool stirred_ = false;
+  bool woken_ = false;
   Stopwatch idle_;
 };
 
+// Some bytes of the stream to or from one process.
 struct Packet {
   int peer = 0;
   std::string bytes;
@@ -34,19 +36,19 @@ class Channel {
  public:
   virtual ~Channel() = default;
 
-  // May wait for the other processes.
+  // It may wait for the other processes.
   virtual void open() = 0;
 
-  virtual void send(const Packet& parcel) = 0;
+  virtual void send(const Packet& packet) = 0;
 
   // Moves what it can, and returns what has arrived.
   virtual std::vector<Packet> poll() = 0;
-  virtual double longest_rest_seconds() const = 0;
+  virtual double longest_sleep_seconds() const = 0;
 
-  // With `together`, all are known to close, and it may wait for them.
+  // `together` means that all processes are known to close too, so it may wait for them.
   virtual void close(bool together) = 0;
 
-  Backoff pacer;
+  Backoff backoff;
 };
 
 }  // namespace ringbench

@@ -6,119 +6,132 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "tool/cases/workers.hpp"
 #include "tool/device/watchdog.hpp"
 #include "tool/launch/cluster/folder_channel.hpp"
 #include "tool/launch/cluster/identity.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {
 
 Cluster* the_cluster = nullptr;
 
-// The others outwait rank 0, which can name the rank at fault and has the results to save.
+// The other ranks wait this much longer than rank 0, which can name the rank at fault and has the
+// results to save.
 constexpr double kGraceSeconds = 3;
 
-double beat_for(double timeout_seconds) { return std::min(timeout_seconds / 10, 1.0); }
+double heartbeat_period(double timeout_seconds) { return std::min(timeout_seconds / 10, 1.0); }
 
-std::unique_ptr<Channel> channel_for(const Launcher& launcher, const Rendezvous& meeting) {
-  if (!meeting.folder) return std::make_unique<MpiChannel>(launcher.processes);
+std::unique_ptr<Channel> channel_for(const Launcher& launcher, const Rendezvous& rendezvous) {
+  if (!rendezvous.folder) return std::make_unique<MpiChannel>(launcher.processes);
   // NFS forgets its failed lookups in a folder that is opened by name, but not in one opened as
   // ".".
-  const auto folder = (std::filesystem::absolute(*meeting.folder) / (".ringbench-" + launcher.job))
-                          .lexically_normal();
+  const auto folder =
+      (std::filesystem::absolute(*rendezvous.folder) / (".ringbench-" + launcher.job))
+          .lexically_normal();
   return make_folder_channel(folder, launcher.process, launcher.processes, launcher.clash_advice);
 }
 
 }  // namespace
 
-Cluster& Cluster::join(const Launcher& launcher, const Rendezvous& meeting,
-                       const std::vector<std::string>& argv) {
-  the_cluster = new Cluster(launcher, meeting, identity_of(argv));
-  the_cluster->switchboard_.start();
+Cluster& Cluster::join(const Launcher& launcher, const Rendezvous& rendezvous,
+                       const std::vector<std::string>& argv, WorkerMain worker_main) {
+  the_cluster = new Cluster(launcher, rendezvous, identity_of(argv), worker_main);
+  the_cluster->thread_.start();
   return *the_cluster;
 }
 
 Cluster* Cluster::joined() { return the_cluster; }
 
-Cluster::Cluster(Launcher launcher, Rendezvous meeting, const std::string& identity)
+Cluster::Cluster(Launcher launcher, Rendezvous rendezvous, const std::string& identity,
+                 WorkerMain worker_main)
     : launcher_(std::move(launcher)),
-      meeting_(std::move(meeting)),
-      channel_(channel_for(launcher_, meeting_)),
+      rendezvous_(std::move(rendezvous)),
+      channel_(channel_for(launcher_, rendezvous_)),
       mpi_(dynamic_cast<MpiChannel*>(channel_.get())),
-      switchboard_(*channel_, launcher_.process,
-                   {[this](int process, const std::string& message) { receive(process, message); },
-                    [this](int process, bool midway) {
-                      heard_.advance();
-                      if (hub_) hub_->heard(process, midway);
-                    },
-                    [this] { tick(); }}),
-      agent_(launcher_.process, mpi_,
-             [this](const Note& note) {
-               switchboard_.send(0, encode(note));
-               if (std::holds_alternative<note::Answer>(note)) channel_->pacer.stir();
-             }),
-      beat_seconds_(beat_for(meeting_.timeout_seconds)) {
-  if (launcher_.process == 0) {
-    hub_.emplace(switchboard_, channel_->pacer, launcher_.processes, identity);
-  }
-  switchboard_.send(0, identity);
-  switchboard_.send(0, encode(Note(note::Arrival{launcher_.host_name, survey_host()})));
+      thread_(*channel_, launcher_.process, handlers()),
+      client_(launcher_.process, worker_main, mpi_,
+              std::bind_front(&Cluster::send_to_rank_0, this)),
+      heartbeat_seconds_(heartbeat_period(rendezvous_.timeout_seconds)) {
+  if (launcher_.process == 0)
+    server_.emplace(thread_, channel_->backoff, launcher_.processes, identity);
+  thread_.send(0, identity);
+  send_to_rank_0(control::Arrival{.host_name = launcher_.host_name, .host = describe_host()});
 }
 
-void Cluster::receive(int process, const std::string& message) {
-  if (hub_ && hub_->intercept(process, message)) return;
-  Note note = decode_note(message);
-  if (const auto* form = std::get_if<note::Form>(&note)) {
-    beat_seconds_ = std::min(beat_seconds_, beat_for(form->timeout_seconds));
+ControlThread::Handlers Cluster::handlers() {
+  const auto heard = [this](int process, bool midway) {
+    heard_.advance();
+    if (server_) server_->heard(process, midway);
+  };
+  return {.message = std::bind_front(&Cluster::receive, this), .heard = heard, .tick = [this] {
+            send_heartbeats_if_due();
+          }};
+}
+
+void Cluster::send_to_rank_0(const ControlMessage& message) {
+  thread_.send(0, encode(message));
+  if (std::holds_alternative<control::Reply>(message)) channel_->backoff.wake();
+}
+
+void Cluster::receive(int process, const std::string& bytes) {
+  if (server_ && server_->intercept(process, bytes)) return;
+  ControlMessage message = decode_control_message(bytes);
+  if (const auto* start = std::get_if<control::StartWorker>(&message)) {
+    heartbeat_seconds_ = std::min(heartbeat_seconds_, heartbeat_period(start->timeout_seconds));
   }
   std::visit(
       [&](auto& content) {
-        if constexpr (requires { agent_.handle(content); }) {
-          agent_.handle(content);
-        } else if constexpr (requires { hub_->handle(process, content); }) {
-          hub_->handle(process, content);
+        if constexpr (requires { client_.handle(content); }) {
+          client_.handle(content);
+        } else if constexpr (requires { server_->handle(process, content); }) {
+          server_->handle(process, content);
         } else {
-          switchboard_.send(0, "");
-          channel_->pacer.stir();
+          // Only control::Exit is left. An empty message confirms it.
+          thread_.send(0, "");
+          channel_->backoff.wake();
           told_to_leave_.set_value(content.code);
         }
       },
-      note);
+      message);
 }
 
-void Cluster::tick() {
-  if (since_beat_.seconds() < beat_seconds_) return;
-  // A job that was suspended as a whole has not been silent.
-  const double seconds = std::min(since_beat_.seconds(), 2 * beat_seconds_);
-  since_beat_ = {};
-  agent_.pulse();
-  if (hub_) hub_->beat(seconds);
+void Cluster::send_heartbeats_if_due() {
+  if (since_heartbeat_.seconds() < heartbeat_seconds_) return;
+  // A job that was suspended as a whole has not been silent, so a long gap counts as a short one.
+  const double seconds = std::min(since_heartbeat_.seconds(), 2 * heartbeat_seconds_);
+  since_heartbeat_ = {};
+  client_.send_heartbeat();
+  if (server_) server_->send_heartbeats(seconds);
 }
 
-double Cluster::meeting_seconds() const {
-  return has_mpi() ? start_up_seconds(meeting_.timeout_seconds) : meeting_.timeout_seconds;
+double Cluster::arrival_seconds() const {
+  return has_mpi() ? start_up_seconds(rendezvous_.timeout_seconds) : rendezvous_.timeout_seconds;
 }
 
-std::string Cluster::meeting_advice() const {
+std::string Cluster::arrival_advice() const {
   if (has_mpi()) return "check that MPI works between these hosts, or raise --timeout";
   return text("the ranks meet in {}, which all hosts must share (--rendezvous)",
-              quote(std::filesystem::absolute(*meeting_.folder).lexically_normal().string()));
+              quote(std::filesystem::absolute(*rendezvous_.folder).lexically_normal().string()));
 }
 
-void Cluster::meet() { seats_ = hub_->meet(meeting_seconds(), meeting_advice()); }
+void Cluster::await_arrivals() {
+  arrivals_ = server_->await_arrivals(arrival_seconds(), arrival_advice());
+}
 
 ExitCode Cluster::serve() {
   std::future<ExitCode> code = told_to_leave_.get_future();
-  Watchdog unmet({{&heard_, 1}, 0, meeting_seconds() + kGraceSeconds});
-  Watchdog silence({{&heard_, 1}, 0, meeting_.timeout_seconds + kGraceSeconds});
+  Watchdog no_arrival(
+      {.board = {&heard_, 1}, .timeout_seconds = arrival_seconds() + kGraceSeconds});
+  Watchdog silence(
+      {.board = {&heard_, 1}, .timeout_seconds = rendezvous_.timeout_seconds + kGraceSeconds});
   while (code.wait_for(std::chrono::milliseconds(200)) != std::future_status::ready) {
-    switchboard_.check();
-    if (heard_.counter == 0 && unmet.timed_out()) {
-      fail("rank 0 did not arrive within {} s; {}", meeting_seconds(), meeting_advice());
+    thread_.check();
+    if (heard_.counter == 0 && no_arrival.timed_out()) {
+      fail("rank 0 did not arrive within {} s; {}", arrival_seconds(), arrival_advice());
     }
     if (heard_.counter > 0 && silence.timed_out()) {
-      fail("rank 0 has been silent for {} s (--timeout)", meeting_.timeout_seconds);
+      fail("rank 0 has been silent for {} s (--timeout)", rendezvous_.timeout_seconds);
     }
   }
   return code.get();
@@ -129,10 +142,11 @@ void Cluster::leave(ExitCode code) {
   const bool orderly = code != ExitCode::broken && code != ExitCode::interrupted;
   const double seconds = orderly ? 10 : 0.5;
   std::fflush(nullptr);
-  const bool together = (!hub_ || hub_->dismiss(code, seconds)) && orderly;
-  const bool quiet = switchboard_.close(together, seconds) && agent_.await_workers(seconds);
+  const bool together = (!server_ || server_->broadcast_exit(code, seconds)) && orderly;
+  const bool quiet = thread_.close(together, seconds) && client_.await_workers(seconds);
   // A profiler's buffers are flushed only by exit(), which a stuck thread could block.
-  quiet ? std::exit(static_cast<int>(code)) : _exit(static_cast<int>(code));
+  if (quiet) std::exit(static_cast<int>(code));
+  _exit(static_cast<int>(code));
 }
 
 }  // namespace ringbench

@@ -1,5 +1,6 @@
-// This process's part in a job that a launcher started. Every process is a worker, and rank 0 also
-// coordinates. There is at most one, and it lasts until leave() ends the process.
+// This process's part in a job that a launcher started. Every process runs a worker, and rank 0 is
+// also the coordinator. A process has at most one Cluster, which lasts until leave() ends the
+// process.
 #pragma once
 
 #include "tool/base/clock.hpp"
@@ -11,22 +12,28 @@ namespace ringbench {
 
 // How the processes find each other.
 struct Rendezvous {
-  std::optional<std::string> folder;  // that they share; nothing for MPI
+  std::optional<std::string> folder;  // A folder that they share. Without one, they use MPI.
   double timeout_seconds = 60;
 };
 
 class Cluster {
  public:
-  static Cluster& join(const Launcher& launcher, const Rendezvous& meeting,
-                       const std::vector<std::string>& argv);
-  static Cluster* joined();  // null in a plain run
+  static Cluster& join(const Launcher& launcher, const Rendezvous& rendezvous,
+                       const std::vector<std::string>& argv, WorkerMain worker_main);
+  // Returns null if no launcher started this process.
+  static Cluster* joined();
 
-  // For rank 0. Waits for all the others, and refuses those with other flags or another executable.
-  void meet();
-  const std::vector<RankSlot>& seats() const { return seats_; }
-  ControlServer& hub() { return *hub_; }
+  // Rank 0 calls these three. The first waits for all the other processes, and refuses those with
+  // other flags or another executable.
+  void await_arrivals();
+  const std::vector<control::Arrival>& arrivals() const { return arrivals_; }
+  std::unique_ptr<WorkerGroup> start_group(const std::vector<GroupMember>& members,
+                                           double timeout_seconds) {
+    return server_->start_group(members, timeout_seconds);
+  }
 
-  // For the others: works until rank 0 gives the exit code. Fails if it falls silent.
+  // The other ranks call this. It returns the exit code that rank 0 gives, and fails if rank 0
+  // falls silent.
   ExitCode serve();
 
   [[noreturn]] void leave(ExitCode code);
@@ -35,25 +42,28 @@ class Cluster {
   bool has_mpi() const { return mpi_ != nullptr; }
 
  private:
-  Cluster(Launcher launcher, Rendezvous meeting, const std::string& identity);
-
-  void receive(int process, const std::string& message);
-  void tick();
-  double meeting_seconds() const;
-  std::string meeting_advice() const;
+  Cluster(Launcher launcher, Rendezvous rendezvous, const std::string& identity,
+          WorkerMain worker_main);
+  ControlThread::Handlers handlers();
+  void send_to_rank_0(const ControlMessage& message);
+  void receive(int process, const std::string& bytes);
+  void send_heartbeats_if_due();
+  double arrival_seconds() const;
+  std::string arrival_advice() const;
 
   Launcher launcher_;
-  Rendezvous meeting_;
+  Rendezvous rendezvous_;
   std::unique_ptr<Channel> channel_;
-  MpiChannel* mpi_;  // the same, if it is one
-  ControlThread switchboard_;
-  ControlClient agent_;
-  std::optional<ControlServer> hub_;
-  std::vector<RankSlot> seats_;
-  Progress heard_;  // advances with everything that arrives
+  MpiChannel* mpi_;  // The same channel, or null if it does not use MPI.
+  ControlThread thread_;
+  ControlClient client_;
+  std::optional<ControlServer> server_;  // Only rank 0 has one.
+  std::vector<control::Arrival> arrivals_;
+
+  Progress heard_;  // It advances with everything that arrives.
   std::promise<ExitCode> told_to_leave_;
-  double beat_seconds_;
-  Stopwatch since_beat_;
+  double heartbeat_seconds_;
+  Stopwatch since_heartbeat_;
 };
 
 }  // namespace ringbench

@@ -7,52 +7,55 @@
 #include <thread>
 #include <utility>
 
-#include "tool/cases/worker/worker.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 
-// One worker, from a group's forming to its end.
+// One worker, which lasts as long as its group.
 class ControlClient::WorkerThread {
  public:
-  WorkerThread(const note::Form& form, const ControlClient& agent)
-      : form_(form),
-        agent_(agent),
-        board_(form.members.size() + 1),
-        watch_{board_, static_cast<int>(std::ranges::find(form.members, agent.process_) -
-                                        form.members.begin())} {}
+  WorkerThread(const control::StartWorker& start, const ControlClient& client)
+      : start_(start),
+        client_(client),
+        board_(start.members.size() + 1),
+        watch_{board_, static_cast<int>(std::ranges::find(start.members, client.process_) -
+                                        start.members.begin())} {}
 
   void work() {
-    const cpu_set_t cpus = cpu_set_of(form_.cpus);
-    if (!form_.cpus.empty()) sched_setaffinity(0, sizeof cpus, &cpus);  // its threads inherit it
-    serve({.watch = watch_,
-           .ranks = static_cast<int>(form_.members.size()),
-           .transport = [this](Device& device,
-                               const Watch& watch) { return transport(device, watch); },
-           .next_request = [this] { return next_request(); },
-           .reply =
-               [this](std::string reply) {
-                 agent_.report_(pulse());
-                 agent_.report_(note::Answer{form_.group, std::move(reply)});
-               },
-           .halt =
-               [] {
-                 while (true) pause();
-               }});
+    const cpu_set_t cpus = cpu_set_of(start_.cpus);
+    if (!start_.cpus.empty())
+      sched_setaffinity(0, sizeof cpus, &cpus);  // Its threads inherit this.
+    client_.worker_main_(
+        {.watch = watch_,
+         .ranks = static_cast<int>(start_.members.size()),
+         .make_transport = [this](Device& device,
+                                  const Watch& watch) { return transport(device, watch); },
+         .next_request = [this] { return next_request(); },
+         .reply =
+             [this](std::string reply) {
+               client_.send_(heartbeat());
+               client_.send_(control::Reply{start_.group, std::move(reply)});
+             },
+         .halt =
+             [] {
+               while (true) pause();
+             }});
   }
 
-  // Nothing ends the shift.
-  void hand_in(std::optional<std::string> request) {
+  // An empty optional ends the worker.
+  void push(std::optional<std::string> request) {
     const std::lock_guard lock(mutex_);
     requests_.push_back(std::move(request));
     changed_.notify_one();
   }
 
-  note::Pulse pulse() const {
+  control::WorkerHeartbeat heartbeat() const {
     const Progress& own = watch_.own();
-    return {form_.group, own.counter, own.step, own.waiting};
+    return {
+        .group = start_.group, .counter = own.counter, .step = own.step, .waiting = own.waiting};
   }
 
-  Progress& everyone() { return board_.back(); }
+  Progress& all_ranks() { return board_.back(); }
 
  private:
   std::optional<std::string> next_request() {
@@ -64,55 +67,56 @@ class ControlClient::WorkerThread {
   }
 
   std::unique_ptr<Transport> transport(Device& device, const Watch& watch) const {
-    if (agent_.mpi_ != nullptr)
-      return agent_.mpi_->transport(form_.members, form_.group, device, watch);
+    if (client_.mpi_ != nullptr)
+      return client_.mpi_->transport(start_.members, start_.group, device, watch);
     return make_host_transport(0, 1, device, [](const std::vector<Message>&) {
       fail("only NCCL connects ranks that were started without MPI");
     });
   }
 
-  note::Form form_;
-  const ControlClient& agent_;
-  std::vector<Progress> board_;  // only its own entry moves, and the last, for all the others
+  control::StartWorker start_;
+  const ControlClient& client_;
+  // Only this worker's own entry changes, and one more at the end, which stands for all the ranks.
+  std::vector<Progress> board_;
   Watch watch_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::optional<std::string>> requests_;
 };
 
-ControlClient::ControlClient(int process, MpiChannel* mpi, Report report)
-    : process_(process), mpi_(mpi), report_(std::move(report)) {}
+ControlClient::ControlClient(int process, WorkerMain worker_main, MpiChannel* mpi, Send send)
+    : process_(process), worker_main_(worker_main), mpi_(mpi), send_(std::move(send)) {}
 
-void ControlClient::handle(const note::Form& form) {
-  shift_ = std::make_shared<WorkerThread>(form, *this);
-  std::packaged_task<void()> task([shift = shift_, previous = last_ended_] {
-    if (previous.valid()) previous.wait();  // for its memory
-    shift->work();
+void ControlClient::handle(const control::StartWorker& start) {
+  worker_ = std::make_shared<WorkerThread>(start, *this);
+  std::packaged_task<void()> task([worker = worker_, previous = last_ended_] {
+    if (previous.valid()) previous.wait();  // The last worker frees its memory first.
+    worker->work();
   });
   last_ended_ = task.get_future();
   std::thread(std::move(task)).detach();
 }
 
-void ControlClient::handle(const note::Ask& ask) { shift_->hand_in(ask.request); }
+void ControlClient::handle(const control::Request& request) { worker_->push(request.bytes); }
 
-void ControlClient::handle(const note::Disband& disband) {
-  std::exchange(shift_, nullptr)->hand_in(std::nullopt);
-  if (disband.sound) return;
+void ControlClient::handle(const control::StopWorker& stop) {
+  std::exchange(worker_, nullptr)->push(std::nullopt);
+  if (stop.idle) return;
   last_ended_ = {};
-  left_one_behind_ = true;
+  abandoned_one_ = true;
 }
 
-void ControlClient::handle(const note::Beat& beat) {
-  if (shift_) shift_->everyone().counter = beat.counter;
+void ControlClient::handle(const control::ServerHeartbeat& heartbeat) {
+  if (worker_) worker_->all_ranks().counter = heartbeat.counter;
 }
 
-void ControlClient::pulse() const {
-  if (shift_) report_(shift_->pulse());
+void ControlClient::send_heartbeat() const {
+  if (worker_) send_(worker_->heartbeat());
 }
 
 bool ControlClient::await_workers(double seconds) const {
   const std::chrono::duration<double> longest(seconds);
-  return !shift_ && !left_one_behind_ &&
+  return !worker_ && !abandoned_one_ &&
          (!last_ended_.valid() || last_ended_.wait_for(longest) == std::future_status::ready);
 }
 

@@ -5,13 +5,15 @@
 namespace ringbench {
 
 RINGBENCH_WIRE_MEMBERS(Host, cpu, cpus, cores, free_memory_bytes)
-RINGBENCH_WIRE_MEMBERS(note::Form, group, members, cpus, timeout_seconds)
-RINGBENCH_WIRE_MEMBERS(note::Ask, request)
-RINGBENCH_WIRE_MEMBERS(note::Arrival, host_name, host)
-RINGBENCH_WIRE_MEMBERS(note::Answer, group, reply)
+RINGBENCH_WIRE_MEMBERS(control::StartWorker, group, members, cpus, timeout_seconds)
+RINGBENCH_WIRE_MEMBERS(control::Request, bytes)
+RINGBENCH_WIRE_MEMBERS(control::Arrival, host_name, host)
+RINGBENCH_WIRE_MEMBERS(control::Reply, group, bytes)
 
-std::string encode(const Note& note) { return Wire::encode(note); }
+std::string encode(const ControlMessage& message) { return Wire::encode(message); }
 
-Note decode_note(std::string_view bytes) { return Wire::decode<Note>(bytes); }
+ControlMessage decode_control_message(std::string_view bytes) {
+  return Wire::decode<ControlMessage>(bytes);
+}
 
 }  // namespace ringbench

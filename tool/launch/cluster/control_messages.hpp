@@ -1,69 +1,72 @@
-// What passes between rank 0 and the other processes of a launcher, around the workers' requests
-// and replies. Groups are numbered, because a broken one may still speak when the next has begun.
+// The messages between rank 0 and the other processes of a launcher. They start and stop workers,
+// carry their requests and replies, and show that each side is alive.
+//
+// Groups of workers are numbered, because a broken one may still send when the next has begun.
 #pragma once
 
 #include <variant>
 
 #include "tool/launch/host.hpp"
-#include "tool/problem/fail.hpp"
+#include "tool/problem/errors.hpp"
 
 namespace ringbench {
-namespace note {
 
-// From rank 0.
+namespace control {
 
-struct Leave {
+// Rank 0 sends these.
+
+struct Exit {
   ExitCode code = ExitCode::success;
 };
 
-// Start a worker.
-struct Form {
+struct StartWorker {
   int64_t group = 0;
-  std::vector<int> members;  // each rank's process
-  std::vector<int> cpus;     // to pin it to
+  std::vector<int> members;  // Each rank's process.
+  std::vector<int> cpus;     // The worker is pinned to these, unless there are none.
   double timeout_seconds = 0;
 };
 
-struct Ask {
-  std::string request;
+struct Request {
+  std::string bytes;
 };
 
-struct Disband {
-  bool sound = false;  // the worker is idle, so it is safe to wait for its end
+struct StopWorker {
+  bool idle = false;  // If the worker is idle, it is safe to wait for its end.
 };
 
-// The sum of all the workers' progress. It is sent even when unchanged, as a sign of life.
-struct Beat {
-  uint64_t counter = 0;
+// It is sent even if the counter has not changed.
+struct ServerHeartbeat {
+  uint64_t counter = 0;  // The sum of all the workers' progress.
 };
 
-// To rank 0.
+// Rank 0 receives these.
 
 struct Arrival {
   std::string host_name;
   Host host;
 };
 
-// One worker's progress, and likewise a sign of life.
-struct Pulse {
+// It holds one worker's Progress, and is sent even if that has not changed.
+struct WorkerHeartbeat {
   int64_t group = 0;
   uint64_t counter = 0;
   int32_t step = 0;
   bool waiting = false;
 };
 
-struct Answer {
+struct Reply {
   int64_t group = 0;
-  std::string reply;
+  std::string bytes;
 };
 
-}  // namespace note
+}  // namespace control
 
-// Leave stays first and unchanged, so that a ringbench of another version understands it.
-using Note = std::variant<note::Leave, note::Form, note::Ask, note::Disband, note::Beat,
-                          note::Arrival, note::Pulse, note::Answer>;
+// Exit stays first and unchanged, so that a ringbench of another version understands it.
+using ControlMessage = std::variant<control::Exit, control::StartWorker, control::Request,
+                                    control::StopWorker, control::ServerHeartbeat, control::Arrival,
+                                    control::WorkerHeartbeat, control::Reply>;
 
-std::string encode(const Note& note);
-Note decode_note(std::string_view bytes);
+std::string encode(const ControlMessage& message);
+ControlMessage decode_control_message(std::string_view bytes);
 
 }  // namespace ringbench

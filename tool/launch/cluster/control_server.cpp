@@ -6,13 +6,14 @@
 #include "tool/device/watchdog.hpp"
 #include "tool/launch/cluster/identity.hpp"
 #include "tool/launch/interrupt.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {
 
 constexpr std::chrono::milliseconds kLongestWait(100);
 
-std::string some_of(std::vector<int> ranks) {
+std::string list_of_ranks(std::vector<int> ranks) {
   constexpr size_t kMostNamed = 8;
   if (ranks.size() == 1) return text("rank {}", ranks.front());
   if (ranks.size() <= kMostNamed) return "ranks " + join(ranks, ", ", " and ");
@@ -23,190 +24,197 @@ std::string some_of(std::vector<int> ranks) {
 
 }  // namespace
 
-class ControlServer::Formed final : public WorkerGroup {
+class ControlServer::ClusterGroup final : public WorkerGroup {
  public:
-  Formed(ControlServer& hub, const RankMap& roster, const std::vector<std::vector<int>>& cpus,
-         double timeout_seconds)
-      : hub_(hub), roster_(roster), board_(cpus.size()), timeout_seconds_(timeout_seconds) {
-    for (int rank = 0; rank < std::ssize(cpus); ++rank) processes_.push_back(roster[rank].process);
-    const std::lock_guard lock(hub.mutex_);
-    ++hub.group_;
-    for (int rank = 0; rank < std::ssize(cpus); ++rank) {
-      member(rank).progress = &board_[rank];
-      member(rank).silent_seconds = 0;
-      member(rank).reply.reset();
-      const Note form = note::Form{hub.group_, processes_, cpus[rank], timeout_seconds};
-      hub.switchboard_.send(processes_[rank], encode(form));
+  ClusterGroup(ControlServer& server, const std::vector<GroupMember>& members,
+               double timeout_seconds)
+      : server_(server),
+        members_(members),
+        board_(members.size()),
+        timeout_seconds_(timeout_seconds) {
+    for (const GroupMember& member : members) processes_.push_back(member.process);
+    const std::lock_guard lock(server.mutex_);
+    ++server.group_;
+    for (int rank = 0; rank < std::ssize(members); ++rank) {
+      state(rank).progress = &board_[rank];
+      state(rank).silent_seconds = 0;
+      state(rank).reply.reset();
+      const ControlMessage start = control::StartWorker{.group = server.group_,
+                                                        .members = processes_,
+                                                        .cpus = members[rank].cpus,
+                                                        .timeout_seconds = timeout_seconds};
+      server.thread_.send(processes_[rank], encode(start));
     }
   }
 
-  ~Formed() override {
-    tell_all(note::Disband{sound_});
-    const std::lock_guard lock(hub_.mutex_);
-    for (const int process : processes_) hub_.members_[process].progress = nullptr;
+  ~ClusterGroup() override {
+    tell_all(control::StopWorker{idle_});
+    const std::lock_guard lock(server_.mutex_);
+    for (const int process : processes_) server_.states_[process].progress = nullptr;
   }
 
   std::span<Progress> board() override { return board_; }
-  std::string name(int rank) const override { return roster_.name(rank); }
-  void post(const std::string& request) override { tell_all(note::Ask{request}); }
+  std::string name(int rank) const override { return members_[rank].name; }
+  void send_to_all(const std::string& request) override { tell_all(control::Request{request}); }
 
-  std::optional<std::string> take(int rank) override {
-    hub_.switchboard_.check();
-    const std::lock_guard lock(hub_.mutex_);
-    return std::exchange(member(rank).reply, std::nullopt);
+  std::optional<std::string> take_reply(int rank) override {
+    server_.thread_.check();
+    const std::lock_guard lock(server_.mutex_);
+    return std::exchange(state(rank).reply, std::nullopt);
   }
 
   void wait() override {
-    std::unique_lock lock(hub_.mutex_);
-    hub_.changed_.wait_for(lock, kLongestWait, [&] {
-      return std::ranges::any_of(hub_.members_,
-                                 [](const Member& m) { return m.progress && m.reply; });
+    std::unique_lock lock(server_.mutex_);
+    server_.changed_.wait_for(lock, kLongestWait, [&] {
+      return std::ranges::any_of(server_.states_,
+                                 [](const ProcessState& m) { return m.progress && m.reply; });
     });
   }
 
   // From here, a dead process, a stopped one and a cut link all look the same.
-  std::optional<std::string> ending(int rank) override {
+  std::optional<std::string> why_lost(int rank) override {
     if (silent_seconds(rank) <= timeout_seconds_) return {};
     return text("has been silent for {} s (--timeout), and was last heard from", timeout_seconds_);
   }
 
-  std::optional<std::string> absence(int rank) override {
+  std::optional<std::string> why_unresponsive(int rank) override {
     if (silent_seconds(rank) <= timeout_seconds_ / 2) return {};
     return "has been silent since it was";
   }
 
-  void dismiss() override { sound_ = true; }
+  void shut_down() override { idle_ = true; }
 
  private:
-  Member& member(int rank) const { return hub_.members_[processes_[rank]]; }
+  ProcessState& state(int rank) const { return server_.states_[processes_[rank]]; }
 
   double silent_seconds(int rank) const {
-    const std::lock_guard lock(hub_.mutex_);
-    return member(rank).silent_seconds;
+    const std::lock_guard lock(server_.mutex_);
+    return state(rank).silent_seconds;
   }
 
-  void tell_all(const Note& note) const {
-    const std::string message = encode(note);
-    for (const int process : processes_) hub_.switchboard_.send(process, message);
-    hub_.pacer_.stir();
+  void tell_all(const ControlMessage& message) const {
+    const std::string bytes = encode(message);
+    for (const int process : processes_) server_.thread_.send(process, bytes);
+    server_.backoff_.wake();
   }
 
-  ControlServer& hub_;
-  RankMap roster_;
+  ControlServer& server_;
+  std::vector<GroupMember> members_;
   std::vector<Progress> board_;
   double timeout_seconds_;
   std::vector<int> processes_;
-  bool sound_ = false;
+  bool idle_ = false;
 };
 
-ControlServer::ControlServer(ControlThread& switchboard, Backoff& pacer, int processes,
+ControlServer::ControlServer(ControlThread& thread, Backoff& backoff, int processes,
                              std::string identity)
-    : switchboard_(switchboard),
-      pacer_(pacer),
-      identity_(std::move(identity)),
-      members_(processes) {}
+    : thread_(thread), backoff_(backoff), identity_(std::move(identity)), states_(processes) {}
 
 bool ControlServer::intercept(int process, const std::string& message) {
   const std::lock_guard lock(mutex_);
-  Member& member = members_[process];
-  if (member.identity && !message.empty()) return !same_executable(*member.identity, identity_);
-  if (member.identity) member.left = true;
-  if (!member.identity) member.identity = message;
+  ProcessState& state = states_[process];
+  if (state.identity && !message.empty()) return !same_executable(*state.identity, identity_);
+  if (state.identity) state.left = true;
+  if (!state.identity) state.identity = message;
   changed_.notify_all();
   return true;
 }
 
-void ControlServer::handle(int process, const note::Arrival& arrival) {
+void ControlServer::handle(int process, const control::Arrival& arrival) {
   const std::lock_guard lock(mutex_);
-  members_[process].arrival = arrival;
-  switchboard_.send(process, encode(Note(note::Beat{})));  // so that it knows it has been met
+  states_[process].arrival = arrival;
+  thread_.send(process,
+               encode(ControlMessage(control::ServerHeartbeat{})));  // This confirms the arrival.
   changed_.notify_all();
 }
 
-void ControlServer::handle(int process, const note::Pulse& pulse) {
+void ControlServer::handle(int process, const control::WorkerHeartbeat& heartbeat) {
   const std::lock_guard lock(mutex_);
-  Member& member = members_[process];
-  if (pulse.group != group_ || member.progress == nullptr) return;
-  if (std::exchange(member.counter, pulse.counter) != pulse.counter) member.progress->advance();
-  member.progress->step = pulse.step;
-  member.progress->waiting = pulse.waiting;
+  ProcessState& state = states_[process];
+  if (heartbeat.group != group_ || state.progress == nullptr) return;
+  if (std::exchange(state.counter, heartbeat.counter) != heartbeat.counter)
+    state.progress->advance();
+  state.progress->step = heartbeat.step;
+  state.progress->waiting = heartbeat.waiting;
 }
 
-void ControlServer::handle(int process, note::Answer& answer) {
+void ControlServer::handle(int process, control::Reply& reply) {
   const std::lock_guard lock(mutex_);
-  if (answer.group == group_) members_[process].reply = std::move(answer.reply);
+  if (reply.group == group_) states_[process].reply = std::move(reply.bytes);
   changed_.notify_all();
 }
 
 void ControlServer::heard(int process, bool midway) {
   const std::lock_guard lock(mutex_);
-  Member& member = members_[process];
-  member.silent_seconds = 0;
-  if (midway && member.progress != nullptr) member.progress->advance();
+  ProcessState& state = states_[process];
+  state.silent_seconds = 0;
+  if (midway && state.progress != nullptr) state.progress->advance();
 }
 
-void ControlServer::beat(double seconds_since_last) {
+void ControlServer::send_heartbeats(double seconds_since_last) {
   const std::lock_guard lock(mutex_);
-  note::Beat beat;
-  for (Member& member : members_) {
-    member.silent_seconds += seconds_since_last;
-    if (member.progress != nullptr) beat.counter += member.progress->counter;
+  control::ServerHeartbeat heartbeat;
+  for (ProcessState& state : states_) {
+    state.silent_seconds += seconds_since_last;
+    if (state.progress != nullptr) heartbeat.counter += state.progress->counter;
   }
-  const std::string message = encode(Note(beat));
-  for (int process = 0; process < std::ssize(members_); ++process) {
-    const Member& member = members_[process];
-    if (member.arrival && !member.left) switchboard_.send(process, message);
+  const std::string message = encode(ControlMessage(heartbeat));
+  for (int process = 0; process < std::ssize(states_); ++process) {
+    const ProcessState& state = states_[process];
+    if (state.arrival && !state.left) thread_.send(process, message);
   }
 }
 
-std::vector<int> ControlServer::absentees() const {
+std::vector<int> ControlServer::missing_processes() const {
   std::vector<int> absent;
-  for (int process = 0; process < std::ssize(members_); ++process) {
-    const Member& member = members_[process];
-    const bool foreign = member.identity && !same_executable(*member.identity, identity_);
-    if (!member.arrival && !foreign) absent.push_back(process);
+  for (int process = 0; process < std::ssize(states_); ++process) {
+    const ProcessState& state = states_[process];
+    const bool foreign = state.identity && !same_executable(*state.identity, identity_);
+    if (!state.arrival && !foreign) absent.push_back(process);
   }
   return absent;
 }
 
-std::vector<RankSlot> ControlServer::meet(double timeout_seconds, const std::string& advice) {
-  Progress arrivals;
-  Watchdog stall({{&arrivals, 1}, 0, timeout_seconds});
+std::vector<control::Arrival> ControlServer::await_arrivals(double timeout_seconds,
+                                                            const std::string& advice) {
+  Progress arrived;
+  Watchdog watchdog({.board = {&arrived, 1}, .timeout_seconds = timeout_seconds});
   std::unique_lock lock(mutex_);
-  for (std::vector<int> absent; !(absent = absentees()).empty();) {
+  for (std::vector<int> absent; !(absent = missing_processes()).empty();) {
     throw_if_interrupted();
-    switchboard_.check();
-    arrivals.counter = members_.size() - absent.size();
-    if (stall.timed_out())
-      fail("{} did not arrive within {} s; {}", some_of(absent), timeout_seconds, advice);
+    thread_.check();
+    arrived.counter = states_.size() - absent.size();
+    if (watchdog.timed_out())
+      fail("{} did not arrive within {} s; {}", list_of_ranks(absent), timeout_seconds, advice);
     changed_.wait_for(lock, kLongestWait);
   }
-  std::vector<RankSlot> seats;
-  for (int process = 0; process < std::ssize(members_); ++process) {
-    const Member& member = members_[process];
-    if (const auto how = difference(*member.identity, identity_)) {
-      refuse("rank {}{} {}", process, member.arrival ? " on " + member.arrival->host_name : "",
-             *how);
+  std::vector<control::Arrival> arrivals;
+  for (int process = 0; process < std::ssize(states_); ++process) {
+    const ProcessState& state = states_[process];
+    if (const auto how = difference(*state.identity, identity_)) {
+      if (!state.arrival) refuse("rank {} {}", process, *how);
+      refuse("rank {} on {} {}", process, state.arrival->host_name, *how);
     }
-    seats.push_back({process, member.arrival->host_name, member.arrival->host});
+    arrivals.push_back(*state.arrival);
   }
-  return seats;
+  return arrivals;
 }
 
-std::unique_ptr<WorkerGroup> ControlServer::form(const RankMap& roster,
-                                                 const std::vector<std::vector<int>>& cpus,
-                                                 double timeout_seconds) {
-  return std::make_unique<Formed>(*this, roster, cpus, timeout_seconds);
+std::unique_ptr<WorkerGroup> ControlServer::start_group(const std::vector<GroupMember>& members,
+                                                        double timeout_seconds) {
+  return std::make_unique<ClusterGroup>(*this, members, timeout_seconds);
 }
 
-bool ControlServer::dismiss(ExitCode code, double seconds) {
+bool ControlServer::broadcast_exit(ExitCode code, double seconds) {
   std::unique_lock lock(mutex_);
-  for (int process = 0; process < std::ssize(members_); ++process) {
-    if (members_[process].identity) switchboard_.send(process, encode(Note(note::Leave{code})));
+  for (int process = 0; process < std::ssize(states_); ++process) {
+    if (states_[process].identity)
+      thread_.send(process, encode(ControlMessage(control::Exit{code})));
   }
-  pacer_.stir();
+  backoff_.wake();
   return changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] {
-    return std::ranges::all_of(members_, [](const Member& m) { return m.left || !m.identity; });
+    return std::ranges::all_of(states_,
+                               [](const ProcessState& m) { return m.left || !m.identity; });
   });
 }
 

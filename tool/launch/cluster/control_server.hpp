@@ -1,65 +1,70 @@
-// Rank 0's side of a launcher's job: who has come, how far each has got, and what they answered.
+// Rank 0's record of a launcher's processes: which have arrived, how far each has got, and what
+// they have replied.
 #pragma once
 
-#include <functional>
-
-#include "tool/cases/machine/rank_map.hpp"
 #include "tool/launch/cluster/control_messages.hpp"
 #include "tool/launch/cluster/control_thread.hpp"
 #include "tool/launch/worker_group.hpp"
 
 namespace ringbench {
 
+// One rank of a group that is to be started.
+struct GroupMember {
+  int process = 0;        // The launcher's number for its process.
+  std::string name;       // What messages call the rank.
+  std::vector<int> cpus;  // Its worker is pinned to these, unless there are none.
+};
+
 class ControlServer {
  public:
-  ControlServer(ControlThread& switchboard, Backoff& pacer, int processes, std::string identity);
+  ControlServer(ControlThread& thread, Backoff& backoff, int processes, std::string identity);
 
-  // For the switchboard's thread.
+  // The control thread calls the functions from here to send_heartbeats().
 
-  // Takes what is not a note: a process's first message, which is its identity, its last, which is
-  // empty, and all from another executable. Returns whether it was such a message.
+  // Takes a message that is not a ControlMessage, and returns whether it was one of those. They are
+  // a process's first message (its identity), its last (which is empty), and all that come from
+  // another executable.
   bool intercept(int process, const std::string& message);
-  void handle(int process, const note::Arrival& arrival);
-  void handle(int process, const note::Pulse& pulse);
-  void handle(int process, note::Answer& answer);
+  void handle(int process, const control::Arrival& arrival);
+  void handle(int process, const control::WorkerHeartbeat& heartbeat);
+  void handle(int process, control::Reply& reply);
+  // Notes that bytes have come from a process. `midway` means that a long message is not yet whole.
   void heard(int process, bool midway);
-  void beat(double seconds_since_last);
+  void send_heartbeats(double seconds_since_last);
 
-  // For the coordinator.
+  // The coordinator calls the rest.
 
-  // Waits for every process, and refuses one that differs from rank 0. `advice` ends the error
-  // about those that do not come. The seats are in the launcher's order, and have no survey.
-  std::vector<RankSlot> meet(double timeout_seconds, const std::string& advice);
-
-  // One at a time, of the first ranks of `roster`. Each is pinned to its `cpus`.
-  std::unique_ptr<WorkerGroup> form(const RankMap& roster,
-                                    const std::vector<std::vector<int>>& cpus,
-                                    double timeout_seconds);
-
-  // Tells all to exit with `code`. Returns whether they all confirmed it within `seconds`.
-  bool dismiss(ExitCode code, double seconds);
+  // Waits for every process, and refuses one whose executable or flags differ from rank 0's.
+  // `advice` ends the error about those that do not come. The result is in the launcher's order.
+  std::vector<control::Arrival> await_arrivals(double timeout_seconds, const std::string& advice);
+  // Only one group may exist at a time.
+  std::unique_ptr<WorkerGroup> start_group(const std::vector<GroupMember>& members,
+                                           double timeout_seconds);
+  // Tells all processes to exit with `code`. Returns whether they all confirmed it within
+  // `seconds`.
+  bool broadcast_exit(ExitCode code, double seconds);
 
  private:
-  class Formed;
+  class ClusterGroup;
 
-  struct Member {
+  struct ProcessState {
     std::optional<std::string> identity;
-    std::optional<note::Arrival> arrival;
+    std::optional<control::Arrival> arrival;
     bool left = false;
     double silent_seconds = 0;
-    Progress* progress = nullptr;  // while it is in the group
-    uint64_t counter = 0;          // of its last pulse
+    Progress* progress = nullptr;  // It is null unless the process is in the current group.
+    uint64_t counter = 0;          // What its last heartbeat said.
     std::optional<std::string> reply;
   };
 
-  std::vector<int> absentees() const;
+  std::vector<int> missing_processes() const;
 
-  ControlThread& switchboard_;
-  Backoff& pacer_;
+  ControlThread& thread_;
+  Backoff& backoff_;
   std::string identity_;
-  std::mutex mutex_;  // for the rest
+  std::mutex mutex_;  // It guards the members below.
   std::condition_variable changed_;
-  std::vector<Member> members_;  // by process
+  std::vector<ProcessState> states_;  // They are indexed by process.
   int64_t group_ = 0;
 };
 

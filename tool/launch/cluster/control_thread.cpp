@@ -17,10 +17,10 @@ void ControlThread::start() {
 }
 
 void ControlThread::send(int peer, std::string_view message) {
-  Packet parcel{peer};
-  append_message(parcel.bytes, message);
+  Packet packet{peer};
+  append_message(packet.bytes, message);
   const std::lock_guard lock(mutex_);
-  outbox_.push_back(std::move(parcel));
+  outbox_.push_back(std::move(packet));
 }
 
 void ControlThread::check() const {
@@ -32,33 +32,37 @@ bool ControlThread::close(bool together, double seconds) {
     const std::lock_guard lock(mutex_);
     closing_together_ = together;
   }
-  channel_.pacer.stir();
+  channel_.backoff.wake();
   return ended_.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready;
 }
 
 void ControlThread::run() {
   channel_.open();
   std::map<int, std::string> incoming;
-  for (;; channel_.pacer.rest(channel_.longest_rest_seconds())) {
+  for (;; channel_.backoff.sleep(channel_.longest_sleep_seconds())) {
     std::vector<Packet> outgoing;
     std::unique_lock lock(mutex_);
     outgoing.swap(outbox_);
     const std::optional<bool> closing_together = closing_together_;
     lock.unlock();
 
-    for (const Packet& parcel : outgoing) {
-      parcel.peer == self_ ? receive(parcel, incoming[self_]) : channel_.send(parcel);
+    for (const Packet& packet : outgoing) {
+      if (packet.peer == self_) {
+        receive(packet, incoming[self_]);
+      } else {
+        channel_.send(packet);
+      }
     }
-    for (const Packet& parcel : channel_.poll()) receive(parcel, incoming[parcel.peer]);
+    for (const Packet& packet : channel_.poll()) receive(packet, incoming[packet.peer]);
     if (closing_together) return channel_.close(*closing_together);
     handlers_.tick();
   }
 }
 
-void ControlThread::receive(const Packet& parcel, std::string& incoming) const {
-  incoming += parcel.bytes;
-  while (auto message = take_message(incoming)) handlers_.message(parcel.peer, std::move(*message));
-  handlers_.heard(parcel.peer, !incoming.empty());
+void ControlThread::receive(const Packet& packet, std::string& incoming) const {
+  incoming += packet.bytes;
+  while (auto message = take_message(incoming)) handlers_.message(packet.peer, std::move(*message));
+  handlers_.heard(packet.peer, !incoming.empty());
 }
 
 }  // namespace ringbench

@@ -10,23 +10,26 @@
 
 namespace ringbench {
 
-// Its thread may be stuck inside MPI or a file system, so it cannot be joined: a switchboard and
-// its channel must live until the process ends.
+// The thread may be stuck inside MPI or a file system, so it cannot be joined. This object and its
+// channel must therefore live until the process ends.
 class ControlThread {
  public:
-  // All are called on its thread.
+  // The control thread calls all of these.
   struct Handlers {
     std::function<void(int peer, std::string message)> message;
-    std::function<void(int peer, bool midway)> heard;  // `midway` through a long message
-    std::function<void()> tick;                        // after each poll
+    // It is called when any bytes arrive. `midway` means that a long message is not yet whole.
+    std::function<void(int peer, bool midway)> heard;
+    // It is called after each poll of the channel.
+    std::function<void()> tick;
   };
 
   ControlThread(Channel& channel, int self, Handlers handlers);
   void start();
 
-  void send(int peer, std::string_view message);  // also to itself
+  // `peer` may be this process itself.
+  void send(int peer, std::string_view message);
 
-  // Throws what ended the thread, if something has.
+  // Throws the exception that ended the thread, if one has.
   void check() const;
 
   // Sends what is left, and closes the channel. Returns whether that was over within `seconds`.
@@ -34,13 +37,13 @@ class ControlThread {
 
  private:
   void run();
-  void receive(const Packet& parcel, std::string& incoming) const;
+  void receive(const Packet& packet, std::string& incoming) const;
 
   Channel& channel_;
   int self_;
   Handlers handlers_;
   std::shared_future<void> ended_;
-  std::mutex mutex_;  // for the rest
+  std::mutex mutex_;  // It guards the members below.
   std::vector<Packet> outbox_;
   std::optional<bool> closing_together_;
 };

@@ -27,18 +27,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kPulseSeconds = 0.2;
-constexpr double kSecondsToBeDead = 10 * kPulseSeconds;
+constexpr double kHeartbeatSeconds = 0.2;
+constexpr double kSecondsToBeDead = 10 * kHeartbeatSeconds;
 
-// Precedes each piece. Over a network, a file can grow before all of its new bytes are there.
-struct Seal {
+// A checksum precedes each piece. Over a network, a file can grow before all of its new bytes are
+// there.
+struct Checksum {
   size_t size = 0;
   size_t digest = 0;
 
-  static Seal of(std::string_view bytes) {
+  static Checksum of(std::string_view bytes) {
     return {bytes.size(), std::hash<std::string_view>()(bytes)};
   }
-  bool operator==(const Seal&) const = default;
+  bool operator==(const Checksum&) const = default;
 };
 
 struct Stream {
@@ -68,22 +69,22 @@ Descriptor open_own(const fs::path& path, int flags) {
 
 // The next piece, if the file and all of the piece are there.
 std::optional<std::string> read_piece(const Descriptor& file, off_t& offset) {
-  Seal seal;
-  if (pread(file.get(), &seal, sizeof seal, offset) != sizeof seal) return {};
-  const off_t start = offset + off_t{sizeof seal};
+  Checksum checksum;
+  if (pread(file.get(), &checksum, sizeof checksum, offset) != sizeof checksum) return {};
+  const off_t start = offset + off_t{sizeof checksum};
   const off_t available = lseek(file.get(), 0, SEEK_END) - start;
-  if (available < 0 || seal.size > static_cast<size_t>(available)) return {};
-  std::string piece(seal.size, '\0');
-  if (pread(file.get(), piece.data(), piece.size(), start) < 0 || Seal::of(piece) != seal)
+  if (available < 0 || checksum.size > static_cast<size_t>(available)) return {};
+  std::string piece(checksum.size, '\0');
+  if (pread(file.get(), piece.data(), piece.size(), start) < 0 || Checksum::of(piece) != checksum)
     return {};
   offset = start + std::ssize(piece);
   return piece;
 }
 
-// This process's sign of life: a file that starts with a word of its own, and then keeps growing.
-class Pulse {
+// Shows that this process is alive. The file starts with a unique word, and then keeps growing.
+class HeartbeatFile {
  public:
-  explicit Pulse(fs::path path) : path_(std::move(path)) {}
+  explicit HeartbeatFile(fs::path path) : path_(std::move(path)) {}
 
   bool start() {
     size_ = 0;
@@ -91,11 +92,11 @@ class Pulse {
   }
 
   // Returns false if the file is no longer this process's, because the folder has been replaced.
-  bool keep_up() {
+  bool renew() {
     const Descriptor file = open_own(path_, O_RDWR);
     std::string found(word_.size(), '\0');
     if (pread(file.get(), found.data(), found.size(), 0) < 0 || found != word_) return false;
-    if (since_last_.seconds() >= kPulseSeconds) append(file, ".");
+    if (since_last_.seconds() >= kHeartbeatSeconds) append(file, ".");
     return true;
   }
 
@@ -113,13 +114,13 @@ class Pulse {
   Stopwatch since_last_;
 };
 
-// Another process's sign of life.
-class PulseWatch {
+// Watches another process's HeartbeatFile.
+class HeartbeatReader {
  public:
-  explicit PulseWatch(fs::path path) : path_(std::move(path)) {}
+  explicit HeartbeatReader(fs::path path) : path_(std::move(path)) {}
 
   // Whether the file has grown since the last call.
-  bool beats() {
+  bool has_grown() {
     const off_t size = lseek(open_own(path_, O_RDONLY).get(), 0, SEEK_END);
     const off_t before = std::exchange(size_, size);
     return before >= 0 && size > before;
@@ -127,7 +128,7 @@ class PulseWatch {
 
  private:
   fs::path path_;
-  off_t size_ = -1;  // while there is no file
+  off_t size_ = -1;  // It is -1 while there is no file.
 };
 
 class FolderChannel final : public Channel {
@@ -136,37 +137,38 @@ class FolderChannel final : public Channel {
       : folder_(folder),
         rank_(rank),
         clash_advice_(std::move(clash_advice)),
-        pulse_(pulse_path(rank)),
-        rank_0_(pulse_path(0)),
-        namesake_(pulse_path(rank)) {
+        heartbeat_(heartbeat_path(rank)),
+        rank_0_(heartbeat_path(0)),
+        same_rank_(heartbeat_path(rank)) {
     if (rank > 0) streams_[0];
     for (int peer = 1; rank == 0 && peer < ranks; ++peer) streams_[peer];
-    // Not in open(), because the wait for a dead job must not count against the ranks' arrival.
+    // This is not left to open(), because the wait for a dead job must not count against the ranks'
+    // arrival.
     if (rank == 0) take_folder();
   }
 
   void open() override { require_writable_parent(); }
 
-  void send(const Packet& parcel) override {
+  void send(const Packet& packet) override {
     constexpr size_t kPiece = 4 << 20;
-    for (size_t at = 0; at < parcel.bytes.size(); at += kPiece) {
-      const std::string_view piece = std::string_view(parcel.bytes).substr(at, kPiece);
-      const Seal seal = Seal::of(piece);
-      std::string& unsent = streams_.at(parcel.peer).unsent;
-      unsent.append(reinterpret_cast<const char*>(&seal), sizeof seal).append(piece);
+    for (size_t at = 0; at < packet.bytes.size(); at += kPiece) {
+      const std::string_view piece = std::string_view(packet.bytes).substr(at, kPiece);
+      const Checksum checksum = Checksum::of(piece);
+      std::string& unsent = streams_.at(packet.peer).unsent;
+      unsent.append(reinterpret_cast<const char*>(&checksum), sizeof checksum).append(piece);
     }
   }
 
   std::vector<Packet> poll() override {
     refresh();
     const bool settled = rank_ == 0 || streams_.at(0).read > 0;
-    if (settled && !pulse_.keep_up()) {
+    if (settled && !heartbeat_.renew()) {
       fail(
           "{} has been removed or replaced, so this job has ended or been restarted; if another "
           "job was started beside it, {}",
           quote(folder_.string()), clash_advice_);
     }
-    if (!settled && !knock(streams_.at(0))) return wait_for_place();
+    if (!settled && !announce(streams_.at(0))) return wait_for_place();
 
     std::vector<Packet> arrived;
     for (auto& [peer, stream] : streams_) {
@@ -179,7 +181,7 @@ class FolderChannel final : public Channel {
     return arrived;
   }
 
-  double longest_rest_seconds() const override { return 0.02; }
+  double longest_sleep_seconds() const override { return 0.02; }
 
   void close(bool /*together*/) override {
     if (rank_ == 0) remove_folder();
@@ -187,7 +189,7 @@ class FolderChannel final : public Channel {
 
  private:
   fs::path path(int from, int to) const { return folder_ / text("{}-to-{}", from, to); }
-  fs::path pulse_path(int rank) const { return folder_ / text("{}-lives", rank); }
+  fs::path heartbeat_path(int rank) const { return folder_ / text("{}-lives", rank); }
 
   void require_writable_parent() const {
     if (access(folder_.parent_path().c_str(), W_OK) != 0) cannot_use(folder_.parent_path());
@@ -205,46 +207,46 @@ class FolderChannel final : public Channel {
            quote(folder_.string()), clash_advice_);
   }
 
-  // For rank 0.
+  // Rank 0 makes the folder, once any job that had it before is seen to be dead.
   void take_folder() {
     require_writable_parent();
     for (Stopwatch silence; mkdir(folder_.c_str(), 0700) != 0;) {
       if (errno != EEXIST) cannot_use(folder_);
       refresh();
       if (struct stat status{}; lstat(folder_.c_str(), &status) == 0) require_own(folder_, status);
-      if (rank_0_.beats()) refuse_second_job();
+      if (rank_0_.has_grown()) refuse_second_job();
       if (silence.seconds() > kSecondsToBeDead) {
         if (!remove_folder() && errno != ENOENT) cannot_use(folder_);
         silence = {};
       }
-      std::this_thread::sleep_for(std::chrono::duration<double>(longest_rest_seconds()));
+      std::this_thread::sleep_for(std::chrono::duration<double>(longest_sleep_seconds()));
     }
-    if (!pulse_.start()) cannot_use(folder_);
+    if (!heartbeat_.start()) cannot_use(folder_);
   }
 
   // Until rank 0 answers, the folder may be a killed run's that is about to be replaced. So a rank
   // trusts it only once it has made its own file there, and keeps what it wrote for the next one.
-  bool knock(const Stream& stream) {
+  bool announce(const Stream& stream) {
     const fs::path own = path(rank_, 0);
-    if (!knocked_ || !pulse_.keep_up()) {
-      knocked_ = open_own(own, O_WRONLY | O_CREAT | O_EXCL) && pulse_.start();
+    if (!announced_ || !heartbeat_.renew()) {
+      announced_ = open_own(own, O_WRONLY | O_CREAT | O_EXCL) && heartbeat_.start();
     }
-    if (!knocked_) return false;
+    if (!announced_) return false;
     const Descriptor file = open_own(own, O_WRONLY);
-    knocked_ = static_cast<bool>(file);
+    announced_ = static_cast<bool>(file);
     write(file, stream);
-    return knocked_;
+    return announced_;
   }
 
-  // For a rank whose place another process has taken. Either that one or its rank 0 is dead if this
-  // is the same job after a restart. A rank 0 that still lives will soon give up and be restarted
-  // too, so its pulse is passed on as an empty parcel, which keeps this rank waiting.
+  // A rank calls this if another process has made its files. Either that one or its rank 0 is dead
+  // if this is the same job after a restart. A rank 0 that still lives will soon give up and be
+  // restarted too, so its heartbeat is passed on as an empty packet, which keeps this rank waiting.
   std::vector<Packet> wait_for_place() {
-    const bool rank_0_beats = rank_0_.beats();
-    saw_rank_0_live_ |= rank_0_beats;
-    saw_namesake_live_ |= namesake_.beats();
-    if (saw_rank_0_live_ && saw_namesake_live_) refuse_second_job();
-    if (!rank_0_beats) return {};
+    const bool rank_0_alive = rank_0_.has_grown();
+    saw_rank_0_live_ |= rank_0_alive;
+    saw_same_rank_live_ |= same_rank_.has_grown();
+    if (saw_rank_0_live_ && saw_same_rank_live_) refuse_second_job();
+    if (!rank_0_alive) return {};
     return {Packet{.peer = 0}};
   }
 
@@ -266,7 +268,7 @@ class FolderChannel final : public Channel {
     return true;
   }
 
-  // Renamed first, so that no rank can add a file to what is being removed.
+  // The folder is renamed first, so that no rank can add a file to what is being removed.
   bool remove_folder() const {
     const fs::path old = text("{}.{}", folder_.string(), unique_word());
     if (rename(folder_.c_str(), old.c_str()) != 0) return false;
@@ -279,13 +281,13 @@ class FolderChannel final : public Channel {
   int rank_;
   std::string clash_advice_;
   std::map<int, Stream> streams_;
-  bool knocked_ = false;
+  bool announced_ = false;
 
-  Pulse pulse_;
-  PulseWatch rank_0_;
-  PulseWatch namesake_;  // the process that has this one's rank in the folder
+  HeartbeatFile heartbeat_;
+  HeartbeatReader rank_0_;
+  HeartbeatReader same_rank_;  // It watches whichever process has this rank in the folder.
   bool saw_rank_0_live_ = false;
-  bool saw_namesake_live_ = false;
+  bool saw_same_rank_live_ = false;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 namespace ringbench {
 namespace {
 
-// Between the executable's description, the command, and each flag with its value.
+// This stands between the executable's description, the command, and each flag with its value.
 constexpr char kSeparator = '\0';
 
 std::string executable_in(const std::string& identity) {
@@ -31,7 +31,8 @@ std::string identity_of(const std::vector<std::string>& argv) {
   const size_t digest = std::hash<std::string_view>()(MappedFile("/proc/self/exe").bytes());
   std::string identity = text("ringbench {} (build {:08x})", kVersion, digest >> 32);
   for (size_t i = 1; i < argv.size(); ++i) {
-    identity += i == 1 || argv[i].starts_with("--") ? kSeparator : ' ';
+    const bool starts_phrase = i == 1 || argv[i].starts_with("--");
+    identity += starts_phrase ? kSeparator : ' ';
     identity += argv[i];
   }
   return identity;
@@ -49,11 +50,10 @@ std::optional<std::string> difference(const std::string& theirs, const std::stri
   const std::string extra = only_in(theirs, ours);
   const std::string missing = only_in(ours, theirs);
   if (extra.empty() && missing.empty()) return {};
-  return text("was started {}, and rank 0 {}; give every rank the same flags",
-              extra.empty() ? "without " + missing : "with " + extra,
-              missing.empty() ? "without"
-              : extra.empty() ? "with"
-                              : "with " + missing);
+  constexpr std::string_view kAdvice = "give every rank the same flags";
+  if (missing.empty()) return text("was started with {}, and rank 0 without; {}", extra, kAdvice);
+  if (extra.empty()) return text("was started without {}, and rank 0 with; {}", missing, kAdvice);
+  return text("was started with {}, and rank 0 with {}; {}", extra, missing, kAdvice);
 }
 
 }  // namespace ringbench

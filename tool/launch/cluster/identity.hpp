@@ -12,7 +12,8 @@ std::string identity_of(const std::vector<std::string>& argv);
 
 bool same_executable(const std::string& first, const std::string& second);
 
-// How `theirs` differs from rank 0's, to follow a rank's name. The flags may be in any order.
+// How `theirs` differs from rank 0's identity. The text is printed after a rank's name. The flags
+// may be in any order.
 std::optional<std::string> difference(const std::string& theirs, const std::string& ours);
 
 }  // namespace ringbench

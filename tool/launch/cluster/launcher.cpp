@@ -12,33 +12,62 @@
 namespace ringbench {
 namespace {
 
-struct Kind {
+// The variables by which a launcher is known, and in which it describes the job.
+struct LauncherKind {
   const char* name;
   bool brings_mpi;
-  const char* mark;  // a variable that no plain shell and no later launcher has
-  const char* process;
-  const char* processes;
-  const char* job;  // variables that tell one job from another, with spaces between
+  const char* marker;     // No plain shell and no later launcher in the table sets it.
+  const char* process;    // It holds this process's number.
+  const char* processes;  // It holds their count.
+  const char* job;        // These, with spaces between them, tell one job from another.
 };
 
-// Innermost first: srun may start those before it, whose processes inherit its variables. The last
-// is any other that speaks MPI's start-up protocol.
+// The innermost launcher comes first: srun may start those before it, whose processes inherit its
+// variables. The last is any other that speaks MPI's start-up protocol.
 //
 // torchrun's MASTER_ADDR and its count of restarts can differ between the nodes of one job.
-constexpr auto kKinds = std::to_array<Kind>({
-    {"torchrun", false, "TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE",
-     "TORCHELASTIC_RUN_ID MASTER_PORT WORLD_SIZE"},
-    {"mpirun", true, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-     "PMIX_NAMESPACE"},
-    {"mpiexec", true, "MPI_LOCALRANKID", "PMI_RANK", "PMI_SIZE", "SLURM_JOB_ID"},
-    {"torchrun", false, "LOCAL_RANK", "RANK", "WORLD_SIZE", "MASTER_ADDR MASTER_PORT"},
-    {"srun", false, "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
-     "SLURM_JOB_ID SLURM_STEP_ID"},
-    {"PMI", true, "PMI_RANK", "PMI_RANK", "PMI_SIZE", "PMI_JOBID"},
+constexpr auto kLauncherKinds = std::to_array<LauncherKind>({
+    {.name = "torchrun",
+     .brings_mpi = false,
+     .marker = "TORCHELASTIC_RUN_ID",
+     .process = "RANK",
+     .processes = "WORLD_SIZE",
+     .job = "TORCHELASTIC_RUN_ID MASTER_PORT WORLD_SIZE"},
+    {.name = "mpirun",
+     .brings_mpi = true,
+     .marker = "OMPI_COMM_WORLD_RANK",
+     .process = "OMPI_COMM_WORLD_RANK",
+     .processes = "OMPI_COMM_WORLD_SIZE",
+     .job = "PMIX_NAMESPACE"},
+    {.name = "mpiexec",
+     .brings_mpi = true,
+     .marker = "MPI_LOCALRANKID",
+     .process = "PMI_RANK",
+     .processes = "PMI_SIZE",
+     .job = "SLURM_JOB_ID"},
+    {.name = "torchrun",
+     .brings_mpi = false,
+     .marker = "LOCAL_RANK",
+     .process = "RANK",
+     .processes = "WORLD_SIZE",
+     .job = "MASTER_ADDR MASTER_PORT"},
+    {.name = "srun",
+     .brings_mpi = false,
+     .marker = "SLURM_STEP_ID",
+     .process = "SLURM_PROCID",
+     .processes = "SLURM_STEP_NUM_TASKS",
+     .job = "SLURM_JOB_ID SLURM_STEP_ID"},
+    {.name = "PMI",
+     .brings_mpi = true,
+     .marker = "PMI_RANK",
+     .process = "PMI_RANK",
+     .processes = "PMI_SIZE",
+     .job = "PMI_JOBID"},
 });
-constexpr const Kind& kTorchrun = kKinds[0];
-constexpr const Kind& kLikeTorchrun = kKinds[3];  // any script that sets PyTorch's variables
-constexpr const Kind& kSlurm = kKinds[4];
+constexpr const LauncherKind& kTorchrun = kLauncherKinds[0];
+constexpr const LauncherKind& kLikeTorchrun =
+    kLauncherKinds[3];  // any script that sets PyTorch's variables
+constexpr const LauncherKind& kSlurm = kLauncherKinds[4];
 
 std::string variable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
@@ -80,7 +109,7 @@ bool copies_slurm() {
 }
 
 // Slurm's name for the node is right only in its own tasks, since mpirun may copy it to others.
-std::string host_name(const Kind& kind) {
+std::string host_name(const LauncherKind& kind) {
   std::string node = variable("SLURMD_NODENAME");
   if (&kind == &kSlurm && !node.empty()) return node;
   utsname system{};
@@ -88,7 +117,7 @@ std::string host_name(const Kind& kind) {
   return system.nodename;
 }
 
-std::string job_of(const Kind& kind) {
+std::string job_of(const LauncherKind& kind) {
   // One-host torchrun jobs may all have one run id and port, even on hosts that share a folder.
   const bool one_host = variable("LOCAL_WORLD_SIZE") == variable(kind.processes);
   std::string values = one_host ? host_name(kind) : "";
@@ -96,7 +125,7 @@ std::string job_of(const Kind& kind) {
   return text("{}-{:016x}", kind.name, std::hash<std::string>()(values));
 }
 
-std::string clash_advice(const Kind& kind) {
+std::string clash_advice(const LauncherKind& kind) {
   if (&kind == &kTorchrun) return "give each job an id of its own with torchrun's --rdzv-id";
   return "give each job a folder of its own with --rendezvous";
 }
@@ -104,8 +133,8 @@ std::string clash_advice(const Kind& kind) {
 }  // namespace
 
 std::optional<Launcher> find_launcher() {
-  for (const Kind& kind : kKinds) {
-    if (variable(kind.mark).empty() || variable(kind.process).empty() ||
+  for (const LauncherKind& kind : kLauncherKinds) {
+    if (variable(kind.marker).empty() || variable(kind.process).empty() ||
         variable(kind.processes).empty()) {
       continue;
     }

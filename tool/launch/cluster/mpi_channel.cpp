@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kLargestSend = 1 << 20;
 
 constexpr int kChannelTag = 0;
-constexpr int kLargestTag = 32767;  // that every MPI allows
+constexpr int kLargestTag = 32767;  // Every MPI allows tags up to this.
 
 // A build leaves the module beside the executable, and an installation under lib/.
 std::filesystem::path module_folder(const char* name) {
@@ -50,24 +50,24 @@ void MpiChannel::open() {
       processes_, joined);
 }
 
-void MpiChannel::send(const Packet& parcel) {
-  for (size_t at = 0; at < parcel.bytes.size(); at += kLargestSend) {
+void MpiChannel::send(const Packet& packet) {
+  for (size_t at = 0; at < packet.bytes.size(); at += kLargestSend) {
     Piece& piece =
-        outgoing_[parcel.peer].emplace_back(Piece{parcel.bytes.substr(at, kLargestSend)});
-    const Mpi::Envelope envelope{parcel.peer, static_cast<int>(piece.bytes.size())};
+        outgoing_[packet.peer].emplace_back(Piece{packet.bytes.substr(at, kLargestSend)});
+    const Mpi::Envelope envelope{packet.peer, static_cast<int>(piece.bytes.size())};
     piece.request = mpi_.send(piece.bytes.data(), envelope, kChannelTag);
   }
 }
 
 std::vector<Packet> MpiChannel::poll() {
-  std::list<Delivery> fresh;
+  std::list<TransferGroup> fresh;
   {
     const std::lock_guard lock(mutex_);
-    fresh.swap(ordered_);
+    fresh.swap(submitted_);
   }
-  for (Delivery& delivery : fresh) begin(delivery);
+  for (TransferGroup& transfers : fresh) begin(transfers);
   under_way_.splice(under_way_.end(), fresh);
-  std::erase_if(under_way_, [&](Delivery& delivery) { return advance(delivery); });
+  std::erase_if(under_way_, [&](TransferGroup& transfers) { return advance(transfers); });
 
   while (const auto envelope = mpi_.waiting(kChannelTag)) {
     Piece& piece = incoming_[envelope->peer].emplace_back(Piece{std::string(envelope->bytes, 0)});
@@ -86,7 +86,7 @@ std::vector<Packet> MpiChannel::poll() {
 }
 
 // Each poll takes a few microseconds from a kernel that shares this thread's core.
-double MpiChannel::longest_rest_seconds() const {
+double MpiChannel::longest_sleep_seconds() const {
   return under_way_.empty() && incoming_.empty() && outgoing_.empty() ? 5e-3 : 0.5e-3;
 }
 
@@ -96,27 +96,29 @@ void MpiChannel::close(bool together) {
   mpi_.finish();
 }
 
-void MpiChannel::begin(Delivery& delivery) {
-  for (const Message& message : delivery.messages) {
+void MpiChannel::begin(TransferGroup& transfers) {
+  for (const Message& message : transfers.messages) {
     for (int64_t at = 0; at < message.bytes; at += kLargestSend) {
       std::byte* data = static_cast<std::byte*>(message.data) + at;
       const Mpi::Envelope envelope{message.peer,
                                    static_cast<int>(std::min(kLargestSend, message.bytes - at))};
-      delivery.pieces.push_back(message.kind == TransferKind::send
-                                    ? mpi_.send(data, envelope, delivery.tag)
-                                    : mpi_.receive(data, envelope, delivery.tag));
+      if (message.kind == TransferKind::send) {
+        transfers.pieces.push_back(mpi_.send(data, envelope, transfers.tag));
+      } else {
+        transfers.pieces.push_back(mpi_.receive(data, envelope, transfers.tag));
+      }
     }
   }
 }
 
-// Returns whether it is over.
-bool MpiChannel::advance(Delivery& delivery) {
-  for (; !delivery.pieces.empty(); delivery.pieces.pop_front()) {
-    if (!mpi_.completed(delivery.pieces.front())) return false;
-    delivery.progress->advance();
-    pacer.stir();
+// Returns whether all the transfers are over.
+bool MpiChannel::advance(TransferGroup& transfers) {
+  for (; !transfers.pieces.empty(); transfers.pieces.pop_front()) {
+    if (!mpi_.completed(transfers.pieces.front())) return false;
+    transfers.progress->advance();
+    backoff.wake();
   }
-  delivery.done.set_value();
+  transfers.done.set_value();
   return true;
 }
 
@@ -124,17 +126,17 @@ std::unique_ptr<Transport> MpiChannel::transport(const std::vector<int>& members
                                                  Device& device, const Watch& watch) {
   const int tag = kChannelTag + 1 + static_cast<int>(group % kLargestTag);
   const auto move = [this, members, tag, watch](const std::vector<Message>& messages) {
-    Delivery delivery{messages, tag, &watch.own()};
-    for (Message& message : delivery.messages) message.peer = members[message.peer];
-    const std::future<void> done = delivery.done.get_future();
+    TransferGroup transfers{messages, tag, &watch.own()};
+    for (Message& message : transfers.messages) message.peer = members[message.peer];
+    const std::future<void> done = transfers.done.get_future();
     {
       const std::lock_guard lock(mutex_);
-      ordered_.push_back(std::move(delivery));
+      submitted_.push_back(std::move(transfers));
     }
-    pacer.stir();
-    Watchdog stall(watch);
+    backoff.wake();
+    Watchdog watchdog(watch);
     while (done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
-      stall.check("a transfer");
+      watchdog.check("a transfer");
     }
   };
   return make_host_transport(watch.rank, static_cast<int>(members.size()), device, move);

@@ -19,13 +19,13 @@ class MpiChannel final : public Channel {
   explicit MpiChannel(int processes);
 
   void open() override;
-  void send(const Packet& parcel) override;
+  void send(const Packet& packet) override;
   std::vector<Packet> poll() override;
-  double longest_rest_seconds() const override;
+  double longest_sleep_seconds() const override;
   void close(bool together) override;
 
-  // For any thread. Rank r is process `members[r]`, and `group` differs from that of any other
-  // transport. After a time-out MPI may still use the memory of the messages, and `watch`'s.
+  // Any thread may call this. Rank r is process `members[r]`, and `group` differs from that of any
+  // other transport. After a time-out MPI may still use the memory of the messages, and `watch`'s.
   std::unique_ptr<Transport> transport(const std::vector<int>& members, int64_t group,
                                        Device& device, const Watch& watch);
 
@@ -34,24 +34,25 @@ class MpiChannel final : public Channel {
     std::string bytes;
     Mpi::Request request = 0;
   };
-  struct Delivery {
-    std::vector<Message> messages;  // their peers are processes
+  struct TransferGroup {
+    std::vector<Message> messages;  // Their peers are the launcher's numbers.
     int tag = 0;
     Progress* progress = nullptr;
     std::promise<void> done;
     std::deque<Mpi::Request> pieces;
   };
 
-  void begin(Delivery& delivery);
-  bool advance(Delivery& delivery);
+  void begin(TransferGroup& transfers);
+  bool advance(TransferGroup& transfers);
 
   Mpi& mpi_;
   int processes_;
-  std::map<int, std::deque<Piece>> outgoing_;  // by peer, so that a dead one holds up no other
+  // Each peer has queues of its own, so that a dead one holds up no other.
+  std::map<int, std::deque<Piece>> outgoing_;
   std::map<int, std::deque<Piece>> incoming_;
-  std::list<Delivery> under_way_;
+  std::list<TransferGroup> under_way_;
   std::mutex mutex_;
-  std::list<Delivery> ordered_;  // by other threads, under the mutex
+  std::list<TransferGroup> submitted_;  // Other threads add to it, under the mutex.
 };
 
 }  // namespace ringbench

@@ -10,7 +10,7 @@
 namespace ringbench {
 namespace {
 
-// Until `seconds` after `clock`'s start, at most.
+// Waits until the process has ended, or until `clock` shows `seconds`.
 void await_ending(Process& process, const Stopwatch& clock, double seconds) {
   while (!process.ending() && clock.seconds() < seconds) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -19,13 +19,10 @@ void await_ending(Process& process, const Stopwatch& clock, double seconds) {
 
 class LocalGroup final : public WorkerGroup {
  public:
-  LocalGroup(int ranks, double timeout_seconds, const std::function<void(Spawn&)>& configure)
-      : region_(ranks), timeout_seconds_(timeout_seconds) {
-    for (int rank = 0; rank < ranks; ++rank) {
-      Spawn spawn{rank, ranks, region_.descriptor()};
-      configure(spawn);
-      processes_.emplace_back(spawn);
-    }
+  LocalGroup(const std::vector<ChildOptions>& children, double timeout_seconds)
+      : region_(static_cast<int>(children.size())), timeout_seconds_(timeout_seconds) {
+    for (int rank = 0; rank < region_.ranks(); ++rank)
+      processes_.emplace_back(rank, region_, children[rank]);
   }
 
   ~LocalGroup() override {
@@ -35,37 +32,37 @@ class LocalGroup final : public WorkerGroup {
   std::span<Progress> board() override { return region_.board(); }
   std::string name(int rank) const override { return text("rank {}", rank); }
 
-  void post(const std::string& request) override {
-    for (Process& process : processes_) process.link().post(request);
+  void send_to_all(const std::string& request) override {
+    for (Process& process : processes_) process.socket().post(request);
   }
 
-  std::optional<std::string> take(int rank) override {
-    Link& link = processes_[rank].link();
-    if (link.pump()) board()[rank].advance();
-    return link.take();
+  std::optional<std::string> take_reply(int rank) override {
+    MessageSocket& socket = processes_[rank].socket();
+    if (socket.transfer()) board()[rank].advance();
+    return socket.take();
   }
 
   void wait() override {
-    std::vector<pollfd> interests;
-    interests.reserve(processes_.size());
-    for (Process& process : processes_) interests.push_back(process.link().interest());
-    poll(interests.data(), interests.size(), 100);
+    std::vector<pollfd> requests;
+    requests.reserve(processes_.size());
+    for (Process& process : processes_) requests.push_back(process.socket().poll_request());
+    poll(requests.data(), requests.size(), 100);
   }
 
-  std::optional<std::string> ending(int rank) override {
+  std::optional<std::string> why_lost(int rank) override {
     Process& process = processes_[rank];
-    if (!process.link().closed()) return {};
+    if (!process.socket().closed()) return {};
     await_ending(process, {}, 1);
     return process.ending().value_or("hung up");
   }
 
-  std::optional<std::string> absence(int rank) override {
+  std::optional<std::string> why_unresponsive(int rank) override {
     if (!processes_[rank].is_stopped()) return {};
     return "was stopped";
   }
 
-  void dismiss() override {
-    for (Process& process : processes_) process.link().close();
+  void shut_down() override {
+    for (Process& process : processes_) process.socket().close();
     const Stopwatch clock;
     for (Process& process : processes_)
       await_ending(process, clock, std::min(timeout_seconds_, 10.0));
@@ -79,9 +76,9 @@ class LocalGroup final : public WorkerGroup {
 
 }  // namespace
 
-std::unique_ptr<WorkerGroup> start_children(int ranks, double timeout_seconds,
-                                            const std::function<void(Spawn&)>& configure) {
-  return std::make_unique<LocalGroup>(ranks, timeout_seconds, configure);
+std::unique_ptr<WorkerGroup> start_local_group(const std::vector<ChildOptions>& children,
+                                               double timeout_seconds) {
+  return std::make_unique<LocalGroup>(children, timeout_seconds);
 }
 
 }  // namespace ringbench

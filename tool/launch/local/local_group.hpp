@@ -1,15 +1,13 @@
-// A group of child processes on this machine.
+// A group of workers that are child processes of the coordinator.
 #pragma once
-
-#include <functional>
 
 #include "tool/launch/local/process.hpp"
 #include "tool/launch/worker_group.hpp"
 
 namespace ringbench {
 
-// `configure` fills in each rank's pinning and environment.
-std::unique_ptr<WorkerGroup> start_children(int ranks, double timeout_seconds,
-                                            const std::function<void(Spawn&)>& configure);
+// Starts one child for each entry, with that entry's index as its rank.
+std::unique_ptr<WorkerGroup> start_local_group(const std::vector<ChildOptions>& children,
+                                               double timeout_seconds);
 
 }  // namespace ringbench

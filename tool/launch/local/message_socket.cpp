@@ -24,12 +24,12 @@ std::optional<std::string> take_message(std::string& stream) {
   return message;
 }
 
-bool Link::pump() {
+bool MessageSocket::transfer() {
   bool moved = false;
   while (!closed() && sent_ < outgoing_.size()) {
     const ssize_t count = send(socket_.get(), &outgoing_[sent_], outgoing_.size() - sent_,
                                MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (count < 0) break;  // full, or closed, which the receive below will find
+    if (count < 0) break;  // The socket is full, or closed. The loop below notices a close.
     sent_ += count;
     moved = true;
   }
@@ -48,8 +48,10 @@ bool Link::pump() {
   return moved;
 }
 
-pollfd Link::interest() const {
-  return {socket_.get(), static_cast<short>(outgoing_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
+pollfd MessageSocket::poll_request() const {
+  pollfd request{.fd = socket_.get(), .events = POLLIN};
+  if (!outgoing_.empty()) request.events |= POLLOUT;
+  return request;
 }
 
 }  // namespace ringbench

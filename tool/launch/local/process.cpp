@@ -12,20 +12,20 @@
 #include <fstream>
 #include <system_error>
 
-#include "tool/cases/worker/worker.hpp"
 #include "tool/launch/host.hpp"
+#include "tool/launch/local/child.hpp"
 #include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {
 
-std::vector<std::string> environment_of(const Spawn& spawn) {
+std::vector<std::string> environment_with(const Environment& changes) {
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(*entry, std::strcspn(*entry, "="));
-    if (!spawn.environment.contains(name)) entries.emplace_back(*entry);
+    if (!changes.contains(name)) entries.emplace_back(*entry);
   }
-  for (const auto& [name, value] : spawn.environment) {
+  for (const auto& [name, value] : changes) {
     if (value) entries.push_back(name + "=" + *value);
   }
   return entries;
@@ -48,11 +48,11 @@ class Pinning {
   cpu_set_t before_{};
 };
 
-// Not by fork, which some network libraries answer by aborting once MPI has started.
-pid_t start_worker(const Spawn& spawn, int socket, int region) {
-  std::vector<std::string> arguments = {"ringbench", kWorkerCommand, std::to_string(spawn.rank),
-                                        std::to_string(spawn.ranks)};
-  std::vector<std::string> environment = environment_of(spawn);
+// This does not fork, because some network libraries abort on a fork once MPI has started.
+pid_t start_worker(int rank, int ranks, const ChildOptions& options, int socket, int region) {
+  std::vector<std::string> arguments = {"ringbench", kWorkerCommand, std::to_string(rank),
+                                        std::to_string(ranks)};
+  std::vector<std::string> environment = environment_with(options.environment);
 
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
@@ -70,14 +70,14 @@ pid_t start_worker(const Spawn& spawn, int socket, int region) {
   posix_spawnattr_setsigmask(&attributes, &blocked);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
 
-  const Pinning pinning(spawn.cpus);
+  const Pinning pinning(options.cpus);
   pid_t pid = -1;
   const int error = posix_spawn(&pid, "/proc/self/exe", &files, &attributes,
                                 pointers_to(arguments).data(), pointers_to(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) {
-    fail("cannot start rank {}: {}", spawn.rank, std::generic_category().message(error));
+    fail("cannot start rank {}: {}", rank, std::generic_category().message(error));
   }
   return pid;
 }
@@ -110,17 +110,18 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   return pointers;
 }
 
-Process::Process(const Spawn& spawn) {
+Process::Process(int rank, const SharedRegion& region, const ChildOptions& options) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    fail("cannot start rank {}: {}", spawn.rank, last_system_error());
+    fail("cannot start rank {}: {}", rank, last_system_error());
   }
-  link_ = Link(Descriptor(ends[0]));
-  // Above the numbers that the worker gives them, since either may now have the other's.
+  socket_ = MessageSocket(Descriptor(ends[0]));
+  // Both are moved above the numbers that the child gives them, since either may now have the
+  // other's number.
   const Descriptor theirs(fcntl(Descriptor(ends[1]).get(), F_DUPFD_CLOEXEC, kWorkerRegion + 1));
-  const Descriptor region(fcntl(spawn.region, F_DUPFD_CLOEXEC, kWorkerRegion + 1));
-  if (!theirs || !region) fail("cannot start rank {}: {}", spawn.rank, last_system_error());
-  pid_ = start_worker(spawn, theirs.get(), region.get());
+  const Descriptor memory(fcntl(region.descriptor(), F_DUPFD_CLOEXEC, kWorkerRegion + 1));
+  if (!theirs || !memory) fail("cannot start rank {}: {}", rank, last_system_error());
+  pid_ = start_worker(rank, region.ranks(), options, theirs.get(), memory.get());
 }
 
 Process::~Process() {
@@ -130,7 +131,7 @@ Process::~Process() {
   }
 }
 
-// SIGKILL, because a stopped process acts on nothing else.
+// It sends SIGKILL, because a stopped process acts on nothing else.
 void Process::kill() const {
   if (!ending_) ::kill(pid_, SIGKILL);
 }
@@ -138,9 +139,11 @@ void Process::kill() const {
 const std::optional<std::string>& Process::ending() {
   int status = 0;
   if (ending_ || waitpid(pid_, &status, WNOHANG) != pid_) return ending_;
-  ending_ = WIFSIGNALED(status) ? text("was killed by signal {} ({})", WTERMSIG(status),
-                                       strsignal(WTERMSIG(status)))
-                                : text("exited with status {}", WEXITSTATUS(status));
+  if (WIFSIGNALED(status)) {
+    ending_ = text("was killed by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
+  } else {
+    ending_ = text("exited with status {}", WEXITSTATUS(status));
+  }
   return ending_;
 }
 

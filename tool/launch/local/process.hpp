@@ -7,45 +7,43 @@
 #include <vector>
 
 #include "tool/launch/local/message_socket.hpp"
+#include "tool/transport/shared_region.hpp"
 
 namespace ringbench {
 
-// Changes to the environment; no value removes a variable.
+// Changes to the environment. A name without a value removes that variable.
 using Environment = std::map<std::string, std::optional<std::string>>;
 
 // What a worker must start with. With `nccl_shares_gpus`, NCCL accepts several ranks on one GPU.
 Environment worker_environment(int rank, bool nccl_shares_gpus);
 
-// As exec takes them, with a null at the end.
+// The strings in the form that exec takes, with a null at the end.
 std::vector<char*> pointers_to(std::vector<std::string>& strings);
 
-struct Spawn {
-  int rank = 0;
-  int ranks = 1;
-  int region = -1;        // the shared region's descriptor
-  std::vector<int> cpus;  // to pin it to
+struct ChildOptions {
+  std::vector<int> cpus;  // The child is pinned to these, unless there are none.
   Environment environment;
 };
 
 class Process {
  public:
   // Call it from the main thread: the child is killed when the thread that started it ends.
-  explicit Process(const Spawn& spawn);
+  Process(int rank, const SharedRegion& region, const ChildOptions& options);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();
 
-  Link& link() { return link_; }
+  MessageSocket& socket() { return socket_; }
   void kill() const;
 
-  // How it ended ("was killed by signal 9 (Killed)"), or nothing while it lives.
+  // How it ended, such as "was killed by signal 9 (Killed)". There is nothing while it lives.
   const std::optional<std::string>& ending();
 
-  // By a signal or a debugger.
+  // Whether a signal or a debugger has stopped it.
   bool is_stopped() const;
 
  private:
-  Link link_{Descriptor()};
+  MessageSocket socket_{Descriptor()};
   pid_t pid_ = -1;
   std::optional<std::string> ending_;
 };

@@ -1,4 +1,3 @@
-#include "kernels/cuda/kernels.hpp"
 #include "tool/device/cuda/handles.hpp"
 #include "tool/device/cuda/nvml.hpp"
 #include "tool/device/cuda/spare.hpp"
@@ -6,8 +5,6 @@
 
 namespace ringbench {
 namespace {
-
-constexpr int kOldestCapability = 80;
 
 std::string version_text(int version) { return text("{}.{}", version / 1000, version % 1000 / 10); }
 
@@ -26,8 +23,8 @@ std::string why_none(cudaError_t result, int driver) {
     return text("CUDA cannot start: {} ({})", cudaGetErrorString(result), cudaGetErrorName(result));
   }
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  return visible != nullptr ? text("CUDA_VISIBLE_DEVICES={} leaves no GPU visible", quote(visible))
-                            : "the NVIDIA driver finds no GPU";
+  if (visible == nullptr) return "the NVIDIA driver finds no GPU";
+  return text("CUDA_VISIBLE_DEVICES={} leaves no GPU visible", quote(visible));
 }
 
 }  // namespace
@@ -43,47 +40,33 @@ std::string cuda::uuid_text(const cudaUUID_t& uuid) {
 
 bool built_with_cuda() { return true; }
 
-bool uses_wgmma(const Block& block, cuda::WgmmaUse use, const Gpu& gpu) {
-  return cuda::uses_wgmma(block, {.multiprocessors = gpu.multiprocessors, .wgmma = use});
-}
-
-bool uses_wgmma_backward(const Block& block, cuda::WgmmaUse use) {
-  return cuda::uses_wgmma_backward(block, {.wgmma = use});
-}
-
-GpuSurvey survey_gpus() {
-  GpuSurvey survey{.versions = {{"cuda_runtime", version_text(CUDART_VERSION)}}};
+GpuInventory list_gpus() {
+  GpuInventory inventory{.versions = {{"cuda_runtime", version_text(CUDART_VERSION)}}};
   int driver = 0;
   cuda::check(cudaDriverGetVersion(&driver), "asking for the driver's version");
-  if (driver > 0) survey.versions["cuda_driver"] = version_text(driver);
+  if (driver > 0) inventory.versions["cuda_driver"] = version_text(driver);
   int count = 0;
   if (const cudaError_t result = cudaGetDeviceCount(&count); result != cudaSuccess || count == 0) {
-    survey.problem = why_none(result, driver);
-    return survey;
+    inventory.problem = why_none(result, driver);
+    return inventory;
   }
   for (int index = 0; index < count; ++index) {
     cudaDeviceProp p{};
     cuda::check(cudaGetDeviceProperties(&p, index), "asking for a GPU's properties");
-    Gpu gpu{index,
-            p.name,
-            cuda::uuid_text(p.uuid),
-            10 * p.major + p.minor,
-            p.multiProcessorCount,
-            static_cast<int64_t>(p.totalGlobalMem)};
-    if (gpu.capability >= kOldestCapability) {
+    Gpu gpu{.index = index, .name = p.name, .uuid = cuda::uuid_text(p.uuid), .capability = 10 * p.major + p.minor,
+            .multiprocessors = p.multiProcessorCount, .memory_bytes = static_cast<int64_t>(p.totalGlobalMem)};
+    if (gpu.capability >= kGeneralGpuKernel.oldest_chip) {
       gpu.free_memory_bytes =
           cuda::NvmlGpu(gpu.uuid).free_memory_bytes().value_or(gpu.memory_bytes);
       cuda::chosen_spare(gpu.multiprocessors);  // a bad value is refused before anything starts
-      survey.usable.push_back(gpu);
+      inventory.usable.push_back(gpu);
       continue;
     }
-    survey.unusable.push_back(
-        text("GPU {} ({}) is sm_{}, and ringbench needs sm_80 (A100), sm_86 (A10, RTX 30), sm_89 "
-             "(L40S, RTX 40), sm_90 (H100) or later",
-             index, gpu.name, gpu.capability));
+    inventory.unusable.push_back(
+text("GPU {} ({}) is sm_{}, and ringbench needs {}", index, gpu.name, gpu.capability, kGeneralGpuKernel.chips));
   }
-  if (survey.usable.empty()) survey.problem = survey.unusable.front();
-  return survey;
+  if (inventory.usable.empty()) inventory.problem = inventory.unusable.front();
+  return inventory;
 }
 
 }  // namespace ringbench
