@@ -5,6 +5,7 @@
 namespace ringbench {
 namespace {
 
+// A sequence is split only if it is longer than the first, into shards longer than the second.
 constexpr int64_t kLongestUnsplit = 32768;
 constexpr int64_t kTooShortAShard = 4096;
 
@@ -21,20 +22,23 @@ std::string why_no_larger(int64_t size, int64_t gpus, int64_t length) {
 
 }  // namespace
 
-Recommendation recommend(int64_t gpu_count, int64_t max_length) {
+Recommendation recommend_by_heuristic(int64_t gpu_count, int64_t max_length) {
   int64_t size = 1;
   if (max_length > kLongestUnsplit) {
     while (2 * size <= gpu_count && max_length / (2 * size) > kTooShortAShard) size *= 2;
   }
-  Recommendation advice{gpu_count, max_length, size, why_no_larger(size, gpu_count, max_length)};
+  Recommendation answer{.gpu_count = gpu_count,
+                        .max_length = max_length,
+                        .sequence_parallel_size = size,
+                        .why = why_no_larger(size, gpu_count, max_length)};
   if (gpu_count < kFewestRingGpus) {
-    advice.warnings.push_back(text("ring attention needs at least {} GPUs", kFewestRingGpus));
+    answer.warnings.push_back(text("ring attention needs at least {} GPUs", kFewestRingGpus));
   }
   if (max_length < kShortestRingLength) {
-    advice.warnings.push_back(text("ring attention needs a length of at least {} tokens to pay off",
+    answer.warnings.push_back(text("ring attention needs a length of at least {} tokens to pay off",
                                    grouped(kShortestRingLength)));
   }
-  return advice;
+  return answer;
 }
 
 }  // namespace ringbench

@@ -1,4 +1,5 @@
-// The power-of-two heuristic for the sequence-parallel size.
+// This is the power-of-two heuristic, which recommends a sequence-parallel size from nothing but
+// the number of GPUs and the length (docs/commands.md).
 #pragma once
 
 #include "tool/problem/result.hpp"
@@ -9,6 +10,6 @@ namespace ringbench {
 constexpr int64_t kFewestRingGpus = 2;
 constexpr int64_t kShortestRingLength = 8192;
 
-Recommendation recommend(int64_t gpu_count, int64_t max_length);
+Recommendation recommend_by_heuristic(int64_t gpu_count, int64_t max_length);
 
 }  // namespace ringbench

@@ -1,5 +1,7 @@
 #include "tool/advise/measured.hpp"
 
+#include <algorithm>
+
 #include "tool/advise/heuristic.hpp"
 #include "tool/cases/sampler.hpp"
 #include "tool/plan/algorithms.hpp"
@@ -7,89 +9,120 @@
 namespace ringbench {
 namespace {
 
-// The indices of the results in each set of rivals.
-std::vector<std::vector<size_t>> rivalries(const std::vector<Result>& results) {
-  std::vector<std::pair<ModelPhase, Case>> problems;
-  std::vector<std::vector<size_t>> sets;
+// These results are of one problem in one phase, so their times can be compared.
+struct ComparableResults {
+  ModelPhase phase;
+  Case problem;                 // Its algorithm, ranks and Ulysses size are cleared.
+  std::vector<size_t> indices;  // They index the sweep's results, in order.
+};
+
+// The sets are in the order in which their problems first appear. Skipped cases are left out.
+std::vector<ComparableResults> comparable_sets(const std::vector<Result>& results) {
+  std::vector<ComparableResults> sets;
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].status == Status::skipped) continue;
-    std::pair problem(phase_of(results[i].job.c), results[i].job.c);
-    problem.second.algorithm.clear();
-    problem.second.ranks = 0;
-    problem.second.ulysses_size = 0;
-    const size_t set = std::ranges::find(problems, problem) - problems.begin();
-    if (set == sets.size()) {
-      problems.push_back(std::move(problem));
-      sets.emplace_back();
+    const ModelPhase phase = phase_of(results[i].job.c);
+    Case problem = results[i].job.c;
+    problem.algorithm.clear();
+    problem.ranks = 0;
+    problem.ulysses_size = 0;
+    const auto set = std::ranges::find_if(sets, [&](const ComparableResults& other) {
+      return other.phase == phase && other.problem == problem;
+    });
+    if (set == sets.end()) {
+      sets.push_back({.phase = phase, .problem = std::move(problem), .indices = {i}});
+    } else {
+      set->indices.push_back(i);
     }
-    sets[set].push_back(i);
   }
   return sets;
 }
 
-bool may_be_best(const Result& result) {
+// Returns whether the result's time is what a real job of that size would take.
+bool has_realistic_time(const Result& result) {
   const Placement& place = result.placement;
   const bool through_host = place.device == DeviceKind::cuda &&
                             place.transport == TransportKind::shm && result.job.c.ranks > 1;
   return result.timing && !place.rehearsed && !place.oversubscribed && !through_host;
 }
 
+// Returns the timing that the speedup of `c` is measured against, or null.
+const Timing* one_rank_timing(const Case& c, const ComparableResults& set,
+                              const std::vector<Result>& results) {
+  for (const size_t i : set.indices) {
+    const Result& other = results[i];
+    if (!other.timing || other.job.c.ranks != 1) continue;
+    const bool same_algorithm = other.job.c.algorithm == c.algorithm;
+    if (is_baseline(c) ? !is_baseline(other.job.c) : same_algorithm) return &*other.timing;
+  }
+  return nullptr;
+}
+
+Recommendation recommend_for_set(const ComparableResults& set, const std::vector<Result>& results,
+                                 int64_t gpu_count) {
+  std::vector<size_t> by_time = set.indices;
+  std::erase_if(by_time, [&](size_t i) { return !has_realistic_time(results[i]); });
+  std::ranges::sort(by_time, {},
+                    [&](size_t i) { return std::pair(results[i].timing->median_ms, i); });
+
+  Recommendation answer = recommend_by_heuristic(gpu_count, set.problem.seq_len);
+  answer.phase = set.phase;
+  for (const size_t i : by_time) {
+    if (!answer.best) {
+      answer.best = results[i];
+    } else if (too_close_to_call(*answer.best->timing, *results[i].timing)) {
+      answer.too_close_to_call.push_back(results[i]);
+    }
+  }
+  return answer;
+}
+
+// The result was read from a file, so its case may be invalid or have an unknown algorithm.
+bool may_replace_prediction(const Result& result) {
+  const Job& job = result.job;
+  return has_realistic_time(result) && job.checking.fault.empty() && !why_invalid(job.c) &&
+         find_algorithm(job.c.algorithm) != nullptr;
+}
+
 }  // namespace
 
 ModelPhase phase_of(const Case& c) {
-  return decodes(c) ? ModelPhase::decode : c.backward ? ModelPhase::train : ModelPhase::prefill;
+  if (decodes(c)) return ModelPhase::decode;
+  if (c.backward) return ModelPhase::train;
+  return ModelPhase::prefill;
 }
 
 void add_speedups(std::vector<Result>& results) {
-  for (const std::vector<size_t>& rivals : rivalries(results)) {
-    for (const size_t i : rivals) {
+  for (const ComparableResults& set : comparable_sets(results)) {
+    for (const size_t i : set.indices) {
       Result& result = results[i];
-      const auto base = std::ranges::find_if(rivals, [&](size_t other) {
-        const Case& c = results[other].job.c;
-        return results[other].timing && c.ranks == 1 &&
-               (is_baseline(result.job.c) ? !is_baseline(c)
-                                          : c.algorithm == result.job.c.algorithm);
-      });
-      if (!result.timing || base == rivals.end()) continue;
-      result.timing->speedup = results[*base].timing->median_ms / result.timing->median_ms;
+      const Timing* one_rank = one_rank_timing(result.job.c, set, results);
+      if (!result.timing || one_rank == nullptr) continue;
+      result.timing->speedup = one_rank->median_ms / result.timing->median_ms;
       result.timing->efficiency = *result.timing->speedup / result.job.c.ranks;
     }
   }
 }
 
-std::vector<Result> trustworthy(std::vector<Result> results) {
-  std::erase_if(results, [](const Result& result) {
-    const Job& job = result.job;
-    return !may_be_best(result) || !job.checking.fault.empty() || why_invalid(job.c) ||
-           std::ranges::count(algorithms(), job.c.algorithm, &Algorithm::name) == 0;
-  });
+std::vector<Recommendation> recommend_from(const std::vector<Result>& results, int64_t gpu_count) {
+  const std::vector<ComparableResults> sets = comparable_sets(results);
+  std::vector<Recommendation> all;
+  // Decode comes last, because the heuristic is meant for the other phases.
+  for (const ComparableResults& set : sets) {
+    if (set.phase != ModelPhase::decode) all.push_back(recommend_for_set(set, results, gpu_count));
+  }
+  for (const ComparableResults& set : sets) {
+    if (set.phase == ModelPhase::decode) all.push_back(recommend_for_set(set, results, gpu_count));
+  }
+  return all;
+}
+
+std::vector<Result> usable_measurements(std::vector<Result> results) {
+  std::erase_if(results, [](const Result& result) { return !may_replace_prediction(result); });
   if (results.empty()) return results;
   const DeviceKind device = results.front().placement.device;
   std::erase_if(results, [&](const Result& result) { return result.placement.device != device; });
   return results;
-}
-
-std::vector<Recommendation> recommend_from(const std::vector<Result>& results, int64_t gpu_count) {
-  std::vector<Recommendation> all;
-  std::vector<Recommendation> decodes_last;  // since the heuristic is about the other phases
-  for (std::vector<size_t> rivals : rivalries(results)) {
-    const Case& c = results[rivals.front()].job.c;
-    Recommendation& advice =
-        (decodes(c) ? decodes_last : all).emplace_back(recommend(gpu_count, c.seq_len));
-    advice.phase = phase_of(c);
-    std::erase_if(rivals, [&](size_t i) { return !may_be_best(results[i]); });
-    std::ranges::sort(rivals, {},
-                      [&](size_t i) { return std::pair(results[i].timing->median_ms, i); });
-    for (const size_t i : rivals) {
-      if (!advice.best) {
-        advice.best = results[i];
-      } else if (too_close_to_call(*advice.best->timing, *results[i].timing)) {
-        advice.too_close_to_call.push_back(results[i]);
-      }
-    }
-  }
-  all.insert(all.end(), decodes_last.begin(), decodes_last.end());
-  return all;
 }
 
 }  // namespace ringbench

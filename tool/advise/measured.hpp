@@ -1,4 +1,5 @@
-// What a sweep's timings say when they are put side by side.
+// This sets the timings of a sweep side by side, to find speedups and the fastest way to run each
+// problem. Two cases are of one problem if they differ only in algorithm, ranks and Ulysses size.
 #pragma once
 
 #include "tool/problem/result.hpp"
@@ -7,14 +8,16 @@ namespace ringbench {
 
 ModelPhase phase_of(const Case& c);
 
-// Against the same algorithm on one rank or, for the baseline, against the first that has a time.
+// Sets each timing's speedup and efficiency, against the same algorithm and problem on one rank.
+// The naive baseline is instead set against the first other algorithm that was timed on one rank.
 void add_speedups(std::vector<Result>& results);
 
-// One for each set of cases that differ only in algorithm and ranks; decode has sets of its own.
-// Timings of ranks that shared cores or GPUs are never the best.
+// Returns a recommendation for each problem and phase. A timing is never the best if its ranks
+// shared cores or GPUs, were rehearsed, or passed GPU tensors through the host's memory.
 std::vector<Recommendation> recommend_from(const std::vector<Result>& results, int64_t gpu_count);
 
-// The timed cases that may stand for their algorithm and size, all on the same kind of device.
-std::vector<Result> trustworthy(std::vector<Result> results);
+// Keeps the results whose times may replace the cost model's. Those that remain are all from one
+// kind of device, which is that of the first.
+std::vector<Result> usable_measurements(std::vector<Result> results);
 
 }  // namespace ringbench

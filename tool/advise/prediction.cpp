@@ -1,47 +1,61 @@
 #include "tool/advise/prediction.hpp"
 
 #include <algorithm>
-
 #include <cmath>
 #include <numeric>
 
+#include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
 
 namespace ringbench {
 namespace {
 
-// Plans alternate between two buffers or two kinds of step, so steps are compared in pairs.
-constexpr int64_t kStepsABeat = 2;
-constexpr int64_t kFewBeats = 12;
+// Plans alternate between two buffers or two kinds of step. So steps are timed and compared two at
+// a time, and such a pair of steps is called a cycle.
+constexpr int64_t kStepsPerCycle = 2;
+// A plan of no more cycles than this is short enough to time them all.
+constexpr int64_t kFewCycles = 12;
 
-bool alike(const Seconds& a, const Seconds& b) {
-  const auto near = [](double x, double y) { return std::abs(x - y) <= 0.005 * std::max(x, y); };
+bool are_similar(const ModelledTime& a, const ModelledTime& b) {
+  constexpr double kTolerance = 0.005;
+  const auto near = [](double x, double y) {
+    return std::abs(x - y) <= kTolerance * std::max(x, y);
+  };
   return near(a.pairs, b.pairs) && near(a.overhead, b.overhead) && near(a.copies, b.copies) &&
          near(a.link, b.link);
 }
 
-// Where Ulysses cuts a group of heads, the rank that reads KV heads from both sides.
-int rank_with_most_keys(const Case& c, const Plan& plan, int group) {
+// Ulysses may divide the query heads of one KV head between two ranks, so some members of a group
+// read more KV heads than others. This returns the first that reads the most.
+int member_with_most_kv_heads(const Case& c, const Plan& plan, int group_size) {
   const auto kv_heads = [&](int rank) { return plan.share(rank).heads.read(c.group()).size(); };
   int most = 0;
-  for (int rank = 1; rank < group; ++rank) most = kv_heads(rank) > kv_heads(most) ? rank : most;
+  for (int member = 1; member < group_size; ++member) {
+    if (kv_heads(member) > kv_heads(most)) most = member;
+  }
   return most;
 }
 
-// The first has the most tokens and heads, and the last the most work under a causal mask. A
-// window is cut short at both, and a contiguous ring does not close between them: its last node's
-// border is where the most crosses the network.
-std::vector<int> telling_ranks(const Case& c, const Plan& plan, int ranks_per_node) {
+// Returns the few ranks among which the slowest and the fullest are found, in order.
+std::vector<int> critical_ranks(const Case& c, const Plan& plan, int ranks_per_node) {
+  const Algorithm& algorithm = algorithm_named(c.algorithm);
   const int last = c.ranks - 1;
-  if (c.algorithm == "allgather") return {last};
-  const int group = ulysses_group(c);
-  const int border = last / ranks_per_node * ranks_per_node;
-  const int most_keys = rank_with_most_keys(c, plan, group);
-  std::vector<int> ranks = {0, last, most_keys};
-  if (c.window > 0 || c.algorithm == "ring") {
-    for (const int rank : {last / 2, last - 1, border, border - 1}) {
-      const int first = std::max(rank, 0) / group * group;
-      ranks.insert(ranks.end(), {first, first + most_keys});
+  // When keys are gathered, all ranks are much alike, and each one's steps take long to make.
+  if (algorithm.gathers_keys) return {last};
+
+  // The first rank has the most tokens and heads, and the last the most work under a causal mask.
+  const int group_size = ulysses_group(c);
+  const int fullest_member = member_with_most_kv_heads(c, plan, group_size);
+  std::vector<int> ranks = {0, last, fullest_member};
+
+  // With a window, or in a ring that does not close, the ranks at the two ends have less traffic
+  // than those between. The most then crosses the network at the border of the last node.
+  if (c.window > 0 || algorithm.blocks_stop_at_last_rank) {
+    const int first_of_last_node = last / ranks_per_node * ranks_per_node;
+    for (const int rank : {last / 2, last - 1, first_of_last_node, first_of_last_node - 1}) {
+      const int first_of_group = std::max(rank, 0) / group_size * group_size;
+      ranks.push_back(first_of_group);
+      ranks.push_back(first_of_group + fullest_member);
     }
   }
   std::ranges::sort(ranks);
@@ -49,67 +63,85 @@ std::vector<int> telling_ranks(const Case& c, const Plan& plan, int ranks_per_no
   return ranks;
 }
 
-// One rank's way through a plan.
-class Walker {
+std::vector<int> all_ranks(const Case& c) {
+  std::vector<int> ranks(c.ranks);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
+
+// This adds up the time of one rank's steps, and notes the buffers of each step that it looks at.
+class RankPredictor {
  public:
-  Walker(const Plan& plan, const std::optional<StepTimer>& timer, int rank)
-      : plan_(plan), timer_(timer), rank_(rank), buffers_(port_buffers(plan, rank)) {}
+  RankPredictor(const Plan& plan, const std::optional<StepTimer>& timer,
+                const PredictionOptions& options, int rank)
+      : plan_(plan),
+        timer_(timer),
+        rank_(rank),
+        cycles_(ceil_div(plan.steps, kStepsPerCycle)),
+        skips_similar_cycles_(timer && !options.exhaustive && cycles_ > kFewCycles),
+        buffers_(port_buffers(plan, rank)) {}
 
-  // Of the beats from `first` to `last`. Halves the range until its ends and middle are alike.
-  Seconds sum(int64_t first, int64_t last, bool may_skip) {
-    if (first == last) return beat(first);
-    const int64_t middle = std::midpoint(first, last);
-    if (may_skip && alike(beat(first), beat(last)) && alike(beat(first), beat(middle)))
-      return Seconds{}.add(beat(middle), static_cast<double>(last - first + 1));
-    return sum(first, middle, may_skip).add(sum(middle + 1, last, may_skip));
-  }
-
-  double bytes() const {
-    double sum = 0;
-    for (const auto& [buffer, size] : buffers_) sum += static_cast<double>(size);
-    return sum;
+  Prediction predict() {
+    Prediction prediction{.time = time_of_cycles(0, cycles_ - 1)};
+    for (const auto& [buffer, bytes] : buffers_) prediction.bytes += static_cast<double>(bytes);
+    return prediction;
   }
 
  private:
-  const Seconds& beat(int64_t number) {
-    const auto [entry, added] = beats_.try_emplace(number);
-    if (!added) return entry->second;
+  // Both ends are inclusive. The range is halved until its ends and its middle are similar, and
+  // then the middle cycle stands for them all.
+  ModelledTime time_of_cycles(int64_t first, int64_t last) {
+    if (first == last) return time_of_cycle(first);
+    const int64_t middle = std::midpoint(first, last);
+    if (skips_similar_cycles_ && are_similar(time_of_cycle(first), time_of_cycle(last)) &&
+        are_similar(time_of_cycle(first), time_of_cycle(middle))) {
+      return ModelledTime{}.add(time_of_cycle(middle), static_cast<double>(last - first + 1));
+    }
+    return time_of_cycles(first, middle).add(time_of_cycles(middle + 1, last));
+  }
+
+  const ModelledTime& time_of_cycle(int64_t cycle) {
+    const auto [entry, is_new] = known_times_.try_emplace(cycle);
+    ModelledTime& time = entry->second;
+    if (!is_new) return time;
     std::vector<Step> steps;
-    const int64_t end = std::min((number + 1) * kStepsABeat, plan_.steps);
-    for (int64_t index = number * kStepsABeat; index < end; ++index)
-      note_buffers(steps.emplace_back(plan_.step(rank_, index)), buffers_);
-    if (timer_) entry->second = timer_->time(steps, rank_);
-    return entry->second;
+    const int64_t end = std::min((cycle + 1) * kStepsPerCycle, plan_.steps);
+    for (int64_t index = cycle * kStepsPerCycle; index < end; ++index) {
+      steps.push_back(plan_.step(rank_, index));
+      note_buffers(steps.back(), buffers_);
+    }
+    if (timer_) time = timer_->time(steps, rank_);
+    return time;
   }
 
   const Plan& plan_;
   const std::optional<StepTimer>& timer_;
   int rank_;
-  std::map<Buffer, int64_t> buffers_;
-  std::map<int64_t, Seconds> beats_;
+  int64_t cycles_;
+  bool skips_similar_cycles_;
+  std::map<Buffer, int64_t> buffers_;  // This gives the bytes of each.
+  std::map<int64_t, ModelledTime> known_times_;
 };
 
 }  // namespace
 
 Prediction predict(const Case& c, const Plan& plan, const std::optional<Machine>& machine,
-                   double flop_scale, Walk walk) {
+                   const PredictionOptions& options) {
   std::optional<StepTimer> timer;
-  if (machine) timer.emplace(c, plan, *machine, flop_scale);
-  std::vector<int> ranks = telling_ranks(c, plan, machine ? machine->ranks_per_node : c.ranks);
-  if (walk == Walk::everything) {
-    ranks.resize(c.ranks);
-    std::iota(ranks.begin(), ranks.end(), 0);
+  int node_ranks = c.ranks;
+  if (machine) {
+    timer.emplace(c, plan, *machine, options.flop_scale);
+    node_ranks = machine->ranks_per_node;
   }
-  const int64_t beats = ceil_div(plan.steps, kStepsABeat);
-  const bool may_skip = timer && walk == Walk::telling_steps && beats > kFewBeats;
-  Prediction most;
+  const std::vector<int> ranks =
+      options.exhaustive ? all_ranks(c) : critical_ranks(c, plan, node_ranks);
+  Prediction worst;
   for (const int rank : ranks) {
-    Walker walker(plan, timer, rank);
-    const Seconds time = walker.sum(0, beats - 1, may_skip);
-    if (time.total() > most.time.total()) most.time = time;
-    most.bytes = std::max(most.bytes, walker.bytes());
+    const Prediction of_rank = RankPredictor(plan, timer, options, rank).predict();
+    if (of_rank.time.total() > worst.time.total()) worst.time = of_rank.time;
+    worst.bytes = std::max(worst.bytes, of_rank.bytes);
   }
-  return most;
+  return worst;
 }
 
 }  // namespace ringbench

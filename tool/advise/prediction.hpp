@@ -1,4 +1,4 @@
-// A whole plan's time and memory.
+// This predicts the time and memory of a whole plan, by adding up those of its steps.
 #pragma once
 
 #include "tool/advise/step_time.hpp"
@@ -6,17 +6,20 @@
 namespace ringbench {
 
 struct Prediction {
-  Seconds time;      // of the slowest rank, for which the others wait
-  double bytes = 0;  // of all the buffers of the fullest rank
+  ModelledTime time;  // This is the slowest rank's, since the others wait for it.
+  double bytes = 0;   // This is the sum of the fullest rank's buffers.
 };
 
-enum class Walk {
-  telling_steps,  // of a few ranks, taking a run of like steps as one: quick for any rank count
-  everything,
+struct PredictionOptions {
+  double flop_scale = 1;  // The kernel does this many times the arithmetic that the dims imply.
+  // To be quick for any number of ranks, a prediction looks only at the few that can be the
+  // slowest, and times one step for a run of similar ones. This makes it time every step of every
+  // rank, which is how the tests check those shortcuts.
+  bool exhaustive = false;
 };
 
-// Without a machine, only the memory.
+// Without a machine it predicts only the memory, and the time is 0.
 Prediction predict(const Case& c, const Plan& plan, const std::optional<Machine>& machine,
-                   double flop_scale = 1, Walk walk = Walk::telling_steps);
+                   const PredictionOptions& options = {});
 
 }  // namespace ringbench

@@ -1,44 +1,40 @@
 #include "tool/advise/step_time.hpp"
 
 #include <algorithm>
-
 #include <cmath>
 
-#include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
 
 namespace ringbench {
 namespace {
 
-// The times that a framework's ring reads or writes its fp32 output at each hop: it widens the
-// block's result, and subtracts, scales and adds in a kernel each. Stripes also slice their
-// tensors by one token, and copy the slice back. Both are fitted.
+// At each hop, a framework's ring reads or writes its fp32 output this many times: it widens the
+// block's result, and then subtracts, scales and adds in a kernel each. With stripes it also slices
+// its tensors by one token, and copies the slice back. Both are fitted to published timings.
 constexpr double kMergePasses = 7.5;
 constexpr double kStripedMergePasses = 14;
 
-constexpr double kTrainingFlops = 3.5;  // of both passes, over the forward pass's
+// The two passes together do this many times the arithmetic of the forward pass.
+constexpr double kTrainingFlopsRatio = 3.5;
 
-double bytes_of(const View& view) {
-  return view ? static_cast<double>(view.shape.elements()) * size_of(view.dtype) : 0;
-}
-
-// What an operation reads and writes beside attention. A profile's backward rate includes clearing
-// the gradients' sums, dout . out, and rounding the sums.
-struct Traffic {
-  double operator()(const op::Copy& o) const {
-    if (o.source.dtype != o.target.dtype) return 0;
-    return bytes_of(o.target) + bytes_of(o.source) + bytes_of(o.addend);
+// This gives the bytes that an operation other than attention reads and writes. A profile's rate
+// for the backward pass already includes clearing the gradients' sums, taking dout . out, and
+// rounding the sums (a copy to another dtype), so those count nothing here.
+struct MemoryTraffic {
+  double operator()(const op::Copy& copy) const {
+    if (copy.source.dtype != copy.target.dtype) return 0;
+    return bytes_of(copy.target) + bytes_of(copy.source) + bytes_of(copy.addend);
   }
-  double operator()(const op::MoveTokens& o) const {
-    return 2 * std::min(bytes_of(o.target), bytes_of(o.source));
+  double operator()(const op::MoveTokens& move) const {
+    return 2 * std::min(bytes_of(move.target), bytes_of(move.source));
   }
-  double operator()(const op::Weigh& o) const { return 2 * bytes_of(o.sums); }
-  double operator()(const op::Normalize& o) const { return 2 * bytes_of(o.sums); }
+  double operator()(const op::Weigh& weigh) const { return 2 * bytes_of(weigh.sums); }
+  double operator()(const op::Normalize& normalize) const { return 2 * bytes_of(normalize.sums); }
   double operator()(const auto& /*operation*/) const { return 0; }
 };
 
 // On a CPU, the rank's own core adds what a reduce-scatter brings, in two reads and a write.
-double bytes_added_on_arrival(const Step& step, int ranks) {
+double reduce_scatter_traffic(const Step& step, int ranks) {
   double bytes = 0;
   for (const Transfer& transfer : step.transfers) {
     if (transfer.kind == TransferKind::reduce_scatter) bytes += 3 * payload_bytes(transfer, ranks);
@@ -46,193 +42,269 @@ double bytes_added_on_arrival(const Step& step, int ranks) {
   return bytes;
 }
 
-template <class Kind>
-bool any_is(std::span<const Step> steps) {
-  return std::ranges::any_of(steps, [](const Step& step) {
-    return std::ranges::any_of(step.operations,
-                               [](const Operation& o) { return std::holds_alternative<Kind>(o); });
-  });
+template <class Op>
+bool has_operation(const Step& step) {
+  for (const Operation& operation : step.operations) {
+    if (std::holds_alternative<Op>(operation)) return true;
+  }
+  return false;
 }
 
-// A row of a causal sequence sees half of it, and costs its overhead besides.
-double seconds_a_flop(const Profile::Rate& rate) {
+bool is_backward_only(std::span<const Step> steps) {
+  return std::ranges::any_of(steps, has_operation<op::AttendBackward>) &&
+         std::ranges::none_of(steps, has_operation<op::Attend>);
+}
+
+bool has_no_peer(const Transfer& transfer) { return transfer.peer < 0; }
+
+// A profile's rate is for a whole causal sequence, in which the mean row sees half of the keys and
+// also pays its fixed cost. This takes the fixed cost out, to leave that of the arithmetic.
+double seconds_per_flop(const Profile::Rate& rate) {
   const double keys = static_cast<double>(rate.seq_len + 1) / 2;
   return keys / (keys + rate.overhead_keys) / (rate.value * 1e12);
+}
+
+// The ranks of a CPU share its memory, which may not feed them all at one rank's rate.
+double memory_rate_of_rank(const Profile& profile, int ranks_per_node) {
+  const double alone = profile.memory_gb_per_s * 1e9;
+  if (profile.shared_gb_per_s <= 0 || ranks_per_node == 1) return alone;
+  return std::min(alone, profile.shared_gb_per_s * 1e9 / ranks_per_node);
 }
 
 const Profile::Link& link_of(const Profile& profile, Exchange exchange) {
   return *std::ranges::find(profile.links, exchange, &Profile::Link::exchange);
 }
 
-// That follow one another between nodes. A reduction takes a ring or a tree, whichever has fewer.
+// Returns how many messages between nodes have to follow one another.
 double network_hops(Exchange exchange, int nodes) {
-  if (exchange == Exchange::all_reduce) return 2 * std::min(nodes - 1.0, 1 + std::log2(nodes));
-  return exchange == Exchange::all_gather ? nodes - 1 : std::min(nodes - 1, 1);
+  switch (exchange) {
+    case Exchange::ring:
+    case Exchange::all_to_all:
+      return std::min(nodes - 1, 1);
+    case Exchange::all_gather:
+      return nodes - 1;
+    case Exchange::all_reduce:
+      // It goes there and back, by a ring or a tree, whichever has fewer hops.
+      return 2 * std::min(nodes - 1.0, 1 + std::log2(nodes));
+  }
+  return 0;
 }
 
 }  // namespace
 
-int ulysses_group(const Case& c) {
-  return c.algorithm == "ulysses" ? c.ranks : std::max(static_cast<int>(c.ulysses_size), 1);
+ModelledTime& ModelledTime::add(const ModelledTime& other, double weight) {
+  pairs += weight * other.pairs;
+  overhead += weight * other.overhead;
+  copies += weight * other.copies;
+  link += weight * other.link;
+  return *this;
 }
 
-Seconds& Seconds::add(const Seconds& other, double times) {
-  pairs += times * other.pairs;
-  overhead += times * other.overhead;
-  copies += times * other.copies;
-  link += times * other.link;
-  return *this;
+double bytes_of(const View& view) {
+  if (!view) return 0;
+  return static_cast<double>(view.shape.elements()) * size_of(view.dtype);
 }
 
 StepTimer::StepTimer(const Case& c, const Plan& plan, const Machine& machine, double flop_scale)
     : c_(c),
+      algorithm_(algorithm_named(c.algorithm)),
       plan_(plan),
       hardware_(machine.hardware),
       profile_(hardware_.profile),
       ranks_per_node_(std::min(machine.ranks_per_node, c.ranks)),
-      group_(ulysses_group(c)),
-      decodes_(decodes(c)),
-      flops_a_pair_(2 * static_cast<double>(c.head_dim + c.value_dim) * flop_scale),
-      bytes_per_second_(profile_.memory_gb_per_s * 1e9) {
-  if (profile_.shared_gb_per_s > 0 && ranks_per_node_ > 1)
-    bytes_per_second_ =
-        std::min(bytes_per_second_, profile_.shared_gb_per_s * 1e9 / ranks_per_node_);
-  const auto price = [&](const Profile::Rate& rate, double passes) {
-    const double pair = passes * flops_a_pair_ * seconds_a_flop(rate);
-    return Price{pair, pair * rate.overhead_keys};
-  };
-  forward_ = price(profile_.forward_tflops, 1);
-  const Price both = price(profile_.training_tflops, kTrainingFlops);
-  backward_ = {std::max(both.pair - forward_.pair, 0.0), std::max(both.row - forward_.row, 0.0)};
+      ulysses_group_(ulysses_group(c)),
+      flops_per_pair_(2 * static_cast<double>(c.head_dim + c.value_dim) * flop_scale),
+      memory_bytes_per_second_(memory_rate_of_rank(profile_, ranks_per_node_)),
+      forward_(kernel_cost(profile_.forward_tflops, flops_per_pair_)) {
+  // A profile has no rate for the backward pass alone, so it is the difference of the other two.
+  const KernelCost both =
+      kernel_cost(profile_.training_tflops, kTrainingFlopsRatio * flops_per_pair_);
+  backward_.seconds_per_pair = std::max(both.seconds_per_pair - forward_.seconds_per_pair, 0.0);
+  backward_.seconds_per_row = std::max(both.seconds_per_row - forward_.seconds_per_row, 0.0);
 }
 
-// A GPU does two things at once, and a CPU's core one after the other.
-double StepTimer::side_by_side(double first, double second) const {
-  return profile_.placement.device == DeviceKind::cpu ? first + second : std::max(first, second);
+// A GPU does two things at once, whereas a CPU's core does one after the other.
+double StepTimer::overlapped(double first, double second) const {
+  if (is_cpu()) return first + second;
+  return std::max(first, second);
 }
 
-double StepTimer::pairs_of(const op::Pairing& p) const {
-  return static_cast<double>(count_pairs(plan_.visibility, p.queries, p.keys)) *
-         static_cast<double>(p.q.shape.heads);
+StepTimer::KernelCost StepTimer::kernel_cost(const Profile::Rate& rate, double flops_per_pair) {
+  const double per_pair = flops_per_pair * seconds_per_flop(rate);
+  return {.seconds_per_pair = per_pair, .seconds_per_row = per_pair * rate.overhead_keys};
 }
 
-double StepTimer::merge_seconds(const op::Pairing& p) const {
+// A pair counts once for each head.
+double StepTimer::pairs_of(const op::Pairing& pairing) const {
+  return static_cast<double>(count_pairs(plan_.visibility, pairing.queries, pairing.keys)) *
+         static_cast<double>(pairing.q.shape.heads);
+}
+
+// Ringbench's kernels merge in their epilogue, so only a framework spends time on it.
+double StepTimer::merge_seconds(const op::Pairing& pairing) const {
   if (!hardware_.framework_stack) return 0;
-  const double passes =
-      c_.algorithm == "striped" && is_causal(c_.mask) ? kStripedMergePasses : kMergePasses;
-  const Shape& q = p.q.shape;
-  return passes * static_cast<double>(q.batch * q.rows * q.heads * c_.value_dim) * sizeof(float) /
-         bytes_per_second_;
+  const bool slices_stripes = algorithm_.stripes_tokens && is_causal(c_.mask);
+  const double passes = slices_stripes ? kStripedMergePasses : kMergePasses;
+  const Shape& q = pairing.q.shape;
+  const auto outputs = static_cast<double>(q.batch * q.rows * q.heads * c_.value_dim);
+  return passes * outputs * sizeof(float) / memory_bytes_per_second_;
 }
 
-void StepTimer::add(Seconds& time, const op::Attend& o) const {
-  const op::Pairing& p = o.pairing;
-  const double pairs = pairs_of(p);
-  if (o.prior.out) time.copies += merge_seconds(p);
-  if (decodes_) {  // a key is read once for its whole group of heads
+void StepTimer::add_forward(ModelledTime& time, const op::Attend& attend) const {
+  const op::Pairing& pairing = attend.pairing;
+  const double pairs = pairs_of(pairing);
+  if (attend.prior.out) time.copies += merge_seconds(pairing);
+  if (algorithm_.kind == Algorithm::Kind::decode) {
+    // A key and its value are read once for all the query heads that share them.
     const double bytes = pairs / static_cast<double>(c_.group()) *
                          static_cast<double>((c_.head_dim + c_.value_dim) * size_of(c_.dtype));
-    time.pairs += side_by_side(bytes / bytes_per_second_,
-                               pairs * flops_a_pair_ / (profile_.decode_tflops * 1e12));
+    const double reading = bytes / memory_bytes_per_second_;
+    const double arithmetic = pairs * flops_per_pair_ / (profile_.decode_tflops * 1e12);
+    time.pairs += overlapped(reading, arithmetic);
     return;
   }
-  time.pairs += pairs * forward_.pair;
-  time.overhead += static_cast<double>(c_.batch * p.q.shape.rows * p.q.shape.heads) * forward_.row;
+  const auto rows = static_cast<double>(c_.batch * pairing.q.shape.rows * pairing.q.shape.heads);
+  time.pairs += pairs * forward_.seconds_per_pair;
+  time.overhead += rows * forward_.seconds_per_row;
 }
 
-// The backward kernel's rows are keys. A ring gives it a piece of a block at a time, and a
-// framework merges once for the whole block.
-void StepTimer::add(Seconds& time, const op::AttendBackward& o) const {
-  const op::Pairing& p = o.pairing;
-  const int64_t keys = p.kv.k.shape.rows;
-  time.pairs += pairs_of(p) * backward_.pair;
-  time.overhead += static_cast<double>(c_.batch * keys * p.q.shape.heads) * backward_.row;
+void StepTimer::add_backward(ModelledTime& time, const op::AttendBackward& attend) const {
+  const op::Pairing& pairing = attend.pairing;
+  // The backward kernel's rows are keys.
+  const int64_t keys = pairing.kv.k.shape.rows;
+  const auto rows = static_cast<double>(c_.batch * keys * pairing.q.shape.heads);
+  time.pairs += pairs_of(pairing) * backward_.seconds_per_pair;
+  time.overhead += rows * backward_.seconds_per_row;
+
+  // A call that sees all the keys has nothing to merge. A ring's plan gives the kernel a piece of a
+  // block at a time, but a framework merges once for the whole block, so a piece pays its share.
   if (keys == c_.seq_len) return;
-  const double block_keys = static_cast<double>(c_.seq_len) * group_ / c_.ranks;
-  time.copies += merge_seconds(p) * static_cast<double>(keys) / block_keys;
+  const double block_keys = static_cast<double>(c_.seq_len) * ulysses_group_ / c_.ranks;
+  time.copies += merge_seconds(pairing) * static_cast<double>(keys) / block_keys;
 }
 
-Exchange StepTimer::exchange_of(const Transfer& transfer, int rank) const {
-  if (c_.algorithm == "allgather") return Exchange::all_gather;  // its reduce-scatter is as fast
-  if (transfer.peer < 0) return Exchange::all_reduce;
-  return transfer.peer / group_ == rank / group_ ? Exchange::all_to_all : Exchange::ring;
-}
+// Returns the step's time without its transfers.
+ModelledTime StepTimer::compute_time(const Step& step) const {
+  ModelledTime time;
+  // A CPU launches nothing, and only attention has anything to set up there.
+  bool pays_for_launch = !step.operations.empty();
+  if (is_cpu())
+    pays_for_launch = has_operation<op::Attend>(step) || has_operation<op::AttendBackward>(step);
+  if (pays_for_launch) time.overhead = profile_.launch_us / 1e6;
 
-// Within a node: one message's, and a share of the rest for each further rank.
-double StepTimer::latency(Exchange exchange, int ranks) const {
-  const double whole = link_of(profile_, exchange).latency_us;
-  const double first = std::min(whole, link_of(profile_, Exchange::ring).latency_us);
-  return (first + (whole - first) * (ranks - 1) / std::max(profile_.ranks - 1, 1)) / 1e6;
-}
-
-double StepTimer::transfer_seconds(const Step& step, int rank) const {
-  const Exchange exchange = exchange_of(step.transfers.front(), rank);
-  struct Way {
-    double near = 0, far = 0;
-  } out, in;
-  for (const Transfer& transfer : step.transfers) {
-    Way& way = transfer.kind == TransferKind::receive ? in : out;
-    const bool far = transfer.peer < 0 ? c_.ranks > ranks_per_node_
-                                       : transfer.peer / ranks_per_node_ != rank / ranks_per_node_;
-    const double share = exchange == Exchange::all_reduce ? 2.0 * (c_.ranks - 1) / c_.ranks : 1;
-    (far ? way.far : way.near) += share * payload_bytes(transfer, c_.ranks);
-  }
-  const double link = link_of(profile_, exchange).gb_per_s * 1e9;
-  const double start = latency(exchange, ranks_per_node_);
-  const double near = std::max(out.near, in.near);
-  const double far = std::max(out.far, in.far);
-  if (far == 0) return start + near / link;
-
-  // NCCL's own collectives run a ring through each card of the group, and so pool them. A
-  // framework's all-gather is taken to be one at any length.
-  const bool pooled = step.transfers.front().peer < 0 ||
-                      (exchange == Exchange::all_gather && hardware_.framework_stack);
-  const double card = hardware_.network->gb_per_s * 1e9;
-  const double hops = network_hops(exchange, static_cast<int>(ceil_div(c_.ranks, ranks_per_node_)));
-  return start + hops * hardware_.network->hop_us / 1e6 +
-         (pooled ? (near + far) / std::min(link, card * ranks_per_node_)
-                 : std::max(near / link, far / std::min(link, card)));
-}
-
-Seconds StepTimer::busy_time(const Step& step) const {
-  Seconds time;
-  // On a CPU nothing is launched, and only attention has anything to set up.
-  const bool launches = profile_.placement.device == DeviceKind::cuda ||
-                        any_is<op::Attend>({&step, 1}) || any_is<op::AttendBackward>({&step, 1});
-  if (launches && !step.operations.empty()) time.overhead = profile_.launch_us / 1e6;
   for (const Operation& operation : step.operations) {
-    if (const auto* o = std::get_if<op::Attend>(&operation)) add(time, *o);
-    if (const auto* o = std::get_if<op::AttendBackward>(&operation)) add(time, *o);
-    time.copies += std::visit(Traffic{}, operation) / bytes_per_second_;
+    if (const auto* attend = std::get_if<op::Attend>(&operation)) add_forward(time, *attend);
+    if (const auto* attend = std::get_if<op::AttendBackward>(&operation))
+      add_backward(time, *attend);
+    time.copies += std::visit(MemoryTraffic{}, operation) / memory_bytes_per_second_;
   }
-  if (profile_.placement.device == DeviceKind::cpu) {
-    time.copies += bytes_added_on_arrival(step, c_.ranks) / bytes_per_second_;
-  }
+  if (is_cpu()) time.copies += reduce_scatter_traffic(step, c_.ranks) / memory_bytes_per_second_;
   return time;
 }
 
-// A framework waits for an all-gather before it computes. Its backward ring takes a block whole, so
-// the work of either half hides the transfers of both.
-Seconds StepTimer::time(std::span<const Step> steps, int rank) const {
-  const bool waits = hardware_.framework_stack && c_.algorithm == "allgather";
-  const bool whole = hardware_.framework_stack && !waits && any_is<op::AttendBackward>(steps) &&
-                     !any_is<op::Attend>(steps);
-  Seconds time;
-  double ring_work = 0;
-  double ring_transfers = 0;
-  for (const Step& step : steps) {
-    const Seconds busy = busy_time(step);
-    time.add(busy);
-    if (step.transfers.empty()) continue;
-    const double transfers = transfer_seconds(step, rank);
-    if (whole && exchange_of(step.transfers.front(), rank) == Exchange::ring) {
-      ring_work += busy.total();
-      ring_transfers += transfers;
+// Returns which of the profile's links gives the transfer's rate.
+Exchange StepTimer::exchange_of(const Transfer& transfer, int rank) const {
+  switch (transfer.kind) {
+    case TransferKind::all_max:
+    case TransferKind::all_sum:
+      return Exchange::all_reduce;
+    case TransferKind::all_gather:
+    case TransferKind::reduce_scatter:  // It is as fast as an all-gather.
+      return Exchange::all_gather;
+    case TransferKind::send:
+    case TransferKind::receive:
+      break;
+  }
+  if (algorithm_.gathers_keys) return Exchange::all_gather;
+  if (transfer.peer / ulysses_group_ == rank / ulysses_group_) return Exchange::all_to_all;
+  return Exchange::ring;
+}
+
+bool StepTimer::leaves_node(const Transfer& transfer, int rank) const {
+  if (has_no_peer(transfer)) return c_.ranks > ranks_per_node_;
+  return transfer.peer / ranks_per_node_ != rank / ranks_per_node_;
+}
+
+// A link carries both directions at once, so only the larger of the two counts.
+StepTimer::LinkBytes StepTimer::busier_direction(const Step& step, Exchange exchange,
+                                                 int rank) const {
+  // A profile's rates are bus bandwidths, for which an all-reduce moves nearly twice its payload.
+  double bus_factor = 1;
+  if (exchange == Exchange::all_reduce) bus_factor = 2.0 * (c_.ranks - 1) / c_.ranks;
+
+  LinkBytes sent, received;
+  for (const Transfer& transfer : step.transfers) {
+    LinkBytes& direction = transfer.kind == TransferKind::receive ? received : sent;
+    const double bytes = bus_factor * payload_bytes(transfer, c_.ranks);
+    if (leaves_node(transfer, rank)) {
+      direction.between_nodes += bytes;
     } else {
-      time.link += waits ? transfers : side_by_side(busy.total(), transfers) - busy.total();
+      direction.within_node += bytes;
     }
   }
-  time.link += side_by_side(ring_work, ring_transfers) - ring_work;
+  return {.within_node = std::max(sent.within_node, received.within_node),
+          .between_nodes = std::max(sent.between_nodes, received.between_nodes)};
+}
+
+// A profile's latency is for all the ranks of a node. For fewer, it is interpolated between that
+// and the latency of a single message.
+double StepTimer::node_latency_seconds(Exchange exchange) const {
+  const double whole_node = link_of(profile_, exchange).latency_us;
+  const double one_message = std::min(whole_node, link_of(profile_, Exchange::ring).latency_us);
+  const double further_ranks =
+      (whole_node - one_message) * (ranks_per_node_ - 1) / std::max(profile_.ranks - 1, 1);
+  return (one_message + further_ranks) / 1e6;
+}
+
+// The step has at least one transfer, and all are taken to be of the first one's exchange.
+double StepTimer::transfer_seconds(const Step& step, int rank) const {
+  const Exchange exchange = exchange_of(step.transfers.front(), rank);
+  const LinkBytes bytes = busier_direction(step, exchange, rank);
+  const double link_rate = link_of(profile_, exchange).gb_per_s * 1e9;
+  const double node_latency = node_latency_seconds(exchange);
+  if (bytes.between_nodes == 0) return node_latency + bytes.within_node / link_rate;
+
+  const Network& network = *hardware_.network;
+  const int nodes = static_cast<int>(ceil_div(c_.ranks, ranks_per_node_));
+  const double latency = node_latency + network_hops(exchange, nodes) * network.hop_us / 1e6;
+  const double card_rate = network.gb_per_s * 1e9;
+
+  // NCCL's collectives run a ring through each network card of the node's ranks, and so add up
+  // their rates. A framework's all-gather is taken to be a collective even if its shards differ.
+  const bool pools_cards = has_no_peer(step.transfers.front()) ||
+                           (exchange == Exchange::all_gather && hardware_.framework_stack);
+  if (pools_cards) {
+    const double pooled_rate = std::min(link_rate, card_rate * ranks_per_node_);
+    return latency + (bytes.within_node + bytes.between_nodes) / pooled_rate;
+  }
+  return latency + std::max(bytes.within_node / link_rate,
+                            bytes.between_nodes / std::min(link_rate, card_rate));
+}
+
+// In ringbench, a step's work hides that step's transfers. A framework differs in two ways. It
+// waits for an all-gather before it computes. And its backward ring takes a block whole, where the
+// plan takes two steps of half a block, so the work of both steps hides the transfers of both.
+ModelledTime StepTimer::time(std::span<const Step> steps, int rank) const {
+  const bool waits_for_transfers = hardware_.framework_stack && algorithm_.gathers_keys;
+  const bool takes_block_whole = hardware_.framework_stack && is_backward_only(steps);
+  ModelledTime time;
+  double block_work = 0;
+  double block_transfers = 0;
+  for (const Step& step : steps) {
+    const ModelledTime work = compute_time(step);
+    time.add(work);
+    if (step.transfers.empty()) continue;
+    const double transfers = transfer_seconds(step, rank);
+    if (waits_for_transfers) {
+      time.link += transfers;
+    } else if (takes_block_whole && exchange_of(step.transfers.front(), rank) == Exchange::ring) {
+      block_work += work.total();
+      block_transfers += transfers;
+    } else {
+      time.link += overlapped(work.total(), transfers) - work.total();
+    }
+  }
+  time.link += overlapped(block_work, block_transfers) - block_work;
   return time;
 }
 

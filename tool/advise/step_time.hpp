@@ -1,66 +1,82 @@
-// How long one rank takes over steps of a plan, on given hardware (docs/advisor.md).
+// This is the core of the cost model: how long one rank takes over the steps of a plan, on given
+// hardware. docs/advisor.md describes the model and how well it predicts.
 #pragma once
 
-#include "tool/plan/plan.hpp"
+#include "tool/plan/algorithms.hpp"
 #include "tool/problem/hardware.hpp"
 
 namespace ringbench {
 
-// Seconds, by what they are spent on.
-struct Seconds {
-  double pairs = 0;     // the kernel's, on visible pairs
-  double overhead = 0;  // launches, and each row's own cost
-  double copies = 0;    // merges too
-  double link = 0;      // transfers that the rest does not hide
+// This is a time in seconds, divided by what it is spent on.
+struct ModelledTime {
+  double pairs = 0;     // The kernel spends this on visible pairs of a query and a key.
+  double overhead = 0;  // This is for launches, and for the fixed cost of each row.
+  double copies = 0;    // This includes merges.
+  double link = 0;      // This is the part of the transfers that the rest does not hide.
 
   double total() const { return pairs + overhead + copies + link; }
-  Seconds& add(const Seconds& other, double times = 1);
+
+  // Adds `weight` times `other`, and returns itself.
+  ModelledTime& add(const ModelledTime& other, double weight = 1);
 };
 
-// The ranks that trade heads with one another; 1 if none do.
-int ulysses_group(const Case& c);
-
-// Where a group of ranks lies: neighbours fill a node, then the next.
+// This says where the ranks run. Neighbouring ranks fill one node, and then the next.
 struct Machine {
   const Hardware& hardware;
   int ranks_per_node = 1;
 };
 
+// Returns the bytes of a view's elements, or 0 for an absent view.
+double bytes_of(const View& view);
+
+// It refers to the case, the plan and the hardware, which must outlive it.
 class StepTimer {
  public:
-  // `flop_scale` is for a kernel that does more arithmetic than the case's dims imply.
+  // The kernel does `flop_scale` times the arithmetic that the case's dims imply.
   StepTimer(const Case& c, const Plan& plan, const Machine& machine, double flop_scale);
 
-  // Of one or two steps that follow one another.
-  Seconds time(std::span<const Step> steps, int rank) const;
+  // `steps` are one step, or two that follow one another.
+  ModelledTime time(std::span<const Step> steps, int rank) const;
 
  private:
-  // Of one visible pair of one head, and of one row of one head.
-  struct Price {
-    double pair = 0, row = 0;
+  // These are a kernel's costs for one head.
+  struct KernelCost {
+    double seconds_per_pair = 0;
+    double seconds_per_row = 0;
   };
 
-  void add(Seconds& time, const op::Attend& o) const;
-  void add(Seconds& time, const op::AttendBackward& o) const;
-  Seconds busy_time(const Step& step) const;
-  double pairs_of(const op::Pairing& p) const;
-  double merge_seconds(const op::Pairing& p) const;
-  double side_by_side(double first, double second) const;
+  // These are the bytes that a rank sends in a step, or those that it receives.
+  struct LinkBytes {
+    double within_node = 0;
+    double between_nodes = 0;
+  };
+
+  bool is_cpu() const { return profile_.placement.device == DeviceKind::cpu; }
+  double overlapped(double first, double second) const;
+
+  static KernelCost kernel_cost(const Profile::Rate& rate, double flops_per_pair);
+  double pairs_of(const op::Pairing& pairing) const;
+  double merge_seconds(const op::Pairing& pairing) const;
+  void add_forward(ModelledTime& time, const op::Attend& attend) const;
+  void add_backward(ModelledTime& time, const op::AttendBackward& attend) const;
+  ModelledTime compute_time(const Step& step) const;
 
   Exchange exchange_of(const Transfer& transfer, int rank) const;
-  double latency(Exchange exchange, int ranks) const;
+  bool leaves_node(const Transfer& transfer, int rank) const;
+  LinkBytes busier_direction(const Step& step, Exchange exchange, int rank) const;
+  double node_latency_seconds(Exchange exchange) const;
   double transfer_seconds(const Step& step, int rank) const;
 
   const Case& c_;
+  const Algorithm& algorithm_;
   const Plan& plan_;
   const Hardware& hardware_;
   const Profile& profile_;
   int ranks_per_node_;
-  int group_;
-  bool decodes_;
-  double flops_a_pair_;
-  double bytes_per_second_;  // of memory
-  Price forward_, backward_;
+  int ulysses_group_;
+  double flops_per_pair_;  // This is for one head, in the forward pass.
+  double memory_bytes_per_second_;
+  KernelCost forward_, backward_;
 };
 
 }  // namespace ringbench

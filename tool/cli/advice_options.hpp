@@ -1,4 +1,4 @@
-// From `advise`'s flags to its question.
+// This reads the flags of `advise`, and the files that they name, into a request.
 #pragma once
 
 #include "tool/advise/advice_request.hpp"
@@ -6,12 +6,12 @@
 
 namespace ringbench {
 
-struct Asked {
+struct ParsedAdviceRequest {
   AdviceRequest request;
-  std::vector<std::string> assumptions;  // what stands in for a flag that was not given
+  std::vector<std::string> assumptions;  // Each says what was taken for something not given.
   std::vector<std::string> warnings;
 };
 
-Asked advice_request_of(const Options& options, int64_t gpus, int64_t length);
+ParsedAdviceRequest parse_advice_request(const Options& options, int64_t gpus, int64_t length);
 
 }  // namespace ringbench

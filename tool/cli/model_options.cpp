@@ -5,31 +5,36 @@
 namespace ringbench {
 namespace {
 
-ModelConfig load(const Options& options, const ModelFlags& flags) {
+ModelConfig load_model_of_flag(const Options& options, const ModelFlags& flags) {
   const std::string name = *options.word("model");
   protect_input(options, "model", model_path(name));
   return load_model(name, flags);
 }
 
-// What equalled the heads or the head dim goes on doing so.
+// KV heads that equal the heads follow --heads, and a value dim that equals the head dim follows
+// --head-dim, unless they have flags of their own.
 void override_heads(Model& model, const ModelFlags& flags) {
-  const int64_t heads = flags.heads.value_or(model.heads);
-  const int64_t head_dim = flags.head_dim.value_or(model.head_dim);
-  model.kv_heads = flags.kv_heads.value_or(model.kv_heads == model.heads ? heads : model.kv_heads);
-  model.value_dim =
-      flags.value_dim.value_or(model.value_dim == model.head_dim ? head_dim : model.value_dim);
-  model.heads = heads;
-  model.head_dim = head_dim;
+  const bool kv_heads_follow = model.kv_heads == model.heads;
+  const bool value_dim_follows = model.value_dim == model.head_dim;
+  model.heads = flags.heads.value_or(model.heads);
+  model.head_dim = flags.head_dim.value_or(model.head_dim);
+  if (kv_heads_follow) model.kv_heads = model.heads;
+  if (value_dim_follows) model.value_dim = model.head_dim;
+  model.kv_heads = flags.kv_heads.value_or(model.kv_heads);
+  model.value_dim = flags.value_dim.value_or(model.value_dim);
+
+  // The heads must be valid for a case. The dims may be larger than a kernel could run.
   const Case shape{.seq_len = 1,
                    .query_len = 1,
-                   .heads = heads,
+                   .heads = model.heads,
                    .kv_heads = model.kv_heads,
                    .head_dim = 1,
                    .value_dim = 1};
   if (const auto reason = why_invalid(shape)) refuse("{}", *reason);
 }
 
-// Another number of layers keeps the kinds in proportion. A window alone makes them all slide.
+// --layers keeps the proportions of full, sliding and other layers. --window, on a model that has
+// no sliding layers, makes every attention layer slide.
 void override_layers(Model& model, const ModelFlags& flags) {
   const int64_t layers = flags.layers.value_or(model.layers);
   model.sliding_layers = model.sliding_layers * layers / model.layers;
@@ -51,26 +56,29 @@ void override_layers(Model& model, const ModelFlags& flags) {
 
 std::optional<ModelConfig> model_for_run(const Options& options) {
   if (!options.has("model")) return {};
+  // For a run these flags may be lists.
   const auto first = [&](std::string_view flag) -> std::optional<int64_t> {
     if (!options.has(flag)) return {};
     return options.counts(flag, kMaxHeads)->front();
   };
-  return load(options, {.heads = first("heads"),
-                        .kv_heads = first("kv-heads"),
-                        .head_dim = first("head-dim"),
-                        .value_dim = first("value-dim"),
-                        .needs_layers = false});
+  return load_model_of_flag(options, {.heads = first("heads"),
+                                      .kv_heads = first("kv-heads"),
+                                      .head_dim = first("head-dim"),
+                                      .value_dim = first("value-dim"),
+                                      .needs_layers = false});
 }
 
-ModelConfig model_for_advice(const Options& options, const Model& otherwise) {
-  const ModelFlags flags{options.count("heads", kMaxHeads),
-                         options.count("kv-heads", kMaxHeads),
-                         options.count("head-dim", kMaxModelDim),
-                         options.count("value-dim", kMaxModelDim),
-                         options.count("layers", kMaxLayers),
-                         options.count("window", kMaxLength),
-                         options.count("sliding-layers", kMaxLayers, 0)};
-  ModelConfig config = options.has("model") ? load(options, flags) : ModelConfig{otherwise};
+ModelConfig model_for_advice(const Options& options, const Model& fallback) {
+  const ModelFlags flags{
+      .heads = options.count("heads", kMaxHeads),
+      .kv_heads = options.count("kv-heads", kMaxHeads),
+      .head_dim = options.count("head-dim", kMaxModelDim),
+      .value_dim = options.count("value-dim", kMaxModelDim),
+      .layers = options.count("layers", kMaxLayers),
+      .window = options.count("window", kMaxLength),
+      .sliding_layers = options.count("sliding-layers", kMaxLayers, /*least=*/0)};
+  ModelConfig config{.model = fallback};
+  if (options.has("model")) config = load_model_of_flag(options, flags);
   override_heads(config.model, flags);
   override_layers(config.model, flags);
   return config;

@@ -1,4 +1,4 @@
-// --model, and the flags that override it.
+// This reads --model, and applies the flags that override parts of it.
 #pragma once
 
 #include "tool/cli/options.hpp"
@@ -6,13 +6,14 @@
 
 namespace ringbench {
 
-// As the file has it. For a run, which needs only the heads.
+// Returns --model as its file has it, for a command that runs cases and so needs only the heads.
+// The flags fill in only what the file leaves open.
 std::optional<ModelConfig> model_for_run(const Options& options);
 
-// With the flags laid over it, or over `otherwise` if there is no --model.
-ModelConfig model_for_advice(const Options& options, const Model& otherwise);
+// Returns --model, or `fallback` if that was not given, with the flags laid over it.
+ModelConfig model_for_advice(const Options& options, const Model& fallback);
 
-// Refuses a flag that would write over `path`, which `flag` reads.
+// `flag` reads the file at `path`. This refuses any other flag that would write over it.
 void protect_input(const Options& options, std::string_view flag, const std::string& path);
 
 }  // namespace ringbench

@@ -13,8 +13,14 @@ namespace {
 
 using Runs = std::vector<SavedResult>;
 
-// A rehearsal leaves out the transfers, so it never matches a real run.
-std::string key_of(const Result& result) {
+// These are the runs of one case. One side may have none.
+struct CaseRuns {
+  Runs before, after;
+};
+
+// Results match if their keys are equal. A rehearsal leaves out the transfers, so it never matches
+// a real run.
+std::string matching_key(const Result& result) {
   Case c = result.job.c;
   c.seed = 0;
   const Checking& checking = result.job.checking;
@@ -22,65 +28,127 @@ std::string key_of(const Result& result) {
               result.placement.rehearsed);
 }
 
-// The old and the new runs of each case, in the order in which the cases first appear.
-std::vector<std::array<Runs, 2>> runs_by_case(const std::array<Runs, 2>& sides) {
-  std::vector<std::array<Runs, 2>> cases;
-  std::map<std::string, size_t> places;
-  for (size_t side = 0; side < sides.size(); ++side) {
-    for (const SavedResult& saved : sides[side]) {
-      // A dry run's cases, for one, were never tried.
-      if (!saved.source->report.complete && saved.result->status == Status::skipped) continue;
-      const auto [place, added] = places.try_emplace(key_of(*saved.result), cases.size());
-      if (added) cases.emplace_back();
-      cases[place->second][side].push_back(saved);
-    }
+// A run that did not finish, such as a dry run, lists the cases that it never reached as skipped.
+bool was_never_tried(const SavedResult& saved) {
+  return !saved.source->report.complete && saved.result->status == Status::skipped;
+}
+
+// The cases are in the order in which they first appear.
+std::vector<CaseRuns> runs_by_case(const std::vector<ResultFile>& before,
+                                   const std::vector<ResultFile>& after) {
+  std::vector<CaseRuns> cases;
+  std::map<std::string, size_t> index_by_key;
+  const auto runs_of = [&](const SavedResult& saved) -> CaseRuns& {
+    const auto [entry, is_new] =
+        index_by_key.try_emplace(matching_key(*saved.result), cases.size());
+    if (is_new) cases.emplace_back();
+    return cases[entry->second];
+  };
+  for (const SavedResult& saved : saved_results(before)) {
+    if (!was_never_tried(saved)) runs_of(saved).before.push_back(saved);
+  }
+  for (const SavedResult& saved : saved_results(after)) {
+    if (!was_never_tried(saved)) runs_of(saved).after.push_back(saved);
   }
   return cases;
 }
 
-std::optional<double> time_of(const SavedResult& saved) {
+std::optional<double> median_ms_of(const SavedResult& saved) {
   if (!saved.result->timing) return {};
   return median(saved.result->timing->samples_ms);
 }
 
-// Those that went wrong, the timed from the fastest (a disturbance only adds time), the untimed,
-// and the skipped.
-void put_in_order(Runs& runs) {
+// A run of an earlier kind is preferred to stand for its side.
+enum class RunOutcome { went_wrong, timed, untimed, skipped };
+
+RunOutcome outcome_of(const Result& result) {
+  if (result.status == Status::skipped) return RunOutcome::skipped;
+  if (!went_as_it_should(result)) return RunOutcome::went_wrong;
+  if (result.timing) return RunOutcome::timed;
+  return RunOutcome::untimed;
+}
+
+// Afterwards the first run stands for its side. Among timed runs that is the fastest, because a
+// disturbance only adds time.
+void sort_runs(Runs& runs) {
   std::ranges::stable_sort(runs, {}, [](const SavedResult& saved) {
-    const Result& r = *saved.result;
-    const int kind = r.status == Status::skipped ? 3 : !went_as_it_should(r) ? 0 : r.timing ? 1 : 2;
-    return std::pair(kind, time_of(saved).value_or(0));
+    return std::pair(outcome_of(*saved.result), median_ms_of(saved).value_or(0));
   });
 }
 
+Change::Side side_of(const Runs& runs) {
+  return {.saved = runs.front(), .runs = std::ssize(runs), .median_ms = median_ms_of(runs.front())};
+}
+
+// Says how the verdict changed. The times are judged later, with those of all the other cases.
+Change change_in_verdict(const CaseRuns& runs) {
+  Change change{.before = side_of(runs.before), .after = side_of(runs.after)};
+  const bool passed = went_as_it_should(*change.before.saved.result);
+  const bool passes = went_as_it_should(*change.after.saved.result);
+  if (passed && passes) {
+    change.kind = ChangeKind::still_passing;
+  } else if (passed) {
+    change.kind = ChangeKind::stopped_passing;
+    change.regression = true;
+  } else if (passes) {
+    change.kind = ChangeKind::started_passing;
+  } else {
+    change.kind = ChangeKind::not_passing;
+  }
+  return change;
+}
+
+int64_t count_timed(const Runs& runs) {
+  return std::ranges::count_if(
+      runs, [](const SavedResult& saved) { return saved.result->timing.has_value(); });
+}
+
+// Returns the second-fastest time over the fastest, or 1 if there is only one. The runs are sorted.
 double repeat_ratio(const Runs& runs) {
-  return runs.size() > 1 && time_of(runs[1]) ? *time_of(runs[1]) / *time_of(runs[0]) : 1;
+  if (runs.size() < 2 || !median_ms_of(runs[1])) return 1;
+  return *median_ms_of(runs[1]) / *median_ms_of(runs[0]);
 }
 
-Change change_of(const Runs& before, const Runs& after) {
-  const auto side = [](const Runs& runs) {
-    return Change::Side{runs.front(), std::ssize(runs), time_of(runs.front())};
-  };
-  const bool passed = went_as_it_should(*before.front().result);
-  const bool passes = went_as_it_should(*after.front().result);
-  using enum ChangeKind;
-  return {.before = side(before),
-          .after = side(after),
-          .kind = passed ? (passes ? still_passing : stopped_passing)
-                         : (passes ? started_passing : not_passing),
-          .regression = passed && !passes};
+TimingPair timing_pair(const CaseRuns& runs) {
+  const Result& before = *runs.before.front().result;
+  const Result& after = *runs.after.front().result;
+  const bool same_machine =
+      machine_name(runs.before.front().context()) == machine_name(runs.after.front().context());
+  const bool same_kernel = kernel_name(before.placement) == kernel_name(after.placement);
+  const bool on_cpu = after.placement.device == DeviceKind::cpu;
+  return {.before = &*before.timing,
+          .after = &*after.timing,
+          .peaks_are_comparable = same_machine && same_kernel,
+          .may_lack_peak = on_cpu && (is_decode(after.job.c) || after.placement.oversubscribed),
+          .runs = std::min(count_timed(runs.before), count_timed(runs.after)),
+          .repeat_ratio = std::max(repeat_ratio(runs.before), repeat_ratio(runs.after))};
 }
 
-// What may affect a case's speed, by name.
-std::map<std::string, std::string> circumstances(const SavedResult& saved) {
+void judge_time(Change& change, const Difference& difference, double threshold) {
+  change.ratio = difference.ratio;
+  change.margin = difference.margin;
+  if (!difference.exceeds_noise()) {
+    change.kind = ChangeKind::too_close_to_call;
+  } else if (difference.ratio > 1) {
+    change.kind = ChangeKind::slower;
+    change.regression = difference.ratio > 1 + threshold;
+  } else {
+    change.kind = ChangeKind::faster;
+  }
+}
+
+// Returns what may affect a case's speed, apart from the code. Each key is the opening of the
+// warning that is given if its value differs between the sides.
+std::map<std::string, std::string> conditions_of(const SavedResult& saved) {
   const Context& context = saved.context();
   const Placement& place = saved.result->placement;
   std::map<std::string, std::string> all = {{"the machines differ", machine_name(context)},
                                             {"the kernels differ", kernel_name(place)}};
   if (saved.c().ranks > 1 && !place.rehearsed) {
-    all["the transports differ"] =
-        text("{} on {}{}", name_of(place.transport), counted(place.hosts, "host"),
-             place.oversubscribed ? ", sharing devices" : "");
+    std::string transport =
+        text("{} on {}", name_of(place.transport), counted(place.hosts, "host"));
+    if (place.oversubscribed) transport += ", sharing devices";
+    all["the transports differ"] = transport;
   }
   for (const auto& [name, value] : context.environment) all.try_emplace(name + " differs", value);
   for (const auto& [name, version] : context.libraries) {
@@ -90,51 +158,34 @@ std::map<std::string, std::string> circumstances(const SavedResult& saved) {
   return all;
 }
 
-std::vector<std::string> unlike_circumstances(const std::vector<Change>& changes) {
-  std::map<std::string, std::string> lines;
+// Each condition is warned of once, with the values of the first case in which it differs.
+std::vector<std::string> warnings_of_conditions(const std::vector<Change>& changes) {
+  std::map<std::string, std::string> warning_by_key;
   for (const Change& change : changes) {
     if (change.before.saved.result->status == Status::skipped) continue;
-    auto before = circumstances(change.before.saved);
-    auto after = circumstances(change.after.saved);
-    for (const auto& [name, value] : before) after.try_emplace(name, "unset");
-    for (const auto& [name, value] : after) {
-      const std::string& old = before.try_emplace(name, "unset").first->second;
-      if (old != value)
-        lines.try_emplace(name, text("{}: {} before, and {} now", name, quote(old), quote(value)));
+    auto before = conditions_of(change.before.saved);
+    auto after = conditions_of(change.after.saved);
+    for (const auto& [key, value] : before) after.try_emplace(key, "unset");
+    for (const auto& [key, value] : after) before.try_emplace(key, "unset");
+    for (const auto& [key, now] : after) {
+      const std::string& old = before.at(key);
+      if (old == now) continue;
+      warning_by_key.try_emplace(key,
+                                 text("{}: {} before, and {} now", key, quote(old), quote(now)));
     }
   }
   std::vector<std::string> warnings;
-  warnings.reserve(lines.size());
-  for (const auto& [name, line] : lines) warnings.push_back(line);
+  warnings.reserve(warning_by_key.size());
+  for (const auto& [key, warning] : warning_by_key) warnings.push_back(warning);
   return warnings;
 }
 
-TimingPair timings_of(const Runs& before, const Runs& after) {
-  const auto place = [](const SavedResult& e) {
-    return std::pair(machine_name(e.context()), kernel_name(e.result->placement));
-  };
-  const auto timed = [](const Runs& runs) {
-    return std::ranges::count_if(runs,
-                                 [](const SavedResult& e) { return e.result->timing.has_value(); });
-  };
-  const Result& now = *after.front().result;
-  const bool unwatched = now.placement.device == DeviceKind::cpu &&
-                         (is_decode(now.job.c) || now.placement.oversubscribed);
-  return {&*before.front().result->timing,
-          &*after.front().result->timing,
-          place(before.front()) == place(after.front()),
-          unwatched,
-          std::min(timed(before), timed(after)),
-          std::max(repeat_ratio(before), repeat_ratio(after))};
-}
-
-void settle(Change& change, const Difference& difference, double threshold) {
-  change.ratio = difference.ratio;
-  change.margin = difference.margin;
-  change.kind = !difference.real()     ? ChangeKind::too_close_to_call
-                : difference.ratio > 1 ? ChangeKind::slower
-                                       : ChangeKind::faster;
-  change.regression = difference.real() && difference.ratio > 1 + threshold;
+void note_partial_files(const std::vector<ResultFile>& files, Changes& changes) {
+  for (const ResultFile& file : files) {
+    if (file.report.complete) continue;
+    changes.complete = false;
+    changes.warnings.push_back(text("{} is partial: its run did not finish", quote(file.name)));
+  }
 }
 
 }  // namespace
@@ -143,31 +194,34 @@ Changes changes_between(const std::vector<ResultFile>& before, const std::vector
                         double threshold) {
   Changes changes{.threshold = threshold};
   std::vector<TimingPair> pairs;
-  std::vector<size_t> timed;
-  for (auto& [olds, news] : runs_by_case({saved_results(before), saved_results(after)})) {
-    put_in_order(olds);
-    put_in_order(news);
-    if (olds.empty()) changes.only_new.push_back(news.front());
-    if (news.empty()) changes.only_old.push_back(olds.front());
-    if (olds.empty() || news.empty()) continue;
-    const Change& change = changes.matched.emplace_back(change_of(olds, news));
+  std::vector<size_t> change_of_pair;  // It gives each pair's index in changes.matched.
+  for (CaseRuns& runs : runs_by_case(before, after)) {
+    sort_runs(runs.before);
+    sort_runs(runs.after);
+    if (runs.before.empty()) {
+      changes.only_new.push_back(runs.after.front());
+      continue;
+    }
+    if (runs.after.empty()) {
+      changes.only_old.push_back(runs.before.front());
+      continue;
+    }
+    const Change change = change_in_verdict(runs);
     if (change.kind == ChangeKind::still_passing && change.before.median_ms &&
         change.after.median_ms) {
-      pairs.push_back(timings_of(olds, news));
-      timed.push_back(changes.matched.size() - 1);
+      pairs.push_back(timing_pair(runs));
+      change_of_pair.push_back(changes.matched.size());
     }
+    changes.matched.push_back(change);
   }
-  const std::vector<Difference> found = differences(pairs);
-  for (size_t i = 0; i < timed.size(); ++i) settle(changes.matched[timed[i]], found[i], threshold);
 
-  changes.warnings = unlike_circumstances(changes.matched);
-  for (const auto* side : {&before, &after}) {
-    for (const ResultFile& source : *side) {
-      if (source.report.complete) continue;
-      changes.complete = false;
-      changes.warnings.push_back(text("{} is partial: its run did not finish", quote(source.name)));
-    }
-  }
+  const std::vector<Difference> found = differences(pairs);
+  for (size_t i = 0; i < pairs.size(); ++i)
+    judge_time(changes.matched[change_of_pair[i]], found[i], threshold);
+
+  changes.warnings = warnings_of_conditions(changes.matched);
+  note_partial_files(before, changes);
+  note_partial_files(after, changes);
   return changes;
 }
 

@@ -1,12 +1,13 @@
-// Sets old results beside new ones, case by case.
+// This matches old results with new ones, case by case, and says how each case changed.
 #pragma once
 
 #include "tool/problem/changes.hpp"
 
 namespace ringbench {
 
-// Cases match wherever they ran and whatever their seed. A side may hold several runs of a case.
-// The result points into both lots of sources.
+// Cases match wherever they ran and whatever their seed, and a side may hold several runs of a
+// case. A slowdown beyond the noise is a regression if it also exceeds `threshold` (0.05 is 5%).
+// The result points into `before` and `after`, which must outlive it.
 Changes changes_between(const std::vector<ResultFile>& before, const std::vector<ResultFile>& after,
                         double threshold);
 

@@ -1,4 +1,5 @@
-// A hardware profile: what `doctor` measured or others published, and what software it describes.
+// This describes the hardware that the cost model predicts for, and the software that runs on it.
+// The figures are those that `doctor` measured or that others published.
 #pragma once
 
 #include "tool/problem/report.hpp"
@@ -6,20 +7,23 @@
 namespace ringbench {
 
 struct Hardware {
-  Profile profile;  // its links are those within a node of profile.ranks GPUs
+  Profile profile;  // Its links are those within one node, which has profile.ranks GPUs.
   std::optional<Network> network;
-  // Ringbench's kernels merge in their epilogue. A framework calls a library's kernel, and merges
-  // in passes of its own.
+  // This is set if the rates are those of a framework, which calls a library's kernel and merges
+  // the results in separate passes. Ringbench's own kernels merge in their epilogue.
   bool framework_stack = false;
-  std::vector<std::string> device_names;  // parts of the names that drivers report
-  std::string assumed;                    // what in it no measurement supports
-  bool ring_rate_assumed = false;         // it is all-reduce's, which a send may not reach
-  bool node_links_assumed = false;        // they were measured across nodes, not within one
-  std::vector<std::string> warnings;      // those of the run that measured it
+  // The profile describes a device if the name that its driver reports contains one of these.
+  std::vector<std::string> device_names;
+  std::string assumed;  // It tells the user which figures no measurement supports.
+  // The ring's rate was copied from the all-reduce, and a plain send may not reach it.
+  bool ring_rate_assumed = false;
+  // The links were measured across nodes, and stand in for those within a node.
+  bool node_links_assumed = false;
+  std::vector<std::string> warnings;  // They come from the run that measured the profile.
 };
 
-// The network's rate for each rank, from an all-to-all among `ranks`, of which `node_ranks` share a
-// node. It takes as long as the part that leaves the node.
+// Returns the rate of one rank's network card, given an all-to-all among `ranks` ranks, of which
+// `node_ranks` share a node. The all-to-all takes as long as the part of it that leaves the node.
 inline double card_gb_per_s(const Profile::Link& all_to_all, int ranks, int node_ranks) {
   return all_to_all.gb_per_s * (ranks - node_ranks) / (ranks - 1);
 }

@@ -41,7 +41,7 @@ TEST(Prediction, AFewRanksAndStepsStandForAll) {
     const Machine machine{hardware, done % 3 == 0 ? 2 : 8};
     const Plan plan = plan_of(c);
     const Prediction quick = predict(c, plan, machine);
-    const Prediction whole = predict(c, plan, machine, 1, Walk::everything);
+    const Prediction whole = predict(c, plan, machine, {.exhaustive = true});
     SCOPED_TRACE(testing::Message()
                  << c.algorithm << " on " << c.ranks << ", " << c.seq_len << " tokens, window "
                  << c.window << ", heads " << c.heads << ":" << c.kv_heads << ", mask "

@@ -1,6 +1,8 @@
+// This is the `advise` command, which recommends a sequence-parallel size without running anything.
 #include <malloc.h>
 
 #include "tool/advise/advisor.hpp"
+#include "tool/advise/candidates.hpp"
 #include "tool/advise/heuristic.hpp"
 #include "tool/advise/measured.hpp"
 #include "tool/cli/advice_options.hpp"
@@ -12,29 +14,37 @@
 namespace ringbench {
 namespace {
 
-// "8 128k" and "8/128k" stand for the two flags.
+// "8 128k" and "8/128k" stand for --gpu-count 8 --max-length 128k.
 Options with_positionals(const Invocation& invocation) {
   Options options = invocation.options;
   if (invocation.positionals.empty()) return options;
   for (const std::string& word : split(join(invocation.positionals, "/"), '/')) {
-    if (options.has("gpu-count") && options.has("max-length")) {
+    if (!options.has("gpu-count")) {
+      options.set(*find_flag("gpu-count"), word);
+    } else if (!options.has("max-length")) {
+      options.set(*find_flag("max-length"), word);
+    } else {
       refuse("advise takes a GPU count and a length, and {} is one too many", quote(word));
     }
-    options.set(*find_flag(options.has("gpu-count") ? "max-length" : "gpu-count"), word);
   }
   return options;
 }
 
-// What the candidates show about --results.
-std::optional<std::string> doubt_about_results(const AdviceRequest& request, const Advice& advice) {
+const Case& measured_case_nearest_in_length(const AdviceRequest& request) {
+  const auto distance = [&](const Result& result) {
+    return std::abs(result.job.c.seq_len - request.length);
+  };
+  return std::ranges::min_element(request.measured, {}, distance)->job.c;
+}
+
+// Warns if --results matched no candidate, or if it was measured with another kernel than the
+// profile's. Neither is known until the candidates have been costed.
+std::optional<std::string> warning_about_results(const AdviceRequest& request,
+                                                 const Advice& advice) {
   if (request.measured.empty()) return {};
-  const auto measured = std::ranges::find_if(advice.candidates, [](const Candidate& c) {
-    return c.source && c.source != TimeSource::modelled;
-  });
+  const auto measured = std::ranges::find_if(advice.candidates, has_measured_time);
   if (measured == advice.candidates.end()) {
-    const Case c = std::ranges::min(request.measured, {}, [&](const Result& result) {
-                     return std::abs(result.job.c.seq_len - request.length);
-                   }).job.c;
+    const Case& c = measured_case_nearest_in_length(request);
     return text("no case in --results matches; the nearest is for --phase {} with {}",
                 name_of(phase_of(c)), shape_flags(c));
   }
@@ -45,7 +55,8 @@ std::optional<std::string> doubt_about_results(const AdviceRequest& request, con
       quote(measured->kernel), quote(request.hardware->profile.placement.kernel));
 }
 
-// A thousand ranks make steps of megabytes, and glibc would map and unmap each of them.
+// With a thousand ranks, one step of a plan takes megabytes. By default glibc would map and unmap
+// that memory for every step.
 void keep_freed_memory() {
 #ifdef __GLIBC__
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
@@ -53,39 +64,49 @@ void keep_freed_memory() {
 #endif
 }
 
+Recommendation answer_to(const ParsedAdviceRequest& parsed) {
+  const AdviceRequest& request = parsed.request;
+  Recommendation answer = recommend_by_heuristic(request.gpus, request.length);
+  answer.phase = request.phase;
+  answer.advice = advise_on(request, answer.sequence_parallel_size);
+  answer.advice->assumptions = parsed.assumptions;
+  answer.warnings.insert(answer.warnings.end(), parsed.warnings.begin(), parsed.warnings.end());
+  if (const auto warning = warning_about_results(request, *answer.advice))
+    answer.warnings.push_back(*warning);
+  return answer;
+}
+
 ExitCode advise(const Invocation& invocation) {
+  constexpr int64_t kLongestLength = int64_t{1} << 40;
   const Options options = with_positionals(invocation);
   const auto gpus = options.count("gpu-count", INT32_MAX);
-  const auto length = options.count("max-length", int64_t{1} << 40);
+  const auto length = options.count("max-length", kLongestLength);
   if (!gpus || !length)
     refuse("advise needs a GPU count and a length, as in: ringbench advise 8 128k");
-  Asked asked = advice_request_of(options, *gpus, *length);
+  const ParsedAdviceRequest parsed = parse_advice_request(options, *gpus, *length);
   const Output output(options.word("json"));
 
   keep_freed_memory();
-  Recommendation answer = recommend(*gpus, *length);
-  answer.phase = asked.request.phase;
-  answer.advice = advise_on(asked.request, answer.sequence_parallel_size);
-  answer.advice->assumptions = asked.assumptions;
-  if (const auto doubt = doubt_about_results(asked.request, *answer.advice))
-    asked.warnings.push_back(*doubt);
-  answer.warnings.insert(answer.warnings.end(), asked.warnings.begin(), asked.warnings.end());
+  const Recommendation answer = answer_to(parsed);
   for (const std::string& warning : answer.warnings) tell("warning", warning);
   const Platform platform = make_platform({.device = DeviceKind::cpu});
-  output.finish({"advise", true, run_context(platform, invocation.argv), {}, {answer}},
-                advice_summary(answer, options.on("all")));
+  Report report{.command = "advise", .complete = true};
+  report.context = run_context(platform, invocation.argv);
+  report.recommendations.push_back(answer);
+  output.finish(report, advice_summary(answer, options.on("all")));
   return ExitCode::success;
 }
 
 }  // namespace
 
 const Command kAdviseCommand = {
-    "advise",
-    kAdvise,
-    "Recommend a sequence-parallel size, on any machine",
-    "advise --gpu-count 8 --max-length 128k\n"
-    "advise 32 256k --model config.json --hardware h100-sxm --tensor-parallel 4",
-    advise,
-    true};
+    .name = "advise",
+    .id = kAdvise,
+    .summary = "Recommend a sequence-parallel size, on any machine",
+    .examples =
+        "advise --gpu-count 8 --max-length 128k\n"
+        "advise 32 256k --model config.json --hardware h100-sxm --tensor-parallel 4",
+    .run = advise,
+    .takes_positionals = true};
 
 }  // namespace ringbench

@@ -14,12 +14,12 @@ constexpr int64_t kGatheredBytes = int64_t{256} << 20;
 // The first gather has nothing to hide behind, so it is kept to a small part.
 constexpr int64_t kFewestRounds = 4;
 
-int64_t kv_heads_a_round(const Case& c) {
+int64_t kv_heads_per_round(const Case& c) {
   const int64_t head_bytes = c.batch * c.seq_len * (c.head_dim + c.value_dim) * size_of(c.dtype);
   return std::max<int64_t>(std::min(kGatheredBytes / head_bytes, c.kv_heads / kFewestRounds), 1);
 }
 
-// Packed keys and values as one tensor, for the copies that treat them alike.
+// Views packed keys and values as one tensor, for the copies that treat them alike.
 View as_tokens(const KeyValues& kv) {
   View tokens = kv.k;
   tokens.shape.dim = kv.k.shape.heads * (kv.k.shape.dim + kv.v.shape.dim);
@@ -27,23 +27,25 @@ View as_tokens(const KeyValues& kv) {
   return tokens;
 }
 
-// One rank's tensors for the heads of one round.
+// These are one rank's tensors for the heads of one round.
 struct Round {
-  Tensors own;         // the caller's, cut to these heads
-  Tensors work;        // for the kernel, with all keys in global order
-  KeyValues arriving;  // all keys in rank order, as they are gathered
-  KeyValues leaving;   // their gradients in rank order, as they are scattered
+  Tensors own;         // These are the caller's, cut to the round's heads.
+  Tensors work;        // These are the kernel's, with all keys in global order.
+  KeyValues arriving;  // All keys are gathered into this, in rank order.
+  KeyValues leaving;   // Their gradients are scattered from this, in rank order.
   int rank = 0;
 };
 
-// A pipeline whose beats are two steps each. The first only copies. In the second, the keys of one
+// Each cycle of the pipeline is two steps. The first only copies. In the second, the keys of one
 // round are gathered while the round before is computed and the gradients of the one before that
 // are scattered. The backward pass gathers the keys again, since keeping them would take the memory
 // that the rounds save.
-class Gathering {
+class GatherPipeline {
  public:
-  Gathering(Case c, const Plan& plan)
-      : c_(std::move(c)), queries_(plan.queries), width_(kv_heads_a_round(c_)) {
+  enum class Pass { forward, backward };
+
+  GatherPipeline(Case c, const Plan& plan)
+      : c_(std::move(c)), queries_(plan.queries), round_heads_(kv_heads_per_round(c_)) {
     for (int rank = 0; rank < c_.ranks; ++rank) {
       keys_.push_back(plan.keys(rank));
       first_rows_.push_back(first_rows_.back() + keys_.back().size());
@@ -51,23 +53,31 @@ class Gathering {
     }
   }
 
-  int64_t rounds() const { return ceil_div(c_.kv_heads, width_); }
+  // The last round is computed one cycle late. Its gradients are summed three cycles late, in the
+  // first step of that cycle.
+  int64_t steps(Pass pass) const {
+    if (pass == Pass::forward) return 2 * (rounds() + 1);
+    return 2 * (rounds() + 2) + 1;
+  }
 
-  Step step(int rank, int64_t index, bool backward) const {
+  Step step(int rank, int64_t index, Pass pass) const {
+    const bool backward = pass == Pass::backward;
     Step step;
-    const auto stage = [&](int64_t lag, void (Gathering::*add)(Step&, const Round&) const) {
+    // A stage works on the round that entered the pipeline `lag` cycles ago, if there is one.
+    const auto stage = [&](int64_t lag, void (GatherPipeline::*add)(Step&, const Round&) const) {
       const int64_t number = index / 2 - lag;
       if (number >= 0 && number < rounds()) (this->*add)(step, round(rank, number));
     };
-    if (index % 2 == 0) {  // the oldest round first: each frees the buffer that the next fills
-      if (backward) stage(3, &Gathering::sum_gradients);
-      if (backward) stage(2, &Gathering::select_gradients);
-      stage(1, &Gathering::place_keys);
-      stage(0, &Gathering::pack_keys);
+    if (index % 2 == 0) {
+      // The oldest round goes first, because each stage frees the buffer that the next one fills.
+      if (backward) stage(3, &GatherPipeline::sum_gradients);
+      if (backward) stage(2, &GatherPipeline::select_gradients);
+      stage(1, &GatherPipeline::place_keys);
+      stage(0, &GatherPipeline::pack_keys);
     } else {
-      stage(0, &Gathering::gather);
-      stage(1, backward ? &Gathering::attend_backward : &Gathering::attend);
-      if (backward) stage(2, &Gathering::scatter);
+      stage(0, &GatherPipeline::gather);
+      stage(1, backward ? &GatherPipeline::attend_backward : &GatherPipeline::attend);
+      if (backward) stage(2, &GatherPipeline::scatter);
     }
     return step;
   }
@@ -75,8 +85,10 @@ class Gathering {
  private:
   using Route = op::MoveTokens::Route;
 
+  int64_t rounds() const { return ceil_div(c_.kv_heads, round_heads_); }
+
   Round round(int rank, int64_t number) const {
-    const Heads kv_heads{number * width_, std::min((number + 1) * width_, c_.kv_heads)};
+    const Heads kv_heads{number * round_heads_, std::min((number + 1) * round_heads_, c_.kv_heads)};
     const Heads heads{kv_heads.first * c_.group(), kv_heads.last * c_.group()};
     Tensors own = tensors_of(c_, queries_(rank), keys_[rank]);
     for (View* view : {&own.q, &own.slopes, &own.result.out, &own.result.lse, &own.dout, &own.dq}) {
@@ -86,15 +98,18 @@ class Gathering {
     own.dkv = own.dkv.heads(kv_heads);
     Tensors work = tensors_of_heads(c_, own.queries, Shard::whole(c_.seq_len), heads);
     work.q = own.q;
-    return {own, work, work.packed({"kv_arriving"}, c_.dtype, c_.seq_len),
-            work.packed({"dkv_leaving"}, DType::fp32, c_.seq_len), rank};
+    return {.own = own,
+            .work = work,
+            .arriving = work.packed({"kv_arriving"}, c_.dtype, c_.seq_len),
+            .leaving = work.packed({"dkv_leaving"}, DType::fp32, c_.seq_len),
+            .rank = rank};
   }
 
   KeyValues part(const KeyValues& in_rank_order, int rank) const {
     return in_rank_order.rows(first_rows_[rank], first_rows_[rank + 1]);
   }
 
-  // Where the rank receives a peer's gradients of its own keys.
+  // Returns where the rank receives a peer's gradients of the rank's own keys.
   View returned(const Round& r, int distance) const {
     View view = as_tokens(r.leaving).rows(0, keys_[r.rank].size());
     view.buffer = {"dkv_returned"};
@@ -102,7 +117,7 @@ class Gathering {
     return view;
   }
 
-  int after(const Round& r, int distance) const { return (r.rank + distance) % c_.ranks; }
+  int peer_at(const Round& r, int distance) const { return (r.rank + distance) % c_.ranks; }
 
   static void copy(Step& step, const KeyValues& target, const KeyValues& source) {
     step.operations.emplace_back(op::Copy{target.k, source.k});
@@ -115,12 +130,13 @@ class Gathering {
 
   void gather(Step& step, const Round& r) const {
     if (equal_shards_) {
-      step.transfers.push_back({TransferKind::all_gather, -1, as_tokens(r.arriving).span()});
+      step.transfers.push_back(
+          {.kind = TransferKind::all_gather, .span = as_tokens(r.arriving).span()});
       return;
     }
     const Span own = as_tokens(part(r.arriving, r.rank)).span();
     for (int distance = 1; distance < c_.ranks; ++distance) {
-      const int peer = after(r, distance);
+      const int peer = peer_at(r, distance);
       step.send(peer, own);
       step.receive(peer, as_tokens(part(r.arriving, peer)).span());
     }
@@ -128,12 +144,14 @@ class Gathering {
 
   void place_keys(Step& step, const Round& r) const {
     for (int owner = 0; owner < c_.ranks; ++owner) {
-      step.operations.emplace_back(op::MoveTokens{
-          as_tokens(r.work.kv), as_tokens(part(r.arriving, owner)), Route::place, keys_[owner]});
+      step.operations.emplace_back(op::MoveTokens{.target = as_tokens(r.work.kv),
+                                                  .source = as_tokens(part(r.arriving, owner)),
+                                                  .route = Route::place,
+                                                  .shard = keys_[owner]});
     }
   }
 
-  // Kernels take slopes and LSEs dense, which a few heads of a batch are not.
+  // Kernels need dense slopes and LSEs. A few heads of a batch are not dense, so they are copied.
   op::Pairing pairing(Step& step, const Round& r) const {
     if (c_.alibi) step.operations.emplace_back(op::Copy{r.work.slopes, r.own.slopes});
     return r.work.against(r.work.kv, r.work.keys);
@@ -141,14 +159,20 @@ class Gathering {
 
   void attend(Step& step, const Round& r) const {
     const View& lse = r.work.result.lse;
-    const op::Attend call{pairing(step, r), {}, {r.own.result.out, lse}, r.work.sinks};
+    const op::Attend call{.pairing = pairing(step, r),
+                          .result = {.out = r.own.result.out, .lse = lse},
+                          .sinks = r.work.sinks};
     step.operations.insert(step.operations.end(), {call, op::Copy{r.own.result.lse, lse}});
   }
 
   void attend_backward(Step& step, const Round& r) const {
     const Tensors& t = r.work;
-    const op::AttendBackward call{pairing(step, r), r.own.dout, t.result.lse,
-                                  t.delta(),        t.dq,       t.dkv};
+    const op::AttendBackward call{.pairing = pairing(step, r),
+                                  .dout = r.own.dout,
+                                  .lse = t.result.lse,
+                                  .delta = t.delta(),
+                                  .dq = t.dq,
+                                  .dkv = t.dkv};
     step.operations.insert(
         step.operations.end(),
         {op::Copy{t.result.lse, r.own.result.lse},
@@ -158,18 +182,21 @@ class Gathering {
 
   void select_gradients(Step& step, const Round& r) const {
     for (int owner = 0; owner < c_.ranks; ++owner) {
-      step.operations.emplace_back(op::MoveTokens{
-          as_tokens(part(r.leaving, owner)), as_tokens(r.work.dkv), Route::select, keys_[owner]});
+      step.operations.emplace_back(op::MoveTokens{.target = as_tokens(part(r.leaving, owner)),
+                                                  .source = as_tokens(r.work.dkv),
+                                                  .route = Route::select,
+                                                  .shard = keys_[owner]});
     }
   }
 
   void scatter(Step& step, const Round& r) const {
     if (equal_shards_) {
-      step.transfers.push_back({TransferKind::reduce_scatter, -1, as_tokens(r.leaving).span()});
+      step.transfers.push_back(
+          {.kind = TransferKind::reduce_scatter, .span = as_tokens(r.leaving).span()});
       return;
     }
     for (int distance = 1; distance < c_.ranks; ++distance) {
-      const int peer = after(r, distance);
+      const int peer = peer_at(r, distance);
       step.send(peer, as_tokens(part(r.leaving, peer)).span());
       step.receive(peer, returned(r, distance).span());
     }
@@ -179,7 +206,8 @@ class Gathering {
   void sum_gradients(Step& step, const Round& r) const {
     const KeyValues sum = part(r.leaving, r.rank);
     for (int distance = 1; !equal_shards_ && distance < c_.ranks; ++distance) {
-      step.operations.emplace_back(op::Copy{as_tokens(sum), as_tokens(sum), returned(r, distance)});
+      step.operations.emplace_back(op::Copy{
+          .target = as_tokens(sum), .source = as_tokens(sum), .addend = returned(r, distance)});
     }
     copy(step, r.own.dkv, sum);
   }
@@ -187,8 +215,8 @@ class Gathering {
   Case c_;
   std::function<Shard(int)> queries_;
   std::vector<Shard> keys_;
-  std::vector<int64_t> first_rows_ = {0};  // of each rank's keys, in rank order
-  int64_t width_;                          // KV heads a round
+  std::vector<int64_t> first_rows_ = {0};  // Each rank's keys begin here, in rank order.
+  int64_t round_heads_;                    // A round takes this many KV heads.
   bool equal_shards_ = true;
 };
 
@@ -196,17 +224,17 @@ class Gathering {
 
 Plan allgather_plan(const Case& c) {
   Plan plan = plan_over_zigzag(c);
-  if (c.ranks == 1)
-    return add_ring_schedule(c, std::move(plan));  // nothing to gather, so nothing to copy
-  const auto gathering = std::make_shared<const Gathering>(c, plan);
-  const auto append_pass = [&](int64_t steps, bool backward) {
-    append_phase(plan, {steps, [gathering, backward](int rank, int64_t index) {
-                          return gathering->step(rank, index, backward);
-                        }});
+  // One rank has nothing to gather, and the ring's schedule spares it the copies.
+  if (c.ranks == 1) return add_ring_schedule(c, std::move(plan));
+  const auto pipeline = std::make_shared<const GatherPipeline>(c, plan);
+  const auto append_pass = [&](GatherPipeline::Pass pass) {
+    const auto step = [pipeline, pass](int rank, int64_t index) {
+      return pipeline->step(rank, index, pass);
+    };
+    append_phase(plan, {.steps = pipeline->steps(pass), .step = step});
   };
-  // The last round is computed one beat late, and its gradients are summed three beats late.
-  append_pass(2 * (gathering->rounds() + 1), false);
-  if (c.backward) append_pass(2 * (gathering->rounds() + 2) + 1, true);
+  append_pass(GatherPipeline::Pass::forward);
+  if (c.backward) append_pass(GatherPipeline::Pass::backward);
   return plan;
 }
 

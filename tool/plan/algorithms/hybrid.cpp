@@ -7,14 +7,14 @@ namespace ringbench {
 
 Plan hybrid_plan(const Case& c) { return all_to_all_plan(c, static_cast<int>(c.ulysses_size)); }
 
-// The largest proper divisor of the ranks that divides the heads.
+// Returns the largest proper divisor of the ranks that also divides the heads.
 int64_t hybrid_group_size(const Case& c) {
   int64_t size = std::max(c.ranks / 2, 1);
   while (c.ranks % size != 0 || c.heads % size != 0) --size;
   return size;
 }
 
-std::optional<std::string> hybrid_obstacle(const Case& c) {
+std::optional<std::string> why_hybrid_unsupported(const Case& c) {
   std::vector<int64_t> sizes;
   for (int64_t size = 1; size <= std::min<int64_t>(c.ranks, c.heads); ++size) {
     if (c.ranks % size == 0) sizes.push_back(size);

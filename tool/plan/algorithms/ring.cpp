@@ -5,7 +5,9 @@
 namespace ringbench {
 
 Plan ring_plan(const Case& c) {
-  return add_ring_schedule(c, plan_over(c, sharding(c, c.query_len, 0), sharding(c, c.seq_len, 0)));
+  const auto queries = sharding(c, c.query_len, /*default_chunk=*/0);
+  const auto keys = sharding(c, c.seq_len, /*default_chunk=*/0);
+  return add_ring_schedule(c, plan_over(c, queries, keys));
 }
 
 }  // namespace ringbench

@@ -7,7 +7,8 @@ namespace ringbench {
 
 Plan ring_decode_plan(const Case& c) {
   const auto queries = [all = Shard::whole(c.query_len)](int) { return all; };
-  Plan plan = add_ring_schedule(c, plan_over(c, queries, sharding(c, c.seq_len, 0)));
+  const auto keys = sharding(c, c.seq_len, /*default_chunk=*/0);
+  Plan plan = add_ring_schedule(c, plan_over(c, queries, keys));
   plan.replicated = true;
   return plan;
 }

@@ -11,19 +11,21 @@ std::vector<Step> tree_steps(const Case& c, const Tensors& t, int rank) {
     pairing.kv = cache_views(c, t.keys);
     pairing.paged = true;
   }
-  const View sinks = rank == 0 ? t.sinks : View{};
-  if (c.ranks == 1) return {{{}, {op::Attend{pairing, {}, t.result, sinks}}}};
+  op::Attend attend{.pairing = pairing, .result = t.result};
+  if (rank == 0) attend.sinks = t.sinks;  // They must be counted once, not once for each rank.
+  if (c.ranks == 1) return {Step{.operations = {attend}}};
 
   const StateView partial = t.running_state();
+  attend.result = partial;
   const View max_lse = per_query_view({"max_lse"}, t.q.shape);
   const View sums =
       dense_view({"sums"}, DType::fp32, {c.batch, c.query_len, c.heads, c.value_dim + 1});
   return {
-      {{}, {op::Attend{pairing, {}, partial, sinks}, op::Copy{max_lse, partial.lse}}},
-      {{{TransferKind::all_max, -1, max_lse.span()}}, {}},
-      {{}, {op::Weigh{sums, partial, max_lse}}},
-      {{{TransferKind::all_sum, -1, sums.span()}}, {}},
-      {{}, {op::Normalize{t.result, sums, max_lse}}},
+      Step{.operations = {attend, op::Copy{.target = max_lse, .source = partial.lse}}},
+      Step{.transfers = {Transfer{.kind = TransferKind::all_max, .span = max_lse.span()}}},
+      Step{.operations = {op::Weigh{.sums = sums, .partial = partial, .max_lse = max_lse}}},
+      Step{.transfers = {Transfer{.kind = TransferKind::all_sum, .span = sums.span()}}},
+      Step{.operations = {op::Normalize{.result = t.result, .sums = sums, .max_lse = max_lse}}},
   };
 }
 
@@ -34,7 +36,7 @@ Plan tree_plan_over(const Case& c, std::function<Shard(int)> keys) {
   Plan plan = plan_over(c, [queries](int) { return queries; }, std::move(keys));
   plan.replicated = true;
   plan.share = [queries, keys = plan.keys, heads = c.heads](int rank) {
-    return Share{queries, keys(rank), {0, heads}};
+    return Share{.queries = queries, .keys = keys(rank), .heads = {0, heads}};
   };
   const auto steps_of = [c, queries, keys = plan.keys](int rank) {
     return tree_steps(c, tensors_of(c, queries, keys(rank)), rank);
@@ -44,6 +46,8 @@ Plan tree_plan_over(const Case& c, std::function<Shard(int)> keys) {
   return plan;
 }
 
-Plan tree_plan(const Case& c) { return tree_plan_over(c, sharding(c, c.seq_len, 0)); }
+Plan tree_plan(const Case& c) {
+  return tree_plan_over(c, sharding(c, c.seq_len, /*default_chunk=*/0));
+}
 
 }  // namespace ringbench

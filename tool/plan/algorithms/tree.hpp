@@ -6,7 +6,7 @@
 
 namespace ringbench {
 
-// For keys that are divided in any way.
+// Makes the plan for keys that the caller has divided among the ranks, in any way.
 Plan tree_plan_over(const Case& c, std::function<Shard(int)> keys);
 
 }  // namespace ringbench

@@ -7,7 +7,7 @@ namespace ringbench {
 
 Plan ulysses_plan(const Case& c) { return all_to_all_plan(c, c.ranks); }
 
-std::optional<std::string> ulysses_obstacle(const Case& c) {
+std::optional<std::string> why_ulysses_unsupported(const Case& c) {
   if (c.ranks <= c.heads) return {};
   return text("ulysses gives each rank a head, and {} are more than {}; use --algorithm hybrid",
               counted(c.ranks, "rank"), counted(c.heads, "head"));

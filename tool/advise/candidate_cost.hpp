@@ -1,0 +1,22 @@
+// This finds one candidate's time and memory for a whole model, from those of its layer groups.
+// A group's time is measured if the request has a result for its case, and modelled otherwise.
+#pragma once
+
+#include "tool/advise/advice_request.hpp"
+#include "tool/advise/prediction.hpp"
+
+namespace ringbench {
+
+// This is a candidate, with what is needed later to find its efficiency and its bound.
+struct CostedCandidate {
+  Candidate candidate;
+  // This is the mean layer's modelled time. It is kept even if a measurement replaced it.
+  std::optional<ModelledTime> modelled;
+  std::optional<Bound> measured_bound;  // Only a sweep with --breakdown gives one.
+};
+
+// Fills in the memory and, if they can be measured or modelled, the times and their source. The
+// caller must have checked that the candidate can be planned.
+void fill_in_costs(const AdviceRequest& request, CostedCandidate& costed);
+
+}  // namespace ringbench
