@@ -1,13 +1,13 @@
-// What `check` has to go on: the inputs, what another implementation claims came of them, and the
-// reference's answer for the checked rows.
+// A CheckInput is what `check` was given: the inputs of attention, the outputs that another
+// implementation computed from them, and the rows of those that are to be judged.
 #pragma once
 
-#include "tool/problem/result.hpp"
-#include "tool/verify/expected.hpp"
+#include "tool/verify/input_file.hpp"
+#include "tool/verify/inputs.hpp"
 
 namespace ringbench {
 
-// The tensors that can be judged, in the order in which they are computed.
+// The outputs that `check` can judge, in the order in which they are computed.
 std::vector<TensorId> judged_tensors();
 
 struct CheckInput {
@@ -15,31 +15,25 @@ struct CheckInput {
   Plan plan;
   InputFile file;
   Inputs inputs;
-  std::vector<TensorId> claimed;         // those of judged_tensors() that the files hold
-  std::vector<RowId> nonzero_dout_rows;  // the queries whose dout is not zero
-  Sample sample;                         // without padding, which other stacks leave undefined
-  Expected expected;                     // empty until `judge`
+  std::vector<TensorId> outputs;         // The files hold these of judged_tensors().
+  std::vector<RowId> nonzero_dout_rows;  // Only these queries contribute to dK and dV.
+  Sample sample;                         // It has no padding, which other stacks leave undefined.
 
   const Case& c() const { return job.c; }
-  bool claims(TensorId name) const { return std::ranges::count(claimed, name) > 0; }
+  bool has_output(TensorId tensor) const { return std::ranges::count(outputs, tensor) > 0; }
 };
 
 // Refuses files that do not fit the job.
 CheckInput check_input_of(const Job& job, InputFile file);
 
-// The file's inputs for `c`, which may be another case than the one claimed.
+// The file's inputs for `c`, which may differ from the case that the flags describe.
 Inputs inputs_from(const InputFile& file, const Case& c);
 
-// Roughly what the reference needs, on one core, for the queries that dK and dV depend on.
+// The rows of an input that are neither padding nor all zeros.
+std::vector<RowId> nonzero_rows(const CheckInput& input, TensorId tensor);
+
+// Estimates the time that the reference needs, on one core, for the queries that dK and dV depend
+// on.
 double key_gradient_seconds(const CheckInput& input);
-
-// Widens the bounds by the roundings that other people's kernels make and ours do not.
-void allow_for_other_kernels(Expected& expected, const CheckInput& input);
-
-// Fills in `expected`, and gives the verdict on each claimed tensor.
-std::vector<Check> judge(CheckInput& input, ParallelFor& parallel);
-
-// The norm of a row's error; infinite if a value is not finite where the reference's is.
-double row_error(std::span<const float> actual, const ExpectedRow& expected);
 
 }  // namespace ringbench

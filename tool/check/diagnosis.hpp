@@ -1,15 +1,16 @@
-// Why tensors failed: where they are wrong, and which theories of it survive recomputing.
+// A diagnosis says why tensors failed: where they are wrong, and which hypothesis of a mistake
+// reproduces them.
 #pragma once
 
-#include "tool/check/check_input.hpp"
+#include "tool/check/check_result.hpp"
 
 namespace ringbench {
 
-// Sentences about the checks that failed. The search for a theory gives up after `seconds`.
-std::vector<std::string> diagnose(const CheckInput& input, const std::vector<Check>& checks,
-                                  double seconds, ParallelFor& parallel);
+// Gives sentences about the checks that failed. No hypothesis is begun after `seconds`.
+std::vector<std::string> diagnose(const CheckResult& result, double seconds, ParallelFor& parallel);
 
-// The 16-bit dtype, if any, that holds every checked value of an fp32 case's results exactly.
+// The narrower dtype, if any, that holds every checked value of an fp32 case's outputs exactly.
+// Such outputs were probably widened to be saved.
 std::optional<DType> hidden_dtype(const CheckInput& input);
 
 }  // namespace ringbench

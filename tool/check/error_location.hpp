@@ -1,11 +1,11 @@
-// Says where a tensor's wrong rows lie: which tokens and heads, and whether on certain ranks.
+// This says where a tensor's wrong rows lie: in which tokens and heads, and on which ranks.
 #pragma once
 
 #include "tool/check/hypothesis.hpp"
 
 namespace ringbench {
 
-// "150 of 602 checked rows: tokens 151-300, every head; all on rank 1 ..."
-std::string error_location(const FailedTensor& suspect);
+// An example is "150 of 602 checked rows: tokens 151-300, every head; they are all on rank 1 ...".
+std::string error_location(const FailedTensor& failed);
 
 }  // namespace ringbench

@@ -1,63 +1,86 @@
-// A theory of what went wrong says what the files would then hold. It is believed only if they do.
+// A Hypothesis names a mistake, and says what the files would hold if it had been made. It is
+// believed only if they do. To add one, extend the function below that covers its kind.
 #pragma once
 
 #include "tool/check/check_input.hpp"
 #include "tool/check/sharding.hpp"
+#include "tool/verify/expected.hpp"
 
 namespace ringbench {
 
-// Reads the row that should equal the reference's, or returns false if the files have none.
-using Reading = std::function<bool(const RowId&, std::span<float>)>;
+// Reads the row of a file that should equal the reference's row of that id. It returns false if the
+// files have no such row.
+using RowFinder = std::function<bool(const RowId&, std::span<float>)>;
 
-// Reads a row from the place that `place` gives for it.
-Reading moved(RowReader read, std::function<std::optional<RowId>(RowId)> place);
+// Says where a row lies in a file, if anywhere.
+using RowPlace = std::function<std::optional<RowId>(RowId)>;
+
+RowFinder rows_moved(RowReader read, RowPlace place);
+RowFinder rows_in_place(RowReader read);
 
 struct Hypothesis {
-  std::string words;                                 // continues "out and lse match ..."
-  std::function<Expected(const Sample&)> recompute;  // unset: the true answer
-  std::function<Reading(TensorId)> reread;           // unset: each tensor as it is
+  std::string description;  // It follows "out and lse match".
+  // Computes what the mistake gives. If it is unset, the true answer is expected.
+  std::function<Expected(const Sample&)> recompute;
+  // Undoes the mistake as a tensor is read, and returns no finder for a tensor that the hypothesis
+  // is not about. If it is unset, each tensor is read as it is.
+  std::function<RowFinder(TensorId)> reread;
 };
 
-// Theories that agree about the suspect's row, so that one trial of it can dismiss them all.
-using Family = std::vector<Hypothesis>;
+// The hypotheses of a group agree about the worst row, so one test of that row can dismiss them
+// all.
+using HypothesisGroup = std::vector<Hypothesis>;
+using HypothesisGroups = std::vector<HypothesisGroup>;
 
-// What theories are made for: a wrong tensor. They refer to all of this, and must not outlive it.
+// A tensor that has wrong rows. Its hypotheses refer to all of this, and must not outlive it.
 struct FailedTensor {
   const CheckInput& input;
-  const std::vector<Sharding>& shardings;
+  const Expected& expected;
+  const std::vector<Sharding>& shardings;  // These are the case's likely_shardings.
   ParallelFor& parallel;
   TensorId tensor;
-  std::vector<size_t> wrong;  // among the tensor's checked rows, the worst first
+  std::vector<size_t> wrong_rows;  // These index the checked rows, the worst first.
 
-  const RowId& worst() const { return input.sample.rows_of(tensor)[wrong.front()]; }
+  const std::vector<RowId>& checked_rows() const { return input.sample.rows_of(tensor); }
+  const std::vector<ExpectedRow>& expected_rows() const { return expected.at(tensor); }
+  const RowId& worst_row() const { return checked_rows()[wrong_rows.front()]; }
 };
 
-// The right numbers in the wrong place or the wrong unit. These cost no recomputing.
-std::vector<Family> misplacements(const FailedTensor& suspect);
+// The numbers are right, but in the wrong place or the wrong unit. These need no recomputing.
+HypothesisGroups misplacements(const FailedTensor& failed);
 
-// Attention, but not the one asked for: another mask, scale or grouping of heads.
-std::vector<Family> other_attentions(const FailedTensor& suspect);
+// It is attention, but with another mask, scale or grouping of heads than was asked for.
+HypothesisGroups other_attentions(const FailedTensor& failed);
 
-// The scale that best fits the wrong rows, to more and more digits.
-std::vector<Family> fitted_scales(const FailedTensor& suspect);
+// It has the scale that best fits the wrong rows, rounded to more and more digits.
+HypothesisGroups fitted_scales(const FailedTensor& failed);
 
-// Mistakes of a ring in who sees whom: blocks missed, repeated or masked by the wrong positions.
-std::vector<Family> ring_mistakes(const FailedTensor& suspect);
+// A ring has missed or repeated blocks, or masked them by the wrong positions.
+HypothesisGroups ring_mistakes(const FailedTensor& failed);
 
-// Parts that are right in themselves, and wrongly put together.
-std::vector<Family> assembly_mistakes(const FailedTensor& suspect);
+// The parts are right in themselves, but wrongly put together.
+HypothesisGroups assembly_mistakes(const FailedTensor& failed);
 
-// The theory that the files hold case `c` of `inputs`, with `counting` for its mask if that is set.
-Hypothesis variation(const FailedTensor& suspect, std::string words, const Case& c, Inputs inputs,
-                     reference::TimesCounted counting = {});
+// The files hold case `c` of `inputs`. If `times_counted` is set, it replaces that case's mask.
+Hypothesis other_case(const FailedTensor& failed, std::string description, const Case& c,
+                      Inputs inputs, reference::TimesCounted times_counted = {});
 
-// The mask of `visibility`.
 inline bool sees(const Visibility& visibility, int64_t batch, int64_t query, int64_t key) {
   const auto [first, last] = visible_keys(visibility, batch, query);
   return first <= key && key < last;
 }
 
-// The same, with each query's last key and first key moved on by so many.
-Visibility shifted(Visibility visibility, int64_t last_by, int64_t first_by = 0);
+// Two tensors can be mistaken for each other only if this holds.
+inline bool same_shape(const Shape& a, const Shape& b) {
+  return a.batch == b.batch && a.rows == b.rows && a.heads == b.heads && a.dim == b.dim;
+}
+
+// How far the ends of every query's interval of keys move.
+struct EdgeShift {
+  int64_t first = 0;
+  int64_t last = 0;
+};
+
+Visibility shifted(Visibility visibility, const EdgeShift& shift);
 
 }  // namespace ringbench

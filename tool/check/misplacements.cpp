@@ -1,3 +1,5 @@
+// These hypotheses say that the numbers are right, but in the wrong place or the wrong unit. Each
+// undoes its mistake while it reads the files.
 #include <cmath>
 #include <numbers>
 
@@ -7,14 +9,22 @@
 namespace ringbench {
 namespace {
 
-// It speaks of the suspect alone.
-Family rereading(const FailedTensor& suspect, std::string words, const Reading& reading) {
-  return {{std::move(words), {}, [reading, tensor = suspect.tensor](TensorId name) {
-             return name == tensor ? reading : Reading();
-           }}};
+void add_rereading(HypothesisGroups& groups, std::string description,
+                   std::function<RowFinder(TensorId)> reread) {
+  groups.push_back(
+      {Hypothesis{.description = std::move(description), .reread = std::move(reread)}});
 }
 
-Reading divided(RowReader read, double divisor) {
+// Adds a hypothesis that is about the failed tensor alone.
+void add_for_one_tensor(HypothesisGroups& groups, const FailedTensor& failed,
+                        std::string description, const RowFinder& finder) {
+  add_rereading(groups, std::move(description), [finder, only = failed.tensor](TensorId tensor) {
+    if (tensor != only) return RowFinder();
+    return finder;
+  });
+}
+
+RowFinder rows_divided(RowReader read, double divisor) {
   return [read = std::move(read), divisor](const RowId& row, std::span<float> values) {
     read(row, values);
     for (float& value : values) value = static_cast<float>(value / divisor);
@@ -22,27 +32,29 @@ Reading divided(RowReader read, double divisor) {
   };
 }
 
-// By least squares, with each row weighted by what rounding allows it.
-double best_factor(const FailedTensor& suspect) {
-  const CheckInput& input = suspect.input;
-  const RowReader read = input.file.reader(suspect.tensor);
-  const std::vector<RowId>& rows = input.sample.rows_of(suspect.tensor);
+// Fits the file's values as a multiple of the reference's, by least squares. Each row is weighted
+// by the inverse of its bound.
+double best_factor(const FailedTensor& failed) {
+  const RowReader read = failed.input.file.reader(failed.tensor);
+  const std::vector<RowId>& rows = failed.checked_rows();
   double products = 0;
   double squares = 0;
   for (size_t i = 0; i < rows.size(); ++i) {
-    const ExpectedRow& row = input.expected.at(suspect.tensor)[i];
+    const ExpectedRow& row = failed.expected_rows()[i];
     if (row.bound == 0 || !std::isfinite(row.value[0])) continue;
     std::vector<float> actual(row.value.size());
     read(rows[i], actual);
     for (size_t d = 0; d < actual.size(); ++d) {
-      products += actual[d] / row.bound * (row.value[d] / row.bound);
-      squares += row.value[d] / row.bound * (row.value[d] / row.bound);
+      const double weighted = row.value[d] / row.bound;
+      products += actual[d] / row.bound * weighted;
+      squares += weighted * weighted;
     }
   }
   return products / squares;
 }
 
-std::string meaning_of(double factor, const Case& c) {
+// Names the number of the case that the factor or its inverse equals, if there is one.
+std::string factor_remark(double factor, const Case& c) {
   const std::vector<std::pair<double, std::string_view>> known = {
       {c.ranks, "the rank count"},
       {c.group(), "the query heads of a group"},
@@ -54,121 +66,116 @@ std::string meaning_of(double factor, const Case& c) {
   return "";
 }
 
-void add_factors(std::vector<Family>& theories, const FailedTensor& suspect) {
-  const RowReader read = suspect.input.file.reader(suspect.tensor);
-  if (suspect.tensor == TensorId::lse) {
-    theories.push_back(rereading(suspect, "the LSE in base 2; multiply it by ln 2",
-                                 divided(read, std::numbers::log2e)));
+void add_factors(HypothesisGroups& groups, const FailedTensor& failed) {
+  const RowReader read = failed.input.file.reader(failed.tensor);
+  if (failed.tensor == TensorId::lse) {
+    add_for_one_tensor(groups, failed, "the LSE in base 2; multiply it by ln 2",
+                       rows_divided(read, std::numbers::log2e));
   }
-  // A factor closer to 1 could be fitted to rounding errors.
-  const ExpectedRow& worst = suspect.input.expected.at(suspect.tensor)[suspect.wrong.front()];
-  const double factor = best_factor(suspect);
-  if (!std::isnormal(factor) || std::abs(factor - 1) * worst.size < worst.bound / 2) return;
-  theories.push_back(rereading(suspect,
-                               text("the reference times a constant factor of {:.4g}{}", factor,
-                                    meaning_of(factor, suspect.input.c())),
-                               divided(read, factor)));
+  const double factor = best_factor(failed);
+  if (!std::isnormal(factor)) return;
+  // A factor this close to 1 could have been fitted to rounding errors.
+  const ExpectedRow& worst = failed.expected_rows()[failed.wrong_rows.front()];
+  if (std::abs(factor - 1) * worst.size < worst.bound / 2) return;
+  add_for_one_tensor(groups, failed,
+                     text("the reference times a constant factor of {:.4g}{}", factor,
+                          factor_remark(factor, failed.input.c())),
+                     rows_divided(read, factor));
 }
 
-void add_swaps(std::vector<Family>& theories, const FailedTensor& suspect) {
-  const InputFile& file = suspect.input.file;
-  const auto extents = [&](TensorId name) { return stored_shape(file.shape(name), file.layout()); };
-  for (const TensorId other : suspect.input.claimed) {
-    if (other == suspect.tensor || extents(other) != extents(suspect.tensor)) continue;
-    const auto reread = [&file, one = suspect.tensor, other](TensorId name) {
-      if (name != one && name != other) return Reading();
-      return divided(file.reader(name == one ? other : one), 1);
-    };
-    theories.push_back(
-        {{text("the reference with {} and {} swapped", name_of(suspect.tensor), name_of(other)),
-          {},
-          reread}});
+void add_swapped_outputs(HypothesisGroups& groups, const FailedTensor& failed) {
+  const InputFile& file = failed.input.file;
+  const TensorId one = failed.tensor;
+  for (const TensorId other : failed.input.outputs) {
+    if (other == one || !same_shape(file.shape(one), file.shape(other))) continue;
+    add_rereading(groups,
+                  text("the reference with {} and {} swapped", name_of(one), name_of(other)),
+                  [&file, one, other](TensorId tensor) {
+                    if (tensor == one) return rows_in_place(file.reader(other));
+                    if (tensor == other) return rows_in_place(file.reader(one));
+                    return RowFinder();
+                  });
   }
 }
 
-// `place` takes the tensor's name and a token, and gives the token in whose row it lies.
-template <class Place>
-Family tokens_moved(const FailedTensor& suspect, std::string words, Place place) {
-  const auto reread = [&file = suspect.input.file, place](TensorId name) {
-    return moved(file.reader(name), [name, place](RowId row) -> std::optional<RowId> {
-      const std::optional<int64_t> token = place(name, row.token);
+// Says in which token's row the files hold a token of a tensor, if in any.
+using TokenPlace = std::function<std::optional<int64_t>(TensorId, int64_t token)>;
+
+void add_moved_tokens(HypothesisGroups& groups, const FailedTensor& failed, std::string description,
+                      const TokenPlace& place) {
+  const auto reread = [&file = failed.input.file, place](TensorId tensor) {
+    return rows_moved(file.reader(tensor), [tensor, place](RowId row) -> std::optional<RowId> {
+      const std::optional<int64_t> token = place(tensor, row.token);
       if (!token) return {};
       return RowId{row.batch, *token, row.head};
     });
   };
-  return {{std::move(words), {}, reread}};
+  add_rereading(groups, std::move(description), reread);
 }
 
-void add_orders(std::vector<Family>& theories, const FailedTensor& suspect,
-                const Sharding& sharding) {
-  // Where the files are the ranks', their shards have been taken for the first kind's.
-  const auto place = [&suspect, &sharding](TensorId name, int64_t token) {
-    const int64_t gathered = sharding.of(name).place_of(token);
-    const bool in_pieces = suspect.input.file.tensors().pieces(name).size() > 1;
-    return in_pieces ? suspect.shardings.front().of(name).token_at(gathered) : gathered;
+void add_shard_order(HypothesisGroups& groups, const FailedTensor& failed,
+                     const Sharding& sharding) {
+  const auto place = [&failed, &sharding](TensorId tensor, int64_t token) {
+    const int64_t gathered = sharding.of(tensor).place_of(token);
+    if (!failed.input.file.tensors().is_sharded(tensor)) return gathered;
+    // The ranks' files have been put in order as the case's own sharding says, which is the first.
+    return failed.shardings.front().of(tensor).token_at(gathered);
   };
-  theories.push_back(tokens_moved(
-      suspect,
+  add_moved_tokens(
+      groups, failed,
       text("the reference with rows still in {} order over {}; put them back in token order",
            sharding.name, counted(sharding.ranks(), "rank")),
-      place));
+      place);
 }
 
-void add_wrong_ranks(std::vector<Family>& theories, const FailedTensor& suspect,
+void add_wrong_ranks(HypothesisGroups& groups, const FailedTensor& failed,
                      const Sharding& sharding) {
   const int ranks = sharding.ranks();
   for (int shift = 1; shift < ranks; ++shift) {
-    const int offset = shift > ranks / 2 ? shift - ranks : shift;
-    const bool one_hop = std::abs(offset) == 1 && is_per_key(suspect.tensor);
-    theories.push_back(tokens_moved(
-        suspect,
-        text("the reference with each shard on the wrong rank: rank r's is on rank r{:+} ({}){}",
-             offset, sharding.label(), one_hop ? ", as when the last hop home is missed" : ""),
-        [&sharding, shift](TensorId name, int64_t token) {
-          const TokenOwners& deal = sharding.of(name);
-          return deal.twin(token, deal.owner(token) + shift);
-        }));
+    int shortest_way = shift;
+    if (shift > ranks / 2) shortest_way -= ranks;
+    std::string description =
+        text("the reference with each shard on the wrong rank: rank r's is on rank r{:+} ({})",
+             shortest_way, sharding.label());
+    if (std::abs(shortest_way) == 1 && is_per_key(failed.tensor))
+      description += ", as when the last hop home is missed";
+    add_moved_tokens(groups, failed, description,
+                     [&sharding, shift](TensorId tensor, int64_t token) {
+                       const TokenOwners& owners = sharding.of(tensor);
+                       return owners.same_row_on(owners.owner(token) + shift, token);
+                     });
   }
 }
 
-// What a reshape does where a transpose was needed.
-void add_reshapes(std::vector<Family>& theories, const FailedTensor& suspect) {
-  const InputFile& file = suspect.input.file;
-  const Shape s = file.shape(suspect.tensor);
-  const auto add = [&](const std::function<std::optional<RowId>(RowId)>& place) {
-    theories.push_back(rereading(suspect,
-                                 "the reference with heads and tokens reshaped, not transposed",
-                                 moved(file.reader(suspect.tensor), place)));
+// A reshape was used where a transpose was needed, in either direction.
+void add_reshapes(HypothesisGroups& groups, const FailedTensor& failed) {
+  const InputFile& file = failed.input.file;
+  const Shape shape = file.shape(failed.tensor);
+  const auto add = [&](const RowPlace& place) {
+    add_for_one_tensor(groups, failed,
+                       "the reference with heads and tokens reshaped, not transposed",
+                       rows_moved(file.reader(failed.tensor), place));
   };
-  add([s](RowId row) {
-    const int64_t index = row.head * s.rows + row.token;
-    return RowId{row.batch, index / s.heads, index % s.heads};
+  add([shape](RowId row) {
+    const int64_t index = row.head * shape.rows + row.token;
+    return RowId{row.batch, index / shape.heads, index % shape.heads};
   });
-  add([s](RowId row) {
-    const int64_t index = row.token * s.heads + row.head;
-    return RowId{row.batch, index % s.rows, index / s.rows};
+  add([shape](RowId row) {
+    const int64_t index = row.token * shape.heads + row.head;
+    return RowId{row.batch, index % shape.rows, index / shape.rows};
   });
 }
 
 }  // namespace
 
-Reading moved(RowReader read, std::function<std::optional<RowId>(RowId)> place) {
-  return [read = std::move(read), place = std::move(place)](const RowId& row,
-                                                            std::span<float> values) {
-    const std::optional<RowId> found = place(row);
-    if (found) read(*found, values);
-    return found.has_value();
-  };
-}
-
-std::vector<Family> misplacements(const FailedTensor& suspect) {
-  std::vector<Family> theories;
-  add_factors(theories, suspect);
-  add_swaps(theories, suspect);
-  for (const Sharding& sharding : suspect.shardings) add_orders(theories, suspect, sharding);
-  for (const Sharding& sharding : suspect.shardings) add_wrong_ranks(theories, suspect, sharding);
-  add_reshapes(theories, suspect);
-  return theories;
+HypothesisGroups misplacements(const FailedTensor& failed) {
+  HypothesisGroups groups;
+  add_factors(groups, failed);
+  add_swapped_outputs(groups, failed);
+  for (const Sharding& sharding : failed.shardings) add_shard_order(groups, failed, sharding);
+  for (const Sharding& sharding : failed.shardings) add_wrong_ranks(groups, failed, sharding);
+  add_reshapes(groups, failed);
+  return groups;
 }
 
 }  // namespace ringbench

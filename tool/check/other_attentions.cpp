@@ -1,3 +1,5 @@
+// These hypotheses say that the files hold correct attention, but of another case than the flags
+// describe.
 #include <cmath>
 #include <numbers>
 #include <set>
@@ -10,24 +12,35 @@
 namespace ringbench {
 namespace {
 
-// Collects theories that each differ from the claimed case in one thing.
-class Variations {
- public:
-  explicit Variations(const FailedTensor& suspect)
-      : suspect_(suspect), input_(suspect.input), c_(input_.c()) {}
+Mask with_causality_flipped(Mask mask) {
+  switch (mask) {
+    case Mask::none:
+      return Mask::causal;
+    case Mask::causal:
+      return Mask::none;
+    case Mask::padding:
+      return Mask::padding_causal;
+    case Mask::padding_causal:
+      break;
+  }
+  return Mask::padding;
+}
 
-  std::vector<Family> finish() { return std::move(theories_); }
+// Collects hypotheses that each differ from the given case in one thing.
+class OtherAttentions {
+ public:
+  explicit OtherAttentions(const FailedTensor& failed)
+      : failed_(failed), input_(failed.input), c_(input_.c()) {}
+
+  HypothesisGroups finish() { return std::move(groups_); }
 
   void add_masks() {
-    const bool padded = is_padded(c_.mask);
-    const Mask other = is_causal(c_.mask) ? (padded ? Mask::padding : Mask::none)
-                                          : (padded ? Mask::padding_causal : Mask::causal);
-    add(text("attention with {} mask (--mask {})", is_causal(other) ? "a causal" : "no causal",
-             name_of(other)),
-        &Case::mask, other);
+    const Mask other = with_causality_flipped(c_.mask);
+    const std::string_view kind = is_causal(other) ? "a causal" : "no causal";
+    add(text("attention with {} mask (--mask {})", kind, name_of(other)), &Case::mask, other);
     if (!c_.documents.empty())
       add("attention that ignores the boundaries of documents", &Case::documents, {});
-    if (padded) {
+    if (is_padded(c_.mask)) {
       Case unpadded = c_;
       unpadded.lengths.clear();
       unpadded.query_lengths.clear();
@@ -37,11 +50,12 @@ class Variations {
     const Visibility& mask = input_.plan.visibility;
     if (const int64_t lead = c_.seq_len - c_.query_len; lead != 0) {
       add_mask("a causal mask aligned top-left, as PyTorch's is_causal is, not bottom-right",
-               shifted(mask, -lead, -lead));
+               shifted(mask, {.first = -lead, .last = -lead}));
     }
     add_mask("a causal edge that is off by one: each query also sees the next key",
-             shifted(mask, 1));
-    add_mask("a causal edge that is off by one: no query sees its own key", shifted(mask, -1));
+             shifted(mask, {.last = 1}));
+    add_mask("a causal edge that is off by one: no query sees its own key",
+             shifted(mask, {.last = -1}));
   }
 
   void add_windows() {
@@ -55,7 +69,7 @@ class Variations {
       add("attention without the window", &Case::window, 0);
     }
     // Under a causal mask, a window first shows at the position that is its width.
-    const RowId& first = input_.sample.rows_of(suspect_.tensor)[std::ranges::min(suspect_.wrong)];
+    const RowId& first = failed_.checked_rows()[std::ranges::min(failed_.wrong_rows)];
     add_window(c_.query_position(first.batch, first.token), "");
     for (int64_t power = 8; power < c_.seq_len; power *= 2) {
       for (const int64_t window : {power, power + 1}) add_window(window, "");
@@ -93,85 +107,85 @@ class Variations {
   // Grouping by modulo is the usual grouping of the same query heads in another order.
   void add_grouping() {
     if (c_.kv_heads == 1 || c_.group() == 1) return;
-    const auto theirs = [&c = c_](RowId row) {
+    const auto their_row = [&c = c_](RowId row) {
       row.head = row.head % c.group() * c.kv_heads + row.head / c.group();
       return row;
     };
     Inputs inputs = input_.inputs;
-    for (auto& [name, source] : inputs) {
-      if (!is_per_key(name)) source.stored = moved(source.stored, theirs);
+    for (auto& [tensor, input] : inputs) {
+      if (!is_per_key(tensor)) input.stored = rows_moved(input.stored, their_row);
     }
-    Hypothesis theory =
-        variation(suspect_,
-                  text("heads grouped by modulo: query head h reads KV head h % {}, not h / {}",
-                       c_.kv_heads, c_.group()),
-                  c_, inputs);
-    theory.reread = [&file = input_.file, theirs](TensorId name) {
-      if (is_per_key(name)) return moved(file.reader(name), std::identity());
-      return moved(file.reader(name), theirs);
+    Hypothesis hypothesis =
+        other_case(failed_,
+                   text("heads grouped by modulo: query head h reads KV head h % {}, not h / {}",
+                        c_.kv_heads, c_.group()),
+                   c_, inputs);
+    hypothesis.reread = [&file = input_.file, their_row](TensorId tensor) {
+      if (is_per_key(tensor)) return rows_in_place(file.reader(tensor));
+      return rows_moved(file.reader(tensor), their_row);
     };
-    theories_.push_back({theory});
+    groups_.push_back({hypothesis});
   }
 
-  void add_swaps() {
+  void add_swapped_inputs() {
     for (const auto& [one, other] :
          {std::pair(TensorId::k, TensorId::v), std::pair(TensorId::q, TensorId::k),
           std::pair(TensorId::q, TensorId::v)}) {
       Inputs inputs = input_.inputs;
-      if (stored_shape(inputs[one].shape, c_.layout) !=
-          stored_shape(inputs[other].shape, c_.layout))
-        continue;
+      if (!same_shape(inputs[one].shape, inputs[other].shape)) continue;
       std::swap(inputs[one], inputs[other]);
-      theories_.push_back({variation(
-          suspect_, text("attention with {} and {} swapped", name_of(one), name_of(other)), c_,
+      groups_.push_back({other_case(
+          failed_, text("attention with {} and {} swapped", name_of(one), name_of(other)), c_,
           inputs)});
     }
   }
 
  private:
   template <class Member>
-  void add(std::string words, Member Case::* member, const std::type_identity_t<Member>& value) {
+  void add(std::string description, Member Case::* member,
+           const std::type_identity_t<Member>& value) {
     Case other = c_;
     other.*member = value;
-    theories_.push_back(
-        {variation(suspect_, std::move(words), other, inputs_from(input_.file, other))});
+    groups_.push_back(
+        {other_case(failed_, std::move(description), other, inputs_from(input_.file, other))});
   }
 
-  void add_mask(std::string words, Visibility mask) {
-    const reference::TimesCounted counting = [mask = std::move(mask)](const reference::Row& query,
-                                                                      int64_t key) {
+  void add_mask(std::string description, Visibility mask) {
+    const reference::TimesCounted times_counted = [mask = std::move(mask)](
+                                                      const reference::Row& query, int64_t key) {
       return sees(mask, query.batch, query.token, key);
     };
-    theories_.push_back({variation(suspect_, std::move(words), c_, input_.inputs, counting)});
+    groups_.push_back(
+        {other_case(failed_, std::move(description), c_, input_.inputs, times_counted)});
   }
 
-  const FailedTensor& suspect_;
+  const FailedTensor& failed_;
   const CheckInput& input_;
   const Case& c_;
-  std::vector<Family> theories_;
+  HypothesisGroups groups_;
 };
 
-// The claimed values of a few wrong rows, less the reference's at a scale.
+// Gives the file's values in a few wrong rows, less the reference's at a given scale.
 class Residuals {
  public:
-  explicit Residuals(const FailedTensor& suspect) : suspect_(suspect) {
+  explicit Residuals(const FailedTensor& failed) : failed_(failed) {
     constexpr int64_t kRows = 6;
-    const int64_t count = std::ssize(suspect.wrong);
+    const int64_t count = std::ssize(failed.wrong_rows);
     for (int64_t i = 0; i < count; i += ceil_div(count, kRows)) {
-      sample_.queries.push_back(suspect.input.sample.queries[suspect.wrong[i]]);
+      sample_.queries.push_back(failed.input.sample.queries[failed.wrong_rows[i]]);
     }
   }
 
   std::vector<double> at(double scale) const {
-    const CheckInput& input = suspect_.input;
+    const CheckInput& input = failed_.input;
     Case c = input.c();
     c.scale = scale;
     c.backward = false;
-    const Expected expected = expected_of(c, sample_, input.inputs, suspect_.parallel);
-    const RowReader read = input.file.reader(suspect_.tensor);
+    const Expected expected = expected_of(c, sample_, input.inputs, failed_.parallel);
+    const RowReader read = input.file.reader(failed_.tensor);
     std::vector<double> residuals;
     for (size_t i = 0; i < sample_.queries.size(); ++i) {
-      const std::vector<double>& row = expected.at(suspect_.tensor)[i].value;
+      const std::vector<double>& row = expected.at(failed_.tensor)[i].value;
       std::vector<float> actual(row.size());
       read(sample_.queries[i], actual);
       for (size_t d = 0; d < row.size(); ++d) residuals.push_back(actual[d] - row[d]);
@@ -180,20 +194,24 @@ class Residuals {
   }
 
  private:
-  const FailedTensor& suspect_;
+  const FailedTensor& failed_;
   Sample sample_;
 };
 
-// Gauss-Newton, from the best power of two times the claimed scale.
-double best_scale(const FailedTensor& suspect) {
-  constexpr double kNudge = 1e-6;
-  const Residuals residuals(suspect);
-  const double claimed = suspect.input.c().scale;
-  double scale = claimed;
+// Fits the scale by Gauss-Newton steps, starting from the best power of two times the case's scale.
+double best_scale(const FailedTensor& failed) {
+  constexpr double kNudge = 1e-6;  // The slope is taken over this relative step.
+  const Residuals residuals(failed);
+  const double given = failed.input.c().scale;
+  double scale = given;
   double least = INFINITY;
   for (int power = -4; power <= 4; ++power) {
-    const double misfit = reference::norm(residuals.at(std::ldexp(claimed, power)));
-    if (misfit < least) std::tie(least, scale) = std::pair(misfit, std::ldexp(claimed, power));
+    const double candidate = std::ldexp(given, power);
+    const double misfit = reference::norm(residuals.at(candidate));
+    if (misfit < least) {
+      least = misfit;
+      scale = candidate;
+    }
   }
   for (int iteration = 0; iteration < 5 && std::isnormal(scale); ++iteration) {
     const std::vector<double> here = residuals.at(scale);
@@ -206,43 +224,25 @@ double best_scale(const FailedTensor& suspect) {
 
 }  // namespace
 
-Visibility shifted(Visibility visibility, int64_t last_by, int64_t first_by) {
-  for (std::vector<Band>& bands : visibility.rows) {
-    for (Band& band : bands) {
-      band.ahead += last_by;
-      band.back += first_by;
-    }
-  }
-  return visibility;
+HypothesisGroups other_attentions(const FailedTensor& failed) {
+  OtherAttentions attentions(failed);
+  attentions.add_masks();
+  attentions.add_scores();
+  attentions.add_grouping();
+  attentions.add_swapped_inputs();
+  attentions.add_windows();
+  return attentions.finish();
 }
 
-Hypothesis variation(const FailedTensor& suspect, std::string words, const Case& c, Inputs inputs,
-                     reference::TimesCounted counting) {
-  return {std::move(words), [&parallel = suspect.parallel, c, inputs = std::move(inputs),
-                             counting = std::move(counting)](const Sample& sample) {
-            return expected_of(c, sample, inputs, parallel, counting);
-          }};
-}
-
-std::vector<Family> other_attentions(const FailedTensor& suspect) {
-  Variations variations(suspect);
-  variations.add_masks();
-  variations.add_scores();
-  variations.add_grouping();
-  variations.add_swaps();
-  variations.add_windows();
-  return variations.finish();
-}
-
-std::vector<Family> fitted_scales(const FailedTensor& suspect) {
-  if (is_gradient(suspect.tensor)) return {};
-  const double scale = best_scale(suspect);
+HypothesisGroups fitted_scales(const FailedTensor& failed) {
+  if (is_gradient(failed.tensor)) return {};
+  const double scale = best_scale(failed);
   if (!std::isnormal(scale)) return {};
-  Variations variations(suspect);
+  OtherAttentions attentions(failed);
   for (int digits = 2; digits <= 7; ++digits) {
-    variations.add_scale(std::stod(text("{:.{}g}", scale, digits)), "");
+    attentions.add_scale(std::stod(text("{:.{}g}", scale, digits)), "");
   }
-  return variations.finish();
+  return attentions.finish();
 }
 
 }  // namespace ringbench

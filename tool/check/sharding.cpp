@@ -2,7 +2,6 @@
 
 #include "tool/base/text.hpp"
 #include "tool/plan/algorithms.hpp"
-#include "tool/verify/sample.hpp"
 
 namespace ringbench {
 
@@ -10,7 +9,8 @@ static_assert(kMaxRanks <= UINT16_MAX);
 
 TokenOwners::TokenOwners(int ranks, const std::function<Shard(int)>& shard_of) : starts_{0} {
   for (int rank = 0; rank < ranks; ++rank) {
-    starts_.push_back(starts_.back() + shards_.emplace_back(shard_of(rank)).size());
+    shards_.push_back(shard_of(rank));
+    starts_.push_back(starts_.back() + shards_.back().size());
   }
   owners_.resize(starts_.back());
   for (int rank = 0; rank < ranks; ++rank) {
@@ -20,7 +20,7 @@ TokenOwners::TokenOwners(int ranks, const std::function<Shard(int)>& shard_of) :
   }
 }
 
-std::optional<int64_t> TokenOwners::twin(int64_t token, int rank) const {
+std::optional<int64_t> TokenOwners::same_row_on(int rank, int64_t token) const {
   const Shard& other = shards_[(rank % ranks() + ranks()) % ranks()];
   if (row(token) >= other.size()) return {};
   return other.token(row(token));
@@ -31,27 +31,28 @@ int64_t TokenOwners::token_at(int64_t place) const {
   return shards_[rank].token(place - starts_[rank]);
 }
 
-const TokenOwners& Sharding::of(TensorId result) const {
-  return is_per_key(result) ? keys : queries;
+const TokenOwners& Sharding::of(TensorId tensor) const {
+  return is_per_key(tensor) ? keys : queries;
 }
 
 std::string Sharding::label() const { return text("{}, {}", counted(ranks(), "rank"), name); }
 
-Sharding sharding_of(const Case& c) {
-  const Plan plan = plan_of(c);
-  return {c.algorithm, {c.ranks, plan.queries}, {c.ranks, plan.keys}};
-}
-
 std::vector<Sharding> likely_shardings(const Case& c) {
   auto names = kShardingNames;
   std::ranges::partition(names, [&](std::string_view name) { return name == c.algorithm; });
+  std::vector<int> rank_counts = {c.ranks};
+  if (c.ranks == 1) rank_counts = {2, 4, 8, 3, 6, 16};
   std::vector<Sharding> shardings;
   Case other = c;
-  for (const int ranks : c.ranks > 1 ? std::vector{c.ranks} : std::vector{2, 4, 8, 3, 6, 16}) {
+  for (const int ranks : rank_counts) {
     for (const std::string_view name : names) {
       other.ranks = ranks;
       other.algorithm = name;
-      if (!why_unsupported(other)) shardings.push_back(sharding_of(other));
+      if (why_unsupported(other)) continue;
+      const Plan plan = plan_of(other);
+      shardings.push_back({.name = other.algorithm,
+                           .queries = TokenOwners(ranks, plan.queries),
+                           .keys = TokenOwners(ranks, plan.keys)});
     }
   }
   return shardings;

@@ -1,4 +1,4 @@
-// The all-to-all between sequence and heads, around a ring.
+// This plan trades tokens for heads by an all-to-all, runs a ring, and trades the results back.
 #pragma once
 
 #include "tool/plan/plan.hpp"

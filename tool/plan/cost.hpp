@@ -1,4 +1,4 @@
-// What a plan asks of the machine, counted from its steps without running them.
+// This counts what a plan asks of the machine, from its steps and without running them.
 #pragma once
 
 #include <map>

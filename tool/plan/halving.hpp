@@ -1,4 +1,4 @@
-// How a ring's backward pass divides a block of keys into two halves, which take a turn each.
+// A ring's backward pass divides a block of keys into two halves, which take a turn each.
 //
 // A half's gradients travel while the other half is computed, so the two should be equal both in
 // bytes and in work, on every rank that the block visits. Half of the heads are just that, under

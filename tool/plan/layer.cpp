@@ -17,7 +17,7 @@ class LayerSteps {
     };
     Ports ports{{port(TensorId::x, "x")}, {port(TensorId::out, "y")}};
     for (const TensorId tensor : {TensorId::norm_gain, TensorId::w_qkv, TensorId::w_out}) {
-      const View view = weights(tensor);
+      const View view = whole_view(c_, tensor);
       ports.inputs.push_back({tensor, view, Shard::whole(view.shape.rows)});
     }
     for (const Port& inner : attention_.ports(rank).inputs) {
@@ -96,12 +96,9 @@ class LayerSteps {
                        : std::vector<std::string_view>{"y"};
   }
 
-  View weights(TensorId tensor) const {
-    return dense_view({name_of(tensor)}, dtype_of(c_, tensor), shape_of(c_, tensor));
-  }
-  View gain() const { return weights(TensorId::norm_gain); }
-  View w_qkv() const { return weights(TensorId::w_qkv); }
-  View w_out() const { return weights(TensorId::w_out); }
+  View gain() const { return whole_view(c_, TensorId::norm_gain); }
+  View w_qkv() const { return whole_view(c_, TensorId::w_qkv); }
+  View w_out() const { return whole_view(c_, TensorId::w_out); }
   int64_t qkv_width() const { return w_qkv().shape.rows; }
   int64_t out_width() const { return w_out().shape.dim; }
 

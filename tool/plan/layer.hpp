@@ -1,4 +1,4 @@
-// The RingAttention layer as steps around an attention plan.
+// This builds the RingAttention layer as steps around an attention plan.
 //
 // Its ports are the tokens `x`, the weights `norm_gain`, `w_qkv` and `w_out`, and `out`; with a
 // backward pass also `dout` and `dx`.

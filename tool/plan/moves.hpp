@@ -1,4 +1,4 @@
-// A MoveTokens operation, token by token: what the executor runs and the proof follows.
+// This spells out a MoveTokens operation token by token, for the executor and for the proof.
 #pragma once
 
 #include "kernels/rowwise.hpp"

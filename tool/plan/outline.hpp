@@ -1,4 +1,4 @@
-// What `ringbench plan` says about a case: who owns, computes and sends what.
+// An outline is what `ringbench plan` says about a case: who owns, computes and sends what.
 #pragma once
 
 #include "tool/plan/cost.hpp"

@@ -1,5 +1,5 @@
-// The paged KV cache. Each rank has a pool of pages for its own shard of every sequence, handed out
-// in a shuffled order, as a server's pool is after a while.
+// In the paged KV cache, each rank has a pool of pages for its own shard of every sequence. They
+// are handed out in a shuffled order, as a server's pool is after a while.
 #pragma once
 
 #include "tool/plan/plan.hpp"

@@ -91,13 +91,17 @@ StateView Tensors::running_state() const {
           per_query_view({"state_lse"}, q.shape)};
 }
 
+View whole_view(const Case& c, TensorId tensor) {
+  return dense_view({name_of(tensor)}, dtype_of(c, tensor), shape_of(c, tensor));
+}
+
 Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys) {
   Tensors t{.queries = queries, .keys = keys, .layout = c.layout};
   const Shape out{c.batch, queries.size(), c.heads, c.value_dim};
   std::tie(t.q, t.kv) = lay_out(c, {"q", "k", "v", "kv", "qkv"}, out.rows, keys.size());
   t.result = {dense_view({"out"}, c.dtype, out, c.layout), per_query_view({"lse"}, out)};
-  if (c.alibi) t.slopes = dense_view({"alibi_slopes"}, DType::fp32, {c.batch, 1, c.heads, 1});
-  if (c.sinks) t.sinks = dense_view({"sinks"}, DType::fp32, {1, 1, c.heads, 1});
+  if (c.alibi) t.slopes = whole_view(c, TensorId::alibi_slopes);
+  if (c.sinks) t.sinks = whole_view(c, TensorId::sinks);
   if (c.backward) {
     t.dout = dense_view({"dout"}, c.dtype, out, c.layout);
     std::tie(t.dq, t.dkv) = lay_out(c, {"dq", "dk", "dv", "dkv", "dqkv"}, out.rows, keys.size());

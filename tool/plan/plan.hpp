@@ -1,4 +1,5 @@
-// A plan: an algorithm applied to a case, as pure functions of the rank. Steps are made on demand.
+// A plan is an algorithm applied to a case, as pure functions of the rank. It makes its steps on
+// demand.
 #pragma once
 
 #include <functional>
@@ -82,6 +83,9 @@ struct Tensors {
   View dq_sum() const { return dense_view({"dq_sum"}, DType::fp32, q.shape, layout); }
   KeyValues dkv_sum() const { return packed({"dkv_sum"}, DType::fp32, keys.size()); }
 };
+
+// A tensor that every rank holds all of, in a buffer of the same name.
+View whole_view(const Case& c, TensorId tensor);
 
 Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys);
 

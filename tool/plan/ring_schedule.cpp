@@ -101,9 +101,13 @@ class Ring {
         t.against(hop == 0 && repacks() ? t.kv : block(t, rank, hop), keys_held(rank, hop));
     pairing.paged = paged_;
     const StateView state = t.running_state();
-    const bool last = hop == last_needed_[rank];
-    step.operations.emplace_back(op::Attend{pairing, hop == 0 ? StateView{} : state,
-                                            last ? t.result : state, last ? t.sinks : View{}});
+    op::Attend attend{.pairing = pairing, .result = state};
+    if (hop > 0) attend.prior = state;
+    if (hop == last_needed_[rank]) {
+      attend.result = t.result;
+      attend.sinks = t.sinks;
+    }
+    step.operations.emplace_back(attend);
     return step;
   }
 

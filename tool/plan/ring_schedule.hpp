@@ -1,5 +1,5 @@
-// The ring schedule, for any way of sharding: queries stay, and key blocks pass from each rank to
-// the next, no further than the last rank that needs them.
+// The ring schedule works for any way of sharding. Queries stay, and key blocks pass from each rank
+// to the next, no further than the last rank that needs them.
 #pragma once
 
 #include "tool/plan/plan.hpp"

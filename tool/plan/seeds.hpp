@@ -1,4 +1,4 @@
-// What follows from a case's seed. Every rank and the reference get the same values.
+// These values follow from a case's seed, so every rank and the reference get the same ones.
 #pragma once
 
 #include "kernels/attention.hpp"

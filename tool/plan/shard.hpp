@@ -1,4 +1,4 @@
-// The tokens that one rank holds, described by a few numbers and kept in increasing global order.
+// A shard is the tokens that one rank holds, in increasing global order. A few numbers describe it.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// A step: operations that run in order, and transfers that overlap them. The next waits for both.
+// A step has operations that run in order, and transfers that overlap them. The next step waits for
+// both.
 //
 // Most operations are the kernel of the same name, with views for tensors and shards for tables.
 #pragma once

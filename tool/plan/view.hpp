@@ -1,4 +1,4 @@
-// Tensors as a plan speaks of them: places in named buffers, with no addresses.
+// A plan speaks of a tensor as a view: a place in a named buffer, with no address.
 #pragma once
 
 #include <span>

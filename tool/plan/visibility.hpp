@@ -1,4 +1,5 @@
-// Which keys each query sees. Masks, windows, padding and documents all end here, as bands.
+// A Visibility says which keys each query sees. Masks, windows, padding and documents all become
+// its bands.
 #pragma once
 
 #include <span>

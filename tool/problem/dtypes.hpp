@@ -1,5 +1,5 @@
-// The table of dtypes: what each is called, and how it rounds. Their sizes and conversions are in
-// kernels/dtype.hpp, because device code needs them too.
+// The table of dtypes says what each is called, and how it rounds. Their sizes and conversions are
+// in kernels/dtype.hpp, because device code needs them too.
 #pragma once
 
 #include <array>
@@ -55,5 +55,7 @@ constexpr const DTypeTraits& traits_of(DType dtype) {
 }
 
 constexpr double unit_roundoff(DType dtype) { return traits_of(dtype).unit_roundoff; }
+
+constexpr bool is_narrower_than_fp32(DType dtype) { return size_of(dtype) < size_of(DType::fp32); }
 
 }  // namespace ringbench

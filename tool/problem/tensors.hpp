@@ -1,5 +1,5 @@
-// The table of tensors: every tensor that a case or a file can have, with its names, role, shape
-// and dtype. A new tensor is a value of TensorId and a row in tensors.cpp.
+// The table of tensors gives the names, role, shape and dtype of every tensor that a case or a file
+// can have. To add one, add a value to TensorId and a row to tensors.cpp.
 #pragma once
 
 #include <array>

@@ -7,7 +7,8 @@
 namespace ringbench {
 
 double fp32_noise(const Case& c, const reference::Query& query) {
-  const double lse = std::isfinite(query.lse) ? std::abs(query.lse) : 0;
+  double lse = 0;  // It stays 0 for a query that sees no key.
+  if (std::isfinite(query.lse)) lse = std::abs(query.lse);
   const double score = (4 + std::sqrt(c.head_dim)) * query.score_size + 8 * c.softcap;
   const double merges = (4 + 2 * c.ranks) * (lse + 1);
   const double sum =
@@ -18,7 +19,9 @@ double fp32_noise(const Case& c, const reference::Query& query) {
 
 double row_bound(DType dtype, const reference::Sum& row, double noise) {
   const double underflow = traits_of(dtype).underflow;
-  const double own_elements = row.exposure > 0 ? std::sqrt(row.value.size()) : 0;
+  // The row's own elements can underflow too, unless it is an empty sum.
+  double own_elements = 0;
+  if (row.exposure > 0) own_elements = std::sqrt(row.value.size());
   return (unit_roundoff(dtype) + noise) * (2 * reference::norm(row.value) + 3 * row.terms) +
          underflow * (3 * row.exposure + own_elements);
 }

@@ -1,5 +1,5 @@
-// How far from the exact answer rounding can take a correct kernel. docs/validation.md derives
-// these; none is fitted to a result.
+// These bounds say how far rounding can take a correct kernel from the exact answer.
+// docs/validation.md derives them, and none is fitted to a result.
 #pragma once
 
 #include "reference/attention.hpp"
@@ -8,22 +8,23 @@
 
 namespace ringbench {
 
-// What fp32 arithmetic can do to one of a query's weights, relatively, and so to its LSE,
-// absolutely.
+// The relative error that fp32 arithmetic can give one of a query's weights. This is also the
+// absolute error that it can give the query's LSE.
 double fp32_noise(const Case& c, const reference::Query& query);
 
-// The limit on the norm of a row's error.
+// The largest norm that a row's error may have.
 double row_bound(DType dtype, const reference::Sum& row, double noise);
 
-// What a row's error is quoted relative to: its norm, or its terms' where those nearly cancel.
+// A row's error is quoted relative to this size. It is the row's norm, or that of its terms if they
+// nearly cancel.
 double row_size(const reference::Sum& row);
 
 // Whether q = 0 makes every weight exactly 1, so that a 16-bit output is rounded only once.
 inline bool rounds_only_the_output(const Case& c) {
-  return c.dtype != DType::fp32 && !c.alibi && !c.sinks && c.dropout == 0 && !c.layer;
+  return is_narrower_than_fp32(c.dtype) && !c.alibi && !c.sinks && c.dropout == 0 && !c.layer;
 }
 
-// A correct kernel then misrounds next to nothing.
+// The share of such an output that may be misrounded. A correct kernel misrounds almost nothing.
 constexpr double kMostMisrounded = 0.05;
 
 }  // namespace ringbench

@@ -1,6 +1,5 @@
-// One rank's part of a plan, written out so that it can be edited: by a planted fault, to leave
-// out the rows that are not checked, or for a kernel's trial. What results is a plan like any
-// other.
+// An EditablePlan is one rank's part of a plan, written out step by step so that it can be edited.
+// What results is a plan like any other. rank_plan.hpp says which edits a job asks for.
 #pragma once
 
 #include "tool/plan/plan.hpp"
@@ -10,9 +9,9 @@ namespace ringbench {
 using Operations = std::vector<Operation>;
 
 struct EditablePlan {
-  EditablePlan(const Case& of_case, const Plan& sound_plan, int of_rank);
+  EditablePlan(const Case& of_case, const Plan& original_plan, int of_rank);
 
-  // The operations of one kind, in order. They move if any is added.
+  // The operations of one kind, in order. Adding any operation invalidates the pointers.
   template <class Op>
   std::vector<Op*> all() {
     std::vector<Op*> found;
@@ -24,52 +23,50 @@ struct EditablePlan {
     return found;
   }
 
-  // Puts what `instead` returns in the place of each operation of one kind.
+  // Replaces each operation of one kind by the Operations that `instead` returns for it.
   template <class Op, class Instead>
   void replace(Instead instead) {
     for (Step& step : steps) {
       Operations edited;
       for (const Operation& operation : step.operations) {
-        const auto* old = std::get_if<Op>(&operation);
-        const Operations added = old != nullptr ? instead(*old) : Operations{operation};
-        edited.insert(edited.end(), added.begin(), added.end());
+        if (const auto* old = std::get_if<Op>(&operation)) {
+          const Operations added = instead(*old);
+          edited.insert(edited.end(), added.begin(), added.end());
+        } else {
+          edited.push_back(operation);
+        }
       }
       step.operations = std::move(edited);
     }
   }
 
+  void add_step(Operations operations) { steps.push_back({.operations = std::move(operations)}); }
+
+  // Counts the pairs that a block computes for one head, under the edited mask.
   int64_t pairs(const op::Pairing& p) const { return count_pairs(visibility, p.queries, p.keys); }
 
-  // A view in which every element is `value`. A script has room for one such value.
+  // A view in which every element is `value`. A plan has room for only one such value.
   View filled(const Shape& shape, float value);
 
-  // Answers for this rank only. With a constant, it has one more input, TensorId::constant.
-  Plan plan() const;
+  // The result answers for this rank only. After `filled`, it has TensorId::constant as an input.
+  Plan finish() const;
 
   const Case& c;
-  const Plan& sound;
+  const Plan& original;
   int rank;
   Ports ports;
   Visibility visibility;
-  std::vector<Step> steps;  // every rank must end with as many
+  std::vector<Step> steps;  // Every rank must end with the same number of steps.
   std::optional<float> constant;
 };
 
-// Absent if there is no port of that name.
+// The view is absent if no port has that tensor.
 View view_of(const std::vector<Port>& ports, TensorId tensor);
 
-// Dense room for a tensor of the same shape, dtype and meaning.
-View spare(Buffer buffer, const View& like);
+// A dense view of `buffer` with the shape and dtype of `like`, which can stand in for it.
+View scratch_like(Buffer buffer, const View& like);
 
 // Keeps the first `count` keys of the block.
 void keep_keys(op::Pairing& pairing, int64_t count);
-
-// Takes each block of keys in three calls: the first starts a running state, the second updates it
-// in place, and the third merges it into the result. One rank then does all that a ring's ranks do.
-void attend_in_thirds(EditablePlan& script);
-
-// Leaves every query but those of `tokens` (sorted) without keys, which makes a run linear in the
-// length. Transfers stay as they are, and every row is still merged and written.
-void attend_only_to(EditablePlan& script, const std::vector<int64_t>& tokens);
 
 }  // namespace ringbench

@@ -1,4 +1,5 @@
-// The reference's answer for the sampled rows of a case, with the bound on each row's error.
+// This computes what a case should give: the reference's answer for each sampled row, and the bound
+// on that row's error.
 #pragma once
 
 #include "tool/verify/run_reference.hpp"
@@ -7,26 +8,27 @@ namespace ringbench {
 
 struct ExpectedRow {
   std::vector<double> value;
-  double size = 0;   // what its error is quoted relative to
-  double bound = 0;  // on the norm of its error
-  double noise = 0;  // the part of the bound that is fp32's, relative
+  double size = 0;   // The row's error is quoted relative to this.
+  double bound = 0;  // The norm of the row's error may not exceed this.
+  double noise = 0;  // The relative error that fp32 arithmetic adds; the bound includes it.
 };
 
 ExpectedRow expected_row(DType dtype, const reference::Sum& sum, double noise);
 
-// By tensor name, in the order of Sample::rows_of.
+// Each tensor's rows are in the order of Sample::rows_of.
 using Expected = std::map<TensorId, std::vector<ExpectedRow>>;
 
+// If `times_counted` is set, it replaces the case's mask.
 Expected expected_of(const Case& c, const Sample& sample, const Inputs& inputs,
                      ParallelFor& parallel, const reference::TimesCounted& times_counted = {});
 
-// The answers for the last job, which serve the next if it has the same case and inputs: the
-// self-test plants several faults in each.
-class RecentAnswers {
+// Keeps the answers for the last job, and reuses them if the next has the same case and inputs.
+// The self-test gains from this, because it plants several faults in each case.
+class ExpectedCache {
  public:
-  // Valid until the next call.
-  const Expected& to(const Job& job, Pattern pattern, const Sample& sample, const Inputs& inputs,
-                     ParallelFor& parallel);
+  // The reference that this returns is valid until the next call.
+  const Expected& get(const Job& job, Pattern pattern, const Sample& sample, const Inputs& inputs,
+                      ParallelFor& parallel);
 
  private:
   Job job_;

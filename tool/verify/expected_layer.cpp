@@ -10,15 +10,15 @@ namespace {
 using reference::Sum;
 using reference::Vector;
 
-Vector row_of(const Source& source, int64_t batch, int64_t token) {
-  std::vector<float> values(source.shape.dim);
-  source.read({batch, token, 0}, values);
+Vector row_of(const InputTensor& input, int64_t batch, int64_t token) {
+  std::vector<float> values(input.shape.dim);
+  input.read({batch, token, 0}, values);
   return {values.begin(), values.end()};
 }
 
-std::vector<Vector> matrix_of(const Source& source) {
-  std::vector<Vector> rows(source.shape.rows);
-  for (size_t i = 0; i < rows.size(); ++i) rows[i] = row_of(source, 0, i);
+std::vector<Vector> matrix_of(const InputTensor& input) {
+  std::vector<Vector> rows(input.shape.rows);
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = row_of(input, 0, i);
   return rows;
 }
 
@@ -42,7 +42,7 @@ std::vector<RowId> with_heads(const std::vector<RowId>& tokens, int64_t heads) {
   return rows;
 }
 
-// What the attention inside the layer is given.
+// Projects the tokens into the q, k, v and dout of the attention inside the layer.
 class Activations {
  public:
   Activations(const Case& c, const reference::Layer& layer, const Inputs& inputs,
@@ -71,7 +71,7 @@ class Activations {
     return std::ranges::lower_bound(tokens_, RowId{batch, token, 0}) - tokens_.begin();
   }
 
-  void connect(reference::Attention& attention, const ParallelFor& parallel) const {
+  void set_readers(reference::Attention& attention, const ParallelFor& parallel) const {
     const auto of_query = [this](const std::vector<Vector>& table) {
       return [this, &table](const reference::Row& row, std::span<double> values) {
         const Vector& token = table[index_of(row.batch, row.token)];
@@ -97,7 +97,7 @@ class Activations {
   }
 
  private:
-  // Beyond this, keys and values are projected again whenever they are read.
+  // Keys and values are kept in fp32 up to this size. Beyond it, each read projects them again.
   static constexpr int64_t kMostElementsKept = 64 << 20;
 
   int64_t q_width() const { return c_.heads * c_.head_dim; }
@@ -107,10 +107,10 @@ class Activations {
 
   const Case& c_;
   const reference::Layer& layer_;
-  const Source& x_;
-  std::vector<RowId> tokens_;  // those whose queries are needed
+  const InputTensor& x_;
+  std::vector<RowId> tokens_;  // The queries of these tokens are needed.
   std::vector<Vector> q_, dout_;
-  std::vector<std::vector<float>> kv_;  // of every token, or of none
+  std::vector<std::vector<float>> kv_;  // It holds every token, or none.
 };
 
 }  // namespace
@@ -119,20 +119,20 @@ Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& in
                            ParallelFor& parallel) {
   const reference::Layer layer = layer_of(c, inputs);
   const Activations activations(c, layer, inputs, sample.queries, parallel);
-  reference::Attention attention = definition_of(c, inputs);
-  activations.connect(attention, parallel);
-  const Exact exact = solve(c, attention, with_heads(sample.queries, c.heads),
-                            with_heads(sample.keys, c.kv_heads), parallel);
+  reference::Attention attention = reference_attention(c, inputs, parallel);
+  activations.set_readers(attention, parallel);
+  const ReferenceRows exact = run_reference(c, attention, with_heads(sample.queries, c.heads),
+                                            with_heads(sample.keys, c.kv_heads), parallel);
 
-  // Rounding here and in the layer now and then falls on either side of a tie, which is one more
-  // rounding. In q or k it moves one of a score's products by as much, relatively.
+  // The reference and the layer may round a value near a tie in opposite directions, which counts
+  // as one more rounding. In q or k, that moves one product of a score by the same relative amount.
   double product = 0;
   for (const reference::Query& query : exact.queries)
     product = std::max(product, query.score_size / static_cast<double>(c.head_dim));
   const double noise = exact.key_noise + unit_roundoff(c.dtype) * std::max(1.0, product);
   Expected expected;
-  std::vector<ExpectedRow>& out = expected[TensorId::out] =
-      std::vector<ExpectedRow>(sample.queries.size());
+  std::vector<ExpectedRow>& out = expected[TensorId::out];
+  out.resize(sample.queries.size());
   parallel.run(std::ssize(out), [&](int64_t i) {
     std::vector<Sum> heads(c.heads);
     for (int64_t h = 0; h < c.heads; ++h) heads[h] = exact.queries[i * c.heads + h].out;
@@ -140,11 +140,11 @@ Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& in
   });
   if (!c.backward) return expected;
 
-  std::vector<ExpectedRow>& dx = expected[TensorId::dx] =
-      std::vector<ExpectedRow>(sample.keys.size());
+  std::vector<ExpectedRow>& dx = expected[TensorId::dx];
+  dx.resize(sample.keys.size());
   parallel.run(std::ssize(dx), [&](int64_t i) {
     const auto [b, token, head] = sample.keys[i];
-    std::vector<Sum> heads(c.heads, {Vector(c.head_dim)});  // dq is zero where dout is
+    std::vector<Sum> heads(c.heads, {Vector(c.head_dim)});  // dq is zero where dout is.
     if (std::ranges::binary_search(sample.queries, sample.keys[i])) {
       const size_t query = activations.index_of(b, token);
       for (int64_t h = 0; h < c.heads; ++h) heads[h] = exact.queries[query * c.heads + h].dq;

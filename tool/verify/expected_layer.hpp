@@ -1,4 +1,4 @@
-// The reference's answer for the whole layer. It holds all keys and values, in fp32.
+// This computes the reference's answer for the whole layer: norm, projections and attention.
 #pragma once
 
 #include "tool/verify/expected.hpp"

@@ -5,30 +5,29 @@
 
 #include "kernels/random.hpp"
 #include "tool/plan/seeds.hpp"
+#include "tool/verify/input_file.hpp"
 #include "tool/verify/needles.hpp"
 
 namespace ringbench {
 namespace {
 
-double deviation_of(const Job& job, const Port& port, Pattern pattern) {
-  if (port.tensor == TensorId::w_qkv || port.tensor == TensorId::w_out)
-    return 1 / std::sqrt(port.view.shape.dim);
-  if (port.tensor == TensorId::q && pattern == Pattern::peaked) return 4 * job.checking.input_std;
-  if (port.tensor == TensorId::q && pattern == Pattern::uniform) return 0;
+double deviation_of(const Job& job, TensorId tensor, Pattern pattern) {
+  // A projection then keeps the size of what it projects.
+  if (traits_of(tensor).role == TensorRole::weight)
+    return 1 / std::sqrt(shape_of(job.c, tensor).dim);
+  if (tensor == TensorId::q && pattern == Pattern::peaked) return 4 * job.checking.input_std;
+  if (tensor == TensorId::q && pattern == Pattern::uniform) return 0;
   return job.checking.input_std;
 }
 
-// The inputs that are not bell-shaped around zero.
+// Makes the inputs that are not bell-shaped around zero. It is unset for the others.
 RowReader formula_of(const Case& c, TensorId tensor) {
   const auto noise = [key = random_key(c, name_of(tensor))](int64_t index) {
     return random_element(key, index, 1);
   };
-  if (tensor == TensorId::alibi_slopes) {
-    return [heads = c.heads](const RowId& row, std::span<float> value) {
-      value[0] = static_cast<float>(alibi_slope(row.head, heads));
-    };
-  }
-  if (tensor == TensorId::sinks) {  // up to the size of an LSE, so that they matter at any length
+  if (tensor == TensorId::alibi_slopes) return default_alibi_slopes(c.heads);
+  if (tensor == TensorId::sinks) {
+    // The sinks rise to the size of an LSE, so that they matter at any length.
     return [noise, step = std::log(c.seq_len) / c.heads](const RowId& row, std::span<float> value) {
       value[0] = static_cast<float>(step * (row.head + 1)) + noise(row.head);
     };
@@ -41,40 +40,57 @@ RowReader formula_of(const Case& c, TensorId tensor) {
   return {};
 }
 
-int64_t total_rows(const Case& c, const Port& port) {
-  if (is_per_query(port.tensor) || is_per_key(port.tensor)) return shape_of(c, port.tensor).rows;
-  return port.view.shape.rows;
+InputTensor generated_input(const Job& job, const Port& port, Pattern pattern) {
+  const Case& c = job.c;
+  InputTensor input{.shape = port.view.shape,
+                    .dtype = port.view.dtype,
+                    .key = random_key(c, name_of(port.tensor)),
+                    .deviation = static_cast<float>(deviation_of(job, port.tensor, pattern)),
+                    .stored = formula_of(c, port.tensor)};
+  // The port has only one rank's tokens.
+  if (is_per_query(port.tensor) || is_per_key(port.tensor))
+    input.shape.rows = shape_of(c, port.tensor).rows;
+  return input;
 }
 
-void make_sparse(Source& source, const std::vector<RowId>& kept) {
+void make_sparse(InputTensor& input, const std::vector<RowId>& kept) {
   std::map<RowId, std::vector<float>> patches;
   for (const RowId& row : kept) {
-    source.read(row, patches.try_emplace(row, source.shape.dim).first->second);
+    input.read(row, patches.try_emplace(row, input.shape.dim).first->second);
   }
-  source.patches = std::move(patches);
-  source.deviation = 0;
+  input.patches = std::move(patches);
+  input.deviation = 0;
+}
+
+// This is much of a long check's time, so each dtype has a loop of its own.
+void round_row(DType dtype, std::span<float> values) {
+  float* data = values.data();
+  switch (dtype) {
+    case DType::bf16:
+#pragma omp simd
+      for (size_t d = 0; d < values.size(); ++d) data[d] = round_to(DType::bf16, data[d]);
+      break;
+    case DType::fp16:
+      for (float& value : values) value = round_to(DType::fp16, value);
+      break;
+    case DType::fp32:
+      break;
+  }
 }
 
 }  // namespace
 
-void Source::read(const RowId& row, std::span<float> values) const {
+void InputTensor::read(const RowId& row, std::span<float> values) const {
   if (const auto patch = patches.find(row); patch != patches.end()) {
     std::ranges::copy(patch->second, values.begin());
   } else if (stored) {
     stored(row, values);
   } else {
     const uint64_t of_row = row_key(key, row.batch, row.token, row.head);
-    const float size = deviation;  // a member would be read again after every store
+    const float size = deviation;  // A member would be read again after every store.
     for (size_t d = 0; d < values.size(); ++d) values[d] = random_element(of_row, d, size);
   }
-  if (dtype != DType::bf16) {
-    for (float& value : values) value = round_to(dtype, value);
-    return;
-  }
-  // The usual dtype, in a loop that vectorises: this is much of a long check's time.
-  float* data = values.data();
-#pragma omp simd
-  for (size_t d = 0; d < values.size(); ++d) data[d] = round_to(DType::bf16, data[d]);
+  round_row(dtype, values);
 }
 
 Inputs inputs_of(const Job& job, const Plan& plan, const Sample& sample, Pattern pattern) {
@@ -84,19 +100,14 @@ Inputs inputs_of(const Job& job, const Plan& plan, const Sample& sample, Pattern
 
   Inputs inputs;
   for (const Port& port : plan.ports(0).inputs) {
-    Source source{port.view.shape, port.view.dtype, random_key(c, name_of(port.tensor)),
-                  static_cast<float>(deviation_of(job, port, pattern)), formula_of(c, port.tensor)};
-    source.shape.rows = total_rows(c, port);
-    const bool required =
-        port.tensor == TensorId::k || port.tensor == TensorId::v;  // perhaps as pages
-    if (file && (required || file->has(port.tensor))) source.stored = file->reader(port.tensor);
-    inputs.emplace(port.tensor, std::move(source));
+    InputTensor input = generated_input(job, port, pattern);
+    if (file && file->provides(port.tensor)) input.stored = file->reader(port.tensor);
+    inputs.emplace(port.tensor, std::move(input));
   }
   if (pattern == Pattern::needle)
-    plant_needles(c, plan, sample.landmarks, inputs.at(TensorId::q), inputs.at(TensorId::k));
-  if (c.backward && !sample.complete && !inputs.at(TensorId::dout).stored) {
+    plant_needles(c, plan, sample.edge_queries, inputs.at(TensorId::q), inputs.at(TensorId::k));
+  if (c.backward && !sample.complete && !inputs.at(TensorId::dout).stored)
     make_sparse(inputs.at(TensorId::dout), sample.queries);
-  }
   return inputs;
 }
 
@@ -108,12 +119,18 @@ Inputs timed_inputs_of(const Job& job, const Plan& plan) {
   return inputs_of(job, plan, {.complete = true}, timed_pattern(job));
 }
 
-// A geometric series for the largest power of two; the other heads take every second slope of the
-// series for twice as many.
+// As many heads as the largest power of two take a geometric series. The other heads take every
+// second slope of the series for twice as many.
 double alibi_slope(int64_t head, int64_t heads) {
   const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(heads)));
   const double place = head < power ? head + 1 : head - power + 0.5;
   return std::exp2(-8 * place / static_cast<double>(power));
+}
+
+RowReader default_alibi_slopes(int64_t heads) {
+  return [heads](const RowId& row, std::span<float> slope) {
+    slope[0] = static_cast<float>(alibi_slope(row.head, heads));
+  };
 }
 
 }  // namespace ringbench

@@ -8,11 +8,13 @@
 namespace ringbench {
 namespace {
 
-// Beyond this many ranks, each query takes a different selection of them.
+// With more ranks than this, each query has needles on a different selection of them.
 constexpr int kMostRanksAQuery = 16;
 
-// Where a needle goes, and its score relative to the others.
-using Needle = std::pair<int64_t, double>;
+struct Needle {
+  int64_t token = 0;
+  double extra_score = 0;  // It is added to the score that all needles share.
+};
 
 std::vector<Needle> needles_for(const Plan& plan, const RowId& query, uint64_t key) {
   const auto [first, last] = visible_keys(plan.visibility, query.batch, query.token);
@@ -20,42 +22,50 @@ std::vector<Needle> needles_for(const Plan& plan, const RowId& query, uint64_t k
   if (first == last) return needles;
   const int count = std::min(plan.ranks, kMostRanksAQuery);
   for (int i = 0; i < count; ++i) {
-    const Shard shard =
-        plan.keys(static_cast<int>((key % plan.ranks + i * plan.ranks / count) % plan.ranks));
-    const int64_t visible = shard.rows_before(last) - shard.rows_before(first);
+    const auto rank = static_cast<int>((key % plan.ranks + i * plan.ranks / count) % plan.ranks);
+    const Shard shard = plan.keys(rank);
+    const int64_t first_row = shard.rows_before(first);
+    const int64_t visible = shard.rows_before(last) - first_row;
     if (visible == 0) continue;
     const uint64_t bits = derive(key, i);
-    // Unequal scores, so that a merge with the wrong weights shows.
-    needles.emplace_back(shard.token(shard.rows_before(first) + (bits >> 8) % visible),
-                         -2 + 2.5 * (bits % 256) / 256);
+    // The scores are unequal, so that a merge with the wrong weights shows.
+    needles.push_back({.token = shard.token(first_row + (bits >> 8) % visible),
+                       .extra_score = -2 + 2.5 * (bits % 256) / 256});
   }
-  for (const int64_t edge : {first - 1, first, last, last - 1}) needles.emplace_back(edge, 1);
+  for (const int64_t edge : {first - 1, first, last, last - 1})
+    needles.push_back({.token = edge, .extra_score = 1});
   return needles;
+}
+
+// Moves a row of k along `query`, whose elements are all 1 or -1, until their product is `wanted`.
+void turn_key(InputTensor& k, const RowId& row, const std::vector<float>& query, double wanted) {
+  constexpr double kLargestShift = 64;  // A tiny scale must not make a key overflow.
+  std::vector<float> values(query.size());
+  k.read(row, values);
+  const double product = std::inner_product(values.begin(), values.end(), query.begin(), 0.0);
+  const double shift = std::clamp((wanted - product) / static_cast<double>(query.size()),
+                                  -kLargestShift, kLargestShift);
+  for (size_t d = 0; d < values.size(); ++d) values[d] += static_cast<float>(shift) * query[d];
+  k.patches[row] = std::move(values);
 }
 
 }  // namespace
 
-void plant_needles(const Case& c, const Plan& plan, const std::vector<RowId>& queries, Source& q,
-                   Source& k) {
+void plant_needles(const Case& c, const Plan& plan, const std::vector<RowId>& queries,
+                   InputTensor& q, InputTensor& k) {
   if (c.scale == 0) return;
-  const double height = std::log(c.seq_len) + 3;  // the haystack's LSE is about log(length) + 1/2
-  const auto dim = static_cast<double>(c.head_dim);
+  // The LSE of the other keys is about log(length) + 1/2, so a needle outweighs them all.
+  const double score = std::log(c.seq_len) + 3;
   for (const RowId& query : queries) {
-    // All of a needle query's elements are 1 or -1, so its length is known and never tiny.
+    // Every element of the query is 1 or -1, so its length is known and never tiny.
     const uint64_t key = row_key(q.key, query.batch, query.token, query.head);
     std::vector<float>& direction = q.patches[query];
     for (int64_t d = 0; d < c.head_dim; ++d) direction.push_back(derive(key, d) % 2 == 0 ? 1 : -1);
 
-    for (const auto& [token, lift] : needles_for(plan, query, key)) {
-      if (token < 0 || token >= c.real_keys(query.batch)) continue;
-      const RowId row{query.batch, token, query.head / c.group()};
-      std::vector<float> values(c.head_dim);
-      k.read(row, values);
-      const double now = std::inner_product(values.begin(), values.end(), direction.begin(), 0.0);
-      const double shift = std::clamp(((height + lift) / c.scale - now) / dim, -64.0, 64.0);
-      for (int64_t d = 0; d < c.head_dim; ++d)
-        values[d] += static_cast<float>(shift) * direction[d];
-      k.patches[row] = std::move(values);
+    for (const Needle& needle : needles_for(plan, query, key)) {
+      if (needle.token < 0 || needle.token >= c.real_keys(query.batch)) continue;
+      const RowId row{.batch = query.batch, .token = needle.token, .head = query.head / c.group()};
+      turn_key(k, row, direction, (score + needle.extra_score) / c.scale);
     }
   }
 }

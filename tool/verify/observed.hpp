@@ -1,4 +1,5 @@
-// What a rank reports of one output tensor.
+// A rank scans each of its output tensors with an Observer, and reports only what the verdict
+// needs: the sampled rows, and a count of the rows that are plainly bad.
 #pragma once
 
 #include <span>
@@ -10,41 +11,43 @@ namespace ringbench {
 
 struct Observed {
   TensorId tensor = TensorId::unknown;
-  std::vector<int64_t> indices;  // the rank's rows among the sample's
-  std::vector<float> values;     // those rows, end to end
+  std::vector<int64_t> indices;  // The rank holds these of the sample's rows.
+  std::vector<float> values;     // Those rows lie here end to end.
 
-  // From a scan of all its rows: those that hold NaN or infinity or, in a cache, the wrong bits.
+  // These cover all the rank's rows. A bad row holds NaN or infinity or, in a cache, the wrong
+  // bits.
   int64_t rows = 0;
   int64_t bad_rows = 0;
   Worst first_bad;
 
-  std::vector<float> whole;  // all its rows as [batch, rows, heads, dim], if asked for
+  std::vector<float> whole;  // If asked for, all its rows as [batch, rows, heads, dim].
 };
 
-// Takes a port's rows in order, by their local numbers.
 class Observer {
  public:
   Observer(const Case& c, const Port& port, const Sample& sample, const Inputs& inputs,
-           bool keep_whole);
+           bool keep_whole = false);
 
+  // The port's rows must come in order, with their local numbers.
   void see(const RowId& local, std::span<const float> values);
   Observed finish() { return std::move(observed_); }
 
  private:
-  void see_result(const RowId& row, std::span<const float> values);
+  void see_output(const RowId& row, std::span<const float> values);
   void see_cache(const RowId& slot, std::span<const float> values);
   void note_bad(const Worst& element);
 
   const Port& port_;
-  const std::vector<RowId>& wanted_;
-  std::vector<RowId>::const_iterator next_;
-  const Source* cached_ = nullptr;
-  std::vector<std::optional<RowId>> tenants_;  // of each slot of a cache
+  const std::vector<RowId>& sampled_;
+  std::vector<RowId>::const_iterator next_sampled_;
+  const InputTensor* cached_ = nullptr;  // These two are set only if the port is a cache.
+  std::vector<std::optional<RowId>> slot_tokens_;
   bool keep_whole_;
   Observed observed_;
 };
 
-// Which token each slot (page * page size + row) of the cache of `keys` holds, read off its table.
-std::vector<std::optional<RowId>> cache_tenants(const Case& c, const Shard& keys);
+// Says which token each slot of the cache of `keys` holds, if any, as its page table has it. A
+// slot's number is page * page size + row.
+std::vector<std::optional<RowId>> cache_slot_tokens(const Case& c, const Shard& keys);
 
 }  // namespace ringbench

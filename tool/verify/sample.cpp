@@ -3,107 +3,125 @@
 #include <set>
 
 #include "kernels/random.hpp"
+#include "tool/verify/rows.hpp"
 
 namespace ringbench {
 namespace {
 
 constexpr int64_t kFewestRows = 24;
-constexpr int64_t kSampledKeys = 512;       // cheap: a key meets only the sampled queries
-constexpr int64_t kMostElements = 4 << 20;  // bounds the reference's memory
+constexpr int64_t kSampledKeys = 512;       // Keys are cheap: each meets only the sampled queries.
+constexpr int64_t kMostElements = 4 << 20;  // This bounds the reference's memory.
 
-int64_t heads_checked(const Case& c, bool keys) {
-  return c.layer ? 1 : keys ? c.kv_heads : c.heads;
-}
+// These are the shapes whose rows are sampled. The layer's have one head.
+Shape query_shape(const Case& c) { return shape_of(c, TensorId::out); }
+Shape key_shape(const Case& c) { return shape_of(c, c.layer ? TensorId::dx : TensorId::dk); }
 
-std::vector<RowId> all_rows(int64_t batch, int64_t tokens, int64_t heads) {
+int64_t count_rows(const Shape& shape) { return shape.batch * shape.rows * shape.heads; }
+
+std::vector<RowId> all_rows(const Shape& shape) {
   std::vector<RowId> rows;
-  for (int64_t b = 0; b < batch; ++b) {
-    for (int64_t token = 0; token < tokens; ++token) {
-      for (int64_t head = 0; head < heads; ++head) rows.push_back({b, token, head});
-    }
-  }
+  for_each_row(shape, [&](const RowId& row) { rows.push_back(row); });
   return rows;
 }
 
-// Collects distinct rows. Tokens are given; heads are dealt in turn, so that all get their share.
-class Picker {
+// Collects distinct rows. The caller names tokens, and their heads are taken in turn, so that every
+// head gets its share.
+class RowPicker {
  public:
-  Picker(const Case& c, int64_t tokens, int64_t heads)
-      : batch_(c.batch), tokens_(tokens), heads_(heads), key_(derive(c.seed, tokens)) {}
+  RowPicker(const Case& c, const Shape& shape) : shape_(shape), key_(derive(c.seed, shape.rows)) {}
 
+  // A token outside the sequence is ignored.
   void pick(int64_t b, int64_t token) {
-    if (token < 0 || token >= tokens_) return;
-    if (rows_.insert({b, token, (heads_ - 1 + turn_) % heads_}).second) ++turn_;
+    if (token < 0 || token >= shape_.rows) return;
+    const int64_t head = (shape_.heads - 1 + turn_) % shape_.heads;
+    if (rows_.insert({b, token, head}).second) ++turn_;
   }
-  void pick(int64_t token) { pick(turn_ % batch_, token); }
+  void pick_in_any_batch_row(int64_t token) { pick(turn_ % shape_.batch, token); }
   void pick_around(int64_t b, int64_t edge) {
     pick(b, edge - 1);
     pick(b, edge);
   }
   void insert(const RowId& row) { rows_.insert(row); }
 
+  // Adds random rows until there are `count`, or all.
   void fill_randomly(int64_t count) {
-    count = std::min(count, batch_ * tokens_ * heads_);
+    count = std::min(count, count_rows(shape_));
     while (size() < count) {
-      const RowId row{draw(batch_), draw(tokens_), turn_++ % heads_};
-      rows_.insert(row);
+      const int64_t b = draw(shape_.batch);
+      const int64_t token = draw(shape_.rows);
+      rows_.insert({b, token, turn_++ % shape_.heads});
     }
   }
 
   int64_t draw(int64_t below) { return static_cast<int64_t>(derive(key_, draws_++) % below); }
+
+  // Gives the i-th of at most `most` choices among `count` things. If all fit, each is chosen once.
+  int64_t choose(int64_t i, int64_t most, int64_t count) { return count <= most ? i : draw(count); }
+
   int64_t size() const { return std::ssize(rows_); }
   std::vector<RowId> rows() const { return {rows_.begin(), rows_.end()}; }
 
  private:
-  int64_t batch_, tokens_, heads_;
+  Shape shape_;
   uint64_t key_;
   int64_t turn_ = 0;
   int64_t draws_ = 0;
   std::set<RowId> rows_;
 };
 
-void pick_shard_edges(Picker& picker, const Plan& plan, const std::function<Shard(int)>& shard_of) {
-  for (int rank = 0; rank < plan.ranks; ++rank) {
+void pick_shard_edges(RowPicker& picker, int ranks, const std::function<Shard(int)>& shard_of) {
+  for (int rank = 0; rank < ranks; ++rank) {
     const Shard shard = shard_of(rank);
     if (shard.size() == 0) continue;
-    picker.pick(shard.token(0));
-    picker.pick(shard.token(shard.size() - 1));
+    picker.pick_in_any_batch_row(shard.token(0));
+    picker.pick_in_any_batch_row(shard.token(shard.size() - 1));
   }
 }
 
-void pick_landmarks(Picker& picker, const Case& c, const Plan& plan) {
+void pick_edge_queries(RowPicker& picker, const Case& c, const Plan& plan) {
   constexpr int64_t kEdgesOfAKind = 4;
   for (int64_t i = 0; i < std::min(c.batch, kEdgesOfAKind); ++i) {
-    const int64_t b = c.batch <= kEdgesOfAKind ? i : picker.draw(c.batch);
+    const int64_t b = picker.choose(i, kEdgesOfAKind, c.batch);
     picker.pick_around(b, c.real_queries(b));
     const auto bands = plan.visibility.bands(b);
     const int64_t count = std::ssize(bands);
     for (int64_t n = 0; n < std::min(count, kEdgesOfAKind); ++n) {
-      const Band& band = bands[count <= kEdgesOfAKind ? n : picker.draw(count)];
+      const Band& band = bands[picker.choose(n, kEdgesOfAKind, count)];
       picker.pick_around(b, band.query_begin);
       picker.pick(b, band.query_begin + 1);
+      // From this query on, the window hides the band's first key.
       if (c.window > 0) picker.pick_around(b, band.key_begin - band.back + 1);
     }
   }
-  pick_shard_edges(picker, plan, plan.queries);
+  pick_shard_edges(picker, plan.ranks, plan.queries);
 }
 
 // dout is zero outside the sampled queries, so the keys worth checking are those that they see.
 std::vector<RowId> sample_keys(const Case& c, const Plan& plan, const std::vector<RowId>& queries) {
-  Picker picker(c, c.seq_len, heads_checked(c, true));
-  pick_shard_edges(picker, plan, plan.keys);
+  RowPicker picker(c, key_shape(c));
+  pick_shard_edges(picker, plan.ranks, plan.keys);
   const int64_t stride = ceil_div(std::ssize(queries), kSampledKeys / 4);
   for (int64_t i = 0; i < std::ssize(queries); i += stride) {
     const RowId& query = queries[i];
     const auto [first, last] = visible_keys(plan.visibility, query.batch, query.token);
     if (first == last) continue;
-    for (const int64_t token :
-         {int64_t{first}, int64_t{last} - 1, first + picker.draw(last - first)}) {
+    const int64_t between = first + picker.draw(last - first);
+    for (const int64_t token : {int64_t{first}, int64_t{last} - 1, between})
       picker.insert({query.batch, token, query.head / c.group()});
-    }
   }
-  picker.fill_randomly(c.layer ? 0 : kSampledKeys);
+  if (!c.layer) picker.fill_randomly(kSampledKeys);
   return picker.rows();
+}
+
+// The share of the rows that the reference has both the time and the memory for. It may exceed 1.
+double affordable_share(const Job& job) {
+  const Case& c = job.c;
+  int64_t row_width = std::max({c.head_dim, c.value_dim, c.layer.dim});
+  if (c.layer) row_width *= c.heads;  // A token's row needs all of its heads.
+  int64_t rows = count_rows(query_shape(c));
+  if (c.backward) rows = std::max(rows, count_rows(key_shape(c)));
+  return std::min(job.checking.reference_seconds / full_reference_seconds(c),
+                  static_cast<double>(kMostElements) / row_width / rows);
 }
 
 }  // namespace
@@ -116,30 +134,24 @@ double full_reference_seconds(const Case& c) {
   const double projections = 0.25 * dims * c.layer.dim * c.batch * c.seq_len;
   const double nanoseconds =
       c.heads * (pairs * (30 + 0.45 * dims) + 20 * dims * rows + projections);
-  return nanoseconds * (c.backward ? 3e-9 : 1e-9);
+  if (c.backward) return nanoseconds * 3e-9;  // The gradients take twice as long again.
+  return nanoseconds * 1e-9;
 }
 
 Sample sample_of(const Job& job, const Plan& plan) {
   const Case& c = job.c;
-  const int64_t heads = heads_checked(c, false);
-  const int64_t rows = c.batch * c.query_len * heads;
-  const int64_t width = std::max({c.head_dim, c.value_dim, c.layer.dim}) * (c.heads / heads);
-  const int64_t key_rows = c.backward ? c.batch * c.seq_len * heads_checked(c, true) : 0;
-  const double share =
-      std::min(job.checking.reference_seconds / full_reference_seconds(c),
-               static_cast<double>(kMostElements) / width / std::max(rows, key_rows));
-
-  Sample sample{share >= 1};
-  Picker picker(c, c.query_len, heads);
-  pick_landmarks(picker, c, plan);
-  sample.landmarks = picker.rows();
+  const Shape shape = query_shape(c);
+  const double share = affordable_share(job);
+  RowPicker picker(c, shape);
+  pick_edge_queries(picker, c, plan);
+  Sample sample{.complete = share >= 1, .edge_queries = picker.rows()};
   if (sample.complete) {
-    sample.queries = all_rows(c.batch, c.query_len, heads);
-    if (c.backward) sample.keys = all_rows(c.batch, c.seq_len, heads_checked(c, true));
+    sample.queries = all_rows(shape);
+    if (c.backward) sample.keys = all_rows(key_shape(c));
     return sample;
   }
-  const auto affordable = static_cast<int64_t>(share * static_cast<double>(rows));
-  picker.fill_randomly(std::max({affordable, kFewestRows, heads, picker.size() + 4}));
+  const auto affordable = static_cast<int64_t>(share * static_cast<double>(count_rows(shape)));
+  picker.fill_randomly(std::max({affordable, kFewestRows, shape.heads, picker.size() + 4}));
   sample.queries = picker.rows();
   if (c.backward) sample.keys = sample_keys(c, plan, sample.queries);
   return sample;

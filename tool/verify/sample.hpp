@@ -1,6 +1,6 @@
-// Which rows of a case are checked. A full reference is quadratic, so past the job's budget they
-// are a sample. They are chosen by global position, never by the ranks: a row that no rank owns
-// must still be missed.
+// A Sample says which rows of a case are checked. A full reference takes quadratic time, so past
+// the job's budget only some rows are. They are chosen by global position and never by the ranks,
+// so that a row which no rank owns is still noticed.
 #pragma once
 
 #include "tool/plan/plan.hpp"
@@ -10,10 +10,11 @@ namespace ringbench {
 
 // Each list is sorted. In the layer a row is a whole token, with head 0.
 struct Sample {
-  bool complete = false;
+  bool complete = false;  // Every row is checked.
   std::vector<RowId> queries;
-  std::vector<RowId> keys;       // with a backward pass
-  std::vector<RowId> landmarks;  // among the queries: ends, and edges of shards, windows, documents
+  std::vector<RowId> keys;  // This is empty without a backward pass.
+  // These of the queries are at the edges of shards, padding, windows and documents.
+  std::vector<RowId> edge_queries;
 
   const std::vector<RowId>& rows_of(TensorId tensor) const {
     return is_per_key(tensor) ? keys : queries;
@@ -22,8 +23,8 @@ struct Sample {
 
 Sample sample_of(const Job& job, const Plan& plan);
 
-// Roughly what the reference needs for all rows, on one core. The same on every machine, so that
-// the sample is too.
+// Estimates the time that the reference needs for all rows, on one core. The estimate is the same
+// on every machine, so that the sample is too.
 double full_reference_seconds(const Case& c);
 
 }  // namespace ringbench

@@ -1,6 +1,7 @@
-// Gathers a case's tensors, in natural token order, for --save and --save-inputs.
+// These functions gather a case's tensors in token order, for --save and --save-inputs.
 #pragma once
 
+#include "tool/formats/tensors/stored_tensor.hpp"
 #include "tool/verify/observed.hpp"
 
 namespace ringbench {

@@ -10,33 +10,36 @@
 namespace ringbench {
 namespace {
 
-std::optional<std::string> our_name(const std::string& spelling) {
-  const TensorTraits& traits = traits_of(tensor_named(spelling));
-  if (!traits.read_from_files) return {};
-  return std::string(traits.name);
-}
+struct NumberedPath {
+  std::string stem;     // In this, a 0 stands for each of the path's numbers.
+  std::string numbers;  // They are padded with zeros, so that they sort as text.
+};
 
-// A path with its numbers taken out, and those numbers, padded so that they sort as text.
-std::pair<std::string, std::string> stem_and_numbers(std::string_view path) {
+NumberedPath split_numbers(std::string_view path) {
   constexpr std::string_view kDigits = "0123456789";
-  std::string stem;
-  std::string numbers;
+  NumberedPath numbered;
   while (!path.empty()) {
     const size_t digits = std::min(path.find_first_not_of(kDigits), path.size());
-    if (digits > 0) numbers += text("{:0>20}", path.substr(0, digits));
-    stem += digits > 0 ? '0' : path.front();
-    path.remove_prefix(std::max<size_t>(digits, 1));
+    if (digits > 0) {
+      numbered.stem += '0';
+      numbered.numbers += text("{:0>20}", path.substr(0, digits));
+      path.remove_prefix(digits);
+    } else {
+      numbered.stem += path.front();
+      path.remove_prefix(1);
+    }
   }
-  return {stem, numbers};
+  return numbered;
 }
 
-// A shell puts rank10 before rank2.
-void sort_by_number(std::vector<Piece>& pieces) {
-  const auto key = [](const Piece& piece) { return stem_and_numbers(piece.path); };
-  const std::string stem = key(pieces.front()).first;
-  if (std::ranges::all_of(pieces, [&](const Piece& piece) { return key(piece).first == stem; })) {
-    std::ranges::sort(pieces, {}, key);
+// A shell puts rank10 before rank2, so paths that differ only in their numbers are sorted again.
+void sort_by_number(std::vector<TensorPart>& parts) {
+  const std::string stem = split_numbers(parts.front().path).stem;
+  for (const TensorPart& part : parts) {
+    if (split_numbers(part.path).stem != stem) return;
   }
+  std::ranges::sort(parts, {},
+                    [](const TensorPart& part) { return split_numbers(part.path).numbers; });
 }
 
 std::string paths_text(const std::vector<std::string>& paths) {
@@ -44,6 +47,18 @@ std::string paths_text(const std::vector<std::string>& paths) {
   std::vector<std::string> quoted(paths.size());
   std::ranges::transform(paths, quoted.begin(), quote);
   return join(quoted, ", ", " and ");
+}
+
+void require_type(TensorId tensor, const TensorPart& part) {
+  const StoredTensor& stored = *part.stored;
+  if (traits_of(tensor).role == TensorRole::page_table) {
+    const bool integers = stored.type == Stored::int32 || stored.type == Stored::int64;
+    if (integers && stored.shape.size() == 2) return;
+    refuse("{} in {} must be int32 or int64 [sequences, pages a sequence]", name_of(tensor),
+           quote(part.path));
+  }
+  if (!stored.is_float())
+    refuse("{} in {} must be bf16, fp16, fp32 or fp64", name_of(tensor), quote(part.path));
 }
 
 }  // namespace
@@ -63,75 +78,71 @@ TensorSet::TensorSet(std::vector<std::string> paths, bool sharded) : paths_(std:
 void TensorSet::add_file(const std::string& path, bool sharded) {
   const auto file = std::make_shared<TensorFile>(read_tensor_file(path));
   for (const auto& [spelling, stored] : file->tensors) {
-    const std::optional<std::string> name = our_name(spelling);
-    std::vector<Piece>& pieces = pieces_[name.value_or(spelling)];
-    if (name && !pieces.empty() && pieces.back().path == path &&
-        pieces.back().spelling != spelling) {
-      refuse("{} holds both {} and {}; keep one", quote(path), quote(pieces.back().spelling),
+    const TensorPart part{.path = path,
+                          .spelling = spelling,
+                          .stored = std::shared_ptr<const StoredTensor>(file, &stored)};
+    const TensorTraits& traits = traits_of(tensor_named(spelling));
+    if (!traits.read_from_files) {
+      parts_[spelling].push_back(part);  // It is ignored, so it may be given any number of times.
+      continue;
+    }
+    std::vector<TensorPart>& parts = parts_[std::string(traits.name)];
+    if (!parts.empty() && parts.back().path == path && parts.back().spelling != spelling) {
+      refuse("{} holds both {} and {}; keep one", quote(path), quote(parts.back().spelling),
              quote(spelling));
     }
-    if (name && !pieces.empty() && !sharded) {
+    if (!parts.empty() && !sharded) {
       refuse(
           "{} is given twice, in {} and in {}; keep one, or add --shards if each file is a rank's",
-          *name, quote(pieces.back().path), quote(path));
+          traits.name, quote(parts.back().path), quote(path));
     }
-    pieces.push_back({path, spelling, {file, &stored}});
+    parts.push_back(part);
   }
   for (const auto& [layout, name] : spellings<Layout>()) {
     if (file->metadata["layout"] == name && !layout_) layout_ = layout;
   }
 }
 
-// A tensor is whole in one file, or has a piece from every rank.
+// A tensor is whole in one file, or has a part from every rank.
 void TensorSet::count_ranks() {
-  std::string first;
-  for (auto& [name, pieces] : pieces_) {
-    if (pieces.size() == 1 || !our_name(name)) continue;
-    if (ranks_ > 1 && std::ssize(pieces) != ranks_) {
-      refuse("{} is in {} files, but {} is in {}; give every rank's shard of each", first, ranks_,
-             name, pieces.size());
+  std::string previous;
+  for (auto& [name, parts] : parts_) {
+    if (parts.size() == 1 || !traits_of(tensor_named(name)).read_from_files) continue;
+    if (ranks_ > 1 && std::ssize(parts) != ranks_) {
+      refuse("{} is in {} files, but {} is in {}; give every rank's shard of each", previous,
+             ranks_, name, parts.size());
     }
-    sort_by_number(pieces);
-    first = name;
-    ranks_ = static_cast<int>(pieces.size());
+    sort_by_number(parts);
+    previous = name;
+    ranks_ = static_cast<int>(parts.size());
   }
 }
 
-const std::vector<Piece>& TensorSet::pieces(TensorId tensor) const {
-  const std::string_view name = name_of(tensor);
-  const auto found = pieces_.find(name);
-  if (found == pieces_.end()) {
-    refuse("there is no tensor named {} in {}; found {}", name, paths_text(paths_),
-           pieces_.empty() ? "nothing" : quote(join(others({}))));
+const std::vector<TensorPart>& TensorSet::parts(TensorId tensor) const {
+  const auto found = parts_.find(name_of(tensor));
+  if (found == parts_.end()) {
+    std::string present = "nothing";
+    if (!parts_.empty()) present = quote(join(others({})));
+    refuse("there is no tensor named {} in {}; found {}", name_of(tensor), paths_text(paths_),
+           present);
   }
-  for (const Piece& piece : found->second) {
-    const StoredTensor& stored = *piece.stored;
-    if (traits_of(tensor).elements != TensorElements::integer) {
-      if (stored.is_float()) continue;
-      refuse("{} in {} must be bf16, fp16, fp32 or fp64", name, quote(piece.path));
-    }
-    if (stored.shape.size() != 2 ||
-        (stored.type != Stored::int32 && stored.type != Stored::int64)) {
-      refuse("block_tables in {} must be int32 or int64 [sequences, pages a sequence]",
-             quote(piece.path));
-    }
-  }
+  for (const TensorPart& part : found->second) require_type(tensor, part);
   return found->second;
 }
 
 std::string TensorSet::source(TensorId tensor) const {
-  const std::string_view name = name_of(tensor);
-  const auto found = pieces_.find(name);
-  if (found == pieces_.end()) return paths_text(paths_);
+  const auto found = parts_.find(name_of(tensor));
+  if (found == parts_.end()) return paths_text(paths_);
   std::vector<std::string> paths(found->second.size());
-  std::ranges::transform(found->second, paths.begin(), &Piece::path);
+  std::ranges::transform(found->second, paths.begin(), &TensorPart::path);
   return paths_text(paths);
 }
 
 std::vector<std::string> TensorSet::others(const std::vector<TensorId>& used) const {
+  const std::vector<std::string_view> used_names = names_of(used);
   std::vector<std::string> names;
-  for (const auto& [name, pieces] : pieces_) {
-    if (std::ranges::count(names_of(used), name) == 0) names.push_back(pieces.front().spelling);
+  for (const auto& [name, parts] : parts_) {
+    if (std::ranges::count(used_names, name) == 0) names.push_back(parts.front().spelling);
   }
   return names;
 }

@@ -10,40 +10,45 @@
 namespace ringbench {
 namespace {
 
-// Infinite unless both are the same infinity or both are finite, so that NaN cannot slip through.
+// This is infinite unless both are finite or both are the same infinity, so NaN cannot slip
+// through.
 double distance(double actual, double expected) {
   if (actual == expected) return 0;
-  return std::isfinite(actual) && std::isfinite(expected) ? std::abs(actual - expected) : INFINITY;
+  if (!std::isfinite(actual) || !std::isfinite(expected)) return INFINITY;
+  return std::abs(actual - expected);
 }
 
-double ratio(double error, double limit) { return error == 0 ? 0 : error / limit; }
+// An error of 0 gives 0, even if the tolerance is 0 too.
+double ratio(double error, double tolerance) { return error == 0 ? 0 : error / tolerance; }
 
-// The share of a row's size that can lie in one element: 1 / sqrt(dim) if the channels are alike,
-// and nearly all where one is an outlier.
-double concentration(const std::vector<ExpectedRow>& rows) {
+// The share of a row's size that can lie in one element. It is 1 / sqrt(dim) if the channels are
+// alike, and nearly 1 if one of them is an outlier.
+double largest_channel_share(const std::vector<ExpectedRow>& rows) {
   if (rows.empty() || rows.front().value.size() == 1) return 1;
   std::vector<double> channels(rows.front().value.size());
   for (const ExpectedRow& row : rows) {
     for (size_t d = 0; d < channels.size(); ++d) channels[d] += row.value[d] * row.value[d];
   }
   const double total = std::accumulate(channels.begin(), channels.end(), 0.0);
-  return std::sqrt(total > 0 ? std::ranges::max(channels) / total : 1.0 / channels.size());
+  if (total > 0) return std::sqrt(std::ranges::max(channels) / total);
+  return std::sqrt(1.0 / channels.size());
 }
 
-// A fixed atol suits values up to about 4, and scores up to about 100. It grows with larger ones.
+// The dtype's own atol suits values up to about 4, and scores up to about 100. It is doubled as
+// often as larger ones need.
 double default_atol(DType dtype, const std::vector<ExpectedRow>& rows) {
-  const double share = concentration(rows);
-  double peak = 0;
+  const double share = largest_channel_share(rows);
+  double largest_value = 0;
   double noise = 0;
   for (const ExpectedRow& row : rows) {
     noise = std::max(noise, row.noise);
-    peak = std::max(peak, 2 * row.size * share);
+    largest_value = std::max(largest_value, 2 * row.size * share);
     if (row.value.size() == 1) continue;
-    for (const double value : row.value) peak = std::max(peak, std::abs(value));
+    for (const double value : row.value) largest_value = std::max(largest_value, std::abs(value));
   }
-  const double growth =
-      std::max(1.0, noise / traits_of(dtype).default_tolerance) * std::max(1.0, peak / 4);
-  return traits_of(dtype).default_tolerance * std::exp2(std::ceil(std::log2(growth)));
+  const double usual = traits_of(dtype).default_tolerance;
+  const double growth = std::max(1.0, noise / usual) * std::max(1.0, largest_value / 4);
+  return usual * std::exp2(std::ceil(std::log2(growth)));
 }
 
 // Whether no value within fp32's noise of `expected` rounds to `actual`.
@@ -53,46 +58,48 @@ bool misrounded(DType dtype, float actual, double expected, const ExpectedRow& r
          actual > round_to(dtype, static_cast<float>(expected + slack));
 }
 
-class Judge {
+// Compares the ranks' sampled rows of one tensor with the reference's, and fills in a Check.
+class RowComparer {
  public:
-  Judge(const Comparison& comparison, Check& check)
-      : job_(comparison.job),
+  RowComparer(const Comparison& comparison, Check& check)
+      : dtype_(comparison.job.c.dtype),
+        copies_(comparison.copies),
         rows_(comparison.sample.rows_of(check.tensor)),
         expected_(comparison.expected.at(check.tensor)),
         check_(check),
-        reports_(rows_.size()) {
-    const Case& c = job_.c;
-    check.atol = job_.checking.atol.value_or(default_atol(c.dtype, expected_));
-    check.rtol = job_.checking.rtol.value_or(traits_of(c.dtype).default_tolerance);
+        times_reported_(rows_.size()),
+        counts_misrounded_(check.pattern == Pattern::uniform && check.tensor == TensorId::out &&
+                           rounds_only_the_output(comparison.job.c)) {
+    const Checking& checking = comparison.job.checking;
+    check.atol = checking.atol.value_or(default_atol(dtype_, expected_));
+    check.rtol = checking.rtol.value_or(traits_of(dtype_).default_tolerance);
     check.rows_checked = std::ssize(rows_);
-    counts_rounding_ = check.pattern == Pattern::uniform && check.tensor == TensorId::out &&
-                       rounds_only_the_output(c);
   }
 
-  void hear(int rank, const Observed& observed) {
+  void add_rank(int rank, const Observed& observed) {
     const float* values = observed.values.data();
     for (const int64_t index : observed.indices) {
-      ++reports_[index];
-      hear_row(rank, rows_[index], expected_[index], values);
+      ++times_reported_[index];
+      add_row(rank, rows_[index], expected_[index], values);
       values += expected_[index].value.size();
     }
   }
 
-  // Sets the failure, the gravest first.
-  void conclude(int copies) {
-    if (counts_rounding_) check_.misrounded_share = ratio(misrounded_, elements_);
-    const auto odd = std::ranges::find_if(reports_, [&](int count) { return count != copies; });
-    if (odd != reports_.end()) {
-      const size_t index = odd - reports_.begin();
+  // If several things are wrong, the failure names the gravest.
+  void finish() {
+    if (counts_misrounded_) check_.misrounded_share = ratio(misrounded_, elements_);
+    const auto odd = std::ranges::find_if(times_reported_, [&](int n) { return n != copies_; });
+    if (odd != times_reported_.end()) {
+      const size_t index = odd - times_reported_.begin();
       check_.allclose = false;
-      check_.worst = {rows_[index], 0, -1, NAN, expected_[index].value[0]};
+      check_.worst = {.row = rows_[index], .actual = NAN, .expected = expected_[index].value[0]};
       check_.failure =
-          text("a row was computed by {} instead of {}", counted(*odd, "rank"), copies);
+          text("a row was computed by {} instead of {}", counted(*odd, "rank"), copies_);
     } else if (check_.share_of_bound > 1) {
       check_.failure =
           text("an error of {:.3g} times what rounding explains", check_.share_of_bound);
     } else if (!check_.allclose) {
-      check_.worst = furthest_from_close_;
+      check_.worst = least_close_;
       check_.failure = text("not allclose at atol {:g}, rtol {:g}", check_.atol, check_.rtol);
     } else if (check_.misrounded_share.value_or(0) > kMostMisrounded) {
       check_.failure =
@@ -102,85 +109,103 @@ class Judge {
   }
 
  private:
-  void hear_row(int rank, const RowId& id, const ExpectedRow& row, const float* actual) {
+  // An element is allclose if this is at most 1.
+  double share_of_tolerance(double error, double expected) const {
+    if (std::isinf(error)) return error;
+    return ratio(error, check_.atol + check_.rtol * std::abs(expected));
+  }
+
+  void add_row(int rank, const RowId& id, const ExpectedRow& row, const float* actual) {
+    const auto element = [&](int64_t d) {
+      return Worst{
+          .row = id, .index = d, .rank = rank, .actual = actual[d], .expected = row.value[d]};
+    };
     double squares = 0;
-    double largest = -1;
-    Worst worst;
+    double largest_error = 0;
+    int64_t worst_index = 0;
     for (int64_t d = 0; d < std::ssize(row.value); ++d) {
       const double error = distance(actual[d], row.value[d]);
-      const Worst element{id, d, rank, actual[d], row.value[d]};
       squares += error * error;
-      if (error > largest) std::tie(largest, worst) = std::pair(error, element);
-      const double excess = std::isinf(error)
-                                ? error
-                                : ratio(error, check_.atol + check_.rtol * std::abs(row.value[d]));
-      if (excess > largest_excess_) {
-        std::tie(largest_excess_, furthest_from_close_) = std::pair(excess, element);
+      if (error > largest_error) {
+        largest_error = error;
+        worst_index = d;
+      }
+      if (const double share = share_of_tolerance(error, row.value[d]); share > largest_share_) {
+        largest_share_ = share;
+        least_close_ = element(d);
         check_.allclose = false;
       }
-      if (counts_rounding_) misrounded_ += misrounded(job_.c.dtype, actual[d], row.value[d], row);
+      if (counts_misrounded_) misrounded_ += misrounded(dtype_, actual[d], row.value[d], row);
     }
     const double error = std::sqrt(squares);
     const double share = ratio(error, row.bound);
     if (elements_ == 0 || share > check_.share_of_bound) {
       check_.share_of_bound = share;
-      check_.worst = worst;
+      check_.worst = element(worst_index);
     }
     elements_ += std::ssize(row.value);
-    check_.max_abs_error = std::max(check_.max_abs_error, largest);
-    // A row that underflows is as large as its bound says that it could be.
-    const double size =
-        std::max(row.size, row.bound / (5 * (unit_roundoff(job_.c.dtype) + row.noise)));
+    check_.max_abs_error = std::max(check_.max_abs_error, largest_error);
+    // A row that underflows counts as being as large as its bound implies.
+    const double size = std::max(row.size, row.bound / (5 * (unit_roundoff(dtype_) + row.noise)));
     check_.max_row_error = std::max(check_.max_row_error, ratio(error, size));
   }
 
-  const Job& job_;
+  DType dtype_;
+  int copies_;
   const std::vector<RowId>& rows_;
   const std::vector<ExpectedRow>& expected_;
   Check& check_;
-  std::vector<int> reports_;
-  bool counts_rounding_ = false;
+  std::vector<int> times_reported_;
+  bool counts_misrounded_;
   int64_t elements_ = 0;
   int64_t misrounded_ = 0;
-  double largest_excess_ = 1;
-  Worst furthest_from_close_;
+  double largest_share_ = 1;  // This is the share_of_tolerance of `least_close_`.
+  Worst least_close_;
 };
 
-}  // namespace
-
-Check compare(const Comparison& comparison, const std::vector<const Observed*>& by_rank) {
-  Check check{.tensor = by_rank.front()->tensor, .pattern = comparison.pattern, .allclose = true};
-  const bool cache = is_cache(check.tensor);
-  for (const Observed* observed : by_rank) check.rows += observed->rows;
-  if (cache) {
-    check.rows_checked = check.rows;
-  } else {
-    check.rows /= comparison.copies;
-    Judge judge(comparison, check);
-    for (size_t rank = 0; rank < by_rank.size(); ++rank) judge.hear(rank, *by_rank[rank]);
-    judge.conclude(comparison.copies);
-  }
-
+// Fails the check if the ranks' scans of all their rows found bad ones.
+void add_bad_rows(Check& check, const std::vector<const Observed*>& by_rank) {
   int64_t bad_rows = 0;
   for (int rank = static_cast<int>(by_rank.size()) - 1; rank >= 0; --rank) {
     if (by_rank[rank]->bad_rows == 0) continue;
     bad_rows += by_rank[rank]->bad_rows;
-    if (std::isfinite(check.worst.actual) || !std::isfinite(check.worst.expected)) {
-      check.worst = by_rank[rank]->first_bad;
-      check.worst.rank = rank;
-    }
-    check.allclose = false;
-    check.failure =
-        text("{} in {}", cache ? "the wrong bits" : "NaN or infinity", counted(bad_rows, "row"));
+    // A bad element of a sampled row says more, because the reference's value is known.
+    const bool says_more =
+        !std::isfinite(check.worst.actual) && std::isfinite(check.worst.expected);
+    if (says_more) continue;
+    check.worst = by_rank[rank]->first_bad;
+    check.worst.rank = rank;
   }
-  if (const double exact = check.worst.expected;
-      !cache && std::isfinite(exact) && std::isinf(check.worst.actual) &&
-      std::isinf(round_to(comparison.job.c.dtype, static_cast<float>(exact)))) {
-    check.failure +=
-        text(", as the exact value is too large for {}", name_of(comparison.job.c.dtype));
+  if (bad_rows == 0) return;
+  const std::string_view what = is_cache(check.tensor) ? "the wrong bits" : "NaN or infinity";
+  check.allclose = false;
+  check.failure = text("{} in {}", what, counted(bad_rows, "row"));
+}
+
+// Whether the element is infinite because even its exact value does not fit the dtype.
+bool overflows(const Worst& element, DType dtype) {
+  return std::isinf(element.actual) && std::isfinite(element.expected) &&
+         std::isinf(round_to(dtype, static_cast<float>(element.expected)));
+}
+
+}  // namespace
+
+Check compare(const Comparison& comparison, const std::vector<const Observed*>& by_rank) {
+  const Job& job = comparison.job;
+  Check check{.tensor = by_rank.front()->tensor, .pattern = comparison.pattern, .allclose = true};
+  for (const Observed* observed : by_rank) check.rows += observed->rows;
+  if (is_cache(check.tensor)) {
+    check.rows_checked = check.rows;  // The ranks have compared every slot themselves.
+  } else {
+    check.rows /= comparison.copies;
+    RowComparer comparer(comparison, check);
+    for (size_t rank = 0; rank < by_rank.size(); ++rank) comparer.add_rank(rank, *by_rank[rank]);
+    comparer.finish();
   }
-  check.passed =
-      comparison.job.checking.verdict == Verdict::allclose ? check.allclose : check.failure.empty();
+  add_bad_rows(check, by_rank);
+  if (!is_cache(check.tensor) && overflows(check.worst, job.c.dtype))
+    check.failure += text(", as the exact value is too large for {}", name_of(job.c.dtype));
+  check.passed = job.checking.verdict == Verdict::allclose ? check.allclose : check.failure.empty();
   return check;
 }
 

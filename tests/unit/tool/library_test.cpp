@@ -17,7 +17,7 @@ using Floats = std::vector<float>;
 
 constexpr int64_t kBatch = 2, kLength = 16, kDim = 12;
 
-Floats rows_of(const Source& source, const Shard& shard) {
+Floats rows_of(const InputTensor& source, const Shard& shard) {
   Floats values(source.shape.batch * shard.size() * source.shape.dim);
   for (int64_t i = 0; i < source.shape.batch * shard.size(); ++i) {
     source.read({i / shard.size(), shard.token(i % shard.size()), 0},

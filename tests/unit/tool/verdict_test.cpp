@@ -111,13 +111,13 @@ TEST(CacheCheck, SeesOneWrongBitAndAWriteToAFreeSlot) {
   const Sample sample = sample_of(job, plan);
   const Inputs inputs = inputs_of(job, plan, sample, Pattern::random);
   const Port port = plan.ports(0).outputs.back();
-  const auto tenants = cache_tenants(job.c, port.shard);
-  for (int64_t spoilt = -1; spoilt < std::ssize(tenants); ++spoilt) {
-    Observer observer(job.c, port, sample, inputs, false);
-    for (int64_t slot = 0; slot < std::ssize(tenants); ++slot) {
+  const auto tokens = cache_slot_tokens(job.c, port.shard);
+  for (int64_t spoilt = -1; spoilt < std::ssize(tokens); ++spoilt) {
+    Observer observer(job.c, port, sample, inputs);
+    for (int64_t slot = 0; slot < std::ssize(tokens); ++slot) {
       float value = NAN;
-      if (tenants[slot]) inputs.at(TensorId::v).read(*tenants[slot], {&value, 1});
-      if (slot == spoilt) value = tenants[slot] ? from_bf16(to_bf16(value) ^ 1) : 0;
+      if (tokens[slot]) inputs.at(TensorId::v).read(*tokens[slot], {&value, 1});
+      if (slot == spoilt) value = tokens[slot] ? from_bf16(to_bf16(value) ^ 1) : 0;
       observer.see({slot / 4, slot % 4, 0}, {&value, 1});
     }
     EXPECT_EQ(observer.finish().bad_rows, spoilt < 0 ? 0 : 1);

@@ -11,8 +11,8 @@ RankRunner::RankRunner(Job job, Plan plan, Sample sample, const Rank& rank)
       device_(rank.device),
       correct_plan_(std::move(plan)),
       sample_(std::move(sample)),
-      planted_(plant(job_, correct_plan_, sample_, rank.index)),
-      executor_(job_.c, planted_.plan, rank),
+      rank_plan_(rank_plan_of(job_, correct_plan_, sample_, rank.index)),
+      executor_(job_.c, rank_plan_.plan, rank),
       staging_(rank.device) {}
 
 void RankRunner::fill(Pattern pattern) {
@@ -81,7 +81,7 @@ void RankRunner::load(Inputs inputs) {
   is_set_up_ = false;
   executor_.poison();
   for (const Port& port : executor_.ports().inputs) {
-    const Inputs& from = inputs_.contains(port.tensor) ? inputs_ : planted_.inputs;
+    const Inputs& from = inputs_.contains(port.tensor) ? inputs_ : rank_plan_.added_inputs;
     load(port, from.find(port.tensor)->second);
   }
 }
@@ -94,7 +94,7 @@ int64_t RankRunner::real_tokens(const Port& port, int64_t b) const {
 }
 
 // Padding gets NaN, so that a kernel that lets it into a product is caught.
-void RankRunner::load(const Port& port, const Source& source) {
+void RankRunner::load(const Port& port, const InputTensor& source) {
   const Tensor target = executor_.tensor(port.tensor);
   const Shard& shard = port.shard;
   if (source.stored) {

@@ -3,8 +3,8 @@
 
 #include "tool/cases/worker/staging.hpp"
 #include "tool/run/executor.hpp"
-#include "tool/verify/faults/faults.hpp"
 #include "tool/verify/observed.hpp"
+#include "tool/verify/rank_plan.hpp"
 
 namespace ringbench {
 
@@ -36,7 +36,7 @@ class RankRunner {
 
  private:
   void load(Inputs inputs);
-  void load(const Port& port, const Source& source);
+  void load(const Port& port, const InputTensor& source);
   int64_t real_tokens(const Port& port, int64_t b) const;
   void set_up();
   void prepare_sample();
@@ -46,7 +46,7 @@ class RankRunner {
   Device& device_;
   Plan correct_plan_;  // The plan without any planted fault.
   Sample sample_;
-  Planted planted_;
+  RankPlan rank_plan_;
   Executor executor_;
   Staging staging_;
   Inputs inputs_;

@@ -1,3 +1,4 @@
+// `ringbench check` judges the tensors in a user's files, and explains a failure.
 #include "tool/cases/machine/platform.hpp"
 #include "tool/check/diagnosis.hpp"
 #include "tool/check/sharding.hpp"
@@ -15,26 +16,31 @@
 namespace ringbench {
 namespace {
 
-constexpr double kReferenceSeconds = 5;   // nominal, for one core; beyond it rows are sampled
-constexpr double kDiagnosisSeconds = 60;  // no theory is begun later than this
+// The reference gets this much nominal time on one core. Beyond it, rows are sampled.
+constexpr double kReferenceSeconds = 5;
+// No hypothesis is begun later than this.
+constexpr double kDiagnosisSeconds = 60;
+// A note warns of a wait that is longer than this.
+constexpr double kLongWaitSeconds = 10;
 
-Options with(const Options& options, std::string_view flag, std::string_view value) {
+Options with_flag(const Options& options, std::string_view flag, std::string_view value) {
   Options one;
   one.set(*find_flag(flag), std::string(value));
   return one.over(options);
 }
 
-// What the files imply, as the flags that `validate` would be given.
-Options completed(Options options, const TensorSet& tensors) {
-  const std::vector<TensorId> results = judged_tensors();
-  if (std::ranges::none_of(results, [&](TensorId tensor) { return tensors.has(tensor); })) {
+// Adds what the files imply, as the flags that `validate` would be given.
+Options with_implied_flags(Options options, const TensorSet& tensors) {
+  std::vector<TensorId> present = judged_tensors();
+  std::erase_if(present, [&](TensorId tensor) { return !tensors.has(tensor); });
+  if (present.empty()) {
     refuse("there is nothing to judge: the files hold {}, but none of {}",
-           quote(join(tensors.others({}))), join(names_of(results), ", ", " or "));
+           quote(join(tensors.others({}))), join(names_of(judged_tensors()), ", ", " or "));
   }
-  if (tensors.has(TensorId::dq) || tensors.has(TensorId::dk) || tensors.has(TensorId::dv)) {
+  if (std::ranges::any_of(present, is_gradient)) {
     if (!tensors.has(TensorId::dout))
       refuse("gradients cannot be judged without dout; save it beside them");
-    options = with(options, "backward", "true");
+    options = with_flag(options, "backward", "true");
   }
   if (options.real("dropout", 0, 1).value_or(0) > 0) {
     refuse("--dropout cannot be checked, since another stack drops other pairs; run it without");
@@ -47,70 +53,54 @@ Options completed(Options options, const TensorSet& tensors) {
       tensors.ranks() > 1 && ranks && ranks != tensors.ranks()) {
     refuse("--ranks is {}, but the files hold the shards of {}", *ranks, tensors.ranks());
   }
-  return with(options, "algorithm", shards);
+  return with_flag(options, "algorithm", shards);
 }
 
-// The files under one set of flags, judged.
-struct CheckResult {
-  CheckInput input;
-  std::vector<Check> checks;
-
-  bool passed() const { return std::ranges::all_of(checks, &Check::passed); }
-};
-
+// Judges the files under the given flags and, to explain a failure, under others.
 class Checker {
  public:
   Checker(const Invocation& invocation, int threads)
       : tensors_(invocation.positionals, invocation.options.has("shards")),
-        options_(completed(invocation.options, tensors_)),
+        options_(with_implied_flags(invocation.options, tensors_)),
         layout_is_known_(options_.name<Layout>("layout") || tensors_.recorded_layout()),
         parallel_(threads, throw_if_interrupted) {}
 
-  CheckResult hear() { return hear(options_); }
+  CheckResult check() { return check_with(options_); }
 
   // Flags that were left out are suspected before the implementation is.
   std::vector<std::string> explain(const CheckResult& failed) {
     if (const auto sentence = blame_layout(failed.input.file)) return {*sentence};
-    const auto dtype = hidden_dtype(failed.input);
-    const auto narrow =
-        dtype ? try_to_hear(with(options_, "dtype", name_of(*dtype))) : std::nullopt;
-    if (!narrow) return diagnose(failed.input, failed.checks, kDiagnosisSeconds, parallel_);
-    std::vector<std::string> sentences =
-        diagnose(narrow->input, narrow->checks, kDiagnosisSeconds, parallel_);
-    sentences.insert(
-        sentences.begin(),
-        text("The results hold only {0} numbers, but were judged as fp32; with --dtype {0}, {1}.",
-             name_of(*dtype),
-             narrow->passed() ? "they pass: the errors are of rounding's size"
-                              : "what follows is still wrong"));
-    return sentences;
+    if (const auto dtype = hidden_dtype(failed.input)) {
+      if (const auto narrower = try_to_check(with_flag(options_, "dtype", name_of(*dtype))))
+        return blame_dtype(*narrower);
+    }
+    return diagnose(failed, kDiagnosisSeconds, parallel_);
   }
 
  private:
-  CheckResult hear(const Options& options) {
+  CheckResult check_with(const Options& options) {
     const InputFile file(tensors_, options.name<Layout>("layout"));
-    const std::vector<Job> jobs = JobSet(with(options, "layout", name_of(file.layout())), file)
+    const std::vector<Job> jobs = JobSet(with_flag(options, "layout", name_of(file.layout())), file)
                                       .jobs({.ranks = {tensors_.ranks()},
                                              .seq_lens = {1},
                                              .patterns = {Pattern::file},
                                              .reference_seconds = kReferenceSeconds});
     if (jobs.size() > 1) refuse("check judges one case; give each flag a single value");
     if (const auto reason = why_unsupported(jobs.front().c)) refuse("{}", *reason);
-    CheckResult hearing{check_input_of(jobs.front(), file)};
-    if (const double seconds = key_gradient_seconds(hearing.input) / parallel_.threads();
-        seconds > 10) {
-      tell("note",
-           text("dK and dV depend on {} rows of dout, so checking them takes about {}; "
-                "validate --backward --save-inputs makes a sparse dout",
-                grouped(std::ssize(hearing.input.nonzero_dout_rows)), duration_text(seconds)));
+    CheckInput input = check_input_of(jobs.front(), file);
+    const double seconds = key_gradient_seconds(input) / parallel_.threads();
+    if (seconds > kLongWaitSeconds) {
+      tell("note", text("dK and dV depend on {} rows of dout, so checking them takes about {}; "
+                        "validate --backward --save-inputs makes a sparse dout",
+                        grouped(std::ssize(input.nonzero_dout_rows)), duration_text(seconds)));
     }
-    hearing.checks = judge(hearing.input, parallel_);
-    return hearing;
+    return judge(std::move(input), parallel_);
   }
 
-  std::optional<CheckResult> try_to_hear(const Options& options) {
+  // The result is unset if the files do not fit these flags.
+  std::optional<CheckResult> try_to_check(const Options& options) {
     try {
-      return hear(options);
+      return check_with(options);
     } catch (const Error& error) {
       if (error.code() != ExitCode::bad_input) throw;
       return {};
@@ -123,13 +113,25 @@ class Checker {
     refuse_if_ambiguous(file);
     for (const Layout layout : {Layout::bshd, Layout::bhsd, Layout::sbhd}) {
       if (layout == file.layout()) continue;
-      const auto other = try_to_hear(with(options_, "layout", name_of(layout)));
+      const auto other = try_to_check(with_flag(options_, "layout", name_of(layout)));
       if (other && other->passed()) {
         return text("The tensors were read as {}, but they pass with --layout {}.",
                     name_of(file.layout()), name_of(layout));
       }
     }
     return {};
+  }
+
+  // `narrower` is the result in the dtype that the outputs turned out to have.
+  std::vector<std::string> blame_dtype(const CheckResult& narrower) {
+    std::string_view outcome = "what follows is still wrong";
+    if (narrower.passed()) outcome = "they pass: the errors are of rounding's size";
+    std::vector<std::string> sentences = diagnose(narrower, kDiagnosisSeconds, parallel_);
+    sentences.insert(
+        sentences.begin(),
+        text("The results hold only {0} numbers, but were judged as fp32; with --dtype {0}, {1}.",
+             name_of(narrower.input.c().dtype), outcome));
+    return sentences;
   }
 
   TensorSet tensors_;
@@ -151,16 +153,20 @@ ExitCode check(const Invocation& invocation) {
   const Platform platform = make_platform({.device = DeviceKind::cpu});
   Checker checker(invocation, platform.hosts.coordinator.cores);
 
-  const CheckResult hearing = checker.hear();
-  Result result{.job = hearing.input.job, .status = Status::pass, .checks = hearing.checks};
-  result.diagnosis = hearing.passed() ? std::vector<std::string>() : checker.explain(hearing);
-  if (!hearing.passed()) {
+  const CheckResult checked = checker.check();
+  Result result{.job = checked.input.job, .status = Status::pass, .checks = checked.checks};
+  result.diagnosis.emplace();  // It is an empty list in the JSON of a pass.
+  if (!checked.passed()) {
+    result.diagnosis = checker.explain(checked);
     result.status = Status::fail;
     result.reason = describe_failure(*std::ranges::find(result.checks, false, &Check::passed));
   }
-  output.finish({"check", true, run_context(platform, invocation.argv), {result}},
-                check_summary(hearing.input, result));
-  return hearing.passed() ? ExitCode::success : ExitCode::failed;
+  output.finish({.command = "check",
+                 .complete = true,
+                 .context = run_context(platform, invocation.argv),
+                 .results = {result}},
+                check_summary(checked.input, result));
+  return checked.passed() ? ExitCode::success : ExitCode::failed;
 }
 
 }  // namespace

@@ -35,10 +35,10 @@ std::string stored_type_text(Stored type) {
 // A tensor that was saved by each rank is described by rank 0's piece.
 TableRow tensor_source_row(const TensorSet& tensors, TensorId tensor) {
   const std::string name(name_of(tensor));
-  const auto& pieces = tensors.pieces(tensor);
-  const auto& first = pieces.front();
+  const auto& parts = tensors.parts(tensor);
+  const auto& first = parts.front();
   std::string shape = text("[{}]", join(first.stored->shape));
-  if (pieces.size() > 1) shape += " on rank 0";
+  if (parts.size() > 1) shape += " on rank 0";
   std::string source = tensors.source(tensor);
   if (first.spelling != name) source = text("{} in {}", quote(first.spelling), source);
   return {{"tensor", name},
@@ -50,7 +50,7 @@ TableRow tensor_source_row(const TensorSet& tensors, TensorId tensor) {
 void add_tensor_sources(Document& summary, const CheckInput& input) {
   const TensorSet& tensors = input.file.tensors();
   std::vector<TensorId> used = input.file.used(input.c());
-  used.insert(used.end(), input.claimed.begin(), input.claimed.end());
+  used.insert(used.end(), input.outputs.begin(), input.outputs.end());
   Table table;
   for (const TensorId tensor : used) {
     // Keys and values may have come from a paged cache, which has its own row.

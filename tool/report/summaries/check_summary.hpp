@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tool/check/check_input.hpp"
+#include "tool/problem/result.hpp"
 #include "tool/report/document/document.hpp"
 
 namespace ringbench {

@@ -1,39 +1,40 @@
-// The edits that plant each fault. Every rank makes the same call, which returns whether that rank
-// now computes something else. They speak of operations and ports, never of an algorithm.
+// These edits plant the faults, which docs/validation.md describes. Every rank makes the same call,
+// and it returns whether that rank now computes something else. An edit looks only at operations
+// and ports, so it works for any algorithm.
 #pragma once
 
 #include "tool/verify/editable_plan.hpp"
 
 namespace ringbench::edit {
 
-// fault_masks.cpp: who sees whom.
-bool wrong_direction(EditablePlan& s);
-bool local_mask(EditablePlan& s);
-bool mask_leak(EditablePlan& s);
-bool mask_short(EditablePlan& s);
-bool striped_diagonal(EditablePlan& s);
-bool window_edge(EditablePlan& s);
-bool document_leak(EditablePlan& s);
-bool attend_padding(EditablePlan& s);
-bool drop_tail(EditablePlan& s);
-bool local_rotary(EditablePlan& s);
+// These change which keys a query sees (masks.cpp).
+bool wrong_direction(EditablePlan& plan);
+bool local_mask(EditablePlan& plan);
+bool mask_leak(EditablePlan& plan);
+bool mask_short(EditablePlan& plan);
+bool striped_diagonal(EditablePlan& plan);
+bool window_edge(EditablePlan& plan);
+bool document_leak(EditablePlan& plan);
+bool attend_padding(EditablePlan& plan);
+bool drop_tail(EditablePlan& plan);
+bool local_rotary(EditablePlan& plan);
 
-// fault_merges.cpp: how blocks add up.
-bool drop_block(EditablePlan& s);
-bool repeat_block(EditablePlan& s);
-bool stale_buffer(EditablePlan& s);
-bool unweighted_merge(EditablePlan& s);
-bool lse_base2(EditablePlan& s);
-bool empty_lse_zero(EditablePlan& s);
-bool bf16_accumulator(EditablePlan& s);
-bool sink_per_rank(EditablePlan& s);
-bool block_lse_backward(EditablePlan& s);
+// These change how blocks add up (merges.cpp).
+bool drop_block(EditablePlan& plan);
+bool repeat_block(EditablePlan& plan);
+bool stale_buffer(EditablePlan& plan);
+bool unweighted_merge(EditablePlan& plan);
+bool lse_base2(EditablePlan& plan);
+bool empty_lse_zero(EditablePlan& plan);
+bool bf16_accumulator(EditablePlan& plan);
+bool sink_per_rank(EditablePlan& plan);
+bool block_lse_backward(EditablePlan& plan);
 
-// fault_tensors.cpp: what happens to whole tensors on their way in or out.
-bool zero_output(EditablePlan& s);
-bool permuted_output(EditablePlan& s);
-bool gqa_modulo(EditablePlan& s);
-bool dkv_not_returned(EditablePlan& s);
-bool gradient_times_ranks(EditablePlan& s);
+// These change whole tensors on their way in or out (tensors.cpp).
+bool zero_output(EditablePlan& plan);
+bool permuted_output(EditablePlan& plan);
+bool gqa_modulo(EditablePlan& plan);
+bool dkv_not_returned(EditablePlan& plan);
+bool gradient_times_ranks(EditablePlan& plan);
 
 }  // namespace ringbench::edit

@@ -1,14 +1,15 @@
-// Planted faults. Each edits what the ranks run, so kernels, binder and executor have no switch for
-// them; the sample, the inputs and the comparison come from the sound plan and never see the edit.
+// This is the table of the faults that --inject and the self-test plant. Each edits what the ranks
+// run, so the kernels and the executor have no switch for it. The sample, the inputs and the
+// comparison come from the original plan, and never see the edit.
 #pragma once
 
+#include "tool/problem/job.hpp"
 #include "tool/verify/editable_plan.hpp"
-#include "tool/verify/inputs.hpp"
 
 namespace ringbench {
 
-// The kinds of case that the self-test runs, each the plainest that shows some faults.
-enum class Stage {
+// The self-test runs these kinds of case. Each is the plainest one that shows some of the faults.
+enum class Scenario {
   ring,
   causal_ring,
   striped,
@@ -25,23 +26,18 @@ enum class Stage {
 
 struct Fault {
   std::string_view name;
-  bool (*edit)(EditablePlan&);
-  Stage stage;
-  std::string_view needs;  // of a case, to show it
+  bool (*edit)(EditablePlan&);  // It is one of edits.hpp.
+  Scenario scenario;
+  std::string_view needs;  // What a case must have to show the fault. It follows "it needs".
 };
 
-// Faults with the same stage are neighbours.
+// Faults with the same scenario are neighbours, so that they share one control.
 std::span<const Fault> faults();
 
-// Why the job's fault would change nothing in its case, if so.
-std::optional<std::string> why_fault_unsupported(const Job& job, const Plan& sound);
+// Refuses a name that is not in the table.
+const Fault& fault_named(std::string_view name);
 
-// What one rank runs: the sound plan, with the job's fault and only the rows that it asks for.
-struct Planted {
-  Plan plan;
-  Inputs inputs;  // those that the fault adds
-};
-
-Planted plant(const Job& job, const Plan& sound, const Sample& sample, int rank);
+// Says why the job's fault would change nothing in its case, if that is so.
+std::optional<std::string> why_fault_unsupported(const Job& job, const Plan& original);
 
 }  // namespace ringbench

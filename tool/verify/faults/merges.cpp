@@ -1,5 +1,6 @@
-// Faults in how blocks add up. A plan merges in two ways: an Attend takes the state so far as its
-// prior, or a Weigh prepares a rank's partial result for a sum over the ranks.
+// These faults change how blocks add up. A plan merges in one of two ways. An Attend takes the
+// state so far as its prior, or a Weigh prepares a rank's partial result for a reduction over the
+// ranks.
 #include <numbers>
 
 #include "tool/verify/bounds.hpp"
@@ -8,97 +9,121 @@
 namespace ringbench::edit {
 namespace {
 
-bool reduces(EditablePlan& s) { return !s.all<op::Weigh>().empty(); }
+bool merges_by_reduction(EditablePlan& plan) { return !plan.all<op::Weigh>().empty(); }
 
-// The blocks with work that are merged into an earlier one.
-std::vector<op::Attend*> later_blocks(EditablePlan& s) {
-  std::vector<op::Attend*> attends = s.all<op::Attend>();
+// Returns the blocks that have work and are merged into an earlier one.
+std::vector<op::Attend*> later_blocks(EditablePlan& plan) {
+  std::vector<op::Attend*> attends = plan.all<op::Attend>();
   std::erase_if(attends,
-                [&](const op::Attend* a) { return !a->prior.out || s.pairs(a->pairing) == 0; });
+                [&](const op::Attend* a) { return !a->prior.out || plan.pairs(a->pairing) == 0; });
   return attends;
 }
 
-// A rank's last block; in a reduction, that of the one rank with the last query's first key.
-op::Attend* one_block(EditablePlan& s) {
-  if (!reduces(s)) {
-    const std::vector<op::Attend*> later = later_blocks(s);
-    return later.empty() ? nullptr : later.back();
+// This is a rank's last block, or null. In a reduction each rank has one block, so only the rank
+// with the last query's first key spoils its own.
+op::Attend* block_to_spoil(EditablePlan& plan) {
+  if (!merges_by_reduction(plan)) {
+    const std::vector<op::Attend*> later = later_blocks(plan);
+    if (later.empty()) return nullptr;
+    return later.back();
   }
-  op::Attend* own = s.all<op::Attend>().front();
-  const auto [first, last] = visible_keys(s.visibility, 0, s.c.real_queries(0) - 1);
-  return first < last && own->pairing.keys.contains(first) ? own : nullptr;
+  op::Attend* own = plan.all<op::Attend>().front();
+  const auto [first, last] = visible_keys(plan.visibility, 0, plan.c.real_queries(0) - 1);
+  if (first < last && own->pairing.keys.contains(first)) return own;
+  return nullptr;
 }
 
 // Runs what `spoil` returns on every partial result, just before it is merged.
-bool before_merges(EditablePlan& s, const std::function<Operations(const StateView&)>& spoil) {
-  const bool merges = reduces(s) || !later_blocks(s).empty();
+bool before_merges(EditablePlan& plan, const std::function<Operations(const StateView&)>& spoil) {
+  const bool merges = merges_by_reduction(plan) || !later_blocks(plan).empty();
   const auto preceded = [&](const StateView& partial, const Operation& merge) {
-    Operations operations = partial.out ? spoil(partial) : Operations{};
+    Operations operations;
+    if (partial.out) operations = spoil(partial);
     operations.push_back(merge);
     return operations;
   };
-  s.replace<op::Attend>([&](const op::Attend& attend) { return preceded(attend.prior, attend); });
-  s.replace<op::Weigh>([&](const op::Weigh& weigh) { return preceded(weigh.partial, weigh); });
+  plan.replace<op::Attend>(
+      [&](const op::Attend& attend) { return preceded(attend.prior, attend); });
+  plan.replace<op::Weigh>([&](const op::Weigh& weigh) { return preceded(weigh.partial, weigh); });
   return merges;
 }
 
-// The block on its own, into a state of its own.
-op::Attend alone(const op::Pairing& pairing, const View& out, const View& lse) {
-  return {
-      pairing, {}, {dense_view({"block_out"}, DType::fp32, out.shape), spare({"block_lse"}, lse)}};
+// Computes the block without a prior, into a state of its own that is shaped as `out` and `lse`.
+op::Attend attend_alone(const op::Pairing& pairing, const View& out, const View& lse) {
+  return {.pairing = pairing,
+          .result = {.out = dense_view({"block_out"}, DType::fp32, out.shape),
+                     .lse = scratch_like({"block_lse"}, lse)}};
 }
 
 // Overwrites the output so far with the mean of the blocks' outputs, and leaves the LSE right.
 Operations averaged(const op::Attend& attend) {
-  const op::Attend block = alone(attend.pairing, attend.result.out, attend.result.lse);
+  const op::Attend block = attend_alone(attend.pairing, attend.result.out, attend.result.lse);
   Shape shape = attend.result.out.shape;
-  ++shape.dim;
+  ++shape.dim;  // Weigh puts the weight after each row.
   const View sums = dense_view({"block_sums"}, DType::fp32, shape);
-  const View term = attend.prior.out ? dense_view({"block_term"}, DType::fp32, shape) : sums;
-  Operations operations = {attend, block, op::Weigh{term, block.result, block.result.lse}};
-  if (!attend.prior.out) return operations;
-  const StateView mean{attend.result.out, spare({"mean_lse"}, attend.result.lse)};
-  operations.insert(operations.end(),
-                    {op::Copy{sums, sums, term}, op::Normalize{mean, sums, block.result.lse}});
-  return operations;
+  // Against its own LSE, every block has a weight of 1.
+  const View own_lse = block.result.lse;
+  if (!attend.prior.out)
+    return {attend, block, op::Weigh{.sums = sums, .partial = block.result, .max_lse = own_lse}};
+  const View term = dense_view({"block_term"}, DType::fp32, shape);
+  const StateView mean{.out = attend.result.out,
+                       .lse = scratch_like({"mean_lse"}, attend.result.lse)};
+  return {attend, block, op::Weigh{.sums = term, .partial = block.result, .max_lse = own_lse},
+          op::Copy{.target = sums, .source = sums, .addend = term},
+          op::Normalize{.result = mean, .sums = sums, .max_lse = own_lse}};
 }
 
-// One more unit in the softmax's denominator is lost in fp32 beside very many keys.
-bool has_short_row(const EditablePlan& s, const Shard& queries) {
+// Whether the first query sees few enough keys to show one more unit in its softmax's denominator.
+// Beside very many keys, that unit is lost in fp32.
+bool has_short_row(const EditablePlan& plan, const Shard& queries) {
   constexpr int64_t kMostKeys = 4096;
-  for (int64_t b = 0; b < s.c.batch && queries.size() > 0; ++b) {
-    const auto [first, last] = visible_keys(s.visibility, b, queries.token(0));
+  for (int64_t b = 0; b < plan.c.batch && queries.size() > 0; ++b) {
+    const auto [first, last] = visible_keys(plan.visibility, b, queries.token(0));
     if (last - first <= kMostKeys) return true;
+  }
+  return false;
+}
+
+// Whether the queries of the rank's first block see nothing of some shard that they are merged
+// with.
+bool meets_empty_shard(EditablePlan& plan, const op::Pairing& first) {
+  if (plan.pairs(first) == 0) return true;
+  if (merges_by_reduction(plan)) return false;
+  for (int owner = 0; owner < plan.original.ranks; ++owner) {
+    if (count_pairs(plan.visibility, first.queries, plan.original.keys(owner)) == 0) return true;
   }
   return false;
 }
 
 }  // namespace
 
-bool drop_block(EditablePlan& s) {
-  op::Attend* block = one_block(s);
-  if (block != nullptr) keep_keys(block->pairing, 0);
-  return block != nullptr;
+bool drop_block(EditablePlan& plan) {
+  op::Attend* block = block_to_spoil(plan);
+  if (block == nullptr) return false;
+  keep_keys(block->pairing, 0);
+  return true;
 }
 
-bool repeat_block(EditablePlan& s) {
-  const op::Attend* block = one_block(s);
-  s.replace<op::Attend>([block](const op::Attend& attend) -> Operations {
+bool repeat_block(EditablePlan& plan) {
+  const op::Attend* block = block_to_spoil(plan);
+  plan.replace<op::Attend>([block](const op::Attend& attend) -> Operations {
     if (&attend != block) return {attend};
     op::Attend first = attend;
     op::Attend again = attend;
     first.sinks = {};
-    first.result = again.prior = attend.prior.out ? attend.prior : attend.result;
+    if (attend.prior.out) first.result = attend.prior;
+    again.prior = first.result;
     return {first, again};
   });
   return block != nullptr;
 }
 
-// Only the first block stays where it is; later ones are being overwritten by then.
-bool stale_buffer(EditablePlan& s) {
-  const std::vector<op::Attend*> later = later_blocks(s);
+// The second block reads the first one's keys. Only the first block stays where it is, whereas a
+// later one would be overwritten while it is read.
+bool stale_buffer(EditablePlan& plan) {
+  const std::vector<op::Attend*> later = later_blocks(plan);
   if (later.empty()) return false;
-  const op::Pairing& previous = s.all<op::Attend>().front()->pairing;
+  const op::Pairing& previous = plan.all<op::Attend>().front()->pairing;
   op::Pairing& next = later.front()->pairing;
   if (next.paged || next.keys == previous.keys) return false;
   next.kv = previous.kv;
@@ -106,54 +131,55 @@ bool stale_buffer(EditablePlan& s) {
   return true;
 }
 
-bool unweighted_merge(EditablePlan& s) {
-  for (op::Weigh* weigh : s.all<op::Weigh>()) weigh->max_lse = weigh->partial.lse;
-  if (later_blocks(s).empty()) return reduces(s);
-  s.replace<op::Attend>(averaged);
+bool unweighted_merge(EditablePlan& plan) {
+  for (op::Weigh* weigh : plan.all<op::Weigh>()) weigh->max_lse = weigh->partial.lse;
+  if (later_blocks(plan).empty()) return merges_by_reduction(plan);
+  plan.replace<op::Attend>(averaged);
   return true;
 }
 
-bool lse_base2(EditablePlan& s) {
-  return before_merges(s, [&](const StateView& partial) -> Operations {
-    const View natural = spare({"natural_lse"}, partial.lse);
-    const View factor = s.filled(natural.shape, std::numbers::log2e_v<float>);
-    return {op::Copy{natural, partial.lse}, op::RowDots{partial.lse, natural, factor}};
+bool lse_base2(EditablePlan& plan) {
+  return before_merges(plan, [&](const StateView& partial) -> Operations {
+    const View natural = scratch_like({"natural_lse"}, partial.lse);
+    const View factor = plan.filled(natural.shape, std::numbers::log2e_v<float>);
+    return {op::Copy{.target = natural, .source = partial.lse},
+            op::RowDots{.dots = partial.lse, .left = natural, .right = factor}};
   });
 }
 
-// Merging the state (0, 0) is what a sink of 0 does.
-bool empty_lse_zero(EditablePlan& s) {
-  const std::vector<op::Attend*> attends = s.all<op::Attend>();
+// An empty shard is merged with an output of 0 and an LSE of 0. A sink of 0 does the same.
+bool empty_lse_zero(EditablePlan& plan) {
+  const std::vector<op::Attend*> attends = plan.all<op::Attend>();
   if (attends.empty()) return false;
   op::Attend& first = *attends.front();
   const op::Pairing& p = first.pairing;
-  bool meets_empty = s.pairs(p) == 0;
-  for (int owner = 0; owner < s.sound.ranks && !reduces(s); ++owner) {
-    meets_empty = meets_empty || count_pairs(s.visibility, p.queries, s.sound.keys(owner)) == 0;
-  }
-  if (!meets_empty || first.sinks || p.keys.size() == s.c.seq_len || !has_short_row(s, p.queries))
-    return false;
-  first.sinks = dense_view({"zero_lse"}, DType::fp32, {1, 1, p.q.shape.heads, 1});
+  const bool has_all_keys = p.keys.size() == plan.c.seq_len;
+  if (first.sinks || has_all_keys) return false;
+  if (!meets_empty_shard(plan, p) || !has_short_row(plan, p.queries)) return false;
+  first.sinks = dense_view({"zero_lse"}, DType::fp32,
+                           {.batch = 1, .rows = 1, .heads = p.q.shape.heads, .dim = 1});
   const op::Clear clear{first.sinks.span()};
-  Operations& opening = s.steps[s.sound.setup_steps].operations;
+  Operations& opening = plan.steps[plan.original.setup_steps].operations;
   opening.insert(opening.begin(), clear);
   return true;
 }
 
-bool bf16_accumulator(EditablePlan& s) {
-  if (s.c.dtype != DType::fp32 && !rounds_only_the_output(s.c)) return false;
-  return before_merges(s, [](const StateView& partial) -> Operations {
+bool bf16_accumulator(EditablePlan& plan) {
+  // In 16 bits, only the count of misrounded outputs can show this fault.
+  if (is_narrower_than_fp32(plan.c.dtype) && !rounds_only_the_output(plan.c)) return false;
+  return before_merges(plan, [](const StateView& partial) -> Operations {
     const View rounded = dense_view({"rounded_out"}, DType::bf16, partial.out.shape);
-    return {op::Copy{rounded, partial.out}, op::Copy{partial.out, rounded}};
+    return {op::Copy{.target = rounded, .source = partial.out},
+            op::Copy{.target = partial.out, .source = rounded}};
   });
 }
 
-bool sink_per_rank(EditablePlan& s) {
-  if (!s.c.sinks) return false;
-  const std::vector<op::Attend*> attends = s.all<op::Attend>();
-  View sinks = view_of(s.ports.inputs, TensorId::sinks);
+bool sink_per_rank(EditablePlan& plan) {
+  if (!plan.c.sinks) return false;
+  const std::vector<op::Attend*> attends = plan.all<op::Attend>();
+  View sinks = view_of(plan.ports.inputs, TensorId::sinks);
   for (const op::Attend* attend : attends) {
-    if (attend->sinks) sinks = attend->sinks;  // these may be of some heads only
+    if (attend->sinks) sinks = attend->sinks;  // These may be of only some of the heads.
   }
   bool changed = false;
   for (op::Attend* attend : attends) {
@@ -163,14 +189,14 @@ bool sink_per_rank(EditablePlan& s) {
   return changed;
 }
 
-bool block_lse_backward(EditablePlan& s) {
+bool block_lse_backward(EditablePlan& plan) {
   bool changed = false;
-  s.replace<op::AttendBackward>([&](op::AttendBackward backward) -> Operations {
+  plan.replace<op::AttendBackward>([&](op::AttendBackward backward) -> Operations {
     const op::Pairing& p = backward.pairing;
-    if (s.pairs(p) == count_pairs(s.visibility, p.queries, Shard::whole(s.c.seq_len)))
+    if (plan.pairs(p) == count_pairs(plan.visibility, p.queries, Shard::whole(plan.c.seq_len)))
       return {backward};
     changed = true;
-    const op::Attend block = alone(p, backward.dout, backward.lse);
+    const op::Attend block = attend_alone(p, backward.dout, backward.lse);
     backward.lse = block.result.lse;
     return {block, backward};
   });

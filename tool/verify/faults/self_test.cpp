@@ -8,65 +8,66 @@ namespace {
 
 // There is no mask unless the fault needs one: a causal mask's first rows have so few keys that
 // they show nearly any fault, whatever the length.
-Case staged(Case c, Stage stage) {
+Case case_for(Case c, Scenario scenario) {
   const int64_t length = c.seq_len;
   c.algorithm = "ring";
   c.mask = Mask::none;
   c.heads = c.kv_heads = 1;
-  switch (stage) {
-    case Stage::ring:
+  switch (scenario) {
+    case Scenario::ring:
       break;
-    case Stage::striped:
+    case Scenario::striped:
       c.algorithm = "striped";
       [[fallthrough]];
-    case Stage::causal_ring:
+    case Scenario::causal_ring:
       c.mask = Mask::causal;
       break;
-    case Stage::window:
+    case Scenario::window:
       c.window = length / 4;
       break;
-    case Stage::documents:
+    case Scenario::documents:
       c.documents = {length / 2 + 1, length - length / 2 - 1};
       break;
-    case Stage::padding:
+    case Scenario::padding:
       c.mask = Mask::padding;
       c.lengths = {length - 1};
       break;
-    case Stage::uneven:
-      c.seq_len = c.query_len = length % c.ranks == 0 ? length + 1 : length;
+    case Scenario::uneven:
+      if (length % c.ranks == 0) ++c.seq_len;
+      c.query_len = c.seq_len;
       break;
-    case Stage::short_decode:
+    case Scenario::short_decode:
       c.algorithm = "tree";
       c.query_len = 1;
       c.window = std::min<int64_t>(length / 4, 1024);
       break;
-    case Stage::groups:
+    case Scenario::groups:
       c.heads = 4;
       c.kv_heads = 2;
       break;
-    case Stage::sinks:
+    case Scenario::sinks:
       c.sinks = true;
       break;
-    case Stage::rotary:
+    case Scenario::rotary:
       c.layer = {.dim = c.head_dim, .rotary = true, .auto_shard_seq = false};
       c.packing = Packing::qkvpacked;
       break;
-    case Stage::backward:
+    case Scenario::backward:
       c.backward = true;
       break;
   }
   return c;
 }
 
-// What a long run keeps of all four patterns. Any that it leaves out could only catch more.
-std::vector<Pattern> thinned(const std::vector<Pattern>& patterns, Stage stage) {
+// A long run keeps only some of the four default patterns. The others could only catch more.
+std::vector<Pattern> patterns_when_long(const std::vector<Pattern>& patterns, Scenario scenario) {
   using enum Pattern;
   if (patterns != std::vector{random, peaked, needle, uniform}) return patterns;
-  return stage == Stage::striped ? std::vector{random, needle, uniform}
-                                 : std::vector{random, needle};
+  if (scenario == Scenario::striped) return {random, needle, uniform};  // It has bf16-accumulator.
+  return {random, needle};
 }
 
-void require_room(const Case& c) {
+void require_large_enough(const Case& c) {
   if (c.ranks < 3) {
     refuse("--self-test needs --ranks 3 or more, not {}: fewer hide a ring's direction", c.ranks);
   }
@@ -85,15 +86,16 @@ void require_room(const Case& c) {
 std::vector<Job> self_test_jobs(const std::vector<Job>& bases) {
   std::vector<Job> jobs;
   for (const auto& [c, checking] : bases) {
-    require_room(c);
+    require_large_enough(c);
     for (const Fault& fault : faults()) {
-      Job job{staged(c, fault.stage), checking};
+      Job job{.c = case_for(c, fault.scenario), .checking = checking};
       if (c.seq_len > kLongestWholeSelfTest) {
         job.checking.only_checked_rows = true;
-        job.checking.patterns = thinned(checking.patterns, fault.stage);
+        job.checking.patterns = patterns_when_long(checking.patterns, fault.scenario);
       }
       if (job.c.layer) job.checking.patterns = {Pattern::random};
-      if (jobs.empty() || jobs.back().c != job.c) jobs.push_back(job);
+      const bool needs_control = jobs.empty() || jobs.back().c != job.c;
+      if (needs_control) jobs.push_back(job);
       job.checking.fault = fault.name;
       jobs.push_back(job);
     }

@@ -1,25 +1,28 @@
-// Faults that add steps around a plan, and change whole tensors on their way in or out.
+// These faults add steps around a plan, which change whole tensors on their way in or out.
 #include "tool/verify/faults/edits.hpp"
 
 namespace ringbench::edit {
 namespace {
 
-// Adds the steps after which every rank has every rank's output `name`, and returns them by rank.
-std::vector<View> gather(EditablePlan& s, TensorId name) {
-  std::vector<View> copies(s.sound.ranks);
-  for (int peer = 0; peer < s.sound.ranks; ++peer) {
-    copies[peer] = spare({"gathered_output", peer}, view_of(s.sound.ports(peer).outputs, name));
+// Adds steps that give every rank a copy of each rank's `tensor`, and returns the copies by rank.
+std::vector<View> gather_output(EditablePlan& plan, TensorId tensor) {
+  std::vector<View> copies(plan.original.ranks);
+  for (int peer = 0; peer < plan.original.ranks; ++peer) {
+    copies[peer] =
+        scratch_like({"gathered_output", peer}, view_of(plan.original.ports(peer).outputs, tensor));
   }
-  s.steps.push_back({{}, {op::Copy{copies[s.rank], view_of(s.ports.outputs, name)}}});
-  Step& exchange = s.steps.emplace_back();
-  for (int peer = 0; peer < s.sound.ranks; ++peer) {
-    if (peer == s.rank) continue;
-    exchange.send(peer, copies[s.rank].span());
-    exchange.receive(peer, copies[peer].span());
+  plan.add_step(
+      {op::Copy{.target = copies[plan.rank], .source = view_of(plan.ports.outputs, tensor)}});
+  Step& step = plan.steps.emplace_back();
+  for (int peer = 0; peer < plan.original.ranks; ++peer) {
+    if (peer == plan.rank) continue;
+    step.send(peer, copies[plan.rank].span());
+    step.receive(peer, copies[peer].span());
   }
   return copies;
 }
 
+// Whether joining the shards end to end gives the sequence.
 bool in_shard_order(const Plan& plan) {
   int64_t before = 0;
   for (int rank = 0; rank < plan.ranks; ++rank) {
@@ -36,17 +39,21 @@ View one_head(View view, int64_t head) {
   return view;
 }
 
-// Moves each query head h to a place in the group of KV head h mod kv_heads, or back.
-Step regrouping(const Case& c, const std::vector<Port>& ports, bool back) {
+enum class Regroup { to_modulo, from_modulo };
+
+// Moves each query head h to a place in the group of KV head h mod kv_heads, or back from there.
+Step regrouping(const Case& c, const std::vector<Port>& ports, Regroup direction) {
   Step step;
   for (const Port& port : ports) {
     if (port.view.shape.heads != c.heads) continue;
-    const View before = spare({"regrouped"}, port.view);
-    step.operations.emplace_back(op::Copy{before, port.view});
+    const View before = scratch_like({"regrouped"}, port.view);
+    step.operations.emplace_back(op::Copy{.target = before, .source = port.view});
     for (int64_t head = 0; head < c.heads; ++head) {
-      const int64_t place = head % c.kv_heads * c.group() + head / c.kv_heads;
-      step.operations.emplace_back(op::Copy{one_head(port.view, back ? head : place),
-                                            one_head(before, back ? place : head)});
+      int64_t from = head;
+      int64_t to = head % c.kv_heads * c.group() + head / c.kv_heads;
+      if (direction == Regroup::from_modulo) std::swap(from, to);
+      step.operations.emplace_back(
+          op::Copy{.target = one_head(port.view, to), .source = one_head(before, from)});
     }
   }
   return step;
@@ -54,61 +61,67 @@ Step regrouping(const Case& c, const std::vector<Port>& ports, bool back) {
 
 }  // namespace
 
-bool zero_output(EditablePlan& s) {
-  s.steps.push_back({{}, {op::Clear{view_of(s.ports.outputs, TensorId::out).span()}}});
+bool zero_output(EditablePlan& plan) {
+  plan.add_step({op::Clear{view_of(plan.ports.outputs, TensorId::out).span()}});
   return true;
 }
 
 // The shards are joined end to end, and the result is taken for the sequence.
-bool permuted_output(EditablePlan& s) {
-  if (s.sound.replicated || s.c.query_len > s.c.seq_len || in_shard_order(s.sound)) return false;
-  const View out = view_of(s.ports.outputs, TensorId::out);
+bool permuted_output(EditablePlan& plan) {
+  if (plan.original.replicated || plan.c.query_len > plan.c.seq_len ||
+      in_shard_order(plan.original))
+    return false;
+  const View out = view_of(plan.ports.outputs, TensorId::out);
   Shape whole = out.shape;
-  whole.rows = s.c.seq_len;
+  whole.rows = plan.c.seq_len;
   const View joined = dense_view({"joined"}, out.dtype, whole);
   Step step;
   int64_t rows = 0;
-  for (const View& shard : gather(s, TensorId::out)) {
-    step.operations.emplace_back(op::Copy{joined.rows(rows, rows + shard.shape.rows), shard});
+  for (const View& shard : gather_output(plan, TensorId::out)) {
+    step.operations.emplace_back(
+        op::Copy{.target = joined.rows(rows, rows + shard.shape.rows), .source = shard});
     rows += shard.shape.rows;
   }
-  step.operations.emplace_back(
-      op::MoveTokens{out, joined, op::MoveTokens::Route::select, s.sound.queries(s.rank)});
-  s.steps.push_back(step);
+  step.operations.emplace_back(op::MoveTokens{.target = out,
+                                              .source = joined,
+                                              .route = op::MoveTokens::Route::select,
+                                              .shard = plan.original.queries(plan.rank)});
+  plan.steps.push_back(step);
   return true;
 }
 
-bool gqa_modulo(EditablePlan& s) {
-  if (s.c.layer || s.c.kv_heads == 1 || s.c.group() == 1) return false;
-  s.steps.insert(s.steps.begin() + s.sound.setup_steps, regrouping(s.c, s.ports.inputs, false));
-  s.steps.push_back(regrouping(s.c, s.ports.outputs, true));
+bool gqa_modulo(EditablePlan& plan) {
+  if (plan.c.layer || plan.c.kv_heads == 1 || plan.c.group() == 1) return false;
+  plan.steps.insert(plan.steps.begin() + plan.original.setup_steps,
+                    regrouping(plan.c, plan.ports.inputs, Regroup::to_modulo));
+  plan.steps.push_back(regrouping(plan.c, plan.ports.outputs, Regroup::from_modulo));
   return true;
 }
 
-// Each rank ends with the gradients of the block that it would hold last: the next rank's.
-bool dkv_not_returned(EditablePlan& s) {
-  if (s.sound.ranks == 1 || !view_of(s.ports.outputs, TensorId::dk)) return false;
-  for (const TensorId name : {TensorId::dk, TensorId::dv}) {
-    const View own = view_of(s.ports.outputs, name);
-    const View other = gather(s, name)[(s.rank + 1) % s.sound.ranks];
+// Each rank ends with the gradients of the block that it would hold last, which is the next rank's.
+bool dkv_not_returned(EditablePlan& plan) {
+  if (plan.original.ranks == 1 || !view_of(plan.ports.outputs, TensorId::dk)) return false;
+  for (const TensorId tensor : {TensorId::dk, TensorId::dv}) {
+    const View own = view_of(plan.ports.outputs, tensor);
+    const View other = gather_output(plan, tensor)[(plan.rank + 1) % plan.original.ranks];
     const int64_t rows = std::min(own.shape.rows, other.shape.rows);
-    s.steps.push_back({{}, {op::Copy{own.rows(0, rows), other.rows(0, rows)}}});
+    plan.add_step({op::Copy{.target = own.rows(0, rows), .source = other.rows(0, rows)}});
   }
   return true;
 }
 
-bool gradient_times_ranks(EditablePlan& s) {
-  if (s.sound.ranks == 1 || !s.c.backward) return false;
+bool gradient_times_ranks(EditablePlan& plan) {
+  if (plan.original.ranks == 1 || !plan.c.backward) return false;
   Step step;
-  for (const TensorId name : {TensorId::dq, TensorId::dk, TensorId::dv, TensorId::dx}) {
-    const View gradient = view_of(s.ports.outputs, name);
-    if (!gradient) continue;
-    const View once = spare({"gradient_once"}, gradient);
-    step.operations.emplace_back(op::Copy{once, gradient});
-    step.operations.insert(step.operations.end(), s.sound.ranks - 1,
-                           op::Copy{gradient, gradient, once});
+  for (const Port& port : plan.ports.outputs) {
+    if (!is_gradient(port.tensor)) continue;
+    const View& gradient = port.view;
+    const View once = scratch_like({"gradient_once"}, gradient);
+    step.operations.emplace_back(op::Copy{.target = once, .source = gradient});
+    step.operations.insert(step.operations.end(), plan.original.ranks - 1,
+                           op::Copy{.target = gradient, .source = gradient, .addend = once});
   }
-  s.steps.push_back(step);
+  plan.steps.push_back(step);
   return true;
 }
 

@@ -1,0 +1,37 @@
+// These are the ways in which verify/ and check/ read a tensor and walk through its rows.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <utility>
+
+#include "tool/problem/tensors.hpp"
+
+namespace ringbench {
+
+// Fills the span with the values of one row.
+using RowReader = std::function<void(const RowId&, std::span<float>)>;
+
+// Visits the rows in sorted order.
+template <class Visit>
+void for_each_row(const Shape& shape, Visit visit) {
+  for (RowId row; row.batch < shape.batch; ++row.batch) {
+    for (row.token = 0; row.token < shape.rows; ++row.token) {
+      for (row.head = 0; row.head < shape.heads; ++row.head) visit(std::as_const(row));
+    }
+  }
+}
+
+// Visits the rows of a case's tensor that are not padding, in sorted order.
+template <class Visit>
+void for_each_real_row(const Case& c, TensorId tensor, Visit visit) {
+  const Shape shape = shape_of(c, tensor);
+  for (RowId row; row.batch < shape.batch; ++row.batch) {
+    const int64_t tokens = real_rows(c, tensor, row.batch);
+    for (row.token = 0; row.token < tokens; ++row.token) {
+      for (row.head = 0; row.head < shape.heads; ++row.head) visit(std::as_const(row));
+    }
+  }
+}
+
+}  // namespace ringbench
