@@ -6,7 +6,7 @@
 #include "tool/formats/results/case_key.hpp"
 #include "tool/plan/foreign_case.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/problem/readings.hpp"
+#include "tool/problem/result_metrics.hpp"
 
 namespace ringbench {
 namespace {
@@ -63,7 +63,7 @@ enum class RunOutcome { went_wrong, timed, untimed, skipped };
 
 RunOutcome outcome_of(const Result& result) {
   if (result.status == Status::skipped) return RunOutcome::skipped;
-  if (!went_as_it_should(result)) return RunOutcome::went_wrong;
+  if (!has_expected_status(result)) return RunOutcome::went_wrong;
   if (result.timing) return RunOutcome::timed;
   return RunOutcome::untimed;
 }
@@ -83,8 +83,8 @@ Change::Side side_of(const Runs& runs) {
 // Says how the verdict changed. The times are judged later, with those of all the other cases.
 Change change_in_verdict(const CaseRuns& runs) {
   Change change{.before = side_of(runs.before), .after = side_of(runs.after)};
-  const bool passed = went_as_it_should(*change.before.saved.result);
-  const bool passes = went_as_it_should(*change.after.saved.result);
+  const bool passed = has_expected_status(*change.before.saved.result);
+  const bool passes = has_expected_status(*change.after.saved.result);
   if (passed && passes) {
     change.kind = ChangeKind::still_passing;
   } else if (passed) {

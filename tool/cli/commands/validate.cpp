@@ -1,6 +1,6 @@
 // The `validate` command.
 #include "tool/cli/commands/run_command.hpp"
-#include "tool/problem/readings.hpp"
+#include "tool/problem/result_metrics.hpp"
 #include "tool/report/summaries/self_test_summary.hpp"
 #include "tool/report/summaries/summaries.hpp"
 
@@ -27,7 +27,7 @@ Defaults self_test_defaults(DeviceKind device, int units) {
 }
 
 bool all_caught(const Report& report) {
-  return std::ranges::all_of(report.results, went_as_it_should);
+  return std::ranges::all_of(report.results, has_expected_status);
 }
 
 ExitCode validate(const Invocation& invocation) {

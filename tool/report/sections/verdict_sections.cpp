@@ -5,7 +5,7 @@
 
 #include "tool/base/text.hpp"
 #include "tool/plan/foreign_case.hpp"
-#include "tool/problem/readings.hpp"
+#include "tool/problem/result_metrics.hpp"
 #include "tool/report/numbers.hpp"
 #include "tool/report/result_cells.hpp"
 #include "tool/report/sections/sections.hpp"
@@ -124,7 +124,7 @@ DocumentBlocks failure_callouts(const SavedResults& results, const CaseLabels& l
   DocumentBlocks callouts;
   for (const SavedResult& saved : results) {
     const Result& result = *saved.result;
-    if (result.status == Status::skipped || went_as_it_should(result)) continue;
+    if (result.status == Status::skipped || has_expected_status(result)) continue;
     std::string title = text("{}: {}", failure_word(result), result_name(saved, labels));
     if (file_count > 1) title += ", in " + saved.source->name;
     Callout callout{.tone = Tone::bad, .title = title + ".", .words = what_went_wrong(result)};
@@ -189,7 +189,7 @@ std::string timing_caveats(const Result& result) {
 TableRow saved_case_row(const SavedResult& saved, const CaseLabels& labels) {
   const Result& result = *saved.result;
   Cell verdict = verdict_cell(result);
-  if (result.status == Status::fail && went_as_it_should(result)) verdict.tone = Tone::good;
+  if (result.status == Status::fail && has_expected_status(result)) verdict.tone = Tone::good;
 
   TableRow row = labels.cells(saved.c());
   row.front().value = algorithm_label(saved);

@@ -4,7 +4,7 @@
 
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/problem/readings.hpp"
+#include "tool/problem/result_metrics.hpp"
 #include "tool/report/result_cells.hpp"
 #include "tool/report/result_labels.hpp"
 #include "tool/report/summaries/summary_parts.hpp"
@@ -97,7 +97,7 @@ void add_meaning_of_allclose(Document& summary, const Report& report) {
 // cases without a fault.
 void add_unexpected_results(Document& summary, const Report& report) {
   for (const Result& result : report.results) {
-    if (went_as_it_should(result) || result.status == Status::pass) continue;
+    if (has_expected_status(result) || result.status == Status::pass) continue;
     std::string name = "Control";
     if (has_planted_fault(result)) name = result.job.checking.fault;
     add_remark(summary, text("{} ({}): {}", name, fault_case_text(result.job.c), result.reason));
@@ -105,7 +105,7 @@ void add_unexpected_results(Document& summary, const Report& report) {
 }
 
 void add_fault_counts(Document& summary, const Report& report, const Results& planted) {
-  const auto as_intended = [](const Result* r) { return went_as_it_should(*r); };
+  const auto as_intended = [](const Result* r) { return has_expected_status(*r); };
   const auto fails_allclose = [](const Result* r) {
     return plain_allclose_fails(*r).value_or(false);
   };

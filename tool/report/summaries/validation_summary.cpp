@@ -4,7 +4,7 @@
 
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/problem/readings.hpp"
+#include "tool/problem/result_metrics.hpp"
 #include "tool/report/numbers.hpp"
 #include "tool/report/result_cells.hpp"
 #include "tool/report/result_labels.hpp"
@@ -82,7 +82,7 @@ void add_warning_of_large_scores(Document& summary, const Results& results) {
 
 void add_missed_faults(Document& summary, const Results& results) {
   const auto missed = std::ranges::count_if(results, [](const Result* result) {
-    return result->status == Status::pass && !went_as_it_should(*result);
+    return result->status == Status::pass && !has_expected_status(*result);
   });
   if (missed == 0) return;
   add_remark(summary,
@@ -99,7 +99,8 @@ Document validation_summary(const Report& report) {
     const CaseLabels labels = labels_of(ran);
     Table table;
     for (const Result* result : ran)
-      table.rows.push_back(validation_row(*result, on_one_rank(*result, report.results), labels));
+      table.rows.push_back(
+          validation_row(*result, one_rank_baseline(*result, report.results), labels));
     add_machine_line(summary, report);
     summary.add(Paragraph{.words = labels.shared()});
     summary.add(BlankLine{});

@@ -1,0 +1,78 @@
+#include "tool/problem/result_metrics.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace ringbench {
+namespace {
+
+bool same_problem(const Job& a, const Job& b) {
+  // This test spares most pairs the copy below.
+  if (a.c.seq_len != b.c.seq_len || a.c.seed != b.c.seed) return false;
+  Case unsharded = a.c;
+  unsharded.algorithm = b.c.algorithm;
+  unsharded.ranks = b.c.ranks;
+  unsharded.ulysses_size = b.c.ulysses_size;
+  return unsharded == b.c && a.checking.inputs == b.checking.inputs &&
+         a.checking.input_std == b.checking.input_std;
+}
+
+}  // namespace
+
+std::optional<bool> plain_allclose_fails(const Result& result) {
+  std::optional<bool> fails;
+  for (const Check& check : result.checks) {
+    if (check.pattern == Pattern::random && check.tensor != TensorId::lse)
+      fails = fails.value_or(false) || !check.allclose;
+  }
+  return fails;
+}
+
+bool has_expected_status(const Result& result) {
+  if (result.status == Status::rehearsed) return true;
+  if (result.job.checking.fault.empty()) return result.status == Status::pass;
+  return result.status == Status::fail;
+}
+
+const Result* one_rank_baseline(const Result& result, const std::vector<Result>& all) {
+  if (result.job.c.ranks == 1) return nullptr;
+  const Result* found = nullptr;
+  for (const Result& other : all) {
+    if (other.job.c.ranks != 1 || other.checks.empty() || !other.job.checking.fault.empty() ||
+        !same_problem(result.job, other.job)) {
+      continue;
+    }
+    if (found == nullptr || other.job.c.algorithm == result.job.c.algorithm) found = &other;
+  }
+  return found;
+}
+
+std::optional<double> baseline_row_error(const Result* baseline, const Check& check) {
+  if (baseline == nullptr) return {};
+  for (const Check& other : baseline->checks) {
+    if (other.tensor == check.tensor && other.pattern == check.pattern) return other.max_row_error;
+  }
+  return {};
+}
+
+std::optional<double> error_growth(const Result& result, const Result* baseline) {
+  struct WorstErrors {
+    double own = 0;
+    double baseline = 0;
+  };
+  std::map<TensorId, WorstErrors> by_tensor;
+  for (const Check& check : result.checks) {
+    const std::optional<double> baseline_error = baseline_row_error(baseline, check);
+    if (!baseline_error || check.tensor == TensorId::lse) continue;
+    WorstErrors& worst = by_tensor[check.tensor];
+    worst.own = std::max(worst.own, check.max_row_error);
+    worst.baseline = std::max(worst.baseline, *baseline_error);
+  }
+  std::optional<double> growth;
+  for (const auto& [tensor, worst] : by_tensor) {
+    if (worst.baseline > 0) growth = std::max(growth.value_or(0), worst.own / worst.baseline);
+  }
+  return growth;
+}
+
+}  // namespace ringbench

@@ -1,0 +1,26 @@
+// These figures follow from a validation's results. Its table and its JSON both show them.
+#pragma once
+
+#include "tool/problem/result.hpp"
+
+namespace ringbench {
+
+// Whether the usual test fails, which is allclose on the output and gradients of random inputs. It
+// is unset if that pattern did not run.
+std::optional<bool> plain_allclose_fails(const Result& result);
+
+// A case with a planted fault is expected to fail. Any other should pass, or have been rehearsed.
+bool has_expected_status(const Result& result);
+
+// Finds the same problem and inputs on one rank, by the same algorithm if that ran. It returns null
+// if there is no such result.
+const Result* one_rank_baseline(const Result& result, const std::vector<Result>& all);
+
+// The baseline's row error for the same tensor and pattern, if it has one. `baseline` may be null.
+std::optional<double> baseline_row_error(const Result* baseline, const Check& check);
+
+// The largest factor by which a tensor's worst row error has grown from the baseline's. Sharding
+// only reorders fp32 sums, so rounding leaves it near 1.
+std::optional<double> error_growth(const Result& result, const Result* baseline);
+
+}  // namespace ringbench
