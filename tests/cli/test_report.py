@@ -104,6 +104,13 @@ class TextStaysText(ReportTest):
         (row,) = self.rows(made_hostile(document([result(scale=-2, inputs="x", inject="x")])))
         assert [v for v in row.values() if v.startswith(tuple("=+-@"))] == ["-2"]
 
+    def test_in_a_summary(self):
+        model = {"num_attention_heads": 8, "hidden_size": 512, "num_hidden_layers": 2}
+        path = self.write("a\x1b[31m\x9b\u202e.json", model)
+        out, _ = self.run_command(f"advise 2 4k --model {path}")
+        assert r"a\x1b[31m\u009b\u202e.json" in out
+        assert not re.search("[\x1b\x9b\u202e]", out)
+
     @pytest.mark.parametrize("command", [SWEEP, "advise 8 128k"])
     def test_in_markdown(self, command):
         markdown = self.drawn(made_hostile(self.report(command)))
