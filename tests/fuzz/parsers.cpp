@@ -2,7 +2,7 @@
 // refused as bad input, or give something that can be used in full.
 #include <cstdlib>
 
-#include "tool/cli/commands/commands.hpp"
+#include "tool/cli/command_line.hpp"
 #include "tool/cli/jobs.hpp"
 #include "tool/formats/configs/hardware_json.hpp"
 #include "tool/formats/configs/model_config.hpp"
@@ -55,7 +55,7 @@ void make_jobs(const Options& options) {
 void read_flags(std::string_view content) {
   const std::string line = text("ringbench validate {}", content);
   if (line.find('\0') != std::string::npos) return;  // No argument can hold one.
-  make_jobs(parse_command_line(kValidateCommand, split(line, ' ')).options);
+  make_jobs(invocation_of(kValidateCommand, parse_command_line(split(line, ' '))).options);
 }
 
 void read_suite(std::string_view content) {

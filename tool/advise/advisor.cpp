@@ -7,6 +7,7 @@
 #include "tool/advise/frameworks.hpp"
 #include "tool/base/text.hpp"
 #include "tool/plan/algorithms.hpp"
+#include "tool/problem/case_fields.hpp"
 #include "tool/problem/names.hpp"
 
 namespace ringbench {
@@ -191,11 +192,9 @@ std::string shape_flags(const Case& c) {
   std::string flags = text("--seq-len {} --heads {} --kv-heads {} --head-dim {}",
                            abbreviated(c.seq_len), c.heads, c.kv_heads, c.head_dim);
   if (c.value_dim != c.head_dim) flags += text(" --value-dim {}", c.value_dim);
-  if (c.batch > 1) flags += text(" --batch {}", c.batch);
-  if (c.dtype != DType::bf16) flags += text(" --dtype {}", name_of(c.dtype));
-  if (c.mask != Mask::causal) flags += text(" --mask {}", name_of(c.mask));
-  if (c.window > 0) flags += text(" --window {}", c.window);
-  return flags + (c.backward ? " --backward" : "");
+  flags += changed_flags(c, kAdvise, {"heads", "kv-heads", "head-dim", "value-dim"});
+  if (c.backward) flags += " --backward";
+  return flags;
 }
 
 Advice advise_on(const AdviceRequest& request, int64_t heuristic_size) {

@@ -44,6 +44,8 @@ class Wire {
     return message;
   }
 
+  bool is_reading() const { return reading_; }
+
   void transfer_each(auto&... values) { (transfer(values), ...); }
 
   template <class T>

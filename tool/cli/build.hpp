@@ -1,9 +1,9 @@
-// What --version says of this build. cmake/describe.cmake writes the definitions.
+// Declares what --version says about this build. cmake/describe.cmake writes the definitions.
 #pragma once
 
 namespace ringbench {
 
 extern const char* const kCommit;
-extern const char* const kBuildOptions;  // whole lines
+extern const char* const kBuildOptions;  // It holds whole lines, each with its newline.
 
 }  // namespace ringbench

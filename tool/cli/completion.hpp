@@ -1,4 +1,4 @@
-// Shell completion, made from the declarations of the commands and flags.
+// Writes the shells' completion scripts from the declarations of the commands and flags.
 #pragma once
 
 #include <string>

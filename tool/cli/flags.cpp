@@ -1,181 +1,251 @@
 #include "tool/cli/flags.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "tool/base/text.hpp"
+#include "tool/problem/case_fields.hpp"
+#include "tool/problem/gpu_kernels.hpp"
 
 namespace ringbench {
 namespace {
 
-using enum Flag::Group;
+using Group = Flag::Group;
 
-constexpr unsigned kDevices = kRuns | kDoctor;
-constexpr unsigned kPlans = kRuns | kPlan;
-constexpr unsigned kChecks = kRuns | kCheckFiles;
-constexpr unsigned kCases = kPlans | kChecks;
-constexpr unsigned kShapes = kPlans | kAdvise;
-constexpr bool kCommon = true;
-constexpr bool kRare = false;
+std::string kernel_help() {
+  std::vector<std::string_view> gpu_kernels;
+  gpu_kernels.reserve(kGpuKernels.size());
+  for (const GpuKernel& kernel : kGpuKernels) gpu_kernels.push_back(kernel.name);
+  return "auto (default); avx512-bf16, avx512, avx2, neon or portable; on a GPU, " +
+         join(gpu_kernels, ", ", " or ");
+}
 
+const std::string kKernelHelp = kernel_help();
+
+// These are the flags that do not set a field of a case.
 // clang-format off
-constexpr auto kFlags = std::to_array<Flag>({
-  {"algorithm", "NAME,..", kPlans, kShape, kCommon,
-   "ring, striped, tree (the default three), zigzag, allgather, ulysses, hybrid, ring-decode, naive "
-   "(which sweep adds) or all"},
-  {"striped-ring-attn", "", kPlans, kShape, kRare, "--algorithm striped", {}, "algorithm=striped"},
-  {"ranks", "N,..", kCases | kDoctor, kShape, kCommon, "Processes, one for each GPU", "world-size"},
-  {"seq-len", "N,..", kPlans, kShape, kCommon, "Keys in the whole sequence, never per rank"},
-  {"query-len", "N", kPlans, kShape, kRare,
-   "Queries, which are the last positions (default: --seq-len; 1 for tree)"},
-  {"batch", "N,..", kShapes, kShape, kRare, "Batch rows (default: 1, or one for each of --lengths)",
-   "batch-size"},
-  {"model", "NAME|FILE", kCases | kAdvise, kShape, kCommon,
-   "Heads from a preset (llama-3.1-8b), a config.json or its folder"},
-  {"heads", "N", kShapes, kShape, kCommon, "Query heads (default: 8)"},
-  {"kv-heads", "N,..", kShapes, kShape, kCommon, "Key and value heads (default: --heads)"},
-  {"head-dim", "N,..", kShapes, kShape, kCommon, "From 1 to 256 (default: 128)", "dim-head"},
-  {"value-dim", "N", kShapes, kShape, kRare, "From 1 to 256 (default: --head-dim)"},
-  {"layers", "N", kAdvise, kShape, kRare, "Layers that share the memory (default: the model's, or 1)"},
-  {"sliding-layers", "N", kAdvise, kShape, kRare, "Those with --window (default: the model's, or all)"},
-  {"dtype", "NAME,..", kCases | kAdvise, kShape, kCommon, "bf16 (default), fp16, or on the CPU fp32"},
-  {"ring-seq-size", "N", kCases, kShape, kRare,
-   "Deal chunks of N tokens to the ranks in turn (default: one chunk a rank; 1 for striped)"},
-  {"ulysses-size", "U,..", kPlans, kShape, kRare,
-   "For hybrid: Ulysses within groups of U ranks, and a zigzag ring across them"},
-  {"shards", "NAME", kCheckFiles, kShape, kCommon,
-   "The files are one a rank, in rank order, sharded as ring, striped or zigzag"},
+const auto kOtherFlags = std::to_array<Flag>({
+  {.name = "striped-ring-attn", .commands = kRuns | kPlan, .group = Group::shape,
+   .help = "--algorithm striped",
+   .short_for = {.flag = "algorithm", .value = "striped"}, .listed_before = "ranks"},
+  {.name = "model", .value = "NAME|FILE", .commands = kRuns | kPlan | kCheckFiles | kAdvise,
+   .group = Group::shape, .common = true,
+   .help = "Heads from a preset (llama-3.1-8b), a config.json or its folder",
+   .listed_before = "heads"},
+  {.name = "layers", .value = "N", .commands = kAdvise, .group = Group::shape,
+   .help = "Layers that share the memory (default: the model's, or 1)",
+   .listed_before = "dtype"},
+  {.name = "sliding-layers", .value = "N", .commands = kAdvise, .group = Group::shape,
+   .help = "Those with --window (default: the model's, or all)",
+   .listed_before = "dtype"},
+  {.name = "shards", .value = "NAME", .commands = kCheckFiles, .group = Group::shape,
+   .common = true,
+   .help = "The files are one a rank, in rank order, sharded as ring, striped or zigzag"},
 
-  {"mask", "NAME,..", kCases | kAdvise, kMask, kCommon, "none, causal (default), padding or padding-causal"},
-  {"causal", "", kCases | kAdvise, kMask, kRare, "--mask causal", {}, "mask=causal"},
-  {"lengths", "N,..", kCases, kMask, kRare,
-   "Real tokens in each batch row, the rest being padding; or random"},
-  {"query-lengths", "N,..", kCases, kMask, kRare, "The same for the queries of cross attention"},
-  {"documents", "N,..", kCases, kMask, kRare,
-   "Sequences packed end to end; 4x128 repeats, random:N cuts --seq-len into N, and random:N:MAX "
-   "draws N of up to MAX tokens"},
-  {"window", "W", kCases | kAdvise, kMask, kRare, "A query sees keys less than W positions away"},
+  {.name = "causal", .commands = kRuns | kPlan | kCheckFiles | kAdvise, .group = Group::mask,
+   .help = "--mask causal",
+   .short_for = {.flag = "mask", .value = "causal", .value_if_off = "none"},
+   .listed_before = "lengths"},
 
-  {"backward", "", kPlans, kFeature, kCommon, "Also compute dQ, dK and dV"},
-  {"scale", "X", kChecks, kFeature, kRare, "Multiplies q.k (default: 1/sqrt(head dim))"},
-  {"softcap", "C", kChecks, kFeature, kRare, "Scores become C * tanh(score / C)"},
-  {"alibi", "", kChecks, kFeature, kRare, "Add -slope * distance to the scores"},
-  {"sinks", "", kChecks, kFeature, kRare, "One more logit a head in the softmax's denominator"},
-  {"dropout", "P", kChecks, kFeature, kRare, "Drop probabilities, by global position"},
-  {"layout", "NAME,..", kCases, kFeature, kRare, "Memory order: bshd (default), bhsd or sbhd"},
-  {"packing", "NAME,..", kPlans, kFeature, kRare, "separate (default), kvpacked or qkvpacked"},
-  {"page-size", "N", kPlans, kFeature, kRare,
-   "Also write K and V to a paged cache (prefill), or read them from one (tree)"},
-  {"layer", "", kRuns, kFeature, kRare, "Run the whole RingAttention layer"},
-  {"dim", "N", kRuns, kFeature, kRare, "The layer's token width (default: heads * head dim)"},
-  {"rotary", "", kRuns, kFeature, kRare, "Give the layer rotary embedding"},
-  {"no-auto-shard-seq", "", kRuns, kFeature, kRare, "Give each rank only its shard of the tokens"},
-  {"no-ring-attn", "", kRuns, kFeature, kRare, "Run the layer on one rank"},
+  {.name = "layer", .commands = kRuns, .group = Group::features,
+   .help = "Run the whole RingAttention layer",
+   .listed_before = "dim"},
 
-  {"inputs", "FILE", kRuns, kCheck, kCommon, "Take q, k and v from safetensors, .npz or a folder of .npy"},
-  {"seed", "N", kCases, kCheck, kRare, "For generated inputs and random lengths (default: 0)"},
-  {"pattern", "NAME,..", kRuns, kCheck, kRare,
-   "random, peaked, needle, uniform or all (default: all; for sweep, needle and random)"},
-  {"input-std", "X", kRuns, kCheck, kRare, "Standard deviation of generated inputs (default: 1)"},
-  {"atol", "X", kChecks, kCheck, kRare, "allclose's absolute tolerance (default: by dtype)"},
-  {"rtol", "X", kChecks, kCheck, kRare, "allclose's relative tolerance (default: by dtype)"},
-  {"verdict", "NAME", kChecks, kCheck, kRare, "strict (default), or allclose to let it decide alone"},
-  {"inject", "FAULT", kRuns, kCheck, kRare, "Plant a fault in the ranks' plan, to see it caught"},
+  {.name = "inputs", .value = "FILE", .commands = kRuns, .group = Group::checking, .common = true,
+   .help = "Take q, k and v from safetensors, .npz or a folder of .npy",
+   .listed_before = "seed"},
+  {.name = "pattern", .value = "NAME,..", .commands = kRuns, .group = Group::checking,
+   .help = "random, peaked, needle, uniform or all (default: all; for sweep, needle and random)"},
+  {.name = "input-std", .value = "X", .commands = kRuns, .group = Group::checking,
+   .help = "Standard deviation of generated inputs (default: 1)"},
+  {.name = "atol", .value = "X", .commands = kRuns | kCheckFiles, .group = Group::checking,
+   .help = "allclose's absolute tolerance (default: by dtype)"},
+  {.name = "rtol", .value = "X", .commands = kRuns | kCheckFiles, .group = Group::checking,
+   .help = "allclose's relative tolerance (default: by dtype)"},
+  {.name = "verdict", .value = "NAME", .commands = kRuns | kCheckFiles, .group = Group::checking,
+   .help = "strict (default), or allclose to let it decide alone"},
+  {.name = "inject", .value = "FAULT", .commands = kRuns, .group = Group::checking,
+   .help = "Plant a fault in the ranks' plan, to see it caught"},
 
-  {"self-test", "", kValidate, kRun, kCommon, "Plant each fault in turn; succeed only if all are caught"},
-  {"config", "NAME|FILE", kRuns, kRun, kCommon, "A suite of cases; flags beside it win"},
-  {"device", "NAME", kDevices, kRun, kCommon, "auto (default), cpu or cuda"},
-  {"use-cuda", "", kDevices, kRun, kRare, "--device cuda", {}, "device=cuda"},
-  {"transport", "NAME", kDevices, kRun, kRare, "auto (default), shm, nccl or mpi"},
-  {"rendezvous", "DIR", kDevices, kRun, kRare,
-   "Under srun or torchrun: a folder that all hosts share, for the ranks to meet in"},
-  {"kernel", "NAME", kDevices, kRun, kRare,
-   "auto (default); avx512-bf16, avx512, avx2, neon or portable; on a GPU, wgmma or mma"},
-  {"threads", "N", kDevices, kRun, kRare, "For each CPU rank (default: cores / most ranks)"},
-  {"timeout", "S", kDevices, kRun, kRare, "Seconds without progress before giving up (default: 60)"},
-  {"nccl", "PATH", kDevices, kRun, kRare, "libnccl.so.2 or its folder (default: $RINGBENCH_NCCL)"},
-  {"nccl-share-gpus", "", kDevices, kRun, kRare,
-   "Use NCCL even between ranks that share a GPU, over sockets; NCCL does not support this"},
-  {"rehearse", "", kSweep, kRun, kCommon, "Time each rank's compute by turns on one device, with no transfers"},
-  {"samples", "N", kSweep, kRun, kRare, "Samples a case (default: until the median is steady)"},
-  {"max-time", "S", kSweep, kRun, kRare, "Seconds of sampling a case (default: 3)"},
-  {"threshold", "PERCENT", kCompare, kRun, kCommon, "A slowdown past this is a regression (default: 5%)"},
-  {"gpu-count", "N", kAdvise | kSweep, kRun, kCommon, "GPUs to advise for"},
-  {"max-length", "N", kAdvise | kDoctor, kRun, kCommon, "The longest sequence, in tokens"},
-  {"phase", "NAME", kAdvise, kRun, kCommon, "train (default), prefill or decode"},
-  {"hardware", "NAME|FILE", kAdvise, kRun, kCommon,
-   "h100-sxm (default), h200, b200, a100-sxm, ..., or doctor's JSON"},
-  {"gpus-per-node", "N", kAdvise, kRun, kRare, "GPUs that share fast links (default: the profile's)"},
-  {"tensor-parallel", "N", kAdvise, kRun, kCommon, "GPUs that already split the heads (default: 1)"},
-  {"framework", "NAME", kAdvise, kRun, kCommon,
-   "Megatron-LM, DeepSpeed, Axolotl, Accelerate, torchtitan or vLLM"},
-  {"memory", "GB", kAdvise, kRun, kRare, "Of one GPU, as 80GB or 512MiB (default: the profile's)"},
-  {"reserved-memory", "GB", kAdvise, kRun, kCommon, "What weights, optimiser and the rest take of each GPU"},
-  {"recompute", "", kAdvise, kRun, kRare, "Layers are recomputed for the backward pass, and save nothing"},
-  {"min-efficiency", "PERCENT", kAdvise, kRun, kRare, "That the best size has to keep (default: 80%)"},
-  {"attention-tflops", "X", kAdvise, kRun, kRare,
-   "One GPU's rate in your own stack, for this phase, on a long causal sequence"},
-  {"results", "FILE", kAdvise, kRun, kCommon, "A sweep's JSON, whose times replace predictions"},
+  {.name = "self-test", .commands = kValidate, .group = Group::run, .common = true,
+   .help = "Plant each fault in turn; succeed only if all are caught"},
+  {.name = "config", .value = "NAME|FILE", .commands = kRuns, .group = Group::run, .common = true,
+   .help = "A suite of cases; flags beside it win"},
+  {.name = "device", .value = "NAME", .commands = kRuns | kDoctor, .group = Group::run,
+   .common = true,
+   .help = "auto (default), cpu or cuda"},
+  {.name = "use-cuda", .commands = kRuns | kDoctor, .group = Group::run,
+   .help = "--device cuda",
+   .short_for = {.flag = "device", .value = "cuda"}},
+  {.name = "transport", .value = "NAME", .commands = kRuns | kDoctor, .group = Group::run,
+   .help = "auto (default), shm, nccl or mpi"},
+  {.name = "rendezvous", .value = "DIR", .commands = kRuns | kDoctor, .group = Group::run,
+   .help = "Under srun or torchrun: a folder that all hosts share, for the ranks to meet in"},
+  {.name = "kernel", .value = "NAME", .commands = kRuns | kDoctor, .group = Group::run,
+   .help = kKernelHelp},
+  {.name = "threads", .value = "N", .commands = kRuns | kDoctor, .group = Group::run,
+   .help = "For each CPU rank (default: cores / most ranks)"},
+  {.name = "timeout", .value = "S", .commands = kRuns | kDoctor, .group = Group::run,
+   .help = "Seconds without progress before giving up (default: 60)"},
+  {.name = "nccl", .value = "PATH", .commands = kRuns | kDoctor, .group = Group::run,
+   .help = "libnccl.so.2 or its folder (default: $RINGBENCH_NCCL)"},
+  {.name = "nccl-share-gpus", .commands = kRuns | kDoctor, .group = Group::run,
+   .help = "Use NCCL even between ranks that share a GPU, over sockets; NCCL does not support "
+           "this"},
+  {.name = "rehearse", .commands = kSweep, .group = Group::run, .common = true,
+   .help = "Time each rank's compute by turns on one device, with no transfers"},
+  {.name = "samples", .value = "N", .commands = kSweep, .group = Group::run,
+   .help = "Samples a case (default: until the median is steady)"},
+  {.name = "max-time", .value = "S", .commands = kSweep, .group = Group::run,
+   .help = "Seconds of sampling a case (default: 3)"},
+  {.name = "threshold", .value = "PERCENT", .commands = kCompare, .group = Group::run,
+   .common = true,
+   .help = "A slowdown past this is a regression (default: 5%)"},
+  {.name = "gpu-count", .value = "N", .commands = kAdvise | kSweep, .group = Group::run,
+   .common = true,
+   .help = "GPUs to advise for"},
+  {.name = "max-length", .value = "N", .commands = kAdvise | kDoctor, .group = Group::run,
+   .common = true,
+   .help = "The longest sequence, in tokens"},
+  {.name = "phase", .value = "NAME", .commands = kAdvise, .group = Group::run, .common = true,
+   .help = "train (default), prefill or decode"},
+  {.name = "hardware", .value = "NAME|FILE", .commands = kAdvise, .group = Group::run,
+   .common = true,
+   .help = "h100-sxm (default), h200, b200, a100-sxm, ..., or doctor's JSON"},
+  {.name = "gpus-per-node", .value = "N", .commands = kAdvise, .group = Group::run,
+   .help = "GPUs that share fast links (default: the profile's)"},
+  {.name = "tensor-parallel", .value = "N", .commands = kAdvise, .group = Group::run,
+   .common = true,
+   .help = "GPUs that already split the heads (default: 1)"},
+  {.name = "framework", .value = "NAME", .commands = kAdvise, .group = Group::run, .common = true,
+   .help = "Megatron-LM, DeepSpeed, Axolotl, Accelerate, torchtitan or vLLM"},
+  {.name = "memory", .value = "GB", .commands = kAdvise, .group = Group::run,
+   .help = "Of one GPU, as 80GB or 512MiB (default: the profile's)"},
+  {.name = "reserved-memory", .value = "GB", .commands = kAdvise, .group = Group::run,
+   .common = true,
+   .help = "What weights, optimiser and the rest take of each GPU"},
+  {.name = "recompute", .commands = kAdvise, .group = Group::run,
+   .help = "Layers are recomputed for the backward pass, and save nothing"},
+  {.name = "min-efficiency", .value = "PERCENT", .commands = kAdvise, .group = Group::run,
+   .help = "That the best size has to keep (default: 80%)"},
+  {.name = "attention-tflops", .value = "X", .commands = kAdvise, .group = Group::run,
+   .help = "One GPU's rate in your own stack, for this phase, on a long causal sequence"},
+  {.name = "results", .value = "FILE", .commands = kAdvise, .group = Group::run, .common = true,
+   .help = "A sweep's JSON, whose times replace predictions"},
 
-  {"json", "FILE", kCases | kAdvise | kDoctor | kCompare, kOutput, kCommon,
-   "Write the results; - is standard output"},
-  {"html", "FILE", kReport, kOutput, kCommon, "Write one self-contained page; - is standard output"},
-  {"csv", "FILE", kReport, kOutput, kCommon, "Write a row for each case"},
-  {"markdown", "FILE", kReport, kOutput, kCommon, "Write tables for an issue or a pull request"},
-  {"save", "FILE", kValidate, kOutput, kCommon, "Write one case's inputs and results as safetensors"},
-  {"save-inputs", "FILE", kValidate, kOutput, kRare, "Write one case's inputs, without running it"},
-  {"breakdown", "", kSweep, kOutput, kCommon, "Time compute and transfers apart, and say what bounds each case"},
-  {"trace", "FILE", kSweep, kOutput, kRare, "Write a timeline of each case for Perfetto"},
-  {"all", "", kAdvise, kOutput, kRare, "List every candidate"},
-  {"dry-run", "", kRuns, kOutput, kCommon, "List the cases with their memory and estimated time"},
+  {.name = "json", .value = "FILE",
+   .commands = kRuns | kPlan | kCheckFiles | kAdvise | kDoctor | kCompare, .group = Group::output,
+   .common = true,
+   .help = "Write the results; - is standard output"},
+  {.name = "html", .value = "FILE", .commands = kReport, .group = Group::output, .common = true,
+   .help = "Write one self-contained page; - is standard output"},
+  {.name = "csv", .value = "FILE", .commands = kReport, .group = Group::output, .common = true,
+   .help = "Write a row for each case"},
+  {.name = "markdown", .value = "FILE", .commands = kReport, .group = Group::output,
+   .common = true,
+   .help = "Write tables for an issue or a pull request"},
+  {.name = "save", .value = "FILE", .commands = kValidate, .group = Group::output, .common = true,
+   .help = "Write one case's inputs and results as safetensors"},
+  {.name = "save-inputs", .value = "FILE", .commands = kValidate, .group = Group::output,
+   .help = "Write one case's inputs, without running it"},
+  {.name = "breakdown", .commands = kSweep, .group = Group::output, .common = true,
+   .help = "Time compute and transfers apart, and say what bounds each case"},
+  {.name = "trace", .value = "FILE", .commands = kSweep, .group = Group::output,
+   .help = "Write a timeline of each case for Perfetto"},
+  {.name = "all", .commands = kAdvise, .group = Group::output,
+   .help = "List every candidate"},
+  {.name = "dry-run", .commands = kRuns, .group = Group::output, .common = true,
+   .help = "List the cases with their memory and estimated time"},
 });
 
-// Where a flag means something narrower to one command, or matters more or less to its users.
-struct Variant {
-  std::string_view name;
+// A flag may mean something narrower to one command, or matter more or less to its users.
+struct HelpForCommand {
+  std::string_view flag;
   Commands command;
-  bool common;
-  std::string_view help = {};
+  bool common = false;
+  std::string_view help;  // If this is empty, the flag keeps its own.
 };
-constexpr auto kVariants = std::to_array<Variant>({
-  {"ranks", kCheckFiles, kCommon, "The ranks that computed the tensors, to line errors up with their shards"},
-  {"dtype", kCheckFiles, kCommon, "What they were computed in, if the files are wider (default: the files')"},
-  {"model", kCheckFiles, kRare, "A preset, config.json or folder whose heads the tensors must have"},
-  {"layout", kCheckFiles, kCommon, "The order of the axes: bshd, bhsd or sbhd"},
-  {"scale", kCheckFiles, kCommon},
-  {"window", kCheckFiles, kCommon},
-  {"mask", kAdvise, kRare, "causal (default) or none"},
-  {"dtype", kAdvise, kRare},
-  {"batch", kAdvise, kRare, "Batch rows (default: 1)"},
+
+constexpr auto kHelpForCommands = std::to_array<HelpForCommand>({
+  {.flag = "ranks", .command = kCheckFiles, .common = true,
+   .help = "The ranks that computed the tensors, to line errors up with their shards"},
+  {.flag = "dtype", .command = kCheckFiles, .common = true,
+   .help = "What they were computed in, if the files are wider (default: the files')"},
+  {.flag = "model", .command = kCheckFiles, .common = false,
+   .help = "A preset, config.json or folder whose heads the tensors must have"},
+  {.flag = "layout", .command = kCheckFiles, .common = true,
+   .help = "The order of the axes: bshd, bhsd or sbhd"},
+  {.flag = "scale", .command = kCheckFiles, .common = true},
+  {.flag = "window", .command = kCheckFiles, .common = true},
+  {.flag = "mask", .command = kAdvise, .common = false, .help = "causal (default) or none"},
+  {.flag = "dtype", .command = kAdvise, .common = false},
+  {.flag = "batch", .command = kAdvise, .common = false, .help = "Batch rows (default: 1)"},
 });
 // clang-format on
 
+std::vector<Flag> flags_in_help_order() {
+  std::vector<Flag> declared;
+  for (const CaseField& field : case_fields()) declared.push_back(field.flag);
+  declared.insert(declared.end(), kOtherFlags.begin(), kOtherFlags.end());
+  std::ranges::stable_sort(declared, {}, &Flag::group);
+
+  std::vector<Flag> ordered;
+  for (const Flag& flag : declared) {
+    if (flag.listed_before.empty()) ordered.push_back(flag);
+  }
+  for (const Flag& flag : declared) {
+    if (flag.listed_before.empty()) continue;
+    ordered.insert(std::ranges::find(ordered, flag.listed_before, &Flag::name), flag);
+  }
+  return ordered;
+}
+
 }  // namespace
 
-std::span<const Flag> flags() { return kFlags; }
+std::span<const Flag> flags() {
+  static const std::vector<Flag> all = flags_in_help_order();
+  return all;
+}
 
 const Flag* find_flag(std::string_view name) {
   const std::string wanted = canonical(name);
-  for (const Flag& flag : kFlags) {
-    if (flag.name == wanted || (!wanted.empty() && flag.alias == wanted)) return &flag;
+  if (wanted.empty()) return nullptr;
+  for (const Flag& flag : flags()) {
+    if (flag.name == wanted || flag.alias == wanted) return &flag;
   }
   return nullptr;
 }
 
 Flag as_taken_by(Flag flag, Commands command) {
-  const bool multiplies =
-      flag.value.ends_with(",..") && (flag.group != kMask || flag.name == "mask");
-  if (multiplies && (command & kPlans) == 0) flag.value.remove_suffix(3);  // one case only
-  for (const Variant& variant : kVariants) {
-    if (variant.name != flag.name || variant.command != command) continue;
-    flag.common = variant.common;
-    if (!variant.help.empty()) flag.help = variant.help;
+  const bool takes_one_case = (command & (kRuns | kPlan)) == 0;
+  const CaseField* field = find_case_field(flag.name);
+  if (takes_one_case && field != nullptr && field->multiplies_cases()) {
+    flag.value = flag.value.substr(0, flag.value.find(','));
+  }
+  for (const HelpForCommand& own : kHelpForCommands) {
+    if (own.flag != flag.name || own.command != command) continue;
+    flag.common = own.common;
+    if (!own.help.empty()) flag.help = own.help;
   }
   return flag;
 }
 
 std::string_view group_name(Flag::Group group) {
-  constexpr std::array kNames = {"Shape", "Mask", "Features", "Checking", "Run", "Output"};
-  return kNames[group];
+  switch (group) {
+    case Group::shape:
+      return "Shape";
+    case Group::mask:
+      return "Mask";
+    case Group::features:
+      return "Features";
+    case Group::checking:
+      return "Checking";
+    case Group::run:
+      return "Run";
+    case Group::output:
+      return "Output";
+  }
+  return "";
 }
 
 }  // namespace ringbench

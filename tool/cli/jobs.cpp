@@ -1,9 +1,7 @@
 #include "tool/cli/jobs.hpp"
 
-#include <cmath>
 #include <numeric>
 
-#include "kernels/attention.hpp"
 #include "tool/cli/drawn_lengths.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/verify/faults/faults.hpp"
@@ -12,23 +10,31 @@
 namespace ringbench {
 namespace {
 
-using Counts = std::vector<int64_t>;
-
-// Each case becomes one for each value.
-template <class Member, class Value>
-void multiply(std::vector<Case>& cases, Member Case::* member, const std::vector<Value>& values) {
+// Replaces each case by one for each value of the flag's field.
+template <class Value>
+void multiply(std::vector<Case>& cases, std::string_view flag, const std::vector<Value>& values) {
   if (std::ssize(cases) * std::ssize(values) > kMaxCases) {
     refuse("the lists make more than the limit of {} cases", grouped(kMaxCases));
   }
+  const CaseMember& member = find_case_field(flag)->member;
   std::vector<Case> product;
   for (const Case& c : cases) {
-    for (const Value& value : values) product.emplace_back(c).*member = static_cast<Member>(value);
+    for (const Value& value : values) member.set(product.emplace_back(c), value);
   }
   cases = std::move(product);
 }
 
+// The values of a flag that sets a count. There are none if it is absent.
+std::vector<int64_t> given_counts(const Options& options, std::string_view flag) {
+  std::vector<int64_t> counts;
+  for (const FieldValue& value : options.field_values(*find_case_field(flag))) {
+    counts.push_back(std::get<int64_t>(value));
+  }
+  return counts;
+}
+
 template <class T>
-std::vector<T> shrunk(std::vector<T> list, const Defaults& defaults) {
+std::vector<T> first_if_single(std::vector<T> list, const Defaults& defaults) {
   if (defaults.single) list.resize(1);
   return list;
 }
@@ -37,13 +43,15 @@ std::vector<Pattern> parse_patterns(const std::string& list) {
   using enum Pattern;
   std::vector<Pattern> patterns;
   for (const std::string& word : split(list, ',')) {
-    const size_t before = patterns.size();
-    for (const Pattern pattern : {random, peaked, needle, uniform}) {
-      if (canonical(word) == "all" || canonical(word) == name_of(pattern))
-        patterns.push_back(pattern);
+    if (canonical(word) == "all") {
+      for (const Pattern pattern : {random, peaked, needle, uniform}) add_once(patterns, pattern);
+      continue;
     }
-    if (patterns.size() == before)
+    const std::optional<Pattern> pattern = value_named<Pattern>(word);
+    if (!pattern || pattern == file) {
       refuse_name("pattern", word, {"random", "peaked", "needle", "uniform", "all"});
+    }
+    add_once(patterns, *pattern);
   }
   return patterns;
 }
@@ -55,17 +63,52 @@ std::string parse_fault(const std::string& word) {
   return canonical(word);
 }
 
-// Each fault has its own case, so most of the flags that describe one have nothing to say.
-void vet_self_test(const Options& options) {
-  const std::vector<std::string_view> free = {"seq-len", "ranks", "head-dim", "dtype"};
-  for (const Flag& flag : flags()) {
-    const bool chosen = (flag.group < Flag::kCheck && std::ranges::count(free, flag.name) == 0) ||
-                        flag.name == "inject" || flag.name == "inputs" ||
-                        flag.name.starts_with("save");
-    if (chosen && options.has(flag.name)) {
-      refuse("--self-test chooses its own cases, so it does not go with --{}; it takes --{}",
-             flag.name, join(free, ", --", " and --"));
+std::vector<std::string> parse_algorithms(const std::string& list, const Defaults& defaults) {
+  std::vector<std::string> known;
+  std::vector<std::string> all;
+  for (const Algorithm& algorithm : algorithms()) {
+    known.emplace_back(algorithm.name);
+    if (algorithm.kind != Algorithm::Kind::baseline || defaults.baseline) {
+      all.emplace_back(algorithm.name);
     }
+  }
+  std::vector<std::string> names;
+  for (const std::string& word : split(list, ',')) {
+    const std::string name = canonical(word);
+    if (name == "all") {
+      names.insert(names.end(), all.begin(), all.end());
+      continue;
+    }
+    if (std::ranges::count(known, name) == 0) refuse_name("algorithm", word, known);
+    names.push_back(name);
+  }
+  return names;
+}
+
+// Each fault comes with a case that shows it, so few of the flags that describe a case apply.
+void require_self_test_flags(const Options& options) {
+  using Group = Flag::Group;
+  const std::vector<std::string_view> allowed = {"seq-len", "ranks", "head-dim", "dtype"};
+  for (const Flag& flag : flags()) {
+    if (!options.has(flag.name) || std::ranges::count(allowed, flag.name) > 0) continue;
+    const bool describes_case =
+        flag.group == Group::shape || flag.group == Group::mask || flag.group == Group::features;
+    if (describes_case || flag.name == "inject" || flag.name == "inputs" ||
+        flag.name.starts_with("save")) {
+      refuse("--self-test chooses its own cases, so it does not go with --{}; it takes --{}",
+             flag.name, join(allowed, ", --", " and --"));
+    }
+  }
+}
+
+void require_layer_for_its_options(const Options& options) {
+  if (options.on("layer")) return;
+  if (options.has("dim")) refuse("--dim is the layer's width; add --layer, or use --head-dim");
+  for (const CaseField& field : case_fields()) {
+    const Flag& flag = field.flag;
+    if (!field.in_layer || !options.has(flag.name)) continue;
+    if (flag.is_switch() && !options.on(flag.name)) continue;
+    refuse("--{} is an option of the layer; add --layer", flag.name);
   }
 }
 
@@ -86,18 +129,206 @@ JobSet::JobSet(Options options) : options_(std::move(options)), config_(model_fo
   require_model_in_file();
 }
 
+std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
+  if (defaults.self_test) require_self_test_flags(options_);
+  const Checking shared_checking = checking(defaults);
+
+  // Two combinations can come to the same case, as the baseline does for every rank count.
+  std::vector<Case> distinct;
+  for (Case& c : every_combination(shared_fields(), defaults)) {
+    set_dependent_fields(c);
+    add_once(distinct, c);
+  }
+
+  std::vector<Job> jobs;
+  jobs.reserve(distinct.size());
+  for (Case& c : distinct) jobs.push_back({.c = std::move(c), .checking = shared_checking});
+  if (defaults.self_test) return self_test_jobs(jobs);
+  return jobs;
+}
+
+// Sets the fields that no list can vary, and the defaults of the choices that a list can.
+Case JobSet::shared_fields() const {
+  require_layer_for_its_options(options_);
+  Case c;
+  if (file_ && file_->paged()) c.page_size = file_->page_size();
+  for (const CaseField& field : case_fields()) {
+    if (field.own_parsing || field.multiplies_cases()) continue;
+    for (const FieldValue& value : options_.field_values(field)) field.member.set(c, value);
+  }
+
+  const int64_t usual_heads = config_ ? config_->model.heads : kDefaultHeads;
+  c.heads = sizes("heads", TensorId::q, &Shape::heads, {usual_heads}).front();
+  c.lengths = fixed_lengths(options_, "lengths", c.seed);
+  c.query_lengths = fixed_lengths(options_, "query-lengths", c.seed);
+  c.documents = fixed_lengths(options_, "documents", c.seed);
+
+  // A file whose tensors differ in dtype is refused only if --dtype does not settle the matter.
+  if (file_ && !options_.has("dtype")) c.dtype = file_->dtype();
+  if (file_) c.layout = file_->layout();
+  if (options_.has("lengths") || options_.has("query-lengths")) c.mask = Mask::padding_causal;
+  if (options_.on("layer")) c.packing = Packing::qkvpacked;
+  return c;
+}
+
+// From one case to the next, the field that is multiplied last changes fastest.
+std::vector<Case> JobSet::every_combination(const Case& shared, const Defaults& defaults) const {
+  std::vector<Case> cases = {shared};
+  for (const CaseField& field : case_fields()) {
+    if (field.own_parsing || !field.multiplies_cases() || !options_.has(field.flag.name)) continue;
+    multiply(cases, field.flag.name, options_.field_values(field));
+  }
+  multiply(cases, "kv-heads", kv_head_counts(shared));
+  multiply(cases, "head-dim", head_dims(defaults));
+  multiply(cases, "batch", batch_sizes(shared));
+  multiply(cases, "seq-len", seq_lens(shared, defaults));
+  multiply(cases, "algorithm", algorithm_names(defaults));
+  multiply(cases, "ranks", rank_counts(defaults));
+  if (options_.has("ulysses-size")) {
+    multiply(cases, "ulysses-size", given_counts(options_, "ulysses-size"));
+  }
+  return cases;
+}
+
+// Sets the fields that depend on the values that the lists gave.
+void JobSet::set_dependent_fields(Case& c) const {
+  int64_t queries = c.seq_len;
+  if (decodes(c)) queries = 1;
+  if (!c.query_lengths.empty()) queries = std::ranges::max(c.query_lengths);
+  c.query_len = sizes("query-len", TensorId::q, &Shape::rows, {queries}).front();
+
+  // A model whose two dims are equal keeps them so under --head-dim.
+  int64_t value_dim = c.head_dim;
+  if (config_ && config_->model.value_dim != config_->model.head_dim) {
+    value_dim = config_->model.value_dim;
+  }
+  c.value_dim = sizes("value-dim", TensorId::v, &Shape::dim, {value_dim}).front();
+  if (!options_.has("scale"))
+    c.scale = std::get<double>(default_value(*find_case_field("scale"), c));
+
+  c.lengths = row_lengths(options_, "lengths", c.seed, c.batch, c.seq_len);
+  c.query_lengths = row_lengths(options_, "query-lengths", c.seed, c.batch, c.query_len);
+  if (c.lengths.empty() && !c.query_lengths.empty() && is_padded(c.mask)) {
+    c.lengths.assign(c.batch, c.seq_len);
+  }
+  c.documents = document_lengths(options_, c.seed, c.seq_len);
+
+  if (options_.on("layer") && c.layer.dim == 0) c.layer.dim = c.heads * c.head_dim;
+  if (is_baseline(c) || !c.layer.ring_attn) c.ranks = 1;
+  if (is_baseline(c)) c.page_size = 0;
+  settle_group_size(c);
+}
+
+// The values of a flag that gives the size of one axis of a tensor. If the inputs come from a file,
+// its tensor decides, and the flag may only agree.
+JobSet::Counts JobSet::sizes(std::string_view flag, TensorId tensor, int64_t Shape::* axis,
+                             Counts otherwise) const {
+  Counts given = given_counts(options_, flag);
+  if (!file_) {
+    if (given.empty()) return otherwise;
+    return given;
+  }
+  const int64_t found = file_->shape(tensor).*axis;
+  if (!given.empty() && given != Counts{found}) {
+    refuse("--{} is {}, but {} in --inputs has {}; leave the flag out", flag, join(given, ","),
+           name_of(tensor), found);
+  }
+  return {found};
+}
+
+// A model with as many KV heads as heads keeps them equal under --heads.
+JobSet::Counts JobSet::kv_head_counts(const Case& shared) const {
+  int64_t usual = shared.heads;
+  if (config_ && config_->model.kv_heads != config_->model.heads) usual = config_->model.kv_heads;
+  return sizes("kv-heads", TensorId::k, &Shape::heads, {usual});
+}
+
+JobSet::Counts JobSet::head_dims(const Defaults& defaults) const {
+  const int64_t usual = config_ ? config_->model.head_dim : defaults.head_dim;
+  return sizes("head-dim", TensorId::q, &Shape::dim, {usual});
+}
+
+JobSet::Counts JobSet::batch_sizes(const Case& shared) const {
+  const int64_t listed = std::max(std::ssize(shared.lengths), std::ssize(shared.query_lengths));
+  return sizes("batch", TensorId::q, &Shape::batch, {std::max<int64_t>(listed, 1)});
+}
+
+JobSet::Counts JobSet::seq_lens(const Case& shared, const Defaults& defaults) const {
+  Counts implied = first_if_single(defaults.seq_lens, defaults);
+  if (!shared.lengths.empty()) implied = {std::ranges::max(shared.lengths)};
+  if (!shared.documents.empty()) {
+    implied = {std::accumulate(shared.documents.begin(), shared.documents.end(), int64_t{0})};
+  }
+  if (!file_ || !file_->paged()) return sizes("seq-len", TensorId::k, &Shape::rows, implied);
+
+  // A paged file does not decide the length, since pages have room for more tokens than they hold.
+  const int64_t room = file_->shape(TensorId::k).rows;
+  if (shared.lengths.empty()) implied = {room};
+  Counts lens = given_counts(options_, "seq-len");
+  if (lens.empty()) lens = implied;
+  if (std::ranges::max(lens) > room) {
+    refuse("block_tables in --inputs has room for {} tokens a sequence, not {}", room,
+           std::ranges::max(lens));
+  }
+  return lens;
+}
+
+JobSet::Counts JobSet::rank_counts(const Defaults& defaults) const {
+  Counts counts = given_counts(options_, "ranks");
+  if (counts.empty()) counts = first_if_single(defaults.ranks, defaults);
+  if (defaults.with_one_rank && counts.size() > 1 && std::ranges::count(counts, 1) == 0 &&
+      !options_.has("inject")) {
+    counts.insert(counts.begin(), 1);
+  }
+  return counts;
+}
+
+std::vector<std::string> JobSet::algorithm_names(const Defaults& defaults) const {
+  using enum Algorithm::Kind;
+  const bool forward_only = !options_.on("backward") && !options_.on("layer");
+  std::vector<std::string> usual;
+  for (const Algorithm& algorithm : algorithms()) {
+    if (!algorithm.by_default) continue;
+    if (algorithm.kind != prefill && !forward_only) continue;
+    if (algorithm.kind == baseline && !defaults.baseline) continue;
+    usual.emplace_back(algorithm.name);
+  }
+  if (defaults.self_test) return {usual.front()};
+  if (const auto list = options_.word("algorithm")) return parse_algorithms(*list, defaults);
+  return first_if_single(usual, defaults);
+}
+
+Checking JobSet::checking(const Defaults& defaults) const {
+  Checking checking{.patterns = first_if_single(defaults.patterns, defaults),
+                    .input_std = options_.real("input-std", 1e-4, 100).value_or(1),
+                    .inputs = options_.word("inputs").value_or(""),
+                    .atol = options_.real("atol", 0, 1e30),
+                    .rtol = options_.real("rtol", 0, 1e30),
+                    .verdict = options_.name<Verdict>("verdict").value_or(Verdict::strict),
+                    .reference_seconds = defaults.reference_seconds};
+  if (const auto fault = options_.word("inject")) checking.fault = parse_fault(*fault);
+  if (options_.on("layer")) checking.patterns = {Pattern::random};
+  if (file_) checking.patterns = {Pattern::file};
+  if (const auto list = options_.word("pattern")) checking.patterns = parse_patterns(*list);
+  if (options_.on("layer") && checking.patterns != std::vector{Pattern::random}) {
+    refuse("--layer makes its own q and k, so its only --pattern is random");
+  }
+  return checking;
+}
+
 void JobSet::require_model_in_file() const {
   if (!config_) return;
-  const auto shape_text = [](int64_t heads, int64_t kv_heads, int64_t head_dim, int64_t value_dim) {
-    return text("{}:{} heads with dims {} and {}", heads, kv_heads, head_dim, value_dim);
+  const auto describe = [](const Model& m) {
+    return text("{}:{} heads with dims {} and {}", m.heads, m.kv_heads, m.head_dim, m.value_dim);
   };
-  const Model& m = config_->model;
-  const std::string wanted = shape_text(m.heads, m.kv_heads, m.head_dim, m.value_dim);
-  const std::string found =
-      shape_text(file_->shape(TensorId::q).heads, file_->shape(TensorId::k).heads,
-                 file_->shape(TensorId::q).dim, file_->shape(TensorId::v).dim);
-  if (found != wanted)
+  const std::string wanted = describe(config_->model);
+  const std::string found = describe({.heads = file_->shape(TensorId::q).heads,
+                                      .kv_heads = file_->shape(TensorId::k).heads,
+                                      .head_dim = file_->shape(TensorId::q).dim,
+                                      .value_dim = file_->shape(TensorId::v).dim});
+  if (found != wanted) {
     refuse("--model has {}, but the tensors have {}; leave the flag out", wanted, found);
+  }
 }
 
 std::vector<std::string> JobSet::model_notes() const {
@@ -110,216 +341,27 @@ std::vector<std::string> JobSet::model_notes() const {
   return notes;
 }
 
-// A flag's values. A file decides them, and the flag may then only agree.
-Counts JobSet::extent(std::string_view flag, int64_t most, TensorId tensor, int64_t Shape::* member,
-                      Counts otherwise) const {
-  const bool takes_list = find_flag(flag)->value.ends_with(",..");
-  std::optional<Counts> given;
-  if (options_.has(flag))
-    given = takes_list ? *options_.counts(flag, most) : Counts{*options_.count(flag, most)};
-  if (!file_) return given.value_or(std::move(otherwise));
-  const Counts found = {file_->shape(tensor).*member};
-  if (given && given != found) {
-    refuse("--{} is {}, but {} in --inputs has {}; leave the flag out", flag, join(*given, ","),
-           name_of(tensor), found[0]);
-  }
-  return found;
-}
-
-Layer JobSet::layer() const {
-  if (options_.on("layer")) {
-    return {options_.count("dim", kMaxLayerDim).value_or(0), options_.on("rotary"),
-            !options_.on("no-auto-shard-seq"), !options_.on("no-ring-attn")};
-  }
-  if (options_.has("dim")) refuse("--dim is the layer's width; add --layer, or use --head-dim");
-  for (const std::string_view flag : {"rotary", "no-auto-shard-seq", "no-ring-attn"}) {
-    if (options_.on(flag)) refuse("--{} is an option of the layer; add --layer", flag);
-  }
-  return {};
-}
-
-Case JobSet::fixed_part() const {
-  Case c;
-  c.seed = options_.count("seed", INT64_MAX, 0).value_or(0);
-  c.heads =
-      extent("heads", kMaxHeads, TensorId::q, &Shape::heads, {config_ ? config_->model.heads : 8})
-          .front();
-  c.ring_seq_size = options_.count("ring-seq-size", kMaxLength).value_or(0);
-  c.window = options_.count("window", kMaxLength).value_or(0);
-  c.softcap = options_.real("softcap", 1e-3, 1e4).value_or(0);
-  c.dropout = options_.real("dropout", 0, 0.999).value_or(0);
-  c.alibi = options_.on("alibi");
-  c.sinks = options_.on("sinks");
-  c.backward = options_.on("backward");
-  c.page_size = options_.count("page-size", kMaxPageSize)
-                    .value_or(file_ && file_->paged() ? file_->page_size() : 0);
-  c.layer = layer();
-  c.lengths = fixed_lengths(options_, "lengths", c.seed);
-  c.query_lengths = fixed_lengths(options_, "query-lengths", c.seed);
-  c.documents = fixed_lengths(options_, "documents", c.seed);
-  return c;
-}
-
-Counts JobSet::seq_lens(const Case& c, const Defaults& defaults) const {
-  Counts implied = shrunk(defaults.seq_lens, defaults);
-  if (!c.lengths.empty()) implied = {std::ranges::max(c.lengths)};
-  if (!c.documents.empty())
-    implied = {std::accumulate(c.documents.begin(), c.documents.end(), int64_t{0})};
-  if (!file_ || !file_->paged())
-    return extent("seq-len", kMaxLength, TensorId::k, &Shape::rows, implied);
-
-  // Pages have room for more tokens than they hold.
-  const int64_t room = file_->shape(TensorId::k).rows;
-  const Counts lens =
-      options_.counts("seq-len", kMaxLength).value_or(c.lengths.empty() ? Counts{room} : implied);
-  if (std::ranges::max(lens) > room) {
-    refuse("block_tables in --inputs has room for {} tokens a sequence, not {}", room,
-           std::ranges::max(lens));
-  }
-  return lens;
-}
-
-std::vector<std::string> JobSet::algorithm_names(const Defaults& defaults) const {
-  using enum Algorithm::Kind;
-  const bool forward_only = !options_.on("backward") && !options_.on("layer");
-  std::vector<std::string> usual;
-  std::vector<std::string> known;
-  for (const Algorithm& algorithm : algorithms()) {
-    known.emplace_back(algorithm.name);
-    if (!algorithm.by_default) continue;
-    if (algorithm.kind == prefill ||
-        (forward_only && (algorithm.kind == decode || defaults.baseline))) {
-      usual.emplace_back(algorithm.name);
-    }
-  }
-  if (defaults.self_test) return {usual.front()};
-  if (!options_.has("algorithm")) return shrunk(usual, defaults);
-
-  std::vector<std::string> names;
-  for (const std::string& word : split(*options_.word("algorithm"), ',')) {
-    const size_t before = names.size();
-    for (const Algorithm& algorithm : algorithms()) {
-      const bool in_all =
-          canonical(word) == "all" && (algorithm.kind != baseline || defaults.baseline);
-      if (in_all || canonical(word) == algorithm.name) names.emplace_back(algorithm.name);
-    }
-    if (names.size() == before) refuse_name("algorithm", word, known);
-  }
-  return names;
-}
-
-// What depends on the values that the lists gave.
-void JobSet::complete(Case& c) const {
-  int64_t queries = decodes(c) ? 1 : c.seq_len;
-  if (!c.query_lengths.empty()) queries = std::ranges::max(c.query_lengths);
-  c.query_len = extent("query-len", kMaxLength, TensorId::q, &Shape::rows, {queries}).front();
-  const bool own_value_dim = config_ && config_->model.value_dim != config_->model.head_dim;
-  c.value_dim = extent("value-dim", kMaxHeadDim, TensorId::v, &Shape::dim,
-                       {own_value_dim ? config_->model.value_dim : c.head_dim})
-                    .front();
-  c.scale = options_.real("scale", -1e4, 1e4).value_or(1 / std::sqrt(c.head_dim));
-  c.lengths = row_lengths(options_, "lengths", c.seed, c.batch, c.seq_len);
-  c.query_lengths = row_lengths(options_, "query-lengths", c.seed, c.batch, c.query_len);
-  if (c.lengths.empty() && !c.query_lengths.empty() && is_padded(c.mask))
-    c.lengths.assign(c.batch, c.seq_len);
-  c.documents = document_lengths(options_, c.seed, c.seq_len);
-  if (options_.on("layer") && !c.layer) c.layer.dim = c.heads * c.head_dim;
-  if (is_baseline(c) || !c.layer.ring_attn) c.ranks = 1;
-  if (is_baseline(c)) c.page_size = 0;
-  settle_group_size(c);
-}
-
-Checking JobSet::checking(const Defaults& defaults) const {
-  Checking checking{.patterns = shrunk(defaults.patterns, defaults),
-                    .input_std = options_.real("input-std", 1e-4, 100).value_or(1),
-                    .inputs = options_.word("inputs").value_or(""),
-                    .atol = options_.real("atol", 0, 1e30),
-                    .rtol = options_.real("rtol", 0, 1e30),
-                    .verdict = options_.name<Verdict>("verdict").value_or(Verdict::strict),
-                    .reference_seconds = defaults.reference_seconds};
-  if (const auto fault = options_.word("inject")) checking.fault = parse_fault(*fault);
-  if (options_.on("layer")) checking.patterns = {Pattern::random};
-  if (file_) checking.patterns = {Pattern::file};
-  if (const auto list = options_.word("pattern")) {
-    checking.patterns.clear();
-    for (const Pattern pattern : parse_patterns(*list)) add_once(checking.patterns, pattern);
-  }
-  if (options_.on("layer") && checking.patterns != std::vector{Pattern::random}) {
-    refuse("--layer makes its own q and k, so its only --pattern is random");
-  }
-  return checking;
-}
-
-Counts JobSet::rank_counts(const Defaults& defaults) const {
-  Counts counts = options_.counts("ranks", kMaxRanks).value_or(shrunk(defaults.ranks, defaults));
-  if (defaults.with_one_rank && counts.size() > 1 && std::ranges::count(counts, 1) == 0 &&
-      !options_.has("inject")) {
-    counts.insert(counts.begin(), 1);
-  }
-  return counts;
-}
-
-std::vector<Case> JobSet::cases(const Defaults& defaults) const {
-  const Case fixed = fixed_part();
-  const bool padded = options_.has("lengths") || options_.has("query-lengths");
-  const int64_t rows =
-      std::max({std::ssize(fixed.lengths), std::ssize(fixed.query_lengths), ptrdiff_t{1}});
-  const DType dtype = file_ && !options_.has("dtype") ? file_->dtype() : DType::bf16;
-  const bool shares_keys = config_ && config_->model.kv_heads != config_->model.heads;
-
-  std::vector<Case> cases = {fixed};
-  multiply(cases, &Case::dtype, options_.names("dtype", dtype));
-  multiply(cases, &Case::mask,
-           options_.names("mask", padded ? Mask::padding_causal : Mask::causal));
-  multiply(cases, &Case::layout, options_.names("layout", file_ ? file_->layout() : Layout::bshd));
-  multiply(
-      cases, &Case::packing,
-      options_.names("packing", options_.on("layer") ? Packing::qkvpacked : Packing::separate));
-  multiply(cases, &Case::kv_heads,
-           extent("kv-heads", kMaxHeads, TensorId::k, &Shape::heads,
-                  {shares_keys ? config_->model.kv_heads : fixed.heads}));
-  multiply(cases, &Case::head_dim,
-           extent("head-dim", kMaxHeadDim, TensorId::q, &Shape::dim,
-                  {config_ ? config_->model.head_dim : defaults.head_dim}));
-  multiply(cases, &Case::batch, extent("batch", kMaxBatch, TensorId::q, &Shape::batch, {rows}));
-  multiply(cases, &Case::seq_len, seq_lens(fixed, defaults));
-  multiply(cases, &Case::algorithm, algorithm_names(defaults));
-  multiply(cases, &Case::ranks, rank_counts(defaults));
-  multiply(cases, &Case::ulysses_size,
-           options_.counts("ulysses-size", kMaxRanks).value_or(Counts{0}));
-
-  std::vector<Case> distinct;
-  for (Case& c : cases) {
-    complete(c);
-    add_once(distinct, c);
-  }
-  return distinct;
-}
-
-std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
-  if (defaults.self_test) vet_self_test(options_);
-  const Checking shared = checking(defaults);
-  std::vector<Job> jobs;
-  for (Case& c : cases(defaults)) jobs.push_back({std::move(c), shared});
-  return defaults.self_test ? self_test_jobs(jobs) : jobs;
-}
-
 std::vector<std::string> JobSet::require_usable_inputs(const std::vector<Job>& jobs) const {
+  constexpr double kSecondsWorthANote = 10;
   std::vector<std::string> notes = model_notes();
   if (!file_) return notes;
-  std::vector<std::pair<DType, Counts>> scanned;  // the only things in which the jobs' needs differ
+
+  // Scanning the file is slow. Its outcome depends only on the dtype and on which keys are real.
+  std::vector<std::pair<DType, Counts>> scanned;
   for (const Job& job : jobs) {
     const Case& c = job.c;
-    const size_t before = scanned.size();
-    if (!why_invalid(c))
-      add_once(scanned, {c.dtype, c.lengths.empty() ? Counts{c.seq_len} : c.lengths});
-    if (scanned.size() == before) continue;
+    if (why_invalid(c)) continue;
+    std::pair<DType, Counts> needs(c.dtype, c.lengths);
+    if (c.lengths.empty()) needs.second = {c.seq_len};
+    if (std::ranges::count(scanned, needs) > 0) continue;
+    scanned.push_back(needs);
+
     file_->require_usable(c);
     if (const auto unused = file_->unused(c); !unused.empty()) {
       add_once(notes, text("not used from --inputs: {}", quote(join(unused))));
     }
-    if (const double seconds = full_reference_seconds(c);
-        c.backward && file_->has(TensorId::dout) && seconds > 10) {
+    const double seconds = full_reference_seconds(c);
+    if (c.backward && file_->has(TensorId::dout) && seconds > kSecondsWorthANote) {
       add_once(notes,
                text("where the file's dout is dense, checking dK and dV needs every query: up to "
                     "{} on one core",

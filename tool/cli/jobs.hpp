@@ -1,4 +1,7 @@
-// From flags to jobs: lists multiply, and what is not given gets its default.
+// Turns flags into jobs: lists multiply into cases, and whatever is not given gets its default.
+//
+// Most fields of a case are read by their rows in tool/problem/case_fields.cpp alone. This file
+// has the logic of the others, whose values depend on other fields, on a model or on a file.
 #pragma once
 
 #include "tool/cli/model_options.hpp"
@@ -9,44 +12,51 @@ namespace ringbench {
 
 // The defaults that depend on the command and the machine.
 struct Defaults {
-  bool baseline = false;  // whether `naive` is among the algorithms
+  bool baseline = false;  // `naive` is among the algorithms.
   std::vector<int64_t> ranks;
   std::vector<int64_t> seq_lens;
   std::vector<Pattern> patterns;
   double reference_seconds = 1;
-  int64_t head_dim = 128;
-  bool self_test = false;      // each case stands for those that show the planted faults
-  bool with_one_rank = false;  // one rank is added to a list of several counts
-  bool single = false;         // each defaulted list shrinks to its first value
+  int64_t head_dim = kDefaultHeadDim;
+  bool self_test = false;      // Each case is replaced by those that show the planted faults.
+  bool with_one_rank = false;  // A list of several rank counts also gets the count 1.
+  bool single = false;         // A default list shrinks to its first value.
 };
 
-// One set of flags: the command line, or one of a suite's cases beneath it.
+// The jobs of one set of flags, which is the command line or one case of a suite.
 class JobSet {
  public:
-  // Opens --inputs and --model.
+  // This opens the files that --inputs and --model name.
   explicit JobSet(Options options);
   JobSet(Options options, InputFile file);
 
-  // A job may still contradict itself; whether that is an error depends on the others.
+  // A job may still contradict itself. Whether that is an error depends on the other jobs.
   std::vector<Job> jobs(const Defaults& defaults) const;
 
-  // Refuses an input file that a job cannot use. Returns what the user should know about it,
+  // Refuses an input file that a job cannot use. Returns what the user should know about the file
   // and about the model.
   std::vector<std::string> require_usable_inputs(const std::vector<Job>& jobs) const;
 
  private:
+  using Counts = std::vector<int64_t>;
+
+  // A case is built in these three steps.
+  Case shared_fields() const;
+  std::vector<Case> every_combination(const Case& shared, const Defaults& defaults) const;
+  void set_dependent_fields(Case& c) const;
+
+  Counts sizes(std::string_view flag, TensorId tensor, int64_t Shape::* axis,
+               Counts otherwise) const;
+  Counts kv_head_counts(const Case& shared) const;
+  Counts head_dims(const Defaults& defaults) const;
+  Counts batch_sizes(const Case& shared) const;
+  Counts seq_lens(const Case& shared, const Defaults& defaults) const;
+  Counts rank_counts(const Defaults& defaults) const;
+  std::vector<std::string> algorithm_names(const Defaults& defaults) const;
+  Checking checking(const Defaults& defaults) const;
+
   void require_model_in_file() const;
   std::vector<std::string> model_notes() const;
-  Case fixed_part() const;
-  Layer layer() const;
-  Checking checking(const Defaults& defaults) const;
-  std::vector<Case> cases(const Defaults& defaults) const;
-  std::vector<int64_t> rank_counts(const Defaults& defaults) const;
-  std::vector<std::string> algorithm_names(const Defaults& defaults) const;
-  std::vector<int64_t> seq_lens(const Case& c, const Defaults& defaults) const;
-  std::vector<int64_t> extent(std::string_view flag, int64_t most, TensorId tensor,
-                              int64_t Shape::* member, std::vector<int64_t> otherwise) const;
-  void complete(Case& c) const;
 
   Options options_;
   std::optional<ModelConfig> config_;

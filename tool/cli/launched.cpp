@@ -14,30 +14,21 @@
 namespace ringbench {
 namespace {
 
-// The ranks meet before the command line is parsed, so that a mistake in it is told only once. The
-// few flags that the meeting needs are therefore picked out here, and nothing is refused.
-std::optional<std::string> value_of(std::string_view flag, const std::vector<std::string>& argv) {
-  for (size_t i = 2; i < argv.size(); ++i) {
-    const size_t equals = argv[i].find('=');
-    if (canonical(argv[i].substr(0, equals)) != flag) continue;
-    if (equals != std::string::npos) return argv[i].substr(equals + 1);
-    return i + 1 < argv.size() ? argv[i + 1] : "";
-  }
-  return {};
-}
-
-Rendezvous meeting_of(const Launcher& launcher, const std::vector<std::string>& argv) {
+// The ranks meet before the command line is checked, so that a mistake in it is reported only once.
+// A bad value is therefore passed over here, and rank 0 refuses it after the ranks have met.
+Rendezvous rendezvous_of(const Launcher& launcher, const CommandLine& line) {
   const auto given = [&](std::string_view flag, std::string_view name) {
-    return canonical(value_of(flag, argv).value_or("")) == name;
+    return canonical(line.value_of(flag).value_or("")) == name;
   };
   // srun can start MPI as well, if it is given --mpi.
-  const bool wants_mpi = given("--transport", "mpi") || given("--device", "cpu");
+  const bool wants_mpi = given("transport", "mpi") || given("device", "cpu");
   const bool has_mpi = launcher.brings_mpi || (launcher.can_bring_mpi && wants_mpi);
-  Rendezvous meeting{value_of("--rendezvous", argv)};
-  if (meeting.folder ? meeting.folder->empty() : !has_mpi) meeting.folder = ".";
-  const double seconds = std::strtod(value_of("--timeout", argv).value_or("").c_str(), nullptr);
-  if (seconds >= 0.1) meeting.timeout_seconds = seconds;
-  return meeting;
+  Rendezvous rendezvous{.folder = line.value_of("rendezvous")};
+  if (!rendezvous.folder && !has_mpi) rendezvous.folder = ".";
+  if (rendezvous.folder && rendezvous.folder->empty()) rendezvous.folder = ".";
+  const double seconds = std::strtod(line.value_of("timeout").value_or("").c_str(), nullptr);
+  if (seconds >= 0.1) rendezvous.timeout_seconds = seconds;
+  return rendezvous;
 }
 
 // OpenMP reads its variables before main, so the process starts again if they have to change.
@@ -84,21 +75,21 @@ ExitCode exit_code_of(const std::function<ExitCode()>& action, std::string_view 
   return ExitCode::broken;
 }
 
-ExitCode run_launched(const Launcher& launcher, const std::vector<std::string>& argv,
-                      bool starts_ranks, const std::function<ExitCode()>& command) {
+ExitCode run_launched(const Launcher& launcher, const CommandLine& line, bool starts_ranks,
+                      const std::function<ExitCode()>& command) {
   // Under mpirun, standard output is a terminal even when the job's goes to a file.
   if (launcher.brings_mpi) setenv("NO_COLOR", "1", 1);
   if (!starts_ranks) return launcher.process == 0 ? command() : ExitCode::success;
 
-  const bool share_gpus = value_of("--nccl-share-gpus", argv).has_value();
-  adopt_environment(worker_environment(launcher.process, share_gpus), argv);
+  adopt_environment(worker_environment(launcher.process, line.is_on("nccl-share-gpus")), line.argv);
   // NCCL logs to C's stream, and results go straight to the descriptor. NCCL_DEBUG_FILE=/dev/stderr
   // would part them too, but NCCL opens that file anew and so empties a log.
   stdout = stderr;
   if (launcher.process > 0) dup2(STDERR_FILENO, STDOUT_FILENO);
   if (launcher.process == 0) catch_interrupts();
 
-  Cluster& cluster = Cluster::join(launcher, meeting_of(launcher, argv), argv, serve_requests);
+  Cluster& cluster =
+      Cluster::join(launcher, rendezvous_of(launcher, line), line.argv, serve_requests);
   if (launcher.process > 0) {
     const std::string name = text("rank {} on {}: ", launcher.process, launcher.host_name);
     cluster.leave(exit_code_of([&] { return cluster.serve(); }, name));

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "tool/cli/command_line.hpp"
 #include "tool/launch/cluster/launcher.hpp"
 #include "tool/problem/fail.hpp"
 
@@ -11,8 +12,8 @@ namespace ringbench {
 // What `action` returns, or the code of the error that it throws, which is told after `prefix`.
 ExitCode exit_code_of(const std::function<ExitCode()>& action, std::string_view prefix = "");
 
-// `command` is what a plain run would do with `argv`. If it starts ranks, this does not return.
-ExitCode run_launched(const Launcher& launcher, const std::vector<std::string>& argv,
-                      bool starts_ranks, const std::function<ExitCode()>& command);
+// `command` is what a plain run would do with `line`. If it starts ranks, this does not return.
+ExitCode run_launched(const Launcher& launcher, const CommandLine& line, bool starts_ranks,
+                      const std::function<ExitCode()>& command);
 
 }  // namespace ringbench

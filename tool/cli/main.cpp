@@ -4,8 +4,9 @@
 
 #include "tool/cases/worker/worker.hpp"
 #include "tool/cli/build.hpp"
-#include "tool/cli/commands/commands.hpp"
+#include "tool/cli/command_line.hpp"
 #include "tool/cli/completion.hpp"
+#include "tool/cli/help.hpp"
 #include "tool/cli/launched.hpp"
 #include "tool/launch/local/child.hpp"
 #include "tool/problem/version.hpp"
@@ -25,48 +26,48 @@ const Command& command_named(const std::string& name) {
          suggestion(name, known));
 }
 
-ExitCode shown(std::string_view words) {
+ExitCode print_and_succeed(std::string_view words) {
   print(words);
   return ExitCode::success;
 }
 
-bool has(const std::vector<std::string>& argv, std::string_view flag) {
-  return std::ranges::any_of(argv,
-                             [&](const std::string& word) { return canonical(word) == flag; });
+bool starts_ranks(const CommandLine& line) {
+  if (line.argv.size() < 2 || line.help) return false;
+  return std::ranges::any_of(kCommands, [&](const Command* command) {
+    return command->name == canonical(line.argv[1]) && (command->id & (kRuns | kDoctor)) != 0;
+  });
 }
 
-bool asks_for_help(const std::vector<std::string>& argv) {
-  return has(argv, "--help") || has(argv, "-h") || has(argv, "--help-all");
+// What `ringbench help` and `ringbench help COMMAND` print.
+std::string requested_help(const std::vector<std::string>& argv) {
+  if (argv.size() == 2) return general_help();
+  if (canonical(argv[2]) == kCompletionCommand) return completion_help();
+  return command_help(command_named(argv[2]), HelpDetail::common_flags);
 }
 
-bool starts_ranks(const std::vector<std::string>& argv) {
-  return argv.size() > 1 && !asks_for_help(argv) &&
-         std::ranges::any_of(kCommands, [&](const Command* command) {
-           return command->name == canonical(argv[1]) && (command->id & (kRuns | kDoctor)) != 0;
-         });
-}
-
-ExitCode run_command(const std::vector<std::string>& argv) {
+ExitCode run_command(const CommandLine& line) {
+  const std::vector<std::string>& argv = line.argv;
   if (argv.size() < 2) {
     std::fputs(general_help().c_str(), stderr);
     return ExitCode::bad_input;
   }
-  if (canonical(argv[1]) == "--version") {
-    return shown(text("ringbench {} (commit {})\n{}", kVersion, kCommit, kBuildOptions));
+  const std::string& name = argv[1];
+  if (canonical(name) == "--version") {
+    return print_and_succeed(
+        text("ringbench {} (commit {})\n{}", kVersion, kCommit, kBuildOptions));
   }
-  const bool help = asks_for_help(argv);
-  if (canonical(argv[1]) == kCompletionCommand) {
-    if (help) return shown(completion_help());
-    return shown(completion_script(argv.size() == 3 ? argv[2] : ""));
+  if (canonical(name) == kCompletionCommand) {
+    if (line.help) return print_and_succeed(completion_help());
+    const std::string shell = argv.size() == 3 ? argv[2] : "";
+    return print_and_succeed(completion_script(shell));
   }
-  if (argv[1] == "help" && argv.size() > 2 && canonical(argv[2]) == kCompletionCommand)
-    return shown(completion_help());
-  if (argv[1] == "help" && argv.size() > 2)
-    return shown(command_help(command_named(argv[2]), false));
-  if (argv[1] == "help" || (help && argv[1].starts_with('-'))) return shown(general_help());
-  const Command& command = command_named(argv[1]);
-  if (help) return shown(command_help(command, has(argv, "--help-all")));
-  return command.run(parse_command_line(command, argv));
+  if (name == "help") return print_and_succeed(requested_help(argv));
+  if (line.help && name.starts_with('-')) return print_and_succeed(general_help());
+
+  const Command& command = command_named(name);
+  if (line.help_all) return print_and_succeed(command_help(command, HelpDetail::all_flags));
+  if (line.help) return print_and_succeed(command_help(command, HelpDetail::common_flags));
+  return command.run(invocation_of(command, line));
 }
 
 ExitCode run(const std::vector<std::string>& argv) {
@@ -76,8 +77,9 @@ ExitCode run(const std::vector<std::string>& argv) {
     return ExitCode::success;
   }
   const std::optional<Launcher> launcher = find_launcher();
-  if (!launcher) return run_command(argv);
-  return run_launched(*launcher, argv, starts_ranks(argv), [&] { return run_command(argv); });
+  const CommandLine line = parse_command_line(argv);
+  if (!launcher) return run_command(line);
+  return run_launched(*launcher, line, starts_ranks(line), [&] { return run_command(line); });
 }
 
 // If one of the three were closed, the next file to be opened would take its place.

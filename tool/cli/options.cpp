@@ -1,20 +1,55 @@
 #include "tool/cli/options.hpp"
 
 namespace ringbench {
+namespace {
+
+// Gives the value's own name, so that two spellings such as half and fp16 come out equal.
+FieldValue parse_choice(const CaseField& field, const std::string& word) {
+  if (!field.member.accepts(word)) refuse_name(field.flag.name, word, field.member.names());
+  Case scratch;
+  field.member.set(scratch, word);
+  return field.member.get(scratch);
+}
+
+// Reads one value, which for a list of lengths is the whole list.
+FieldValue parse_field(const CaseField& field, const std::string& word) {
+  const std::string_view flag = field.flag.name;
+  switch (field.member.kind) {
+    case FieldKind::boolean: {
+      const bool by_default = std::get<bool>(field.member.get(Case{}));
+      return parse_switch(flag, word) != by_default;
+    }
+    case FieldKind::count:
+      return parse_count(flag, word, field.count.least, field.count.most);
+    case FieldKind::seed:
+      return static_cast<uint64_t>(parse_count(flag, word, field.count.least, field.count.most));
+    case FieldKind::real:
+      return parse_real(flag, word, field.real.least, field.real.most);
+    case FieldKind::lengths:
+      return parse_lengths(flag, word);
+    case FieldKind::choice:
+      return parse_choice(field, word);
+    case FieldKind::word:
+      break;
+  }
+  return word;
+}
+
+}  // namespace
 
 void Options::set(const Flag& flag, const std::string& value) {
-  if (!flag.short_for.empty()) {
-    const std::vector<std::string> meaning = split(flag.short_for, '=');
-    const Flag& target = *find_flag(meaning[0]);
-    if (parse_switch(flag.name, value)) return set(target, meaning[1]);
-    if (target.name == "mask") set(target, "none");  // not causal, which is the default
+  if (const Flag::Shorthand& meaning = flag.short_for; !meaning.flag.empty()) {
+    const bool on = parse_switch(flag.name, value);
+    const std::string meant(on ? meaning.value : meaning.value_if_off);
+    if (!meant.empty()) set(*find_flag(meaning.flag), meant);
     return;
   }
   const auto [entry, added] = values_.try_emplace(std::string(flag.name), value);
-  if (!added && canonical(entry->second) != canonical(value)) {
-    refuse("--{} is given as both {} and {}; keep one{}", flag.name, quote(entry->second),
-           quote(value), flag.value.ends_with(",..") ? ", or list them with a comma" : "");
-  }
+  if (added || canonical(entry->second) == canonical(value)) return;
+  std::string advice = "keep one";
+  if (flag.takes_list()) advice += ", or list them with a comma";
+  refuse("--{} is given as both {} and {}; {}", flag.name, quote(entry->second), quote(value),
+         advice);
 }
 
 Options Options::over(const Options& weaker) const {
@@ -47,6 +82,19 @@ std::optional<std::vector<int64_t>> Options::counts(std::string_view flag, int64
 std::optional<double> Options::real(std::string_view flag, double least, double most) const {
   if (!has(flag)) return {};
   return parse_real(flag, *word(flag), least, most);
+}
+
+std::vector<FieldValue> Options::field_values(const CaseField& field) const {
+  const std::optional<std::string> given = word(field.flag.name);
+  if (!given) return {};
+  if (!field.multiplies_cases()) return {parse_field(field, *given)};
+  if (field.member.kind == FieldKind::count) {
+    const std::vector<int64_t> counts = parse_counts(field.flag.name, *given, field.count.most);
+    return std::vector<FieldValue>(counts.begin(), counts.end());
+  }
+  std::vector<FieldValue> values;
+  for (const std::string& item : split(*given, ',')) add_once(values, parse_field(field, item));
+  return values;
 }
 
 }  // namespace ringbench

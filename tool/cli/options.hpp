@@ -1,19 +1,21 @@
-// The flags that were given, from the command line or a suite, still as text.
+// Holds the flags that the command line or a suite gave. Values are kept as text, and each is
+// converted, or refused, when it is asked for by its flag's declared name.
 #pragma once
 
 #include <map>
 
 #include "tool/cli/flags.hpp"
 #include "tool/cli/values.hpp"
+#include "tool/problem/case_fields.hpp"
 
 namespace ringbench {
 
 class Options {
  public:
-  // Resolves a shorthand. Refuses a second, different value for one flag.
+  // A shorthand sets the flag that it stands for. A second, different value is refused.
   void set(const Flag& flag, const std::string& value);
 
-  // These, and those of `weaker` that are not among them.
+  // These options, together with those of `weaker` that are not among them.
   Options over(const Options& weaker) const;
 
   bool has(std::string_view flag) const { return values_.contains(flag); }
@@ -23,21 +25,16 @@ class Options {
   std::optional<std::vector<int64_t>> counts(std::string_view flag, int64_t most) const;
   std::optional<double> real(std::string_view flag, double least, double most) const;
 
-  // Unset for "auto".
+  // There is no value if the flag is absent or "auto".
   template <class Enum>
   std::optional<Enum> name(std::string_view flag) const {
     if (canonical(word(flag).value_or("auto")) == "auto") return {};
     return parse_name<Enum>(flag, *word(flag));
   }
 
-  template <class Enum>
-  std::vector<Enum> names(std::string_view flag, Enum otherwise) const {
-    if (!has(flag)) return {otherwise};
-    std::vector<Enum> list;
-    for (const std::string& item : split(*word(flag), ','))
-      add_once(list, parse_name<Enum>(flag, item));
-    return list;
-  }
+  // The values that a field's flag gives, as its row says to read them: none if the flag is absent,
+  // and more than one only if the field multiplies cases.
+  std::vector<FieldValue> field_values(const CaseField& field) const;
 
  private:
   std::map<std::string, std::string, std::less<>> values_;

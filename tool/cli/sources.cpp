@@ -38,10 +38,10 @@ std::vector<std::string> result_paths(const std::vector<std::string>& words) {
   for (const std::string& word : words) {
     for (const std::string& file : files_named(word)) {
       std::error_code ignored;
-      const auto is_it = [&](const std::string& path) {
+      const auto is_same = [&](const std::string& path) {
         return path == file || fs::equivalent(path, file, ignored);
       };
-      if (std::ranges::none_of(paths, is_it)) paths.push_back(file);
+      if (std::ranges::none_of(paths, is_same)) paths.push_back(file);
       if (paths.size() > kMaxSources) refuse("more than the limit of {} files", kMaxSources);
     }
   }
@@ -50,10 +50,10 @@ std::vector<std::string> result_paths(const std::vector<std::string>& words) {
 
 void require_not_an_input(std::string_view flag, const std::string& output,
                           const std::vector<std::string>& inputs) {
+  const std::string written = output == "-" ? "/dev/stdout" : output;
   for (const std::string& input : inputs) {
     std::error_code ignored;
-    if (fs::is_regular_file(input, ignored) &&
-        same_file(output == "-" ? "/dev/stdout" : output, input)) {
+    if (fs::is_regular_file(input, ignored) && same_file(written, input)) {
       refuse("--{} would overwrite {}, which is an input; use another file", flag, quote(input));
     }
   }
@@ -65,7 +65,7 @@ std::vector<ResultFile> read_sources(const std::vector<std::string>& paths) {
   try {
     for (const std::string& path : paths) sources.push_back({path, read_report(path)});
   } catch (const Error& error) {
-    throw Error(error.code(), printable(error.what()));  // it may quote the file
+    throw Error(error.code(), printable(error.what()));  // It may quote the file's own text.
   }
   return sources;
 }

@@ -1,4 +1,4 @@
-// The result files that report and compare are given.
+// Finds and reads the result files that `report` and `compare` are given.
 #pragma once
 
 #include "tool/problem/result_file.hpp"

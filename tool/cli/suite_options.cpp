@@ -2,27 +2,44 @@
 
 #include <filesystem>
 
-#include "tool/cli/commands/commands.hpp"
+#include "tool/cli/command_line.hpp"
 #include "tool/formats/configs/suite.hpp"
 
 namespace ringbench {
 namespace {
 
-Options options_of(const Suite& suite, const Suite::Flags& entries, bool within_case) {
+enum class SuitePart { top_level, one_case };
+
+const Flag& flag_for_key(const Suite& suite, const std::string& key, SuitePart part) {
+  std::string_view name = trim(key);
+  if (name.starts_with("--")) name.remove_prefix(2);
+  const Flag& flag = require_flag(name, kRuns, "key in " + suite.source);
+  if (flag.name == "config") {
+    refuse("{} names another suite, which a suite cannot do", suite.source);
+  }
+  if (part == SuitePart::one_case && !flag.varies_by_case()) {
+    refuse("{} in {} is for the whole run; move it out of \"cases\"", quote(key), suite.source);
+  }
+  return flag;
+}
+
+// A path in a suite is relative to the suite's folder. A model is a path only if that file exists,
+// since it may also be the name of a preset.
+std::string with_suite_folder(const Suite& suite, const Flag& flag, const std::string& value) {
+  if (value.empty()) return value;
+  const std::filesystem::path beside = std::filesystem::path(suite.folder) / value;
+  std::error_code ignored;
+  if (flag.name == "inputs" || (flag.name == "model" && exists(beside, ignored))) {
+    return beside.string();
+  }
+  return value;
+}
+
+Options options_of(const Suite& suite, const Suite::Flags& entries, SuitePart part) {
   Options options;
   for (const auto& [key, value] : entries) {
-    std::string_view name = trim(key);
-    if (name.starts_with("--")) name.remove_prefix(2);
-    const Flag& flag = require_flag(name, kRuns, "key in " + suite.source);
-    if (flag.name == "config")
-      refuse("{} names another suite, which a suite cannot do", suite.source);
-    if (within_case && flag.group > Flag::kCheck) {
-      refuse("{} in {} is for the whole run; move it out of \"cases\"", quote(key), suite.source);
-    }
-    const std::filesystem::path beside = std::filesystem::path(suite.folder) / value;
-    std::error_code ignored;
-    const bool is_path = flag.name == "inputs" || (flag.name == "model" && exists(beside, ignored));
-    options.set(flag, is_path && !value.empty() ? beside.string() : value);
+    const Flag& flag = flag_for_key(suite, key, part);
+    options.set(flag, with_suite_folder(suite, flag, value));
   }
   return options;
 }
@@ -31,12 +48,13 @@ Options options_of(const Suite& suite, const Suite::Flags& entries, bool within_
 
 SuiteOptions with_suite(const Options& command_line) {
   const auto name = command_line.word("config");
-  if (!name) return {command_line, {command_line}};
+  if (!name) return {.run = command_line, .cases = {command_line}};
   const Suite suite = load_suite(*name);
-  const Options common = options_of(suite, suite.flags, false);
-  SuiteOptions all{command_line.over(common)};
+  const Options common = options_of(suite, suite.flags, SuitePart::top_level);
+  SuiteOptions all{.run = command_line.over(common)};
   for (const Suite::Flags& entry : suite.cases) {
-    all.cases.push_back(command_line.over(options_of(suite, entry, true)).over(common));
+    const Options own = options_of(suite, entry, SuitePart::one_case);
+    all.cases.push_back(command_line.over(own).over(common));
   }
   if (all.cases.empty()) all.cases.push_back(all.run);
   return all;

@@ -1,4 +1,5 @@
-// Lays the command line over the suite that --config names.
+// Merges the command line with the suite that --config names. The command line wins over a case of
+// the suite, and a case wins over the suite's top level.
 #pragma once
 
 #include "tool/cli/options.hpp"
@@ -6,8 +7,8 @@
 namespace ringbench {
 
 struct SuiteOptions {
-  Options run;                 // for what all cases share
-  std::vector<Options> cases;  // one or more, each complete
+  Options run;                 // The flags that hold for the whole run are read from here.
+  std::vector<Options> cases;  // There is at least one, and each has all the flags that apply.
 };
 
 SuiteOptions with_suite(const Options& command_line);

@@ -6,16 +6,20 @@
 namespace ringbench {
 namespace {
 
+// `range` is FIRST, FIRST:LAST or FIRST:LAST:STEP.
 void add_range(std::vector<int64_t>& counts, std::string_view flag, const std::string& range,
                int64_t most) {
   const std::vector<std::string> parts = split(range, ':');
-  if (parts.size() > 3)
+  if (parts.size() > 3) {
     refuse("--{} {} is not a range; write 8k:128k or 8k:32k:8k", flag, quote(range));
+  }
   const int64_t first = parse_count(flag, parts[0], 1, most);
-  const int64_t last = parts.size() > 1 ? parse_count(flag, parts[1], 1, most) : first;
-  const int64_t step = parts.size() > 2 ? parse_count(flag, parts[2], 1, most) : 0;
+  int64_t last = first;
+  if (parts.size() > 1) last = parse_count(flag, parts[1], 1, most);
+  std::optional<int64_t> step;  // Without one, the count doubles.
+  if (parts.size() > 2) step = parse_count(flag, parts[2], 1, most);
   if (last < first) refuse("--{} {} runs backwards; put the smaller end first", flag, quote(range));
-  for (int64_t count = first; count <= last; count += step > 0 ? step : count) {
+  for (int64_t count = first; count <= last; count += step.value_or(count)) {
     add_once(counts, count);
     if (std::ssize(counts) > kMaxCases) {
       refuse("--{} makes more than the limit of {} cases", flag, grouped(kMaxCases));
@@ -23,12 +27,29 @@ void add_range(std::vector<int64_t>& counts, std::string_view flag, const std::s
   }
 }
 
+// The power of two that the k or m at the end of a count stands for.
+int suffix_exponent(std::string_view count) {
+  if (count.ends_with('k')) return 10;
+  if (count.ends_with('m')) return 20;
+  return 0;
+}
+
+// The power of two that a unit such as "g", "gb", "gi" or "gib" stands for, if it is a unit.
+std::optional<int> unit_exponent(std::string_view unit) {
+  if (unit == "b") return 0;
+  const size_t prefix = std::string_view("kmgt").find(unit.front());
+  if (prefix == std::string_view::npos) return {};
+  const std::string_view rest = unit.substr(1);
+  if (!rest.empty() && rest != "b" && rest != "i" && rest != "ib") return {};
+  return 10 * static_cast<int>(prefix + 1);
+}
+
 }  // namespace
 
 int64_t parse_count(std::string_view flag, std::string_view word, int64_t least, int64_t most) {
-  std::string digits = canonical(word);  // in which '_' has become '-'
+  std::string digits = canonical(word);  // This turns each '_' into '-'.
   const bool negative = trim(word).starts_with('-');
-  const int shift = digits.ends_with('k') ? 10 : digits.ends_with('m') ? 20 : 0;
+  const int shift = suffix_exponent(digits);
   if (shift > 0) digits.pop_back();
   std::erase(digits, '-');
   const bool inner_minus = trim(word).find('-', 1) != std::string_view::npos;
@@ -49,6 +70,7 @@ std::vector<int64_t> parse_counts(std::string_view flag, std::string_view list, 
   std::vector<int64_t> counts;
   const std::vector<std::string> items = split(list, ',');
   for (const std::string& item : items) {
+    // In 8,096 the comma was surely meant to separate thousands.
     if (items.size() > 1 && item.size() == 3 && item.front() == '0') {
       refuse("--{} {} is read as a list; write thousands as 8192, 8_192 or 8k", flag, quote(list));
     }
@@ -59,11 +81,13 @@ std::vector<int64_t> parse_counts(std::string_view flag, std::string_view list, 
 
 std::vector<int64_t> parse_lengths(std::string_view flag, std::string_view list) {
   std::vector<int64_t> lengths;
-  for (const std::string& item : split(list, ',')) {
-    const size_t times = item.find_first_of("xX");
-    const int64_t copies =
-        times == std::string::npos ? 1 : parse_count(flag, item.substr(0, times), 1, kMaxDocuments);
-    lengths.insert(lengths.end(), copies, parse_count(flag, item.substr(times + 1), 1, kMaxLength));
+  for (std::string item : split(list, ',')) {
+    int64_t copies = 1;
+    if (const size_t times = item.find_first_of("xX"); times != std::string::npos) {
+      copies = parse_count(flag, item.substr(0, times), 1, kMaxDocuments);
+      item.erase(0, times + 1);
+    }
+    lengths.insert(lengths.end(), copies, parse_count(flag, item, 1, kMaxLength));
     if (std::ssize(lengths) > kMaxDocuments) {
       refuse("--{} has more than the limit of {} lengths", flag, grouped(kMaxDocuments));
     }
@@ -86,19 +110,18 @@ double parse_real(std::string_view flag, std::string_view word, double least, do
 }
 
 double parse_bytes(std::string_view flag, std::string_view word) {
-  constexpr std::string_view kPrefixes = "kmgt";
   constexpr double kMostPlainGib = 4096;
+  constexpr double kLeastPlainBytes = 0x1p20;
   std::string digits(trim(word));
   std::erase(digits, '_');
   const size_t end = std::min(digits.find_first_not_of("0123456789.eE+"), digits.size());
   const std::string unit = canonical(digits.substr(end));
-  const size_t prefix = unit.empty() ? std::string::npos : kPrefixes.find(unit.front());
-  const std::string rest = unit.substr(prefix == std::string::npos ? 0 : 1);
-  if (end == 0 || !(rest.empty() || rest == "b" || (rest != unit && (rest == "ib" || rest == "i"))))
+  if (end == 0 || (!unit.empty() && !unit_exponent(unit))) {
     refuse("--{} takes an amount such as 80GB or 512MiB, not {}", flag, quote(word));
+  }
   const double amount = parse_real(flag, digits.substr(0, end), 0, 0x1p60);
-  if (prefix != std::string::npos) return std::ldexp(amount, 10 * static_cast<int>(prefix + 1));
-  if (!unit.empty() || amount >= 0x1p20) return amount;
+  if (!unit.empty()) return std::ldexp(amount, *unit_exponent(unit));
+  if (amount >= kLeastPlainBytes) return amount;
   if (amount > kMostPlainGib) refuse("--{} {} needs a unit, such as GB or MiB", flag, quote(word));
   return std::ldexp(amount, 30);
 }
@@ -106,14 +129,21 @@ double parse_bytes(std::string_view flag, std::string_view word) {
 double parse_share(std::string_view flag, std::string_view word) {
   word = trim(word);
   const bool percent = word.ends_with('%');
-  const double value = parse_real(flag, word.substr(0, word.size() - (percent ? 1 : 0)), 0, 100);
-  return percent || value > 1 ? value / 100 : value;
+  if (percent) word.remove_suffix(1);
+  const double value = parse_real(flag, word, 0, 100);
+  if (percent || value > 1) return value / 100;
+  return value;
 }
 
-bool parse_switch(std::string_view flag, std::string_view word) {
+std::optional<bool> switch_value(std::string_view word) {
   const std::string folded = canonical(word);
   if (folded == "true" || folded == "yes" || folded == "on" || folded == "1") return true;
   if (folded == "false" || folded == "no" || folded == "off" || folded == "0") return false;
+  return {};
+}
+
+bool parse_switch(std::string_view flag, std::string_view word) {
+  if (const auto value = switch_value(word)) return *value;
   refuse("--{} is a switch, so it takes true or false, not {}", flag, quote(word));
 }
 

@@ -1,4 +1,5 @@
-// Strict conversions of what people type. `flag` is a name without dashes, for messages.
+// Converts the text of a flag's value, and refuses whatever is not exactly right. `flag` is the
+// flag's name without dashes, for the message.
 #pragma once
 
 #include <algorithm>
@@ -11,23 +12,26 @@ namespace ringbench {
 // A run has at most this many cases.
 constexpr int64_t kMaxCases = 4096;
 
-// Digits, with '_' between them and k or m (binary) after them.
+// Reads digits, which may have '_' between them and k or m (1,024 or 1,048,576) after them.
 int64_t parse_count(std::string_view flag, std::string_view word, int64_t least, int64_t most);
 
-// A list of counts and ranges, without repeats: 8k:128k doubles, and 8k:32k:8k adds.
+// Reads a list of counts and ranges, and drops repeats. 8k:128k doubles, and 8k:32k:8k adds 8k.
 std::vector<int64_t> parse_counts(std::string_view flag, std::string_view list, int64_t most);
 
-// A list of lengths in order, in which 4x128 stands for four of 128.
+// Reads a list of lengths in order, in which 4x128 stands for four of 128.
 std::vector<int64_t> parse_lengths(std::string_view flag, std::string_view list);
 
-// Finite, and within the bounds.
+// Reads a finite number within the limits.
 double parse_real(std::string_view flag, std::string_view word, double least, double most);
 
 // 80, 80G, 80 GB and 80GiB are all GiB, as GPUs are sold. A plain number from 2^20 up is bytes.
 double parse_bytes(std::string_view flag, std::string_view word);
 
-// From 0 to 1, written as 0.8, 80 or 80%.
+// Reads a share from 0 to 1, which may be written as 0.8, 80 or 80%.
 double parse_share(std::string_view flag, std::string_view word);
+
+// Reads true, yes, on or 1, or their opposites. Any other word has no value.
+std::optional<bool> switch_value(std::string_view word);
 
 bool parse_switch(std::string_view flag, std::string_view word);
 
@@ -37,12 +41,8 @@ bool parse_switch(std::string_view flag, std::string_view word);
 
 template <class Enum>
 Enum parse_name(std::string_view flag, std::string_view word) {
-  std::vector<std::string> known;
-  for (const auto& [value, name] : spellings<Enum>()) {
-    if (canonical(word) == name) return value;
-    if (name_of(value) == name) known.emplace_back(name);
-  }
-  refuse_name(flag, word, known);
+  if (const auto value = value_named<Enum>(word)) return *value;
+  refuse_name(flag, word, all_names<Enum>());
 }
 
 template <class T>

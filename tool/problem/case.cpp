@@ -3,29 +3,22 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/attention.hpp"
 #include "tool/base/text.hpp"
-#include "tool/problem/names.hpp"
+#include "tool/problem/case_fields.hpp"
 
 namespace ringbench {
 namespace {
 
 using Reason = std::optional<std::string>;
 
+// The options that can be off have had their limits checked where they were read.
 Reason out_of_range(const Case& c) {
-  struct Count {
-    const char* name;
-    int64_t value;
-    int64_t limit;
-  };
-  for (const auto [name, value, limit] :
-       {Count{"--ranks", c.ranks, kMaxRanks}, Count{"--seq-len", c.seq_len, kMaxLength},
-        Count{"--query-len", c.query_len, kMaxLength}, Count{"--batch", c.batch, kMaxBatch},
-        Count{"--heads", c.heads, kMaxHeads}, Count{"--kv-heads", c.kv_heads, kMaxHeads},
-        Count{"--head-dim", c.head_dim, kMaxHeadDim},
-        Count{"--value-dim", c.value_dim, kMaxHeadDim}}) {
-    if (value < 1 || value > limit) {
-      return text("{} is {}, but must be from 1 to {}", name, grouped(value), grouped(limit));
+  for (const CaseField& field : case_fields()) {
+    if (field.member.kind != FieldKind::count || field.zero_is_off) continue;
+    const int64_t value = std::get<int64_t>(field.member.get(c));
+    if (value < field.count.least || value > field.count.most) {
+      return text("--{} is {}, but must be from {} to {}", field.flag.name, grouped(value),
+                  grouped(field.count.least), grouped(field.count.most));
     }
   }
   const int64_t tokens = c.batch * std::max(c.seq_len, c.query_len);
@@ -36,7 +29,7 @@ Reason out_of_range(const Case& c) {
   return {};
 }
 
-Reason bad_groups(const Case& c) {
+Reason bad_kv_heads(const Case& c) {
   if (c.heads % c.kv_heads == 0) return {};
   std::vector<int64_t> divisors;
   for (int64_t n = 1; n <= c.heads; ++n) {
@@ -46,8 +39,9 @@ Reason bad_groups(const Case& c) {
               join(divisors, ", ", " or "));
 }
 
-Reason bad_list(std::string_view flag, const std::vector<int64_t>& lengths, const Case& c,
-                std::string_view limit_flag, int64_t limit) {
+// `lengths` must have one for each batch row, and none above `limit`, which `limit_flag` sets.
+Reason bad_lengths(std::string_view flag, const std::vector<int64_t>& lengths, const Case& c,
+                   std::string_view limit_flag, int64_t limit) {
   if (lengths.empty()) return {};
   if (!is_padded(c.mask)) {
     return text("{} needs --mask padding or padding-causal, not {}", flag, name_of(c.mask));
@@ -58,8 +52,9 @@ Reason bad_list(std::string_view flag, const std::vector<int64_t>& lengths, cons
   }
   const auto [shortest, longest] = std::ranges::minmax(lengths);
   if (shortest < 1) return text("{} holds {}, but a length is at least 1", flag, shortest);
-  if (longest > limit)
+  if (longest > limit) {
     return text("{} holds {}, more than {} {}", flag, longest, limit_flag, limit);
+  }
   return {};
 }
 
@@ -68,8 +63,9 @@ Reason bad_mask(const Case& c) {
     return text("--mask {} needs --lengths, such as --lengths 5,9 or --lengths random",
                 name_of(c.mask));
   }
-  if (auto reason = bad_list("--lengths", c.lengths, c, "--seq-len", c.seq_len)) return reason;
-  if (auto reason = bad_list("--query-lengths", c.query_lengths, c, "--query-len", c.query_len)) {
+  if (auto reason = bad_lengths("--lengths", c.lengths, c, "--seq-len", c.seq_len)) return reason;
+  if (auto reason =
+          bad_lengths("--query-lengths", c.query_lengths, c, "--query-len", c.query_len)) {
     return reason;
   }
   const int64_t packed = std::accumulate(c.documents.begin(), c.documents.end(), int64_t{0});
@@ -98,7 +94,7 @@ Reason bad_layer(const Case& c) {
 }  // namespace
 
 std::optional<std::string> why_invalid(const Case& c) {
-  for (const auto check : {out_of_range, bad_groups, bad_mask, bad_layer}) {
+  for (const auto check : {out_of_range, bad_kv_heads, bad_mask, bad_layer}) {
     if (auto reason = check(c)) return reason;
   }
   return {};

@@ -1,4 +1,5 @@
-// A case: one attention problem, and the algorithm and rank count that share it out.
+// A case is one attention problem, with the algorithm and the number of ranks that share it out.
+// Each of its members has a row in the table of case_fields.cpp.
 #pragma once
 
 #include <optional>
@@ -9,10 +10,11 @@
 
 namespace ringbench {
 
-// Set above real use. They keep positions within 32 bits, and offsets and pair counts within 64.
+// These limits lie above any real use. They keep positions within 32 bits, and offsets and counts
+// of query-key pairs within 64.
 constexpr int64_t kMaxRanks = 4096;
 constexpr int64_t kMaxLength = int64_t{1} << 28;
-constexpr int64_t kMaxTokens = int64_t{1} << 31;  // batch * length
+constexpr int64_t kMaxTokens = int64_t{1} << 31;  // It limits the batch times the length.
 constexpr int64_t kMaxBatch = 1 << 16;
 constexpr int64_t kMaxHeads = 4096;
 constexpr int64_t kMaxDocuments = 1 << 16;
@@ -28,15 +30,15 @@ constexpr bool is_padded(Mask mask) {
   return mask == Mask::padding || mask == Mask::padding_causal;
 }
 
-// The RingAttention layer around the attention: norm, projections and rotary embedding.
+// The RingAttention layer puts a norm, projections and rotary embedding around the attention.
 struct Layer {
   static constexpr double kEpsilon = 1e-6;
   static constexpr double kRotaryBase = 10000;
 
-  int64_t dim = 0;  // the width of a token; 0 is no layer
+  int64_t dim = 0;  // The width of a token, or 0 if there is no layer.
   bool rotary = false;
-  bool auto_shard_seq = true;  // every rank is given, and gets back, the whole sequence
-  bool ring_attn = true;
+  bool auto_shard_seq = true;  // Every rank is given, and gets back, the whole sequence.
+  bool ring_attn = true;       // If this is off, the layer runs on one rank.
 
   explicit operator bool() const { return dim > 0; }
   bool operator==(const Layer&) const = default;
@@ -45,10 +47,10 @@ struct Layer {
 struct Case {
   std::string algorithm = "ring";
   int ranks = 1;
-  int64_t ring_seq_size = 0;  // tokens dealt to a rank at a time; 0 is the algorithm's own way
-  int64_t ulysses_size = 0;   // ranks that split heads among them, for hybrid; 0 for the others
+  int64_t ring_seq_size = 0;  // Tokens dealt to a rank at a time. 0 leaves it to the algorithm.
+  int64_t ulysses_size = 0;   // The ranks that split heads among them in hybrid, else 0.
 
-  int64_t seq_len = 0;  // keys in the whole sequence
+  int64_t seq_len = 0;  // The keys in the whole sequence, over all ranks.
   int64_t query_len = 0;
   int64_t batch = 1;
   int64_t heads = 1;
@@ -58,13 +60,13 @@ struct Case {
   DType dtype = DType::bf16;
 
   Mask mask = Mask::causal;
-  std::vector<int64_t> lengths;        // real keys per batch row, under the padding masks
-  std::vector<int64_t> query_lengths;  // real queries per batch row, in cross attention
-  std::vector<int64_t> documents;      // packed end to end in every batch row
-  int64_t window = 0;                  // 0 is off
+  std::vector<int64_t> lengths;        // The real keys of each batch row, under a padding mask.
+  std::vector<int64_t> query_lengths;  // The real queries of each batch row, in cross attention.
+  std::vector<int64_t> documents;      // Their lengths. Every batch row holds all, end to end.
+  int64_t window = 0;                  // A query sees only keys nearer than this. 0 is off.
 
   double scale = 1;
-  double softcap = 0;  // 0 is off
+  double softcap = 0;  // 0 is off.
   bool alibi = false;
   bool sinks = false;
   double dropout = 0;
@@ -72,16 +74,20 @@ struct Case {
 
   Layout layout = Layout::bshd;
   Packing packing = Packing::separate;
-  int64_t page_size = 0;  // 0 is off
+  int64_t page_size = 0;  // The tokens in a page of the KV cache, or 0 if there is no cache.
   Layer layer;
   uint64_t seed = 0;
 
+  // The query heads that share one KV head.
   int64_t group() const { return heads / kv_heads; }
+
+  // The keys and queries of batch row `b` that are not padding.
   int64_t real_keys(int64_t b) const { return lengths.empty() ? seq_len : lengths[b]; }
   int64_t real_queries(int64_t b) const {
     if (!query_lengths.empty()) return query_lengths[b];
     return query_len == seq_len ? real_keys(b) : query_len;
   }
+
   // Queries are the last positions of their batch row, so the first may be at a negative one.
   int64_t query_position(int64_t b, int64_t query) const {
     return real_keys(b) - real_queries(b) + query;
@@ -90,7 +96,7 @@ struct Case {
   bool operator==(const Case&) const = default;
 };
 
-// One vector of a tensor.
+// Names one row of a tensor, which is the vector of one token and head.
 struct RowId {
   int64_t batch = 0;
   int64_t token = 0;

@@ -1,15 +1,439 @@
 #include "tool/problem/case_fields.hpp"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "kernels/attention.hpp"
+#include "tool/base/text.hpp"
 #include "tool/base/wire.hpp"
 
 namespace ringbench {
 
+// These are the words for the enums that only a case has. A new enum needs a declaration in
+// names.hpp only if another file calls name_of on it.
+
+template <>
+const std::vector<Spelling<Mask>>& spellings() {
+  using enum Mask;
+  static const std::vector<Spelling<Mask>> table = {{none, "none"},
+                                                    {causal, "causal"},
+                                                    {padding, "padding"},
+                                                    {padding_causal, "padding-causal"},
+                                                    {none, "no-mask"},
+                                                    {causal, "causal-mask"},
+                                                    {padding, "padding-mask"},
+                                                    {padding_causal, "padding-causal-mask"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Layout>>& spellings() {
+  using enum Layout;
+  static const std::vector<Spelling<Layout>> table = {
+      {bshd, "bshd"}, {bhsd, "bhsd"}, {sbhd, "sbhd"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Packing>>& spellings() {
+  using enum Packing;
+  static const std::vector<Spelling<Packing>> table = {
+      {separate, "separate"}, {kvpacked, "kvpacked"}, {qkvpacked, "qkvpacked"}};
+  return table;
+}
+
+namespace {
+
+using Group = Flag::Group;
+
+// A case's length is the sum of its documents, which may be far above kMaxLength.
+constexpr int64_t kMostTokensInResults = int64_t{1} << 48;
+
+// The algorithm, ranks and length begin every name of a case (tool/report/case_labels.cpp). The KV
+// heads and the value dim are in the labels of the heads and the head dim.
+FieldLabel no_label(const Case& /*c*/) { return {}; }
+
+FieldLabel queries_label(const Case& c) {
+  FieldLabel label{.heading = "queries", .cell = abbreviated(c.query_len)};
+  if (c.query_len == c.seq_len) return label;
+  label.phrase = c.query_len == 1 ? "1 query" : grouped(c.query_len) + " queries";
+  return label;
+}
+
+FieldLabel batch_label(const Case& c) {
+  FieldLabel label{.heading = "batch", .cell = std::to_string(c.batch)};
+  if (c.batch > 1) label.phrase = "batch " + label.cell;
+  return label;
+}
+
+FieldLabel heads_label(const Case& c) {
+  std::string heads = std::to_string(c.heads);
+  if (c.kv_heads != c.heads) heads += text(":{}", c.kv_heads);
+  const char* noun = c.heads == 1 ? " head" : " heads";
+  return {.phrase = heads + noun, .heading = "heads", .cell = heads};
+}
+
+FieldLabel dims_label(const Case& c) {
+  std::string dims = std::to_string(c.head_dim);
+  if (c.value_dim != c.head_dim) dims += text("/{}", c.value_dim);
+  return {.phrase = "head dim " + dims, .heading = "dim", .cell = dims};
+}
+
+FieldLabel dtype_label(const Case& c) {
+  const std::string name(name_of(c.dtype));
+  return {.phrase = name, .heading = "dtype", .cell = name};
+}
+
+FieldLabel mask_label(const Case& c) {
+  const std::string name(name_of(c.mask));
+  FieldLabel label{.phrase = name, .heading = "mask", .cell = name};
+  if (c.mask == Mask::none) label.phrase = "no mask";
+  return label;
+}
+
+FieldLabel window_label(const Case& c) {
+  if (c.window == 0) return {};
+  return {.phrase = "window " + abbreviated(c.window)};
+}
+
+// A layer has only one packing, which therefore goes without saying.
+FieldLabel packing_label(const Case& c) {
+  if (c.layer || c.packing == Packing::separate) return {};
+  return {.phrase = std::string(name_of(c.packing))};
+}
+
+// clang-format off
+constexpr auto kCaseFields = std::to_array<CaseField>({
+  {.key = "algorithm", .member = case_member<&Case::algorithm>(),
+   .flag = {.name = "algorithm", .value = "NAME,..", .commands = kRuns | kPlan,
+            .group = Group::shape, .common = true,
+            .help = "ring, striped, tree (the default three), zigzag, allgather, ulysses, "
+                    "hybrid, ring-decode, naive (which sweep adds) or all"},
+   .own_parsing = true, .csv = CsvPlace::start, .own_label = no_label},
+
+  {.key = "ranks", .member = case_member<&Case::ranks>(),
+   .flag = {.name = "ranks", .alias = "world-size", .value = "N,..",
+            .commands = kRuns | kPlan | kCheckFiles | kDoctor, .group = Group::shape,
+            .common = true,
+            .help = "Processes, one for each GPU"},
+   .count = {.most = kMaxRanks, .most_in_results = INT32_MAX}, .own_parsing = true,
+   .csv = CsvPlace::start, .own_label = no_label},
+
+  {.key = "seq_len", .member = case_member<&Case::seq_len>(),
+   .flag = {.name = "seq-len", .value = "N,..", .commands = kRuns | kPlan, .group = Group::shape,
+            .common = true,
+            .help = "Keys in the whole sequence, never per rank"},
+   .count = {.most = kMaxLength, .most_in_results = kMostTokensInResults}, .own_parsing = true,
+   .csv = CsvPlace::start, .own_label = no_label},
+
+  {.key = "query_len", .member = case_member<&Case::query_len>(),
+   .flag = {.name = "query-len", .value = "N", .commands = kRuns | kPlan, .group = Group::shape,
+            .help = "Queries, which are the last positions (default: --seq-len; 1 for tree)"},
+   .count = {.most = kMaxLength, .most_in_results = kMostTokensInResults}, .own_parsing = true,
+   .csv = CsvPlace::start, .own_label = queries_label},
+
+  {.key = "batch", .member = case_member<&Case::batch>(),
+   .flag = {.name = "batch", .alias = "batch-size", .value = "N,..",
+            .commands = kRuns | kPlan | kAdvise, .group = Group::shape,
+            .help = "Batch rows (default: 1, or one for each of --lengths)"},
+   .count = {.most = kMaxBatch, .most_in_results = INT32_MAX}, .own_parsing = true,
+   .csv = CsvPlace::start, .own_label = batch_label},
+
+  {.key = "heads", .member = case_member<&Case::heads>(),
+   .flag = {.name = "heads", .value = "N", .commands = kRuns | kPlan | kAdvise,
+            .group = Group::shape, .common = true,
+            .help = "Query heads (default: 8)"},
+   .count = {.most = kMaxHeads, .most_in_results = INT32_MAX}, .own_parsing = true,
+   .csv = CsvPlace::start, .own_label = heads_label},
+
+  {.key = "kv_heads", .member = case_member<&Case::kv_heads>(),
+   .flag = {.name = "kv-heads", .value = "N,..", .commands = kRuns | kPlan | kAdvise,
+            .group = Group::shape, .common = true,
+            .help = "Key and value heads (default: --heads)"},
+   .count = {.most = kMaxHeads, .most_in_results = INT32_MAX}, .own_parsing = true,
+   .csv = CsvPlace::start, .own_label = no_label},
+
+  {.key = "head_dim", .member = case_member<&Case::head_dim>(),
+   .flag = {.name = "head-dim", .alias = "dim-head", .value = "N,..",
+            .commands = kRuns | kPlan | kAdvise, .group = Group::shape, .common = true,
+            .help = "From 1 to 256 (default: 128)"},
+   .count = {.most = kMaxHeadDim, .most_in_results = INT32_MAX}, .own_parsing = true,
+   .csv = CsvPlace::start, .own_label = dims_label},
+
+  {.key = "value_dim", .member = case_member<&Case::value_dim>(),
+   .flag = {.name = "value-dim", .value = "N", .commands = kRuns | kPlan | kAdvise,
+            .group = Group::shape,
+            .help = "From 1 to 256 (default: --head-dim)"},
+   .count = {.most = kMaxHeadDim, .most_in_results = INT32_MAX}, .own_parsing = true,
+   .csv = CsvPlace::start, .own_label = no_label},
+
+  {.key = "dtype", .member = case_member<&Case::dtype>(),
+   .flag = {.name = "dtype", .value = "NAME,..", .commands = kRuns | kPlan | kCheckFiles | kAdvise,
+            .group = Group::shape, .common = true,
+            .help = "bf16 (default), fp16, or on the CPU fp32"},
+   .csv = CsvPlace::start, .own_label = dtype_label},
+
+  {.key = "mask", .member = case_member<&Case::mask>(),
+   .flag = {.name = "mask", .value = "NAME,..", .commands = kRuns | kPlan | kCheckFiles | kAdvise,
+            .group = Group::mask, .common = true,
+            .help = "none, causal (default), padding or padding-causal"},
+   .csv = CsvPlace::start, .own_label = mask_label},
+
+  {.key = "lengths", .member = case_member<&Case::lengths>(),
+   .flag = {.name = "lengths", .value = "N,..", .commands = kRuns | kPlan | kCheckFiles,
+            .group = Group::mask,
+            .help = "Real tokens in each batch row, the rest being padding; or random"},
+   .own_parsing = true, .csv = CsvPlace::after_outcome},
+
+  {.key = "query_lengths", .member = case_member<&Case::query_lengths>(),
+   .flag = {.name = "query-lengths", .value = "N,..", .commands = kRuns | kPlan | kCheckFiles,
+            .group = Group::mask,
+            .help = "The same for the queries of cross attention"},
+   .own_parsing = true, .csv = CsvPlace::after_outcome},
+
+  {.key = "documents", .member = case_member<&Case::documents>(),
+   .flag = {.name = "documents", .value = "N,..", .commands = kRuns | kPlan | kCheckFiles,
+            .group = Group::mask,
+            .help = "Sequences packed end to end; 4x128 repeats, random:N cuts --seq-len into N, "
+                    "and random:N:MAX draws N of up to MAX tokens"},
+   .own_parsing = true, .csv = CsvPlace::after_outcome},
+
+  {.key = "window", .member = case_member<&Case::window>(),
+   .flag = {.name = "window", .value = "W", .commands = kRuns | kPlan | kCheckFiles | kAdvise,
+            .group = Group::mask,
+            .help = "A query sees keys less than W positions away"},
+   .count = {.most = kMaxLength}, .zero_is_off = true, .csv = CsvPlace::after_outcome,
+   .own_label = window_label},
+
+  {.key = "scale", .member = case_member<&Case::scale>(),
+   .flag = {.name = "scale", .value = "X", .commands = kRuns | kCheckFiles,
+            .group = Group::features,
+            .help = "Multiplies q.k (default: 1/sqrt(head dim))"},
+   .real = {.least = -1e4, .most = 1e4}, .csv = CsvPlace::after_outcome},
+
+  {.key = "softcap", .member = case_member<&Case::softcap>(),
+   .flag = {.name = "softcap", .value = "C", .commands = kRuns | kCheckFiles,
+            .group = Group::features,
+            .help = "Scores become C * tanh(score / C)"},
+   .real = {.least = 1e-3, .most = 1e4}, .zero_is_off = true, .csv = CsvPlace::after_outcome},
+
+  {.key = "alibi", .member = case_member<&Case::alibi>(),
+   .flag = {.name = "alibi", .commands = kRuns | kCheckFiles, .group = Group::features,
+            .help = "Add -slope * distance to the scores"},
+   .csv = CsvPlace::after_outcome},
+
+  {.key = "sinks", .member = case_member<&Case::sinks>(),
+   .flag = {.name = "sinks", .commands = kRuns | kCheckFiles, .group = Group::features,
+            .help = "One more logit a head in the softmax's denominator"},
+   .csv = CsvPlace::after_outcome},
+
+  {.key = "dropout", .member = case_member<&Case::dropout>(),
+   .flag = {.name = "dropout", .value = "P", .commands = kRuns | kCheckFiles,
+            .group = Group::features,
+            .help = "Drop probabilities, by global position"},
+   .real = {.least = 0, .most = 0.999}, .csv = CsvPlace::after_outcome},
+
+  {.key = "backward", .member = case_member<&Case::backward>(),
+   .flag = {.name = "backward", .commands = kRuns | kPlan, .group = Group::features,
+            .common = true,
+            .help = "Also compute dQ, dK and dV",
+            .listed_before = "scale"},
+   .csv = CsvPlace::start},
+
+  {.key = "layout", .member = case_member<&Case::layout>(),
+   .flag = {.name = "layout", .value = "NAME,..", .commands = kRuns | kPlan | kCheckFiles,
+            .group = Group::features,
+            .help = "Memory order: bshd (default), bhsd or sbhd"},
+   .csv = CsvPlace::after_outcome},
+
+  {.key = "packing", .member = case_member<&Case::packing>(),
+   .flag = {.name = "packing", .value = "NAME,..", .commands = kRuns | kPlan,
+            .group = Group::features,
+            .help = "separate (default), kvpacked or qkvpacked"},
+   .csv = CsvPlace::after_outcome, .own_label = packing_label},
+
+  {.key = "page_size", .member = case_member<&Case::page_size>(),
+   .flag = {.name = "page-size", .value = "N", .commands = kRuns | kPlan, .group = Group::features,
+            .help = "Also write K and V to a paged cache (prefill), or read them from one (tree)"},
+   .count = {.most = kMaxPageSize}, .zero_is_off = true, .csv = CsvPlace::after_outcome,
+   .label = "pages of"},
+
+  {.key = "ring_seq_size", .member = case_member<&Case::ring_seq_size>(),
+   .flag = {.name = "ring-seq-size", .value = "N", .commands = kRuns | kPlan | kCheckFiles,
+            .group = Group::shape,
+            .help = "Deal chunks of N tokens to the ranks in turn (default: one chunk a rank; 1 "
+                    "for striped)"},
+   .count = {.most = kMaxLength}, .zero_is_off = true, .csv = CsvPlace::after_outcome,
+   .label = "chunks of"},
+
+  {.key = "ulysses_size", .member = case_member<&Case::ulysses_size>(),
+   .flag = {.name = "ulysses-size", .value = "U,..", .commands = kRuns | kPlan,
+            .group = Group::shape,
+            .help = "For hybrid: Ulysses within groups of U ranks, and a zigzag ring across them"},
+   .count = {.most = kMaxRanks}, .zero_is_off = true, .own_parsing = true,
+   .csv = CsvPlace::after_outcome, .label = "groups of"},
+
+  {.key = "dim", .member = case_member<&Case::layer, &Layer::dim>(), .in_layer = true,
+   .flag = {.name = "dim", .value = "N", .commands = kRuns, .group = Group::features,
+            .help = "The layer's token width (default: heads * head dim)"},
+   .count = {.most = kMaxLayerDim}, .zero_is_off = true, .csv = CsvPlace::after_outcome,
+   .column = "layer_dim", .label = "layer of width"},
+
+  {.key = "rotary", .member = case_member<&Case::layer, &Layer::rotary>(), .in_layer = true,
+   .flag = {.name = "rotary", .commands = kRuns, .group = Group::features,
+            .help = "Give the layer rotary embedding"},
+   .csv = CsvPlace::after_outcome},
+
+  {.key = "auto_shard_seq", .member = case_member<&Case::layer, &Layer::auto_shard_seq>(),
+   .in_layer = true,
+   .flag = {.name = "no-auto-shard-seq", .commands = kRuns, .group = Group::features,
+            .help = "Give each rank only its shard of the tokens"},
+   .csv = CsvPlace::after_outcome, .label = "no auto-shard"},
+
+  {.key = "ring_attn", .member = case_member<&Case::layer, &Layer::ring_attn>(), .in_layer = true,
+   .flag = {.name = "no-ring-attn", .commands = kRuns, .group = Group::features,
+            .help = "Run the layer on one rank"},
+   .csv = CsvPlace::after_outcome, .label = "no ring"},
+
+  {.key = "seed", .member = case_member<&Case::seed>(),
+   .flag = {.name = "seed", .value = "N", .commands = kRuns | kPlan | kCheckFiles,
+            .group = Group::checking,
+            .help = "For generated inputs and random lengths (default: 0)"},
+   .count = {.least = 0, .most = INT64_MAX}, .csv = CsvPlace::after_outcome},
+});
+// clang-format on
+
+// It converts to any type, so it can stand for any member in an aggregate's initialiser.
+struct AnyMember {
+  template <class T>
+  operator T() const;
+};
+
+// An aggregate has as many members as it takes initialisers.
+template <class Aggregate, class... Given>
+constexpr size_t member_count() {
+  if constexpr (requires { Aggregate{Given{}..., AnyMember{}}; }) {
+    return member_count<Aggregate, Given..., AnyMember>();
+  } else {
+    return sizeof...(Given);
+  }
+}
+
+// Case::layer has no row, since each member of Layer has one.
+static_assert(kCaseFields.size() == member_count<Case>() - 1 + member_count<Layer>(),
+              "every member of Case and of Layer needs a row in kCaseFields");
+
+// A case with nothing but defaults. This is the one place for those that follow from other fields.
+// On the command line, a model, a file or a list of lengths may replace them (tool/cli/jobs.cpp).
+Case defaults_beside(const Case& c) {
+  return {.query_len = c.seq_len,
+          .heads = kDefaultHeads,
+          .kv_heads = c.heads,
+          .head_dim = kDefaultHeadDim,
+          .value_dim = c.head_dim,
+          .scale = 1 / std::sqrt(c.head_dim)};
+}
+
+std::string lengths_phrase(std::string_view words, const std::vector<int64_t>& lengths) {
+  constexpr size_t kMostListed = 4;
+  if (lengths.size() <= kMostListed) return text("{} {}", words, join(lengths, ","));
+  const auto [least, most] = std::ranges::minmax(lengths);
+  if (least == most) return text("{} {} of {}", lengths.size(), words, most);
+  return text("{} {} of {}-{}", lengths.size(), words, least, most);
+}
+
+// The value as it would be typed after its flag. A switch has none.
+std::string typed_value(FieldKind kind, const FieldValue& value) {
+  switch (kind) {
+    case FieldKind::boolean:
+      break;
+    case FieldKind::count:
+      return std::to_string(std::get<int64_t>(value));
+    case FieldKind::seed:
+      return std::to_string(std::get<uint64_t>(value));
+    case FieldKind::real:
+      return text("{}", std::get<double>(value));
+    case FieldKind::lengths:
+      return join(std::get<std::vector<int64_t>>(value), ",");
+    case FieldKind::choice:
+    case FieldKind::word:
+      return std::get<std::string>(value);
+  }
+  return "";
+}
+
+std::string plain_phrase(const CaseField& field, const FieldValue& value) {
+  std::string words(field.label);
+  if (words.empty()) {
+    words = field.key;
+    std::ranges::replace(words, '_', ' ');
+  }
+  switch (field.member.kind) {
+    case FieldKind::boolean:
+      return words;
+    case FieldKind::real:
+      return text("{} {:g}", words, std::get<double>(value));
+    case FieldKind::lengths:
+      return lengths_phrase(words, std::get<std::vector<int64_t>>(value));
+    case FieldKind::choice:
+      if (field.label.empty()) return std::get<std::string>(value);
+      break;
+    case FieldKind::count:
+    case FieldKind::seed:
+    case FieldKind::word:
+      break;
+  }
+  return text("{} {}", words, typed_value(field.member.kind, value));
+}
+
+}  // namespace
+
+std::span<const CaseField> case_fields() { return kCaseFields; }
+
+const CaseField* find_case_field(std::string_view flag) {
+  for (const CaseField& field : kCaseFields) {
+    if (field.flag.name == flag) return &field;
+  }
+  return nullptr;
+}
+
+FieldValue default_value(const CaseField& field, const Case& c) {
+  return field.member.get(defaults_beside(c));
+}
+
+bool is_off(const CaseField& field, const Case& c) {
+  const bool can_be_off = field.zero_is_off || field.member.kind == FieldKind::lengths;
+  return can_be_off && field.member.get(c) == default_value(field, c);
+}
+
+FieldLabel field_label(const CaseField& field, const Case& c) {
+  if (field.own_label != nullptr) return field.own_label(c);
+  const FieldValue value = field.member.get(c);
+  if (value == default_value(field, c)) return {};
+  return {.phrase = plain_phrase(field, value)};
+}
+
+std::string changed_flags(const Case& c, unsigned commands,
+                          std::initializer_list<std::string_view> already_given) {
+  std::string flags;
+  for (const CaseField& field : kCaseFields) {
+    const Flag& flag = field.flag;
+    if (!flag.is_taken_by(commands) || std::ranges::count(already_given, flag.name) > 0) continue;
+    const FieldValue value = field.member.get(c);
+    if (value == default_value(field, c)) continue;
+    flags += text(" --{}", flag.name);
+    if (!flag.is_switch()) flags += " " + typed_value(field.member.kind, value);
+  }
+  return flags;
+}
+
 void wire_members(Wire& wire, Case& c) {
-  wire.transfer_each(c.algorithm, c.ranks, c.ring_seq_size, c.ulysses_size, c.seq_len, c.query_len,
-                     c.batch, c.heads, c.kv_heads, c.head_dim, c.value_dim, c.dtype, c.mask,
-                     c.lengths, c.query_lengths, c.documents, c.window, c.scale, c.softcap, c.alibi,
-                     c.sinks, c.dropout, c.backward, c.layout, c.packing, c.page_size, c.layer,
-                     c.seed);
+  for (const CaseField& field : kCaseFields) {
+    FieldValue value = field.member.get(c);
+    wire.transfer(value);
+    if (wire.is_reading()) field.member.set(c, value);
+  }
 }
 
 }  // namespace ringbench

@@ -1,11 +1,94 @@
-// The fields of a case, as they travel to the workers.
+// The table of a case's fields. A field's row gives its flag, limits, JSON key, CSV column and
+// label, and puts it in the message to the workers.
+//
+// A new option is a member of Case and a row at the end of the table in case_fields.cpp. The
+// member's initial value is its default, on the command line and in result files that lack it.
 #pragma once
 
-#include "tool/problem/case.hpp"
+#include <span>
+
+#include "tool/problem/case_member.hpp"
+#include "tool/problem/flag.hpp"
 
 namespace ringbench {
 
 class Wire;
+
+constexpr int64_t kDefaultHeads = 8;
+constexpr int64_t kDefaultHeadDim = 128;
+
+struct CountLimits {
+  int64_t least = 1;
+  int64_t most = INT32_MAX;
+  // Result files also record cases that were skipped for passing a limit, so their reader allows
+  // more than the flag does.
+  int64_t most_in_results = INT64_MAX;
+};
+
+struct RealLimits {
+  double least = 0;
+  double most = 1e30;
+};
+
+// Scripts may read a CSV file by position, so no column ever moves, and new ones go at the end.
+enum class CsvPlace { start, after_outcome, end };
+
+// What the tables and titles of a report say about one field of a case.
+struct FieldLabel {
+  std::string phrase;   // For example "pages of 16". It is empty if the value goes without saying.
+  std::string heading;  // The field's own column. Without one, the phrase goes under "options".
+  std::string cell;     // What that column holds.
+};
+
+struct CaseField {
+  // The key in JSON, which also heads the CSV column unless `column` is given.
+  const char* key = nullptr;
+  CaseMember member;
+  bool in_layer = false;  // The key is in the JSON object "layer".
+
+  // A switch turns its member from the default to the other value. If a count, a real or a choice
+  // takes a list, each value makes a case of its own.
+  Flag flag;
+  CountLimits count;
+  RealLimits real;
+
+  // The default is 0 and means that the option is off, so JSON has null and CSV an empty cell.
+  bool zero_is_off = false;
+
+  // JobSet (tool/cli/jobs.cpp) has code of its own for this flag, because the value depends on
+  // other fields or on a file. All other flags are read by their rows alone.
+  bool own_parsing = false;
+
+  CsvPlace csv = CsvPlace::end;
+  const char* column = nullptr;
+
+  // A label is these words, or else the key's, and then the value. A choice's name stands alone
+  // unless words are given. Only a value that is not the default has a label.
+  std::string_view label;
+  FieldLabel (*own_label)(const Case& c) = nullptr;  // It replaces that rule.
+
+  bool multiplies_cases() const { return flag.takes_list() && member.kind != FieldKind::lengths; }
+};
+
+// The order is that of JSON keys and of labels, and of CSV columns within each CsvPlace.
+std::span<const CaseField> case_fields();
+
+// The field that a flag sets, by the flag's declared name. It is null if there is none.
+const CaseField* find_case_field(std::string_view flag);
+
+// The value that a field has when nothing gives one. Some follow from earlier fields of `c`.
+FieldValue default_value(const CaseField& field, const Case& c);
+
+// Whether the field holds an empty list, or a 0 that means off.
+bool is_off(const CaseField& field, const Case& c);
+
+FieldLabel field_label(const CaseField& field, const Case& c);
+
+// The flags that give a case its values, such as " --batch 2 --alibi", for a command line that is
+// shown to the user. It has those that one of `commands` takes, unless their value is the default
+// or they are among `already_given`.
+std::string changed_flags(const Case& c, unsigned commands,
+                          std::initializer_list<std::string_view> already_given);
 
 // Writes a case to a message for the workers, or reads it from one (tool/base/wire.hpp).
 void wire_members(Wire& wire, Case& c);

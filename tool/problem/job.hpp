@@ -1,24 +1,33 @@
-// A job is a case and how to check it. Settings say where a run's jobs go and how they are timed.
+// A job is a case together with the way to check it. A run also says where its jobs are placed and
+// how they are timed.
 #pragma once
 
 #include "tool/problem/case.hpp"
 
 namespace ringbench {
 
+// The ways of making inputs, and of judging results (docs/validation.md).
 enum class Pattern { random, peaked, needle, uniform, file };
 enum class Verdict { strict, allclose };
 
 struct Checking {
   std::vector<Pattern> patterns = {Pattern::random};
-  double input_std = 1;
-  std::string inputs;  // a tensor file, for Pattern::file
+  double input_std = 1;  // The standard deviation of generated inputs.
+  std::string inputs;    // The path of the tensors, for Pattern::file.
+
+  // These replace the dtype's own tolerances for allclose.
   std::optional<double> atol;
   std::optional<double> rtol;
   Verdict verdict = Verdict::strict;
-  double reference_seconds = 1;    // nominal work for one core; beyond it, rows are sampled
-  std::string fault;               // planted in the ranks' plan; the comparison never reads it
-  bool only_checked_rows = false;  // the other rows' intervals are emptied, to save time
-  bool keys_in_thirds = false;     // a rank merges three calls, as it would in a ring of three
+
+  // If the reference would take one core longer than this, only a sample of the rows is checked.
+  double reference_seconds = 1;
+
+  // The name of a fault to plant in the ranks' plan. The comparison never reads it.
+  std::string fault;
+
+  bool only_checked_rows = false;  // Rows that are not checked see no keys, which saves time.
+  bool keys_in_thirds = false;     // A rank merges three calls, as it would in a ring of three.
 };
 
 struct Job {
@@ -29,21 +38,21 @@ struct Job {
 enum class DeviceKind { cpu, cuda };
 enum class TransportKind { shm, nccl, mpi };
 
-// Where one group of workers runs.
+// Says where and how one group of workers runs.
 struct Placement {
   DeviceKind device = DeviceKind::cpu;
   TransportKind transport = TransportKind::shm;
-  std::string kernel;           // of the forward pass
-  std::string backward_kernel;  // empty without a backward pass
-  int threads = 1;              // per CPU rank
-  bool oversubscribed = false;  // ranks share cores or GPUs, so times say little
+  std::string kernel;           // The kernel of the forward pass.
+  std::string backward_kernel;  // It is empty if there is no backward pass.
+  int threads = 1;              // The threads of each CPU rank.
+  bool oversubscribed = false;  // Ranks share cores or GPUs, so their times say little.
   int hosts = 1;
-  bool rehearsed = false;  // one device takes the ranks' turns, and nothing is transferred
+  bool rehearsed = false;  // One device computes for each rank in turn, and nothing is sent.
 };
 
 struct TimingOptions {
-  int64_t samples = 0;  // 0: until the median is steady
-  double max_seconds = 3;
+  int64_t samples = 0;     // With 0, sampling goes on until the median is steady.
+  double max_seconds = 3;  // The longest that one case is sampled.
   bool breakdown = false;
   bool trace = false;
   bool rehearse = false;

@@ -1,9 +1,11 @@
-// The words for each enumeration, the same in flags, suites, tables and JSON.
+// Gives each value of an enum its name, which is the same in flags, suites, tables and JSON. The
+// names are in names.cpp, except that those of a case's own enums are in case_fields.cpp.
 #pragma once
 
 #include <string_view>
 #include <vector>
 
+#include "tool/base/text.hpp"
 #include "tool/problem/report.hpp"
 
 namespace ringbench {
@@ -30,6 +32,26 @@ std::string_view name_of(Enum value) {
 template <class Enum>
 std::string_view name_of(const std::optional<Enum>& value) {
   return value ? name_of(*value) : "";
+}
+
+// Each value's name, without its other spellings.
+template <class Enum>
+std::vector<std::string> all_names() {
+  std::vector<std::string> names;
+  for (const auto& [value, name] : spellings<Enum>()) {
+    if (name_of(value) == name) names.emplace_back(name);
+  }
+  return names;
+}
+
+// The value that has this spelling. Case is ignored, and '_' equals '-'.
+template <class Enum>
+std::optional<Enum> value_named(std::string_view word) {
+  const std::string wanted = canonical(word);
+  for (const auto& [value, name] : spellings<Enum>()) {
+    if (canonical(name) == wanted) return value;
+  }
+  return {};
 }
 
 // clang-format off

@@ -1,4 +1,5 @@
-// A row for each case (docs/reports.md). The columns are always the same.
+// Writes results as CSV, with a row for each case (docs/reports.md). Every file has the same
+// columns, whatever its cases hold.
 #pragma once
 
 #include "tool/problem/result_file.hpp"

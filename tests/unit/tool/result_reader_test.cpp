@@ -17,9 +17,15 @@ Placement odd_placement() {
 }
 
 Result odd_result() {
-  const Case c{"hybrid", 6, 7, 2, 90, 30, 2, 12, 4, 48, 40, DType::fp16, Mask::padding, {90, 8},
-               {30, 3}, {50, 40}, 11, -0.3, 20, true, true, 0.1, true, Layout::sbhd,
-               Packing::kvpacked, 16, {64, true, false, false}, UINT64_MAX};
+  const Case c{.algorithm = "hybrid", .ranks = 6, .ring_seq_size = 7, .ulysses_size = 2,
+               .seq_len = 90, .query_len = 30, .batch = 2, .heads = 12, .kv_heads = 4,
+               .head_dim = 48, .value_dim = 40, .dtype = DType::fp16, .mask = Mask::padding,
+               .lengths = {90, 8}, .query_lengths = {30, 3}, .documents = {50, 40}, .window = 11,
+               .scale = -0.3, .softcap = 20, .alibi = true, .sinks = true, .dropout = 0.1,
+               .backward = true, .layout = Layout::sbhd, .packing = Packing::kvpacked,
+               .page_size = 16,
+               .layer = {.dim = 64, .rotary = true, .auto_shard_seq = false, .ring_attn = false},
+               .seed = UINT64_MAX};
   const Checking checking{.input_std = 2, .inputs = "in.npz", .verdict = Verdict::allclose,
                           .fault = "mask-leak", .only_checked_rows = true};
   const Check check{TensorId::dk, Pattern::needle, true, "too far", true, 0.1, 0.2, INFINITY, 0.4, 0.5, 0.6,

@@ -1,4 +1,4 @@
-// The commands, each in a file of its own, and what the command line gives them.
+// Declares the commands, each of which is defined in a file of its own, and what they are given.
 #pragma once
 
 #include <array>
@@ -7,6 +7,7 @@
 
 namespace ringbench {
 
+// A command line that has been accepted for one command.
 struct Invocation {
   std::vector<std::string> argv;
   Options options;
@@ -17,7 +18,7 @@ struct Command {
   std::string_view name;
   Commands id;
   std::string_view summary;
-  std::string_view examples;  // a line each, without the program's name
+  std::string_view examples;  // One on each line, without the program's name.
   ExitCode (*run)(const Invocation&);
   bool takes_positionals = false;
 };
@@ -28,14 +29,5 @@ extern const Command kValidateCommand, kSweepCommand, kAdviseCommand, kCheckComm
 inline constexpr std::array kCommands = {&kValidateCommand, &kSweepCommand,  &kAdviseCommand,
                                          &kCheckCommand,    &kPlanCommand,   &kDoctorCommand,
                                          &kReportCommand,   &kCompareCommand};
-
-// `argv` is the whole command line, with the command's name second.
-Invocation parse_command_line(const Command& command, const std::vector<std::string>& argv);
-
-// The flag of that name, if one of `commands` takes it. `what` is "flag" or "key in FILE".
-const Flag& require_flag(std::string_view name, unsigned commands, std::string_view what);
-
-std::string general_help();
-std::string command_help(const Command& command, bool all);
 
 }  // namespace ringbench

@@ -1,3 +1,4 @@
+// Lets code outside formats/ group cases without including the JSON library.
 #pragma once
 
 #include "tool/problem/case.hpp"

@@ -1,0 +1,54 @@
+// The description of one flag, from which parsing, suites, --help and completion all work. The
+// flags of a case are in tool/problem/case_fields.cpp, and the others in tool/cli/flags.cpp.
+#pragma once
+
+#include <string_view>
+
+namespace ringbench {
+
+// Each command has a bit, so that a flag can name the set of commands that take it.
+enum Commands : unsigned {
+  kValidate = 1,
+  kSweep = 2,
+  kAdvise = 4,
+  kDoctor = 8,
+  kCheckFiles = 16,
+  kPlan = 32,
+  kReport = 64,
+  kCompare = 128,
+  kRuns = kValidate | kSweep,
+};
+
+struct Flag {
+  // The headings of --help-all, in order.
+  enum class Group { shape, mask, features, checking, run, output };
+
+  // A switch may stand for a value of another flag, as --causal does for --mask causal.
+  struct Shorthand {
+    std::string_view flag;
+    std::string_view value;
+    std::string_view value_if_off;  // If this is empty, turning the switch off does nothing.
+  };
+
+  std::string_view name;
+  std::string_view alias;
+  std::string_view value;  // What --help calls the value. A switch has none; a list ends in ",..".
+  unsigned commands = 0;
+  Group group = Group::features;
+  bool common = false;  // --help shows it, and not only --help-all.
+  std::string_view help;
+  Shorthand short_for;
+
+  // Within a group, --help lists the flags of a case and then the others, each in the order of its
+  // table. This moves a flag to just before the named one.
+  std::string_view listed_before;
+
+  bool is_switch() const { return value.empty(); }
+  bool takes_list() const { return value.ends_with(",.."); }
+  bool is_taken_by(unsigned any_of) const { return (commands & any_of) != 0; }
+
+  // The cases of one suite may differ in it.
+  bool varies_by_case() const { return group != Group::run && group != Group::output; }
+};
+
+}  // namespace ringbench
