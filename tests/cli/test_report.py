@@ -146,6 +146,12 @@ class Inputs(ReportTest):
         for content in (text.encode("utf-8-sig"), text.encode("utf-16"), added):
             assert self.drawn(content) == plain
 
+    def test_a_check_of_a_tensor_that_this_version_lacks_is_read(self):
+        later = copy.deepcopy(self.good)
+        checks = later["results"][0]["checks"]
+        checks.append({**checks[0], "tensor": "from_a_later_version", "max_row_error": 0.5})
+        assert self.drawn(later) == self.drawn(self.good)
+
     def test_what_is_not_results_is_refused_with_the_cause(self):
         self.both_refuse({"schema": 2, "results": 7}, "schema 2", "newer ringbench")
         self.both_refuse("", "is empty")
