@@ -6,6 +6,7 @@
 #include "tool/plan/algorithms.hpp"
 #include "tool/verify/faults/faults.hpp"
 #include "tool/verify/faults/self_test.hpp"
+#include "tool/verify/sample.hpp"
 
 namespace ringbench {
 namespace {
