@@ -26,8 +26,17 @@ if [[ $(uname -m) == aarch64 ]]; then unlintable='sets/avx'; fi
 if [[ -z $nvcc ]]; then unlintable+='|cuda|gpusim|tool/nccl/'; fi
 if ! grep -q nccl/header_test "$build/compile_commands.json"; then unlintable+='|nccl/header_test'; fi
 if [[ ! -d $build/deps/cutlass/include ]]; then unlintable+='|calibration'; fi
-tidy=(clang-tidy --quiet --extra-arg=-Wno-error --extra-arg=-fno-caret-diagnostics)
-sources cpp | grep -vE "$unlintable" | xargs -P "$jobs" -n 1 "${tidy[@]}" -p "$build"
+tidy=(clang-tidy --quiet --config-file=.clang-tidy --extra-arg=-Wno-error
+  --extra-arg=-fno-caret-diagnostics)
+
+# Files that the build compiles in batches (cmake/unity.cmake) are linted in those batches, which
+# takes a third of the time. A batch includes .cpp files on purpose.
+mapfile -t batches < <(sed -n 's/^ *"file": "\(.*\/Unity\/.*\)",\?$/\1/p' "$build/compile_commands.json")
+printf '%s\0' "${batches[@]}" |
+  xargs -0 -P "$jobs" -n 1 "${tidy[@]}" --checks=-bugprone-suspicious-include -p "$build"
+batched() { sed -n 's/^#include "\(.*\)"$/\1/p' "${batches[@]}" | xargs -d '\n' realpath --relative-to=.; }
+sources cpp | grep -vE "$unlintable" | grep -vxFf <(batched) |
+  xargs -P "$jobs" -n 1 "${tidy[@]}" -p "$build"
 
 if [[ -n $nvcc ]]; then
   toolkit=$(dirname "$(dirname "$(command -v "$nvcc")")")

@@ -68,7 +68,7 @@ set_up_linters() {
 }
 
 packages=(ca-certificates g++ make cmake ninja-build libfmt-dev libcxxopts-dev nlohmann-json3-dev
-  libhwy-dev zlib1g-dev rapidjson-dev libminizip-dev)
+  libhwy-dev zlib1g-dev rapidjson-dev)
 mpi=(libopenmpi-dev openmpi-bin)
 testing=(python3 python3-pip python3-venv libgtest-dev libbenchmark-dev librapidcheck-dev "${mpi[@]}")
 case $job in

@@ -30,4 +30,5 @@ endif()
 add_subdirectory(cli)
 
 add_pytest(package package/test_package.py CMAKE=${CMAKE_COMMAND} CXX=${CMAKE_CXX_COMPILER})
+add_pytest(includes unit/test_includes.py)
 add_pytest(turns benchmarks/test_turns.py)

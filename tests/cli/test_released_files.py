@@ -67,9 +67,6 @@ def largest(checks, field, tensors=None):
 def csv_values(document, result):
     """What the CSV's row for a result must hold, by column."""
     values = without(result["case"], {"layer", "only_checked_rows"})
-    if result["status"] == "skipped":
-        # It ran no backward kernel. The reader guesses one, as it does for files without the field.
-        values.pop("backward_kernel", None)
     if layer := result["case"]["layer"]:
         values |= without(layer, {"dim"}) | {"layer_dim": layer["dim"]}
     if timing := result["timing"]:

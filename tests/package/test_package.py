@@ -79,6 +79,34 @@ class Package(CliTest):
             "refused with 2",
         ]
 
+    def test_it_installs_only_what_the_calls_need(self):
+        installed = {file.name for file in self.prefix.rglob("*")}
+        assert not installed & {"executor.hpp", "plan.hpp", "case.hpp", "attention.hpp", "fmt"}
+        archives = {file.name for file in self.prefix.rglob("*.a")} - {
+            "libringbench_cuda_kernels.a"
+        }
+        assert archives == {"libringbench_core.a", "libringbench_cpu_kernels.a"}
+
+    def test_a_program_may_have_headers_with_the_names_of_its_inner_ones(self):
+        documented = [
+            "tool/problem/errors.hpp",
+            "tool/run/ring_attention.hpp",
+            "tool/run/tree_attn_decode.hpp",
+            "tool/transport/nccl_transport.hpp",
+            "tool/transport/shm_transport.hpp",
+        ]
+        include = self.prefix / "include/ringbench"
+        inner = {str(file.relative_to(include)) for file in include.rglob("*.hpp")} - {*documented}
+        for name in (*inner, "kernels/attention.hpp", "fmt/core.h"):
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_text("#error the library included the program's header\n")
+        program = self.folder / "program.cpp"
+        program.write_text("".join(f'#include "{name}"\n' for name in documented))
+        compiler = os.environ.get("CXX", "c++")
+        output_of(
+            compiler, "-std=c++20", "-fsyntax-only", f"-I{self.folder}", f"-I{include}", program
+        )
+
 
 class Commit(CliTest):
     def commit_of(self, source):

@@ -63,11 +63,11 @@ class ResultPublisher {
   Stopwatch since_published_;
 };
 
-void run_jobs(const std::vector<Scheduled>& schedule, const Platform& platform,
+void run_jobs(const std::vector<ScheduledJob>& schedule, const Platform& platform,
               const CaseSettings& settings, const RunListener& listener, ResultPublisher& results) {
   std::multimap<int, size_t> by_ranks;
   for (size_t i = 0; i < schedule.size(); ++i) {
-    const Scheduled& s = schedule[i];
+    const ScheduledJob& s = schedule[i];
     if (s.skip) {
       results.add(i, skipped_result(s));
     } else {
@@ -83,7 +83,7 @@ void run_jobs(const std::vector<Scheduled>& schedule, const Platform& platform,
   for (const auto& [ranks, index] : by_ranks) {
     results.publish_if_due();
     throw_if_interrupted();
-    const Scheduled& s = schedule[index];
+    const ScheduledJob& s = schedule[index];
     listener.started(s);
     Result result{.job = s.job, .placement = s.placement, .status = Status::error};
     const int wanted = s.placement.rehearsed ? 1 : ranks;
@@ -111,7 +111,7 @@ void run_jobs(const std::vector<Scheduled>& schedule, const Platform& platform,
 
 }  // namespace
 
-void run_schedule(const std::vector<Scheduled>& schedule, const Platform& platform,
+void run_schedule(const std::vector<ScheduledJob>& schedule, const Platform& platform,
                   const CaseSettings& settings, const RunListener& listener) {
   ResultPublisher results(listener);
   try {

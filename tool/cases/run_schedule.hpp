@@ -7,7 +7,7 @@
 namespace ringbench {
 
 struct RunListener {
-  std::function<void(const Scheduled&)> started;
+  std::function<void(const ScheduledJob&)> started;
   std::function<void()> tick;  // It is called several times a second.
   // It gets all the results so far, in the schedule's order. It is called after each job and at the
   // end. Once it is slow, it is called only as often as a tenth of the time allows.
@@ -17,7 +17,7 @@ struct RunListener {
 // A job that does not fit in a GPU's memory is skipped. So is one that a worker refuses, and the
 // rest then get fresh workers. If a run breaks, its job is reported as an error and the exception
 // goes on.
-void run_schedule(const std::vector<Scheduled>& schedule, const Platform& platform,
+void run_schedule(const std::vector<ScheduledJob>& schedule, const Platform& platform,
                   const CaseSettings& settings, const RunListener& listener);
 
 }  // namespace ringbench

@@ -38,13 +38,13 @@ Rates rates_of(const Platform& platform) {
 }
 
 // How many GPUs or cores compute at the same time.
-int busy_units(const Scheduled& s, const Platform& platform) {
+int busy_units(const ScheduledJob& s, const Platform& platform) {
   const int workers = s.placement.rehearsed ? 1 : s.job.c.ranks;
   if (platform.on_gpus()) return std::min(workers, platform.hosts.gpu_count());
   return std::min(workers * s.placement.threads, platform.hosts.coordinator.cores);
 }
 
-double seconds_per_run(const Scheduled& s, const Plan& plan, const Platform& platform,
+double seconds_per_run(const ScheduledJob& s, const Plan& plan, const Platform& platform,
                        const Rates& rates) {
   const Case& c = s.job.c;
   const int units = busy_units(s, platform);
@@ -65,7 +65,7 @@ double seconds_per_run(const Scheduled& s, const Plan& plan, const Platform& pla
 }
 
 // A rehearsal's one worker holds one rank's buffers at a time.
-std::vector<double> bytes_by_worker(const Scheduled& s, const Plan& plan) {
+std::vector<double> bytes_by_worker(const ScheduledJob& s, const Plan& plan) {
   const Case& c = s.job.c;
   const Plan run = s.placement.rehearsed ? with_random_arrivals(c, plan) : plan;
   std::vector<double> bytes(c.ranks);
@@ -77,16 +77,17 @@ std::vector<double> bytes_by_worker(const Scheduled& s, const Plan& plan) {
   return bytes;
 }
 
-Scheduled placed(const Job& job, const Platform& platform, int most_ranks) {
-  Scheduled s{.job = job,
-              .placement = place_ranks(platform, job.c.ranks, most_ranks),
-              .skip = why_unsupported(job.c)};
+ScheduledJob placed(const Job& job, const Platform& platform, int most_ranks) {
+  ScheduledJob s{.job = job,
+                 .placement = place_ranks(platform, job.c.ranks, most_ranks),
+                 .skip = why_unsupported(job.c)};
   if (!s.skip) s.skip = why_unsupported(platform, job.c, s.placement);
   return s;
 }
 
-Scheduled placed_for_rehearsal(const Job& job, const Platform& platform) {
-  Scheduled s{.job = job, .placement = place_ranks(platform, 1, 1), .skip = why_unsupported(job.c)};
+ScheduledJob placed_for_rehearsal(const Job& job, const Platform& platform) {
+  ScheduledJob s{
+      .job = job, .placement = place_ranks(platform, 1, 1), .skip = why_unsupported(job.c)};
   s.placement.rehearsed = true;
   if (job.c.ranks > kMostRehearsedRanks) {
     s.skip = text("--ranks is {}, but a rehearsal takes at most {}", grouped(job.c.ranks),
@@ -96,7 +97,7 @@ Scheduled placed_for_rehearsal(const Job& job, const Platform& platform) {
   return s;
 }
 
-double seconds_of_checks(const Scheduled& s) {
+double seconds_of_checks(const ScheduledJob& s) {
   const Checking& checking = s.job.checking;
   const double reference = std::min(full_reference_seconds(s.job.c), checking.reference_seconds);
   const auto patterns = static_cast<double>(checking.patterns.size());
@@ -127,7 +128,7 @@ std::optional<std::string> lack_of_memory_to_save(const Case& c, const Host& coo
 
 // Estimates the job's memory and time, and skips it if it cannot have them. `connected` holds the
 // peers of the job's workers, and gains the job's own if it is to run.
-void assess(Scheduled& s, const Platform& platform, const Rates& rates,
+void assess(ScheduledJob& s, const Platform& platform, const Rates& rates,
             const CaseSettings& settings, NcclPeers& connected) {
   const Case& c = s.job.c;
   const Plan plan = plan_of(c);
@@ -164,25 +165,25 @@ void assess(Scheduled& s, const Platform& platform, const Rates& rates,
 
 }  // namespace
 
-Result skipped_result(const Scheduled& s) {
+Result skipped_result(const ScheduledJob& s) {
   return {.job = s.job,
           .placement = s.placement,
           .reason = s.skip.value_or("dry run"),
           .peak_bytes_per_rank = static_cast<int64_t>(std::min(s.bytes_per_rank, 0x1p62))};
 }
 
-std::vector<Scheduled> schedule(const std::vector<Job>& jobs, const Platform& platform,
-                                const CaseSettings& settings) {
+std::vector<ScheduledJob> schedule(const std::vector<Job>& jobs, const Platform& platform,
+                                   const CaseSettings& settings) {
   int most_ranks = 1;
   for (const Job& job : jobs) most_ranks = std::max(most_ranks, job.c.ranks);
   const bool rehearsed = settings.timing_options && settings.timing_options->rehearse;
   const Rates rates = rates_of(platform);
-  std::vector<Scheduled> scheduled;
+  std::vector<ScheduledJob> scheduled;
   std::map<int, NcclPeers> peers_by_ranks;
   for (const Job& job : jobs) {
     throw_if_interrupted();
-    Scheduled& s = scheduled.emplace_back(rehearsed ? placed_for_rehearsal(job, platform)
-                                                    : placed(job, platform, most_ranks));
+    ScheduledJob& s = scheduled.emplace_back(rehearsed ? placed_for_rehearsal(job, platform)
+                                                       : placed(job, platform, most_ranks));
     if (s.skip) continue;
     assign_kernels(s.placement, job.c, platform.kernel, platform.hosts);
     assess(s, platform, rates, settings, peers_by_ranks[job.c.ranks]);

@@ -6,7 +6,7 @@
 
 namespace ringbench {
 
-struct Scheduled {
+struct ScheduledJob {
   Job job;
   Placement placement;
   std::optional<std::string> skip;  // Why the job will not run, if it will not.
@@ -16,10 +16,10 @@ struct Scheduled {
   double seconds = 0;
 };
 
-std::vector<Scheduled> schedule(const std::vector<Job>& jobs, const Platform& platform,
-                                const CaseSettings& settings);
+std::vector<ScheduledJob> schedule(const std::vector<Job>& jobs, const Platform& platform,
+                                   const CaseSettings& settings);
 
 // The result of a job that is skipped, or only listed by --dry-run.
-Result skipped_result(const Scheduled& scheduled);
+Result skipped_result(const ScheduledJob& scheduled);
 
 }  // namespace ringbench

@@ -4,7 +4,7 @@
 #include "tool/base/text.hpp"
 #include "tool/compare/noise.hpp"
 #include "tool/formats/results/case_key.hpp"
-#include "tool/plan/foreign_case.hpp"
+#include "tool/plan/algorithms.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/result_metrics.hpp"
 
@@ -119,7 +119,7 @@ TimingPair timing_pair(const CaseRuns& runs) {
   return {.before = &*before.timing,
           .after = &*after.timing,
           .peaks_are_comparable = same_machine && same_kernel,
-          .may_lack_peak = on_cpu && (is_decode(after.job.c) || after.placement.oversubscribed),
+          .may_lack_peak = on_cpu && (decodes(after.job.c) || after.placement.oversubscribed),
           .runs = std::min(count_timed(runs.before), count_timed(runs.after)),
           .repeat_ratio = std::max(repeat_ratio(runs.before), repeat_ratio(runs.after))};
 }

@@ -43,6 +43,8 @@ Cursor Cursor::operator[](std::string_view key) const {
   return {*found, what_, std::move(path)};
 }
 
+bool Cursor::has(std::string_view key) const { return json_->contains(std::string(key)); }
+
 std::vector<Cursor> Cursor::items() const {
   if (*this && !json_->is_array()) expected("a list");
   std::vector<Cursor> all;

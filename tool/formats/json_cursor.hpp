@@ -31,6 +31,7 @@ class Cursor {
   const Cursor& required() const;
 
   Cursor operator[](std::string_view key) const;
+  bool has(std::string_view key) const;  // This is true of a field that is null, too.
   std::vector<Cursor> items() const;
   std::map<std::string, std::string> words_by_key() const;
 
@@ -55,10 +56,14 @@ class Cursor {
     expected_one_of(known);
   }
 
+  // The same, for a word that only describes a result. One that this version does not know reads as
+  // absent, so that it does not cost the user the rest of the file.
   template <class Enum>
   std::optional<Enum> optional_name() const {
-    if (!*this) return {};
-    return name(Enum{});
+    for (const auto& [value, spelt] : spellings<Enum>()) {
+      if (spells(spelt)) return value;
+    }
+    return {};
   }
 
   // Calls `read` on each item of a list, none of which may be null.

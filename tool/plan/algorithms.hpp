@@ -49,8 +49,11 @@ const Algorithm* find_algorithm(std::string_view name);
 // Refuses an unknown name.
 const Algorithm& algorithm_named(std::string_view name);
 
+// A case from a file may name an algorithm that this version lacks. It decodes if it has one query.
 inline bool decodes(const Case& c) {
-  return algorithm_named(c.algorithm).kind == Algorithm::Kind::decode;
+  const Algorithm* algorithm = find_algorithm(c.algorithm);
+  if (algorithm == nullptr) return c.query_len == 1;
+  return algorithm->kind == Algorithm::Kind::decode;
 }
 inline bool is_baseline(const Case& c) {
   return algorithm_named(c.algorithm).kind == Algorithm::Kind::baseline;

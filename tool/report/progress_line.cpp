@@ -10,9 +10,9 @@ namespace {
 
 constexpr const char* kEraseLine = "\r\033[K";
 
-std::vector<const Case*> cases_to_run(const std::vector<Scheduled>& schedule) {
+std::vector<const Case*> cases_to_run(const std::vector<ScheduledJob>& schedule) {
   std::vector<const Case*> cases;
-  for (const Scheduled& s : schedule) {
+  for (const ScheduledJob& s : schedule) {
     if (!s.skip) cases.push_back(&s.job.c);
   }
   return cases;
@@ -26,9 +26,9 @@ std::string time_left_text(double seconds) {
 
 }  // namespace
 
-ProgressLine::ProgressLine(const std::vector<Scheduled>& schedule)
+ProgressLine::ProgressLine(const std::vector<ScheduledJob>& schedule)
     : labels_(cases_to_run(schedule)) {
-  for (const Scheduled& s : schedule) {
+  for (const ScheduledJob& s : schedule) {
     if (s.skip) continue;
     ++job_count_;
     total_estimate_ += s.seconds;
@@ -39,7 +39,7 @@ ProgressLine::~ProgressLine() {
   if (draws_bar() && shown_) std::fputs(kEraseLine, stderr);
 }
 
-void ProgressLine::start(const Scheduled& job) {
+void ProgressLine::start(const ScheduledJob& job) {
   finished_estimate_ += current_estimate_;
   current_estimate_ = job.seconds;
   current_name_ = labels_.name(job.job.c);

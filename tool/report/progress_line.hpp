@@ -11,13 +11,13 @@ namespace ringbench {
 
 class ProgressLine {
  public:
-  explicit ProgressLine(const std::vector<Scheduled>& schedule);
+  explicit ProgressLine(const std::vector<ScheduledJob>& schedule);
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine();  // It erases the bar.
 
   // Says that the last job has finished, and that this one begins.
-  void start(const Scheduled& job);
+  void start(const ScheduledJob& job);
 
   // Shows the progress if that is due. It is cheap enough to call often.
   void tick();

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tool/base/text.hpp"
-#include "tool/plan/foreign_case.hpp"
+#include "tool/plan/algorithms.hpp"
 #include "tool/report/numbers.hpp"
 
 namespace ringbench {
@@ -82,7 +82,7 @@ TableRow rehearsal_cells(const Result& result) {
   const Timing timing = result.timing.value_or(Timing{});
   const Rehearsal rehearsal = timing.rehearsal.value_or(Rehearsal{});
   std::string tflops, gb_per_s;
-  if (is_decode(c)) {
+  if (decodes(c)) {
     gb_per_s = rate_text(timing.kv_gb_per_s / c.ranks);
   } else {
     tflops = rate_text(timing.tflops / c.ranks);

@@ -1,6 +1,7 @@
 add_library(cuda_kernel_checks OBJECT contract_test.cpp gpu.cpp host_test.cpp wgmma_test.cpp)
 target_link_libraries(cuda_kernel_checks PUBLIC
   ringbench_cuda_kernels ringbench_test_support GTest::gtest_main)
+ringbench_compile_together(cuda_kernel_checks 0)
 
 # The same checks for someone who has a GPU.
 add_executable(ringbench-kernel-check)

@@ -6,6 +6,7 @@
 
 #include "kernels/cuda/hopper/tasks.hpp"
 #include "kernels/cuda/kernels.hpp"
+#include "tool/problem/gpu_kernels.hpp"
 
 namespace ringbench::cuda {
 namespace {
@@ -19,6 +20,16 @@ Attend attend_of(DType dtype, int64_t batch, int64_t queries, int64_t keys, int6
     return Tensor{reinterpret_cast<void*>(4096), dtype, shape, dense_strides(shape)};
   };
   return {.block = {tensor(queries), tensor(keys), tensor(keys)}, .result = {tensor(queries)}};
+}
+
+TEST(KernelTable, GivesTheLargestDimsThatTheKernelsTake) {
+  const GpuKernel& row = kGpuKernels.front();
+  const Context context{.multiprocessors = 132, .wgmma = row.mode_if_named};
+  const auto block = [](int64_t dim) { return attend_of(DType::bf16, 1, 512, 512, dim).block; };
+  EXPECT_TRUE(uses_wgmma(block(row.largest_forward_dim), context));
+  EXPECT_FALSE(uses_wgmma(block(row.largest_forward_dim + 1), context));
+  EXPECT_TRUE(uses_wgmma_backward(block(row.largest_backward_dim), context));
+  EXPECT_FALSE(uses_wgmma_backward(block(row.largest_backward_dim + 1), context));
 }
 
 TEST(Scratch, AlignedTensorsAreReadInPlace) {

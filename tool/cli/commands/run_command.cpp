@@ -124,10 +124,10 @@ class Run {
       save_inputs(jobs.front(), *inputs_path, host.free_memory_bytes);
       if (!options_.has("save") && !options_.has("json")) return ExitCode::success;
     }
-    const std::vector<Scheduled> scheduled = schedule(jobs, platform, settings_);
+    const std::vector<ScheduledJob> scheduled = schedule(jobs, platform, settings_);
     report_.context = run_context(platform, report_.context.argv);
     require_something_to_run(scheduled);
-    for (const Scheduled& s : scheduled) {
+    for (const ScheduledJob& s : scheduled) {
       if (!s.skip && !rehearses()) require_given_nccl(platform, s.job.c.ranks);
     }
 
@@ -138,7 +138,7 @@ class Run {
     for (const std::string& warning : report_.context.warnings) tell("warning", warning);
     if (!gpu_count_) gpu_count_ = platform.on_gpus() && !rehearses() ? units : most_ranks;
     if (!options_.on("dry-run")) return execute(scheduled, platform);
-    for (const Scheduled& s : scheduled) report_.results.push_back(skipped_result(s));
+    for (const ScheduledJob& s : scheduled) report_.results.push_back(skipped_result(s));
     Output(options_.word("json")).finish(report_, dry_run_summary(scheduled));
     return ExitCode::success;
   }
@@ -176,10 +176,10 @@ class Run {
     return jobs;
   }
 
-  void require_something_to_run(const std::vector<Scheduled>& scheduled) {
-    if (!std::ranges::all_of(scheduled, [](const Scheduled& s) { return s.skip.has_value(); }))
+  void require_something_to_run(const std::vector<ScheduledJob>& scheduled) {
+    if (!std::ranges::all_of(scheduled, [](const ScheduledJob& s) { return s.skip.has_value(); }))
       return;
-    for (const Scheduled& s : scheduled) report_.results.push_back(skipped_result(s));
+    for (const ScheduledJob& s : scheduled) report_.results.push_back(skipped_result(s));
     report_.complete = true;
     Output(options_.word("json")).finish(report_, Document{});
     require_something_ran();
@@ -192,7 +192,7 @@ class Run {
            results.front().reason);
   }
 
-  ExitCode execute(const std::vector<Scheduled>& scheduled, const Platform& platform) {
+  ExitCode execute(const std::vector<ScheduledJob>& scheduled, const Platform& platform) {
     std::optional<std::string> path = options_.word("json");
     if (!path && command_.default_json_path != nullptr) path = command_.default_json_path();
     const Output output(path);
@@ -208,7 +208,7 @@ class Run {
     try {
       ProgressLine progress(scheduled);
       run_schedule(scheduled, platform, settings_,
-                   {.started = [&](const Scheduled& s) { progress.start(s); },
+                   {.started = [&](const ScheduledJob& s) { progress.start(s); },
                     .tick = [&] { progress.tick(); },
                     .finished = take});
       report_.complete = true;

@@ -43,7 +43,7 @@ Result result_of_case(const Cursor& json) {
                           .only_checked_rows = json["only_checked_rows"].flag()};
   Result result{.job = Job{case_from(json), checking}, .placement = placement_from(json)};
   Placement& place = result.placement;
-  if (result.job.c.backward && place.backward_kernel.empty())
+  if (result.job.c.backward && !json.has("backward_kernel"))
     place.backward_kernel = unnamed_backward_kernel(place.kernel);
   return result;
 }

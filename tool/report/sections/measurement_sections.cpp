@@ -7,7 +7,7 @@
 
 #include "tool/base/text.hpp"
 #include "tool/formats/results/case_key.hpp"
-#include "tool/plan/foreign_case.hpp"
+#include "tool/plan/algorithms.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/report/numbers.hpp"
 #include "tool/report/result_cells.hpp"
@@ -40,7 +40,7 @@ std::vector<SavedResults> split_by(const SavedResults& results,
 std::string key_at_any_length(const Case& given) {
   Case c = given;
   c.algorithm.clear();
-  if (is_decode(given)) c.algorithm = "decode";
+  if (decodes(given)) c.algorithm = "decode";
   c.ranks = 0;
   c.ulysses_size = c.ring_seq_size = 0;
   if (c.query_len == c.seq_len) c.query_len = 0;
@@ -59,7 +59,7 @@ std::string key_on_any_ranks(Case c) {
 }
 
 std::string phase_title(const Case& c) {
-  if (is_decode(c)) return "Decode";
+  if (decodes(c)) return "Decode";
   if (c.backward) return "Training";
   return "Prefill";
 }
@@ -88,7 +88,7 @@ DocumentBlocks chart_per_problem(const ResultGroups& groups,
 
 Chart throughput_chart(const SavedResults& problem, const CaseLabels& labels) {
   // Decode is limited by memory, so its speed is that at which it reads the cache.
-  const bool decode = is_decode(problem.front().c());
+  const bool decode = decodes(problem.front().c());
   Chart chart{.x_title = "tokens", .y_title = decode ? "GB/s" : "TFLOP/s"};
   std::map<int, std::vector<ChartPoint>> by_ranks;
   for (const SavedResult& saved : problem) {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "tool/base/text.hpp"
-#include "tool/plan/foreign_case.hpp"
+#include "tool/plan/algorithms.hpp"
 #include "tool/problem/result_metrics.hpp"
 #include "tool/report/numbers.hpp"
 #include "tool/report/result_cells.hpp"
@@ -163,7 +163,7 @@ TableRow saved_speed_cells(const Result& result) {
   const Case& c = result.job.c;
   const Timing timing = result.timing.value_or(Timing{});
   std::string tflops, gb_per_s;
-  if (is_decode(c)) {
+  if (decodes(c)) {
     gb_per_s = rate_text(timing.kv_gb_per_s);
   } else {
     tflops = rate_text(timing.tflops);

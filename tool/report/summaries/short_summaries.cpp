@@ -8,7 +8,7 @@
 namespace ringbench {
 namespace {
 
-TableRow scheduled_row(const Scheduled& scheduled, const CaseLabels& labels) {
+TableRow scheduled_row(const ScheduledJob& scheduled, const CaseLabels& labels) {
   std::string time, note;
   if (scheduled.skip) {
     note = "skipped: " + *scheduled.skip;
@@ -81,15 +81,15 @@ void add_measurements(Document& summary, const Profile& profile) {
 
 }  // namespace
 
-Document dry_run_summary(const std::vector<Scheduled>& schedule) {
+Document dry_run_summary(const std::vector<ScheduledJob>& schedule) {
   std::vector<const Case*> cases;
   cases.reserve(schedule.size());
-  for (const Scheduled& scheduled : schedule) cases.push_back(&scheduled.job.c);
+  for (const ScheduledJob& scheduled : schedule) cases.push_back(&scheduled.job.c);
   const CaseLabels labels(cases);
   Table table;
   double seconds = 0;
   int64_t count = 0;
-  for (const Scheduled& scheduled : schedule) {
+  for (const ScheduledJob& scheduled : schedule) {
     table.rows.push_back(scheduled_row(scheduled, labels));
     if (scheduled.skip) continue;
     seconds += scheduled.seconds;

@@ -10,7 +10,7 @@ namespace ringbench {
 
 Document validation_summary(const Report& report);
 Document sweep_summary(const Report& report);
-Document dry_run_summary(const std::vector<Scheduled>& schedule);
+Document dry_run_summary(const std::vector<ScheduledJob>& schedule);
 
 // Unless `all` is set, it shows only the leading candidates and groups those that are ruled out.
 Document advice_summary(const Recommendation& recommendation, bool all);
