@@ -48,7 +48,7 @@ if(RINGBENCH_CUDA AND CUDAToolkit_FOUND AND CMAKE_CUDA_COMPILER)
   enable_language(CUDA)
   # CMake 3.25 ignores CUDA_STANDARD 20, so device code is C++17.
   # One PTX serves every chip: sm_86 and sm_89 run the sm_80 code, and later chips compile the PTX.
-  # A run warns about those, by the newest chip that tool/cases/machine/platform.cpp knows this list to hold.
+  # A run warns about those chips, and tool/cases/machine/platform.cpp says which they are.
   set(CMAKE_CUDA_STANDARD 17)
   string(APPEND CMAKE_CUDA_FLAGS " --expt-relaxed-constexpr --no-compress")
   set(RINGBENCH_CUDA_CODE -gencode=arch=compute_80,code=[compute_80,sm_80,sm_90])

@@ -1,4 +1,5 @@
-# Writes `output`, a C++ file that holds every configs/FOLDER/NAME.json (tool/formats/configs/embedded.hpp).
+# Writes `output`, a C++ file that holds every configs/FOLDER/NAME.json
+# (tool/formats/configs/embedded.hpp).
 function(ringbench_embed_configs output)
   file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*/*.json)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})

@@ -31,8 +31,8 @@ foreach(folder IN LISTS folders)
   list(FILTER sources EXCLUDE REGEX "^(${built_elsewhere}|${unused})")
   add_library(${target} OBJECT ${sources})
   target_link_libraries(${target} PRIVATE ${libraries})
-  # Larger batches would make a rebuild after one change slow.
-  ringbench_compile_together(${target} 10)
+  # One unit for each folder. Give it batches if a rebuild after one change comes to take 30 s.
+  ringbench_compile_together(${target} 0)
   if(folder IN_LIST core_folders)
     target_sources(ringbench_core PRIVATE $<TARGET_OBJECTS:${target}>)
   else()
@@ -43,9 +43,12 @@ endforeach()
 # It compiles fmt's implementation, so it must be the first in its unit to include fmt.
 set_source_files_properties(base/text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# Nothing in these is on a timed path, and they compile much faster this way.
-foreach(folder advise cli compare doctor formats report)
+# Nothing in these is on a timed path, and they compile much faster with less optimisation.
+foreach(folder advise base cases formats launch problem)
   target_compile_options(ringbench_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
+foreach(folder cli compare doctor report)
+  target_compile_options(ringbench_${folder} PRIVATE $<$<CONFIG:Release>:-Og>)
 endforeach()
 
 add_library(ringbench_main OBJECT cli/main.cpp)

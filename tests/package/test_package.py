@@ -100,12 +100,9 @@ class Package(CliTest):
         for name in (*inner, "kernels/attention.hpp", "fmt/core.h"):
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_text("#error the library included the program's header\n")
-        program = self.folder / "program.cpp"
-        program.write_text("".join(f'#include "{name}"\n' for name in documented))
-        compiler = os.environ.get("CXX", "c++")
-        output_of(
-            compiler, "-std=c++20", "-fsyntax-only", f"-I{self.folder}", f"-I{include}", program
-        )
+        compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only", "-x", "c++", "-"]
+        for name in documented:
+            output_of(*compiler, f"-I{self.folder}", f"-I{include}", input=f'#include "{name}"')
 
 
 class Commit(CliTest):

@@ -6,8 +6,9 @@
 // RINGBENCH_WIRE_MEMBERS defines.
 #pragma once
 
+#include <exception>
 #include <map>
-#include <stdexcept>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -33,14 +34,18 @@ class Wire {
     return std::move(wire.written_);
   }
 
-  // Throws std::runtime_error if the bytes end before the message does.
+  // Returns nothing if the bytes end before the message does.
   template <class Message>
-  static Message decode(std::string_view bytes) {
+  static std::optional<Message> decode(std::string_view bytes) {
     Wire wire;
     wire.reading_ = true;
     wire.unread_ = bytes;
     Message message;
-    wire.transfer(message);
+    try {
+      wire.transfer(message);
+    } catch (const CutShort&) {
+      return {};
+    }
     return message;
   }
 
@@ -78,6 +83,8 @@ class Wire {
   }
 
  private:
+  struct CutShort : std::exception {};
+
   template <class Alternative, class Variant>
   static void reset_if(Variant& variant, bool chosen) {
     if (chosen) variant.template emplace<Alternative>();
@@ -109,8 +116,7 @@ class Wire {
   }
 
   void require_unread(size_t size) const {
-    if (size > unread_.size())
-      throw std::runtime_error("a message between processes was cut short");
+    if (size > unread_.size()) throw CutShort();
   }
 
   bool reading_ = false;

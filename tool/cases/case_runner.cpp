@@ -21,7 +21,7 @@ class CaseRunner {
   CaseRunner(Result& result, const CaseSettings& settings, Workers& workers)
       : result_(result),
         job_(result.job),
-        answers_(*settings.answers),
+        expected_cache_(*settings.expected_cache),
         workers_(workers),
         parallel_(settings.reference_threads, [&workers] { workers.check_on_workers(); }),
         plan_(plan_of(job_.c)),
@@ -44,7 +44,7 @@ class CaseRunner {
     if (as_timed && !result_.checks.empty() && slowest_ms > 1000) checked_run_ms_ = slowest_ms;
 
     const Inputs inputs = inputs_of(job_, plan_, sample_, pattern);
-    const Expected& expected = answers_.get(job_, pattern, sample_, inputs, parallel_);
+    const Expected& expected = expected_cache_.get(job_, pattern, sample_, inputs, parallel_);
     const Comparison comparison{job_, pattern, sample_, expected,
                                 plan_.replicated ? plan_.ranks : 1};
     for (size_t output = 0; output < by_rank.front().size(); ++output) {
@@ -112,7 +112,7 @@ class CaseRunner {
 
   Result& result_;
   const Job& job_;
-  ExpectedCache& answers_;
+  ExpectedCache& expected_cache_;
   Workers& workers_;
   ParallelFor parallel_;
   Plan plan_;

@@ -12,7 +12,7 @@ struct CaseSettings {
   std::optional<TimingOptions> timing_options;  // If it is set, a case that passes is timed.
   std::string save_path;                        // The file for --save, or empty.
   int reference_threads = 1;
-  std::shared_ptr<ExpectedCache> answers = std::make_shared<ExpectedCache>();
+  std::shared_ptr<ExpectedCache> expected_cache = std::make_shared<ExpectedCache>();
 };
 
 // Runs the job and the placement that `result` holds. It fills in the rest as it goes, so that what

@@ -1,6 +1,7 @@
 #include "tool/cases/protocol.hpp"
 
 #include "tool/base/wire.hpp"
+#include "tool/launch/decode.hpp"
 #include "tool/problem/case_fields.hpp"
 
 namespace ringbench {
@@ -28,7 +29,7 @@ RINGBENCH_WIRE_MEMBERS(request::Rehearse, job, runs, scan_outputs)
 
 std::string encode(const Request& request) { return Wire::encode(request); }
 std::string encode(const Reply& reply) { return Wire::encode(reply); }
-Request decode_request(std::string_view bytes) { return Wire::decode<Request>(bytes); }
-Reply decode_reply(std::string_view bytes) { return Wire::decode<Reply>(bytes); }
+Request decode_request(std::string_view bytes) { return decode_message<Request>(bytes); }
+Reply decode_reply(std::string_view bytes) { return decode_message<Reply>(bytes); }
 
 }  // namespace ringbench

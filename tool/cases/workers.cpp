@@ -32,11 +32,11 @@ std::vector<Reply> Workers::ask(const Request& request) {
   group_->send_to_all(encode(request));
 
   Replies replies(ranks_);
-  Watchdog stall({.board = group_->board(), .timeout_seconds = timeout_seconds_});
+  Watchdog no_progress({.board = group_->board(), .timeout_seconds = timeout_seconds_});
   Watchdog slow_start(
       {.board = group_->board(), .timeout_seconds = start_up_seconds(timeout_seconds_)});
   while (!collect(replies)) {
-    if (stall.timed_out()) {
+    if (no_progress.timed_out()) {
       fail_if_unresponsive(replies);
       if (!is_start_up(request)) fail_for_stall(replies);
     }
@@ -73,10 +73,10 @@ bool Workers::collect(Replies& replies) {
   // A death comes first, because the others' failures are likely to follow from it.
   for (int rank = 0; rank < ranks_; ++rank) {
     if (failure_of(rank) != nullptr) continue;
-    const auto ending = group_->why_lost(rank);
-    if (!ending) continue;
+    const auto reason = group_->why_lost(rank);
+    if (!reason) continue;
     throw_if_interrupted();  // A signal to the whole process group reaches the workers too.
-    fail("{} {} {}", group_->name(rank), *ending, position_text(rank));
+    fail("{} {} {}", group_->name(rank), *reason, position_text(rank));
   }
   for (int rank = 0; rank < ranks_; ++rank) {
     if (const Failure* failure = failure_of(rank)) {
@@ -95,8 +95,8 @@ std::string Workers::stall_text() const {
 void Workers::fail_if_unresponsive(const Replies& replies) {
   for (int rank = 0; rank < ranks_; ++rank) {
     if (replies[rank]) continue;
-    if (const auto absence = group_->why_unresponsive(rank))
-      fail("{} {} {}: {}", group_->name(rank), *absence, position_text(rank), stall_text());
+    if (const auto reason = group_->why_unresponsive(rank))
+      fail("{} {} {}: {}", group_->name(rank), *reason, position_text(rank), stall_text());
   }
 }
 

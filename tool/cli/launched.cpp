@@ -33,12 +33,17 @@ Rendezvous rendezvous_of(const Launcher& launcher, const CommandLine& line) {
 
 // OpenMP reads its variables before main, so the process starts again if they have to change.
 void adopt_environment(const Environment& changes, const std::vector<std::string>& argv) {
-  describe_host();  // undoes OpenMP's binding, which the new process would inherit
+  describe_host();  // This undoes OpenMP's binding, which the new process would inherit.
   bool changed = false;
   for (const auto& [name, value] : changes) {
     const char* now = std::getenv(name.c_str());
-    changed |= now != nullptr ? value != now : value.has_value();
-    value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
+    if (value) {
+      changed |= now == nullptr || *value != now;
+      setenv(name.c_str(), value->c_str(), 1);
+    } else {
+      changed |= now != nullptr;
+      unsetenv(name.c_str());
+    }
   }
   if (!changed) return;
   std::vector<std::string> words = argv;
@@ -47,7 +52,7 @@ void adopt_environment(const Environment& changes, const std::vector<std::string
 }
 
 // A limit may be met anywhere, in any rank or library, and shows only as the system's words for it.
-std::string with_cure(std::string message) {
+std::string with_remedy(std::string message) {
   const auto tells_of = [&](int error) {
     return message.ends_with(std::generic_category().message(error));
   };
@@ -65,12 +70,12 @@ ExitCode exit_code_of(const std::function<ExitCode()>& action, std::string_view 
     return action();
   } catch (const Error& error) {
     tell(error.code() == ExitCode::interrupted ? "stopped" : "error",
-         text("{}{}", prefix, with_cure(error.what())));
+         text("{}{}", prefix, with_remedy(error.what())));
     return error.code();
   } catch (const std::bad_alloc&) {
     tell("error", text("{}out of memory", prefix));
   } catch (const std::exception& error) {
-    tell("error", text("{}{}", prefix, with_cure(error.what())));
+    tell("error", text("{}{}", prefix, with_remedy(error.what())));
   }
   return ExitCode::broken;
 }

@@ -1,3 +1,4 @@
+// The entry point. It runs the command, or a worker, and turns an error into an exit code.
 #include <fcntl.h>
 
 #include <csignal>

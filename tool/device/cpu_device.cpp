@@ -153,7 +153,8 @@ class CpuDevice final : public Device {
 
  private:
   // The compute queue is the calling thread itself.
-  void run_on(Queue queue, std::function<void()> work) {
+  template <class Work>
+  void run_on(Queue queue, Work work) {
     if (queue == Queue::compute) return work();
     transfers_.push(std::move(work));
   }

@@ -8,6 +8,7 @@
 
 #include "../../kernels/cuda/wgmma_use.hpp"
 #include "../../kernels/launch_variant.hpp"
+#include "../../kernels/tensor.hpp"
 #include "progress.hpp"
 
 namespace ringbench {

@@ -15,7 +15,8 @@ struct GpuInventory {
   std::string nccl_problem;  // It is empty if NCCL loads.
 };
 
-// Fills in all but what concerns NCCL. It initialises CUDA, so the coordinator leaves it to a worker.
+// Fills in all but what concerns NCCL. It initialises CUDA, so the coordinator leaves it to a
+// worker.
 GpuInventory list_gpus();
 
 bool built_with_cuda();

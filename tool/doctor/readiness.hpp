@@ -13,7 +13,7 @@ std::vector<Finding> readiness_conditions(const GpuInventory& gpus,
 // Makes a short real transfer each way between every pair of neighbours, until one fails.
 std::vector<Finding> try_links(const Platform& platform, int ranks);
 
-// Validates a small case on the site's device.
+// Validates a small case on the platform's device.
 Finding try_attention(const Platform& platform, int ranks);
 
 // Sets `profile` unless a measurement breaks.

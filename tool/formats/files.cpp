@@ -118,7 +118,7 @@ class TemporaryFile {
   }
 
  private:
-  BlockedSignals blocked_;  // Otherwise Ctrl-C could leave the temporary file behind.
+  BlockedSignals blocked_;  // A command of one thread then leaves no file behind on Ctrl-C.
   std::string path_;        // As the user gave it, for messages.
   fs::path target_;
   fs::path temporary_;

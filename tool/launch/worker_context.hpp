@@ -2,7 +2,9 @@
 // the function that a worker runs is passed in.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <string>
 
 #include "tool/device/device.hpp"
 #include "tool/transport/transport.hpp"

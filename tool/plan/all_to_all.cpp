@@ -8,17 +8,17 @@ namespace {
 using Views = std::vector<View>;
 
 // Tensors that travel together, in both of their forms.
-struct Cargo {
+struct Bundle {
   Views by_rows;   // the member's rows of all heads
   Views by_heads;  // the group's rows of the member's heads: sbhd, and packed in one buffer
   bool of_keys = false;
-  int lane = 0;  // cargoes in one lane use the same parcels, one after another
+  int lane = 0;  // Bundles in one lane use the same packed buffers, one after another.
 };
 
-enum class Load { inputs, results, dout, gradients };
+enum class Payload { inputs, results, dout, gradients };
 
-// A parcel is what two members trade: one's rows of the other's heads. At the by_heads end it is a
-// span of the tensor itself, already in global order, so only the by_rows end has to copy.
+// Two members trade one's rows of the other's heads. At the by_heads end that is a
+// span of the tensor itself, already in global order, so only the by_rows end has to pack it.
 class AllToAll {
  public:
   AllToAll(Case c, int size)
@@ -45,14 +45,14 @@ class AllToAll {
     return tensors_of_heads(c_, group_queries(rank), group_keys(rank), heads(rank));
   }
 
-  Step pack(int rank, Load load) const {
+  Step pack(int rank, Payload payload) const {
     Step step;
-    for (const Cargo& cargo : cargoes(rank, load)) {
-      for_each_part(cargo, rank, [&](size_t i, const Heads& part, const View& parcel) {
-        step.operations.emplace_back(op::Copy{parcel, cargo.by_rows[i].heads(part)});
+    for (const Bundle& bundle : bundles(rank, payload)) {
+      for_each_part(bundle, rank, [&](size_t i, const Heads& part, const View& packed) {
+        step.operations.emplace_back(op::Copy{packed, bundle.by_rows[i].heads(part)});
       });
     }
-    if (load == Load::inputs && c_.alibi) {
+    if (payload == Payload::inputs && c_.alibi) {
       step.operations.emplace_back(
           op::Copy{by_heads(rank).slopes, by_rows(rank).slopes.heads(heads(rank))});
     }
@@ -66,14 +66,14 @@ class AllToAll {
   }
 
   // Each member starts with the next one, so that no member is everyone's first peer.
-  Step trade(int rank, Load load) const {
-    const bool outward = load == Load::inputs || load == Load::dout;
+  Step trade(int rank, Payload payload) const {
+    const bool outward = payload == Payload::inputs || payload == Payload::dout;
     Step step;
-    for (const Cargo& cargo : cargoes(rank, load)) {
+    for (const Bundle& bundle : bundles(rank, payload)) {
       for (int distance = 1; distance < size_; ++distance) {
         const int peer = rank - rank % size_ + (rank + distance) % size_;
-        const Span own_rows = span_of(parcel(cargo, peer));
-        const Span own_heads = span_of(slice(cargo, peer));
+        const Span own_rows = span_of(packed(bundle, peer));
+        const Span own_heads = span_of(slice(bundle, peer));
         step.send(peer, outward ? own_rows : own_heads);
         step.receive(peer, outward ? own_heads : own_rows);
       }
@@ -81,15 +81,15 @@ class AllToAll {
     return step;
   }
 
-  Step unpack(int rank, Load load) const {
+  Step unpack(int rank, Payload payload) const {
     Step step;
-    for (const Cargo& cargo : cargoes(rank, load)) {
-      if (cargo.of_keys && copies_keys_) {
-        sum_copies(step, cargo, rank);
+    for (const Bundle& bundle : bundles(rank, payload)) {
+      if (bundle.of_keys && copies_keys_) {
+        sum_copies(step, bundle, rank);
         continue;
       }
-      for_each_part(cargo, rank, [&](size_t i, const Heads& part, const View& parcel) {
-        step.operations.emplace_back(op::Copy{cargo.by_rows[i].heads(part), parcel});
+      for_each_part(bundle, rank, [&](size_t i, const Heads& part, const View& packed) {
+        step.operations.emplace_back(op::Copy{bundle.by_rows[i].heads(part), packed});
       });
     }
     return step;
@@ -107,56 +107,56 @@ class AllToAll {
     return dense_view({"turned_lse"}, DType::fp32, t.result.lse.shape, Layout::sbhd);
   }
 
-  std::vector<Cargo> cargoes(int rank, Load load) const {
+  std::vector<Bundle> bundles(int rank, Payload payload) const {
     const Tensors own = by_rows(rank);
     const Tensors t = by_heads(rank);
     const auto keys = [](const KeyValues& rows, const KeyValues& heads) {
-      return Cargo{{rows.k, rows.v}, {heads.k, heads.v}, true, 1};
+      return Bundle{{rows.k, rows.v}, {heads.k, heads.v}, true, 1};
     };
-    if (load == Load::inputs) return {{{own.q}, {t.q}}, keys(own.kv, t.kv)};
-    if (load == Load::gradients) return {{{own.dq}, {t.dq}}, keys(own.dkv, t.dkv)};
-    if (load == Load::dout) return {Cargo{{own.dout}, {t.dout}}};
+    if (payload == Payload::inputs) return {{{own.q}, {t.q}}, keys(own.kv, t.kv)};
+    if (payload == Payload::gradients) return {{{own.dq}, {t.dq}}, keys(own.dkv, t.dkv)};
+    if (payload == Payload::dout) return {Bundle{{own.dout}, {t.dout}}};
     return {{{own.result.out}, {t.result.out}}, {{own.result.lse}, {turned_lse(t)}, false, 1}};
   }
 
-  Heads heads(const Cargo& cargo, int rank) const {
-    return cargo.of_keys ? heads(rank).read(c_.group()) : heads(rank);
+  Heads heads(const Bundle& bundle, int rank) const {
+    return bundle.of_keys ? heads(rank).read(c_.group()) : heads(rank);
   }
 
   // The peer's rows of this member's heads.
-  Views slice(const Cargo& cargo, int peer) const {
-    const Shard rows = Shard::contiguous(cargo.by_heads[0].shape.rows, size_, peer % size_);
-    Views views = cargo.by_heads;
+  Views slice(const Bundle& bundle, int peer) const {
+    const Shard rows = Shard::contiguous(bundle.by_heads[0].shape.rows, size_, peer % size_);
+    Views views = bundle.by_heads;
     for (View& view : views) view = view.rows(rows.begin, rows.end);
     return views;
   }
 
   // This member's rows of the peer's heads.
-  Views parcel(const Cargo& cargo, int peer) const {
+  Views packed(const Bundle& bundle, int peer) const {
     std::vector<Shape> shapes;
-    shapes.reserve(cargo.by_rows.size());
-    for (const View& view : cargo.by_rows) shapes.push_back(view.heads(heads(cargo, peer)).shape);
-    return packed_views({"parcel", cargo.lane * size_ + peer % size_}, cargo.by_heads[0].dtype,
+    shapes.reserve(bundle.by_rows.size());
+    for (const View& view : bundle.by_rows) shapes.push_back(view.heads(heads(bundle, peer)).shape);
+    return packed_views({"parcel", bundle.lane * size_ + peer % size_}, bundle.by_heads[0].dtype,
                         shapes, Layout::sbhd);
   }
 
-  // Visits each tensor of each member's parcel. The rank's own needs no buffer.
+  // Visits each tensor of each member's packed buffer. The rank's own needs no buffer.
   template <class Visit>
-  void for_each_part(const Cargo& cargo, int rank, Visit visit) const {
+  void for_each_part(const Bundle& bundle, int rank, Visit visit) const {
     for (int member = 0; member < size_; ++member) {
-      const Views views = member == rank % size_ ? slice(cargo, member) : parcel(cargo, member);
-      for (size_t i = 0; i < views.size(); ++i) visit(i, heads(cargo, member), views[i]);
+      const Views views = member == rank % size_ ? slice(bundle, member) : packed(bundle, member);
+      for (size_t i = 0; i < views.size(); ++i) visit(i, heads(bundle, member), views[i]);
     }
   }
 
   // A KV head that several members read gets a gradient from each. They are rounded once, summed.
-  void sum_copies(Step& step, const Cargo& cargo, int rank) const {
-    const Views& targets = cargo.by_rows;
+  void sum_copies(Step& step, const Bundle& bundle, int rank) const {
+    const Views& targets = bundle.by_rows;
     const Views sums = packed_views({"dkv_of_copies"}, DType::fp32,
                                     {targets[0].shape, targets[1].shape}, Layout::sbhd);
     step.operations.emplace_back(op::Clear{span_of(sums)});
-    for_each_part(cargo, rank, [&](size_t i, const Heads& part, const View& parcel) {
-      step.operations.emplace_back(op::Copy{sums[i].heads(part), sums[i].heads(part), parcel});
+    for_each_part(bundle, rank, [&](size_t i, const Heads& part, const View& packed) {
+      step.operations.emplace_back(op::Copy{sums[i].heads(part), sums[i].heads(part), packed});
     });
     for (size_t i = 0; i < sums.size(); ++i)
       step.operations.emplace_back(op::Copy{targets[i], sums[i]});
@@ -178,25 +178,26 @@ Plan all_to_all_plan(const Case& c, int size) {
   plan.share = [all_to_all, all = Shard::whole(c.seq_len)](int rank) {
     return Share{all_to_all->group_queries(rank), all, all_to_all->heads(rank)};
   };
-  const auto append = [&](Step (AllToAll::*step)(int, Load) const, Load load) {
-    append_step(plan,
-                [all_to_all, step, load](int rank) { return ((*all_to_all).*step)(rank, load); });
+  const auto append = [&](Step (AllToAll::*step)(int, Payload) const, Payload payload) {
+    append_step(plan, [all_to_all, step, payload](int rank) {
+      return ((*all_to_all).*step)(rank, payload);
+    });
   };
   const Passes ring =
       ring_passes(c, {of_rank(&AllToAll::group_queries), of_rank(&AllToAll::group_keys),
                       of_rank(&AllToAll::by_heads), Packing::kvpacked, size});
-  append(&AllToAll::pack, Load::inputs);
-  append(&AllToAll::trade, Load::inputs);
+  append(&AllToAll::pack, Payload::inputs);
+  append(&AllToAll::trade, Payload::inputs);
   append_phase(plan, ring.forward);
   append_step(plan, of_rank(&AllToAll::turn_lse));
-  append(&AllToAll::trade, Load::results);
-  append(&AllToAll::unpack, Load::results);
+  append(&AllToAll::trade, Payload::results);
+  append(&AllToAll::unpack, Payload::results);
   if (!c.backward) return plan;
-  append(&AllToAll::pack, Load::dout);
-  append(&AllToAll::trade, Load::dout);
+  append(&AllToAll::pack, Payload::dout);
+  append(&AllToAll::trade, Payload::dout);
   append_phase(plan, ring.backward);
-  append(&AllToAll::trade, Load::gradients);
-  append(&AllToAll::unpack, Load::gradients);
+  append(&AllToAll::trade, Payload::gradients);
+  append(&AllToAll::unpack, Payload::gradients);
   return plan;
 }
 

@@ -26,7 +26,7 @@ Heads half_of_heads(int64_t heads, int half) { return {half * heads / 2, (half +
 // serves all blocks. A zigzag's blocks have the same share of each document, and a block looks the
 // same to all the ranks after its owner, and to all those before. Padding makes them differ. Under
 // a plain causal mask that does no harm, since the middle row leaves half the visits an empty turn.
-bool blocks_are_alike(const Case& c, const RingLayout& layout) {
+bool blocks_are_alike(const Case& c, const RingSharding& layout) {
   if (!layout.keys(0).borders) return false;
   return !is_padded(c.mask) || (is_causal(c.mask) && c.documents.empty() && c.window == 0);
 }
@@ -140,7 +140,7 @@ KeyPiece whole_block(const Tensors& t, const Shard& keys) {
           .kv_heads = {0, t.kv.k.shape.heads}};
 }
 
-Halving::Halving(const Case& c, const Visibility& visibility, const RingLayout& layout)
+Halving::Halving(const Case& c, const Visibility& visibility, const RingSharding& layout)
     : group_(c.group()) {
   const int last = c.ranks - layout.stride;
   if (!c.backward || last == 0 || !blocks_are_alike(c, layout)) return;

@@ -33,7 +33,7 @@ KeyPiece whole_block(const Tensors& t, const Shard& keys);
 
 class Halving {
  public:
-  Halving(const Case& c, const Visibility& visibility, const RingLayout& layout);
+  Halving(const Case& c, const Visibility& visibility, const RingSharding& layout);
 
   // Half 0 or 1 of a block, as the ranks that it visits divide it and as its gradients travel. `t`
   // is of any rank of the block's ring.

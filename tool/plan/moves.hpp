@@ -1,4 +1,5 @@
-// This spells out a MoveTokens operation token by token, for the executor and for the proof.
+// This spells out a MoveTokens operation token by token, for the executor and for the test that
+// proves every plan.
 #pragma once
 
 #include "kernels/rowwise.hpp"

@@ -62,15 +62,15 @@ struct DenseArrays {
 // slots by turns, so one fills while the other is read.
 class Ring {
  public:
-  Ring(Case c, RingLayout layout)
+  Ring(Case c, RingSharding ring_sharding)
       : c_(std::move(c)),
-        layout_(std::move(layout)),
+        sharding_(std::move(ring_sharding)),
         visibility_(visibility_of(c_)),
-        halving_(c_, visibility_, layout_),
+        halving_(c_, visibility_, sharding_),
         paged_(c_.page_size > 0 && decodes(c_)) {
     for (int rank = 0; rank < c_.ranks; ++rank) {
-      queries_.push_back(layout_.queries(rank));
-      keys_.push_back(layout_.keys(rank));
+      queries_.push_back(sharding_.queries(rank));
+      keys_.push_back(sharding_.keys(rank));
     }
     for (int rank = 0; rank < c_.ranks; ++rank) {
       reach_.push_back(last_hop([&](int hop) { return needs(after(rank, hop), hop); }));
@@ -82,11 +82,11 @@ class Ring {
   int hops() const { return hops_; }
 
   // With Q between them, K and V cannot be sent from where they lie.
-  bool repacks() const { return layout_.packing == Packing::qkvpacked && !paged_ && hops_ > 0; }
+  bool repacks() const { return sharding_.packing == Packing::qkvpacked && !paged_ && hops_ > 0; }
 
   Step repack(int rank) const {
     if (reach_[rank] == 0) return {};
-    const Tensors t = layout_.tensors(rank);
+    const Tensors t = sharding_.tensors(rank);
     const KeyValues outgoing = block(t, rank, 0);
     return {{}, {op::Copy{outgoing.k, t.kv.k}, op::Copy{outgoing.v, t.kv.v}}};
   }
@@ -94,7 +94,7 @@ class Ring {
   // One launch a step: the kernel merges the state so far, and the last writes the result.
   Step forward(int rank, int hop) const {
     Step step;
-    const Tensors t = layout_.tensors(rank);
+    const Tensors t = sharding_.tensors(rank);
     pass_block(step, t, rank, hop, kBoth);
     if (hop > 0 && !needs(rank, hop)) return step;
     op::Pairing pairing =
@@ -118,7 +118,7 @@ class Ring {
 
   Step backward(int rank, int turn) const {
     Step step;
-    const Tensors t = layout_.tensors(rank);
+    const Tensors t = sharding_.tensors(rank);
     if (turn == 0) {
       pass_block(step, t, rank, 0, kBoth);
       step.operations = {op::RowDots{t.delta(), t.dout, t.result.out}, op::Clear{t.dq_sum().span()},
@@ -137,7 +137,7 @@ class Ring {
 
   // Adds what came home to the rank's own share, and rounds once.
   Step finish_backward(int rank) const {
-    const Tensors t = layout_.tensors(rank);
+    const Tensors t = sharding_.tensors(rank);
     Step step;
     const auto settle = [&](const View& target, const View& own, const View& others) {
       if (others || target.buffer != own.buffer)
@@ -166,7 +166,7 @@ class Ring {
   static Buffer travelling(int turn) { return {"dkv_travelling", turn % 3}; }
 
   int after(int rank, int hops) const {
-    return (rank + hops * layout_.stride + c_.ranks) % c_.ranks;
+    return (rank + hops * sharding_.stride + c_.ranks) % c_.ranks;
   }
   int owner(int rank, int hop) const { return after(rank, -hop); }
   const Shard& keys_held(int rank, int hop) const { return keys_[owner(rank, hop)]; }
@@ -178,7 +178,7 @@ class Ring {
 
   template <class Predicate>
   int last_hop(Predicate wanted) const {
-    int hop = c_.ranks / layout_.stride - 1;
+    int hop = c_.ranks / sharding_.stride - 1;
     while (hop > 0 && !wanted(hop)) --hop;
     return hop;
   }
@@ -188,7 +188,7 @@ class Ring {
     if (hop == 0 && paged_) return cache_views(c_, keys);
     if (hop == 0) return repacks() ? t.packed({"kv_outgoing"}, c_.dtype, keys.size()) : t.kv;
     const int slot = hop % 2;
-    if (!paged_ && layout_.packing != Packing::separate) {
+    if (!paged_ && sharding_.packing != Packing::separate) {
       return t.packed({"kv_visiting", slot}, c_.dtype, keys.size());
     }
     const KeyValues like = paged_ ? cache_views(c_, keys) : t.kv.rows(0, keys.size());
@@ -280,7 +280,7 @@ class Ring {
   }
 
   Case c_;
-  RingLayout layout_;
+  RingSharding sharding_;
   Visibility visibility_;
   Halving halving_;
   bool paged_;  // blocks are read from the paged cache, and a rank's whole pool travels
@@ -292,8 +292,8 @@ class Ring {
 
 }  // namespace
 
-Passes ring_passes(const Case& c, RingLayout layout) {
-  const auto ring = std::make_shared<const Ring>(c, std::move(layout));
+Passes ring_passes(const Case& c, RingSharding ring_sharding) {
+  const auto ring = std::make_shared<const Ring>(c, std::move(ring_sharding));
   const int repacks = ring->repacks() ? 1 : 0;
   const auto forward = [ring, repacks](int rank, int64_t index) {
     return index < repacks ? ring->repack(rank)

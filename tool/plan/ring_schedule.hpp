@@ -8,7 +8,7 @@ namespace ringbench {
 
 // Who holds what. Rank r passes blocks to rank r + stride, so there are `stride` rings side by
 // side.
-struct RingLayout {
+struct RingSharding {
   std::function<Shard(int rank)> queries;
   std::function<Shard(int rank)> keys;
   std::function<Tensors(int rank)> tensors;  // the ranks of one ring have the same heads
@@ -21,7 +21,7 @@ struct Passes {
   Phase backward;
 };
 
-Passes ring_passes(const Case& c, RingLayout layout);
+Passes ring_passes(const Case& c, RingSharding ring_sharding);
 
 // Gives `plan` the steps of the forward pass and, if the case has one, of the backward pass.
 Plan add_ring_schedule(const Case& c, Plan plan);

@@ -54,6 +54,14 @@ constexpr const DTypeTraits& traits_of(DType dtype) {
   return kDTypes.at(static_cast<size_t>(dtype));
 }
 
+constexpr bool dtypes_are_in_enum_order() {
+  for (const DTypeTraits& row : kDTypes) {
+    if (&traits_of(row.dtype) != &row) return false;
+  }
+  return true;
+}
+static_assert(dtypes_are_in_enum_order());
+
 constexpr double unit_roundoff(DType dtype) { return traits_of(dtype).unit_roundoff; }
 
 constexpr bool is_narrower_than_fp32(DType dtype) { return size_of(dtype) < size_of(DType::fp32); }

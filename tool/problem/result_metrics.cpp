@@ -48,7 +48,8 @@ const Result* one_rank_baseline(const Result& result, const std::vector<Result>&
 }
 
 std::optional<double> baseline_row_error(const Result* baseline, const Check& check) {
-  if (baseline == nullptr) return {};
+  // Two unknown tensors need not be the same one.
+  if (baseline == nullptr || check.tensor == TensorId::unknown) return {};
   for (const Check& other : baseline->checks) {
     if (other.tensor == check.tensor && other.pattern == check.pattern) return other.max_row_error;
   }

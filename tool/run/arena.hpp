@@ -3,7 +3,6 @@
 
 #include <map>
 
-#include "kernels/tensor.hpp"
 #include "tool/device/device.hpp"
 #include "tool/plan/view.hpp"
 

@@ -4,7 +4,6 @@
 #include <optional>
 #include <vector>
 
-#include "../../kernels/tensor.hpp"
 #include "../problem/errors.hpp"
 #include "rank.hpp"
 

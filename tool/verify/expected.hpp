@@ -10,7 +10,9 @@ struct ExpectedRow {
   std::vector<double> value;
   double size = 0;   // The row's error is quoted relative to this.
   double bound = 0;  // The norm of the row's error may not exceed this.
-  double noise = 0;  // The relative error that fp32 arithmetic adds; the bound includes it.
+  // The part of the bound that is not the dtype's rounding, which is mostly fp32 arithmetic's. It
+  // is relative to `size`, but absolute for an LSE.
+  double noise = 0;
 };
 
 ExpectedRow expected_row(DType dtype, const reference::Sum& sum, double noise);

@@ -23,7 +23,9 @@ class TensorSet {
   // each rank. Paths that differ only in their numbers are put in the order of those numbers.
   explicit TensorSet(std::vector<std::string> paths, bool sharded = false);
 
-  bool has(TensorId tensor) const { return parts_.contains(name_of(tensor)); }
+  bool has(TensorId tensor) const {
+    return traits_of(tensor).read_from_files && parts_.contains(name_of(tensor));
+  }
 
   // The parts are in rank order. This refuses a tensor that is absent or of the wrong type.
   const std::vector<TensorPart>& parts(TensorId tensor) const;

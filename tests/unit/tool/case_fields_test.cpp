@@ -126,7 +126,7 @@ TEST(CaseFields, EveryFieldSurvivesTheWire) {
 TEST(CaseFields, AMessageThatIsCutShortIsAnError) {
   const std::string bytes = Wire::encode(varied_cases().back());
   for (size_t size = 0; size < bytes.size(); ++size) {
-    EXPECT_THROW(Wire::decode<Case>(bytes.substr(0, size)), std::runtime_error) << size;
+    EXPECT_FALSE(Wire::decode<Case>(bytes.substr(0, size)).has_value()) << size;
   }
 }
 

@@ -8,7 +8,8 @@
 namespace ringbench {
 namespace {
 
-std::vector<GpuInventory> ask_for_gpus(std::unique_ptr<WorkerGroup> group, const PlatformOptions& options) {
+std::vector<GpuInventory> ask_for_gpus(std::unique_ptr<WorkerGroup> group,
+                                       const PlatformOptions& options) {
   Workers workers(std::move(group), options.timeout_seconds);
   return workers.ask_for<GpuInventory>(request::ListGpus{options.nccl_path});
 }
@@ -16,7 +17,9 @@ std::vector<GpuInventory> ask_for_gpus(std::unique_ptr<WorkerGroup> group, const
 std::vector<RankSlot> launched_slots(Cluster& cluster, const PlatformOptions& options) {
   std::vector<RankSlot> slots;
   for (const control::Arrival& arrival : cluster.arrivals()) {
-    slots.push_back({.process = static_cast<int>(slots.size()), .host_name = arrival.host_name, .host = arrival.host});
+    slots.push_back({.process = static_cast<int>(slots.size()),
+                     .host_name = arrival.host_name,
+                     .host = arrival.host});
   }
   if (options.device == DeviceKind::cpu) return slots;
 
@@ -25,7 +28,8 @@ std::vector<RankSlot> launched_slots(Cluster& cluster, const PlatformOptions& op
   for (int rank = 0; rank < map.size(); ++rank) {
     members[rank] = {.process = map[rank].process, .name = map.name(rank)};
   }
-  const std::vector<GpuInventory> found = ask_for_gpus(cluster.start_group(members, options.timeout_seconds), options);
+  const std::vector<GpuInventory> found =
+      ask_for_gpus(cluster.start_group(members, options.timeout_seconds), options);
   for (int rank = 0; rank < map.size(); ++rank) slots[map[rank].process].gpus = found[rank];
   return slots;
 }
@@ -38,12 +42,14 @@ GpuInventory local_gpus(const PlatformOptions& options, const GpuInventory* know
     return none;
   }
   if (known != nullptr) return *known;
-  return ask_for_gpus(start_local_group({ChildOptions{}}, options.timeout_seconds), options).front();
+  return ask_for_gpus(start_local_group({ChildOptions{}}, options.timeout_seconds), options)
+      .front();
 }
 
 std::vector<RankSlot> local_slots(const Host& host, const GpuInventory& gpus) {
   std::vector<RankSlot> slots(kMaxLocalRanks);
-  for (int rank = 0; rank < kMaxLocalRanks; ++rank) slots[rank] = {.process = rank, .host = host, .gpus = gpus};
+  for (int rank = 0; rank < kMaxLocalRanks; ++rank)
+    slots[rank] = {.process = rank, .host = host, .gpus = gpus};
   return slots;
 }
 
@@ -60,7 +66,8 @@ HostInventory take_inventory(const PlatformOptions& options, const GpuInventory*
   }
   RankMap ranks(std::move(slots));
   GpuInventory gpus = ranks.all_gpus();
-  return {.coordinator = host, .cluster = cluster, .ranks = std::move(ranks), .gpus = std::move(gpus)};
+  return {
+      .coordinator = host, .cluster = cluster, .ranks = std::move(ranks), .gpus = std::move(gpus)};
 }
 
 }  // namespace ringbench

@@ -21,11 +21,11 @@ Block outline_of(const Case& c, const op::Pairing& pairing) {
   static constexpr float kSomeSlope = 0;
   static constexpr int32_t kSomePage = 0;
   Block block{.q = {.shape = pairing.q.shape},
-      .k = {.shape = pairing.kv.k.shape},
-      .v = {.shape = pairing.kv.v.shape},
-      .scale = static_cast<float>(c.scale),
-      .heads = {.group = static_cast<int32_t>(c.group())},
-      .modifiers = {.softcap = static_cast<float>(c.softcap), .dropout = dropout_of(c)}};
+              .k = {.shape = pairing.kv.k.shape},
+              .v = {.shape = pairing.kv.v.shape},
+              .scale = static_cast<float>(c.scale),
+              .heads = {.group = static_cast<int32_t>(c.group())},
+              .modifiers = {.softcap = static_cast<float>(c.softcap), .dropout = dropout_of(c)}};
   if (c.alibi) block.modifiers.slopes = &kSomeSlope;
   if (pairing.paged) block.pages.table = &kSomePage;
   return block;
@@ -34,7 +34,8 @@ Block outline_of(const Case& c, const op::Pairing& pairing) {
 // Whether `uses(operation)` holds for any operation of that kind in the case's plan.
 template <class Op, class Uses>
 bool any_launch(const Case& c, Uses uses) {
-  // A block with as many queries as possible shows whether the features rule the kernel out. That saves a walk through every step of every rank.
+  // A block with as many queries as possible shows whether the features rule the kernel out. That
+  // saves a walk through every step of every rank.
   const View keys{.shape = {1, c.seq_len, 1, std::max(c.head_dim, c.value_dim)}};
   const Op ample{.pairing = {.q = {.shape = {1, kMaxLength, 1, 1}}, .kv = {keys, keys}}};
   if (!uses(ample)) return false;
@@ -50,7 +51,6 @@ bool any_launch(const Case& c, Uses uses) {
   }
   return false;
 }
-
 
 bool uses_preferred_forward(const Case& c, const PreferredKernel& preferred, const Gpu& gpu) {
   if (std::max(c.head_dim, c.value_dim) > preferred.kernel().largest_forward_dim) return false;
@@ -79,11 +79,13 @@ KernelChoice choose_cpu_kernel(const PlatformOptions& options) {
   return {.name = std::string(cpu::name_of(instruction_set_named(options.kernel)))};
 }
 
-KernelChoice choose_gpu_kernel(const PlatformOptions& options, const HostInventory& hosts, const std::optional<KernelTrial>& earlier) {
+KernelChoice choose_gpu_kernel(const PlatformOptions& options, const HostInventory& hosts,
+                               const std::optional<KernelTrial>& earlier) {
   if (const std::optional<size_t> row = find_gpu_kernel(options.kernel)) {
     const GpuKernel& kernel = kGpuKernels[*row];
     if (const Gpu* gpu = first_unsuitable_gpu(kernel, hosts.gpus.usable)) {
-      refuse("--kernel {} needs {}, and GPU {} ({}) is sm_{}; use auto or {}", kernel.name, kernel.chips, gpu->index, gpu->name, gpu->capability, kGeneralGpuKernel.name);
+      refuse("--kernel {} needs {}, and GPU {} ({}) is sm_{}; use auto or {}", kernel.name,
+             kernel.chips, gpu->index, gpu->name, gpu->capability, kGeneralGpuKernel.name);
     }
     return {.name = options.kernel, .gpu = {.row = *row, .named = true}};
   }
@@ -107,12 +109,15 @@ KernelChoice choose_gpu_kernel(const PlatformOptions& options, const HostInvento
   return choice;
 }
 
-void assign_kernels(Placement& placement, const Case& c, const KernelChoice& choice, const HostInventory& hosts) {
+void assign_kernels(Placement& placement, const Case& c, const KernelChoice& choice,
+                    const HostInventory& hosts) {
   placement.kernel = choice.name;
   if (c.backward) placement.backward_kernel = choice.name;
   if (placement.device == DeviceKind::cpu) return;
-  if (!uses_preferred_forward(c, choice.gpu, hosts.ranks.gpu(0))) placement.kernel = kGeneralGpuKernel.name;
-  if (c.backward && !uses_preferred_backward(c, choice.gpu)) placement.backward_kernel = kGeneralGpuKernel.name;
+  if (!uses_preferred_forward(c, choice.gpu, hosts.ranks.gpu(0)))
+    placement.kernel = kGeneralGpuKernel.name;
+  if (c.backward && !uses_preferred_backward(c, choice.gpu))
+    placement.backward_kernel = kGeneralGpuKernel.name;
 }
 
 }  // namespace ringbench

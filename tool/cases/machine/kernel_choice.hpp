@@ -20,10 +20,12 @@ KernelChoice choose_cpu_kernel(const PlatformOptions& options);
 
 // Refuses a named kernel that one of the GPUs cannot run. For "auto" it takes the fastest that they
 // all can, if that passes any trial that it needs. An `earlier` trial of it is not repeated.
-KernelChoice choose_gpu_kernel(const PlatformOptions& options, const HostInventory& hosts, const std::optional<KernelTrial>& earlier);
+KernelChoice choose_gpu_kernel(const PlatformOptions& options, const HostInventory& hosts,
+                               const std::optional<KernelTrial>& earlier);
 
 // Sets the placement's kernel for each pass of a case that can run. On a GPU that is the preferred
 // kernel if any launch of any rank uses it, and otherwise the general one.
-void assign_kernels(Placement& placement, const Case& c, const KernelChoice& choice, const HostInventory& hosts);
+void assign_kernels(Placement& placement, const Case& c, const KernelChoice& choice,
+                    const HostInventory& hosts);
 
 }  // namespace ringbench

@@ -11,7 +11,8 @@ namespace {
 
 constexpr double kDeadlineSeconds = 20;
 
-// The job has both passes, the merges of a ring, and padding that holds NaN. It has one rank, because a GPU may admit only one process.
+// The job has both passes, the merges of a ring, and padding that holds NaN. It has one rank,
+// because a GPU may admit only one process.
 Job trial_job(DType dtype, int64_t dim, int64_t queries, int64_t keys) {
   constexpr int64_t kPadding = 3;
   return {.c = {.seq_len = keys + kPadding,
@@ -37,7 +38,6 @@ std::vector<Job> trial_jobs(const Gpu& gpu) {
   return {long_tasks, many_tasks, trial_job(DType::fp16, 64, 300, 500)};
 }
 
-
 // Returns why the first job that failed did so. Throws if the worker dies, hangs or lacks memory.
 std::optional<std::string> run_trial_jobs(size_t row, const Gpu& gpu, double timeout_seconds) {
   // Starting CUDA can take long and shows no progress, so the deadline runs from after that.
@@ -47,9 +47,14 @@ std::optional<std::string> run_trial_jobs(size_t row, const Gpu& gpu, double tim
   const auto check_deadline = [&] {
     if (deadline && deadline->timed_out()) fail("it did not finish within {} s", job_seconds);
   };
-  const Placement placement{.device = DeviceKind::cuda, .kernel = std::string(kGpuKernels.at(row).name)};
-  Workers workers(start_local_group({ChildOptions{}}, start_seconds), start_seconds, check_deadline);
-  workers.ask(request::Start{.placement = placement, .gpus = {gpu.index}, .timeout_seconds = start_seconds, .gpu_kernel = {.row = row, .named = true}});
+  const Placement placement{.device = DeviceKind::cuda,
+                            .kernel = std::string(kGpuKernels.at(row).name)};
+  Workers workers(start_local_group({ChildOptions{}}, start_seconds), start_seconds,
+                  check_deadline);
+  workers.ask(request::Start{.placement = placement,
+                             .gpus = {gpu.index},
+                             .timeout_seconds = start_seconds,
+                             .gpu_kernel = {.row = row, .named = true}});
   for (const Job& job : trial_jobs(gpu)) {
     deadline.emplace(Watch{.timeout_seconds = job_seconds});
     Result result{.job = job, .placement = placement};
@@ -78,21 +83,30 @@ KernelTrial try_kernel(size_t row, const Gpu& gpu, double timeout_seconds) {
 
 std::string outcome_text(const KernelTrial& trial) {
   switch (trial.outcome) {
-    case KernelTrial::Outcome::failed: return "failed: " + trial.cause;
-    case KernelTrial::Outcome::out_of_memory: return "not made: " + trial.cause;
-    case KernelTrial::Outcome::passed: break;
+    case KernelTrial::Outcome::failed:
+      return "failed: " + trial.cause;
+    case KernelTrial::Outcome::out_of_memory:
+      return "not made: " + trial.cause;
+    case KernelTrial::Outcome::passed:
+      break;
   }
   return "passed";
 }
 
 std::string trial_warning(const KernelTrial& trial) {
-  const std::string effect = text("Using the slower {} kernel, so timings understate this GPU.", kGeneralGpuKernel.name);
+  const std::string effect =
+      text("Using the slower {} kernel, so timings understate this GPU.", kGeneralGpuKernel.name);
   if (trial.outcome == KernelTrial::Outcome::out_of_memory) {
-    return text("there was no room to try the {0} kernel ({1}). {2} Free some memory, or give --kernel {0}", trial.kernel, trial.cause, effect);
+    return text(
+        "there was no room to try the {0} kernel ({1}). {2} Free some memory, or give --kernel {0}",
+        trial.kernel, trial.cause, effect);
   }
   std::string capitals(trial.kernel);
   for (char& letter : capitals) letter = static_cast<char>(std::toupper(letter));
-  return text("THE {} KERNEL FAILED ITS TRIAL ({}). {} To look into it, run validate --kernel {} --backward", capitals, trial.cause, effect, trial.kernel);
+  return text(
+      "THE {} KERNEL FAILED ITS TRIAL ({}). {} To look into it, run validate --kernel {} "
+      "--backward",
+      capitals, trial.cause, effect, trial.kernel);
 }
 
 }  // namespace ringbench

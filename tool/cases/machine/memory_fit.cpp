@@ -54,7 +54,8 @@ double nccl_bytes(const RankMap& map, int rank, const NcclPeers& peers) {
     full_sets = 2 * kNeighbours + 1;
     communicators = 2;
   }
-  const int64_t channels = direct * most_channels_to_a_peer(map.gpu(rank)) + full_sets * kAllChannels;
+  const int64_t channels =
+      direct * most_channels_to_a_peer(map.gpu(rank)) + full_sets * kAllChannels;
   return static_cast<double>(channels) * kChannelBytes +
          communicators * switch_reduction_bytes(map.gpu(rank), map[rank].gpus);
 }
@@ -76,7 +77,8 @@ NcclPeers peers_after(const Plan& plan, NcclPeers earlier) {
   return peers;
 }
 
-std::optional<std::string> lack_of_host_memory(const RankMap& map, const std::vector<double>& bytes_by_rank) {
+std::optional<std::string> lack_of_host_memory(const RankMap& map,
+                                               const std::vector<double>& bytes_by_rank) {
   const int ranks = std::min<int>(std::ssize(bytes_by_rank), map.size());
   std::map<int, double> needs;
   for (int rank = 0; rank < ranks; ++rank) {
@@ -92,8 +94,9 @@ std::optional<std::string> lack_of_host_memory(const RankMap& map, const std::ve
   return {};
 }
 
-std::optional<std::string> lack_of_gpu_memory(const RankMap& map, const std::vector<double>& bytes_by_rank,
-                                                       const NcclPeers& peers) {
+std::optional<std::string> lack_of_gpu_memory(const RankMap& map,
+                                              const std::vector<double>& bytes_by_rank,
+                                              const NcclPeers& peers) {
   struct Need {
     double total = 0;
     double for_nccl = 0;

@@ -22,7 +22,10 @@ using NcclPeers = std::vector<PeersOfRank>;
 NcclPeers peers_after(const Plan& plan, NcclPeers earlier);
 
 // Each says why the ranks' buffers would not fit, if they would not.
-std::optional<std::string> lack_of_host_memory(const RankMap& map, const std::vector<double>& bytes_by_rank);
-std::optional<std::string> lack_of_gpu_memory(const RankMap& map, const std::vector<double>& bytes_by_rank, const NcclPeers& peers);
+std::optional<std::string> lack_of_host_memory(const RankMap& map,
+                                               const std::vector<double>& bytes_by_rank);
+std::optional<std::string> lack_of_gpu_memory(const RankMap& map,
+                                              const std::vector<double>& bytes_by_rank,
+                                              const NcclPeers& peers);
 
 }  // namespace ringbench

@@ -8,7 +8,8 @@ namespace ringbench {
 namespace {
 
 bool suits_nccl(const Platform& platform, int ranks) {
-  return platform.on_gpus() && ranks > 1 && (!platform.hosts.ranks.shares_gpus(ranks) || platform.options.nccl_share_gpus);
+  return platform.on_gpus() && ranks > 1 &&
+         (!platform.hosts.ranks.shares_gpus(ranks) || platform.options.nccl_share_gpus);
 }
 
 TransportKind automatic_transport(const Platform& platform, int ranks) {
@@ -18,14 +19,16 @@ TransportKind automatic_transport(const Platform& platform, int ranks) {
   return TransportKind::shm;
 }
 
-std::optional<std::string> why_ranks_cannot_start(const Platform& platform, int ranks, const Placement& placement) {
+std::optional<std::string> why_ranks_cannot_start(const Platform& platform, int ranks,
+                                                  const Placement& placement) {
   const HostInventory& hosts = platform.hosts;
   const bool launched = hosts.cluster != nullptr;
   if (const int most = hosts.ranks.size(); ranks > most) {
     if (!launched) return text("--ranks is {}, but one machine runs at most {}", ranks, most);
     return text("--ranks is {}, but {} started {}", ranks, hosts.cluster->launcher().name, most);
   }
-  const bool needs_nccl = placement.transport == TransportKind::nccl || (launched && !hosts.cluster->has_mpi() && ranks > 1);
+  const bool needs_nccl = placement.transport == TransportKind::nccl ||
+                          (launched && !hosts.cluster->has_mpi() && ranks > 1);
   if (!needs_nccl) return {};
   if (!platform.on_gpus()) {
     return "CPU ranks reach each other through MPI; start them with mpirun or srun --mpi=pmix, "
@@ -33,7 +36,8 @@ std::optional<std::string> why_ranks_cannot_start(const Platform& platform, int 
   }
   if (placement.oversubscribed && !platform.options.nccl_share_gpus) {
     const std::string need = text("NCCL needs a GPU for each of {} ranks", ranks);
-    if (launched) return text("{}, and the job has {}; start one rank for each GPU", need, hosts.gpu_count());
+    if (launched)
+      return text("{}, and the job has {}; start one rank for each GPU", need, hosts.gpu_count());
     return text("{}, and this machine has {}; use --transport shm", need, hosts.gpu_count());
   }
   if (!hosts.gpus.nccl_problem.empty()) return hosts.gpus.nccl_problem;
@@ -46,19 +50,24 @@ std::vector<int> pinned_cpus(const Platform& platform, int rank, const Placement
   return platform.hosts.ranks.cpus(rank, placement.threads);
 }
 
-std::unique_ptr<WorkerGroup> start_group(const Platform& platform, int ranks, const Placement& placement) {
+std::unique_ptr<WorkerGroup> start_group(const Platform& platform, int ranks,
+                                         const Placement& placement) {
   const RankMap& map = platform.hosts.ranks;
   if (Cluster* cluster = platform.hosts.cluster) {
     std::vector<GroupMember> members(ranks);
     for (int rank = 0; rank < ranks; ++rank) {
-      members[rank] = {.process = map[rank].process, .name = map.name(rank), .cpus = pinned_cpus(platform, rank, placement)};
+      members[rank] = {.process = map[rank].process,
+                       .name = map.name(rank),
+                       .cpus = pinned_cpus(platform, rank, placement)};
     }
     return cluster->start_group(members, platform.options.timeout_seconds);
   }
-  const bool nccl_shares_gpus = placement.transport == TransportKind::nccl && placement.oversubscribed;
+  const bool nccl_shares_gpus =
+      placement.transport == TransportKind::nccl && placement.oversubscribed;
   std::vector<ChildOptions> children(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    children[rank] = {.cpus = pinned_cpus(platform, rank, placement), .environment = worker_environment(rank, nccl_shares_gpus)};
+    children[rank] = {.cpus = pinned_cpus(platform, rank, placement),
+                      .environment = worker_environment(rank, nccl_shares_gpus)};
   }
   return start_local_group(children, platform.options.timeout_seconds);
 }
@@ -67,7 +76,11 @@ std::unique_ptr<WorkerGroup> start_group(const Platform& platform, int ranks, co
 
 Placement place_ranks(const Platform& platform, int ranks, int most_ranks) {
   const RankMap& map = platform.hosts.ranks;
-  Placement placement{.device = platform.device, .transport = platform.options.transport.value_or(automatic_transport(platform, ranks)), .kernel = platform.kernel.name, .hosts = map.host_count(ranks)};
+  Placement placement{
+      .device = platform.device,
+      .transport = platform.options.transport.value_or(automatic_transport(platform, ranks)),
+      .kernel = platform.kernel.name,
+      .hosts = map.host_count(ranks)};
   if (platform.on_gpus()) {
     placement.oversubscribed = map.shares_gpus(ranks);
   } else {
@@ -77,7 +90,8 @@ Placement place_ranks(const Platform& platform, int ranks, int most_ranks) {
   return placement;
 }
 
-std::optional<std::string> why_unsupported(const Platform& platform, const Case& c, const Placement& placement) {
+std::optional<std::string> why_unsupported(const Platform& platform, const Case& c,
+                                           const Placement& placement) {
   if (platform.on_gpus() && c.dtype == DType::fp32) {
     return "fp32 runs only on the CPU; use --dtype bf16 or fp16, or --device cpu";
   }
@@ -90,11 +104,16 @@ void require_given_nccl(const Platform& platform, int ranks) {
   if (suits_nccl(platform, ranks)) fail("{}", problem);
 }
 
-std::unique_ptr<Workers> start_workers(const Platform& platform, int ranks, const Placement& placement, std::function<void()> tick) {
+std::unique_ptr<Workers> start_workers(const Platform& platform, int ranks,
+                                       const Placement& placement, std::function<void()> tick) {
   if (const auto reason = why_ranks_cannot_start(platform, ranks, placement)) refuse("{}", *reason);
   const PlatformOptions& options = platform.options;
-  auto workers = std::make_unique<Workers>(start_group(platform, ranks, placement), options.timeout_seconds, std::move(tick));
-  request::Start start{.placement = placement, .nccl_path = options.nccl_path, .timeout_seconds = options.timeout_seconds, .gpu_kernel = platform.kernel.gpu};
+  auto workers = std::make_unique<Workers>(start_group(platform, ranks, placement),
+                                           options.timeout_seconds, std::move(tick));
+  request::Start start{.placement = placement,
+                       .nccl_path = options.nccl_path,
+                       .timeout_seconds = options.timeout_seconds,
+                       .gpu_kernel = platform.kernel.gpu};
   for (int rank = 0; platform.on_gpus() && rank < ranks; ++rank) {
     start.gpus.push_back(platform.hosts.ranks.gpu(rank).index);
     start.hosts.push_back(platform.hosts.ranks.host_of(rank));

@@ -10,13 +10,15 @@ namespace ringbench {
 Placement place_ranks(const Platform& platform, int ranks, int most_ranks);
 
 // Why a case that is valid in itself cannot run with this placement, if it cannot.
-std::optional<std::string> why_unsupported(const Platform& platform, const Case& c, const Placement& placement);
+std::optional<std::string> why_unsupported(const Platform& platform, const Case& c,
+                                           const Placement& placement);
 
 // Fails if so many ranks would use NCCL, but the library that the user named does not load.
 void require_given_nccl(const Platform& platform, int ranks);
 
 // Starts a worker for each rank, with its device open and its transport connected. `tick` is called
 // several times a second while the coordinator waits for them.
-std::unique_ptr<Workers> start_workers(const Platform& platform, int ranks, const Placement& placement, std::function<void()> tick = {});
+std::unique_ptr<Workers> start_workers(const Platform& platform, int ranks,
+                                       const Placement& placement, std::function<void()> tick = {});
 
 }  // namespace ringbench

@@ -25,13 +25,13 @@ constexpr std::array kRecordedVariables = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_
                                            "NCCL_MAX_NCHANNELS",   "NCCL_DEBUG",
                                            "RINGBENCH_SPARE_SMS"};
 
-
 bool names_cpu_kernel(const PlatformOptions& options) {
   return options.kernel != "auto" && !find_gpu_kernel(options.kernel);
 }
 
 bool requires_cuda(const PlatformOptions& options) {
-  return options.device == DeviceKind::cuda || options.transport == TransportKind::nccl || find_gpu_kernel(options.kernel);
+  return options.device == DeviceKind::cuda || options.transport == TransportKind::nccl ||
+         find_gpu_kernel(options.kernel);
 }
 
 void require_consistent_device(const PlatformOptions& options) {
@@ -43,7 +43,8 @@ void require_consistent_device(const PlatformOptions& options) {
   if (names_cpu_kernel(options)) {
     std::vector<std::string_view> names;
     for (const GpuKernel& kernel : kGpuKernels) names.insert(names.begin(), kernel.name);
-    refuse("--kernel {} is not a CUDA kernel; use auto, {}", quote(options.kernel), join(names, ", ", " or "));
+    refuse("--kernel {} is not a CUDA kernel; use auto, {}", quote(options.kernel),
+           join(names, ", ", " or "));
   }
 }
 
@@ -69,7 +70,8 @@ std::vector<std::string> timing_warnings(const Platform& platform) {
              gpu.name, gpu.capability));
   }
   const std::optional<KernelTrial>& trial = platform.kernel.trial;
-  if (trial && trial->outcome != KernelTrial::Outcome::passed) warnings.insert(trial_warning(*trial));
+  if (trial && trial->outcome != KernelTrial::Outcome::passed)
+    warnings.insert(trial_warning(*trial));
   return {warnings.begin(), warnings.end()};
 }
 
@@ -93,7 +95,8 @@ Platform make_platform(PlatformOptions options, const Platform* earlier) {
     platform.kernel = choose_cpu_kernel(options);
     return platform;
   }
-  if (options.transport == TransportKind::nccl && !gpus.nccl_problem.empty()) fail("{}", gpus.nccl_problem);
+  if (options.transport == TransportKind::nccl && !gpus.nccl_problem.empty())
+    fail("{}", gpus.nccl_problem);
   platform.device = DeviceKind::cuda;
   platform.kernel = choose_gpu_kernel(options, platform.hosts, known_trial);
   return platform;
@@ -110,9 +113,11 @@ void require_intended_device(const Platform& platform) {
   // Someone who uses mpirun on one machine that has no GPU is trying ringbench out.
   const Launcher& launcher = hosts.cluster->launcher();
   bool trying_it_out = launcher.brings_mpi && hosts.ranks.host_count(hosts.ranks.size()) == 1;
-  for (int rank = 0; rank < hosts.ranks.size(); ++rank) trying_it_out &= hosts.ranks[rank].gpus.usable.empty();
+  for (int rank = 0; rank < hosts.ranks.size(); ++rank)
+    trying_it_out &= hosts.ranks[rank].gpus.usable.empty();
   if (trying_it_out) return;
-  fail("cannot use CUDA: {}; under {}, the CPU is used only with --device cpu", hosts.gpus.problem, launcher.name);
+  fail("cannot use CUDA: {}; under {}, the CPU is used only with --device cpu", hosts.gpus.problem,
+       launcher.name);
 }
 
 std::vector<std::string> platform_notes(const Platform& platform, int most_ranks) {
@@ -130,15 +135,22 @@ std::vector<std::string> platform_notes(const Platform& platform, int most_ranks
     notes.push_back(gpus.nccl_problem + "; until then, transfers go through host memory");
   }
   if (most_ranks > gpu_count) {
-    notes.push_back(text("{} ranks share {}, so their timings say nothing about speed", most_ranks, counted(gpu_count, "GPU")));
+    notes.push_back(text("{} ranks share {}, so their timings say nothing about speed", most_ranks,
+                         counted(gpu_count, "GPU")));
   }
   return notes;
 }
 
 Context run_context(const Platform& platform, std::vector<std::string> argv) {
   const HostInventory& hosts = platform.hosts;
-  Context context{.version = kVersion, .argv = std::move(argv), .date = utc_now(), .cpu = hosts.coordinator.cpu, .cores = hosts.coordinator.cores,
-                  .devices = hosts.gpus.usable, .libraries = hosts.gpus.versions, .warnings = timing_warnings(platform)};
+  Context context{.version = kVersion,
+                  .argv = std::move(argv),
+                  .date = utc_now(),
+                  .cpu = hosts.coordinator.cpu,
+                  .cores = hosts.coordinator.cores,
+                  .devices = hosts.gpus.usable,
+                  .libraries = hosts.gpus.versions,
+                  .warnings = timing_warnings(platform)};
   context.libraries["compiler"] = __VERSION__;
   if (const std::optional<KernelTrial>& trial = platform.kernel.trial) {
     context.libraries[text("{}_trial", trial->kernel)] = outcome_text(*trial);

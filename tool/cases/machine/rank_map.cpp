@@ -12,11 +12,17 @@ RankMap::RankMap(std::vector<RankSlot> slots) {
   std::map<int, int> ranks_by_host;
   std::map<std::pair<int, std::vector<int>>, int> ranks_by_cpus;
   for (RankSlot& slot : slots) {
-    const int host = host_numbers.try_emplace(slot.host_name, std::ssize(host_numbers)).first->second;
+    const int host =
+        host_numbers.try_emplace(slot.host_name, std::ssize(host_numbers)).first->second;
     const int earlier_on_cpus = ranks_by_cpus[{host, slot.host.cpus}]++;
-    entries_.push_back({.slot = std::move(slot), .host = host, .earlier_on_host = ranks_by_host[host]++, .earlier_on_cpus = earlier_on_cpus});
+    entries_.push_back({.slot = std::move(slot),
+                        .host = host,
+                        .earlier_on_host = ranks_by_host[host]++,
+                        .earlier_on_cpus = earlier_on_cpus});
   }
-  std::ranges::sort(entries_, {}, [](const Entry& entry) { return std::pair(entry.host, entry.earlier_on_host); });
+  std::ranges::sort(entries_, {}, [](const Entry& entry) {
+    return std::pair(entry.host, entry.earlier_on_host);
+  });
 }
 
 std::span<const RankMap::Entry> RankMap::first(int ranks) const {

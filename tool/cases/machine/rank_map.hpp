@@ -19,8 +19,8 @@ struct RankSlot {
 
 class RankMap {
  public:
-  // A host's number and a GPU's UUID. An index would not identify a GPU, because a launcher may show
-  // each rank only its own, as GPU 0.
+  // A host's number and a GPU's UUID. An index would not identify a GPU, because a launcher may
+  // show each rank only its own, as GPU 0.
   using GpuKey = std::pair<int, std::string>;
 
   // Orders the slots by host, so that a smaller case fills whole hosts first.
@@ -45,7 +45,7 @@ class RankMap {
   GpuKey gpu_key(int rank) const { return {host_of(rank), gpu(rank).uuid}; }
   bool shares_gpus(int ranks) const;
 
-  // The most threads a rank with which no two ranks share a core. It may be 0.
+  // The most threads that each rank can have without two ranks sharing a core. It may be 0.
   int threads_for(int ranks) const;
   // The CPUs to pin a rank to. `threads` must not exceed threads_for().
   std::vector<int> cpus(int rank, int threads) const;

@@ -121,8 +121,10 @@ void rehearse(Result& result, const CaseSettings& settings, Workers& worker) {
 
   // A wrong kernel is not worth timing. Only on one rank does this judge the case itself.
   Result share{.job = {one_rank_share(c), result.job.checking}, .placement = result.placement};
-  run_case(share, {.reference_threads = settings.reference_threads, .answers = settings.answers},
-           worker);
+  run_case(
+      share,
+      {.reference_threads = settings.reference_threads, .expected_cache = settings.expected_cache},
+      worker);
   if (whole) result.checks = share.checks;
   if (share.status == Status::fail) {
     result.status = Status::fail;

@@ -2,7 +2,6 @@
 // It goes a few megabytes at a time, so no second copy of a shard is ever held.
 #pragma once
 
-#include "kernels/tensor.hpp"
 #include "tool/device/device.hpp"
 #include "tool/problem/case.hpp"
 

@@ -7,9 +7,14 @@ namespace ringbench {
 
 bool built_with_cuda() { return false; }
 
-bool takes_forward_block(const PreferredKernel& /*preferred*/, const Block& /*block*/, const Gpu& /*gpu*/) { return false; }
+bool takes_forward_block(const PreferredKernel& /*preferred*/, const Block& /*block*/,
+                         const Gpu& /*gpu*/) {
+  return false;
+}
 
-bool takes_backward_block(const PreferredKernel& /*preferred*/, const Block& /*block*/) { return false; }
+bool takes_backward_block(const PreferredKernel& /*preferred*/, const Block& /*block*/) {
+  return false;
+}
 
 GpuInventory list_gpus() {
   return {.problem =

@@ -27,9 +27,12 @@ Library find_cublas() {
 
 cudaDataType cublas_type(DType dtype) {
   switch (dtype) {
-    case DType::bf16: return CUDA_R_16BF;
-    case DType::fp16: return CUDA_R_16F;
-    case DType::fp32: break;
+    case DType::bf16:
+      return CUDA_R_16BF;
+    case DType::fp16:
+      return CUDA_R_16F;
+    case DType::fp32:
+      break;
   }
   return CUDA_R_32F;
 }

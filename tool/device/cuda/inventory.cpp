@@ -53,8 +53,12 @@ GpuInventory list_gpus() {
   for (int index = 0; index < count; ++index) {
     cudaDeviceProp p{};
     cuda::check(cudaGetDeviceProperties(&p, index), "asking for a GPU's properties");
-    Gpu gpu{.index = index, .name = p.name, .uuid = cuda::uuid_text(p.uuid), .capability = 10 * p.major + p.minor,
-            .multiprocessors = p.multiProcessorCount, .memory_bytes = static_cast<int64_t>(p.totalGlobalMem)};
+    Gpu gpu{.index = index,
+            .name = p.name,
+            .uuid = cuda::uuid_text(p.uuid),
+            .capability = 10 * p.major + p.minor,
+            .multiprocessors = p.multiProcessorCount,
+            .memory_bytes = static_cast<int64_t>(p.totalGlobalMem)};
     if (gpu.capability >= kGeneralGpuKernel.oldest_chip) {
       gpu.free_memory_bytes =
           cuda::NvmlGpu(gpu.uuid).free_memory_bytes().value_or(gpu.memory_bytes);
@@ -62,8 +66,8 @@ GpuInventory list_gpus() {
       inventory.usable.push_back(gpu);
       continue;
     }
-    inventory.unusable.push_back(
-text("GPU {} ({}) is sm_{}, and ringbench needs {}", index, gpu.name, gpu.capability, kGeneralGpuKernel.chips));
+    inventory.unusable.push_back(text("GPU {} ({}) is sm_{}, and ringbench needs {}", index,
+                                      gpu.name, gpu.capability, kGeneralGpuKernel.chips));
   }
   if (inventory.usable.empty()) inventory.problem = inventory.unusable.front();
   return inventory;

@@ -40,7 +40,7 @@ std::string_view safetensors_name(Stored type) {
   for (const SafetensorsType& row : kSafetensorsTypes) {
     if (row.type == type) return row.name;
   }
-  return {};
+  fail("a tensor has a type that safetensors has no name for");
 }
 
 [[noreturn]] void refuse_entry(const std::string& what, std::string_view key) {

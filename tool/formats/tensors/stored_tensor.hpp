@@ -80,7 +80,20 @@ struct StoredTensor {
   bool big_endian = false;
   bool column_major = false;  // If set, the first dimension varies fastest, not the last.
 
-  bool is_float() const { return type <= Stored::fp64; }
+  bool is_float() const {
+    switch (type) {
+      case Stored::bf16:
+      case Stored::fp16:
+      case Stored::fp32:
+      case Stored::fp64:
+        return true;
+      case Stored::int32:
+      case Stored::int64:
+      case Stored::other:
+        break;
+    }
+    return false;
+  }
 
   // The distance between neighbours along `axis`, in elements. It is 0 if the tensor is empty.
   int64_t stride(size_t axis) const {

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "tool/base/clock.hpp"
-#include "tool/device/progress.hpp"
 
 namespace ringbench {
 

@@ -64,9 +64,9 @@ ControlThread::Handlers Cluster::handlers() {
     heard_.advance();
     if (server_) server_->heard(process, midway);
   };
-  return {.message = std::bind_front(&Cluster::receive, this), .heard = heard, .tick = [this] {
-            send_heartbeats_if_due();
-          }};
+  return {.message = std::bind_front(&Cluster::receive, this),
+          .heard = heard,
+          .tick = std::bind_front(&Cluster::send_heartbeats_if_due, this)};
 }
 
 void Cluster::send_to_rank_0(const ControlMessage& message) {

@@ -1,6 +1,7 @@
 #include "tool/launch/cluster/control_messages.hpp"
 
 #include "tool/base/wire.hpp"
+#include "tool/launch/decode.hpp"
 
 namespace ringbench {
 
@@ -13,7 +14,7 @@ RINGBENCH_WIRE_MEMBERS(control::Reply, group, bytes)
 std::string encode(const ControlMessage& message) { return Wire::encode(message); }
 
 ControlMessage decode_control_message(std::string_view bytes) {
-  return Wire::decode<ControlMessage>(bytes);
+  return decode_message<ControlMessage>(bytes);
 }
 
 }  // namespace ringbench

@@ -66,8 +66,8 @@ class ControlServer::ClusterGroup final : public WorkerGroup {
   void wait() override {
     std::unique_lock lock(server_.mutex_);
     server_.changed_.wait_for(lock, kLongestWait, [&] {
-      return std::ranges::any_of(server_.states_,
-                                 [](const ProcessState& m) { return m.progress && m.reply; });
+      return std::ranges::any_of(
+          server_.states_, [](const ProcessState& state) { return state.progress && state.reply; });
     });
   }
 
@@ -213,8 +213,8 @@ bool ControlServer::broadcast_exit(ExitCode code, double seconds) {
   }
   backoff_.wake();
   return changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] {
-    return std::ranges::all_of(states_,
-                               [](const ProcessState& m) { return m.left || !m.identity; });
+    return std::ranges::all_of(
+        states_, [](const ProcessState& state) { return state.left || !state.identity; });
   });
 }
 

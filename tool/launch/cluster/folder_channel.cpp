@@ -161,18 +161,18 @@ class FolderChannel final : public Channel {
 
   std::vector<Packet> poll() override {
     refresh();
-    const bool settled = rank_ == 0 || streams_.at(0).read > 0;
-    if (settled && !heartbeat_.renew()) {
+    const bool accepted = rank_ == 0 || streams_.at(0).read > 0;
+    if (accepted && !heartbeat_.renew()) {
       fail(
           "{} has been removed or replaced, so this job has ended or been restarted; if another "
           "job was started beside it, {}",
           quote(folder_.string()), clash_advice_);
     }
-    if (!settled && !announce(streams_.at(0))) return wait_for_place();
+    if (!accepted && !announce(streams_.at(0))) return poll_while_rank_is_taken();
 
     std::vector<Packet> arrived;
     for (auto& [peer, stream] : streams_) {
-      if (settled) flush(peer, stream);
+      if (accepted) flush(peer, stream);
       const Descriptor file = open_own(path(peer, rank_), O_RDONLY);
       while (auto piece = read_piece(file, stream.read)) {
         arrived.push_back({peer, std::move(*piece)});
@@ -241,7 +241,7 @@ class FolderChannel final : public Channel {
   // A rank calls this if another process has made its files. Either that one or its rank 0 is dead
   // if this is the same job after a restart. A rank 0 that still lives will soon give up and be
   // restarted too, so its heartbeat is passed on as an empty packet, which keeps this rank waiting.
-  std::vector<Packet> wait_for_place() {
+  std::vector<Packet> poll_while_rank_is_taken() {
     const bool rank_0_alive = rank_0_.has_grown();
     saw_rank_0_live_ |= rank_0_alive;
     saw_same_rank_live_ |= same_rank_.has_grown();

@@ -60,14 +60,12 @@ constexpr std::array kFaults = {
           .edit = edit::permuted_output,
           .scenario = Scenario::striped,
           .needs = "queries that are dealt out of order and stay on their ranks, as in striped, "
-                   "and no more of "
-                   "them than keys"},
+                   "and no more of them than keys"},
     Fault{.name = "bf16-accumulator",
           .edit = edit::bf16_accumulator,
           .scenario = Scenario::striped,
           .needs = "two or more ranks whose partial results are merged, and in 16 bits no --alibi, "
-                   "--sinks, "
-                   "--dropout or --layer"},
+                   "--sinks, --dropout or --layer"},
     Fault{.name = "window-edge",
           .edit = edit::window_edge,
           .scenario = Scenario::window,

@@ -98,7 +98,7 @@ def joining(process):
     try:
         worker = workers_of(process)[1]
         return "libnccl" in Path(f"/proc/{worker}/maps").read_text() and worker
-    except (IndexError, OSError):  # the survey's process comes first, and goes
+    except (IndexError, OSError):  # the worker that lists the GPUs comes first, and exits
         return None
 
 
