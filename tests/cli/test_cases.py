@@ -1,8 +1,8 @@
 import re
 
 import pytest
-from harness import CliTest
-from known_cases import KnownCases
+from harness import ROOT, CliTest
+from known_cases import DECODE, PREFILL, KnownCases
 from random_cases import random_suite
 
 
@@ -13,6 +13,13 @@ class OnTheCpu(KnownCases, CliTest):
         patterns = {check["pattern"] for check in results[0]["checks"]}
         assert patterns == {"random", "peaked", "needle", "uniform"}
         assert all(c["rows_checked"] == c["rows"] for c in results[0]["checks"])
+
+    def test_the_known_cases_and_the_manual_have_every_algorithm(self):
+        results = self.report("validate --algorithm all --dry-run")["results"]
+        algorithms = [r["case"]["algorithm"] for r in results if r["case"]["algorithm"] != "naive"]
+        assert sorted(algorithms) == sorted((*PREFILL, *DECODE))
+        manual = (ROOT / "docs/algorithms.md").read_text()
+        assert [name for name in algorithms if f"\n| `{name}` |" not in manual] == []
 
     def test_long_sequences_are_checked_on_sampled_rows(self):
         flags = "--seq-len 6001 --heads 2 --head-dim 32 --pattern needle --backward"

@@ -7,12 +7,13 @@
 namespace ringbench {
 namespace {
 
-constexpr std::string_view kHelpWord = "--help";
-constexpr std::string_view kHelpAllWord = "--help-all";
+// This goes before every word that is not a flag. Otherwise cxxopts would read -48 or -typo as a
+// run of one-letter flags, of which ringbench has none.
+constexpr char kLiteralMark = '\x01';
 
-// cxxopts would read -48 or -typo as a run of one-letter flags, of which ringbench has none. With
-// this character in front, it passes such a word through whole.
-constexpr char kOrdinaryWordMark = '\x01';
+// This stands in for a value that is missing, because cxxopts would take the next flag in its
+// place.
+constexpr const char* kMissingValue = "missing";
 
 // "-" is standard input or output, and "-1" and "-.5" are numbers.
 bool looks_like_flag(std::string_view word) {
@@ -25,20 +26,25 @@ std::string_view flag_name_in(std::string_view word) {
   return word.substr(0, word.find('='));
 }
 
-// cxxopts matches names exactly, so a flag in any of its spellings is given its declared one.
-std::string spelt_for_cxxopts(const std::string& word) {
-  const std::string folded = canonical(word);
-  if (folded == "-h" || folded == kHelpWord) return std::string(kHelpWord);
-  if (folded == kHelpAllWord) return std::string(kHelpAllWord);
-  if (!word.starts_with('-')) return word;
-  if (const Flag* flag = find_flag(flag_name_in(word))) {
-    return text("--{}{}", flag->name, word.substr(std::min(word.find('='), word.size())));
+// cxxopts matches names exactly, so a flag in any of its spellings is given its declared one. The
+// first word is the command, which cxxopts skips.
+std::vector<std::string> spelt_for_cxxopts(const std::vector<std::string>& argv) {
+  std::vector<std::string> words = {argv[1]};
+  for (size_t i = 2; i < argv.size(); ++i) {
+    const std::string& word = argv[i];
+    const Flag* flag = looks_like_flag(word) ? find_flag(flag_name_in(word)) : nullptr;
+    if (flag == nullptr) {
+      words.push_back(kLiteralMark + word);
+    } else if (const size_t equals = word.find('='); equals != std::string::npos) {
+      words.push_back(text("--{}={}{}", flag->name, kLiteralMark, word.substr(equals + 1)));
+    } else {
+      words.push_back(text("--{}", flag->name));
+      if (flag->is_switch()) continue;
+      const bool has_value = i + 1 < argv.size() && !argv[i + 1].starts_with("--");
+      words.push_back(has_value ? kLiteralMark + argv[++i] : kMissingValue);
+    }
   }
-  return kOrdinaryWordMark + word;
-}
-
-std::string unmarked(const std::string& word) {
-  return word.starts_with(kOrdinaryWordMark) ? word.substr(1) : word;
+  return words;
 }
 
 // Every value stays text, because the conversions of cxxopts wrap and truncate (see values.hpp).
@@ -46,19 +52,11 @@ cxxopts::Options parser_of_all_flags() {
   cxxopts::Options parser("ringbench");
   for (const Flag& flag : flags()) {
     const auto value = cxxopts::value<std::string>();
-    if (flag.is_switch()) value->implicit_value("true");
+    if (flag.is_switch()) value->implicit_value(text("{}true", kLiteralMark));
     parser.add_options()(std::string(flag.name), "", value);
   }
   parser.allow_unrecognised_options();
   return parser;
-}
-
-// Returns whether the word asks for help, which it does even in the place of a value.
-bool record_help(CommandLine& line, std::string_view word) {
-  if (word != kHelpWord && word != kHelpAllWord) return false;
-  line.help = true;
-  if (word == kHelpAllWord) line.help_all = true;
-  return true;
 }
 
 std::vector<std::string> commands_that_take(const Flag& flag) {
@@ -101,28 +99,26 @@ CommandLine parse_command_line(const std::vector<std::string>& argv) {
   CommandLine line{.argv = argv};
   if (argv.size() < 2) return line;
 
-  // cxxopts skips its first word, which here is the command. The closing "--" becomes the value of
-  // a last flag that has none, so that cxxopts never throws.
-  std::vector<std::string> words;
-  for (size_t i = 1; i < argv.size(); ++i) words.push_back(spelt_for_cxxopts(argv[i]));
-  words.emplace_back("--");
+  // A word asks for help even in the place of the command or of a value.
+  for (size_t i = 1; i < argv.size(); ++i) {
+    const std::string word = canonical(argv[i]);
+    line.help_all |= word == "--help-all";
+    line.help |= word == "--help" || word == "-h" || line.help_all;
+  }
+
+  const std::vector<std::string> words = spelt_for_cxxopts(argv);
   std::vector<const char*> pointers(words.size());
   std::ranges::transform(words, pointers.begin(), &std::string::c_str);
   cxxopts::Options parser = parser_of_all_flags();
   const cxxopts::ParseResult parsed =
       parser.parse(static_cast<int>(pointers.size()), pointers.data());
 
-  record_help(line, words.front());
   for (const cxxopts::KeyValue& argument : parsed.arguments()) {
-    record_help(line, argument.value());
-    GivenFlag given{.flag = find_flag(argument.key()), .value = unmarked(argument.value())};
-    // cxxopts takes the next word for the value even if it is a flag, as in --json --causal.
-    if (given.value->starts_with("--")) given.value.reset();
+    GivenFlag given{.flag = find_flag(argument.key())};
+    if (argument.value() != kMissingValue) given.value = argument.value().substr(1);
     line.flags.push_back(std::move(given));
   }
-  for (const std::string& word : parsed.unmatched()) {
-    if (!record_help(line, word)) line.other_words.push_back(unmarked(word));
-  }
+  for (const std::string& word : parsed.unmatched()) line.other_words.push_back(word.substr(1));
   return line;
 }
 

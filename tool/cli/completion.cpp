@@ -3,6 +3,7 @@
 #include "kernels/cpu/kernels.hpp"
 #include "tool/check/sharding.hpp"
 #include "tool/cli/commands/commands.hpp"
+#include "tool/cli/jobs.hpp"
 #include "tool/formats/configs/embedded.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/problem/gpu_kernels.hpp"
@@ -50,7 +51,7 @@ std::string values_of(const Flag& flag) {
       {"inject", names_in(faults())},
       {"kernel", all_kernel_names()},
       {"model", built_in("models")},
-      {"pattern", all_names<Pattern>()},
+      {"pattern", pattern_words()},
       {"shards", Words(kShardingNames.begin(), kShardingNames.end())},
       {"transport", all_names<TransportKind>()},
       {"verdict", all_names<Verdict>()}};

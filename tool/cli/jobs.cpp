@@ -50,7 +50,7 @@ std::vector<Pattern> parse_patterns(const std::string& list) {
     }
     const std::optional<Pattern> pattern = value_named<Pattern>(word);
     if (!pattern || pattern == file) {
-      refuse_name("pattern", word, {"random", "peaked", "needle", "uniform", "all"});
+      refuse_name("pattern", word, pattern_words());
     }
     add_once(patterns, *pattern);
   }
@@ -115,6 +115,15 @@ void require_layer_for_its_options(const Options& options) {
 
 }  // namespace
 
+std::vector<std::string> pattern_words() {
+  std::vector<std::string> words;
+  for (const auto& [pattern, name] : spellings<Pattern>()) {
+    if (pattern != Pattern::file) words.emplace_back(name);
+  }
+  words.emplace_back("all");
+  return words;
+}
+
 JobSet::JobSet(Options options, InputFile file)
     : options_(std::move(options)), config_(model_for_run(options_)), file_(std::move(file)) {
   require_model_in_file();
@@ -154,7 +163,7 @@ Case JobSet::shared_fields() const {
   Case c;
   if (file_ && file_->paged()) c.page_size = file_->page_size();
   for (const CaseField& field : case_fields()) {
-    if (field.own_parsing || field.multiplies_cases()) continue;
+    if (field.custom_parsing || field.multiplies_cases()) continue;
     for (const FieldValue& value : options_.field_values(field)) field.member.set(c, value);
   }
 
@@ -176,7 +185,8 @@ Case JobSet::shared_fields() const {
 std::vector<Case> JobSet::every_combination(const Case& shared, const Defaults& defaults) const {
   std::vector<Case> cases = {shared};
   for (const CaseField& field : case_fields()) {
-    if (field.own_parsing || !field.multiplies_cases() || !options_.has(field.flag.name)) continue;
+    if (field.custom_parsing || !field.multiplies_cases() || !options_.has(field.flag.name))
+      continue;
     multiply(cases, field.flag.name, options_.field_values(field));
   }
   multiply(cases, "kv-heads", kv_head_counts(shared));

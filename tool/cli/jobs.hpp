@@ -63,4 +63,7 @@ class JobSet {
   std::optional<InputFile> file_;
 };
 
+// The words that --pattern takes. Pattern::file is not among them, because --inputs chooses it.
+std::vector<std::string> pattern_words();
+
 }  // namespace ringbench

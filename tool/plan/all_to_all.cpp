@@ -136,7 +136,7 @@ class AllToAll {
     std::vector<Shape> shapes;
     shapes.reserve(bundle.by_rows.size());
     for (const View& view : bundle.by_rows) shapes.push_back(view.heads(heads(bundle, peer)).shape);
-    return packed_views({"parcel", bundle.lane * size_ + peer % size_}, bundle.by_heads[0].dtype,
+    return packed_views({"packed", bundle.lane * size_ + peer % size_}, bundle.by_heads[0].dtype,
                         shapes, Layout::sbhd);
   }
 

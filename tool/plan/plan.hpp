@@ -94,7 +94,8 @@ Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys);
 Tensors tensors_of_heads(const Case& c, const Shard& queries, const Shard& keys,
                          const Heads& heads);
 
-// The case's way of dividing `length` tokens: --ring-seq-size, else `default_chunk` (0: one run).
+// Deals `length` tokens to the ranks in turn, in chunks of --ring-seq-size or, if that is not
+// given, of `default_chunk`. A chunk of 0 gives each rank one contiguous run.
 std::function<Shard(int)> sharding(const Case& c, int64_t length, int64_t default_chunk);
 
 // The same with a zigzag, by document, where there is no --ring-seq-size.

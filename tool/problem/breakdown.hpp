@@ -1,4 +1,4 @@
-// Where a case's time goes.
+// A breakdown says where a case's time goes: to kernels, to transfers or to waiting.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@ namespace ringbench {
 // Which half of each step runs.
 enum class Part { both, compute, transfers };
 
-// What one queue of one rank did in one step, in milliseconds since the ranks lined up.
+// What one queue of one rank did in one step, in milliseconds since the ranks' barrier.
 struct Activity {
   int step = 0;
   bool transfer = false;
@@ -24,13 +24,14 @@ enum class Bound { kernel, imbalance, link, copies, overhead };
 // Each figure is a median, in milliseconds.
 struct Breakdown {
   struct OfRank {
-    double compute_ms = 0;   // with the transfers left out
-    double transfer_ms = 0;  // with the operations left out
-    double wait_ms = 0;      // of a whole iteration, the time in which the rank computed nothing
+    double compute_ms = 0;   // The time with the transfers left out.
+    double transfer_ms = 0;  // The time with the operations left out.
+    double wait_ms = 0;      // The time of a whole iteration in which the rank computed nothing.
   };
 
   std::vector<OfRank> ranks;
-  double compute_ms = 0;  // of the slowest rank, as are these two
+  // These three are the slowest rank's.
+  double compute_ms = 0;
   double transfer_ms = 0;
   double together_ms = 0;
   std::optional<Bound> bound;

@@ -110,101 +110,101 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
             .group = Group::shape, .common = true,
             .help = "ring, striped, tree (the default three), zigzag, allgather, ulysses, "
                     "hybrid, ring-decode, naive (which sweep adds) or all"},
-   .own_parsing = true, .csv = CsvPlace::start, .own_label = no_label},
+   .custom_parsing = true, .csv = CsvPlace::start, .custom_label = no_label},
 
   {.key = "ranks", .member = case_member<&Case::ranks>(),
    .flag = {.name = "ranks", .alias = "world-size", .value = "N,..",
             .commands = kRuns | kPlan | kCheckFiles | kDoctor, .group = Group::shape,
             .common = true,
             .help = "Processes, one for each GPU"},
-   .count = {.most = kMaxRanks, .most_in_results = INT32_MAX}, .own_parsing = true,
-   .csv = CsvPlace::start, .own_label = no_label},
+   .count = {.most = kMaxRanks, .most_in_results = INT32_MAX}, .custom_parsing = true,
+   .csv = CsvPlace::start, .custom_label = no_label},
 
   {.key = "seq_len", .member = case_member<&Case::seq_len>(),
    .flag = {.name = "seq-len", .value = "N,..", .commands = kRuns | kPlan, .group = Group::shape,
             .common = true,
             .help = "Keys in the whole sequence, never per rank"},
-   .count = {.most = kMaxLength, .most_in_results = kMostTokensInResults}, .own_parsing = true,
-   .csv = CsvPlace::start, .own_label = no_label},
+   .count = {.most = kMaxLength, .most_in_results = kMostTokensInResults}, .custom_parsing = true,
+   .csv = CsvPlace::start, .custom_label = no_label},
 
   {.key = "query_len", .member = case_member<&Case::query_len>(),
    .flag = {.name = "query-len", .value = "N", .commands = kRuns | kPlan, .group = Group::shape,
             .help = "Queries, which are the last positions (default: --seq-len; 1 for tree)"},
-   .count = {.most = kMaxLength, .most_in_results = kMostTokensInResults}, .own_parsing = true,
-   .csv = CsvPlace::start, .own_label = queries_label},
+   .count = {.most = kMaxLength, .most_in_results = kMostTokensInResults}, .custom_parsing = true,
+   .csv = CsvPlace::start, .custom_label = queries_label},
 
   {.key = "batch", .member = case_member<&Case::batch>(),
    .flag = {.name = "batch", .alias = "batch-size", .value = "N,..",
             .commands = kRuns | kPlan | kAdvise, .group = Group::shape,
             .help = "Batch rows (default: 1, or one for each of --lengths)"},
-   .count = {.most = kMaxBatch, .most_in_results = INT32_MAX}, .own_parsing = true,
-   .csv = CsvPlace::start, .own_label = batch_label},
+   .count = {.most = kMaxBatch, .most_in_results = INT32_MAX}, .custom_parsing = true,
+   .csv = CsvPlace::start, .custom_label = batch_label},
 
   {.key = "heads", .member = case_member<&Case::heads>(),
    .flag = {.name = "heads", .value = "N", .commands = kRuns | kPlan | kAdvise,
             .group = Group::shape, .common = true,
             .help = "Query heads (default: 8)"},
-   .count = {.most = kMaxHeads, .most_in_results = INT32_MAX}, .own_parsing = true,
-   .csv = CsvPlace::start, .own_label = heads_label},
+   .count = {.most = kMaxHeads, .most_in_results = INT32_MAX}, .custom_parsing = true,
+   .csv = CsvPlace::start, .custom_label = heads_label},
 
   {.key = "kv_heads", .member = case_member<&Case::kv_heads>(),
    .flag = {.name = "kv-heads", .value = "N,..", .commands = kRuns | kPlan | kAdvise,
             .group = Group::shape, .common = true,
             .help = "Key and value heads (default: --heads)"},
-   .count = {.most = kMaxHeads, .most_in_results = INT32_MAX}, .own_parsing = true,
-   .csv = CsvPlace::start, .own_label = no_label},
+   .count = {.most = kMaxHeads, .most_in_results = INT32_MAX}, .custom_parsing = true,
+   .csv = CsvPlace::start, .custom_label = no_label},
 
   {.key = "head_dim", .member = case_member<&Case::head_dim>(),
    .flag = {.name = "head-dim", .alias = "dim-head", .value = "N,..",
             .commands = kRuns | kPlan | kAdvise, .group = Group::shape, .common = true,
             .help = "From 1 to 256 (default: 128)"},
-   .count = {.most = kMaxHeadDim, .most_in_results = INT32_MAX}, .own_parsing = true,
-   .csv = CsvPlace::start, .own_label = dims_label},
+   .count = {.most = kMaxHeadDim, .most_in_results = INT32_MAX}, .custom_parsing = true,
+   .csv = CsvPlace::start, .custom_label = dims_label},
 
   {.key = "value_dim", .member = case_member<&Case::value_dim>(),
    .flag = {.name = "value-dim", .value = "N", .commands = kRuns | kPlan | kAdvise,
             .group = Group::shape,
             .help = "From 1 to 256 (default: --head-dim)"},
-   .count = {.most = kMaxHeadDim, .most_in_results = INT32_MAX}, .own_parsing = true,
-   .csv = CsvPlace::start, .own_label = no_label},
+   .count = {.most = kMaxHeadDim, .most_in_results = INT32_MAX}, .custom_parsing = true,
+   .csv = CsvPlace::start, .custom_label = no_label},
 
   {.key = "dtype", .member = case_member<&Case::dtype>(),
    .flag = {.name = "dtype", .value = "NAME,..", .commands = kRuns | kPlan | kCheckFiles | kAdvise,
             .group = Group::shape, .common = true,
             .help = "bf16 (default), fp16, or on the CPU fp32"},
-   .csv = CsvPlace::start, .own_label = dtype_label},
+   .csv = CsvPlace::start, .custom_label = dtype_label},
 
   {.key = "mask", .member = case_member<&Case::mask>(),
    .flag = {.name = "mask", .value = "NAME,..", .commands = kRuns | kPlan | kCheckFiles | kAdvise,
             .group = Group::mask, .common = true,
             .help = "none, causal (default), padding or padding-causal"},
-   .csv = CsvPlace::start, .own_label = mask_label},
+   .csv = CsvPlace::start, .custom_label = mask_label},
 
   {.key = "lengths", .member = case_member<&Case::lengths>(),
    .flag = {.name = "lengths", .value = "N,..", .commands = kRuns | kPlan | kCheckFiles,
             .group = Group::mask,
             .help = "Real tokens in each batch row, the rest being padding; or random"},
-   .own_parsing = true, .csv = CsvPlace::after_outcome},
+   .custom_parsing = true, .csv = CsvPlace::after_outcome},
 
   {.key = "query_lengths", .member = case_member<&Case::query_lengths>(),
    .flag = {.name = "query-lengths", .value = "N,..", .commands = kRuns | kPlan | kCheckFiles,
             .group = Group::mask,
             .help = "The same for the queries of cross attention"},
-   .own_parsing = true, .csv = CsvPlace::after_outcome},
+   .custom_parsing = true, .csv = CsvPlace::after_outcome},
 
   {.key = "documents", .member = case_member<&Case::documents>(),
    .flag = {.name = "documents", .value = "N,..", .commands = kRuns | kPlan | kCheckFiles,
             .group = Group::mask,
             .help = "Sequences packed end to end; 4x128 repeats, random:N cuts --seq-len into N, "
                     "and random:N:MAX draws N of up to MAX tokens"},
-   .own_parsing = true, .csv = CsvPlace::after_outcome},
+   .custom_parsing = true, .csv = CsvPlace::after_outcome},
 
   {.key = "window", .member = case_member<&Case::window>(),
    .flag = {.name = "window", .value = "W", .commands = kRuns | kPlan | kCheckFiles | kAdvise,
             .group = Group::mask,
             .help = "A query sees keys less than W positions away"},
    .count = {.most = kMaxLength}, .zero_is_off = true, .csv = CsvPlace::after_outcome,
-   .own_label = window_label},
+   .custom_label = window_label},
 
   {.key = "scale", .member = case_member<&Case::scale>(),
    .flag = {.name = "scale", .value = "X", .commands = kRuns | kCheckFiles,
@@ -251,7 +251,7 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
    .flag = {.name = "packing", .value = "NAME,..", .commands = kRuns | kPlan,
             .group = Group::features,
             .help = "separate (default), kvpacked or qkvpacked"},
-   .csv = CsvPlace::after_outcome, .own_label = packing_label},
+   .csv = CsvPlace::after_outcome, .custom_label = packing_label},
 
   {.key = "page_size", .member = case_member<&Case::page_size>(),
    .flag = {.name = "page-size", .value = "N", .commands = kRuns | kPlan, .group = Group::features,
@@ -271,7 +271,7 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
    .flag = {.name = "ulysses-size", .value = "U,..", .commands = kRuns | kPlan,
             .group = Group::shape,
             .help = "For hybrid: Ulysses within groups of U ranks, and a zigzag ring across them"},
-   .count = {.most = kMaxRanks}, .zero_is_off = true, .own_parsing = true,
+   .count = {.most = kMaxRanks}, .zero_is_off = true, .custom_parsing = true,
    .csv = CsvPlace::after_outcome, .label = "groups of"},
 
   {.key = "dim", .member = case_member<&Case::layer, &Layer::dim>(), .in_layer = true,
@@ -326,7 +326,7 @@ static_assert(kCaseFields.size() == member_count<Case>() - 1 + member_count<Laye
 
 // A case with nothing but defaults. This is the one place for those that follow from other fields.
 // On the command line, a model, a file or a list of lengths may replace them (tool/cli/jobs.cpp).
-Case defaults_beside(const Case& c) {
+Case dependent_defaults(const Case& c) {
   return {.query_len = c.seq_len,
           .heads = kDefaultHeads,
           .kv_heads = c.heads,
@@ -399,7 +399,7 @@ const CaseField* find_case_field(std::string_view flag) {
 }
 
 FieldValue default_value(const CaseField& field, const Case& c) {
-  return field.member.get(defaults_beside(c));
+  return field.member.get(dependent_defaults(c));
 }
 
 bool is_off(const CaseField& field, const Case& c) {
@@ -408,7 +408,7 @@ bool is_off(const CaseField& field, const Case& c) {
 }
 
 FieldLabel field_label(const CaseField& field, const Case& c) {
-  if (field.own_label != nullptr) return field.own_label(c);
+  if (field.custom_label != nullptr) return field.custom_label(c);
   const FieldValue value = field.member.get(c);
   if (value == default_value(field, c)) return {};
   return {.phrase = plain_phrase(field, value)};

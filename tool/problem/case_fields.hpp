@@ -2,7 +2,8 @@
 // label, and puts it in the message to the workers.
 //
 // A new option is a member of Case and a row at the end of the table in case_fields.cpp. The
-// member's initial value is its default, on the command line and in result files that lack it.
+// member's initial value is its default, on the command line and in result files that lack it,
+// unless dependent_defaults() there gives another.
 #pragma once
 
 #include <span>
@@ -56,8 +57,9 @@ struct CaseField {
   bool zero_is_off = false;
 
   // JobSet (tool/cli/jobs.cpp) has code of its own for this flag, because the value depends on
-  // other fields or on a file. All other flags are read by their rows alone.
-  bool own_parsing = false;
+  // other fields or on a file. It reads all other flags by their rows alone. `advise` reads its own
+  // by hand (tool/cli/advice_options.cpp).
+  bool custom_parsing = false;
 
   CsvPlace csv = CsvPlace::end;
   const char* column = nullptr;
@@ -65,7 +67,7 @@ struct CaseField {
   // A label is these words, or else the key's, and then the value. A choice's name stands alone
   // unless words are given. Only a value that is not the default has a label.
   std::string_view label;
-  FieldLabel (*own_label)(const Case& c) = nullptr;  // It replaces that rule.
+  FieldLabel (*custom_label)(const Case& c) = nullptr;  // It replaces that rule.
 
   bool multiplies_cases() const { return flag.takes_list() && member.kind != FieldKind::lengths; }
 };

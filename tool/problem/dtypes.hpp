@@ -23,6 +23,7 @@ struct DTypeTraits {
   double exp_roundings;
   // The default atol and rtol of allclose, for values of ordinary size.
   double default_tolerance;
+  bool runs_on_gpus;
 };
 
 // The rows are in the order of the enum.
@@ -33,21 +34,24 @@ inline constexpr std::array kDTypes = {
                 .unit_roundoff = 0x1p-8,
                 .underflow = 0x1p-64,
                 .exp_roundings = 192,
-                .default_tolerance = 2e-2},
+                .default_tolerance = 2e-2,
+                .runs_on_gpus = true},
     DTypeTraits{.dtype = DType::fp16,
                 .name = "fp16",
                 .other_names = {"float16", "half"},
                 .unit_roundoff = 0x1p-11,
                 .underflow = 0x1p-25,
                 .exp_roundings = 192,
-                .default_tolerance = 2.5e-3},
+                .default_tolerance = 2.5e-3,
+                .runs_on_gpus = true},
     DTypeTraits{.dtype = DType::fp32,
                 .name = "fp32",
                 .other_names = {"float32"},
                 .unit_roundoff = 0x1p-24,
                 .underflow = 0x1p-64,
                 .exp_roundings = 64,
-                .default_tolerance = 1e-4},
+                .default_tolerance = 1e-4,
+                .runs_on_gpus = false},
 };
 
 constexpr const DTypeTraits& traits_of(DType dtype) {

@@ -1,4 +1,4 @@
-// What running a job found.
+// A result is what running one job found: its checks, its timing and its status.
 #pragma once
 
 #include "tool/problem/advice.hpp"
@@ -12,47 +12,49 @@ namespace ringbench {
 // The element that is furthest off, in the row that is furthest off.
 struct Worst {
   RowId row;
-  int64_t index = 0;  // along the head dimension
-  int rank = -1;      // who computed it; -1 if nobody did
+  int64_t index = 0;  // Its place along the head dimension.
+  int rank = -1;      // The rank that computed it, or -1 if none did.
   double actual = 0;
   double expected = 0;
 };
 
-// One output tensor under one pattern.
+// The comparison of one output tensor with the reference, under one pattern of inputs.
 struct Check {
   TensorId tensor = TensorId::unknown;
   Pattern pattern = Pattern::random;
   bool passed = false;
-  std::string failure;  // what was wrong, also where --verdict allclose lets it pass
+  // What was wrong. It is also set if a row is beyond its bound but --verdict allclose lets it
+  // pass.
+  std::string failure;
   bool allclose = false;
   double atol = 0;
   double rtol = 0;
   double max_abs_error = 0;
-  double max_row_error = 0;                // norm of a row's error over the row's size
-  double share_of_bound = 0;               // the worst row's error over what rounding can explain
-  std::optional<double> misrounded_share;  // under the uniform pattern
+  double max_row_error = 0;                // The norm of a row's error over the row's size.
+  double share_of_bound = 0;               // The worst row's error over what rounding can explain.
+  std::optional<double> misrounded_share;  // It is set under the uniform pattern.
   int64_t rows_checked = 0;
   int64_t rows = 0;
   Worst worst;
 };
 
 struct Timing {
-  std::vector<double> samples_ms;  // each the slowest rank's time for one iteration
+  std::vector<double> samples_ms;  // Each is the slowest rank's time for one iteration.
   double median_ms = 0;
   double min_ms = 0;
   double iqr_ms = 0;
-  double tflops = 0;              // all ranks together
-  double kv_gb_per_s = 0;         // visible keys and values, each counted once
-  double ceiling = 1;             // the efficiency that the plan's balance allows
-  std::optional<double> speedup;  // against one rank at the same total length
+  double tflops = 0;              // The rate of all ranks together.
+  double kv_gb_per_s = 0;         // Each visible key and value is counted once.
+  double ceiling = 1;             // The efficiency that the plan's balance allows.
+  std::optional<double> speedup;  // Against one rank at the same total length.
   std::optional<double> efficiency;
-  // On the CPU: of the multiply-add rate (for decode, the read bandwidth) of the same threads,
-  // measured just before the samples.
+  // On the CPU, this is the case's rate over the peak of the same threads, measured just before the
+  // samples. The peak is their multiply-add rate or, for decode, their read bandwidth.
   std::optional<double> share_of_limit;
   int64_t throttled_samples = 0;
   std::optional<Breakdown> breakdown;
-  std::vector<std::vector<Activity>> timeline;  // by rank, for --trace
-  std::optional<Rehearsal> rehearsal;           // if set, the times leave out the transfers
+  std::vector<std::vector<Activity>> timeline;  // It has a list for each rank, with --trace.
+  std::optional<Rehearsal> rehearsal;           // If it is set, the times leave out the transfers.
 };
 
 enum class Status {
@@ -60,7 +62,7 @@ enum class Status {
   fail,
   error,
   skipped,
-  rehearsed,  // timed without its transfers, so its outputs could not be judged
+  rehearsed,  // It was timed without its transfers, so its outputs could not be judged.
 };
 
 struct Result {
@@ -71,22 +73,22 @@ struct Result {
   std::vector<Check> checks;
   std::optional<Timing> timing;
   int64_t peak_bytes_per_rank = 0;
-  std::optional<std::vector<std::string>> diagnosis;  // from `check`
+  std::optional<std::vector<std::string>> diagnosis;  // Only `check` sets it.
 };
 
 struct Recommendation {
   int64_t gpu_count = 1;
   int64_t max_length = 0;
-  int64_t sequence_parallel_size = 1;  // always the power-of-two heuristic
+  int64_t sequence_parallel_size = 1;  // It is always the power-of-two heuristic's.
   std::string why;
   std::vector<std::string> warnings;
 
   std::optional<ModelPhase> phase;
-  // From a sweep: among cases that differ only in algorithm and ranks.
+  // A sweep sets these. They are among cases that differ only in algorithm and ranks.
   std::optional<Result> best;
   std::vector<Result> too_close_to_call;
 
-  std::optional<Advice> advice;  // from `advise`
+  std::optional<Advice> advice;  // Only `advise` sets it.
 };
 
 }  // namespace ringbench

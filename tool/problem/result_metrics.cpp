@@ -34,7 +34,7 @@ bool has_expected_status(const Result& result) {
   return result.status == Status::fail;
 }
 
-const Result* one_rank_baseline(const Result& result, const std::vector<Result>& all) {
+const Result* one_rank_result(const Result& result, const std::vector<Result>& all) {
   if (result.job.c.ranks == 1) return nullptr;
   const Result* found = nullptr;
   for (const Result& other : all) {
@@ -47,31 +47,31 @@ const Result* one_rank_baseline(const Result& result, const std::vector<Result>&
   return found;
 }
 
-std::optional<double> baseline_row_error(const Result* baseline, const Check& check) {
+std::optional<double> one_rank_row_error(const Result* one_rank, const Check& check) {
   // Two unknown tensors need not be the same one.
-  if (baseline == nullptr || check.tensor == TensorId::unknown) return {};
-  for (const Check& other : baseline->checks) {
+  if (one_rank == nullptr || check.tensor == TensorId::unknown) return {};
+  for (const Check& other : one_rank->checks) {
     if (other.tensor == check.tensor && other.pattern == check.pattern) return other.max_row_error;
   }
   return {};
 }
 
-std::optional<double> error_growth(const Result& result, const Result* baseline) {
+std::optional<double> error_growth(const Result& result, const Result* one_rank) {
   struct WorstErrors {
     double own = 0;
-    double baseline = 0;
+    double one_rank = 0;
   };
   std::map<TensorId, WorstErrors> by_tensor;
   for (const Check& check : result.checks) {
-    const std::optional<double> baseline_error = baseline_row_error(baseline, check);
-    if (!baseline_error || check.tensor == TensorId::lse) continue;
+    const std::optional<double> one_rank_error = one_rank_row_error(one_rank, check);
+    if (!one_rank_error || check.tensor == TensorId::lse) continue;
     WorstErrors& worst = by_tensor[check.tensor];
     worst.own = std::max(worst.own, check.max_row_error);
-    worst.baseline = std::max(worst.baseline, *baseline_error);
+    worst.one_rank = std::max(worst.one_rank, *one_rank_error);
   }
   std::optional<double> growth;
   for (const auto& [tensor, worst] : by_tensor) {
-    if (worst.baseline > 0) growth = std::max(growth.value_or(0), worst.own / worst.baseline);
+    if (worst.one_rank > 0) growth = std::max(growth.value_or(0), worst.own / worst.one_rank);
   }
   return growth;
 }

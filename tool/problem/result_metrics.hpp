@@ -14,13 +14,14 @@ bool has_expected_status(const Result& result);
 
 // Finds the same problem and inputs on one rank, by the same algorithm if that ran. It returns null
 // if there is no such result.
-const Result* one_rank_baseline(const Result& result, const std::vector<Result>& all);
+const Result* one_rank_result(const Result& result, const std::vector<Result>& all);
 
-// The baseline's row error for the same tensor and pattern, if it has one. `baseline` may be null.
-std::optional<double> baseline_row_error(const Result* baseline, const Check& check);
+// The one-rank result's row error for the same tensor and pattern, if it has one. `one_rank` may be
+// null.
+std::optional<double> one_rank_row_error(const Result* one_rank, const Check& check);
 
-// The largest factor by which a tensor's worst row error has grown from the baseline's. Sharding
+// The largest factor by which a tensor's worst row error has grown from that on one rank. Sharding
 // only reorders fp32 sums, so rounding leaves it near 1.
-std::optional<double> error_growth(const Result& result, const Result* baseline);
+std::optional<double> error_growth(const Result& result, const Result* one_rank);
 
 }  // namespace ringbench

@@ -86,8 +86,8 @@ struct TensorTraits {
   TensorId id;
   // Files and results use this name. It also keys an input's random values.
   std::string_view name;
-  std::array<std::string_view, 6>
-      other_names;  // Users' files may use these. Empty ones are unused.
+  // Users' files may use these. Empty ones are unused.
+  std::array<std::string_view, 6> other_names;
   TensorRole role = TensorRole::input;
   std::optional<TensorId> gradient_of;
   std::optional<TensorId> cache_of;

@@ -158,7 +158,7 @@ TEST(CaseFields, EveryFieldShowsInTheKeyTheLabelAndTheCsv) {
 
 TEST(CaseFields, EveryPlainFieldIsSetByItsFlag) {
   for (const CaseField& field : case_fields()) {
-    if (field.own_parsing || !field.flag.is_taken_by(kValidate)) continue;
+    if (field.custom_parsing || !field.flag.is_taken_by(kValidate)) continue;
     SCOPED_TRACE(field.key);
     const Case wanted = with_changed(field, usual_case());
     std::string flags = "--algorithm ring" + changed_flags(wanted, kValidate, {"algorithm"});

@@ -1,4 +1,5 @@
 #include "tool/cli/command_line.hpp"
+#include "tool/plan/algorithms.hpp"
 
 #include <gtest/gtest.h>
 
@@ -46,6 +47,24 @@ TEST(CommandLine, TakesEverySpellingOfAFlag) {
 TEST(CommandLine, KeepsOtherWordsWhole) {
   EXPECT_EQ(join(parsed_line("report a,b.json - -48 --json - -typo -- --Typo=1").other_words, " "),
             "a,b.json - -48 -typo -- --Typo=1");
+}
+
+TEST(CommandLine, KeepsValuesThatLookLikeFlags) {
+  for (const std::string value : {"-window", "-dim=3", "missing"}) {
+    EXPECT_EQ(parsed_line("plan --json " + value).value_of("json"), value);
+  }
+  for (const std::string value : {"--x", "--help", "a=b", ""}) {
+    const CommandLine line = parsed_line("plan --json=" + value);
+    EXPECT_EQ(line.value_of("json"), value);
+    EXPECT_FALSE(line.help);
+  }
+}
+
+TEST(Flags, TheHelpNamesEveryAlgorithm) {
+  for (const Algorithm& algorithm : algorithms()) {
+    EXPECT_NE(find_flag("algorithm")->help.find(algorithm.name), std::string::npos)
+        << algorithm.name;
+  }
 }
 
 TEST(CommandLine, FindsHelpAnywhere) {

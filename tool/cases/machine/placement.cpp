@@ -2,6 +2,7 @@
 
 #include "tool/launch/cluster/cluster.hpp"
 #include "tool/launch/local/local_group.hpp"
+#include "tool/problem/dtypes.hpp"
 #include "tool/problem/fail.hpp"
 
 namespace ringbench {
@@ -92,8 +93,13 @@ Placement place_ranks(const Platform& platform, int ranks, int most_ranks) {
 
 std::optional<std::string> why_unsupported(const Platform& platform, const Case& c,
                                            const Placement& placement) {
-  if (platform.on_gpus() && c.dtype == DType::fp32) {
-    return "fp32 runs only on the CPU; use --dtype bf16 or fp16, or --device cpu";
+  if (platform.on_gpus() && !traits_of(c.dtype).runs_on_gpus) {
+    std::vector<std::string_view> names;
+    for (const DTypeTraits& row : kDTypes) {
+      if (row.runs_on_gpus) names.push_back(row.name);
+    }
+    return text("{} runs only on the CPU; use --dtype {}, or --device cpu", traits_of(c.dtype).name,
+                join(names, ", ", " or "));
   }
   return why_ranks_cannot_start(platform, c.ranks, placement);
 }

@@ -172,14 +172,15 @@ ExitCode check(const Invocation& invocation) {
 }  // namespace
 
 const Command kCheckCommand = {
-    "check",
-    kCheckFiles,
-    "Judge tensors that another implementation produced, and name the likely bug",
-    "check tensors.safetensors\n"
-    "check inputs.safetensors results.npz --layout bhsd --mask none\n"
-    "check gathered.safetensors --ranks 8 --window 4096\n"
-    "check rank*.safetensors --shards zigzag",
-    check,
-    true};
+    .name = "check",
+    .id = kCheckFiles,
+    .summary = "Judge tensors that another implementation produced, and name the likely bug",
+    .examples =
+        "check tensors.safetensors\n"
+        "check inputs.safetensors results.npz --layout bhsd --mask none\n"
+        "check gathered.safetensors --ranks 8 --window 4096\n"
+        "check rank*.safetensors --shards zigzag",
+    .run = check,
+    .takes_positionals = true};
 
 }  // namespace ringbench

@@ -53,12 +53,14 @@ ExitCode compare(const Invocation& invocation) {
 
 }  // namespace
 
-const Command kCompareCommand = {"compare",
-                                 kCompare,
-                                 "Say whether each case is faster, slower or too close to call",
-                                 "compare old.json new.json\n"
-                                 "compare old-runs/ new-runs/ --threshold 10 --json changes.json",
-                                 compare,
-                                 true};
+const Command kCompareCommand = {
+    .name = "compare",
+    .id = kCompare,
+    .summary = "Say whether each case is faster, slower or too close to call",
+    .examples =
+        "compare old.json new.json\n"
+        "compare old-runs/ new-runs/ --threshold 10 --json changes.json",
+    .run = compare,
+    .takes_positionals = true};
 
 }  // namespace ringbench

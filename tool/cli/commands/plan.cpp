@@ -27,10 +27,13 @@ ExitCode plan(const Invocation& invocation) {
 }  // namespace
 
 const Command kPlanCommand = {
-    "plan", kPlan, "Show who owns, computes and sends what, without running it",
-    "plan --algorithm zigzag --ranks 4 --seq-len 16k\n"
-    "plan --algorithm all --ranks 8 --seq-len 1m --heads 32 --kv-heads 8\n"
-    "plan --algorithm hybrid --ranks 1024 --seq-len 16m --backward --json plan.json",
-    plan};
+    .name = "plan",
+    .id = kPlan,
+    .summary = "Show who owns, computes and sends what, without running it",
+    .examples =
+        "plan --algorithm zigzag --ranks 4 --seq-len 16k\n"
+        "plan --algorithm all --ranks 8 --seq-len 1m --heads 32 --kv-heads 8\n"
+        "plan --algorithm hybrid --ranks 1024 --seq-len 16m --backward --json plan.json",
+    .run = plan};
 
 }  // namespace ringbench

@@ -62,12 +62,13 @@ ExitCode report(const Invocation& invocation) {
 
 }  // namespace
 
-const Command kReportCommand = {"report",
-                                kReport,
-                                "Draw saved results as one page, or as CSV or Markdown",
-                                "report sweep.json validate.json --html report.html\n"
-                                "report results/ --csv cases.csv --markdown -",
-                                report,
-                                true};
+const Command kReportCommand = {.name = "report",
+                                .id = kReport,
+                                .summary = "Draw saved results as one page, or as CSV or Markdown",
+                                .examples =
+                                    "report sweep.json validate.json --html report.html\n"
+                                    "report results/ --csv cases.csv --markdown -",
+                                .run = report,
+                                .takes_positionals = true};
 
 }  // namespace ringbench

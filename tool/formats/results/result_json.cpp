@@ -63,7 +63,7 @@ Json check_json(const Check& check, const Result* one_rank) {
                  {"rtol", check.rtol},
                  {"max_abs_error", check.max_abs_error},
                  {"max_row_error", check.max_row_error},
-                 {"one_rank_row_error", baseline_row_error(one_rank, check)},
+                 {"one_rank_row_error", one_rank_row_error(one_rank, check)},
                  {"share_of_bound", check.share_of_bound},
                  {"misrounded_share", check.misrounded_share},
                  {"rows_checked", check.rows_checked},
@@ -226,7 +226,7 @@ Json finding_json(const Finding& f) {
 
 std::string result_json(const Report& report) {
   const auto of_result = [&](const Result& result) {
-    return entry_json(result, one_rank_baseline(result, report.results));
+    return entry_json(result, one_rank_result(result, report.results));
   };
   Json json = object({{"schema", kResultSchema},
                       {"command", report.command},

@@ -100,7 +100,7 @@ Document validation_summary(const Report& report) {
     Table table;
     for (const Result* result : ran)
       table.rows.push_back(
-          validation_row(*result, one_rank_baseline(*result, report.results), labels));
+          validation_row(*result, one_rank_result(*result, report.results), labels));
     add_machine_line(summary, report);
     summary.add(Paragraph{.words = labels.shared()});
     summary.add(BlankLine{});
