@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/portable.hpp"
 #include "tool/transport/nccl_api.hpp"
 
 namespace ringbench::nccl {

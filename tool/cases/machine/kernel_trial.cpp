@@ -5,6 +5,7 @@
 #include "tool/cases/case_runner.hpp"
 #include "tool/device/watchdog.hpp"
 #include "tool/launch/local/local_group.hpp"
+#include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {
