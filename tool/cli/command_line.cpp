@@ -123,12 +123,12 @@ CommandLine parse_command_line(const std::vector<std::string>& argv) {
 }
 
 Invocation invocation_of(const Command& command, const CommandLine& line) {
-  for (const std::string& word : line.other_words) {
-    if (looks_like_flag(word)) refuse_unknown_flag(flag_name_in(word), command.id, "flag");
-  }
   for (const GivenFlag& given : line.flags) {
     const Flag& flag = require_flag(given.flag->name, command.id, "flag");
     if (!given.value) refuse("--{} needs a value: --{} {}", flag.name, flag.name, flag.value);
+  }
+  for (const std::string& word : line.other_words) {
+    if (looks_like_flag(word)) refuse_unknown_flag(flag_name_in(word), command.id, "flag");
   }
   if (!command.takes_positionals && !line.other_words.empty()) {
     refuse("{} takes only flags, not {}; lists are written without spaces, as 1,2,8", command.name,

@@ -35,8 +35,8 @@ struct Algorithm {
   bool all_ranks_trade_heads = false;
   // Every rank collects all the keys, so its sends are parts of an all-gather or reduce-scatter.
   bool gathers_keys = false;
-  // Frameworks run it with single tokens dealt out, so their causal kernels shift by one row on
-  // some steps and their merges cost more. It is not set for larger chunks.
+  // Frameworks run it with single tokens dealt out, so under a causal mask they slice its tensors
+  // by one token at each hop, which makes merges cost more. It is not set for larger chunks.
   bool stripes_tokens = false;
   // Under a causal mask a block of keys stops at the last rank, so later ranks have more traffic.
   bool blocks_stop_at_last_rank = false;
