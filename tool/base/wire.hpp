@@ -6,7 +6,6 @@
 // RINGBENCH_WIRE_MEMBERS defines.
 #pragma once
 
-#include <exception>
 #include <map>
 #include <optional>
 #include <string>
@@ -41,11 +40,8 @@ class Wire {
     wire.reading_ = true;
     wire.unread_ = bytes;
     Message message;
-    try {
-      wire.transfer(message);
-    } catch (const CutShort&) {
-      return {};
-    }
+    wire.transfer(message);
+    if (wire.cut_short_) return {};
     return message;
   }
 
@@ -83,8 +79,6 @@ class Wire {
   }
 
  private:
-  struct CutShort : std::exception {};
-
   template <class Alternative, class Variant>
   static void reset_if(Variant& variant, bool chosen) {
     if (chosen) variant.template emplace<Alternative>();
@@ -96,7 +90,7 @@ class Wire {
     size_t size = items.size();
     transfer(size);
     if (reading_) {
-      require_unread(size);  // Every item takes at least one byte.
+      if (!has_unread(size)) return;  // Every item takes at least one byte.
       items.resize(size);
     }
     if constexpr (std::is_trivially_copyable_v<Item>) {
@@ -111,15 +105,17 @@ class Wire {
       written_.append(static_cast<const char*>(data), size);
       return;
     }
-    require_unread(size);
-    unread_.remove_prefix(unread_.copy(static_cast<char*>(data), size));
+    if (has_unread(size)) unread_.remove_prefix(unread_.copy(static_cast<char*>(data), size));
   }
 
-  void require_unread(size_t size) const {
-    if (size > unread_.size()) throw CutShort();
+  // Once the bytes have run out, nothing more is read.
+  bool has_unread(size_t size) {
+    cut_short_ |= size > unread_.size();
+    return !cut_short_;
   }
 
   bool reading_ = false;
+  bool cut_short_ = false;
   std::string_view unread_;
   std::string written_;
 };
