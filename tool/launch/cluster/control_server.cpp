@@ -47,6 +47,7 @@ class ControlServer::ClusterGroup final : public WorkerGroup {
     }
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): the message always holds a value
   ~ClusterGroup() override {
     tell_all(control::StopWorker{idle_});
     const std::lock_guard lock(server_.mutex_);
