@@ -3,29 +3,11 @@
 import argparse
 import sys
 from pathlib import Path
-from pydoc_data.topics import topics
 
+import gpt2
 import torch
+from pytorch_attention import DTYPES
 from saved_run import Tensors, saved_run, worst_row_error
-from transformers import AutoModel, AutoTokenizer
-
-DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
-
-
-def activations(name: str, text: str, layers: list[int]) -> dict[int, Tensors]:
-    """Each layer's q, k and v, as [1, tokens, heads, dim]."""
-    model = AutoModel.from_pretrained(name)
-    tokens = AutoTokenizer.from_pretrained(name)(text, return_tensors="pt", truncation=True)
-    found = {}
-    with torch.no_grad():
-        states = model(**tokens, output_hidden_states=True).hidden_states
-        for layer in layers:
-            block = model.h[layer]
-            qkv = block.attn.c_attn(block.ln_1(states[layer]))
-            found[layer] = dict(
-                zip("qkv", qkv.unflatten(-1, (3, model.config.n_head, -1)).unbind(2))
-            )
-    return found
 
 
 def attention(inputs: Tensors, dtype: torch.dtype) -> torch.Tensor:
@@ -35,7 +17,7 @@ def attention(inputs: Tensors, dtype: torch.dtype) -> torch.Tensor:
 
 def compare(binary: str, layer: int, activation: Tensors, dtype: str) -> bool:
     """Whether ringbench's error is at most twice PyTorch's, both measured against fp64."""
-    inputs = {name: tensor.to(DTYPES[dtype]) for name, tensor in activation.items()}
+    inputs = {name: activation[name].to(DTYPES[dtype]) for name in "qkv"}
     exact, theirs = attention(inputs, torch.float64), attention(inputs, DTYPES[dtype])
     errors, gap = [], 0.0
     for ranks in (1, 3, 8):
@@ -53,12 +35,12 @@ def compare(binary: str, layer: int, activation: Tensors, dtype: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
-    parser.add_argument("--model", default="openai-community/gpt2", help="a GPT-2, or its folder")
-    parser.add_argument("--layers", type=int, nargs="+", default=[0, 4, 11])
+    parser.add_argument("--model", default=gpt2.MODEL, help="a GPT-2, or its folder")
+    parser.add_argument("--layers", type=int, nargs="+", default=gpt2.LAYERS)
     parser.add_argument("--text", type=Path, help="default: a chapter of Python's own manual")
     arguments = parser.parse_args()
-    text = arguments.text.read_text() if arguments.text else topics["execmodel"]
-    found = activations(arguments.model, text, arguments.layers)
+    text = arguments.text.read_text() if arguments.text else gpt2.TEXT
+    found = gpt2.activations(arguments.model, text, arguments.layers)
 
     print(f"{arguments.model}, PyTorch {torch.__version__}; worst row error against fp64\n")
     print("| Layer | Largest score | dtype | 1 rank | 3 ranks | 8 ranks | PyTorch | Largest gap |")
