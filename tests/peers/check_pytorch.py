@@ -1,45 +1,24 @@
-"""Puts PyTorch's attention before `ringbench check`.
+"""Makes mistakes with PyTorch's attention in one process, which `ringbench check` must name.
 
-Correct results must pass, in every dtype and with gradients, and planted mistakes must be named.
-Needs torch, numpy and safetensors:  check_pytorch.py BINARY [--cases N] [--long 32k]
+The tensors are whole and in every dtype. `planted_bugs.py` does the like for a real ring's shards.
 """
 
 from __future__ import annotations
 
 import argparse
-import json
 import math
-import random
-import subprocess
 import sys
-import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from check_cases import Case, cases_folder, judge
+from pytorch_attention import DTYPES, attention, differentiated, drawn
+from saved_run import Tensors
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-Tensors = dict[str, Tensor]  # [batch, heads, tokens, dim]
-DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 RANKS = 4
-
-
-def differentiated(inputs: Tensors, forward: Callable[..., Tensor]) -> Tensors:
-    q, k, v = (inputs[name].clone().requires_grad_() for name in "qkv")
-    out = forward(q, k, v)
-    dq, dk, dv = torch.autograd.grad(out, (q, k, v), inputs["dout"])
-    return {"out": out.detach(), "dq": dq, "dk": dk, "dv": dv}
-
-
-def attention(inputs: Tensors, **options: Any) -> Tensors:
-    return differentiated(
-        inputs, lambda q, k, v: scaled_dot_product_attention(q, k, v, enable_gqa=True, **options)
-    )
 
 
 def ring_backward(inputs: Tensors, own_lse: bool = False, hops: int = RANKS) -> Tensors:
@@ -120,102 +99,30 @@ def mistakes(inputs: Tensors) -> Iterator[tuple[str, Tensors]]:
         yield "rounding's size", {"q": 4 * q, "out": eager}
 
 
-class Trials:
-    def __init__(self, binary: Path, folder: Path) -> None:
-        self.binary, self.folder = binary, folder
-        self.faults = 0
-        self.shares: dict[tuple[str, str], float] = defaultdict(float)
-
-    def check(self, tensors: Tensors, flags: str, npz: bool = False) -> dict[str, Any]:
-        path = self.folder / ("t.npz" if npz else "t.safetensors")
-        if npz:
-            arrays: dict[str, Any] = {n: np.asfortranarray(t.numpy()) for n, t in tensors.items()}
-            np.savez_compressed(path, **arrays)
-        else:
-            save_file({name: t.contiguous().clone() for name, t in tensors.items()}, path)
-        command = [str(self.binary), "check", str(path), "--layout", "bhsd", "--json", "-"]
-        done = subprocess.run(command + flags.split(), capture_output=True, text=True, check=False)
-        if done.returncode > 1:
-            sys.exit(done.stderr)
-        result: dict[str, Any] = json.loads(done.stdout)["results"][0]
-        return result
-
-    def expect_pass(self, what: str, tensors: Tensors, flags: str, npz: bool = False) -> None:
-        result = self.check(tensors, flags, npz)
-        for check in result["checks"]:
-            key = result["case"]["dtype"], check["tensor"]
-            self.shares[key] = max(self.shares[key], check["share_of_bound"] or 0)
-        if result["status"] != "pass":
-            self.faults += 1
-            print(f"FALSE ALARM {what} {flags}: {result['reason']}")
-
-    def expect_diagnosis(self, phrase: str, tensors: Tensors, flags: str) -> None:
-        diagnosis = " ".join(self.check(tensors, flags)["diagnosis"])
-        unexplained = "no explanation" in diagnosis
-        if phrase not in diagnosis or unexplained != (phrase in ("logic error", "rounding's size")):
-            self.faults += 1
-            print(f"NOT NAMED {tensors['q'].dtype} {flags} '{phrase}': {diagnosis}")
-
-    def random_case(self, seed: int) -> None:
-        draw = random.Random(seed)
-        torch.manual_seed(seed)
-        name = list(DTYPES)[seed % len(DTYPES)]
-        tokens = draw.choice([1, 7, 64, 190, 301, 513, 767, 1100])
-        batch, kv_heads = draw.choice([(1, 1), (1, 2), (2, 1)]) if tokens < 500 else (1, 1)
-        heads, dim = kv_heads * draw.choice([1, 1, 2, 4]), draw.choice([1, 8, 16, 64, 128])
-        inputs = drawn(batch, heads, kv_heads, tokens, dim, DTYPES[name])
-        inputs["q"] *= draw.choice([0, 1, 1, 4, 16])
-        inputs["v"] += draw.choice([0, 0, 2])
-        distance = torch.arange(tokens)[:, None] - torch.arange(tokens)
-        masks: dict[str, dict[str, Any]] = {
-            "--mask none": {},
-            "--mask causal": {"is_causal": True},
-            "--window 33": {"attn_mask": (distance >= 0) & (distance < 33)},
-        }
-        flags = draw.choice(list(masks))
-        what = f"seed {seed}, {name} {list(inputs['q'].shape)}"
-        tensors = inputs | attention(inputs, **masks[flags])
-        self.expect_pass(what, tensors, flags, npz=name != "bf16" and seed % 2 == 0)
-
-    def round_trip(self, length: str, dtype: str) -> None:
-        path = self.folder / "needles.safetensors"
-        shape = f"--seq-len {length} --heads 1 --head-dim 64 --dtype {dtype} --layout bhsd"
-        command = f"validate --pattern needle --backward {shape} --save-inputs {path}"
-        subprocess.run([str(self.binary), *command.split()], check=True)
-        inputs = load_file(path)
-        self.expect_pass(f"needles {shape}", inputs | attention(inputs, is_causal=True), "")
-
-
-def drawn(batch: int, heads: int, kv_heads: int, tokens: int, dim: int, dtype: Any) -> Tensors:
-    counts = {"q": heads, "k": kv_heads, "v": kv_heads, "dout": heads}
-    return {name: torch.randn(batch, n, tokens, dim).to(dtype) for name, n in counts.items()}
+def is_named(binary: Path, case: Case, phrase: str) -> bool:
+    verdict = judge(binary, case)
+    diagnosis = " ".join(verdict.diagnosis)
+    unexplained = "no explanation" in diagnosis
+    if phrase in diagnosis and unexplained == (phrase in ("logic error", "rounding's size")):
+        return True
+    print(f"NOT NAMED {verdict.dtype} {case.flags} '{phrase}': {diagnosis or verdict.reason}")
+    return False
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
-    parser.add_argument("--cases", type=int, default=150, help="random correct cases")
-    parser.add_argument("--long", nargs="*", default=["16k"], help="lengths with a sparse dout")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        trials = Trials(arguments.binary, Path(folder))
-        for seed in range(arguments.cases):
-            trials.random_case(seed)
-        planted = 0
+    named = []
+    with cases_folder() as folder:
         for name, dtype in DTYPES.items():
-            for length in arguments.long:
-                trials.round_trip(length, name)
-            torch.manual_seed(0)
             inputs = drawn(2, 4, 2, 96, 16, dtype)
+            ranks = "" if name == "fp16" else f"--ranks {RANKS}"  # In fp16 it has to guess them.
             for phrase, results in mistakes(inputs):
-                flags = "" if name == "fp16" else f"--ranks {RANKS}"  # else it has to guess them
-                trials.expect_diagnosis(phrase, inputs | results, flags)
-                planted += 1
-    for (name, tensor), share in sorted(trials.shares.items()):
-        print(f"{name} {tensor:3}: at most {share:.0%} of the bound")
-    correct = arguments.cases + len(DTYPES) * len(arguments.long)
-    print(f"{correct} correct cases and {planted} planted mistakes: {trials.faults} misjudged")
-    return 1 if trials.faults else 0
+                case = Case(folder, f"--layout bhsd {ranks}", "fail").save(inputs | results)
+                named.append(is_named(arguments.binary, case, phrase))
+    print(f"Of {len(named)} planted mistakes: {sum(named)} named.")
+    return 0 if all(named) else 1
 
 
 if __name__ == "__main__":
