@@ -5,6 +5,7 @@ FAULTS = """
     mask-short striped-diagonal window-edge document-leak attend-padding drop-tail permuted-output
     unweighted-merge lse-base2 empty-lse-zero bf16-accumulator gqa-modulo sink-per-rank
     local-rotary dkv-not-returned block-lse-backward gradient-times-ranks
+    stray-row out-factor dq-factor dk-factor dv-factor lost-hop
 """.split()  # noqa: SIM905
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from dense_attention import attend, positions_of, random_inputs, shard
 from harness import CliTest
 from tensors import bfloat16
 
@@ -42,6 +43,19 @@ class Tour(CliTest):
         self.run_command("check out.safetensors --window 3", 1)
         tensors["out"] = np.resize(np.arange(7), tensors["out"].shape).astype(bfloat16)
         self.run_command(f"check {self.write('bad.safetensors', tensors)}", 1)
+
+    def test_check_searches_every_hypothesis_in_rank_files(self):
+        positions = positions_of([9, 15])
+        t = attend(random_inputs(batch=2), np.tri(24, dtype=bool), sinks=np.ones(4, np.float32))
+        whole = {name: t.pop(name) for name in ("sinks", "dsinks")}
+        for spoilt in ("out", "dk"):
+            wrong = t | {spoilt: t[spoilt][..., ::-1]}
+            for rank, tokens in enumerate((np.r_[0:7, 20:24], np.r_[7:24])):
+                own = {"token_index": tokens, "position_ids": np.arange(24)[tokens]}
+                if spoilt == "out":
+                    own["position_ids"] = positions[tokens]
+                self.write(f"rank{rank}.safetensors", shard(wrong, tokens) | whole | own)
+            self.run_command("check rank0.safetensors rank1.safetensors", 1)
 
     def test_a_sweep_is_drawn_compared_and_advised_on(self):
         shape = "--device cpu --heads 1 --head-dim 4 --seq-len 16,32 --ranks 1,2"

@@ -1,12 +1,10 @@
 """`check`: its verdict, and its diagnosis of results that are wrong in a known way."""
 
 import math
-import re
-import subprocess
 
 import numpy as np
 import pytest
-from harness import BUILD, CliTest, strict_json
+from harness import CliTest
 from tensors import load_tensors, wave
 
 TOKENS, HEADS, GROUP, DIM, RANKS = 24, 4, 2, 4, 4
@@ -107,11 +105,19 @@ class Verdicts(CheckTest):
         self.run_command(f"check out.safetensors {flags}")
         self.run_command("check out.safetensors", 1)
 
-    def test_padding_may_hold_anything(self):
+    def test_padded_inputs_may_hold_anything_but_padded_results_must_be_harmless(self):
         tensors = self.saved(f"{SHAPE} --lengths 20 --backward")
-        for name in ("k", "out", "dk"):
-            tensors[name][-1, -1, -1, -1] = np.nan
+        tensors["k"][-1, -1, -1, -1] = np.nan
+        tensors["out"][-1, -1, -1, -1] = 7
         assert self.result(tensors, "--lengths 20")["checks"][0]["rows"] == 80
+        for name, value, phrase in (("out", np.nan, "NaN"), ("dk", 1, "other than zero")):
+            dirty = tensors | {name: tensors[name].copy()}
+            dirty[name][-1, -1, -1, -1] = value
+            diagnosis = self.diagnosis(dirty, "--lengths 20")
+            assert f"{name} holds" in diagnosis
+            assert phrase in diagnosis
+            assert "--allow dirty-padding" in diagnosis
+            self.result(dirty, "--lengths 20 --allow dirty-padding")
 
     def test_a_sample_has_the_needles_and_every_row_is_scanned(self):
         tensors = self.saved("--seq-len 40000 --heads 1 --head-dim 4 --pattern needle --ranks 7")
@@ -149,72 +155,6 @@ class Verdicts(CheckTest):
         assert set(load_tensors(self.folder / "t.safetensors")) == set(RIGHT)
 
 
-class Files(CheckTest):
-    def test_sources_and_ignored_names_are_printed(self):
-        step = np.array(3, np.int64)
-        inputs = {"Query": RIGHT["q"], "KEY": RIGHT["k"], "value": RIGHT["v"], "step": step}
-        self.write("a.safetensors", inputs)
-        self.write("b.safetensors", {"output": RIGHT["out"], "step": step})
-        out, _ = self.run_command("check a.safetensors b.safetensors")
-        assert re.search(r"q +fp32 +\[1, 24, 4, 4\] +'Query' in 'a.safetensors'", out)
-        assert "'output' in 'b.safetensors'" in out
-        assert "Ignored: 'step'" in out
-        self.write("c.safetensors", {"o": RIGHT["out"]})
-        self.refused("check a.safetensors b.safetensors c.safetensors", "out is given twice")
-
-    def test_json_sent_to_a_descriptor_follows_what_is_there(self):
-        log = self.folder / self.write("log", "before\n")
-        command = [BUILD / self.binary, "check", self.write("t.safetensors", RIGHT), "--json"]
-        for path in ("/dev/stderr", "/dev/fd/2", "/proc/self/fd/2"):
-            before = log.read_text()
-            with log.open("a") as stream:
-                streams = {"stdout": subprocess.DEVNULL, "stderr": stream}
-                subprocess.run([*command, path], cwd=self.folder, check=True, **streams)
-            assert strict_json(log.read_text()[len(before) :])["command"] == "check"
-
-    def test_shapes_decide_the_layout_where_they_can(self):
-        by_head = {n: t if n == "lse" else t.swapaxes(1, 2) for n, t in RIGHT.items()}
-        assert self.result(by_head)["case"]["layout"] == "bhsd"
-        for tensors in (RIGHT, by_head):
-            self.result({n: t[0] for n, t in tensors.items()})
-        self.result(changed(lambda t: t.swapaxes(1, 2), "lse"))
-
-    def test_an_ambiguous_layout_is_asked_for(self):
-        tensors = self.saved("--seq-len 9 --heads 2 --head-dim 4 --layout bhsd")
-        del tensors["lse"]
-        self.refused_tensors(tensors, "ambiguous", "--layout")
-        self.result(tensors, "--layout bhsd")
-        self.refused("validate --inputs t.safetensors", "ambiguous", "--layout")
-        short = self.saved("--seq-len 3 --heads 8 --head-dim 4 --layout bhsd")
-        assert "pass with --layout bhsd" in self.diagnosis(short)
-
-    def write_shards(self, order, ranks, names=tuple(RIGHT)):
-        size = TOKENS // ranks
-        shards = [order[r * size : (r + 1) * size] for r in range(ranks)]
-        paths = [
-            self.write(f"rank{r}.safetensors", {n: picked(n, RIGHT[n], tokens) for n in names})
-            for r, tokens in enumerate(shards)
-        ]
-        return " ".join(sorted(paths))
-
-    def test_a_file_for_each_rank(self):
-        for name, order in ORDERS.items():
-            paths = self.write_shards(order, RANKS)
-            self.run_command(f"check {paths} --shards {name}")
-        out, _ = self.run_command(f"check {paths} --shards ring", 1)
-        assert "still in zigzag order" in " ".join(out.split())
-        self.refused(f"check {paths}", "twice", "--shards")
-        self.refused(f"check {paths} --shards ring --ranks 8", "shards of 4")
-        self.refused(f"check {paths} --shards striped --ring-seq-size 5", "has 6 tokens")
-        self.refused(f"check {paths} ./rank0.safetensors --shards ring", "twice")
-
-    def test_whole_inputs_beside_shards_that_a_shell_has_sorted(self):
-        paths = self.write_shards(ORDERS["ring"], 12, ("out", "lse"))
-        assert paths.index("rank10") < paths.index("rank2")
-        inputs = self.write("in.safetensors", {name: RIGHT[name] for name in "qkv"})
-        self.run_command(f"check {inputs} {paths} --shards ring")
-
-
 class Diagnoses(CheckTest):
     def names(self, tensors, phrase, flags=""):
         """With the rank count given, and with it left to be guessed."""
@@ -246,7 +186,10 @@ class Diagnoses(CheckTest):
         self.names(causal(lambda r, s: r - s != 2), "missing block: ring step 2")
         self.names(causal(lambda r, s: 1 + ((r, s) == (3, 1))), "repeated block: on rank 3, rank 1")
         self.names(causal(lambda r, s: r == s), "only its own keys (4 ranks, ring)")
-        self.names(attention(lambda i, j: j // 4 <= i // 4), "local row numbers")
+        by_local_rows = attention(lambda i, j: j // 4 <= i // 4)
+        assert "local row numbers" in self.diagnosis(by_local_rows, "--ranks 4")
+        self.names(by_local_rows, "block-causal attention")
+        self.names(attention(lambda i, j: j % 6 <= i % 6), "local row numbers")
 
     def test_right_numbers_in_the_wrong_place_or_unit(self):
         for name in ("striped", "zigzag"):
@@ -283,6 +226,7 @@ class Diagnoses(CheckTest):
     def test_rounding_is_told_from_logic(self):
         noisy = changed(lambda t: t * (1 + 3e-4 * np.sin(1e4 * t)), "out")
         assert "rounding's size" in self.diagnosis(noisy)
+        self.result(noisy, "--allow 16-bit-scores")
         widened = {name: t.astype(np.float32) for name, t in self.saved(SHAPE).items()}
         assert "with --dtype bf16, they pass" in self.diagnosis(widened)
         assert "--mask causal" in self.diagnosis(widened, "--mask none")

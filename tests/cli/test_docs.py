@@ -4,7 +4,9 @@ import re
 import shlex
 import shutil
 
+import numpy as np
 import pytest
+from dense_attention import only, shard, zigzag
 from harness import BUILD, ROOT, CliTest
 from tensors import load_tensors, npz_bytes
 
@@ -54,6 +56,15 @@ def shortened(words):
     return words
 
 
+def for_two_ranks(words):
+    """Expands the wildcards in the names of files, as a shell would."""
+    expanded = []
+    for word in words:
+        is_pattern = "*." in word
+        expanded += [word.replace("*", rank) for rank in "01"] if is_pattern else [word]
+    return expanded
+
+
 def without_measurements(text):
     return re.sub(r" +", " ", re.sub(r"(?m)^CPU: .*|\d\.\de-\d+|\d+%", "_", text))
 
@@ -75,17 +86,25 @@ class Manual(CliTest):
             self.bring_tensors(words)
 
     def bring_tensors(self, words):
-        given = (self.folder / "inputs.safetensors").exists()
+        given = (self.folder / "inputs.safetensors").exists() and "--shards" not in words
         inputs = "--inputs inputs.safetensors" if given else SMALL
         self.passes(f"{inputs} --backward --save tensors.safetensors")
         tensors = load_tensors(self.folder / "tensors.safetensors")
         results = {name: tensors[name] for name in ("out", "dq", "dk", "dv")}
         self.write("results.safetensors", results)
-        self.write("results-0.npz", npz_bytes(results))
-        self.write("rank0.safetensors", tensors)
+        if "--shards" not in words:
+            return
+        tokens = tensors["q"].shape[1]
+        zigzags = words[words.index("--shards") + 1] == "zigzag"
+        for rank, own in enumerate(
+            zigzag([tokens], 2) if zigzags else np.split(np.arange(tokens), 2)
+        ):
+            self.write(f"results-{rank}.npz", npz_bytes(shard(results, own)))
+            self.write(f"rank{rank}.safetensors", shard(tensors, own))
+        self.write("inputs.safetensors", only(tensors, ("q", "k", "v", "dout")))
 
     def run_shown(self, command, shown):
-        words = [word.replace("*", "0") for word in shlex.split(command["words"])]
+        words = for_two_ranks(shlex.split(command["words"]))
         variables = dict(re.findall(r"(\w+)=(\S+)", command["before"]))
         self.binary = command["program"]
         self.environment = () if self.binary == "ringbench-sim" else CliTest.environment

@@ -54,6 +54,9 @@ class Injection(CliTest):
             "block-lse-backward": {"backward": True, "layout": "bhsd"},
             "gradient-times-ranks": {"backward": True, "layout": "sbhd"},
         }
+        needs |= {
+            f: {"backward": True} for f in ("dq-factor", "dk-factor", "dv-factor", "lost-hop")
+        }
         cases = [{"inject": fault, **needs.get(fault, {})} for fault in FAULTS]
         cases.append({"inject": "empty-lse-zero", "window": 9, "query-len": 1})
         suite = self.write("suite.json", {"query-len": 43, "cases": cases})

@@ -35,7 +35,7 @@ class Contents(ReportTest):
             flat.update(ranks=entry["case"]["ranks"], status=entry["status"])
             assert set(entry["case"]) - set(row) <= {"layer", "only_checked_rows"}
             for name in set(flat) & set(row):
-                value = flat[name]
+                value = " ".join(flat[name]) if name == "allow" else flat[name]
                 if isinstance(value, str) or value is None:
                     assert row[name] == (value or ""), name
                 else:

@@ -103,7 +103,7 @@ def is_named(binary: Path, case: Case, phrase: str) -> bool:
     verdict = judge(binary, case)
     diagnosis = " ".join(verdict.diagnosis)
     unexplained = "no explanation" in diagnosis
-    if phrase in diagnosis and unexplained == (phrase in ("logic error", "rounding's size")):
+    if phrase in diagnosis and unexplained == (phrase == "logic error"):
         return True
     print(f"NOT NAMED {verdict.dtype} {case.flags} '{phrase}': {diagnosis or verdict.reason}")
     return False

@@ -44,7 +44,7 @@ NAMES = {
     Bug.NO_DELTA: r"delta",
     Bug.DK_WITHOUT_SCALE: r"(without|lacks) the scale|factor of 8\b",
     Bug.GROUPS_AVERAGED: r"group.*averaged|averaged.*group|factor of 0\.5\b",
-    Bug.RANK_PART_LOST: r"(lack|lost|missing|without).*rank 2|rank 2.*(lost|missing|left out)",
+    Bug.RANK_PART_LOST: r"without the part that rank 2 adds to other ranks",
     Bug.LEFT_ON_NEIGHBOUR: r"wrong rank|neighbour",
     Bug.DK_HOLDS_DV: r"dk \+ dv|sum of dk and dv",
     Bug.DK_FACTOR: r"\b1\.02",

@@ -26,6 +26,7 @@ class CaseRunner {
         parallel_(settings.reference_threads, [&workers] { workers.check_on_workers(); }),
         plan_(plan_of(job_.c)),
         sample_(sample_of(job_, plan_)) {
+    if (plan_.ranks > 1) splits_.push_back(split_of(job_.c, plan_));
     // On a shared device, one rank's last case could otherwise be in the way of another's next.
     if (result.placement.oversubscribed) workers.ask(request::Unload{});
     result.peak_bytes_per_rank = std::ranges::max(workers.ask_for<int64_t>(request::Load{job_}));
@@ -44,14 +45,15 @@ class CaseRunner {
     if (as_timed && !result_.checks.empty() && slowest_ms > 1000) checked_run_ms_ = slowest_ms;
 
     const Inputs inputs = inputs_of(job_, plan_, sample_, pattern);
-    const Expected& expected = expected_cache_.get(job_, pattern, sample_, inputs, parallel_);
-    const Comparison comparison{job_, pattern, sample_, expected,
-                                plan_.replicated ? plan_.ranks : 1};
-    for (size_t output = 0; output < by_rank.front().size(); ++output) {
-      std::vector<const Observed*> reports(by_rank.size());
-      for (size_t rank = 0; rank < by_rank.size(); ++rank) reports[rank] = &by_rank[rank][output];
-      result_.checks.push_back(compare(comparison, reports));
-    }
+    const Expectation& expected =
+        expected_cache_.get(job_, pattern, sample_, inputs, splits_, parallel_);
+    const Comparison comparison{.job = job_,
+                                .pattern = pattern,
+                                .sample = sample_,
+                                .expected = expected,
+                                .splits = splits_,
+                                .copies = plan_.replicated ? plan_.ranks : 1};
+    std::ranges::move(compare(comparison, by_rank), std::back_inserter(result_.checks));
     if (save_path.empty()) return;
     TensorFile file = file_of_inputs(job_.c, inputs);
     add_outputs(file, job_.c, plan_, by_rank);
@@ -117,6 +119,7 @@ class CaseRunner {
   ParallelFor parallel_;
   Plan plan_;
   Sample sample_;
+  Splits splits_;
   std::optional<double> checked_run_ms_;
 };
 
@@ -162,7 +165,8 @@ void save_inputs(const Job& job, const std::string& path, double free_memory_byt
            bytes_text(free_memory_bytes));
   }
   const Plan plan = plan_of(job.c);
-  const Inputs inputs = inputs_of(job, plan, sample_of(job, plan), job.checking.patterns.front());
+  const Sample sample = sample_for_saving(job, plan);
+  const Inputs inputs = inputs_of(job, plan, sample, job.checking.patterns.front());
   write_safetensors(path, file_of_inputs(job.c, inputs));
 }
 

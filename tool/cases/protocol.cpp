@@ -6,8 +6,8 @@
 
 namespace ringbench {
 
-RINGBENCH_WIRE_MEMBERS(Checking, patterns, input_std, inputs, atol, rtol, verdict,
-                       reference_seconds, fault, only_checked_rows, keys_in_thirds)
+RINGBENCH_WIRE_MEMBERS(Checking, patterns, input_std, inputs, ignore, atol, rtol, verdict, allowed,
+                       reference_seconds, all_rows, fault, only_checked_rows, keys_in_thirds)
 RINGBENCH_WIRE_MEMBERS(Job, c, checking)
 RINGBENCH_WIRE_MEMBERS(Placement, device, transport, kernel, backward_kernel, threads,
                        oversubscribed, hosts, rehearsed)
@@ -17,7 +17,9 @@ RINGBENCH_WIRE_MEMBERS(GpuInventory, usable, problem, unusable, versions, nccl_p
 RINGBENCH_WIRE_MEMBERS(Failure, code, message)
 RINGBENCH_WIRE_MEMBERS(MemoryShortage, kind, message)
 RINGBENCH_WIRE_MEMBERS(Turn, step_ms, throttled_runs, bytes, bad_output)
-RINGBENCH_WIRE_MEMBERS(Observed, tensor, indices, values, rows, bad_rows, first_bad, whole)
+RINGBENCH_WIRE_MEMBERS(HeadTotals, batch, head, lowest, highest, largest, sum, squares, product,
+                       product_squares)
+RINGBENCH_WIRE_MEMBERS(Observed, tensor, indices, values, rows, bad_rows, first_bad, totals, whole)
 RINGBENCH_WIRE_MEMBERS(Observation, elapsed, outputs)
 RINGBENCH_WIRE_MEMBERS(request::ListGpus, nccl_path)
 RINGBENCH_WIRE_MEMBERS(request::Start, placement, gpus, nccl_path, timeout_seconds, gpu_kernel,

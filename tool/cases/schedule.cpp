@@ -99,7 +99,8 @@ ScheduledJob placed_for_rehearsal(const Job& job, const Platform& platform) {
 
 double seconds_of_checks(const ScheduledJob& s) {
   const Checking& checking = s.job.checking;
-  const double reference = std::min(full_reference_seconds(s.job.c), checking.reference_seconds);
+  double reference = full_reference_seconds(s.job.c);
+  if (!checking.all_rows) reference = std::min(reference, checking.reference_seconds);
   const auto patterns = static_cast<double>(checking.patterns.size());
   // A rehearsal validates only one rank's share, but then needs at least one whole round.
   const bool checks_a_share = s.placement.rehearsed && s.job.c.ranks > 1;
@@ -123,6 +124,23 @@ std::optional<std::string> lack_of_memory_to_save(const Case& c, const Host& coo
   const double bytes = copies_of_inputs * input_bytes(c);
   if (bytes <= coordinator.free_memory_bytes) return {};
   return text("saving it needs {} of memory, and {} is free", bytes_text(bytes),
+              bytes_text(coordinator.free_memory_bytes));
+}
+
+// The coordinator holds every row in fp64 with its bounds, and again as it arrives in fp32.
+std::optional<std::string> lack_of_memory_for_all_rows(const Case& c, const Host& coordinator) {
+  constexpr double kBytesAnElement = 20;
+  constexpr double kBytesARow = 2 * sizeof(ExpectedRow);
+  std::vector<TensorId> outputs = {TensorId::out, TensorId::lse};
+  if (c.backward) outputs.insert(outputs.end(), {TensorId::dq, TensorId::dk, TensorId::dv});
+  double bytes = 0;
+  for (const TensorId tensor : outputs) {
+    const Shape shape = shape_of(c, tensor);
+    bytes += static_cast<double>(shape.elements()) *
+             (kBytesAnElement + kBytesARow / static_cast<double>(shape.dim));
+  }
+  if (bytes <= coordinator.free_memory_bytes) return {};
+  return text("--rows all needs {} of memory, and {} is free", bytes_text(bytes),
               bytes_text(coordinator.free_memory_bytes));
 }
 
@@ -153,6 +171,8 @@ void assess(ScheduledJob& s, const Platform& platform, const Rates& rates,
   } else {
     s.skip = lack_of_host_memory(platform.hosts.ranks, bytes);
   }
+  if (!s.skip && s.job.checking.all_rows)
+    s.skip = lack_of_memory_for_all_rows(c, platform.hosts.coordinator);
   if (!s.skip && !settings.save_path.empty())
     s.skip = lack_of_memory_to_save(c, platform.hosts.coordinator);
   if (!s.skip && settings.timing_options && is_baseline(c) &&

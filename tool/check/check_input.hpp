@@ -1,39 +1,44 @@
-// A CheckInput is what `check` was given: the inputs of attention, the outputs that another
-// implementation computed from them, and the rows of those that are to be judged.
+// A CheckInput is what `check` was given, with all that is particular to files taken out: the
+// inputs of attention, its mask, and the outputs that another implementation computed from them.
 #pragma once
 
-#include "tool/verify/input_file.hpp"
+#include "reference/mask.hpp"
+#include "tool/check/sharding.hpp"
 #include "tool/verify/inputs.hpp"
 
 namespace ringbench {
 
-// The outputs that `check` can judge, in the order in which they are computed.
-std::vector<TensorId> judged_tensors();
-
-struct CheckInput {
-  Job job;
-  Plan plan;
-  InputFile file;
-  Inputs inputs;
-  std::vector<TensorId> outputs;         // The files hold these of judged_tensors().
-  std::vector<RowId> nonzero_dout_rows;  // Only these queries contribute to dK and dV.
-  Sample sample;                         // It has no padding, which other stacks leave undefined.
-
-  const Case& c() const { return job.c; }
-  bool has_output(TensorId tensor) const { return std::ranges::count(outputs, tensor) > 0; }
+// What one rank's file holds of an output. An output that is whole in one file has one part.
+struct OutputPart {
+  int64_t rows = 0;  // The tokens that it has in each batch row.
+  // The global token of one of those rows, or -1 if the row only pads the shard.
+  std::function<int64_t(int64_t batch, int64_t row)> token;
+  RowReader read;  // It takes the part's own row numbers.
 };
 
-// Refuses files that do not fit the job.
-CheckInput check_input_of(const Job& job, InputFile file);
+struct GivenOutput {
+  std::vector<OutputPart> parts;  // They are in rank order, and may share tokens.
+  RowReader read;                 // It takes global tokens, and reads a token's first copy.
+  DType saved_as = DType::fp32;   // fp64 counts as fp32.
+};
 
-// The file's inputs for `c`, which may differ from the case that the flags describe.
-Inputs inputs_from(const InputFile& file, const Case& c);
+struct CheckInput {
+  // The case has the shapes, the dtype and the scores' options. It cannot describe every mask, so
+  // `mask` is the one to judge by.
+  Job job;
+  reference::MaskRules mask;
+  bool mask_is_added = false;  // A dense mask holds floats, which a kernel adds to its scores.
+  Inputs inputs;               // Padded rows may hold anything, and all others are finite.
+  std::map<TensorId, GivenOutput> outputs;
 
-// The rows of an input that are neither padding nor all zeros.
-std::vector<RowId> nonzero_rows(const CheckInput& input, TensorId tensor);
+  // It is set if the files or the flags say how the tokens were shared out among several ranks.
+  std::optional<Sharding> sharding;
+  bool files_are_shards = false;  // The inputs were put together from a file for each rank.
+  // Under --shards partial, the outputs are this rank's, and `mask` hides all other ranks' keys.
+  std::optional<int> partial_rank;
 
-// Estimates the time that the reference needs, on one core, for the queries that dK and dV depend
-// on.
-double key_gradient_seconds(const CheckInput& input);
+  const Case& c() const { return job.c; }
+  bool has_output(TensorId tensor) const { return outputs.contains(tensor); }
+};
 
 }  // namespace ringbench

@@ -4,31 +4,47 @@
 #include "tool/plan/algorithms.hpp"
 
 namespace ringbench {
+namespace {
+
+TokenOwners owners_of(int64_t length, int ranks, const std::function<Shard(int)>& shard_of) {
+  std::vector<std::vector<int32_t>> tokens(ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Shard shard = shard_of(rank);
+    tokens[rank].resize(shard.size());
+    for (int64_t row = 0; row < std::ssize(tokens[rank]); ++row)
+      tokens[rank][row] = static_cast<int32_t>(shard.token(row));
+  }
+  return {length, std::move(tokens)};
+}
+
+}  // namespace
 
 static_assert(kMaxRanks <= UINT16_MAX);
 
-TokenOwners::TokenOwners(int ranks, const std::function<Shard(int)>& shard_of) : starts_{0} {
-  for (int rank = 0; rank < ranks; ++rank) {
-    shards_.push_back(shard_of(rank));
-    starts_.push_back(starts_.back() + shards_.back().size());
-  }
-  owners_.resize(starts_.back());
-  for (int rank = 0; rank < ranks; ++rank) {
-    for (int64_t row = 0; row < starts_[rank + 1] - starts_[rank]; ++row) {
-      owners_[shards_[rank].token(row)] = rank;
+TokenOwners::TokenOwners(int64_t length, std::vector<std::vector<int32_t>> tokens_by_rank)
+    : tokens_(std::move(tokens_by_rank)), owners_(length), rows_(length), places_(length, -1) {
+  const auto place = [this](int32_t token) {
+    places_[token] = static_cast<int32_t>(in_shard_order_.size());
+    in_shard_order_.push_back(token);
+  };
+  for (int rank = 0; rank < ranks(); ++rank) {
+    for (int32_t row = 0; row < std::ssize(tokens_[rank]); ++row) {
+      const int32_t token = tokens_[rank][row];
+      if (token < 0 || places_[token] >= 0) continue;
+      owners_[token] = rank;
+      rows_[token] = row;
+      place(token);
     }
+  }
+  for (int32_t token = 0; token < length; ++token) {
+    if (places_[token] < 0) place(token);
   }
 }
 
 std::optional<int64_t> TokenOwners::same_row_on(int rank, int64_t token) const {
-  const Shard& other = shards_[(rank % ranks() + ranks()) % ranks()];
-  if (row(token) >= other.size()) return {};
-  return other.token(row(token));
-}
-
-int64_t TokenOwners::token_at(int64_t place) const {
-  const auto rank = std::ranges::upper_bound(starts_, place) - starts_.begin() - 1;
-  return shards_[rank].token(place - starts_[rank]);
+  const std::vector<int32_t>& other = tokens_[(rank % ranks() + ranks()) % ranks()];
+  if (row(token) >= std::ssize(other) || other[row(token)] < 0) return {};
+  return other[row(token)];
 }
 
 const TokenOwners& Sharding::of(TensorId tensor) const {
@@ -37,25 +53,18 @@ const TokenOwners& Sharding::of(TensorId tensor) const {
 
 std::string Sharding::label() const { return text("{}, {}", counted(ranks(), "rank"), name); }
 
-std::vector<Sharding> likely_shardings(const Case& c) {
-  auto names = kShardingNames;
-  std::ranges::partition(names, [&](std::string_view name) { return name == c.algorithm; });
-  std::vector<int> rank_counts = {c.ranks};
-  if (c.ranks == 1) rank_counts = {2, 4, 8, 3, 6, 16};
-  std::vector<Sharding> shardings;
-  Case other = c;
-  for (const int ranks : rank_counts) {
-    for (const std::string_view name : names) {
-      other.ranks = ranks;
-      other.algorithm = name;
-      if (why_unsupported(other)) continue;
-      const Plan plan = plan_of(other);
-      shardings.push_back({.name = other.algorithm,
-                           .queries = TokenOwners(ranks, plan.queries),
-                           .keys = TokenOwners(ranks, plan.keys)});
-    }
+std::optional<Sharding> sharding_named(std::string_view name, Case c, int ranks) {
+  c.ranks = ranks;
+  c.algorithm = name;
+  if (name == "head-tail") {
+    c.algorithm = "zigzag";
+    c.documents.clear();
   }
-  return shardings;
+  if (why_unsupported(c)) return {};
+  const Plan plan = plan_of(c);
+  return Sharding{.name = std::string(name),
+                  .queries = owners_of(c.query_len, ranks, plan.queries),
+                  .keys = owners_of(c.seq_len, ranks, plan.keys)};
 }
 
 }  // namespace ringbench

@@ -1,7 +1,7 @@
 #include "tool/cli/completion.hpp"
 
 #include "kernels/cpu/kernels.hpp"
-#include "tool/check/sharding.hpp"
+#include "tool/check/reading/rank_files.hpp"
 #include "tool/cli/commands/commands.hpp"
 #include "tool/cli/jobs.hpp"
 #include "tool/formats/configs/embedded.hpp"
@@ -45,6 +45,7 @@ std::string values_of(const Flag& flag) {
   }
   static const std::map<std::string_view, Words> values = {
       {"algorithm", names_in(algorithms())},
+      {"allow", all_names<Allowance>()},
       {"config", built_in("suites")},
       {"device", all_names<DeviceKind>()},
       {"hardware", built_in("hardware")},
@@ -52,7 +53,8 @@ std::string values_of(const Flag& flag) {
       {"kernel", all_kernel_names()},
       {"model", built_in("models")},
       {"pattern", pattern_words()},
-      {"shards", Words(kShardingNames.begin(), kShardingNames.end())},
+      {"rows", rows_words()},
+      {"shards", shards_words()},
       {"transport", all_names<TransportKind>()},
       {"verdict", all_names<Verdict>()}};
   const auto found = values.find(flag.name);

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "tool/check/reading/file_mask.hpp"
 #include "tool/cli/drawn_lengths.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/verify/faults/faults.hpp"
@@ -86,6 +87,22 @@ std::vector<std::string> parse_algorithms(const std::string& list, const Default
   return names;
 }
 
+std::vector<Allowance> parse_allowances(const Options& options) {
+  std::vector<Allowance> allowed;
+  if (const auto list = options.word("allow")) {
+    for (const std::string& word : split(*list, ','))
+      add_once(allowed, parse_name<Allowance>("allow", word));
+  }
+  return allowed;
+}
+
+bool asks_for_all_rows(const Options& options) {
+  const std::string word = options.word("rows").value_or(rows_words().front());
+  if (std::ranges::count(rows_words(), canonical(word)) == 0)
+    refuse_name("rows", word, rows_words());
+  return canonical(word) == "all";
+}
+
 // Each fault comes with a case that shows it, so few of the flags that describe a case apply.
 void require_self_test_flags(const Options& options) {
   using Group = Flag::Group;
@@ -124,6 +141,13 @@ std::vector<std::string> pattern_words() {
   return words;
 }
 
+std::vector<std::string> rows_words() { return {"sample", "all"}; }
+
+std::vector<std::string> ignored_names(const Options& options) {
+  if (!options.has("ignore")) return {};
+  return split(*options.word("ignore"), ',');
+}
+
 JobSet::JobSet(Options options, InputFile file)
     : options_(std::move(options)), config_(model_for_run(options_)), file_(std::move(file)) {
   require_model_in_file();
@@ -131,11 +155,14 @@ JobSet::JobSet(Options options, InputFile file)
 
 JobSet::JobSet(Options options) : options_(std::move(options)), config_(model_for_run(options_)) {
   const auto path = options_.word("inputs");
-  if (!path) return;
+  if (!path) {
+    if (options_.has("ignore")) refuse("--ignore leaves out tensors of --inputs; add that flag");
+    return;
+  }
   for (const std::string_view flag : {"pattern", "input-std", "layer"}) {
     if (options_.has(flag)) refuse("--inputs gives q, k and v, so it does not go with --{}", flag);
   }
-  file_.emplace(*path, options_.name<Layout>("layout"));
+  file_.emplace(*path, ignored_names(options_), options_.name<Layout>("layout"));
   require_model_in_file();
 }
 
@@ -147,6 +174,7 @@ std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
   std::vector<Case> distinct;
   for (Case& c : every_combination(shared_fields(), defaults)) {
     set_dependent_fields(c);
+    if (options_.has("inputs")) c = with_mask_of_file(*file_, c);
     add_once(distinct, c);
   }
 
@@ -313,10 +341,13 @@ Checking JobSet::checking(const Defaults& defaults) const {
   Checking checking{.patterns = first_if_single(defaults.patterns, defaults),
                     .input_std = options_.real("input-std", 1e-4, 100).value_or(1),
                     .inputs = options_.word("inputs").value_or(""),
+                    .ignore = ignored_names(options_),
                     .atol = options_.real("atol", 0, 1e30),
                     .rtol = options_.real("rtol", 0, 1e30),
                     .verdict = options_.name<Verdict>("verdict").value_or(Verdict::strict),
-                    .reference_seconds = defaults.reference_seconds};
+                    .allowed = parse_allowances(options_),
+                    .reference_seconds = defaults.reference_seconds,
+                    .all_rows = asks_for_all_rows(options_)};
   if (const auto fault = options_.word("inject")) checking.fault = parse_fault(*fault);
   if (options_.on("layer")) checking.patterns = {Pattern::random};
   if (file_) checking.patterns = {Pattern::file};
@@ -368,7 +399,9 @@ std::vector<std::string> JobSet::require_usable_inputs(const std::vector<Job>& j
     scanned.push_back(needs);
 
     file_->require_usable(c);
-    if (const auto unused = file_->unused(c); !unused.empty()) {
+    std::vector<TensorId> used = file_->used(c);
+    std::ranges::copy_if(file_->tensors().known(), std::back_inserter(used), is_mask);
+    if (const auto unused = file_->tensors().others(used); !unused.empty()) {
       add_once(notes, text("not used from --inputs: {}", quote(join(unused))));
     }
     const double seconds = full_reference_seconds(c);

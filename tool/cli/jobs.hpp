@@ -28,6 +28,7 @@ class JobSet {
  public:
   // This opens the files that --inputs and --model name.
   explicit JobSet(Options options);
+  // The cases get their shapes from `file`, but no mask, since `check` reads that for itself.
   JobSet(Options options, InputFile file);
 
   // A job may still contradict itself. Whether that is an error depends on the other jobs.
@@ -65,5 +66,11 @@ class JobSet {
 
 // The words that --pattern takes. Pattern::file is not among them, because --inputs chooses it.
 std::vector<std::string> pattern_words();
+
+// The words that --rows takes, with the default first.
+std::vector<std::string> rows_words();
+
+// The names and patterns that --ignore lists.
+std::vector<std::string> ignored_names(const Options& options);
 
 }  // namespace ringbench

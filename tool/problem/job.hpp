@@ -2,6 +2,8 @@
 // how they are timed.
 #pragma once
 
+#include <algorithm>
+
 #include "tool/problem/case.hpp"
 
 namespace ringbench {
@@ -10,24 +12,32 @@ namespace ringbench {
 enum class Pattern { random, peaked, needle, uniform, file };
 enum class Verdict { strict, allclose };
 
+// A looseness of other kernels, which `check --allow` accepts (docs/check.md).
+enum class Allowance { sums_in_16_bits, scores_in_16_bits, scores_in_8_bits, dirty_padding };
+
 struct Checking {
   std::vector<Pattern> patterns = {Pattern::random};
-  double input_std = 1;  // The standard deviation of generated inputs.
-  std::string inputs;    // The path of the tensors, for Pattern::file.
+  double input_std = 1;             // The standard deviation of generated inputs.
+  std::string inputs;               // The path of the tensors, for Pattern::file.
+  std::vector<std::string> ignore;  // Tensors whose names match these are left out of that file.
 
   // These replace the dtype's own tolerances for allclose.
   std::optional<double> atol;
   std::optional<double> rtol;
   Verdict verdict = Verdict::strict;
+  std::vector<Allowance> allowed;
 
   // If the reference would take one core longer than this, only a sample of the rows is checked.
   double reference_seconds = 1;
+  bool all_rows = false;  // Every row is compared, however long that takes.
 
   // The name of a fault to plant in the ranks' plan. The comparison never reads it.
   std::string fault;
 
   bool only_checked_rows = false;  // Rows that are not checked see no keys, which saves time.
   bool keys_in_thirds = false;     // A rank merges three calls, as it would in a ring of three.
+
+  bool allows(Allowance allowance) const { return std::ranges::count(allowed, allowance) > 0; }
 };
 
 struct Job {

@@ -38,6 +38,16 @@ const std::vector<Spelling<Verdict>>& spellings() {
 }
 
 template <>
+const std::vector<Spelling<Allowance>>& spellings() {
+  using enum Allowance;
+  static const std::vector<Spelling<Allowance>> table = {{sums_in_16_bits, "16-bit-sums"},
+                                                         {scores_in_16_bits, "16-bit-scores"},
+                                                         {scores_in_8_bits, "8-bit-scores"},
+                                                         {dirty_padding, "dirty-padding"}};
+  return table;
+}
+
+template <>
 const std::vector<Spelling<DeviceKind>>& spellings() {
   using enum DeviceKind;
   static const std::vector<Spelling<DeviceKind>> table = {

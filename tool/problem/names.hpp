@@ -61,6 +61,7 @@ template <> const std::vector<Spelling<Layout>>& spellings();
 template <> const std::vector<Spelling<Packing>>& spellings();
 template <> const std::vector<Spelling<Pattern>>& spellings();
 template <> const std::vector<Spelling<Verdict>>& spellings();
+template <> const std::vector<Spelling<Allowance>>& spellings();
 template <> const std::vector<Spelling<DeviceKind>>& spellings();
 template <> const std::vector<Spelling<TransportKind>>& spellings();
 template <> const std::vector<Spelling<Status>>& spellings();

@@ -33,6 +33,8 @@ struct Check {
   double max_row_error = 0;                // The norm of a row's error over the row's size.
   double share_of_bound = 0;               // The worst row's error over what rounding can explain.
   std::optional<double> misrounded_share;  // It is set under the uniform pattern.
+  // The RMS error over that of the exact result rounded once. It is unset if rounding is exact.
+  std::optional<double> rms_roundings;
   int64_t rows_checked = 0;
   int64_t rows = 0;
   Worst worst;
@@ -65,6 +67,20 @@ enum class Status {
   rehearsed,  // It was timed without its transfers, so its outputs could not be judged.
 };
 
+// One thing that `check` took from the files, such as the layout or the mask.
+struct Reading {
+  std::string topic;
+  std::string words;
+};
+
+// What `check` says beside its verdicts.
+struct Findings {
+  std::vector<Reading> read_as;
+  std::vector<std::string> ignored;    // The files' names for the tensors that were not used.
+  std::vector<std::string> notes;      // These qualify the verdict, as when a flag has loosened it.
+  std::vector<std::string> diagnosis;  // It is empty after a pass.
+};
+
 struct Result {
   Job job;
   Placement placement;
@@ -73,7 +89,7 @@ struct Result {
   std::vector<Check> checks;
   std::optional<Timing> timing;
   int64_t peak_bytes_per_rank = 0;
-  std::optional<std::vector<std::string>> diagnosis;  // Only `check` sets it.
+  std::optional<Findings> findings;  // Only `check` sets it.
 };
 
 struct Recommendation {

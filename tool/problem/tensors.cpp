@@ -1,6 +1,7 @@
 #include "tool/problem/tensors.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "tool/base/text.hpp"
 #include "tool/problem/fail.hpp"
@@ -14,22 +15,35 @@ constexpr Extents kLikeV{Extent::batch, Extent::keys, Extent::kv_heads, Extent::
 constexpr Extents kLikeOut{Extent::batch, Extent::queries, Extent::heads, Extent::value_dim};
 constexpr Extents kLikeX{Extent::batch, Extent::queries, Extent::one, Extent::layer_dim};
 
+constexpr std::array kInQkv = {TensorId::q, TensorId::k, TensorId::v};
+constexpr std::array kInKv = {TensorId::k, TensorId::v};
+constexpr std::array kInDqkv = {TensorId::dq, TensorId::dk, TensorId::dv};
+constexpr std::array kInDkv = {TensorId::dk, TensorId::dv};
+
 constexpr std::array kTensorTable = {
     TensorTraits{.id = TensorId::unknown,
                  .name = "unknown",
                  .role = TensorRole::internal,
                  .read_from_files = false},
 
-    TensorTraits{.id = TensorId::q, .name = "q", .other_names = {"query"}, .extents = kLikeQ},
-    TensorTraits{.id = TensorId::k, .name = "k", .other_names = {"key"}, .extents = kLikeK},
-    TensorTraits{.id = TensorId::v, .name = "v", .other_names = {"value"}, .extents = kLikeV},
-    TensorTraits{.id = TensorId::dout,
-                 .name = "dout",
-                 .other_names = {"do", "d_out", "doutput", "grad_out", "grad_output", "out_grad"},
-                 .gradient_of = TensorId::out,
-                 .extents = kLikeOut},
+    TensorTraits{.id = TensorId::q,
+                 .name = "q",
+                 .other_names = {"query", "queries", "query_states", "query_layer", "xq"},
+                 .extents = kLikeQ},
+    TensorTraits{.id = TensorId::k,
+                 .name = "k",
+                 .other_names = {"key", "keys", "key_states", "key_layer", "xk"},
+                 .extents = kLikeK},
+    TensorTraits{.id = TensorId::v,
+                 .name = "v",
+                 .other_names = {"value", "values", "value_states", "value_layer", "xv"},
+                 .extents = kLikeV},
+    TensorTraits{
+        .id = TensorId::dout, .name = "dout", .gradient_of = TensorId::out, .extents = kLikeOut},
     TensorTraits{.id = TensorId::sinks,
                  .name = "sinks",
+                 .other_names = {"sink", "attention_sinks", "attn_sink", "learnable_sink", "s_aux",
+                                 "softmax_offset"},
                  .extents = {.heads = Extent::heads},
                  .elements = TensorElements::fp32},
     TensorTraits{.id = TensorId::alibi_slopes,
@@ -38,38 +52,43 @@ constexpr std::array kTensorTable = {
                  .elements = TensorElements::fp32},
     TensorTraits{.id = TensorId::out,
                  .name = "out",
-                 .other_names = {"output", "o", "attn_output"},
+                 .other_names = {"output", "o", "outputs", "attn_output", "attn_out",
+                                 "attention_output", "context", "context_layer", "core_attn_out"},
                  .role = TensorRole::output,
                  .extents = kLikeOut},
     TensorTraits{.id = TensorId::lse,
                  .name = "lse",
-                 .other_names = {"softmax_lse", "logsumexp"},
+                 .other_names = {"softmax_lse", "logsumexp", "log_sumexp", "log_sum_exp"},
                  .role = TensorRole::output,
                  .extents = {Extent::batch, Extent::queries, Extent::heads, Extent::one},
                  .elements = TensorElements::fp32,
                  .fixed_layout = Layout::bhsd},
     TensorTraits{.id = TensorId::dq,
                  .name = "dq",
-                 .other_names = {"d_q", "dquery", "grad_q", "grad_query", "q_grad"},
                  .role = TensorRole::output,
                  .gradient_of = TensorId::q,
                  .extents = kLikeQ},
     TensorTraits{.id = TensorId::dk,
                  .name = "dk",
-                 .other_names = {"d_k", "dkey", "grad_k", "grad_key", "k_grad"},
                  .role = TensorRole::output,
                  .gradient_of = TensorId::k,
                  .extents = kLikeK},
     TensorTraits{.id = TensorId::dv,
                  .name = "dv",
-                 .other_names = {"d_v", "dvalue", "grad_v", "grad_value", "v_grad"},
                  .role = TensorRole::output,
                  .gradient_of = TensorId::v,
                  .extents = kLikeV},
+    TensorTraits{.id = TensorId::dsinks,
+                 .name = "dsinks",
+                 .role = TensorRole::output,
+                 .gradient_of = TensorId::sinks,
+                 .extents = {.heads = Extent::heads},
+                 .elements = TensorElements::fp32},
 
     // A cache's first axis is its pages.
     TensorTraits{.id = TensorId::k_cache,
                  .name = "k_cache",
+                 .other_names = {"key_cache"},
                  .role = TensorRole::cache,
                  .cache_of = TensorId::k,
                  .extents = {Extent::varies, Extent::page_size, Extent::kv_heads, Extent::head_dim},
@@ -77,16 +96,81 @@ constexpr std::array kTensorTable = {
     TensorTraits{
         .id = TensorId::v_cache,
         .name = "v_cache",
+        .other_names = {"value_cache"},
         .role = TensorRole::cache,
         .cache_of = TensorId::v,
         .extents = {Extent::varies, Extent::page_size, Extent::kv_heads, Extent::value_dim},
         .fixed_layout = Layout::bshd},
     TensorTraits{.id = TensorId::block_tables,  // [sequences, pages a sequence]
                  .name = "block_tables",
-                 .other_names = {"block_table"},
+                 .other_names = {"block_table", "page_table"},
                  .role = TensorRole::page_table,
                  .extents = {.batch = Extent::varies, .rows = Extent::varies},
                  .elements = TensorElements::integer},
+
+    TensorTraits{.id = TensorId::qkv, .name = "qkv", .role = TensorRole::packed, .packs = kInQkv},
+    TensorTraits{.id = TensorId::kv, .name = "kv", .role = TensorRole::packed, .packs = kInKv},
+    TensorTraits{.id = TensorId::dqkv,
+                 .name = "dqkv",
+                 .role = TensorRole::packed,
+                 .gradient_of = TensorId::qkv,
+                 .packs = kInDqkv},
+    TensorTraits{.id = TensorId::dkv,
+                 .name = "dkv",
+                 .role = TensorRole::packed,
+                 .gradient_of = TensorId::kv,
+                 .packs = kInDkv},
+
+    // No case has these, so their readers in tool/check/reading/ know their shapes and types.
+    TensorTraits{.id = TensorId::attn_mask,
+                 .name = "attn_mask",
+                 .other_names = {"attn_bias"},
+                 .role = TensorRole::mask},
+    TensorTraits{
+        .id = TensorId::attention_mask, .name = "attention_mask", .role = TensorRole::mask},
+    TensorTraits{.id = TensorId::topk_indices, .name = "topk_indices", .role = TensorRole::mask},
+    TensorTraits{.id = TensorId::position_ids, .name = "position_ids", .role = TensorRole::mask},
+    TensorTraits{.id = TensorId::segment_ids, .name = "segment_ids", .role = TensorRole::mask},
+    TensorTraits{.id = TensorId::q_segment_ids,
+                 .name = "q_segment_ids",
+                 .other_names = {"query_segment_ids", "segment_ids_q"},
+                 .role = TensorRole::mask},
+    TensorTraits{
+        .id = TensorId::kv_segment_ids,
+        .name = "kv_segment_ids",
+        .other_names = {"k_segment_ids", "key_segment_ids", "segment_ids_kv", "segment_ids_k"},
+        .role = TensorRole::mask},
+    TensorTraits{.id = TensorId::cu_seqlens,
+                 .name = "cu_seqlens",
+                 .other_names = {"cu_seq_lens"},
+                 .role = TensorRole::offsets},
+    TensorTraits{.id = TensorId::cu_seqlens_q,
+                 .name = "cu_seqlens_q",
+                 .other_names = {"cu_seq_lens_q", "cu_seq_q"},
+                 .role = TensorRole::offsets},
+    TensorTraits{.id = TensorId::cu_seqlens_k,
+                 .name = "cu_seqlens_k",
+                 .other_names = {"cu_seqlens_kv", "cu_seq_lens_k", "cu_seq_k"},
+                 .role = TensorRole::offsets},
+    TensorTraits{.id = TensorId::cu_seqlens_padded,
+                 .name = "cu_seqlens_padded",
+                 .role = TensorRole::offsets},
+    TensorTraits{.id = TensorId::cu_seqlens_q_padded,
+                 .name = "cu_seqlens_q_padded",
+                 .role = TensorRole::offsets},
+    TensorTraits{.id = TensorId::cu_seqlens_k_padded,
+                 .name = "cu_seqlens_k_padded",
+                 .other_names = {"cu_seqlens_kv_padded"},
+                 .role = TensorRole::offsets},
+    TensorTraits{.id = TensorId::token_index, .name = "token_index", .role = TensorRole::index},
+    TensorTraits{.id = TensorId::k_scale,
+                 .name = "k_scale",
+                 .other_names = {"k_descale"},
+                 .role = TensorRole::scale},
+    TensorTraits{.id = TensorId::v_scale,
+                 .name = "v_scale",
+                 .other_names = {"v_descale"},
+                 .role = TensorRole::scale},
 
     TensorTraits{.id = TensorId::x, .name = "x", .extents = kLikeX, .read_from_files = false},
     // Every token of the layer is both a query and a key. A row of dx counts as a key's, because it
@@ -166,6 +250,14 @@ int64_t length_of(const Case& c, Extent extent) {
   return 0;
 }
 
+std::map<std::string, TensorId> tensors_by_spelling() {
+  std::map<std::string, TensorId> tensors;
+  for (const TensorTraits& row : kTensorTable) {
+    for (const std::string& spelling : spellings_of(row.id)) tensors.emplace(spelling, row.id);
+  }
+  return tensors;
+}
+
 }  // namespace
 
 std::span<const TensorTraits> tensor_table() { return kTensorTable; }
@@ -180,15 +272,28 @@ std::vector<std::string_view> names_of(std::span<const TensorId> tensors) {
   return names;
 }
 
+std::vector<std::string> spellings_of(TensorId tensor) {
+  const TensorTraits& row = traits_of(tensor);
+  std::vector<std::string> spellings = {std::string(row.name)};
+  for (const std::string_view other : row.other_names) {
+    if (!other.empty()) spellings.emplace_back(other);
+  }
+  if (!row.gradient_of) return spellings;
+  for (const std::string& base : spellings_of(*row.gradient_of)) {
+    for (const char* prefix : {"d", "d_", "grad_"}) spellings.push_back(prefix + base);
+    for (const char* suffix : {"_grad", "_gradient"}) spellings.push_back(base + suffix);
+  }
+  return spellings;
+}
+
 TensorId tensor_named(std::string_view spelling) {
+  static const std::map<std::string, TensorId> tensors = tensors_by_spelling();
   std::string name = canonical(spelling);
-  if (name.empty()) return TensorId::unknown;
   for (char& letter : name) {
     if (letter == '-' || letter == '.') letter = '_';
   }
-  for (const TensorTraits& row : kTensorTable) {
-    if (row.name == name || std::ranges::count(row.other_names, name) > 0) return row.id;
-  }
+  if (const auto found = tensors.find(name); found != tensors.end()) return found->second;
+  if (name.ends_with(name_of(TensorId::segment_ids))) return TensorId::segment_ids;
   return TensorId::unknown;
 }
 

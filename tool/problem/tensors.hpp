@@ -29,11 +29,39 @@ enum class TensorId {
   dq,
   dk,
   dv,
+  dsinks,
 
   // The paged cache.
   k_cache,
   v_cache,
   block_tables,
+
+  // Users' files may pack several of attention's tensors into one.
+  qkv,
+  kv,
+  dqkv,
+  dkv,
+
+  // These say which keys each query sees (docs/check-files.md).
+  attn_mask,
+  attention_mask,
+  topk_indices,
+  position_ids,
+  segment_ids,
+  q_segment_ids,
+  kv_segment_ids,
+  cu_seqlens,
+  cu_seqlens_q,
+  cu_seqlens_k,
+  cu_seqlens_padded,
+  cu_seqlens_q_padded,
+  cu_seqlens_k_padded,
+
+  token_index,  // It says which token each row of a rank's file is.
+
+  // These multiply keys and values that are stored in 8 bits.
+  k_scale,
+  v_scale,
 
   // The layer, which also has `out` and `dout`.
   x,
@@ -53,6 +81,11 @@ enum class TensorRole {
   output,      // It is judged against the reference.
   cache,       // It must hold the same bits as the input that it caches.
   page_table,  // It says which pages of a cache hold each sequence.
+  packed,      // It holds several other tensors side by side.
+  mask,        // It says which keys each query sees.
+  offsets,     // It is a mask that says where each document begins.
+  index,       // It says where a rank's rows belong.
+  scale,       // It multiplies a quantised input.
   internal,    // No user sees it.
 };
 
@@ -86,11 +119,13 @@ struct TensorTraits {
   TensorId id;
   // Files and results use this name. It also keys an input's random values.
   std::string_view name;
-  // Users' files may use these. Empty ones are unused.
-  std::array<std::string_view, 6> other_names;
+  // Users' files may use these. Empty ones are unused. A gradient also has the names that
+  // spellings_of derives.
+  std::array<std::string_view, 10> other_names;
   TensorRole role = TensorRole::input;
   std::optional<TensorId> gradient_of;
   std::optional<TensorId> cache_of;
+  std::span<const TensorId> packs;  // A packed tensor holds these, in this order.
   Extents extents;
   TensorElements elements = TensorElements::case_dtype;
   std::optional<Layout> fixed_layout;  // If it is unset, the tensor has the case's layout.
@@ -105,13 +140,21 @@ const TensorTraits& traits_of(TensorId tensor);
 inline std::string_view name_of(TensorId tensor) { return traits_of(tensor).name; }
 std::vector<std::string_view> names_of(std::span<const TensorId> tensors);
 
-// The tensor that has this name or other name, else `unknown`. Case is ignored, and '-' and '.'
-// are read as '_'.
+// Every name that a file may give the tensor, with its own first. A gradient is named after any
+// spelling of its tensor, as in dq, d_q, grad_query and query_states_grad.
+std::vector<std::string> spellings_of(TensorId tensor);
+
+// The tensor that has this spelling, else `unknown`. Case is ignored, and '-' and '.' are read as
+// '_'. A name that only ends in segment_ids counts as that.
 TensorId tensor_named(std::string_view spelling);
 
 // This holds for dout too, although it is an input.
 inline bool is_gradient(TensorId tensor) { return traits_of(tensor).gradient_of.has_value(); }
 inline bool is_cache(TensorId tensor) { return traits_of(tensor).role == TensorRole::cache; }
+inline bool is_mask(TensorId tensor) {
+  return traits_of(tensor).role == TensorRole::mask ||
+         traits_of(tensor).role == TensorRole::offsets;
+}
 
 // Whether it has a row for each query, or for each key.
 inline bool is_per_query(TensorId tensor) {

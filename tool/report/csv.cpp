@@ -140,6 +140,8 @@ CsvColumns columns_of(const SavedResult& saved) {
   append(checking_columns(result.job.checking));
   append(origin_columns(saved));
   append(columns_or_blanks(timing.rehearsal, rehearsal_columns));
+  all.emplace_back("allow", join(allowed_names(result), " "));
+  all.emplace_back("all_rows", result.job.checking.all_rows);
   append(case_columns(result.job.c, CsvPlace::end));
   return all;
 }

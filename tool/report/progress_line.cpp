@@ -9,6 +9,8 @@ namespace ringbench {
 namespace {
 
 constexpr const char* kEraseLine = "\r\033[K";
+constexpr double kSecondsBetweenRedraws = 0.2;
+constexpr double kSecondsBeforeLogging = 5;
 
 std::vector<const Case*> cases_to_run(const std::vector<ScheduledJob>& schedule) {
   std::vector<const Case*> cases;
@@ -22,6 +24,14 @@ std::vector<const Case*> cases_to_run(const std::vector<ScheduledJob>& schedule)
 std::string time_left_text(double seconds) {
   if (seconds < 120) return text("{:.0f} s", seconds);
   return duration_text(seconds);
+}
+
+void draw_progress_bar(double share, const std::string& status, int columns) {
+  constexpr int kBarWidth = 20;
+  const auto filled = static_cast<size_t>(kBarWidth * share);
+  const std::string line = text("[{:<{}}] {}", std::string(filled, '='), kBarWidth, status);
+  // A line that reached the last column would wrap, and could not be erased.
+  std::fputs((kEraseLine + line.substr(0, columns - 1)).c_str(), stderr);
 }
 
 }  // namespace
@@ -49,8 +59,6 @@ void ProgressLine::start(const ScheduledJob& job) {
 }
 
 bool ProgressLine::is_due() const {
-  constexpr double kSecondsBetweenRedraws = 0.2;
-  constexpr double kSecondsBeforeLogging = 5;
   if (draws_bar()) return since_drawn_.seconds() > kSecondsBetweenRedraws;
   return !shown_ && since_run_began_.seconds() > kSecondsBeforeLogging;
 }
@@ -77,12 +85,41 @@ void ProgressLine::tick() {
     tell("case", status);
     return;
   }
-  constexpr int kBarWidth = 20;
   const double elapsed = since_run_began_.seconds();
-  const auto filled = static_cast<size_t>(kBarWidth * elapsed / (elapsed + left));
-  const std::string line = text("[{:<{}}] {}", std::string(filled, '='), kBarWidth, status);
-  // A line that reached the last column would wrap, and could not be erased.
-  std::fputs((kEraseLine + line.substr(0, columns_ - 1)).c_str(), stderr);
+  draw_progress_bar(elapsed / (elapsed + left), status, columns_);
+}
+
+ShareProgress::~ShareProgress() {
+  if (columns_ > 0 && shown_) std::fputs(kEraseLine, stderr);
+}
+
+bool ShareProgress::is_due() const {
+  constexpr double kSecondsBeforeDrawing = 2;
+  constexpr double kSecondsBetweenLines = 30;
+  if (!shown_)
+    return since_began_.seconds() > (columns_ > 0 ? kSecondsBeforeDrawing : kSecondsBeforeLogging);
+  return since_drawn_.seconds() > (columns_ > 0 ? kSecondsBetweenRedraws : kSecondsBetweenLines);
+}
+
+void ShareProgress::show(double share) {
+  share = std::clamp(share, 0.0, 1.0);
+  if (!started_ || share < share_) {
+    since_pass_began_ = {};
+    first_share_ = share;
+    started_ = true;
+  }
+  share_ = share;
+  if (share == first_share_ || share == 1 || !is_due()) return;
+  since_drawn_ = {};
+  shown_ = true;
+  const double left = since_pass_began_.seconds() * (1 - share) / (share - first_share_);
+  const std::string status = text("{:.0f}%, about {} left: {}", 100 * share,
+                                  time_left_text(std::max(left, 1.0)), activity_);
+  if (columns_ > 0) {
+    draw_progress_bar(share, status, columns_);
+  } else {
+    tell("progress", status);
+  }
 }
 
 }  // namespace ringbench

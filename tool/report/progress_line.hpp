@@ -1,5 +1,5 @@
-// This shows a run's progress and the time left, on standard error. A terminal gets a bar that is
-// redrawn. A log gets one line for each case, and only once the run has proved to be long.
+// These show progress and the time left, on standard error. A terminal gets a bar that is redrawn.
+// A log gets an occasional line, and only once the work has proved to be long.
 #pragma once
 
 #include "tool/base/clock.hpp"
@@ -9,6 +9,7 @@
 
 namespace ringbench {
 
+// This is for a run of cases. A log gets at most one line for each.
 class ProgressLine {
  public:
   explicit ProgressLine(const std::vector<ScheduledJob>& schedule);
@@ -36,6 +37,29 @@ class ProgressLine {
   // These are the schedule's estimates in seconds, for all jobs, the finished ones and the current.
   double total_estimate_ = 0, finished_estimate_ = 0, current_estimate_ = 0;
   bool shown_ = false;  // In a log, it says whether the current job has had its line.
+};
+
+// This is for one piece of work that says how far it has come. Short work shows nothing.
+class ShareProgress {
+ public:
+  explicit ShareProgress(std::string activity) : activity_(std::move(activity)) {}
+  ShareProgress(const ShareProgress&) = delete;
+  ShareProgress& operator=(const ShareProgress&) = delete;
+  ~ShareProgress();  // It erases the bar.
+
+  // `share` is from 0 to 1. If it falls, the work is taken to have begun again.
+  void show(double share);
+
+ private:
+  bool is_due() const;
+
+  std::string activity_;
+  int columns_ = progress_columns();
+  Stopwatch since_began_, since_pass_began_, since_drawn_;
+  double share_ = 0;
+  double first_share_ = 0;  // This is the share at which `since_pass_began_` was started.
+  bool started_ = false;
+  bool shown_ = false;
 };
 
 }  // namespace ringbench

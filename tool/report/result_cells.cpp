@@ -43,6 +43,13 @@ std::optional<double> largest_error(const Result& result, Quantity quantity) {
   return largest;
 }
 
+std::vector<std::string_view> allowed_names(const Result& result) {
+  const std::vector<Allowance>& allowed = result.job.checking.allowed;
+  std::vector<std::string_view> names(allowed.size());
+  std::ranges::transform(allowed, names.begin(), [](Allowance one) { return name_of(one); });
+  return names;
+}
+
 std::optional<double> largest_share_of_bound(const Result& result) {
   if (result.checks.empty()) return {};
   return std::ranges::max(result.checks, {}, &Check::share_of_bound).share_of_bound;

@@ -13,6 +13,9 @@ enum class Quantity { output, gradients, lse };
 std::optional<double> largest_error(const Result& result, Quantity quantity);
 std::optional<double> largest_share_of_bound(const Result& result);
 
+// The names that --allow was given.
+std::vector<std::string_view> allowed_names(const Result& result);
+
 Cell verdict_cell(const Result& result);
 
 // "64/1,024", under the heading "rows checked".

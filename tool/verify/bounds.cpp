@@ -1,33 +1,133 @@
 #include "tool/verify/bounds.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "reference/vectors.hpp"
 
 namespace ringbench {
+namespace {
 
-double fp32_noise(const Case& c, const reference::Query& query) {
+// The deviation of the scores that matter to a query, which lie near its top score.
+double score_noise(const Case& c, const Rounding& rounding, const reference::Softmax& query) {
+  // This is the size of a score whose products have random signs.
+  const double products = query.score_size / std::sqrt(c.head_dim);
+  double noise = 0;
+  if (rounding.scores_in_16_bits) {
+    // A score is rounded as a product, and again when it is scaled. In fp32 the 16 bits are TF32's,
+    // which has as many digits as fp16 and rounds q and k instead.
+    const double score = 0.6 * (std::abs(query.top_score) + 2);
+    if (is_narrower_than_fp32(c.dtype)) {
+      noise += unit_roundoff(c.dtype) * score;
+    } else {
+      noise += unit_roundoff(DType::fp16) * (score + products);
+    }
+  }
+  // int8 rounds each element by 1/254 of the largest, and e4m3 by 1/16 of itself.
+  if (rounding.scores_in_int8) noise += query.score_size / 400;
+  if (rounding.scores_in_e4m3) noise += products / 24;
+  return noise;
+}
+
+// PyTorch's CPU kernel adds to dQ once for each 512 keys. It adds to dK and dV once for each 256
+// queries of a head, or in up to 12 smaller blocks if a call has fewer than 768.
+int64_t block_roundings(const Case& c, TensorId gradient, const reference::Sum& sum) {
+  const auto blocks = [&](int64_t size, int64_t length) {
+    return std::min(ceil_div(sum.span, size) + 1, ceil_div(length, size));
+  };
+  if (is_per_query(gradient)) return blocks(512, c.seq_len);
+  const int64_t small_blocks = std::min<int64_t>(blocks(32, c.query_len), 12);
+  return c.group() * std::max(blocks(256, c.query_len), small_blocks);
+}
+
+// How often a row is rounded before its last rounding. A term that is zero adds exactly.
+int64_t running_sums_of(const Case& c, const Rounding& rounding, TensorId tensor,
+                        const reference::Sum& sum) {
+  int64_t roundings = rounding.hops_in_dtype;
+  if (rounding.blocks_in_dtype && is_gradient(tensor)) roundings += block_roundings(c, tensor, sum);
+  return std::max<int64_t>(std::min(roundings, sum.count) - 1, 0);
+}
+
+// n independent roundings have a deviation of sqrt(n / 3) roundoffs, and three deviations are
+// allowed. A sum also drops what is too small to change it, which comes to as much as n / 2
+// roundoffs of the part in which its terms agree.
+void allow_for_running_sums(ExpectedRow& row, double roundoff, const reference::Sum& sum) {
+  const auto roundings = static_cast<double>(row.running_sums);
+  const double length = reference::norm(sum.value);
+  const double agreeing = std::max(length - 2 * sum.terms, 0.0);
+  const double deviation = roundoff * std::sqrt(roundings / 3);
+  const double dropped = agreeing * std::min(roundings * roundoff / 2, 0.5);
+  row.drift = deviation * row.size;
+  row.bound += 3 * row.drift + dropped;
+  row.bias += dropped;
+  row.noise += 3 * deviation + (dropped > 0 ? dropped / row.size : 0);
+}
+
+}  // namespace
+
+Rounding own_rounding(const Case& c) {
+  return {.merges = c.ranks,
+          .keys_in_a_sum = ceil_div(c.seq_len, c.ranks),
+          .exp_roundings = traits_of(c.dtype).exp_roundings};
+}
+
+double weight_noise(const Case& c, const Rounding& rounding, const reference::Softmax& query) {
   double lse = 0;  // It stays 0 for a query that sees no key.
   if (std::isfinite(query.lse)) lse = std::abs(query.lse);
   const double score = (4 + std::sqrt(c.head_dim)) * query.score_size + 8 * c.softcap;
-  const double merges = (4 + 2 * c.ranks) * (lse + 1);
-  const double sum =
-      static_cast<double>(std::min(query.keys_seen, ceil_div(c.seq_len, c.ranks))) / 16;
-  const double exponential = traits_of(c.dtype).exp_roundings;
-  return unit_roundoff(DType::fp32) * (score + merges + sum + exponential);
+  const double merges = static_cast<double>(4 + 2 * rounding.merges) * (lse + 1);
+  const double sum = static_cast<double>(std::min(query.keys_seen, rounding.keys_in_a_sum)) / 16;
+  return unit_roundoff(DType::fp32) * (score + merges + sum + rounding.exp_roundings) +
+         score_noise(c, rounding, query);
 }
 
-double row_bound(DType dtype, const reference::Sum& row, double noise) {
-  const double underflow = traits_of(dtype).underflow;
-  // The row's own elements can underflow too, unless it is an empty sum.
+ExpectedRow expected_row(const Case& c, const Rounding& rounding, TensorId tensor,
+                         const reference::Sum& sum, double noise) {
+  const double roundoff = unit_roundoff(c.dtype);
+  const double length = reference::norm(sum.value);
+  // The row's own elements can underflow too, in each running sum, unless it is an empty sum.
   double own_elements = 0;
-  if (row.exposure > 0) own_elements = std::sqrt(row.value.size());
-  return (unit_roundoff(dtype) + noise) * (2 * reference::norm(row.value) + 3 * row.terms) +
-         underflow * (3 * row.exposure + own_elements);
+  const int64_t running_sums = running_sums_of(c, rounding, tensor, sum);
+  if (sum.exposure > 0)
+    own_elements = std::sqrt(sum.value.size()) * (1 + 2 * std::sqrt(running_sums));
+  const double underflow = traits_of(c.dtype).underflow * (3 * sum.exposure + own_elements);
+
+  ExpectedRow row{.value = sum.value, .size = std::max(length, sum.terms), .noise = noise};
+  row.bound = (roundoff + noise) * (2 * length + 3 * sum.terms) + underflow;
+  row.bias = reference::norm(std::array{2.5 * roundoff * length, noise * row.size}) + underflow;
+  row.deviation = kDeviationOfBound * ((roundoff + noise) * row.size + underflow);
+  row.shared = kDeviationOfBound * roundoff * sum.from_delta;
+  // A key is quantised once for all the queries that see it, and a query for all its keys.
+  if (rounding.scores_in_int8) row.shared += row.deviation;
+  row.underflow = underflow;
+  row.terms = sum.count;
+  row.running_sums = running_sums;
+  allow_for_running_sums(row, roundoff, sum);
+  if (tensor == TensorId::dsinks) row.bound += unit_roundoff(rounding.dsinks_saved_as) * length;
+  return row;
 }
 
-double row_size(const reference::Sum& row) {
-  return std::max(reference::norm(row.value), row.terms);
+ExpectedRow expected_lse(const Case& c, const Rounding& rounding, const reference::Softmax& query) {
+  // A row's bound multiplies the noise by several deviations, and this one must do so itself.
+  const double lse = query.lse;
+  double noise = weight_noise(c, rounding, query) + 3 * score_noise(c, rounding, query);
+  if (is_narrower_than_fp32(rounding.lse_saved_as) && std::isfinite(lse))
+    noise += unit_roundoff(rounding.lse_saved_as) * std::abs(lse);
+  return {.value = {lse},
+          .size = 1,
+          .bound = noise,
+          .noise = noise,
+          .deviation = kDeviationOfBound * noise};
+}
+
+double row_error(std::span<const float> actual, const ExpectedRow& expected) {
+  double squares = 0;
+  for (size_t d = 0; d < actual.size(); ++d) {
+    if (actual[d] == expected.value[d]) continue;  // The same infinity is no error.
+    squares += reference::square(actual[d] - expected.value[d]);
+  }
+  if (std::isnan(squares)) return INFINITY;
+  return std::sqrt(squares);
 }
 
 }  // namespace ringbench

@@ -45,7 +45,7 @@ struct EditablePlan {
   // Counts the pairs that a block computes for one head, under the edited mask.
   int64_t pairs(const op::Pairing& p) const { return count_pairs(visibility, p.queries, p.keys); }
 
-  // A view in which every element is `value`. A plan has room for only one such value.
+  // A view whose rows all hold `value`. Its dim must be 1, and a plan has room for one such value.
   View filled(const Shape& shape, float value);
 
   // The result answers for this rank only. After `filled`, it has TensorId::constant as an input.

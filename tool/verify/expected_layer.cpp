@@ -113,30 +113,69 @@ class Activations {
   std::vector<std::vector<float>> kv_;  // It holds every token, or none.
 };
 
+// The attention inside the layer. The rows are in the order in which they were asked for.
+struct InnerRows {
+  std::vector<reference::Query> queries;
+  std::vector<reference::Key> keys;
+};
+
+// `queries` must hold every row whose dout is not zero.
+InnerRows inner_rows(const Case& c, const reference::Attention& attention,
+                     const std::vector<RowId>& queries, const std::vector<RowId>& keys,
+                     ParallelFor& parallel) {
+  InnerRows rows;
+  rows.queries.resize(queries.size());
+  rows.keys.resize(keys.size());
+  std::vector<RowTask> tasks = query_tasks(c, queries, parallel.threads());
+  parallel.run(std::ssize(tasks), [&](int64_t t) {
+    std::vector<reference::Query> answers = reference::attend(attention, tasks[t].rows);
+    if (c.backward) reference::add_query_gradients(attention, answers);
+    for (size_t n = 0; n < answers.size(); ++n)
+      rows.queries[tasks[t].indices[n]] = std::move(answers[n]);
+  });
+  std::map<HeadGroup, std::vector<const reference::Softmax*>> by_group;
+  for (size_t i = 0; i < queries.size(); ++i)
+    by_group[group_of_query(c, queries[i])].push_back(&rows.queries[i].softmax);
+  tasks = key_tasks(keys, parallel.threads());
+  for (const RowTask& task : tasks) by_group.try_emplace(task.group);
+  parallel.run(std::ssize(tasks), [&](int64_t t) {
+    std::vector<reference::Key> answers =
+        reference::key_gradients(attention, tasks[t].rows, by_group.at(tasks[t].group));
+    for (size_t n = 0; n < answers.size(); ++n)
+      rows.keys[tasks[t].indices[n]] = std::move(answers[n]);
+  });
+  return rows;
+}
+
 }  // namespace
 
 Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& inputs,
                            ParallelFor& parallel) {
   const reference::Layer layer = layer_of(c, inputs);
   const Activations activations(c, layer, inputs, sample.queries, parallel);
-  reference::Attention attention = reference_attention(c, inputs, parallel);
+  reference::Attention attention =
+      reference_attention(c, inputs, reference::mask_of(mask_rules_of(c)), parallel);
   activations.set_readers(attention, parallel);
-  const ReferenceRows exact = run_reference(c, attention, with_heads(sample.queries, c.heads),
-                                            with_heads(sample.keys, c.kv_heads), parallel);
+  const InnerRows exact = inner_rows(c, attention, with_heads(sample.queries, c.heads),
+                                     with_heads(sample.keys, c.kv_heads), parallel);
 
   // The reference and the layer may round a value near a tie in opposite directions, which counts
   // as one more rounding. In q or k, that moves one product of a score by the same relative amount.
+  const Rounding rounding = own_rounding(c);
   double product = 0;
-  for (const reference::Query& query : exact.queries)
-    product = std::max(product, query.score_size / static_cast<double>(c.head_dim));
-  const double noise = exact.key_noise + unit_roundoff(c.dtype) * std::max(1.0, product);
+  double noise = 0;
+  for (const reference::Query& query : exact.queries) {
+    product = std::max(product, query.softmax.score_size / static_cast<double>(c.head_dim));
+    noise = std::max(noise, weight_noise(c, rounding, query.softmax));
+  }
+  noise += unit_roundoff(c.dtype) * std::max(1.0, product);
   Expected expected;
   std::vector<ExpectedRow>& out = expected[TensorId::out];
   out.resize(sample.queries.size());
   parallel.run(std::ssize(out), [&](int64_t i) {
     std::vector<Sum> heads(c.heads);
     for (int64_t h = 0; h < c.heads; ++h) heads[h] = exact.queries[i * c.heads + h].out;
-    out[i] = expected_row(c.dtype, project_output(layer, heads), noise);
+    out[i] = expected_row(c, rounding, TensorId::out, project_output(layer, heads), noise);
   });
   if (!c.backward) return expected;
 
@@ -155,7 +194,7 @@ Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& in
     }
     const Sum sum =
         project_token_backward(layer, row_of(inputs.at(TensorId::x), b, token), token, heads);
-    dx[i] = expected_row(c.dtype, sum, noise);
+    dx[i] = expected_row(c, rounding, TensorId::dx, sum, noise);
   });
   return expected;
 }

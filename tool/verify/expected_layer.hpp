@@ -1,7 +1,7 @@
 // This computes the reference's answer for the whole layer: norm, projections and attention.
 #pragma once
 
-#include "tool/verify/expected.hpp"
+#include "tool/verify/oracle.hpp"
 
 namespace ringbench {
 

@@ -10,13 +10,34 @@
 namespace ringbench {
 namespace {
 
-// An LSE is [batch, heads, queries], or else [batch, queries, heads]. It may lack the batch, or end
-// in an axis of 1. The result is empty if the shape is none of these.
-std::string lse_axes(const std::vector<int64_t>& shape, int64_t heads) {
-  if (shape.size() < 2 || shape.size() > 4) return "";
-  if (shape.size() == 2) return shape[0] == heads ? "hs" : "sh";
-  const std::string axes = shape[1] == heads ? "bhsd" : "bshd";
-  return axes.substr(0, shape.size());
+// The orders of axes that a result or `dout` may have, with the likeliest first. One without an `h`
+// has its heads merged into the last axis.
+std::vector<std::string> possible_axes(TensorId tensor, Layout layout) {
+  if (tensor == TensorId::lse)
+    return {"bhs", "bsh", "sbh", "hs", "sh", "bhsd", "bshd", "sbhd", "shd", "hsd"};
+  std::vector<std::string> orders;
+  for (const Layout each : {layout, Layout::bshd, Layout::bhsd, Layout::sbhd}) {
+    std::string axes(name_of(each));
+    orders.push_back(axes);
+    std::erase(axes, 'b');
+    orders.push_back(axes);
+  }
+  if (layout == Layout::sbhd) orders.emplace_back("sbd");
+  orders.insert(orders.end(), {"bsd", "sbd", "sd"});
+  return orders;
+}
+
+// The view is unset unless these axes give the part the wanted shape, whatever its tokens.
+std::optional<StoredView> view_with_shape(const TensorPart& part, std::string_view axes,
+                                          const Shape& wanted) {
+  if (part.stored->shape.size() != axes.size()) return {};
+  StoredView view(part.stored, axes);
+  const bool heads_are_merged = axes.find('h') == std::string_view::npos;
+  if (heads_are_merged && view.shape().dim % wanted.heads == 0)
+    view = view.split_into(wanted.heads);
+  const Shape& own = view.shape();
+  if (own.batch != wanted.batch || own.heads != wanted.heads || own.dim != wanted.dim) return {};
+  return view;
 }
 
 int64_t page_of(const StoredTensor& tables, int64_t sequence, int64_t index) {
@@ -33,8 +54,19 @@ std::string bad_value_text(float value, DType dtype) {
 
 }  // namespace
 
-InputFile::InputFile(const std::string& path, std::optional<Layout> layout)
-    : InputFile(TensorSet({path}), layout) {
+bool is_finite_in(DType dtype, std::span<const float> values) {
+  // Every dtype holds this number, and the compiler can vectorise the comparison with it.
+  constexpr float kSmallEnough = 65504;
+  int small = 0;
+  for (const float value : values) small += static_cast<int>(std::abs(value) <= kSmallEnough);
+  if (small == std::ssize(values)) return true;
+  return std::ranges::all_of(values,
+                             [&](float value) { return std::isfinite(round_to(dtype, value)); });
+}
+
+InputFile::InputFile(const std::string& path, const std::vector<std::string>& ignore,
+                     std::optional<Layout> layout)
+    : InputFile(TensorSet({path}, {.ignore = ignore}), layout) {
   // A file of a few tokens and a few heads is a worked example, not a sequence in another layout.
   constexpr int64_t kFewHeads = 8;
   if (!layout && !tensors_.recorded_layout() && shape(TensorId::k).heads > kFewHeads)
@@ -66,22 +98,80 @@ std::string InputFile::axes_of(TensorId tensor, const TensorPart& part) const {
   if (is_cache(tensor)) {
     axes = "bshd";
     needed = "four dimensions: pages, page size, kv heads, dim";
-  } else if (tensor == TensorId::lse) {
-    axes = lse_axes(extents, shape(TensorId::q).heads);
-    needed = "batch, heads and queries";
   } else {
     axes = name_of(layout_);
     needed = text("four dimensions ({}), or three without the batch", axes);
     if (extents.size() == 3) std::erase(axes, 'b');
   }
-  if (axes.empty() || axes.size() != extents.size()) {
+  if (axes.size() != extents.size()) {
     refuse("{} in {} has shape {}, but needs {}", name_of(tensor), quote(part.path),
            quote(join(extents)), needed);
   }
   return axes;
 }
 
-std::vector<StoredView> InputFile::views_by_rank(TensorId tensor) const {
+std::vector<StoredView> InputFile::views(TensorId tensor) const {
+  if (is_per_head(tensor)) {
+    std::vector<StoredView> copies;
+    for (const TensorPart& part : tensors_.parts(tensor))
+      copies.push_back(per_head_view(tensor, part));
+    return copies;
+  }
+  if (is_gradient(tensor) || traits_of(tensor).role == TensorRole::output)
+    return result_views(tensor);
+  return input_views(tensor);
+}
+
+// The heads may lie along any axis, as in the [1, heads, 1, 1] that broadcasts over scores.
+StoredView InputFile::per_head_view(TensorId tensor, const TensorPart& part) const {
+  const Shape q = shape(TensorId::q);
+  const std::vector<int64_t>& found = part.stored->shape;
+  const bool may_have_batch = traits_of(tensor).extents.batch == Extent::batch;
+  if (may_have_batch && found == std::vector{q.batch, q.heads}) return {part.stored, "bh"};
+  std::string axes;
+  for (const int64_t extent : found) axes += extent == 1 ? '1' : 'h';
+  StoredView view(part.stored, axes);
+  if (std::ranges::count(axes, 'h') <= 1 && view.shape().heads == q.heads) return view;
+  refuse("{} in {} has shape {}, but there are {} heads", name_of(tensor), quote(part.path),
+         quote(join(found)), q.heads);
+}
+
+// The shape that q, k and v give a result or `dout`.
+Shape InputFile::implied_shape(TensorId tensor) const {
+  const TensorId like = traits_of(tensor).gradient_of.value_or(tensor);
+  if (like != TensorId::out && like != TensorId::lse) return shape(like);
+  Shape implied = shape(TensorId::q);
+  implied.dim = like == TensorId::lse ? 1 : shape(TensorId::v).dim;
+  return implied;
+}
+
+std::vector<StoredView> InputFile::result_views(TensorId tensor) const {
+  const Shape wanted = implied_shape(tensor);
+  const std::vector<TensorPart>& parts = tensors_.parts(tensor);
+  size_t most_that_fit = 0;
+  for (const std::string& axes : possible_axes(tensor, layout_)) {
+    std::vector<StoredView> fitting;
+    for (const TensorPart& part : parts) {
+      const std::optional<StoredView> view = view_with_shape(part, axes, wanted);
+      if (!view) break;
+      fitting.push_back(*view);
+    }
+    if (fitting.size() == parts.size()) return fitting;
+    most_that_fit = std::max(most_that_fit, fitting.size());
+  }
+  refuse_shape(tensor, parts[most_that_fit]);
+}
+
+void InputFile::refuse_shape(TensorId tensor, const TensorPart& part) const {
+  const Shape implied = implied_shape(tensor);
+  std::vector<int64_t> wanted = stored_shape(implied, layout_);
+  if (tensor == TensorId::lse) wanted = {implied.batch, implied.heads, implied.rows};
+  refuse("{} in {} has shape {}, but q, k and v (read as {}) call for {}{}", name_of(tensor),
+         quote(part.path), quote(join(part.stored->shape)), name_of(layout_), quote(join(wanted)),
+         tensors_.ranks() > 1 ? " over all ranks" : "");
+}
+
+std::vector<StoredView> InputFile::input_views(TensorId tensor) const {
   const TensorId stored = stored_id(tensor);
   const std::vector<TensorPart>& parts = tensors_.parts(stored);
   std::vector<StoredView> views;
@@ -99,7 +189,7 @@ std::vector<StoredView> InputFile::views_by_rank(TensorId tensor) const {
 }
 
 Shape InputFile::shape(TensorId tensor) const {
-  const std::vector<StoredView> views = views_by_rank(tensor);
+  const std::vector<StoredView> views = input_views(tensor);
   Shape total = views.front().shape();
   // A tensor without elements can claim any number of rows, so their sum could overflow.
   const bool empty = total.batch == 0 || total.heads == 0 || total.dim == 0;
@@ -109,7 +199,10 @@ Shape InputFile::shape(TensorId tensor) const {
     refuse("{} in {} has shape {}, which is empty", name_of(tensor), tensors_.source(tensor),
            quote(join(stored_shape(total, layout_))));
   }
-  if (!is_cache(stored_id(tensor))) return total;
+  if (!is_cache(stored_id(tensor))) {
+    if (lengths_) total.rows = is_per_key(tensor) ? lengths_->keys : lengths_->queries;
+    return total;
+  }
   const std::vector<int64_t>& tables = first_part(TensorId::block_tables).shape;
   return {.batch = tables[0],
           .rows = std::min(tables[1], kMaxLength) * std::min(total.rows, kMaxLength),
@@ -150,51 +243,14 @@ DType InputFile::dtype() const {
   return dtype_of(type).value();  // TensorSet has refused a q that is not floating-point.
 }
 
-void InputFile::shard_as(const Plan& plan) {
-  queries_ = plan.queries;
-  keys_ = plan.keys;
-}
-
 RowReader InputFile::reader(TensorId tensor) const {
-  if (is_per_head(tensor)) {
-    const auto& stored = tensors_.parts(tensor).front().stored;
-    const bool has_batch = stored->shape.size() == 2;
-    return StoredView(stored, has_batch ? "bh" : "h");
-  }
   if (is_cache(stored_id(tensor))) return paged_reader(tensor);
-  if (tensors_.is_sharded(tensor)) return sharded_reader(tensor);
-  return views_by_rank(tensor).front();
-}
-
-RowReader InputFile::sharded_reader(TensorId tensor) const {
-  struct Place {
-    int32_t rank = 0;
-    int32_t row = 0;
-  };
-  const std::vector<StoredView> views = views_by_rank(tensor);
-  const int64_t tokens = shape(tensor).rows;
-  const auto& shard_of = is_per_key(tensor) ? keys_ : queries_;
-  const auto places = std::make_shared<std::vector<Place>>(tokens);
-  for (int rank = 0; rank < std::ssize(views); ++rank) {
-    const Shard shard = shard_of(rank);
-    const int64_t rows = views[rank].shape().rows;
-    if (rows != shard.size()) {
-      refuse("{} in {} has {}, but --shards gives rank {} {} of the {}; see --ring-seq-size",
-             name_of(tensor), quote(tensors_.parts(tensor)[rank].path), counted(rows, "token"),
-             rank, shard.size(), tokens);
-    }
-    for (int32_t row = 0; row < rows; ++row)
-      places->at(shard.token(row)) = {.rank = rank, .row = row};
-  }
-  return [views, places](const RowId& row, std::span<float> values) {
-    const Place place = (*places)[row.token];
-    views[place.rank]({row.batch, place.row, row.head}, values);
-  };
+  return views(tensor).front();
 }
 
 // A row that is in no page is zero.
 RowReader InputFile::paged_reader(TensorId tensor) const {
-  const StoredView cache = views_by_rank(tensor).front();
+  const StoredView cache = input_views(tensor).front();
   const auto tables = tensors_.parts(TensorId::block_tables).front().stored;
   return [cache, tables](const RowId& row, std::span<float> values) {
     const int64_t pages = cache.shape().batch;
@@ -235,51 +291,28 @@ void InputFile::require_pages(const Case& c) const {
   }
 }
 
-void InputFile::require_finite(TensorId tensor, const Case& c) const {
-  const DType dtype = dtype_of(c, tensor);
-  const RowReader read = reader(tensor);
-  std::vector<float> values(shape_of(c, tensor).dim);
-  for_each_real_row(c, tensor, [&](const RowId& row) {
-    read(row, values);
-    for (const float value : values) {
-      if (std::isfinite(round_to(dtype, value))) continue;
-      refuse("{} in {} holds {} at batch row {}, token {}, head {}", name_of(tensor),
-             tensors_.source(tensor), bad_value_text(value, dtype), row.batch, row.token, row.head);
-    }
-  });
-}
-
-void InputFile::require_shape(TensorId tensor, const Case& c) const {
-  const auto extents = [&](const Shape& s) {
-    if (tensor == TensorId::lse && s.dim == 1) return std::vector{s.batch, s.heads, s.rows};
-    return stored_shape(s, layout_);
-  };
-  const std::vector<int64_t> wanted = extents(shape_of(c, tensor));
-  std::vector<int64_t> found = extents(shape(tensor));
-  if (found == wanted) return;
-  if (!tensors_.is_sharded(tensor)) found = first_part(tensor).shape;  // The user knows this one.
-  refuse("{} in {} has shape {}, but q, k and v (read as {}) call for {}", name_of(tensor),
-         tensors_.source(tensor), quote(join(found)), name_of(layout_), quote(join(wanted)));
-}
-
-bool InputFile::fits_heads(TensorId tensor, const Case& c) const {
-  const std::vector<int64_t>& found = first_part(tensor).shape;
-  const bool may_have_batch = traits_of(tensor).extents.batch == Extent::batch;
-  return found == std::vector{c.heads} ||
-         (may_have_batch && found == std::vector{c.batch, c.heads});
+void InputFile::require_finite(TensorId tensor, DType dtype, const RowId& row,
+                               std::span<const float> values) const {
+  if (is_finite_in(dtype, values)) return;
+  const float value = *std::ranges::find_if(
+      values, [&](float each) { return !std::isfinite(round_to(dtype, each)); });
+  refuse("{} in {} holds {} at batch row {}, token {}, head {}", name_of(tensor),
+         tensors_.source(tensor), bad_value_text(value, dtype), row.batch, row.token, row.head);
 }
 
 void InputFile::require_usable(const Case& c) const {
   if (paged()) require_pages(c);
   for (const TensorId tensor : used(c)) {
     if (traits_of(tensor).role != TensorRole::input) continue;  // Caches are read as k and v.
-    if (is_per_head(tensor) && !fits_heads(tensor, c)) {
-      refuse("{} in {} has shape {}, but there are {} heads", name_of(tensor),
-             tensors_.source(tensor), quote(join(first_part(tensor).shape)), c.heads);
-    }
     // The case took its shape from q, k and v, so those fit it.
-    if (is_gradient(tensor)) require_shape(tensor, c);
-    require_finite(tensor, c);
+    if (is_gradient(tensor) && views(tensor).front().shape().rows != c.query_len)
+      refuse_shape(tensor, tensors_.parts(tensor).front());
+    const RowReader read = reader(tensor);
+    std::vector<float> values(shape_of(c, tensor).dim);
+    for_each_real_row(c, tensor, [&](const RowId& row) {
+      read(row, values);
+      require_finite(tensor, dtype_of(c, tensor), row, values);
+    });
   }
 }
 

@@ -1,18 +1,24 @@
-// An InputFile reads a user's tensors as those of attention. It checks their shapes and values, and
-// gives their rows by global position, whether they are whole, sharded or paged.
+// An InputFile reads a user's tensors as those of attention. It works out their axes, checks their
+// shapes and values, and gives their rows. tool/check/reading/ puts the shards of ranks together.
 #pragma once
 
-#include "tool/plan/plan.hpp"
 #include "tool/verify/rows.hpp"
 #include "tool/verify/stored_view.hpp"
 #include "tool/verify/tensor_set.hpp"
 
 namespace ringbench {
 
+// The tokens of the whole sequence, over all ranks.
+struct SequenceLengths {
+  int64_t queries = 0;
+  int64_t keys = 0;
+};
+
 class InputFile {
  public:
   // If `layout` is unset, likely_layout chooses one.
-  InputFile(const std::string& path, std::optional<Layout> layout);
+  InputFile(const std::string& path, const std::vector<std::string>& ignore,
+            std::optional<Layout> layout);
   InputFile(TensorSet tensors, std::optional<Layout> layout);
 
   const TensorSet& tensors() const { return tensors_; }
@@ -26,49 +32,58 @@ class InputFile {
   bool paged() const { return !has(TensorId::k) && has(TensorId::k_cache); }
   int64_t page_size() const;
 
-  // The shape, over all ranks, of a tensor that has a row for each token. Paged keys have as many
-  // rows as their tables have room for.
+  // The shape of q, k or v over all ranks. Paged keys have as many rows as their tables have room
+  // for.
   Shape shape(TensorId tensor) const;
+
+  // The ranks' rows are taken to add up to the sequence, unless this says otherwise.
+  void set_lengths(const SequenceLengths& lengths) { lengths_ = lengths; }
+
+  // There is a view for each file that holds the tensor, which has a row for each token or a number
+  // for each head. This refuses one that differs from q, k and v in more than its tokens.
+  std::vector<StoredView> views(TensorId tensor) const;
 
   // The dtype that q, k and v share. fp64 is run as fp32.
   DType dtype() const;
 
-  // Says which tokens each rank's file holds. A sharded tensor cannot be read before this.
-  void shard_as(const Plan& plan);
-
-  // The tensor has a row for each token, or a number for each head. The reader keeps the file open.
+  // Reads a tensor that is whole or paged. The reader keeps the file open.
   RowReader reader(TensorId tensor) const;
 
   // The inputs that `c` takes from here.
   std::vector<TensorId> used(const Case& c) const;
 
-  // The file's own names for all its other tensors.
-  std::vector<std::string> unused(const Case& c) const { return tensors_.others(used(c)); }
-
-  // Whether a tensor such as `sinks` has a number for each of the case's heads.
-  bool fits_heads(TensorId tensor, const Case& c) const;
-
-  // Refuses inputs that do not fit `c`, and real rows that are not finite in its dtype.
+  // Refuses inputs that do not fit `c`, and real rows that are not finite in its dtype. They must
+  // be whole or paged.
   void require_usable(const Case& c) const;
 
-  // Refuses an output or a gradient that is not of the shape that `c` gives it.
-  void require_shape(TensorId tensor, const Case& c) const;
+  // Refuses block tables that lack a page for one of the case's real keys.
+  void require_pages(const Case& c) const;
+
+  // Refuses a row of the tensor that is not finite in `dtype`.
+  void require_finite(TensorId tensor, DType dtype, const RowId& row,
+                      std::span<const float> values) const;
+
+  // Refuses an output or a gradient for not having the shape that q, k and v give it.
+  [[noreturn]] void refuse_shape(TensorId tensor, const TensorPart& part) const;
 
  private:
   // The tensor that holds `tensor` in the file, which is its cache if that is paged.
   TensorId stored_id(TensorId tensor) const;
   const StoredTensor& first_part(TensorId tensor) const;
+  Shape implied_shape(TensorId tensor) const;
   std::string axes_of(TensorId tensor, const TensorPart& part) const;
-  std::vector<StoredView> views_by_rank(TensorId tensor) const;
-  RowReader sharded_reader(TensorId tensor) const;
+  std::vector<StoredView> input_views(TensorId tensor) const;
+  std::vector<StoredView> result_views(TensorId tensor) const;
+  StoredView per_head_view(TensorId tensor, const TensorPart& part) const;
   RowReader paged_reader(TensorId tensor) const;
   void require_agreement() const;
-  void require_pages(const Case& c) const;
-  void require_finite(TensorId tensor, const Case& c) const;
 
   TensorSet tensors_;
   Layout layout_;
-  std::function<Shard(int rank)> queries_, keys_;
+  std::optional<SequenceLengths> lengths_;
 };
+
+// Whether every value is still finite once it is rounded to `dtype`.
+bool is_finite_in(DType dtype, std::span<const float> values);
 
 }  // namespace ringbench

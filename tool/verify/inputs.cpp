@@ -96,7 +96,7 @@ void InputTensor::read(const RowId& row, std::span<float> values) const {
 Inputs inputs_of(const Job& job, const Plan& plan, const Sample& sample, Pattern pattern) {
   const Case& c = job.c;
   std::optional<InputFile> file;
-  if (pattern == Pattern::file) file.emplace(job.checking.inputs, c.layout);
+  if (pattern == Pattern::file) file.emplace(job.checking.inputs, job.checking.ignore, c.layout);
 
   Inputs inputs;
   for (const Port& port : plan.ports(0).inputs) {

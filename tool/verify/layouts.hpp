@@ -10,10 +10,15 @@ namespace ringbench {
 std::vector<int64_t> stored_shape(const Shape& shape, Layout layout);
 
 // This is the layout that the files record, if any. Otherwise it is bshd, unless the shapes point
-// to bhsd.
+// to another. It refuses files that bshd would read as sequences of one token, if they point to
+// none.
 Layout likely_layout(const TensorSet& tensors);
 
-// Asks for --layout if bshd gives the file no more tokens than heads, and bhsd would fit it too.
+// Whether the file was read as bshd, which gives it no more tokens than heads, although another
+// layout would fit it as well.
+bool is_ambiguous(const InputFile& file);
+
+// Asks for --layout if the file is ambiguous.
 void refuse_if_ambiguous(const InputFile& file);
 
 }  // namespace ringbench

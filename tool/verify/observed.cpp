@@ -33,7 +33,14 @@ Observer::Observer(const Case& c, const Port& port, const Sample& sample, const 
   if (const std::optional<TensorId> cached = traits_of(port.tensor).cache_of) {
     cached_ = &inputs.at(*cached);
     slot_tokens_ = cache_slot_tokens(c, port.shard);
+  } else if (needs_invariants(c, sample)) {
+    totals_.emplace(port.tensor, inputs);
   }
+}
+
+Observed Observer::finish() {
+  if (totals_) observed_.totals = totals_->finish();
+  return std::move(observed_);
 }
 
 void Observer::see(const RowId& local, std::span<const float> values) {
@@ -51,8 +58,11 @@ void Observer::see_output(const RowId& row, std::span<const float> values) {
     const bool row_without_keys = value == kEmptyLse && port_.tensor == TensorId::lse;
     return !std::isfinite(value) && !row_without_keys;
   });
-  if (bad != values.end())
+  if (bad != values.end()) {
     note_bad({.row = row, .index = bad - values.begin(), .actual = *bad, .expected = NAN});
+  } else if (totals_ && values[0] != kEmptyLse) {
+    totals_->add(row, values);
+  }
 
   while (next_sampled_ != sampled_.end() && *next_sampled_ < row) ++next_sampled_;
   if (next_sampled_ == sampled_.end() || *next_sampled_ != row) return;

@@ -1,11 +1,10 @@
 // A rank scans each of its output tensors with an Observer, and reports only what the verdict
-// needs: the sampled rows, and a count of the rows that are plainly bad.
+// needs: the sampled rows, a count of the rows that are plainly bad, and the totals of the others.
 #pragma once
 
 #include <span>
 
-#include "tool/problem/result.hpp"
-#include "tool/verify/inputs.hpp"
+#include "tool/verify/invariants.hpp"
 
 namespace ringbench {
 
@@ -19,6 +18,7 @@ struct Observed {
   int64_t rows = 0;
   int64_t bad_rows = 0;
   Worst first_bad;
+  std::vector<HeadTotals> totals;  // It is empty unless the invariants are needed.
 
   std::vector<float> whole;  // If asked for, all its rows as [batch, rows, heads, dim].
 };
@@ -30,7 +30,7 @@ class Observer {
 
   // The port's rows must come in order, with their local numbers.
   void see(const RowId& local, std::span<const float> values);
-  Observed finish() { return std::move(observed_); }
+  Observed finish();
 
  private:
   void see_output(const RowId& row, std::span<const float> values);
@@ -42,6 +42,7 @@ class Observer {
   std::vector<RowId>::const_iterator next_sampled_;
   const InputTensor* cached_ = nullptr;  // These two are set only if the port is a cache.
   std::vector<std::optional<RowId>> slot_tokens_;
+  std::optional<TotalsScan> totals_;
   bool keep_whole_;
   Observed observed_;
 };

@@ -1,6 +1,7 @@
 // These are the ways in which verify/ and check/ read a tensor and walk through its rows.
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <span>
 #include <utility>
@@ -11,6 +12,14 @@ namespace ringbench {
 
 // Fills the span with the values of one row.
 using RowReader = std::function<void(const RowId&, std::span<float>)>;
+
+inline double norm_of(std::span<const float> row) {
+  const float* values = row.data();
+  double squares = 0;
+#pragma omp simd reduction(+ : squares)
+  for (size_t d = 0; d < row.size(); ++d) squares += double{values[d]} * values[d];
+  return std::sqrt(squares);
+}
 
 // Visits the rows in sorted order.
 template <class Visit>

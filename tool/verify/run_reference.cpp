@@ -2,12 +2,9 @@
 
 #include "kernels/random.hpp"
 #include "tool/plan/seeds.hpp"
-#include "tool/verify/bounds.hpp"
 
 namespace ringbench {
 namespace {
-
-using QueryIndices = std::vector<size_t>;
 
 // The result is [batch, heads], or empty if the case has no such input.
 reference::Vector per_head_values(const Inputs& inputs, TensorId tensor) {
@@ -32,25 +29,29 @@ reference::Reader reference_reader(const InputTensor& input, const ParallelFor& 
   };
 }
 
-// A task reads all its keys, so it should have many queries. But those should stay in the cache,
-// and every thread should have a task.
-std::vector<QueryIndices> tasks_of(const std::map<HeadGroup, QueryIndices>& groups, int threads) {
-  constexpr int64_t kMostQueries = 96;
-  constexpr int64_t kFewestQueries = 8;
-  std::vector<QueryIndices> tasks;
+// A task reads the whole of the other side, so it should have many rows. But those should stay in
+// the cache, and every thread should have a task.
+std::vector<RowTask> tasks_of(std::span<const RowId> rows, int64_t heads_in_a_group, int threads) {
+  constexpr int64_t kMostRows = 96;
+  constexpr int64_t kFewestRows = 8;
+  std::map<HeadGroup, std::vector<size_t>> groups;
+  for (size_t i = 0; i < rows.size(); ++i)
+    groups[{.batch = rows[i].batch, .kv_head = rows[i].head / heads_in_a_group}].push_back(i);
+
+  std::vector<RowTask> tasks;
   for (const auto& [group, members] : groups) {
     const int64_t size = std::ssize(members);
-    const int64_t for_threads =
-        std::min(ceil_div(threads, std::ssize(groups)), size / kFewestQueries);
-    const int64_t count = std::max(ceil_div(size, kMostQueries), for_threads);
-    // Neighbouring queries share most of their keys, so they usually go together. With only one
+    const int64_t for_threads = std::min(ceil_div(threads, std::ssize(groups)), size / kFewestRows);
+    const int64_t count = std::max(ceil_div(size, kMostRows), for_threads);
+    // Neighbouring rows share most of the other side, so they usually go together. With only one
     // task a thread, they are dealt in turn instead, which balances a causal mask.
     const bool in_turn = count == for_threads;
     const size_t first = tasks.size();
-    tasks.resize(first + count);
+    tasks.resize(first + count, {.group = group});
     for (int64_t i = 0; i < size; ++i) {
-      const int64_t task = in_turn ? i % count : i * count / size;
-      tasks[first + task].push_back(members[i]);
+      RowTask& task = tasks[first + (in_turn ? i % count : i * count / size)];
+      task.indices.push_back(members[i]);
+      task.rows.push_back(to_reference(rows[members[i]]));
     }
   }
   return tasks;
@@ -58,19 +59,24 @@ std::vector<QueryIndices> tasks_of(const std::map<HeadGroup, QueryIndices>& grou
 
 }  // namespace
 
-reference::Attention reference_attention(const Case& c, const Inputs& inputs,
+reference::MaskRules mask_rules_of(const Case& c) {
+  reference::MaskRules rules{.queries = c.query_len,
+                             .keys = c.seq_len,
+                             .causal = is_causal(c.mask),
+                             .window = c.window,
+                             .lengths = c.lengths,
+                             .query_lengths = c.query_lengths};
+  rules.pack(c.documents);
+  return rules;
+}
+
+reference::Attention reference_attention(const Case& c, const Inputs& inputs, reference::Mask mask,
                                          const ParallelFor& parallel) {
-  reference::Attention attention{.queries = c.query_len,
-                                 .keys = c.seq_len,
-                                 .heads = c.heads,
+  reference::Attention attention{.heads = c.heads,
                                  .kv_heads = c.kv_heads,
                                  .head_dim = c.head_dim,
                                  .value_dim = c.value_dim,
-                                 .causal = is_causal(c.mask),
-                                 .window = c.window,
-                                 .lengths = c.lengths,
-                                 .query_lengths = c.query_lengths,
-                                 .documents = c.documents,
+                                 .mask = std::move(mask),
                                  .scale = c.scale,
                                  .softcap = c.softcap,
                                  .slopes = per_head_values(inputs, TensorId::alibi_slopes),
@@ -91,41 +97,39 @@ reference::Attention reference_attention(const Case& c, const Inputs& inputs,
   return attention;
 }
 
-ReferenceRows run_reference(const Case& c, const reference::Attention& attention,
-                            const std::vector<RowId>& queries, const std::vector<RowId>& keys,
-                            ParallelFor& parallel) {
-  std::map<HeadGroup, QueryIndices> groups;
-  for (size_t i = 0; i < queries.size(); ++i) {
-    groups[{.batch = queries[i].batch, .kv_head = queries[i].head / c.group()}].push_back(i);
-  }
-  ReferenceRows exact;
-  exact.queries.resize(queries.size());
-  const std::vector<QueryIndices> tasks = tasks_of(groups, parallel.threads());
-  parallel.run(std::ssize(tasks), [&](int64_t task) {
-    std::vector<reference::Row> rows;
-    for (const size_t i : tasks[task]) rows.push_back(to_reference(queries[i]));
-    std::vector<reference::Query> answers = reference::attend(attention, rows);
-    for (size_t n = 0; n < rows.size(); ++n) exact.queries[tasks[task][n]] = std::move(answers[n]);
-  });
-  for (const reference::Query& query : exact.queries) {
-    exact.query_noise.push_back(fp32_noise(c, query));
-    exact.key_noise = std::max(exact.key_noise, exact.query_noise.back());
-  }
+std::vector<RowTask> query_tasks(const Case& c, std::span<const RowId> queries, int threads) {
+  std::vector<RowTask> tasks = tasks_of(queries, c.group(), threads);
+  std::ranges::reverse(tasks);  // Under a causal mask the last queries take longest.
+  return tasks;
+}
 
-  std::map<HeadGroup, std::vector<const reference::Query*>> queries_by_group;
-  for (const RowId& key : keys) {
-    const HeadGroup group{.batch = key.batch, .kv_head = key.head};
-    const auto [entry, is_new] = queries_by_group.try_emplace(group);
-    if (!is_new) continue;
-    for (const size_t i : groups[group]) entry->second.push_back(&exact.queries[i]);
+std::vector<RowTask> key_tasks(std::span<const RowId> keys, int threads) {
+  return tasks_of(keys, 1, threads);
+}
+
+QueriesByReach::QueriesByReach(const reference::Mask& mask,
+                               std::span<const reference::Softmax> queries) {
+  for (const reference::Softmax& query : queries) queries_.push_back(&query);
+  std::ranges::sort(queries_, {}, [](const auto* query) { return from_reference(query->row); });
+  run_reaches_.resize(ceil_div(std::ssize(queries_), kRun), {.first = INT64_MAX});
+  for (size_t i = 0; i < queries_.size(); ++i) {
+    const reference::Reach reach = mask.reach(queries_[i]->row.batch, queries_[i]->row.token);
+    if (reach.empty()) continue;
+    reference::Reach& run = run_reaches_[i / kRun];
+    run = {.first = std::min(run.first, reach.first), .last = std::max(run.last, reach.last)};
   }
-  exact.keys.resize(keys.size());
-  parallel.run(std::ssize(keys), [&](int64_t i) {
-    const HeadGroup group{.batch = keys[i].batch, .kv_head = keys[i].head};
-    exact.keys[i] =
-        reference::key_gradients(attention, to_reference(keys[i]), queries_by_group.at(group));
-  });
-  return exact;
+}
+
+std::vector<const reference::Softmax*> QueriesByReach::near(
+    std::span<const reference::Row> keys) const {
+  const auto [lowest, highest] = std::ranges::minmax(keys, {}, &reference::Row::token);
+  std::vector<const reference::Softmax*> found;
+  for (size_t run = 0; run < run_reaches_.size(); ++run) {
+    if (run_reaches_[run].last <= lowest.token || run_reaches_[run].first > highest.token) continue;
+    const std::span members = std::span(queries_).subspan(run * kRun);
+    std::ranges::copy(members.first(std::min(kRun, members.size())), std::back_inserter(found));
+  }
+  return found;
 }
 
 }  // namespace ringbench

@@ -7,9 +7,11 @@
 
 namespace ringbench {
 
+reference::MaskRules mask_rules_of(const Case& c);
+
 // The readers of q, k, v and dout refer to `inputs` and `parallel`. They are unset for a layer,
 // which makes those tensors itself.
-reference::Attention reference_attention(const Case& c, const Inputs& inputs,
+reference::Attention reference_attention(const Case& c, const Inputs& inputs, reference::Mask mask,
                                          const ParallelFor& parallel);
 
 // The queries of one batch row and one KV head read the same keys.
@@ -20,18 +22,37 @@ struct HeadGroup {
   auto operator<=>(const HeadGroup&) const = default;
 };
 
-// The rows are in the order in which they were asked for.
-struct ReferenceRows {
-  std::vector<reference::Query> queries;
-  std::vector<reference::Key> keys;
-  std::vector<double> query_noise;  // This is each query's fp32_noise.
-  double key_noise = 0;             // This is the largest of those.
+inline HeadGroup group_of_query(const Case& c, const RowId& query) {
+  return {.batch = query.batch, .kv_head = query.head / c.group()};
+}
+inline HeadGroup group_of_key(const RowId& key) {
+  return {.batch = key.batch, .kv_head = key.head};
+}
+
+// Some rows of one group, which the reference computes in one call.
+struct RowTask {
+  HeadGroup group;
+  std::vector<size_t> indices;  // These say where the rows are in the list that was given.
+  std::vector<reference::Row> rows;
 };
 
-// The keys' gradients are right only if `queries` holds every row whose dout is not zero.
-ReferenceRows run_reference(const Case& c, const reference::Attention& attention,
-                            const std::vector<RowId>& queries, const std::vector<RowId>& keys,
-                            ParallelFor& parallel);
+std::vector<RowTask> query_tasks(const Case& c, std::span<const RowId> queries, int threads);
+std::vector<RowTask> key_tasks(std::span<const RowId> keys, int threads);
+
+// Finds the queries of one group that can see some keys, without a look at all the others.
+class QueriesByReach {
+ public:
+  // `queries` must outlive this.
+  QueriesByReach(const reference::Mask& mask, std::span<const reference::Softmax> queries);
+
+  // The result is in the order of the tokens, and may hold other queries too.
+  std::vector<const reference::Softmax*> near(std::span<const reference::Row> keys) const;
+
+ private:
+  static constexpr size_t kRun = 64;
+  std::vector<const reference::Softmax*> queries_;
+  std::vector<reference::Reach> run_reaches_;  // Each covers the reaches of kRun queries.
+};
 
 // The reference has its own type for a row, because it shares no code with the tool.
 inline reference::Row to_reference(const RowId& row) {

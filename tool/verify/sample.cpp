@@ -1,5 +1,6 @@
 #include "tool/verify/sample.hpp"
 
+#include <bit>
 #include <set>
 
 #include "kernels/random.hpp"
@@ -8,7 +9,7 @@
 namespace ringbench {
 namespace {
 
-constexpr int64_t kFewestRows = 24;
+constexpr int64_t kFewestRows = 64;         // They show a small error in one shard of eight.
 constexpr int64_t kSampledKeys = 512;       // Keys are cheap: each meets only the sampled queries.
 constexpr int64_t kMostElements = 4 << 20;  // This bounds the reference's memory.
 
@@ -42,6 +43,11 @@ class RowPicker {
     pick(b, edge);
   }
   void insert(const RowId& row) { rows_.insert(row); }
+
+  void spread(int64_t count) {
+    for (const int64_t token : spread_tokens(shape_.rows, count, key_))
+      pick_in_any_batch_row(token);
+  }
 
   // Adds random rows until there are `count`, or all.
   void fill_randomly(int64_t count) {
@@ -109,7 +115,9 @@ std::vector<RowId> sample_keys(const Case& c, const Plan& plan, const std::vecto
     for (const int64_t token : {int64_t{first}, int64_t{last} - 1, between})
       picker.insert({query.batch, token, query.head / c.group()});
   }
-  if (!c.layer) picker.fill_randomly(kSampledKeys);
+  if (c.layer) return picker.rows();
+  picker.spread(kSampledKeys / 2);
+  picker.fill_randomly(kSampledKeys);
   return picker.rows();
 }
 
@@ -144,17 +152,64 @@ Sample sample_of(const Job& job, const Plan& plan) {
   const double share = affordable_share(job);
   RowPicker picker(c, shape);
   pick_edge_queries(picker, c, plan);
-  Sample sample{.complete = share >= 1, .edge_queries = picker.rows()};
+  Sample sample{.complete = share >= 1 || job.checking.all_rows, .edge_queries = picker.rows()};
   if (sample.complete) {
     sample.queries = all_rows(shape);
     if (c.backward) sample.keys = all_rows(key_shape(c));
     return sample;
   }
   const auto affordable = static_cast<int64_t>(share * static_cast<double>(count_rows(shape)));
-  picker.fill_randomly(std::max({affordable, kFewestRows, shape.heads, picker.size() + 4}));
+  picker.spread(kFewestRows);
+  picker.fill_randomly(std::max({affordable, kFewestRows, shape.heads}));
   sample.queries = picker.rows();
   if (c.backward) sample.keys = sample_keys(c, plan, sample.queries);
   return sample;
+}
+
+Sample sample_for_saving(const Job& job, const Plan& plan) {
+  const Case& c = job.c;
+  Sample sample = sample_of(job, plan);
+  if (sample.complete) return sample;
+  const Shape shape = query_shape(c);
+  std::set<RowId> rows(sample.queries.begin(), sample.queries.end());
+  const int64_t rows_a_head = shape.heads == 1 ? 2 * kFewestRows : kFewestRows;
+  for (int64_t head = 0; head < shape.heads; ++head) {
+    const uint64_t key = derive(c.seed, head);
+    std::vector<int64_t> tokens = spread_tokens(shape.rows, rows_a_head, key);
+    for (int rank = 0; rank < plan.ranks; ++rank) {
+      const Shard shard = plan.queries(rank);
+      const auto is_held = [&](int64_t token) { return shard.contains(token); };
+      if (shard.size() > 0 && std::ranges::none_of(tokens, is_held))
+        tokens.push_back(shard.token(static_cast<int64_t>(derive(key, rank) % shard.size())));
+    }
+    // The batch rows take turns, but for those in which the token is padding.
+    int64_t turn = head;
+    for (const int64_t token : tokens) {
+      const int64_t last_turn = ++turn + c.batch;
+      while (turn < last_turn && token >= c.real_queries(turn % c.batch)) ++turn;
+      rows.insert({turn % c.batch, token, head});
+    }
+  }
+  sample.queries.assign(rows.begin(), rows.end());
+  return sample;
+}
+
+// Each of `count` equal runs gives a token from its first half. Those halves fall on all the ranks
+// of a zigzag, and the tokens' remainders take turns for the ranks of stripes.
+std::vector<int64_t> spread_tokens(int64_t length, int64_t count, uint64_t key) {
+  constexpr int64_t kMostStripes = 64;
+  constexpr int64_t kStride = 37;  // Any odd number goes through every remainder.
+  count = std::min(count, length);
+  std::vector<int64_t> tokens(count);
+  for (int64_t run = 0; run < count; ++run) {
+    const int64_t begin = run * length / count;
+    const int64_t half = std::max<int64_t>(((run + 1) * length / count - begin) / 2, 1);
+    const auto stripes = std::min<int64_t>(std::bit_floor<uint64_t>(half), kMostStripes);
+    const int64_t from = begin + static_cast<int64_t>(derive(key, run) % (half - stripes + 1));
+    const int64_t remainder = (run * kStride + static_cast<int64_t>(key % stripes)) % stripes;
+    tokens[run] = from + (remainder - from % stripes + stripes) % stripes;
+  }
+  return tokens;
 }
 
 }  // namespace ringbench

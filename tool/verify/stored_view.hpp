@@ -12,41 +12,27 @@ namespace ringbench {
 
 class StoredView {
  public:
-  // `axes` has a letter of "bshd" for each axis of the tensor. Those left out have extent 1.
-  StoredView(std::shared_ptr<const StoredTensor> tensor, std::string_view axes)
-      : tensor_(std::move(tensor)) {
-    const Axis batch = find_axis(axes, 'b');
-    const Axis rows = find_axis(axes, 's');
-    const Axis heads = find_axis(axes, 'h');
-    const Axis dim = find_axis(axes, 'd');
-    shape_ = {.batch = batch.extent, .rows = rows.extent, .heads = heads.extent, .dim = dim.extent};
-    strides_ = {.batch = batch.stride, .row = rows.stride, .head = heads.stride};
-    element_stride_ = dim.stride;
-  }
+  // `axes` has a letter of "bshd" for each axis of the tensor. Those left out have extent 1, and an
+  // axis of extent 1 broadcasts: any index reads its one place.
+  StoredView(std::shared_ptr<const StoredTensor> tensor, std::string_view axes);
+
+  // The same elements, where `d` holds that many heads side by side. They must divide it.
+  StoredView split_into(int64_t heads) const;
 
   const Shape& shape() const { return shape_; }
+  const StoredTensor& stored() const { return *tensor_; }
+
+  // Reads a row from its element `first` onwards.
+  template <class Value>
+  void read(const RowId& row, int64_t first, std::span<Value> values) const {
+    const int64_t start = strides_.offset(row.batch, row.token, row.head);
+    tensor_->read(start + first * element_stride_, element_stride_, values);
+  }
 
   // This makes it a RowReader.
-  void operator()(const RowId& row, std::span<float> values) const {
-    int64_t index = strides_.offset(row.batch, row.token, row.head);
-    for (float& value : values) {
-      value = static_cast<float>(tensor_->at(index));
-      index += element_stride_;
-    }
-  }
+  void operator()(const RowId& row, std::span<float> values) const { read(row, 0, values); }
 
  private:
-  struct Axis {
-    int64_t extent = 1;
-    int64_t stride = 0;
-  };
-
-  Axis find_axis(std::string_view axes, char letter) const {
-    const size_t axis = axes.find(letter);
-    if (axis == std::string_view::npos) return {};
-    return {.extent = tensor_->shape[axis], .stride = tensor_->stride(axis)};
-  }
-
   std::shared_ptr<const StoredTensor> tensor_;
   Shape shape_;
   Strides strides_;

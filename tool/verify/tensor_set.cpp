@@ -1,7 +1,7 @@
 #include "tool/verify/tensor_set.hpp"
 
+#include <charconv>
 #include <filesystem>
-#include <set>
 
 #include "tool/formats/tensors/tensor_file.hpp"
 #include "tool/problem/fail.hpp"
@@ -11,8 +11,8 @@ namespace ringbench {
 namespace {
 
 struct NumberedPath {
-  std::string stem;     // In this, a 0 stands for each of the path's numbers.
-  std::string numbers;  // They are padded with zeros, so that they sort as text.
+  std::string stem;  // In this, a 0 stands for each of the path's numbers.
+  std::vector<int64_t> numbers;
 };
 
 NumberedPath split_numbers(std::string_view path) {
@@ -22,7 +22,9 @@ NumberedPath split_numbers(std::string_view path) {
     const size_t digits = std::min(path.find_first_not_of(kDigits), path.size());
     if (digits > 0) {
       numbered.stem += '0';
-      numbered.numbers += text("{:0>20}", path.substr(0, digits));
+      const std::string_view number = path.substr(0, digits);
+      std::from_chars(number.data(), number.data() + number.size(),
+                      numbered.numbers.emplace_back(INT64_MAX));
       path.remove_prefix(digits);
     } else {
       numbered.stem += path.front();
@@ -32,14 +34,56 @@ NumberedPath split_numbers(std::string_view path) {
   return numbered;
 }
 
+bool differ_only_in_numbers(const std::vector<TensorPart>& parts) {
+  const std::string stem = split_numbers(parts.front().path).stem;
+  return std::ranges::all_of(
+      parts, [&](const TensorPart& part) { return split_numbers(part.path).stem == stem; });
+}
+
 // A shell puts rank10 before rank2, so paths that differ only in their numbers are sorted again.
 void sort_by_number(std::vector<TensorPart>& parts) {
-  const std::string stem = split_numbers(parts.front().path).stem;
-  for (const TensorPart& part : parts) {
-    if (split_numbers(part.path).stem != stem) return;
+  if (!differ_only_in_numbers(parts)) return;
+  std::ranges::stable_sort(parts, {},
+                           [](const TensorPart& part) { return split_numbers(part.path).numbers; });
+}
+
+bool matches_wildcards(std::string_view pattern, std::string_view name) {
+  const std::vector<std::string> pieces = split(pattern, '*');
+  if (pieces.size() == 1) return name == pattern;
+  if (!name.starts_with(pieces.front())) return false;
+  size_t end = pieces.front().size();
+  for (size_t i = 1; i + 1 < pieces.size(); ++i) {
+    end = name.find(pieces[i], end);
+    if (end == std::string_view::npos) return false;
+    end += pieces[i].size();
   }
-  std::ranges::sort(parts, {},
-                    [](const TensorPart& part) { return split_numbers(part.path).numbers; });
+  return name.substr(end).ends_with(pieces.back());
+}
+
+// A tensor is left out under the file's name for it, or under the table's.
+bool is_left_out(const std::string& spelling, const std::vector<std::string>& ignore) {
+  const TensorId tensor = tensor_named(spelling);
+  return std::ranges::any_of(ignore, [&](const std::string& pattern) {
+    if (tensor != TensorId::unknown && canonical(pattern) == canonical(name_of(tensor)))
+      return true;
+    return matches_wildcards(canonical(pattern), canonical(spelling));
+  });
+}
+
+// Any file may repeat the others, such as a mask or the sinks, so they say nothing of the ranks.
+bool has_a_part_for_each_rank(TensorId tensor) { return !is_mask(tensor) && !is_per_head(tensor); }
+
+// FlashAttention packs along the third axis from the end. Another is taken if only it can be meant.
+size_t packed_axis(const TensorPart& part, int64_t count) {
+  const std::vector<int64_t>& shape = part.stored->shape;
+  if (shape.size() == 4 || shape.size() == 5) {
+    if (shape[shape.size() - 3] == count) return shape.size() - 3;
+    if (std::count(shape.begin(), shape.end() - 1, count) == 1)
+      return std::ranges::find(shape, count) - shape.begin();
+  }
+  refuse(
+      "{0} has shape {1}, but needs [batch, tokens, {2}, heads, dim] or [tokens, {2}, heads, dim]",
+      part.label(), part.shape_text(), count);
 }
 
 std::string paths_text(const std::vector<std::string>& paths) {
@@ -57,94 +101,165 @@ void require_type(TensorId tensor, const TensorPart& part) {
     refuse("{} in {} must be int32 or int64 [sequences, pages a sequence]", name_of(tensor),
            quote(part.path));
   }
+  if (is_mask(tensor) || tensor == TensorId::token_index) {
+    if (stored.type != Stored::other) return;
+    refuse("{} must hold booleans, integers, bf16, fp16, fp32 or fp64", part.label());
+  }
   if (!stored.is_float())
     refuse("{} in {} must be bf16, fp16, fp32 or fp64", name_of(tensor), quote(part.path));
 }
 
 }  // namespace
 
-TensorSet::TensorSet(std::vector<std::string> paths, bool sharded) : paths_(std::move(paths)) {
+std::string TensorPart::label() const { return text("{} in {}", quote(spelling), quote(path)); }
+
+std::string TensorPart::shape_text() const {
+  constexpr size_t kMostAxes = 8;  // A damaged header may claim thousands.
+  const std::span shape(stored->shape);
+  if (shape.size() <= kMostAxes) return text("[{}]", join(shape));
+  return text("[{}, ...]", join(shape.first(kMostAxes)));
+}
+
+std::vector<int64_t> file_numbers(const std::vector<TensorPart>& parts) {
+  if (!differ_only_in_numbers(parts)) return {};
+  std::vector<std::vector<int64_t>> columns(split_numbers(parts.front().path).numbers.size());
+  for (const TensorPart& part : parts) {
+    const std::vector<int64_t> numbers = split_numbers(part.path).numbers;
+    for (size_t i = 0; i < columns.size(); ++i) columns[i].push_back(numbers[i]);
+  }
+  std::set<std::vector<int64_t>> varying;  // A path may say the same number twice.
+  for (const std::vector<int64_t>& column : columns) {
+    if (std::ranges::count(column, column.front()) < std::ssize(column)) varying.insert(column);
+  }
+  if (varying.size() != 1) return {};
+  return *varying.begin();
+}
+
+TensorSet::TensorSet(std::vector<std::string> paths, const FileOptions& options)
+    : paths_(std::move(paths)) {
   std::set<std::filesystem::path> seen;
   for (const std::string& path : paths_) {
     std::error_code ignored;
-    add_file(path, sharded);
-    if (!seen.insert(std::filesystem::weakly_canonical(path, ignored)).second) {
+    if (!seen.insert(std::filesystem::weakly_canonical(path, ignored)).second && !ignored) {
       refuse("{} is given twice; name each file once", quote(path));
     }
+    add_file(path, options);
   }
-  count_ranks();
+  for (auto& [tensor, parts] : known_) sort_by_number(parts);
+  count_ranks(options.sharded || has(TensorId::token_index));
 }
 
-void TensorSet::add_file(const std::string& path, bool sharded) {
+void TensorSet::add_file(const std::string& path, const FileOptions& options) {
   const auto file = std::make_shared<TensorFile>(read_tensor_file(path));
   for (const auto& [spelling, stored] : file->tensors) {
     const TensorPart part{.path = path,
                           .spelling = spelling,
                           .stored = std::shared_ptr<const StoredTensor>(file, &stored)};
     const TensorTraits& traits = traits_of(tensor_named(spelling));
-    if (!traits.read_from_files) {
-      parts_[spelling].push_back(part);  // It is ignored, so it may be given any number of times.
-      continue;
-    }
-    std::vector<TensorPart>& parts = parts_[std::string(traits.name)];
-    if (!parts.empty() && parts.back().path == path && parts.back().spelling != spelling) {
-      refuse("{} holds both {} and {}; keep one", quote(path), quote(parts.back().spelling),
-             quote(spelling));
-    }
-    if (!parts.empty() && !sharded) {
+    if (is_left_out(spelling, options.ignore)) {
+      left_out_.insert(spelling);
+    } else if (!traits.read_from_files) {
+      unknown_.push_back(part);
+    } else if (traits.role == TensorRole::scale) {
       refuse(
-          "{} is given twice, in {} and in {}; keep one, or add --shards if each file is a rank's",
-          traits.name, quote(parts.back().path), quote(path));
+          "{} scales a quantised tensor, which cannot be read; multiply it in before saving, and "
+          "leave it out with --ignore {}",
+          part.label(), quote(spelling));
+    } else if (traits.role == TensorRole::packed) {
+      add_packed(traits, part);
+    } else {
+      add_part(traits.id, part);
     }
-    parts.push_back(part);
   }
   for (const auto& [layout, name] : spellings<Layout>()) {
     if (file->metadata["layout"] == name && !layout_) layout_ = layout;
   }
 }
 
+void TensorSet::add_part(TensorId tensor, const TensorPart& part) {
+  std::vector<TensorPart>& parts = known_[tensor];
+  if (parts.empty() || parts.back().path != part.path) {
+    parts.push_back(part);
+    return;
+  }
+  if (is_mask(tensor) && *parts.back().stored == *part.stored) return;
+  refuse("{} holds both {} and {}, and each gives {}; leave one out with --ignore",
+         quote(part.path), quote(parts.back().spelling), quote(part.spelling), name_of(tensor));
+}
+
+void TensorSet::add_packed(const TensorTraits& packed, const TensorPart& part) {
+  struct Slice {
+    std::shared_ptr<const StoredTensor> whole;  // It keeps the file open.
+    StoredTensor tensor;
+  };
+  const size_t axis = packed_axis(part, std::ssize(packed.packs));
+  for (int64_t i = 0; i < std::ssize(packed.packs); ++i) {
+    const auto slice = std::make_shared<const Slice>(
+        Slice{.whole = part.stored, .tensor = part.stored->slice(axis, i)});
+    add_part(packed.packs[i],
+             {.path = part.path, .spelling = part.spelling, .stored = {slice, &slice->tensor}});
+    if (axis + 3 == part.stored->shape.size()) packed_by_token_.insert(packed.packs[i]);
+  }
+}
+
 // A tensor is whole in one file, or has a part from every rank.
-void TensorSet::count_ranks() {
-  std::string previous;
-  for (auto& [name, parts] : parts_) {
-    if (parts.size() == 1 || !traits_of(tensor_named(name)).read_from_files) continue;
+void TensorSet::count_ranks(bool sharded) {
+  std::string_view previous;
+  for (const auto& [tensor, parts] : known_) {
+    if (parts.size() == 1 || !has_a_part_for_each_rank(tensor)) continue;
+    if (!sharded) {
+      refuse(
+          "{} is given twice, in {} and in {}; keep one, or add --shards if each file is a rank's",
+          name_of(tensor), quote(parts[0].path), quote(parts[1].path));
+    }
     if (ranks_ > 1 && std::ssize(parts) != ranks_) {
       refuse("{} is in {} files, but {} is in {}; give every rank's shard of each", previous,
-             ranks_, name, parts.size());
+             ranks_, name_of(tensor), parts.size());
     }
-    sort_by_number(parts);
-    previous = name;
+    if (std::ssize(parts) > kMaxRanks)
+      refuse("{} is in more than the limit of {} files", name_of(tensor), grouped(kMaxRanks));
+    previous = name_of(tensor);
     ranks_ = static_cast<int>(parts.size());
   }
 }
 
 const std::vector<TensorPart>& TensorSet::parts(TensorId tensor) const {
-  const auto found = parts_.find(name_of(tensor));
-  if (found == parts_.end()) {
-    std::string present = "nothing";
-    if (!parts_.empty()) present = quote(join(others({})));
+  const auto found = known_.find(tensor);
+  if (found == known_.end()) {
+    const std::vector<std::string> names = others({});
     refuse("there is no tensor named {} in {}; found {}", name_of(tensor), paths_text(paths_),
-           present);
+           names.empty() ? "nothing" : quote(join(names)));
   }
   for (const TensorPart& part : found->second) require_type(tensor, part);
   return found->second;
 }
 
 std::string TensorSet::source(TensorId tensor) const {
-  const auto found = parts_.find(name_of(tensor));
-  if (found == parts_.end()) return paths_text(paths_);
+  const auto found = known_.find(tensor);
+  if (found == known_.end()) return paths_text(paths_);
   std::vector<std::string> paths(found->second.size());
   std::ranges::transform(found->second, paths.begin(), &TensorPart::path);
   return paths_text(paths);
 }
 
+std::string TensorSet::spelling(TensorId tensor) const {
+  return quote(known_.at(tensor).front().spelling);
+}
+
+std::vector<TensorId> TensorSet::known() const {
+  std::vector<TensorId> tensors;
+  tensors.reserve(known_.size());
+  for (const auto& [tensor, parts] : known_) tensors.push_back(tensor);
+  return tensors;
+}
+
 std::vector<std::string> TensorSet::others(const std::vector<TensorId>& used) const {
-  const std::vector<std::string_view> used_names = names_of(used);
-  std::vector<std::string> names;
-  for (const auto& [name, parts] : parts_) {
-    if (std::ranges::count(used_names, name) == 0) names.push_back(parts.front().spelling);
+  std::set<std::string> names = left_out_;
+  for (const TensorPart& part : unknown_) names.insert(part.spelling);
+  for (const auto& [tensor, parts] : known_) {
+    if (std::ranges::count(used, tensor) == 0) names.insert(parts.front().spelling);
   }
-  return names;
+  return {names.begin(), names.end()};
 }
 
 }  // namespace ringbench

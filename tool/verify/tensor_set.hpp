@@ -1,9 +1,10 @@
 // A TensorSet holds the tensors of one or more of a user's files, and finds them by any of their
-// spellings.
+// spellings. A packed tensor such as `qkv` is found as the tensors that it holds.
 #pragma once
 
 #include <map>
 #include <memory>
+#include <set>
 
 #include "tool/formats/tensors/stored_tensor.hpp"
 #include "tool/problem/tensors.hpp"
@@ -15,39 +16,62 @@ struct TensorPart {
   std::string path;
   std::string spelling;                        // The file calls the tensor by this name.
   std::shared_ptr<const StoredTensor> stored;  // It keeps the file open.
+
+  std::string label() const;       // An example is "'query' in 'rank0.npz'".
+  std::string shape_text() const;  // An example is "[1, 24, 4, 64]".
+};
+
+// The numbers that tell these files apart, such as 0, 1 and 3 for rank0, rank1 and rank3. There are
+// none unless the paths differ only in one number.
+std::vector<int64_t> file_numbers(const std::vector<TensorPart>& parts);
+
+struct FileOptions {
+  bool sharded = false;             // A tensor may have a part in each rank's file.
+  std::vector<std::string> ignore;  // Names to leave out, in which '*' stands for any text.
 };
 
 class TensorSet {
  public:
-  // A tensor that is given twice is refused, unless the files are `sharded`. Then it has a part for
-  // each rank. Paths that differ only in their numbers are put in the order of those numbers.
-  explicit TensorSet(std::vector<std::string> paths, bool sharded = false);
+  // A tensor of rows that is given twice is refused, unless the files are sharded or have a
+  // `token_index`. Paths that differ only in their numbers are put in the order of those numbers.
+  TensorSet(std::vector<std::string> paths, const FileOptions& options);
 
-  bool has(TensorId tensor) const {
-    return traits_of(tensor).read_from_files && parts_.contains(name_of(tensor));
-  }
+  bool has(TensorId tensor) const { return known_.contains(tensor); }
 
   // The parts are in rank order. This refuses a tensor that is absent or of the wrong type.
   const std::vector<TensorPart>& parts(TensorId tensor) const;
   bool is_sharded(TensorId tensor) const { return parts(tensor).size() > 1; }
 
-  // Names the files that hold the tensor, for a message.
+  // Whether the tensor came packed with others along the axis that FlashAttention uses.
+  bool is_packed_by_token(TensorId tensor) const { return packed_by_token_.contains(tensor); }
+
+  // These name, for a message, the files that hold the tensor, and its name in them.
   std::string source(TensorId tensor) const;
+  std::string spelling(TensorId tensor) const;
 
   int ranks() const { return ranks_; }
   std::optional<Layout> recorded_layout() const { return layout_; }
 
-  // The files' own names for all tensors but those in `used`.
+  // The tensors that the files hold, in the order of the table.
+  std::vector<TensorId> known() const;
+
+  // The tensors whose names mean nothing here, and which were not left out.
+  const std::vector<TensorPart>& unknown() const { return unknown_; }
+
+  // The files' own names for all tensors but those in `used`, with those that were left out.
   std::vector<std::string> others(const std::vector<TensorId>& used) const;
 
  private:
-  void add_file(const std::string& path, bool sharded);
-  void count_ranks();
+  void add_file(const std::string& path, const FileOptions& options);
+  void add_part(TensorId tensor, const TensorPart& part);
+  void add_packed(const TensorTraits& packed, const TensorPart& part);
+  void count_ranks(bool sharded);
 
   std::vector<std::string> paths_;
-  // The key is the table's name for a tensor that we read, and the file's for any other. Messages
-  // list tensors in this order.
-  std::map<std::string, std::vector<TensorPart>, std::less<>> parts_;
+  std::map<TensorId, std::vector<TensorPart>> known_;
+  std::vector<TensorPart> unknown_;
+  std::set<std::string> left_out_;
+  std::set<TensorId> packed_by_token_;
   std::optional<Layout> layout_;
   int ranks_ = 1;
 };

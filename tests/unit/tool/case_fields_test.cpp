@@ -186,7 +186,8 @@ TEST(CaseFields, NoCsvColumnMoves) {
       "lengths,query_lengths,documents,window,scale,softcap,alibi,sinks,dropout,layout,packing,"
       "page_size,ring_seq_size,ulysses_size,layer_dim,rotary,auto_shard_seq,ring_attn,seed,inject,"
       "input_std,inputs,verdict,device,transport,kernel,threads,hosts,oversubscribed,machine,date,"
-      "command,complete,file,backward_kernel,rehearsed,imbalance,link_gb_per_s,exposed_bytes"))
+      "command,complete,file,backward_kernel,rehearsed,imbalance,link_gb_per_s,exposed_bytes,"
+      "allow,all_rows"))
       << header;
 }
 

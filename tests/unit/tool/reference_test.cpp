@@ -38,42 +38,42 @@ struct Problem {
     };
   }
 
-  std::vector<Query> solve() const {
-    std::vector<Row> rows(a.queries * kHeads);
+  std::vector<Query> solve() {
+    std::vector<Row> rows(rules.queries * kHeads);
     for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = {0, i / kHeads, i % kHeads};
-    return attend(a, rows);
+    a.mask = mask_of(rules);
+    std::vector<Query> queries = attend(a, rows);
+    add_query_gradients(a, queries);
+    return queries;
   }
 
   // The derivative of sum(out * dout), by central differences.
-  double slope(Which which, const Row& row, size_t d) {
+  double slope(Which which, const Row& row, size_t d) { return slope(at(which, row, d)); }
+  double slope(double& input) {
     constexpr double kStep = 1e-5;
     double difference = 0;
     for (const double sign : {1, -1}) {
-      at(which, row, d) += sign * kStep;
-      for (const Query& query : solve()) difference += sign * dot(query.out.value, query.dout);
-      at(which, row, d) -= sign * kStep;
+      input += sign * kStep;
+      for (const Query& query : solve()) difference += sign * dot(query.dout, query.out.value);
+      input -= sign * kStep;
     }
     return difference / (2 * kStep);
   }
 
   std::array<Vector, 4> tensors;
-  Attention a{.queries = kLength,
-              .keys = kLength,
-              .heads = kHeads,
-              .head_dim = kDim,
-              .value_dim = kDim,
-              .scale = 0.7};
+  MaskRules rules{.queries = kLength, .keys = kLength};
+  Attention a{.heads = kHeads, .head_dim = kDim, .value_dim = kDim, .scale = 0.7};
 };
 
 void expect_gradients_match_differences(Problem& p) {
   const std::vector<Query> queries = p.solve();
-  std::vector<const Query*> all;
+  std::vector<const Softmax*> all;
   for (const Query& query : queries) {
-    all.push_back(&query);
-    EXPECT_NEAR(query.dq.value[1], p.slope(Problem::kQ, query.row, 1), 1e-7);
+    all.push_back(&query.softmax);
+    EXPECT_NEAR(query.dq.value[1], p.slope(Problem::kQ, query.softmax.row, 1), 1e-7);
   }
-  for (Row row; row.token < p.a.keys; ++row.token) {
-    const Key key = key_gradients(p.a, row, all);
+  for (Row row; row.token < p.rules.keys; ++row.token) {
+    const Key key = key_gradients(p.a, std::array{row}, all).front();
     EXPECT_NEAR(key.dk.value[0], p.slope(Problem::kK, row, 0), 1e-7);
     EXPECT_NEAR(key.dv.value[2], p.slope(Problem::kV, row, 2), 1e-7);
   }
@@ -86,11 +86,11 @@ TEST(Reference, GradientsMatchFiniteDifferences) {
 
 TEST(Reference, GradientsMatchFiniteDifferencesWithEveryModifier) {
   Problem p;
-  p.a.queries = 20;
-  p.a.causal = true;
-  p.a.window = 9;
-  p.a.lengths = {18};
-  p.a.documents = {5, 19};
+  p.rules.queries = 20;
+  p.rules.causal = true;
+  p.rules.window = 9;
+  p.rules.lengths = {18};
+  p.rules.pack({5, 19});
   p.a.softcap = 1.5;
   p.a.slopes = {0.25, 0.0625};
   p.a.sinks = {0.3, -1};
@@ -100,24 +100,49 @@ TEST(Reference, GradientsMatchFiniteDifferencesWithEveryModifier) {
   expect_gradients_match_differences(p);
 }
 
+TEST(Reference, GradientsMatchFiniteDifferencesUnderAnyPattern) {
+  Problem p;
+  p.rules.pattern = [](const Row& query, int64_t first, std::span<double> bias) {
+    for (int64_t i = 0; i < std::ssize(bias); ++i) {
+      const int64_t mixed = query.token * 7 + (first + i) * 3 + query.head;
+      bias[i] += mixed % 4 == 0 ? kHidden : static_cast<double>(mixed % 5) / 4;
+    }
+  };
+  p.rules.real_keys = {std::vector(Problem::kLength, true)};
+  p.rules.real_keys[0][5] = false;
+  expect_gradients_match_differences(p);
+}
+
+TEST(Reference, TheSinksGradientMatchesFiniteDifferences) {
+  Problem p;
+  p.rules.causal = true;
+  p.a.sinks = {0.3, -1};
+  const std::vector<Query> queries = p.solve();
+  std::vector<const Softmax*> of_head;
+  for (const Query& query : queries) {
+    if (query.softmax.row.head == 1) of_head.push_back(&query.softmax);
+  }
+  EXPECT_NEAR(sink_gradient(p.a, 1, of_head).value[0], p.slope(p.a.sinks[1]), 1e-7);
+}
+
 TEST(Reference, QueriesAreTheLastPositions) {
   Problem p;
-  p.a.keys = 13;
-  p.a.queries = 3;
-  p.a.causal = true;
+  p.rules.keys = 13;
+  p.rules.queries = 3;
+  p.rules.causal = true;
   const std::vector<Query> queries = p.solve();
-  for (int64_t i = 0; i < 3; ++i) EXPECT_EQ(queries[2 * i].keys_seen, 11 + i);
+  for (int64_t i = 0; i < 3; ++i) EXPECT_EQ(queries[2 * i].softmax.keys_seen, 11 + i);
 }
 
 TEST(Reference, ARowThatSeesNothingIsEmpty) {
   Problem p;
-  p.a.keys = 2;
-  p.a.queries = 3;
-  p.a.causal = true;
+  p.rules.keys = 2;
+  p.rules.queries = 3;
+  p.rules.causal = true;
   const Query first = p.solve().front();
   EXPECT_EQ(first.out.value, Vector(3));
   EXPECT_EQ(first.dq.value, Vector(3));
-  EXPECT_EQ(first.lse, -INFINITY);
+  EXPECT_EQ(first.softmax.lse, -INFINITY);
 }
 
 TEST(Alibi, SlopesAreThePapers) {

@@ -27,12 +27,15 @@ Result odd_result() {
                .layer = {.dim = 64, .rotary = true, .auto_shard_seq = false, .ring_attn = false},
                .seed = UINT64_MAX};
   const Checking checking{.input_std = 2, .inputs = "in.npz", .verdict = Verdict::allclose,
+                          .allowed = {Allowance::dirty_padding}, .all_rows = true,
                           .fault = "mask-leak", .only_checked_rows = true};
   const Check check{TensorId::dk, Pattern::needle, true, "too far", true, 0.1, 0.2, INFINITY, 0.4, 0.5, 0.6,
-                    7, 8, {{1, 2, 3}, 4, 5, NAN, -7.5}};
+                    1.5, 7, 8, {{1, 2, 3}, 4, 5, NAN, -7.5}};
   const Timing timing{{1.5, 2.5, 3.25}, 2.5, 1.5, 0.875, 4, 5, 0.6, 0.7, 0.8, 0.9, 1,
                       Breakdown{{{1, 2, 3}}, 4, 5, 6, Bound::link, "Bound by the link."}};
-  return {{c, checking}, odd_placement(), Status::pass, "why", {check}, timing, 99, {{"a guess"}}};
+  const Findings findings{.read_as = {{"mask", "causal"}}, .ignored = {"step"}, .notes = {"a note"},
+                          .diagnosis = {"a guess"}};
+  return {{c, checking}, odd_placement(), Status::pass, "why", {check}, timing, 99, findings};
 }
 
 Advice odd_advice() {

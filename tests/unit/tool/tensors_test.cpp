@@ -28,8 +28,7 @@ Case case_of_distinct_extents() {
 TEST(TensorTable, EverySpellingNamesItsOwnRow) {
   for (const TensorTraits& row : tensor_table()) {
     EXPECT_EQ(tensor_named(row.name), row.id) << row.name;
-    for (const std::string_view other : row.other_names) {
-      if (other.empty()) continue;
+    for (const std::string& other : spellings_of(row.id)) {
       EXPECT_EQ(tensor_named(other), row.id) << other;
     }
   }
@@ -38,6 +37,7 @@ TEST(TensorTable, EverySpellingNamesItsOwnRow) {
 TEST(TensorTable, SpellingsIgnoreCaseAndPunctuation) {
   EXPECT_EQ(tensor_named("Q.grad"), TensorId::dq);
   EXPECT_EQ(tensor_named(" Softmax-LSE "), TensorId::lse);
+  EXPECT_EQ(tensor_named("Decoder.Segment_IDs"), TensorId::segment_ids);
   EXPECT_EQ(tensor_named("dropout_mask"), TensorId::unknown);
   EXPECT_EQ(tensor_named(""), TensorId::unknown);
 }

@@ -25,7 +25,10 @@ class Verdicts : public testing::Test {
   }
 
   Check judge(const std::vector<const Observed*>& by_rank) const {
-    return compare({job_, Pattern::random, sample_, expected_}, by_rank);
+    std::vector<std::vector<Observed>> reports;
+    reports.reserve(by_rank.size());
+    for (const Observed* one : by_rank) reports.push_back({*one});
+    return compare({job_, Pattern::random, sample_, {.rows = expected_}, {}}, reports).front();
   }
 
   Job job_{{.ranks = 4,
@@ -103,6 +106,38 @@ TEST_F(Verdicts, AnLseThatIsOffByAThousandthFails) {
   EXPECT_TRUE(judge({&lse}).passed);
   lse.values[3] += 1e-3F;
   EXPECT_FALSE(judge({&lse}).passed);
+}
+
+TEST_F(Verdicts, AFactorThatNoRowShowsFailsOnTheRowsThatShareIt) {
+  Observed out = correct(TensorId::out);
+  for (size_t i = 0; i < out.values.size(); ++i) {
+    if (sample_.queries[i / 16].token % 2 == 1) out.values[i] *= 1.015F;
+  }
+  const Check check = judge({&out});
+  EXPECT_LT(check.share_of_bound, 1);
+  EXPECT_FALSE(check.passed);
+  EXPECT_TRUE(check.failure.starts_with("a factor of 1.01")) << check.failure;
+  EXPECT_TRUE(check.failure.ends_with("tokens 1, 3, 5 and so on")) << check.failure;
+}
+
+TEST(SavedInputs, GiveEveryHeadAQueryOnEachOf64RanksHoweverTheyAreSharded) {
+  const Job job{{.seq_len = 131072,
+                 .query_len = 131072,
+                 .heads = 3,
+                 .kv_heads = 3,
+                 .head_dim = 64,
+                 .value_dim = 64,
+                 .backward = true}};
+  const Sample sample = sample_for_saving(job, plan_of(job.c));
+  for (const char* algorithm : {"ring", "striped", "zigzag"}) {
+    Case sharded = job.c;
+    sharded.algorithm = algorithm;
+    sharded.ranks = 64;
+    const Split split = split_of(sharded, plan_of(sharded));
+    std::set<std::pair<int, int64_t>> covered;
+    for (const RowId& row : sample.queries) covered.emplace(split.of_query[row.token], row.head);
+    EXPECT_EQ(covered.size(), 64 * 3) << algorithm;
+  }
 }
 
 TEST(CacheCheck, SeesOneWrongBitAndAWriteToAFreeSlot) {

@@ -19,11 +19,14 @@ Json threads_json(const Placement& placement) {
 Json run_settings_json(const Result& result) {
   const Checking& checking = result.job.checking;
   const Placement& place = result.placement;
+  const auto allowance_json = [](Allowance allowance) { return Json(name_of(allowance)); };
   return object({{"inject", unless_off(checking.fault)},
                  {"only_checked_rows", checking.only_checked_rows},
                  {"input_std", checking.input_std},
                  {"inputs", unless_off(checking.inputs)},
                  {"verdict", name_of(checking.verdict)},
+                 {"allow", list(checking.allowed, allowance_json)},
+                 {"all_rows", checking.all_rows},
                  {"device", name_of(place.device)},
                  {"transport", name_of(place.transport)},
                  {"kernel", place.kernel},
@@ -66,6 +69,7 @@ Json check_json(const Check& check, const Result* one_rank) {
                  {"one_rank_row_error", one_rank_row_error(one_rank, check)},
                  {"share_of_bound", check.share_of_bound},
                  {"misrounded_share", check.misrounded_share},
+                 {"rms_roundings", check.rms_roundings},
                  {"rows_checked", check.rows_checked},
                  {"rows", check.rows},
                  {"worst", worst_json(check.worst)}});
@@ -116,6 +120,16 @@ Json planted_json(const Result& result) {
                  {"caught_by_allclose", plain_allclose_fails(result)}});
 }
 
+Json findings_json(const Findings& findings) {
+  const auto reading_json = [](const Reading& reading) {
+    return object({{"topic", reading.topic}, {"words", reading.words}});
+  };
+  return object({{"read_as", list(findings.read_as, reading_json)},
+                 {"ignored", findings.ignored},
+                 {"notes", findings.notes},
+                 {"diagnosis", findings.diagnosis}});
+}
+
 Json entry_json(const Result& result, const Result* one_rank) {
   const auto of_check = [&](const Check& check) { return check_json(check, one_rank); };
   Json json = object({{"case", case_as_run_json(result)},
@@ -126,7 +140,7 @@ Json entry_json(const Result& result, const Result* one_rank) {
                       {"planted", planted_json(result)},
                       {"timing", if_set(result.timing, timing_json)},
                       {"peak_bytes_per_rank", result.peak_bytes_per_rank}});
-  if (result.diagnosis) json["diagnosis"] = *result.diagnosis;
+  if (result.findings) json.update(findings_json(*result.findings));
   return json;
 }
 

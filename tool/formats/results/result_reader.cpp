@@ -36,9 +36,12 @@ std::string unnamed_backward_kernel(const std::string& forward_kernel) {
 
 // A result that has only what its "case" says.
 Result result_of_case(const Cursor& json) {
+  const auto allowance_from = [](const Cursor& name) { return name.name(Allowance{}); };
   const Checking checking{.input_std = json["input_std"].real().value_or(1),
                           .inputs = json["inputs"].word(),
                           .verdict = json["verdict"].name(Verdict::strict),
+                          .allowed = json["allow"].each(allowance_from),
+                          .all_rows = json["all_rows"].flag(),
                           .fault = json["inject"].word(),
                           .only_checked_rows = json["only_checked_rows"].flag()};
   Result result{.job = Job{case_from(json), checking}, .placement = placement_from(json)};
@@ -73,6 +76,7 @@ Check check_from(const Cursor& json) {
           .max_row_error = error_from(json["max_row_error"]),
           .share_of_bound = error_from(json["share_of_bound"]),
           .misrounded_share = json["misrounded_share"].non_negative(),
+          .rms_roundings = json["rms_roundings"].non_negative(),
           .rows_checked = json["rows_checked"].count(),
           .rows = json["rows"].count(),
           .worst = worst_from(json["worst"])};
@@ -131,6 +135,16 @@ std::optional<Timing> timing_from(const Cursor& json) {
   return timing;
 }
 
+Findings findings_from(const Cursor& json) {
+  const auto reading_from = [](const Cursor& reading) {
+    return Reading{.topic = reading["topic"].word(), .words = reading["words"].word()};
+  };
+  return {.read_as = json["read_as"].each(reading_from),
+          .ignored = json["ignored"].words(),
+          .notes = json["notes"].words(),
+          .diagnosis = json["diagnosis"].words()};
+}
+
 Result result_from(const Cursor& json) {
   Result result = result_of_case(json["case"].required());
   result.status = json["status"].required().name(Status::skipped);
@@ -141,7 +155,7 @@ Result result_from(const Cursor& json) {
   // Whichever field says so, a rehearsal must not be taken for a real run.
   if (rehearsed || (result.timing && result.timing->rehearsal)) result.placement.rehearsed = true;
   result.peak_bytes_per_rank = json["peak_bytes_per_rank"].count();
-  if (json["diagnosis"]) result.diagnosis = json["diagnosis"].words();
+  if (json["diagnosis"]) result.findings = findings_from(json);
   return result;
 }
 

@@ -22,8 +22,15 @@ constexpr std::array kNumpyTypes = {
     NumpyType{.code = "f2", .name = "float16", .type = Stored::fp16},
     NumpyType{.code = "f4", .name = "float32", .type = Stored::fp32},
     NumpyType{.code = "f8", .name = "float64", .type = Stored::fp64},
+    NumpyType{.code = "b1", .name = "bool", .type = Stored::boolean},
+    NumpyType{.code = "i1", .name = "int8", .type = Stored::int8},
+    NumpyType{.code = "i2", .name = "int16", .type = Stored::int16},
     NumpyType{.code = "i4", .name = "int32", .type = Stored::int32},
     NumpyType{.code = "i8", .name = "int64", .type = Stored::int64},
+    NumpyType{.code = "u1", .name = "uint8", .type = Stored::uint8},
+    NumpyType{.code = "u2", .name = "uint16", .type = Stored::uint16},
+    NumpyType{.code = "u4", .name = "uint32", .type = Stored::uint32},
+    NumpyType{.code = "u8", .name = "uint64", .type = Stored::uint64},
 };
 
 Stored numpy_type(std::string_view code_or_name) {

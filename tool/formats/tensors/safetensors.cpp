@@ -25,8 +25,15 @@ constexpr std::array kSafetensorsTypes = {
     SafetensorsType{.name = "F16", .type = Stored::fp16},
     SafetensorsType{.name = "F32", .type = Stored::fp32},
     SafetensorsType{.name = "F64", .type = Stored::fp64},
+    SafetensorsType{.name = "BOOL", .type = Stored::boolean},
+    SafetensorsType{.name = "I8", .type = Stored::int8},
+    SafetensorsType{.name = "I16", .type = Stored::int16},
     SafetensorsType{.name = "I32", .type = Stored::int32},
     SafetensorsType{.name = "I64", .type = Stored::int64},
+    SafetensorsType{.name = "U8", .type = Stored::uint8},
+    SafetensorsType{.name = "U16", .type = Stored::uint16},
+    SafetensorsType{.name = "U32", .type = Stored::uint32},
+    SafetensorsType{.name = "U64", .type = Stored::uint64},
 };
 
 Stored safetensors_type(std::string_view name) {

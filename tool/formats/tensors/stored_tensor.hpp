@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,7 +16,55 @@
 namespace ringbench {
 
 // The type of an element. A tensor of an `other` type is listed, but its elements cannot be read.
-enum class Stored { bf16, fp16, fp32, fp64, int32, int64, other };
+enum class Stored {
+  bf16,
+  fp16,
+  fp32,
+  fp64,
+  boolean,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  other,
+};
+
+struct StoredTraits {
+  Stored type;
+  std::string_view name;
+  uint64_t bytes;  // Those of one element, or 0 if the type is not known.
+  bool is_float = false;
+};
+
+// The rows are in the order of the enum.
+inline constexpr std::array kStoredTypes = {
+    StoredTraits{.type = Stored::bf16, .name = "bf16", .bytes = 2, .is_float = true},
+    StoredTraits{.type = Stored::fp16, .name = "fp16", .bytes = 2, .is_float = true},
+    StoredTraits{.type = Stored::fp32, .name = "fp32", .bytes = 4, .is_float = true},
+    StoredTraits{.type = Stored::fp64, .name = "fp64", .bytes = 8, .is_float = true},
+    StoredTraits{.type = Stored::boolean, .name = "bool", .bytes = 1},
+    StoredTraits{.type = Stored::int8, .name = "int8", .bytes = 1},
+    StoredTraits{.type = Stored::int16, .name = "int16", .bytes = 2},
+    StoredTraits{.type = Stored::int32, .name = "int32", .bytes = 4},
+    StoredTraits{.type = Stored::int64, .name = "int64", .bytes = 8},
+    StoredTraits{.type = Stored::uint8, .name = "uint8", .bytes = 1},
+    StoredTraits{.type = Stored::uint16, .name = "uint16", .bytes = 2},
+    StoredTraits{.type = Stored::uint32, .name = "uint32", .bytes = 4},
+    StoredTraits{.type = Stored::uint64, .name = "uint64", .bytes = 8},
+    StoredTraits{.type = Stored::other, .name = "other", .bytes = 0},
+};
+
+constexpr const StoredTraits& traits_of(Stored type) {
+  return kStoredTypes.at(static_cast<size_t>(type));
+}
+
+static_assert(std::ranges::all_of(kStoredTypes, [](const StoredTraits& row) {
+  return &traits_of(row.type) == &row;
+}));
 
 constexpr Stored stored_as(DType dtype) {
   switch (dtype) {
@@ -30,39 +80,13 @@ constexpr Stored stored_as(DType dtype) {
 
 // The inverse of stored_as. It is unset for the types in which no case computes, such as fp64.
 constexpr std::optional<DType> dtype_of(Stored type) {
-  switch (type) {
-    case Stored::bf16:
-      return DType::bf16;
-    case Stored::fp16:
-      return DType::fp16;
-    case Stored::fp32:
-      return DType::fp32;
-    case Stored::fp64:
-    case Stored::int32:
-    case Stored::int64:
-    case Stored::other:
-      break;
+  for (const DType dtype : {DType::bf16, DType::fp16, DType::fp32}) {
+    if (stored_as(dtype) == type) return dtype;
   }
   return std::nullopt;
 }
 
-// The bytes of one element, or 0 if the type is not known.
-constexpr uint64_t stored_bytes(Stored type) {
-  switch (type) {
-    case Stored::bf16:
-    case Stored::fp16:
-      return 2;
-    case Stored::fp32:
-    case Stored::int32:
-      return 4;
-    case Stored::fp64:
-    case Stored::int64:
-      return 8;
-    case Stored::other:
-      break;
-  }
-  return 0;
-}
+constexpr uint64_t stored_bytes(Stored type) { return traits_of(type).bytes; }
 
 // The bytes that a dense tensor takes. It is unset if they do not fit 64 bits.
 inline std::optional<uint64_t> dense_bytes(const std::vector<int64_t>& shape, Stored type) {
@@ -78,26 +102,15 @@ struct StoredTensor {
   std::vector<int64_t> shape;
   std::string_view bytes;  // They may have any alignment.
   bool big_endian = false;
-  bool column_major = false;  // If set, the first dimension varies fastest, not the last.
+  bool column_major = false;     // If set, the first dimension varies fastest, not the last.
+  std::vector<int64_t> strides;  // Only a slice has them. Any other tensor is dense.
 
-  bool is_float() const {
-    switch (type) {
-      case Stored::bf16:
-      case Stored::fp16:
-      case Stored::fp32:
-      case Stored::fp64:
-        return true;
-      case Stored::int32:
-      case Stored::int64:
-      case Stored::other:
-        break;
-    }
-    return false;
-  }
+  bool is_float() const { return traits_of(type).is_float; }
 
   // The distance between neighbours along `axis`, in elements. It is 0 if the tensor is empty.
   int64_t stride(size_t axis) const {
     if (bytes.empty()) return 0;
+    if (!strides.empty()) return strides[axis];
     int64_t elements = 1;
     for (size_t other = 0; other < shape.size(); ++other) {
       const bool varies_faster = column_major ? other < axis : other > axis;
@@ -106,35 +119,96 @@ struct StoredTensor {
     return elements;
   }
 
-  // `index` counts elements in the order in which they are stored.
-  double at(int64_t index) const {
+  // The elements at `index` along `axis`, without that axis. Nothing is copied.
+  StoredTensor slice(size_t axis, int64_t index) const {
+    StoredTensor part{.type = type,
+                      .bytes = bytes.substr(index * stride(axis) * stored_bytes(type)),
+                      .big_endian = big_endian};
+    for (size_t kept = 0; kept < shape.size(); ++kept) {
+      if (kept == axis) continue;
+      part.shape.push_back(shape[kept]);
+      part.strides.push_back(stride(kept));
+    }
+    return part;
+  }
+
+  // Fills `values` with the elements `first`, `first + step` and so on, which are counted in the
+  // order in which they are stored. Floating-point elements must not be read as integers.
+  template <class Value>
+  void read(int64_t first, int64_t step, std::span<Value> values) const {
+    const Run<Value> run{.tensor = *this, .first = first, .step = step, .values = values};
     switch (type) {
       case Stored::bf16:
-        return from_bf16(raw<uint16_t>(index));
+        return run.template decode<uint16_t>([](uint16_t bits) { return from_bf16(bits); });
       case Stored::fp16:
-        return from_fp16(raw<uint16_t>(index));
+        return run.template decode<uint16_t>([](uint16_t bits) { return from_fp16(bits); });
       case Stored::fp32:
-        return raw<float>(index);
+        return run.template decode<float>();
       case Stored::fp64:
-        return raw<double>(index);
+        return run.template decode<double>();
+      case Stored::boolean:
+        return run.template decode<uint8_t>([](uint8_t byte) { return byte != 0; });
+      case Stored::int8:
+        return run.template decode<uint8_t>(
+            [](int byte) { return byte < 128 ? byte : byte - 256; });
+      case Stored::int16:
+        return run.template decode<int16_t>();
       case Stored::int32:
-        return raw<int32_t>(index);
+        return run.template decode<int32_t>();
       case Stored::int64:
-        return static_cast<double>(raw<int64_t>(index));
+        return run.template decode<int64_t>();
+      case Stored::uint8:
+        return run.template decode<uint8_t>();
+      case Stored::uint16:
+        return run.template decode<uint16_t>();
+      case Stored::uint32:
+        return run.template decode<uint32_t>();
+      case Stored::uint64:
+        return run.template decode<uint64_t>();
       case Stored::other:
         break;
     }
-    return 0;
+    std::ranges::fill(values, 0);
   }
 
- private:
-  template <class T>
-  T raw(int64_t index) const {
-    std::array<char, sizeof(T)> element;
-    std::memcpy(element.data(), bytes.data() + index * sizeof(T), sizeof(T));
-    if (big_endian) std::ranges::reverse(element);
-    return bits_as<T>(element);
+  double at(int64_t index) const {
+    double value = 0;
+    read(index, 1, std::span(&value, 1));
+    return value;
   }
+
+  // Whether the two are stored alike, byte for byte.
+  bool operator==(const StoredTensor&) const = default;
+
+ private:
+  // These are the arguments of one call of `read`.
+  template <class Value>
+  struct Run {
+    const StoredTensor& tensor;
+    int64_t first;
+    int64_t step;
+    std::span<Value> values;
+
+    template <class Element, class Convert = std::identity>
+    void decode(Convert convert = {}) const {
+      const char* start = tensor.bytes.data() + first * sizeof(Element);
+      // Nearly every row takes this loop, which the compiler can vectorise.
+      if (step == 1 && !tensor.big_endian) {
+        for (size_t i = 0; i < values.size(); ++i) {
+          Element element;
+          std::memcpy(&element, start + i * sizeof element, sizeof element);
+          values[i] = static_cast<Value>(convert(element));
+        }
+        return;
+      }
+      for (size_t i = 0; i < values.size(); ++i) {
+        std::array<char, sizeof(Element)> element;
+        std::memcpy(element.data(), start + i * step * sizeof(Element), sizeof(Element));
+        if (tensor.big_endian) std::ranges::reverse(element);
+        values[i] = static_cast<Value>(convert(bits_as<Element>(element)));
+      }
+    }
+  };
 };
 
 struct TensorFile {

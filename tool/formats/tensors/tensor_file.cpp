@@ -18,6 +18,13 @@ bool names_an_array(const fs::path& path) {
   return canonical(path.extension().string()) == ".npy" && !path.stem().string().starts_with('.');
 }
 
+// A folder's reader would pass over these, though they may hold results.
+bool names_other_tensors(const fs::path& path) {
+  constexpr std::array<std::string_view, 4> kExtensions = {".safetensors", ".npz", ".pt", ".pth"};
+  return std::ranges::count(kExtensions, canonical(path.extension().string())) > 0 &&
+         !path.stem().string().starts_with('.');
+}
+
 // A pickle begins with 0x80 and its protocol, from 2 to 5. So does a safetensors file whose header
 // is 640 (0x280) bytes long, but there the header's brace follows the 8 bytes of that length.
 bool is_pickle(std::string_view content) {
@@ -74,15 +81,23 @@ std::string_view map_into(TensorFile& file, const std::string& path) {
 
 TensorFile read_folder(const std::string& path) {
   TensorFile file;
+  std::string unread;
   std::error_code error;
   for (fs::directory_iterator entry(path, error); !error && entry != fs::end(entry);
        entry.increment(error)) {
     const fs::path& array = entry->path();
     if (names_an_array(array)) add_array(file, array, map_into(file, array), quote(array.string()));
+    if (names_other_tensors(array)) unread = std::max(unread, array.filename().string());
   }
   if (error) refuse("cannot read {}: {}", quote(path), error.message());
   if (file.tensors.empty()) {
     refuse("{} is a folder without .npy files; name the tensor files themselves", quote(path));
+  }
+  if (!unread.empty()) {
+    refuse(
+        "only the .npy files of a folder are read, but {} also holds {}; name the tensor files "
+        "themselves",
+        quote(path), quote(unread));
   }
   return file;
 }

@@ -128,7 +128,7 @@ DocumentBlocks failure_callouts(const SavedResults& results, const CaseLabels& l
     std::string title = text("{}: {}", failure_word(result), result_name(saved, labels));
     if (file_count > 1) title += ", in " + saved.source->name;
     Callout callout{.tone = Tone::bad, .title = title + ".", .words = what_went_wrong(result)};
-    if (result.diagnosis) callout.details = list_of(*result.diagnosis);
+    if (result.findings) callout.details = list_of(result.findings->diagnosis);
     callouts.emplace_back(std::move(callout));
   }
   return callouts;
@@ -176,8 +176,11 @@ TableRow saved_speed_cells(const Result& result) {
   return row;
 }
 
-// Says why a case's time may mislead.
-std::string timing_caveats(const Result& result) {
+// Says why a case's verdict or time may mislead.
+std::string caveats_of(const Result& result) {
+  // Only `check` takes --allow, and it times nothing.
+  if (const auto allowed = allowed_names(result); !allowed.empty())
+    return "--allow " + join(allowed, ",");
   if (!result.timing) return "";
   std::vector<std::string> caveats;
   if (result.placement.oversubscribed) caveats.emplace_back("shared");
@@ -200,7 +203,7 @@ TableRow saved_case_row(const SavedResult& saved, const CaseLabels& labels) {
   row.push_back({"gradients", saved_error_text(largest_error(result, Quantity::gradients))});
   row.push_back({"of bound", saved_share_text(largest_share_of_bound(result))});
   row.push_back({"memory a rank", nonzero_bytes_text(result.peak_bytes_per_rank)});
-  row.push_back({"note", timing_caveats(result), Tone::faint});
+  row.push_back({"note", caveats_of(result), Tone::faint});
   return row;
 }
 

@@ -12,24 +12,11 @@
 namespace ringbench {
 namespace {
 
-std::string stored_type_text(Stored type) {
-  switch (type) {
-    case Stored::bf16:
-      return "bf16";
-    case Stored::fp16:
-      return "fp16";
-    case Stored::fp32:
-      return "fp32";
-    case Stored::fp64:
-      return "fp64";
-    case Stored::int32:
-      return "int32";
-    case Stored::int64:
-      return "int64";
-    case Stored::other:
-      return "other";
-  }
-  __builtin_unreachable();
+void add_readings(Document& summary, const std::vector<Reading>& readings) {
+  ItemList list;
+  for (const Reading& reading : readings) list.add(text("{}: {}", reading.topic, reading.words));
+  summary.add(Paragraph{.lead = "Read as"});
+  summary.add(std::move(list));
 }
 
 // A tensor that was saved by each rank is described by rank 0's piece.
@@ -37,20 +24,18 @@ TableRow tensor_source_row(const TensorSet& tensors, TensorId tensor) {
   const std::string name(name_of(tensor));
   const auto& parts = tensors.parts(tensor);
   const auto& first = parts.front();
-  std::string shape = text("[{}]", join(first.stored->shape));
+  std::string shape = first.shape_text();
   if (parts.size() > 1) shape += " on rank 0";
   std::string source = tensors.source(tensor);
   if (first.spelling != name) source = text("{} in {}", quote(first.spelling), source);
   return {{"tensor", name},
-          {"dtype", stored_type_text(first.stored->type)},
+          {"dtype", std::string(traits_of(first.stored->type).name)},
           {"shape", shape},
           {"from", source}};
 }
 
-void add_tensor_sources(Document& summary, const CheckInput& input) {
-  const TensorSet& tensors = input.file.tensors();
-  std::vector<TensorId> used = input.file.used(input.c());
-  used.insert(used.end(), input.outputs.begin(), input.outputs.end());
+void add_tensor_sources(Document& summary, const TensorSet& tensors,
+                        const std::vector<TensorId>& used, std::vector<std::string> ignored) {
   Table table;
   for (const TensorId tensor : used) {
     // Keys and values may have come from a paged cache, which has its own row.
@@ -58,7 +43,6 @@ void add_tensor_sources(Document& summary, const CheckInput& input) {
   }
   summary.add(std::move(table));
 
-  std::vector<std::string> ignored = tensors.others(used);
   for (std::string& name : ignored) name = quote(name);
   if (!ignored.empty()) summary.add(list_of({"Ignored: " + join(ignored)}));
 }
@@ -66,6 +50,12 @@ void add_tensor_sources(Document& summary, const CheckInput& input) {
 Cell check_verdict_cell(const Check& check) {
   if (check.passed) return {"verdict", "pass", Tone::good};
   return {"verdict", "FAIL", Tone::bad};
+}
+
+std::string roundings_text(std::optional<double> roundings) {
+  constexpr double kMostWrittenOut = 1e4;
+  if (roundings && *roundings < kMostWrittenOut) return text("{:.1f}", *roundings);
+  return error_text(roundings);
 }
 
 TableRow check_row(const Check& check) {
@@ -77,6 +67,7 @@ TableRow check_row(const Check& check) {
           {"max error", error_text(check.max_abs_error)},
           {"row error", error_text(row_error)},
           {"of bound", percent_or_factor_text(check.share_of_bound, kLeastFactor)},
+          {"rms roundings", roundings_text(check.rms_roundings)},
           {"misrounded", precise_percent_text(check.misrounded_share)},
           {"atol", text("{:g}", check.atol)},
           {"rtol", text("{:g}", check.rtol)},
@@ -84,15 +75,10 @@ TableRow check_row(const Check& check) {
           check_verdict_cell(check)};
 }
 
-std::string checked_case_text(const Case& c) {
-  std::string words = text("{}, {}", counted(c.seq_len, "token"), CaseLabels({&c}).shared());
-  if (c.ranks > 1) words += text(", {}, {}", counted(c.ranks, "rank"), c.algorithm);
-  return words;
-}
-
 }  // namespace
 
-Document check_summary(const CheckInput& input, const Result& result) {
+Document check_summary(const TensorSet& tensors, const std::vector<TensorId>& used,
+                       const Result& result) {
   Table verdicts;
   std::vector<std::string> failures;
   for (const Check& check : result.checks) {
@@ -106,13 +92,14 @@ Document check_summary(const CheckInput& input, const Result& result) {
   const auto failed = std::ssize(result.checks) - passed;
 
   Document summary;
-  summary.add(Paragraph{.words = checked_case_text(input.c())});
+  add_readings(summary, result.findings->read_as);
   summary.add(BlankLine{});
-  add_tensor_sources(summary, input);
+  add_tensor_sources(summary, tensors, used, result.findings->ignored);
   summary.add(BlankLine{});
   summary.add(std::move(verdicts));
   add_headed_list(summary, failures_heading, failures);
-  add_headed_list(summary, "Diagnosis", *result.diagnosis);
+  add_headed_list(summary, "Notes", result.findings->notes);
+  add_headed_list(summary, "Diagnosis", result.findings->diagnosis);
   summary.add(BlankLine{});
   summary.add(Paragraph{.words = text("{} passed, {} failed.", counted(passed, "tensor"), failed)});
   return summary;

@@ -1,12 +1,14 @@
-// This builds what `check` prints: the tensors that it read, its verdicts and its diagnosis.
+// This builds what `check` prints: how it read the files, its verdicts and its diagnosis.
 #pragma once
 
-#include "tool/check/check_input.hpp"
 #include "tool/problem/result.hpp"
 #include "tool/report/document/document.hpp"
+#include "tool/verify/tensor_set.hpp"
 
 namespace ringbench {
 
-Document check_summary(const CheckInput& input, const Result& result);
+// `used` lists the tensors that counted, and the result has its findings.
+Document check_summary(const TensorSet& tensors, const std::vector<TensorId>& used,
+                       const Result& result);
 
 }  // namespace ringbench

@@ -29,6 +29,7 @@ bool empty_lse_zero(EditablePlan& plan);
 bool bf16_accumulator(EditablePlan& plan);
 bool sink_per_rank(EditablePlan& plan);
 bool block_lse_backward(EditablePlan& plan);
+bool lost_hop(EditablePlan& plan);
 
 // These change whole tensors on their way in or out (tensors.cpp).
 bool zero_output(EditablePlan& plan);
@@ -36,5 +37,13 @@ bool permuted_output(EditablePlan& plan);
 bool gqa_modulo(EditablePlan& plan);
 bool dkv_not_returned(EditablePlan& plan);
 bool gradient_times_ranks(EditablePlan& plan);
+bool stray_row(EditablePlan& plan);
+
+// The last rank's shard of the tensor is 2% too large.
+bool small_factor(EditablePlan& plan, TensorId tensor);
+template <TensorId Tensor>
+bool small_factor_on(EditablePlan& plan) {
+  return small_factor(plan, Tensor);
+}
 
 }  // namespace ringbench::edit

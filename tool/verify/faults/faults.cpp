@@ -11,6 +11,8 @@ namespace {
 constexpr std::string_view kMerges =
     "two or more ranks whose partial results are merged, as in ring, striped or tree";
 
+constexpr std::string_view kGradients = "--backward without --layer, and tokens on the last rank";
+
 constexpr std::array kFaults = {
     Fault{.name = "zero-output",
           .edit = edit::zero_output,
@@ -34,6 +36,14 @@ constexpr std::array kFaults = {
           .needs = kMerges},
     Fault{
         .name = "lse-base2", .edit = edit::lse_base2, .scenario = Scenario::ring, .needs = kMerges},
+    Fault{.name = "stray-row",
+          .edit = edit::stray_row,
+          .scenario = Scenario::ring,
+          .needs = "attention without --layer"},
+    Fault{.name = "out-factor",
+          .edit = edit::small_factor_on<TensorId::out>,
+          .scenario = Scenario::ring,
+          .needs = "attention without --layer, and queries on the last rank"},
     Fault{.name = "wrong-direction",
           .edit = edit::wrong_direction,
           .scenario = Scenario::causal_ring,
@@ -113,6 +123,23 @@ constexpr std::array kFaults = {
           .edit = edit::gradient_times_ranks,
           .scenario = Scenario::backward,
           .needs = "--backward, and two or more ranks"},
+    Fault{.name = "dq-factor",
+          .edit = edit::small_factor_on<TensorId::dq>,
+          .scenario = Scenario::backward,
+          .needs = kGradients},
+    Fault{.name = "dk-factor",
+          .edit = edit::small_factor_on<TensorId::dk>,
+          .scenario = Scenario::backward,
+          .needs = kGradients},
+    Fault{.name = "dv-factor",
+          .edit = edit::small_factor_on<TensorId::dv>,
+          .scenario = Scenario::backward,
+          .needs = kGradients},
+    Fault{.name = "lost-hop",
+          .edit = edit::lost_hop,
+          .scenario = Scenario::causal_backward,
+          .needs =
+              "--backward without --layer, and a last rank of two or more that sees the first key"},
 };
 
 }  // namespace

@@ -22,6 +22,7 @@ enum class Scenario {
   sinks,
   rotary,
   backward,
+  causal_backward,
 };
 
 struct Fault {

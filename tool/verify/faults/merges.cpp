@@ -203,4 +203,20 @@ bool block_lse_backward(EditablePlan& plan) {
   return changed;
 }
 
+// The last rank adds its part of dK and dV for the first block of keys to a buffer that nobody
+// reads.
+bool lost_hop(EditablePlan& plan) {
+  if (plan.original.ranks == 1 || plan.rank != plan.original.ranks - 1 || plan.c.layer)
+    return false;
+  bool changed = false;
+  plan.replace<op::AttendBackward>([&](op::AttendBackward backward) -> Operations {
+    if (!backward.pairing.keys.contains(0) || plan.pairs(backward.pairing) == 0) return {backward};
+    changed = true;
+    backward.dkv = {.k = scratch_like({"lost_dk"}, backward.dkv.k),
+                    .v = scratch_like({"lost_dv"}, backward.dkv.v)};
+    return {op::Clear{backward.dkv.k.span()}, op::Clear{backward.dkv.v.span()}, backward};
+  });
+  return changed;
+}
+
 }  // namespace ringbench::edit

@@ -52,6 +52,9 @@ Case case_for(Case c, Scenario scenario) {
       c.layer = {.dim = c.head_dim, .rotary = true, .auto_shard_seq = false};
       c.packing = Packing::qkvpacked;
       break;
+    case Scenario::causal_backward:  // The last hop is then the least part of the first keys' sums.
+      c.mask = Mask::causal;
+      [[fallthrough]];
     case Scenario::backward:
       c.backward = true;
       break;

@@ -1,4 +1,6 @@
 // These faults add steps around a plan, which change whole tensors on their way in or out.
+#include <cmath>
+
 #include "tool/verify/faults/edits.hpp"
 
 namespace ringbench::edit {
@@ -122,6 +124,40 @@ bool gradient_times_ranks(EditablePlan& plan) {
                            op::Copy{.target = gradient, .source = gradient, .addend = once});
   }
   plan.steps.push_back(step);
+  return true;
+}
+
+// The row is no edge of a shard, so a long run's sample is unlikely to have it.
+bool stray_row(EditablePlan& plan) {
+  const View out = view_of(plan.ports.outputs, TensorId::out);
+  Step& step = plan.steps.emplace_back();
+  if (plan.rank != 0 || plan.c.layer || out.shape.rows == 0) return false;
+  View row = out.rows(out.shape.rows / 3, out.shape.rows / 3 + 1);
+  row.shape.dim = 1;
+  step.operations.emplace_back(op::Copy{.target = row, .source = plan.filled(row.shape, 1e4)});
+  return true;
+}
+
+// Weigh multiplies each row by the exponential of a difference of LSEs.
+bool small_factor(EditablePlan& plan, TensorId tensor) {
+  constexpr float kFactor = 1.02F;
+  const View target = view_of(plan.ports.outputs, tensor);
+  Step& step = plan.steps.emplace_back();
+  if (plan.rank != plan.original.ranks - 1 || plan.c.layer || !target || target.shape.rows == 0)
+    return false;
+  const StateView wide{.out = dense_view({"factor_rows"}, DType::fp32, target.shape),
+                       .lse = per_query_view({"factor_log"}, target.shape)};
+  const View zero = scratch_like({"factor_zero"}, wide.lse);
+  Shape with_weight = target.shape;
+  ++with_weight.dim;
+  const View sums = dense_view({"factor_sums"}, DType::fp32, with_weight);
+  View products = sums;
+  products.shape = target.shape;
+  step.operations = {
+      op::Copy{.target = wide.out, .source = target},
+      op::Copy{.target = wide.lse, .source = plan.filled(wide.lse.shape, std::log(kFactor))},
+      op::Clear{zero.span()}, op::Weigh{.sums = sums, .partial = wide, .max_lse = zero},
+      op::Copy{.target = target, .source = products}};
   return true;
 }
 

@@ -1,0 +1,25 @@
+// Correct implementations differ in a few conventions that change their results by more than
+// rounding. Each is exact attention of slightly other inputs, so none widens a bound.
+#pragma once
+
+#include "tool/check/check_result.hpp"
+
+namespace ringbench {
+
+struct Convention {
+  std::string note;  // It tells the user which one was found.
+  CheckInput input;
+};
+
+// The result is set if the outputs show that padded queries attend to the real keys, and their dout
+// is not zero. They then add to dk and dv.
+std::optional<Convention> attending_padding(const CheckResult& surveyed, ParallelFor& parallel);
+
+// The result is set if the outputs show that a float mask has not hidden the keys of a query that
+// should see none, and such a query has a dout. It then adds to dk and dv.
+std::optional<Convention> attending_without_keys(const CheckResult& failed, ParallelFor& parallel);
+
+// The result is set if rounding q or k after scaling it brings a failed result's outputs closer.
+std::optional<Convention> scaling_before_rounding(const CheckResult& failed, ParallelFor& parallel);
+
+}  // namespace ringbench

@@ -1,0 +1,17 @@
+// A diagnosis says why tensors failed: where they are wrong, and which hypothesis of a mistake
+// reproduces them.
+#pragma once
+
+#include "tool/check/check_result.hpp"
+
+namespace ringbench {
+
+struct Diagnosis {
+  std::vector<std::string> sentences;  // They are about the checks that failed.
+  bool has_unknown_mistake = false;
+};
+
+// No hypothesis is begun after `seconds`.
+Diagnosis diagnose(const CheckResult& result, double seconds, ParallelFor& parallel);
+
+}  // namespace ringbench

@@ -1,0 +1,31 @@
+// This is where reading starts: it turns a user's files and flags into what `judge` is given, and
+// says how it read them. docs/check-files.md has the rules.
+#pragma once
+
+#include <set>
+
+#include "tool/base/parallel_for.hpp"
+#include "tool/check/check_input.hpp"
+#include "tool/check/reading/rank_files.hpp"
+#include "tool/problem/result.hpp"
+
+namespace ringbench {
+
+// What the flags say beyond the job.
+struct ReadingFlags {
+  ShardFlags shards;
+  std::set<std::string, std::less<>> given;  // The flags that the user gave, without their dashes.
+};
+
+struct FilesAsRead {
+  std::vector<CheckInput> parts;  // There is one, or under --shards partial one for each rank.
+  std::vector<TensorId> used;     // These are the tensors of the files that count.
+  Findings findings;              // It has no diagnosis.
+};
+
+// The job has the shapes of `file`, whose lengths have been set. This refuses whatever would leave
+// the verdict in doubt.
+FilesAsRead read_files(const InputFile& file, const Job& job, const ReadingFlags& flags,
+                       ParallelFor& parallel);
+
+}  // namespace ringbench

@@ -1,0 +1,136 @@
+#include "tool/check/reading/readings.hpp"
+
+#include "tool/check/reading/dense_mask.hpp"
+#include "tool/check/reading/file_outputs.hpp"
+#include "tool/problem/names.hpp"
+
+namespace ringbench {
+namespace {
+
+std::string shape_reading(const Case& c) {
+  std::string words = counted(c.seq_len, "token");
+  if (c.query_len != c.seq_len) {
+    words = text("{} {} for {}", grouped(c.query_len), c.query_len == 1 ? "query" : "queries",
+                 counted(c.seq_len, "key"));
+  }
+  words += text(", batch {}, {}", c.batch, counted(c.heads, "head"));
+  if (c.kv_heads != c.heads) words += text(" on {}", counted(c.kv_heads, "KV head"));
+  words += text(", head dim {}", c.head_dim);
+  if (c.value_dim != c.head_dim) words += text(", value dim {}", c.value_dim);
+  return text("{}, {}", words, name_of(c.dtype));
+}
+
+std::string layout_reading(const InputFile& file, const ReadingFlags& flags) {
+  std::string_view source = "from the shapes";
+  if (flags.given.contains("layout")) {
+    source = "from --layout";
+  } else if (file.tensors().recorded_layout()) {
+    source = "as the file records";
+  } else if (file.layout() == Layout::bshd) {
+    source = "the default";
+  }
+  return text("{} ({})", name_of(file.layout()), source);
+}
+
+std::string mask_reading(const PlacedFiles& files, const FileMask& mask,
+                         const ReadingFlags& flags) {
+  const Case& c = files.c;
+  std::string_view source = "the default";
+  if (!dense_masks_in(files.tensors()).empty()) source = "the default beside a dense mask";
+  if (flags.given.contains("mask")) source = "from --mask";
+  std::vector<std::string> clauses = {
+      text("{} ({})", is_causal(c.mask) ? "causal" : "not causal", source)};
+  if (is_causal(c.mask) && c.query_len != c.seq_len)
+    clauses.emplace_back("the queries are the last positions");
+  if (c.window > 0) clauses.push_back(text("a window of {} (from --window)", grouped(c.window)));
+  if (flags.given.contains("lengths")) clauses.emplace_back("padding after the --lengths");
+  if (flags.given.contains("query-lengths"))
+    clauses.emplace_back("padding after the --query-lengths");
+  clauses.insert(clauses.end(), mask.words.begin(), mask.words.end());
+  return join(clauses, "; ");
+}
+
+std::string scale_reading(const PlacedFiles& files, const ReadingFlags& flags) {
+  const Case& c = files.c;
+  std::string words =
+      text("{:.6g} ({})", c.scale,
+           flags.given.contains("scale") ? "from --scale" : "the default, 1/sqrt(head dim)");
+  if (c.softcap > 0) words += text("; a soft cap of {:g} (from --softcap)", c.softcap);
+  if (c.alibi) {
+    const bool in_file = files.file.has(TensorId::alibi_slopes);
+    words +=
+        text("; ALiBi ({})", in_file ? "from " + files.tensors().spelling(TensorId::alibi_slopes)
+                                     : "the paper's slopes");
+  }
+  if (c.sinks) words += text("; sinks (from {})", files.tensors().spelling(TensorId::sinks));
+  return words;
+}
+
+// An example is "3, of 5, 14 and 13 tokens".
+std::string runs_in_words(const reference::ByBatchRow<reference::Document>& documents) {
+  constexpr size_t kMostListed = 8;
+  std::vector<int64_t> lengths;
+  for (const std::vector<reference::Document>& row : documents) {
+    for (const reference::Document& document : row)
+      lengths.push_back(document.key_end - document.key_begin);
+  }
+  std::string words = grouped(std::ssize(lengths));
+  if (documents.size() > 1) words += text(" in {} batch rows", documents.size());
+  if (lengths.empty()) return words;
+  if (lengths.size() <= kMostListed)
+    return text("{}, of {} tokens", words, join(lengths, ", ", " and "));
+  const auto [shortest, longest] = std::ranges::minmax(lengths);
+  if (shortest == longest) return text("{}, of {} each", words, counted(longest, "token"));
+  return text("{}, of {} to {} tokens", words, grouped(shortest), grouped(longest));
+}
+
+std::string documents_reading(const PlacedFiles& files, const FileMask& mask) {
+  if (mask.documents_source.empty()) return "none";
+  std::string words = "one in each batch row";
+  if (!mask.rules.key_segments.empty()) words = "the tokens with equal ids";
+  if (!mask.rules.documents.empty()) words = runs_in_words(mask.rules.documents);
+  words += text(" (from {})", mask.documents_source);
+  for (const TensorId padded : {TensorId::cu_seqlens_padded, TensorId::cu_seqlens_k_padded,
+                                TensorId::cu_seqlens_q_padded}) {
+    if (files.file.has(padded))
+      return text("{}, placed as {} says", words, files.tensors().spelling(padded));
+  }
+  return words;
+}
+
+std::string shards_reading(const PlacedFiles& files, const ReadingFlags& flags) {
+  const TensorSet& tensors = files.tensors();
+  const std::string ranks = counted(files.c.ranks, "rank");
+  if (flags.shards.partial())
+    return text("{}, each with results over its own keys (from --shards)", ranks);
+  std::string words;
+  if (tensors.has(TensorId::token_index)) {
+    words = text("{} (from {})", ranks, tensors.spelling(TensorId::token_index));
+  } else if (tensors.ranks() > 1) {
+    words = text("{}, {} (from --shards)", ranks, files.shards.name);
+  } else if (files.c.ranks > 1) {
+    return text("none; the tensors are whole, and were computed on {}, {} (from --ranks)", ranks,
+                files.shards.name);
+  } else {
+    return "none";
+  }
+  if (dsinks_are_shares(files.file))
+    return words + "; dsinks differs among the ranks, and is summed";
+  if (tensors.has(TensorId::dsinks) && tensors.is_sharded(TensorId::dsinks))
+    return words + "; dsinks is the same on every rank, and is taken as the total";
+  return words;
+}
+
+}  // namespace
+
+std::vector<Reading> readings_of(const PlacedFiles& files, const FileMask& mask,
+                                 const ReadingFlags& flags) {
+  return {{.topic = "shape", .words = shape_reading(files.c)},
+          {.topic = "layout", .words = layout_reading(files.file, flags)},
+          {.topic = "mask", .words = mask_reading(files, mask, flags)},
+          {.topic = "scale", .words = scale_reading(files, flags)},
+          {.topic = "documents", .words = documents_reading(files, mask)},
+          {.topic = "shards", .words = shards_reading(files, flags)}};
+}
+
+}  // namespace ringbench

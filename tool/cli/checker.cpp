@@ -1,0 +1,220 @@
+#include "tool/cli/checker.hpp"
+
+#include "tool/check/hidden_dtype.hpp"
+#include "tool/check/reading/dense_mask.hpp"
+#include "tool/check/reading/file_outputs.hpp"
+#include "tool/cli/jobs.hpp"
+#include "tool/launch/interrupt.hpp"
+#include "tool/report/progress_line.hpp"
+#include "tool/verify/layouts.hpp"
+#include "tool/verify/verdict.hpp"
+
+namespace ringbench {
+namespace {
+
+// No hypothesis is begun later than this.
+constexpr double kDiagnosisSeconds = 60;
+
+Options with_flag(const Options& options, std::string_view flag, std::string_view value) {
+  Options one;
+  one.set(*find_flag(flag), std::string(value));
+  return one.over(options);
+}
+
+ReadingFlags reading_flags_of(const Options& options) {
+  ReadingFlags reading;
+  if (const auto word = options.word("shards")) {
+    if (std::ranges::count(shards_words(), canonical(*word)) == 0)
+      refuse_name("shards", *word, shards_words());
+    reading.shards.name = canonical(*word);
+  }
+  if (const auto ranks = options.count("ranks", kMaxRanks))
+    reading.shards.ranks = static_cast<int>(*ranks);
+  for (const Flag& flag : flags()) {
+    if (options.has(flag.name)) reading.given.emplace(flag.name);
+  }
+  if (!options.name<Layout>("layout")) reading.given.erase("layout");  // It may be "auto".
+  return reading;
+}
+
+// Turns on the switch that a tensor of the files stands for.
+Options with_switch_for(TensorId tensor, std::string_view flag, const Options& options,
+                        const TensorSet& tensors) {
+  if (!tensors.has(tensor)) return options;
+  if (options.has(flag) && !options.on(flag)) {
+    refuse("--{} is off, but {} holds {}; leave out the flag, or the tensor with --ignore", flag,
+           tensors.source(tensor), tensors.spelling(tensor));
+  }
+  return with_flag(options, flag, "true");
+}
+
+Options with_mask_for(const Options& options, const TensorSet& tensors) {
+  const bool has_lengths = options.has("lengths") || options.has("query-lengths");
+  if (!options.has("mask")) {
+    if (dense_masks_in(tensors).empty()) return options;
+    return with_flag(options, "mask", name_of(has_lengths ? Mask::padding : Mask::none));
+  }
+  // A padding mask needs no --lengths if the files say where the padding is.
+  const std::optional<Mask> mask = value_named<Mask>(*options.word("mask"));
+  const bool files_give_padding = std::ranges::any_of(tensors.known(), [](TensorId tensor) {
+    return tensor == TensorId::attention_mask || traits_of(tensor).role == TensorRole::offsets;
+  });
+  if (!mask || has_lengths || !files_give_padding) return options;
+  return with_flag(options, "mask", name_of(is_causal(*mask) ? Mask::causal : Mask::none));
+}
+
+// Adds what the files imply, as the flags that `validate` would be given.
+Options with_implied_flags(Options options, const TensorSet& tensors) {
+  const std::vector<TensorId> outputs = outputs_in(tensors);
+  if (outputs.empty()) {
+    refuse("there is nothing to judge: the files hold {}, but none of {}",
+           quote(join(tensors.others({}))), join(names_of(judgeable_outputs()), ", ", " or "));
+  }
+  if (std::ranges::any_of(outputs, is_gradient)) {
+    if (!tensors.has(TensorId::dout)) {
+      refuse(
+          "gradients cannot be judged without dout; save it beside them, under that name or one "
+          "such as grad_out");
+    }
+    options = with_flag(options, "backward", "true");
+  }
+  if (options.real("dropout", 0, 1).value_or(0) > 0) {
+    refuse("--dropout cannot be checked, since another stack drops other pairs; run it without");
+  }
+  options = with_switch_for(TensorId::sinks, "sinks", options, tensors);
+  options = with_switch_for(TensorId::dsinks, "sinks", options, tensors);
+  options = with_switch_for(TensorId::alibi_slopes, "alibi", options, tensors);
+  return with_flag(with_mask_for(options, tensors), "algorithm", "ring");
+}
+
+std::vector<std::string> tolerance_notes(const Checking& checking) {
+  std::vector<std::string> changes;
+  changes.reserve(checking.allowed.size());
+  for (const Allowance allowance : checking.allowed)
+    changes.push_back(text("--allow {}", name_of(allowance)));
+  if (checking.atol) changes.push_back(text("--atol {:g}", *checking.atol));
+  if (checking.rtol) changes.push_back(text("--rtol {:g}", *checking.rtol));
+  if (checking.verdict == Verdict::allclose) changes.emplace_back("--verdict allclose");
+  if (changes.empty()) return {};
+  return {text("{} {} the verdict's tolerance.", join(changes, ", ", " and "),
+               changes.size() == 1 ? "changes" : "change")};
+}
+
+// Without a batch, sbhd is the same as bshd.
+bool are_alike(Layout a, Layout b, const TensorSet& tensors) {
+  const bool has_batch = tensors.parts(TensorId::q).front().stored->shape.size() == 4;
+  return a == b || (!has_batch && a != Layout::bhsd && b != Layout::bhsd);
+}
+
+}  // namespace
+
+Checker::Checker(const std::vector<std::string>& paths, const Options& options, int threads)
+    : flags_(reading_flags_of(options)),
+      tensors_(paths,
+               {.sharded = flags_.shards.name.has_value(), .ignore = ignored_names(options)}),
+      options_(with_implied_flags(options, tensors_)),
+      given_layout_(options.name<Layout>("layout")),
+      threads_(threads) {
+  require_every_rank(tensors_, flags_.shards);
+}
+
+FilesAsRead Checker::read(const InputFile& file, const Options& options) const {
+  InputFile whole = file;
+  whole.set_lengths(sequence_lengths(file, flags_.shards));
+  const std::vector<Job> jobs =
+      JobSet(with_flag(options, "layout", name_of(file.layout())), whole)
+          .jobs({.ranks = {tensors_.ranks()}, .seq_lens = {1}, .patterns = {Pattern::file}});
+  if (jobs.size() > 1) refuse("check judges one case; give each flag a single value");
+  if (const auto reason = why_invalid(jobs.front().c))
+    refuse("{} (the tensors were read as {})", *reason, name_of(file.layout()));
+  ParallelFor parallel(threads_, throw_if_interrupted);
+  return read_files(whole, jobs.front(), flags_, parallel);
+}
+
+Judgement Checker::judged(const FilesAsRead& files, double diagnosis_seconds) const {
+  ParallelFor parallel(threads_, throw_if_interrupted);
+  ShareProgress progress("comparing with the reference");
+  return judge(files.parts, diagnosis_seconds, parallel,
+               [&](double share) { progress.show(share); });
+}
+
+// The result is unset if the files do not fit this layout and these flags.
+std::optional<Judgement> Checker::judged_with(Layout layout, const Options& options,
+                                              double diagnosis_seconds) const {
+  try {
+    return judged(read(InputFile(tensors_, layout), options), diagnosis_seconds);
+  } catch (const Error& error) {
+    if (error.code() != ExitCode::bad_input) throw;
+    return {};
+  }
+}
+
+std::optional<std::string> Checker::blame_layout(const InputFile& file) const {
+  for (const Layout layout : {Layout::bshd, Layout::bhsd, Layout::sbhd}) {
+    if (are_alike(layout, file.layout(), tensors_)) continue;
+    const std::optional<Judgement> other = judged_with(layout, options_, 0);
+    if (!other || !other->passed()) continue;
+    return text(
+        "The tensors were read as {0}, but they pass with --layout {1}. If they are meant as {0}, "
+        "this is the bug: they were given to a kernel that expects {1}.",
+        name_of(file.layout()), name_of(layout));
+  }
+  return {};
+}
+
+// `dtype` is the one that the outputs turned out to have.
+std::optional<std::vector<std::string>> Checker::blame_dtype(const InputFile& file,
+                                                             DType dtype) const {
+  std::optional<Judgement> narrower =
+      judged_with(file.layout(), with_flag(options_, "dtype", name_of(dtype)), kDiagnosisSeconds);
+  if (!narrower) return {};
+  std::string_view outcome = "what follows is still wrong";
+  if (narrower->passed()) outcome = "they pass: the errors are of rounding's size";
+  narrower->diagnosis.insert(
+      narrower->diagnosis.begin(),
+      text("The results hold only {0} numbers, but were judged as fp32; with --dtype {0}, {1}.",
+           name_of(dtype), outcome));
+  return narrower->diagnosis;
+}
+
+// A diagnosis can be slow, so the first judgement makes none if another will take its place.
+Judgement Checker::judge_and_explain(const InputFile& file, const FilesAsRead& files) const {
+  const bool ambiguous = !given_layout_ && !tensors_.recorded_layout() && is_ambiguous(file);
+  const std::optional<DType> dtype = hidden_dtype(files.parts.front());
+  Judgement judgement = judged(files, ambiguous || dtype ? 0 : kDiagnosisSeconds);
+  if (judgement.passed()) return judgement;
+
+  // A pass proves the layout that was assumed. A failure is no verdict if the shapes leave it open.
+  if (ambiguous) refuse_if_ambiguous(file);
+  if (const auto sentence = blame_layout(file)) {
+    judgement.diagnosis = {*sentence};
+    judgement.is_unexplained = false;
+  } else if (dtype) {
+    const auto sentences = blame_dtype(file, *dtype);
+    judgement.diagnosis = sentences ? *sentences : judged(files, kDiagnosisSeconds).diagnosis;
+  }
+  if (judgement.is_unexplained) refuse_if_first_rank_may_be_missing(tensors_, flags_.shards);
+  return judgement;
+}
+
+Checker::Outcome Checker::check() const {
+  const InputFile file(tensors_, given_layout_);
+  const FilesAsRead files = read(file, options_);
+  const Judgement judgement = judge_and_explain(file, files);
+
+  Result result{.job = files.parts.front().job,
+                .status = Status::pass,
+                .checks = judgement.checks,
+                .findings = files.findings};
+  std::vector<std::string>& notes = result.findings->notes;
+  for (std::string& note : tolerance_notes(result.job.checking)) notes.push_back(std::move(note));
+  notes.insert(notes.end(), judgement.notes.begin(), judgement.notes.end());
+  result.findings->diagnosis = judgement.diagnosis;
+  if (!judgement.passed()) {
+    result.status = Status::fail;
+    result.reason = describe_failure(*std::ranges::find(result.checks, false, &Check::passed));
+  }
+  return {.result = std::move(result), .used = files.used};
+}
+
+}  // namespace ringbench
