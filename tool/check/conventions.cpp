@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "reference/vectors.hpp"
+#include "tool/base/lists.hpp"
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/verify/nonzero_rows.hpp"
@@ -11,14 +12,7 @@
 namespace ringbench {
 namespace {
 
-constexpr int64_t kProbedRows = 16;
-
-std::vector<RowId> a_few_of(const std::vector<RowId>& rows) {
-  std::vector<RowId> few;
-  for (int64_t i = 0; i < std::ssize(rows); i += ceil_div(std::ssize(rows), kProbedRows))
-    few.push_back(rows[i]);
-  return few;
-}
+constexpr size_t kProbedRows = 16;
 
 // The mean of the rows' squared errors, each over its bound, if the files held `input`'s results.
 double misfit(const CheckResult& result, const CheckInput& input, TensorId tensor,
@@ -133,7 +127,8 @@ std::optional<Convention> attending_padding(const CheckResult& surveyed, Paralle
            !mask.sees_any(to_reference(row));
   });
   if (rows.empty()) return {};
-  if (misfit(surveyed, convention.input, witness, a_few_of(rows), parallel) <= 1) return convention;
+  if (misfit(surveyed, convention.input, witness, evenly_from(rows, kProbedRows), parallel) <= 1)
+    return convention;
   return {};
 }
 
@@ -153,7 +148,8 @@ std::optional<Convention> attending_without_keys(const CheckResult& failed, Para
       .input = input};
   for (const Scores scores : {Scores::swallowed, Scores::kept}) {
     convention.input.mask.pattern = pattern_with_keys_for(input, rows, scores);
-    if (misfit(failed, convention.input, TensorId::out, a_few_of(rows), parallel) <= 1)
+    if (misfit(failed, convention.input, TensorId::out, evenly_from(rows, kProbedRows), parallel) <=
+        1)
       return convention;
   }
   return {};
@@ -172,7 +168,7 @@ std::optional<Convention> scaling_before_rounding(const CheckResult& failed,
     std::vector<RowId> rows = failed.tensors.at(witness).wrong;
     if (rows.empty() && witness == TensorId::dq) rows = *failed.survey.nonzero_dout_rows;
     if (rows.empty()) rows = failed.sample.queries;
-    rows = a_few_of(rows);
+    rows = evenly_from(rows, kProbedRows);
     double least = kClearlyCloser * misfit(failed, input, witness, rows, parallel);
     std::optional<Convention> best;
     for (Convention& convention : scaling_conventions(input)) {

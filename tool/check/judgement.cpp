@@ -1,5 +1,6 @@
 #include "tool/check/judgement.hpp"
 
+#include "tool/base/lists.hpp"
 #include "tool/base/text.hpp"
 #include "tool/check/conventions.hpp"
 #include "tool/check/diagnosis/diagnosis.hpp"
@@ -11,16 +12,12 @@
 namespace ringbench {
 namespace {
 
-void add_note(std::vector<std::string>& notes, std::string note) {
-  if (std::ranges::count(notes, note) == 0) notes.push_back(std::move(note));
-}
-
 // Compares the outputs under the conventions that they show.
 std::unique_ptr<CheckResult> compared(const CheckInput& input, std::vector<std::string>& notes,
                                       ParallelFor& parallel, const ShowProgress& show_progress) {
   auto result = std::make_unique<CheckResult>(input, parallel);
   const auto adopt = [&](Convention& convention) {
-    add_note(notes, convention.note);
+    add_once(notes, convention.note);
     result.reset();  // Two results would take twice the memory.
     result = std::make_unique<CheckResult>(std::move(convention.input), parallel);
   };
@@ -39,7 +36,7 @@ std::unique_ptr<CheckResult> compared(const CheckInput& input, std::vector<std::
     auto other = std::make_unique<CheckResult>(std::move(convention->input), parallel);
     compare_outputs(*other, parallel, show_progress);
     if (!other->passed()) return result;
-    add_note(notes, convention->note);
+    add_once(notes, convention->note);
     return other;
   }
   return result;
@@ -55,12 +52,12 @@ void add_precision_notes(std::vector<std::string>& notes, const CheckResult& res
     if (!own.check.passed || dtype_of(result.input.c(), tensor) != dtype || roundings <= 1)
       continue;
     if (const auto coarser = coarser_dtype(result.input, tensor)) {
-      add_note(notes,
+      add_once(notes,
                text("{} holds only {} numbers in this {} case, and its error is that of {:.1f} "
                     "roundings.",
                     name_of(tensor), name_of(*coarser), name_of(dtype), roundings));
     } else if (tensor == TensorId::out && roundings > kUsualOutputRoundings) {
-      add_note(notes,
+      add_once(notes,
                text("The error of out is that of {:.1f} roundings, where 1 to 2 is usual. Its "
                     "running sum or its scores may be kept in 16 bits.",
                     roundings));
@@ -90,24 +87,26 @@ void add_coverage_notes(std::vector<std::string>& notes, const CheckResult& resu
     if (own.check.rows_checked < own.check.rows) sampled.push_back(tensor);
   }
   if (!sampled.empty()) {
-    add_note(notes, text("The rows of {} that were not compared with the reference were held only "
+    add_once(notes, text("The rows of {} that were not compared with the reference were held only "
                          "to the invariants. --rows all compares them all.",
                          join(names_of(sampled), ", ", " and ")));
   }
   for (const std::string& place : {ranks_without_dout(result), batch_rows_without_dout(result)}) {
     if (!place.empty())
-      add_note(notes, text("dout is zero on {}, so the backward pass there is not tested.", place));
+      add_once(notes, text("dout is zero on {}, so the backward pass there is not tested.", place));
   }
   if (no_query_leaves_its_rank(result)) {
-    add_note(notes,
-             "Under this mask no query needs another rank's keys, so their exchange is not tested. "
-             "If positions gave the documents, they must be global.");
+    add_once(
+        notes,
+        std::string(
+            "Under this mask no query needs another rank's keys, so their exchange is not tested. "
+            "If positions gave the documents, they must be global."));
   }
   int64_t without_key = 0;
   for (const auto& scan : result.survey.scans)
     without_key = std::max(without_key, scan.second.rows_without_key);
   if (without_key > 0 && !result.input.partial_rank) {
-    add_note(notes, text("The mask leaves {} of the queries without a key. Any finite value passes "
+    add_once(notes, text("The mask leaves {} of the queries without a key. Any finite value passes "
                          "there, and they are not counted.",
                          counted(without_key, "row")));
   }

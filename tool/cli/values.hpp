@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "tool/base/lists.hpp"
 #include "tool/problem/fail.hpp"
 #include "tool/problem/names.hpp"
 
@@ -43,11 +44,6 @@ template <class Enum>
 Enum parse_name(std::string_view flag, std::string_view word) {
   if (const auto value = value_named<Enum>(word)) return *value;
   refuse_name(flag, word, all_names<Enum>());
-}
-
-template <class T>
-void add_once(std::vector<T>& list, const T& value) {
-  if (std::ranges::find(list, value) == list.end()) list.push_back(value);
 }
 
 }  // namespace ringbench

@@ -2,6 +2,7 @@
 // believed only if they do. To add one, extend the function below that covers its kind.
 #pragma once
 
+#include "tool/base/lists.hpp"
 #include "tool/check/check_result.hpp"
 
 namespace ringbench {
@@ -117,14 +118,6 @@ void add_scaled(ExpectedRow& sum, double factor, const ExpectedRow& term);
 
 // The squared error of a row, over what rounding is expected to give it.
 double misfit_of(std::span<const float> actual, const ExpectedRow& expected);
-
-// Gives at most `most` of the items, evenly through their order.
-template <class Item>
-std::vector<Item> evenly_from(const std::vector<Item>& items, size_t most) {
-  std::vector<Item> some(std::min(most, items.size()));
-  for (size_t i = 0; i < some.size(); ++i) some[i] = items[i * items.size() / some.size()];
-  return some;
-}
 
 // Gives the input's own sharding, and each other kind over as many ranks. If it has none, this
 // gives each kind over the usual counts of ranks.
