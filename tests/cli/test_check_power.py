@@ -184,7 +184,8 @@ class WhatCannotBeJudged(FilesTest):
         t = both_passes(inputs(dout_size=1e-7), np.ones_like(CAUSAL))
         t = saved(t | {name: 0 * t[name] for name in GRADIENTS}, np.float16)
         self.refuses(t, "too small for fp16", "scale dout up", flags="--mask none")
-        self.refuses(t, "too small for fp16", flags="--mask none --allow dirty-padding")
+        for allowance in ("dirty-padding", "16-bit-scores"):
+            self.refuses(t, "too small for fp16", flags=f"--mask none --allow {allowance}")
 
     def test_queries_without_keys_are_not_counted(self):
         sees = np.tri(24, k=-4, dtype=bool)

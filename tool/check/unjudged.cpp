@@ -80,11 +80,7 @@ void require_meaningful_pass(const CheckResult& passed) {
         "leave the gradients out with --ignore",
         heads);
   }
-  // The user has then chosen bounds that may be this wide.
-  const Rounding& rounding = passed.rounding;
-  if (input.job.checking.verdict == Verdict::allclose || rounding.scores_in_16_bits ||
-      rounding.scores_in_int8)
-    return;
+  if (input.job.checking.verdict == Verdict::allclose) return;
   for (const auto& output : input.outputs) {
     const TensorId tensor = output.first;
     if (is_per_head(tensor) || !zeros_would_pass(passed, tensor)) continue;
@@ -93,6 +89,8 @@ void require_meaningful_pass(const CheckResult& passed) {
       refuse("{} is too small for {} to hold, so zeros would pass as well; scale {} up",
              name_of(tensor), name_of(input.c().dtype), is_gradient(tensor) ? "dout" : "v");
     }
+    // The user has then chosen bounds that may be this wide.
+    if (passed.rounding.scores_in_16_bits || passed.rounding.scores_in_int8) continue;
     refuse(
         "the scores are so large that fp32's rounding decides {}, so any value would pass; see "
         "--scale",
