@@ -77,6 +77,8 @@ const auto kOtherFlags = std::to_array<Flag>({
 
   {.name = "self-test", .commands = kValidate, .group = Group::run, .common = true,
    .help = "Plant each fault in turn; succeed only if all are caught"},
+  {.name = "no-skip", .commands = kRuns, .group = Group::run,
+   .help = "Fail if any case is skipped"},
   {.name = "config", .value = "NAME|FILE", .commands = kRuns, .group = Group::run, .common = true,
    .help = "A suite of cases; flags beside it win"},
   {.name = "device", .value = "NAME", .commands = kRuns | kDoctor, .group = Group::run,
@@ -109,6 +111,9 @@ const auto kOtherFlags = std::to_array<Flag>({
   {.name = "threshold", .value = "PERCENT", .commands = kCompare, .group = Group::run,
    .common = true,
    .help = "A slowdown past this is a regression (default: 5%)"},
+  {.name = "expect", .value = "NAME|FILE", .commands = kDoctor, .group = Group::run,
+   .common = true,
+   .help = "Fail if a rank or link is well below this hardware profile, or doctor's earlier JSON"},
   {.name = "gpu-count", .value = "N", .commands = kAdvise | kSweep, .group = Group::run,
    .common = true,
    .help = "GPUs to advise for"},

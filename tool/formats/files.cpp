@@ -1,7 +1,6 @@
 #include "tool/formats/files.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,14 +17,6 @@ namespace ringbench {
 namespace {
 
 namespace fs = std::filesystem;
-
-[[noreturn]] void cannot_read(const std::string& path) {
-  // These errors are the machine's, so the file is not called bad input.
-  if (errno == ENOMEM || errno == EMFILE || errno == ENFILE) {
-    fail("cannot read {}: {}", quote(path), last_system_error());
-  }
-  refuse("cannot read {}: {}", quote(path), last_system_error());
-}
 
 [[noreturn]] void cannot_write(const std::string& path) {
   fail("cannot write {}: {}", quote(path), last_system_error());
@@ -127,20 +118,12 @@ class TemporaryFile {
 
 }  // namespace
 
-MappedFile::MappedFile(const std::string& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer before it could be refused.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0) cannot_read(path);
-  if (!S_ISREG(status.st_mode)) refuse("cannot read {}: it is not a regular file", quote(path));
-  if (status.st_size == 0) return;
-  const void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (data == MAP_FAILED) cannot_read(path);
-  bytes_ = {static_cast<const char*>(data), static_cast<size_t>(status.st_size)};
-}
-
-MappedFile::~MappedFile() {
-  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+void cannot_read(const std::string& path) {
+  // These errors are the machine's, so the file is not called bad input.
+  if (errno == ENOMEM || errno == EMFILE || errno == ENFILE) {
+    fail("cannot read {}: {}", quote(path), last_system_error());
+  }
+  refuse("cannot read {}: {}", quote(path), last_system_error());
 }
 
 std::string read_file(const std::string& path, size_t limit) {

@@ -1,4 +1,4 @@
-// Reads a file without copying it, and replaces one so that a reader never sees half of it.
+// Reads a small file, and replaces one so that a reader never sees half of it.
 #pragma once
 
 #include <span>
@@ -7,19 +7,8 @@
 
 namespace ringbench {
 
-// A regular file, mapped read-only. One that cannot be opened is refused as bad input.
-class MappedFile {
- public:
-  explicit MappedFile(const std::string& path);
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile();
-
-  std::string_view bytes() const { return bytes_; }
-
- private:
-  std::string_view bytes_;
-};
+// Throws the error for a file that could not be opened or read, from errno.
+[[noreturn]] void cannot_read(const std::string& path);
 
 // Reads a small file, or a pipe such as <(...), whole. It refuses more than `limit` bytes.
 std::string read_file(const std::string& path, size_t limit);

@@ -7,7 +7,14 @@
 
 namespace ringbench {
 
-enum class ExitCode { success = 0, failed = 1, bad_input = 2, broken = 3, interrupted = 130 };
+enum class ExitCode {
+  success = 0,
+  failed = 1,
+  bad_input = 2,
+  broken = 3,
+  inconclusive = 4,
+  interrupted = 130,
+};
 
 class Error : public std::runtime_error {
  public:

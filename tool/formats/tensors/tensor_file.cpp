@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "tool/formats/files.hpp"
+#include "tool/formats/mapped_file.hpp"
 #include "tool/formats/tensors/npy.hpp"
 #include "tool/formats/tensors/safetensors.hpp"
 #include "tool/formats/tensors/zip.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tool/base/text.hpp"
-#include "tool/formats/files.hpp"
+#include "tool/formats/mapped_file.hpp"
 #include "tool/problem/version.hpp"
 
 namespace ringbench {
