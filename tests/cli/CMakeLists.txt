@@ -9,8 +9,8 @@ foreach(module IN LISTS modules)
   add_pytest(${test} ${module})
 endforeach()
 
-add_library(throttled_nvml MODULE throttled_nvml.cpp)
-set_target_properties(throttled_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-
-add_library(cluster_quirks MODULE cluster_quirks.cpp)
-set_target_properties(cluster_quirks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# The tests load these into a run, to imitate a machine that they do not have.
+foreach(library throttled_nvml cluster_quirks slow_disk fast_clock)
+  add_library(${library} MODULE ${library}.cpp)
+  set_target_properties(${library} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endforeach()

@@ -78,7 +78,7 @@ class Flags(CliTest):
         self.refused("sweep --json missing/r.json", "missing/r.json", code=3)
         self.refused("validate --save .", "folder", code=3)
         name = self.write("in.safetensors", qkv())
-        self.refused(f"validate --inputs {name} --save ./{name}", "both name")
+        self.refused(f"validate --inputs {name} --save ./{name}", "which is an input")
 
 
 class Suites(CliTest):

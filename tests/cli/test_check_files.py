@@ -86,7 +86,7 @@ class Names(FilesTest):
     )
     def test_an_unknown_tensor_that_could_matter_is_refused(self, name, tensor, nearest):
         tensors = RIGHT | {name: tensor}
-        self.refuses(tensors, f"nearest known name is {nearest}", f"--ignore '{name}'")
+        self.refuses(tensors, f"nearest known name is {nearest}", f"--ignore {name}")
         assert self.accepts(tensors, f"--ignore other,*{name[2:].upper()}")["ignored"] == [name]
 
     def test_other_tensors_are_listed(self):

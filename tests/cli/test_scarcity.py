@@ -61,7 +61,7 @@ class Scarcity(CliTest):
 
     def test_a_replaced_file_keeps_its_link_and_its_mode(self):
         done = self.shell(
-            "mkdir real; echo old >real/p.json; chmod 664 real/p.json; ln -s real/p.json link;"
+            "mkdir real; : >real/p.json; chmod 664 real/p.json; ln -s real/p.json link;"
             "umask 077; $R plan --json link"
         )
         assert done.returncode == 0, done.stderr

@@ -157,7 +157,9 @@ void fill_in_source(const AdviceRequest& request, const std::vector<LayerCost>& 
     return;
   }
   const Result& result = *first_measured->measured;
-  if (result.timing->breakdown) costed.measured_bound = result.timing->breakdown->bound;
+  if (const auto& breakdown = result.timing->breakdown;
+      breakdown && breakdown->bound != Bound::unexplained)
+    costed.measured_bound = breakdown->bound;
   if (std::ranges::all_of(costs, is_measured)) {
     candidate.source = TimeSource::measured;
     candidate.kernel = result.placement.kernel;

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "tool/advise/heuristic.hpp"
+#include "tool/base/lists.hpp"
 #include "tool/cases/sampler.hpp"
 #include "tool/plan/algorithms.hpp"
+#include "tool/problem/result_metrics.hpp"
 
 namespace ringbench {
 namespace {
@@ -46,16 +48,16 @@ bool has_realistic_time(const Result& result) {
   return result.timing && !place.rehearsed && !place.oversubscribed && !through_host;
 }
 
-// Returns the timing that the speedup of `c` is measured against, or null.
-const Timing* one_rank_timing(const Case& c, const ComparableResults& set,
-                              const std::vector<Result>& results) {
+// Returns the index of the timed result that the speedup of `c` is measured against.
+std::optional<size_t> baseline_of(const Case& c, const ComparableResults& set,
+                                  const std::vector<Result>& results) {
   for (const size_t i : set.indices) {
     const Result& other = results[i];
     if (!other.timing || other.job.c.ranks != 1) continue;
     const bool same_algorithm = other.job.c.algorithm == c.algorithm;
-    if (is_baseline(c) ? !is_baseline(other.job.c) : same_algorithm) return &*other.timing;
+    if (is_baseline(c) ? !is_baseline(other.job.c) : same_algorithm) return i;
   }
-  return nullptr;
+  return {};
 }
 
 Recommendation recommend_for_set(const ComparableResults& set, const std::vector<Result>& results,
@@ -96,12 +98,23 @@ void add_speedups(std::vector<Result>& results) {
   for (const ComparableResults& set : comparable_sets(results)) {
     for (const size_t i : set.indices) {
       Result& result = results[i];
-      const Timing* one_rank = one_rank_timing(result.job.c, set, results);
-      if (!result.timing || one_rank == nullptr) continue;
-      result.timing->speedup = one_rank->median_ms / result.timing->median_ms;
+      const std::optional<size_t> baseline = baseline_of(result.job.c, set, results);
+      if (!result.timing || !baseline) continue;
+      result.timing->speedup = results[*baseline].timing->median_ms / result.timing->median_ms;
       result.timing->efficiency = *result.timing->speedup / result.job.c.ranks;
     }
   }
+}
+
+std::vector<size_t> doubtful_baselines(const std::vector<Result>& results) {
+  std::vector<size_t> doubtful;
+  for (const ComparableResults& set : comparable_sets(results)) {
+    for (const size_t i : set.indices) {
+      if (exceeds_ceiling(results[i]))
+        add_once(doubtful, *baseline_of(results[i].job.c, set, results));
+    }
+  }
+  return doubtful;
 }
 
 std::vector<Recommendation> recommend_from(const std::vector<Result>& results, int64_t gpu_count) {

@@ -12,6 +12,9 @@ ModelPhase phase_of(const Case& c);
 // The naive baseline is instead set against the first other algorithm that was timed on one rank.
 void add_speedups(std::vector<Result>& results);
 
+// The indices of the one-rank results against which some case's efficiency is above its ceiling.
+std::vector<size_t> doubtful_baselines(const std::vector<Result>& results);
+
 // Returns a recommendation for each problem and phase. A timing is never the best if its ranks
 // shared cores or GPUs, were rehearsed, or passed GPU tensors through the host's memory.
 std::vector<Recommendation> recommend_from(const std::vector<Result>& results, int64_t gpu_count);

@@ -135,6 +135,27 @@ std::string quote(std::string_view word) {
   return text("'{}'", shown);
 }
 
+std::string shell_word(std::string_view word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("%+,-./:=@_").find(c) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return std::string(word);
+
+  // Only the form $'...' can spell out a byte.
+  const bool is_printable = escape_text(word, Escape::unprintable) == word;
+  std::string quoted = is_printable ? "'" : "$'";
+  for (const unsigned char c : word) {
+    if (!is_printable && !is_plain(c)) {
+      quoted += text("\\x{:02x}", c);
+    } else if (c == '\'') {
+      quoted += R"('\'')";
+    } else {
+      quoted += static_cast<char>(c);
+    }
+  }
+  return quoted + "'";
+}
+
 std::string canonical(std::string_view name) {
   std::string folded(trim(name));
   for (char& c : folded) {

@@ -62,6 +62,10 @@ std::string escape_text(std::string_view words, Escape escape);
 // escaped.
 std::string quote(std::string_view word);
 
+// The word as a shell must be given it, for a command that a user may copy. It is quoted only if it
+// has to be, and is printable.
+std::string shell_word(std::string_view word);
+
 // The form in which names are compared: trimmed, in lower case, and with '-' for '_'.
 std::string canonical(std::string_view name);
 

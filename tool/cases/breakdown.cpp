@@ -25,14 +25,8 @@ double end_ms(const Timeline& timeline) {
   return end;
 }
 
-}  // namespace
-
-Timeline record_timeline(Workers& workers) {
-  return workers.ask_for<std::vector<Activity>>(request::Trace{Part::both});
-}
-
 // The three kinds of run take turns, so that a drifting clock treats them alike.
-Breakdown measure_breakdown(Workers& workers, const Timing& timing) {
+Breakdown measure_parts(Workers& workers, const Timing& timing) {
   const auto rounds = static_cast<int>(std::clamp(500 / timing.median_ms, 1.0, 15.0));
   struct Samples {
     std::vector<double> compute, transfer, wait;
@@ -58,12 +52,24 @@ Breakdown measure_breakdown(Workers& workers, const Timing& timing) {
     ranks.push_back({.compute_ms = median(s.compute),
                      .transfer_ms = median(s.transfer),
                      .wait_ms = median(s.wait)});
-  return conclude(std::move(ranks), median(together));
+  return conclude(std::move(ranks), median(together), timing.median_ms);
 }
 
-// The time beyond the mean rank's compute is lost either to transfers that do not hide, which is at
-// most what they take alone, or to waiting for a busier rank.
-Breakdown conclude(std::vector<Breakdown::OfRank> ranks, double together_ms) {
+}  // namespace
+
+Timeline record_timeline(Workers& workers) {
+  return workers.ask_for<std::vector<Activity>>(request::Trace{Part::both});
+}
+
+Breakdown measure_breakdown(Workers& workers, const Timing& timing) {
+  Breakdown first = measure_parts(workers, timing);
+  if (first.bound != Bound::unexplained) return first;
+  return measure_parts(workers, timing);
+}
+
+// The time beyond the mean rank's compute is lost to waiting for a busier rank, or to transfers
+// that do not hide, which is at most what they take alone. Whatever is left over is unexplained.
+Breakdown conclude(std::vector<Breakdown::OfRank> ranks, double together_ms, double timed_ms) {
   Breakdown b{.ranks = std::move(ranks), .together_ms = together_ms};
   const auto busiest = std::ranges::max_element(b.ranks, {}, &Breakdown::OfRank::compute_ms);
   b.compute_ms = busiest->compute_ms;
@@ -72,9 +78,28 @@ Breakdown conclude(std::vector<Breakdown::OfRank> ranks, double together_ms) {
     mean_ms += rank.compute_ms / static_cast<double>(b.ranks.size());
     b.transfer_ms = std::max(b.transfer_ms, rank.transfer_ms);
   }
-  const double link = std::clamp(together_ms - b.compute_ms, 0.0, b.transfer_ms) / together_ms;
-  const double imbalance = (b.compute_ms - mean_ms) / together_ms;
+  const double whole_ms = std::max(together_ms, timed_ms);
+  const double link_ms = std::clamp(together_ms - b.compute_ms, 0.0, b.transfer_ms);
+  const double link = link_ms / whole_ms;
+  const double imbalance = (b.compute_ms - mean_ms) / whole_ms;
+  const double unexplained = 1 - (b.compute_ms + link_ms) / whole_ms;
 
+  if (unexplained <= -kNotable) {
+    b.bound = Bound::unexplained;
+    b.sentence = text(
+        "Unexplained: the compute alone took {:.2f} times as long as a whole run, so the machine "
+        "was disturbed.",
+        b.compute_ms / whole_ms);
+    return b;
+  }
+  if (unexplained >= std::max({kNotable, link, imbalance})) {
+    b.bound = Bound::unexplained;
+    b.sentence = text(
+        "Unexplained: {:.0f}% of the time is neither compute nor transfers. The ranks may be held "
+        "up by other processes, or by waking one another.",
+        100 * unexplained);
+    return b;
+  }
   if (link >= kNotable && link >= imbalance) {
     b.bound = Bound::link;
     b.sentence =
@@ -91,6 +116,8 @@ Breakdown conclude(std::vector<Breakdown::OfRank> ranks, double together_ms) {
     b.sentence = text("Bound by the kernel: transfers add {:.0f}% and imbalance {:.0f}%.",
                       100 * link, 100 * imbalance);
   }
+  if (unexplained >= kNotable)
+    b.sentence += text(" Another {:.0f}% of the time is unexplained.", 100 * unexplained);
   return b;
 }
 

@@ -7,6 +7,7 @@
 #include "tool/cases/sampler.hpp"
 #include "tool/device/cpu_device.hpp"
 #include "tool/formats/tensors/safetensors.hpp"
+#include "tool/launch/interrupt.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
 #include "tool/problem/fail.hpp"
@@ -55,9 +56,9 @@ class CaseRunner {
                                 .copies = plan_.replicated ? plan_.ranks : 1};
     std::ranges::move(compare(comparison, by_rank), std::back_inserter(result_.checks));
     if (save_path.empty()) return;
-    TensorFile file = file_of_inputs(job_.c, inputs);
+    TensorFile file = file_of_inputs(job_.c, inputs, parallel_);
     add_outputs(file, job_.c, plan_, by_rank);
-    write_safetensors(save_path, file);
+    write_safetensors(save_path, file, throw_if_interrupted);
   }
 
   Timing time(const TimingOptions& timing_options) {
@@ -83,18 +84,22 @@ class CaseRunner {
     Timing timing = sampler.timing();
     timing.throttled_samples = throttled;
     add_rates(timing, job_.c, plan_);
-    if (peak) {
-      const double rate = decodes(job_.c) ? timing.kv_gb_per_s * 1e9 : timing.tflops * 1e12;
-      // A rate above the peak shows that something else was running while that was measured.
-      if (rate > *peak) peak = std::max(peak, measure_peak());
-      timing.share_of_limit = rate / *peak;
-    }
+    if (peak) add_share_of_peak(timing, *peak);
     if (timing_options.breakdown) timing.breakdown = measure_breakdown(workers_, timing);
     if (timing_options.trace) timing.timeline = record_timeline(workers_);
     return timing;
   }
 
  private:
+  // A rate above the peak shows that something else was running while the peak was measured.
+  void add_share_of_peak(Timing& timing, double peak) {
+    constexpr int kMostRepeats = 3;
+    const double rate = decodes(job_.c) ? timing.kv_gb_per_s * 1e9 : timing.tflops * 1e12;
+    for (int repeat = 0; repeat < kMostRepeats && rate > peak; ++repeat)
+      peak = std::max(peak, *measure_peak());
+    timing.share_of_limit = rate / peak;
+  }
+
   // The CPU's multiply-add rate in FLOP/s or, for decode, its read bandwidth in bytes a second.
   std::optional<double> measure_peak() {
     const Placement& place = result_.placement;
@@ -158,16 +163,17 @@ double input_bytes(const Case& c) {
   return per_batch_row * static_cast<double>(c.batch * size_of(c.dtype));
 }
 
-void save_inputs(const Job& job, const std::string& path, double free_memory_bytes) {
+void save_inputs(const Job& job, const std::string& path, const Host& host) {
   if (const auto reason = why_unsupported(job.c)) refuse("{}", *reason);
-  if (input_bytes(job.c) > free_memory_bytes) {
+  if (input_bytes(job.c) > host.free_memory_bytes) {
     refuse("the inputs need {} of memory, and {} is free", bytes_text(input_bytes(job.c)),
-           bytes_text(free_memory_bytes));
+           bytes_text(host.free_memory_bytes));
   }
   const Plan plan = plan_of(job.c);
   const Sample sample = sample_for_saving(job, plan);
   const Inputs inputs = inputs_of(job, plan, sample, job.checking.patterns.front());
-  write_safetensors(path, file_of_inputs(job.c, inputs));
+  ParallelFor parallel(host.cores, throw_if_interrupted);
+  write_safetensors(path, file_of_inputs(job.c, inputs, parallel), throw_if_interrupted);
 }
 
 }  // namespace ringbench

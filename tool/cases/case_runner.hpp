@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tool/cases/workers.hpp"
+#include "tool/launch/host.hpp"
 #include "tool/verify/expected.hpp"
 
 namespace ringbench {
@@ -26,6 +27,6 @@ void add_rates(Timing& timing, const Case& c, const Plan& plan);
 double input_bytes(const Case& c);
 
 // Writes the inputs of the job's first pattern.
-void save_inputs(const Job& job, const std::string& path, double free_memory_bytes);
+void save_inputs(const Job& job, const std::string& path, const Host& host);
 
 }  // namespace ringbench

@@ -8,7 +8,7 @@ namespace ringbench {
 
 RINGBENCH_WIRE_MEMBERS(Checking, patterns, input_std, inputs, ignore, atol, rtol, verdict, allowed,
                        reference_seconds, all_rows, fault, only_checked_rows, keys_in_thirds)
-RINGBENCH_WIRE_MEMBERS(Job, c, checking)
+RINGBENCH_WIRE_MEMBERS(Job, c, checking, added)
 RINGBENCH_WIRE_MEMBERS(Placement, device, transport, kernel, backward_kernel, threads,
                        oversubscribed, hosts, rehearsed)
 RINGBENCH_WIRE_MEMBERS(Gpu, index, name, uuid, capability, multiprocessors, memory_bytes,

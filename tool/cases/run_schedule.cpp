@@ -39,6 +39,15 @@ class ResultPublisher {
     has_news_ = true;
   }
 
+  // Takes the result of running a timed job again. A failure counts however fast it was.
+  void add_repeat(size_t index, Result result) {
+    const double earlier_ms = results_.at(index).timing->median_ms;
+    if (result.status == Status::fail || (result.timing && result.timing->median_ms < earlier_ms))
+      add(index, std::move(result));
+  }
+
+  bool has_news() const { return has_news_; }
+
   void publish_if_due() {
     constexpr double kSlowSeconds = 0.02;
     if (cost_seconds_ < kSlowSeconds || since_published_.seconds() > 10 * cost_seconds_) publish();
@@ -63,51 +72,93 @@ class ResultPublisher {
   Stopwatch since_published_;
 };
 
-void run_jobs(const std::vector<ScheduledJob>& schedule, const Platform& platform,
-              const CaseSettings& settings, const RunListener& listener, ResultPublisher& results) {
-  std::multimap<int, size_t> by_ranks;
-  for (size_t i = 0; i < schedule.size(); ++i) {
-    const ScheduledJob& s = schedule[i];
-    if (s.skip) {
-      results.add(i, skipped_result(s));
-    } else {
-      by_ranks.emplace(s.job.c.ranks, i);
-    }
-  }
-  const auto tick = [&] {
-    listener.tick();
-    results.publish_if_due();
-  };
-  std::unique_ptr<Workers> workers;
-  int running = 0;
-  for (const auto& [ranks, index] : by_ranks) {
-    results.publish_if_due();
-    throw_if_interrupted();
-    const ScheduledJob& s = schedule[index];
-    listener.started(s);
-    Result result{.job = s.job, .placement = s.placement, .status = Status::error};
-    const int wanted = s.placement.rehearsed ? 1 : ranks;
-    try {
-      if (!workers || wanted != running) {
-        workers.reset();
-        running = wanted;
-        workers = start_workers(platform, wanted, s.placement, tick);
+class ScheduleRunner {
+ public:
+  ScheduleRunner(const std::vector<ScheduledJob>& schedule, const Platform& platform,
+                 const CaseSettings& settings, const RunListener& listener,
+                 ResultPublisher& results)
+      : schedule_(schedule),
+        platform_(platform),
+        settings_(settings),
+        listener_(listener),
+        results_(results) {}
+
+  void run_every_job() {
+    std::multimap<int, size_t> by_ranks;
+    for (size_t i = 0; i < schedule_.size(); ++i) {
+      const ScheduledJob& s = schedule_[i];
+      if (s.skip) {
+        results_.add(i, skipped_result(s));
+      } else {
+        by_ranks.emplace(s.job.c.ranks, i);
       }
-      run_or_skip(result, settings, *workers);
-    } catch (const Error& error) {
-      if (error.code() == ExitCode::interrupted) throw;
-      workers.reset();
-      result.reason = error.what();
-      if (error.code() != ExitCode::bad_input) {
-        results.add(index, std::move(result));
+    }
+    for (const auto& [ranks, index] : by_ranks) {
+      Result result;
+      try {
+        run_job(schedule_[index], result);
+      } catch (const Error& error) {
+        if (result.status == Status::error && error.code() != ExitCode::interrupted)
+          results_.add(index, std::move(result));
         throw;
       }
+      results_.add(index, std::move(result));
+    }
+    results_.publish();
+  }
+
+  // If a repeat breaks, the job keeps its first result.
+  void repeat_doubtful_jobs() {
+    for (const size_t index : listener_.doubtful()) {
+      Result result;
+      run_job(schedule_[index], result);
+      results_.add_repeat(index, std::move(result));
+    }
+    results_.publish();
+  }
+
+ private:
+  // `result` is filled in as the job goes, so that it says how far a broken job came.
+  void run_job(const ScheduledJob& s, Result& result) {
+    results_.publish_if_due();
+    throw_if_interrupted();
+    listener_.started(s);
+    result = {.job = s.job, .placement = s.placement, .status = Status::error};
+    try {
+      run_or_skip(result, settings_, workers_for(s));
+    } catch (const Error& error) {
+      if (error.code() == ExitCode::interrupted) throw;
+      workers_.reset();
+      result.reason = error.what();
+      // A file of inputs was found usable before the run, so a refusal now means that it changed.
+      if (error.code() != ExitCode::bad_input || !s.job.checking.inputs.empty()) throw;
       result.status = Status::skipped;
     }
-    results.add(index, std::move(result));
   }
-  results.publish();
-}
+
+  Workers& workers_for(const ScheduledJob& s) {
+    const int wanted = s.placement.rehearsed ? 1 : s.job.c.ranks;
+    if (!workers_ || wanted != worker_count_) {
+      workers_.reset();
+      worker_count_ = wanted;
+      workers_ = start_workers(platform_, wanted, s.placement, [this] { tick(); });
+    }
+    return *workers_;
+  }
+
+  void tick() {
+    results_.publish_if_due();
+    if (!results_.has_news()) listener_.tick();
+  }
+
+  const std::vector<ScheduledJob>& schedule_;
+  const Platform& platform_;
+  const CaseSettings& settings_;
+  const RunListener& listener_;
+  ResultPublisher& results_;
+  std::unique_ptr<Workers> workers_;
+  int worker_count_ = 0;
+};
 
 }  // namespace
 
@@ -115,7 +166,9 @@ void run_schedule(const std::vector<ScheduledJob>& schedule, const Platform& pla
                   const CaseSettings& settings, const RunListener& listener) {
   ResultPublisher results(listener);
   try {
-    run_jobs(schedule, platform, settings, listener, results);
+    ScheduleRunner runner(schedule, platform, settings, listener, results);
+    runner.run_every_job();
+    runner.repeat_doubtful_jobs();
   } catch (...) {
     results.publish();
     throw;

@@ -8,15 +8,20 @@ namespace ringbench {
 
 struct RunListener {
   std::function<void(const ScheduledJob&)> started;
-  std::function<void()> tick;  // It is called several times a second.
+  // It is called several times a second, but only while `finished` has had every result. Progress
+  // that is shown from here therefore never runs ahead of what has been saved.
+  std::function<void()> tick;
   // It gets all the results so far, in the schedule's order. It is called after each job and at the
   // end. Once it is slow, it is called only as often as a tenth of the time allows.
   std::function<void(std::vector<Result>)> finished;
+  // It is asked after the last job, and gives the indices of jobs whose times are in doubt. Those
+  // run again, and the faster time counts, since a disturbance only adds time.
+  std::function<std::vector<size_t>()> doubtful;
 };
 
 // A job that does not fit in a GPU's memory is skipped. So is one that a worker refuses, and the
-// rest then get fresh workers. If a run breaks, its job is reported as an error and the exception
-// goes on.
+// rest then get fresh workers. If a run breaks, or a file of inputs has changed, the job is
+// reported as an error and the exception goes on.
 void run_schedule(const std::vector<ScheduledJob>& schedule, const Platform& platform,
                   const CaseSettings& settings, const RunListener& listener);
 

@@ -94,7 +94,6 @@ class AdviceRequestReader {
   void read_results() {
     const auto path = options_.word("results");
     if (!path) return;
-    protect_input(options_, "results", *path);
     results_ = read_report(*path);
     request_.measured = usable_measurements(results_->results);
   }
@@ -167,7 +166,6 @@ class AdviceRequestReader {
   // default would rank the measurements against predictions for an unrelated machine.
   void read_hardware() {
     if (const auto name = options_.word("hardware")) {
-      protect_input(options_, "hardware", *name);
       request_.hardware = load_hardware(*name);
     } else if (request_.measured.empty()) {
       request_.hardware = load_hardware(kDefaultHardware);

@@ -180,7 +180,10 @@ std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
 
   std::vector<Job> jobs;
   jobs.reserve(distinct.size());
-  for (Case& c : distinct) jobs.push_back({.c = std::move(c), .checking = shared_checking});
+  for (Case& c : distinct) {
+    const bool added = is_added_baseline(c);
+    jobs.push_back({.c = std::move(c), .checking = shared_checking, .added = added});
+  }
   if (defaults.self_test) return self_test_jobs(jobs);
   return jobs;
 }
@@ -335,6 +338,16 @@ std::vector<std::string> JobSet::algorithm_names(const Defaults& defaults) const
   if (defaults.self_test) return {usual.front()};
   if (const auto list = options_.word("algorithm")) return parse_algorithms(*list, defaults);
   return first_if_single(usual, defaults);
+}
+
+// `naive` comes with a sweep's algorithms, and the count 1 with a list of rank counts.
+bool JobSet::is_added_baseline(const Case& c) const {
+  if (is_baseline(c)) {
+    const std::vector<std::string> named = split(options_.word("algorithm").value_or(""), ',');
+    return std::ranges::count(named, c.algorithm, canonical) == 0;
+  }
+  const Counts asked = given_counts(options_, "ranks");
+  return c.layer.ring_attn && !asked.empty() && std::ranges::count(asked, c.ranks) == 0;
 }
 
 Checking JobSet::checking(const Defaults& defaults) const {

@@ -54,6 +54,7 @@ class JobSet {
   Counts seq_lens(const Case& shared, const Defaults& defaults) const;
   Counts rank_counts(const Defaults& defaults) const;
   std::vector<std::string> algorithm_names(const Defaults& defaults) const;
+  bool is_added_baseline(const Case& c) const;
   Checking checking(const Defaults& defaults) const;
 
   void require_model_in_file() const;

@@ -1,15 +1,7 @@
 #include "tool/cli/model_options.hpp"
 
-#include "tool/formats/files.hpp"
-
 namespace ringbench {
 namespace {
-
-ModelConfig load_model_of_flag(const Options& options, const ModelFlags& flags) {
-  const std::string name = *options.word("model");
-  protect_input(options, "model", model_path(name));
-  return load_model(name, flags);
-}
 
 // KV heads that equal the heads follow --heads, and a value dim that equals the head dim follows
 // --head-dim, unless they have flags of their own.
@@ -61,11 +53,11 @@ std::optional<ModelConfig> model_for_run(const Options& options) {
     if (!options.has(flag)) return {};
     return options.counts(flag, kMaxHeads)->front();
   };
-  return load_model_of_flag(options, {.heads = first("heads"),
-                                      .kv_heads = first("kv-heads"),
-                                      .head_dim = first("head-dim"),
-                                      .value_dim = first("value-dim"),
-                                      .needs_layers = false});
+  return load_model(*options.word("model"), {.heads = first("heads"),
+                                             .kv_heads = first("kv-heads"),
+                                             .head_dim = first("head-dim"),
+                                             .value_dim = first("value-dim"),
+                                             .needs_layers = false});
 }
 
 ModelConfig model_for_advice(const Options& options, const Model& fallback) {
@@ -78,17 +70,10 @@ ModelConfig model_for_advice(const Options& options, const Model& fallback) {
       .window = options.count("window", kMaxLength),
       .sliding_layers = options.count("sliding-layers", kMaxLayers, /*least=*/0)};
   ModelConfig config{.model = fallback};
-  if (options.has("model")) config = load_model_of_flag(options, flags);
+  if (options.has("model")) config = load_model(*options.word("model"), flags);
   override_heads(config.model, flags);
   override_layers(config.model, flags);
   return config;
-}
-
-void protect_input(const Options& options, std::string_view flag, const std::string& path) {
-  for (const std::string_view output : {"json", "save", "save-inputs", "trace"}) {
-    if (options.has(output) && same_file(*options.word(output), path))
-      refuse("--{} and --{} both name {}; use another file", output, flag, quote(path));
-  }
 }
 
 }  // namespace ringbench

@@ -13,7 +13,4 @@ std::optional<ModelConfig> model_for_run(const Options& options);
 // Returns --model, or `fallback` if that was not given, with the flags laid over it.
 ModelConfig model_for_advice(const Options& options, const Model& fallback);
 
-// `flag` reads the file at `path`. This refuses any other flag that would write over it.
-void protect_input(const Options& options, std::string_view flag, const std::string& path);
-
 }  // namespace ringbench

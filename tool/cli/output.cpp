@@ -14,8 +14,9 @@ void write_json(const std::string& path, std::string_view json) { replace_file(p
 
 }  // namespace
 
-Output::Output(std::optional<std::string> json_path) : json_path_(std::move(json_path)) {
-  if (json_path_) require_writable(*json_path_);
+Output::Output(const Options& options, OutputKind json_kind, std::vector<std::string> other_inputs)
+    : json_path_(options.word("json")) {
+  require_safe_outputs(options, json_kind, std::move(other_inputs));
 }
 
 void Output::update(const Report& report) const {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "tool/cli/output_paths.hpp"
 #include "tool/problem/report.hpp"
 #include "tool/report/document/document.hpp"
 
@@ -12,8 +13,11 @@ namespace ringbench {
 
 class Output {
  public:
-  // Fails now if the JSON could not be written later.
-  explicit Output(std::optional<std::string> json_path);
+  // It calls require_safe_outputs with these, so it belongs before the command's work.
+  Output(const Options& options, OutputKind json_kind, std::vector<std::string> other_inputs = {});
+
+  // The path must have been checked already. Without one, only the summary is written.
+  explicit Output(std::optional<std::string> json_path) : json_path_(std::move(json_path)) {}
 
   // Replaces the file, so that it always holds every finished case. A pipe or a device cannot be
   // replaced, so it gets nothing until `finish`.

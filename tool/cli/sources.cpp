@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "tool/formats/files.hpp"
 #include "tool/formats/results/result_reader.hpp"
 #include "tool/problem/fail.hpp"
-#include "tool/report/document/escape.hpp"
 
 namespace ringbench {
 namespace {
@@ -48,25 +46,10 @@ std::vector<std::string> result_paths(const std::vector<std::string>& words) {
   return paths;
 }
 
-void require_not_an_input(std::string_view flag, const std::string& output,
-                          const std::vector<std::string>& inputs) {
-  const std::string written = output == "-" ? "/dev/stdout" : output;
-  for (const std::string& input : inputs) {
-    std::error_code ignored;
-    if (fs::is_regular_file(input, ignored) && same_file(written, input)) {
-      refuse("--{} would overwrite {}, which is an input; use another file", flag, quote(input));
-    }
-  }
-}
-
 std::vector<ResultFile> read_sources(const std::vector<std::string>& paths) {
   std::vector<ResultFile> sources;
   sources.reserve(paths.size());
-  try {
-    for (const std::string& path : paths) sources.push_back({path, read_report(path)});
-  } catch (const Error& error) {
-    throw Error(error.code(), printable(error.what()));  // It may quote the file's own text.
-  }
+  for (const std::string& path : paths) sources.push_back({path, read_report(path)});
   return sources;
 }
 

@@ -22,10 +22,13 @@ namespace fs = std::filesystem;
   fail("cannot write {}: {}", quote(path), last_system_error());
 }
 
-void write_all(int fd, std::span<const std::string_view> parts, const std::string& path) {
+void write_all(int fd, std::span<const std::string_view> parts, const std::string& path,
+               const std::function<void()>& poll) {
+  constexpr size_t kMostBytesBetweenPolls = 16 << 20;
   for (std::string_view rest : parts) {
     while (!rest.empty()) {
-      const ssize_t written = write(fd, rest.data(), rest.size());
+      poll();
+      const ssize_t written = write(fd, rest.data(), std::min(rest.size(), kMostBytesBetweenPolls));
       if (written < 0 && errno != EINTR) cannot_write(path);
       if (written > 0) rest.remove_prefix(written);
     }
@@ -57,13 +60,17 @@ fs::path link_target(fs::path path) {
   return path;
 }
 
-// While this lives, the signals that ask a process to end wait for the calling thread.
+// While this lives, the signals that would end the process at once wait for the calling thread.
 class BlockedSignals {
  public:
   BlockedSignals() {
     sigset_t blocked;
     sigemptyset(&blocked);
-    for (const int signal : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&blocked, signal);
+    for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+      struct sigaction action{};
+      sigaction(signal, nullptr, &action);
+      if (action.sa_handler == SIG_DFL) sigaddset(&blocked, signal);
+    }
     pthread_sigmask(SIG_BLOCK, &blocked, &before_);
   }
   BlockedSignals(const BlockedSignals&) = delete;
@@ -101,10 +108,12 @@ class TemporaryFile {
     unlink(temporary_.c_str());
   }
 
-  void write_and_rename(std::span<const std::string_view> parts) const {
-    write_all(file_.get(), parts, path_);
+  void write_and_rename(std::span<const std::string_view> parts,
+                        const std::function<void()>& poll) const {
+    write_all(file_.get(), parts, path_, poll);
     // EINVAL means that the file system has no fsync.
     if (fsync(file_.get()) != 0 && errno != EINVAL) cannot_write(path_);
+    poll();
     if (rename(temporary_.c_str(), target_.c_str()) != 0) cannot_write(path_);
   }
 
@@ -155,6 +164,11 @@ bool is_stream(const std::string& path) {
          (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
+bool has_contents(const std::string& path) {
+  std::error_code ignored;
+  return !is_stream(path) && fs::is_regular_file(path, ignored) && !fs::is_empty(path, ignored);
+}
+
 bool same_file(const std::string& first, const std::string& second) {
   std::error_code ignored;
   const auto resolved = [&](const std::string& path) {
@@ -173,13 +187,14 @@ void require_writable(const std::string& path) {
   }
 }
 
-void replace_file(const std::string& path, std::span<const std::string_view> parts) {
-  if (is_standard_output(path)) return write_all(STDOUT_FILENO, parts, "standard output");
-  if (const auto fd = descriptor_named(path)) return write_all(*fd, parts, path);
-  if (!is_stream(path)) return TemporaryFile(path).write_and_rename(parts);
+void replace_file(const std::string& path, std::span<const std::string_view> parts,
+                  const std::function<void()>& poll) {
+  if (is_standard_output(path)) return write_all(STDOUT_FILENO, parts, "standard output", poll);
+  if (const auto fd = descriptor_named(path)) return write_all(*fd, parts, path, poll);
+  if (!is_stream(path)) return TemporaryFile(path).write_and_rename(parts, poll);
   const Descriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
   if (!stream) cannot_write(path);
-  write_all(stream.get(), parts, path);
+  write_all(stream.get(), parts, path, poll);
 }
 
 }  // namespace ringbench

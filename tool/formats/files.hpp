@@ -1,6 +1,7 @@
 // Reads a small file, and replaces one so that a reader never sees half of it.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,6 +25,9 @@ bool is_standard_output(const std::string& path);
 // was written cannot be replaced.
 bool is_stream(const std::string& path);
 
+// Whether replacing `path` would lose something, because it is a regular file that is not empty.
+bool has_contents(const std::string& path);
+
 // Whether two paths lead to one file, or would if it existed.
 bool same_file(const std::string& first, const std::string& second);
 
@@ -32,7 +36,9 @@ void require_writable(const std::string& path);
 
 // Writes the parts, one after another, under a temporary name beside `path`, and renames that file
 // over `path`. A symbolic link is followed, and a file that is replaced keeps its permissions. A
-// stream is written directly.
-void replace_file(const std::string& path, std::span<const std::string_view> parts);
+// stream is written directly. `poll` is called between writes; if it throws, the old file stays.
+void replace_file(
+    const std::string& path, std::span<const std::string_view> parts,
+    const std::function<void()>& poll = [] {});
 
 }  // namespace ringbench

@@ -18,8 +18,9 @@ struct Activity {
   double end_ms = 0;
 };
 
-// What limits a case's speed. A measurement tells only the first three apart.
-enum class Bound { kernel, imbalance, link, copies, overhead };
+// What limits a case's speed. Only the cost model names copies and overhead, and only a measurement
+// leaves time unexplained.
+enum class Bound { kernel, imbalance, link, copies, overhead, unexplained };
 
 // Each figure is a median, in milliseconds.
 struct Breakdown {

@@ -43,6 +43,7 @@ struct Checking {
 struct Job {
   Case c;
   Checking checking;
+  bool added = false;  // The user did not ask for it. It is a baseline for the jobs that they did.
 };
 
 enum class DeviceKind { cpu, cuda };

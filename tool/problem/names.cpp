@@ -95,11 +95,9 @@ const std::vector<Spelling<ModelPhase>>& spellings() {
 template <>
 const std::vector<Spelling<Bound>>& spellings() {
   using enum Bound;
-  static const std::vector<Spelling<Bound>> table = {{kernel, "kernel"},
-                                                     {imbalance, "imbalance"},
-                                                     {link, "link"},
-                                                     {copies, "copies"},
-                                                     {overhead, "overhead"}};
+  static const std::vector<Spelling<Bound>> table = {
+      {kernel, "kernel"}, {imbalance, "imbalance"}, {link, "link"},
+      {copies, "copies"}, {overhead, "overhead"},   {unexplained, "unexplained"}};
   return table;
 }
 

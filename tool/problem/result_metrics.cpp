@@ -1,7 +1,10 @@
 #include "tool/problem/result_metrics.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
+
+#include "tool/base/text.hpp"
 
 namespace ringbench {
 namespace {
@@ -16,6 +19,8 @@ bool same_problem(const Job& a, const Job& b) {
   return unsharded == b.c && a.checking.inputs == b.checking.inputs &&
          a.checking.input_std == b.checking.input_std;
 }
+
+double whole_percent(double share) { return std::nearbyint(100 * share); }
 
 }  // namespace
 
@@ -32,6 +37,42 @@ bool has_expected_status(const Result& result) {
   if (result.status == Status::rehearsed) return true;
   if (result.job.checking.fault.empty()) return result.status == Status::pass;
   return result.status == Status::fail;
+}
+
+bool has_verdict(const Result& result) {
+  return result.status != Status::skipped && result.status != Status::error;
+}
+
+bool answers_request(const std::vector<Result>& results) {
+  return std::ranges::any_of(
+      results, [](const Result& result) { return !result.job.added && has_verdict(result); });
+}
+
+bool exceeds_ceiling(const Result& result) {
+  // On one rank, only `naive` has an efficiency other than 1, and it may well be the faster.
+  if (result.job.c.ranks == 1 || !result.timing || !result.timing->efficiency) return false;
+  return whole_percent(*result.timing->efficiency) > whole_percent(result.timing->ceiling);
+}
+
+bool exceeds_peak(const Timing& timing) {
+  return whole_percent(timing.share_of_limit.value_or(0)) > 100;
+}
+
+std::vector<std::string> impossible_figures(const Result& result) {
+  std::vector<std::string> sentences;
+  if (exceeds_ceiling(result)) {
+    sentences.push_back(
+        text("An efficiency of {:.0f}% is above the plan's ceiling of {:.0f}%, so sharding cannot "
+             "explain it: the run on one rank was disturbed, or had less cache for its data.",
+             100 * *result.timing->efficiency, 100 * result.timing->ceiling));
+  }
+  if (result.timing && exceeds_peak(*result.timing)) {
+    sentences.push_back(
+        text("A rate of {:.0f}% of the machine's peak is impossible: something else was running "
+             "while the peak was measured, or the case's data stayed in a cache.",
+             100 * *result.timing->share_of_limit));
+  }
+  return sentences;
 }
 
 const Result* one_rank_result(const Result& result, const std::vector<Result>& all) {

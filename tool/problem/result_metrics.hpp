@@ -1,4 +1,4 @@
-// These figures follow from a validation's results. Its table and its JSON both show them.
+// These figures follow from a run's results. Its table and its JSON both show them.
 #pragma once
 
 #include "tool/problem/result.hpp"
@@ -11,6 +11,21 @@ std::optional<bool> plain_allclose_fails(const Result& result);
 
 // A case with a planted fault is expected to fail. Any other should pass, or have been rehearsed.
 bool has_expected_status(const Result& result);
+
+// Whether the case ran to its end, whatever was found.
+bool has_verdict(const Result& result);
+
+// Whether any case that the user asked for has a verdict.
+bool answers_request(const std::vector<Result>& results);
+
+// Whether the efficiency, as it is printed, is above the ceiling of the case's plan.
+bool exceeds_ceiling(const Result& result);
+
+// Whether the rate, as it is printed, is above the machine's peak.
+bool exceeds_peak(const Timing& timing);
+
+// A sentence for each figure of the timing that cannot be right.
+std::vector<std::string> impossible_figures(const Result& result);
 
 // Finds the same problem and inputs on one rank, by the same algorithm if that ran. It returns null
 // if there is no such result.

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "tool/base/text.hpp"
+#include "tool/report/document/escape.hpp"
 
 namespace ringbench {
 namespace {
@@ -29,7 +30,8 @@ std::string time_left_text(double seconds) {
 void draw_progress_bar(double share, const std::string& status, int columns) {
   constexpr int kBarWidth = 20;
   const auto filled = static_cast<size_t>(kBarWidth * share);
-  const std::string line = text("[{:<{}}] {}", std::string(filled, '='), kBarWidth, status);
+  const std::string line =
+      text("[{:<{}}] {}", std::string(filled, '='), kBarWidth, printable(status));
   // A line that reached the last column would wrap, and could not be erased.
   std::fputs((kEraseLine + line.substr(0, columns - 1)).c_str(), stderr);
 }
@@ -79,8 +81,9 @@ void ProgressLine::tick() {
   since_drawn_ = {};
   shown_ = true;
   const double left = std::max(seconds_left(), 1.0);
-  const std::string status = text("{}/{}, about {} left: {}", jobs_started_, job_count_,
-                                  time_left_text(left), current_name_);
+  std::string status = text("{}/{}, about {} left: {}", jobs_started_, job_count_,
+                            time_left_text(left), current_name_);
+  if (jobs_started_ > job_count_) status = "timing a baseline again: " + current_name_;
   if (!draws_bar()) {
     tell("case", status);
     return;

@@ -17,7 +17,8 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine();  // It erases the bar.
 
-  // Says that the last job has finished, and that this one begins.
+  // Says that the last job has finished, and that this one begins. Any job after the schedule's
+  // last is a repeat.
   void start(const ScheduledJob& job);
 
   // Shows the progress if that is due. It is cheap enough to call often.

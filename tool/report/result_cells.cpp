@@ -4,6 +4,7 @@
 
 #include "tool/base/text.hpp"
 #include "tool/plan/algorithms.hpp"
+#include "tool/problem/result_metrics.hpp"
 #include "tool/report/numbers.hpp"
 
 namespace ringbench {
@@ -77,6 +78,15 @@ Cell rows_checked_cell(const Check& check) {
 
 TableRow time_cells(const Timing& timing) {
   return {{"time", time_text(timing.median_ms)}, {"spread", spread_text(timing)}};
+}
+
+std::vector<std::string_view> timing_caveats(const Result& result) {
+  std::vector<std::string_view> caveats;
+  if (result.placement.oversubscribed) caveats.emplace_back("shared");
+  if (result.timing->throttled_samples > 0) caveats.emplace_back("throttled");
+  if (exceeds_ceiling(result)) caveats.emplace_back("above ceiling");
+  if (exceeds_peak(*result.timing)) caveats.emplace_back("above peak");
+  return caveats;
 }
 
 std::optional<double> unless_one_rank(const Case& c, std::optional<double> figure) {

@@ -24,6 +24,9 @@ Cell rows_checked_cell(const Check& check);
 // The median time, and the spread of the samples around it.
 TableRow time_cells(const Timing& timing);
 
+// A word or two for each reason why the figures of a timed result may mislead.
+std::vector<std::string_view> timing_caveats(const Result& result);
+
 // A figure such as the efficiency says nothing about a case of one rank, so there it is unset.
 std::optional<double> unless_one_rank(const Case& c, std::optional<double> figure);
 

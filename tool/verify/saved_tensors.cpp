@@ -1,5 +1,7 @@
 #include "tool/verify/saved_tensors.hpp"
 
+#include <cstdlib>
+
 #include "tool/plan/pages.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/verify/layouts.hpp"
@@ -25,8 +27,11 @@ class TensorWriter {
   TensorWriter(TensorFile& file, const Case& c, TensorId tensor, const Shape& shape) {
     const DType dtype = dtype_of(c, tensor);
     const Layout layout = traits_of(tensor).fixed_layout.value_or(c.layout);
-    const auto bytes = std::make_shared<std::string>(shape.elements() * size_of(dtype), '\0');
-    target_ = {.data = bytes->data(),
+    // calloc returns at once. Writing gigabytes of zeros would take seconds, deaf to Ctrl-C.
+    const size_t size = shape.elements() * size_of(dtype);
+    const std::shared_ptr<void> bytes(std::calloc(size, 1), std::free);
+    if (bytes == nullptr) throw std::bad_alloc();
+    target_ = {.data = bytes.get(),
                .dtype = dtype,
                .shape = shape,
                .strides = dense_view({}, dtype, shape, layout).strides};
@@ -34,7 +39,7 @@ class TensorWriter {
     file.tensors[std::string(name_of(tensor))] = {
         .type = stored_as(dtype),
         .shape = saved_shape(extents_of(c, tensor), shape, layout),
-        .bytes = *bytes};
+        .bytes = {static_cast<const char*>(bytes.get()), size}};
   }
 
   void put(const RowId& row, const float* values) const {
@@ -85,15 +90,23 @@ void add_block_tables(TensorFile& file, const PageTable& table) {
 
 }  // namespace
 
-TensorFile file_of_inputs(const Case& c, const Inputs& inputs) {
+TensorFile file_of_inputs(const Case& c, const Inputs& inputs, ParallelFor& parallel) {
+  constexpr int64_t kRowsInTask = 4096;
   TensorFile file{.metadata = {{"format", "pt"}, {"layout", std::string(name_of(c.layout))}}};
   for (const auto& entry : inputs) {
     const InputTensor& input = entry.second;
     const TensorWriter writer(file, c, entry.first, input.shape);
-    std::vector<float> values(input.shape.dim);
-    for_each_row(input.shape, [&](const RowId& row) {
-      input.read(row, values);
-      writer.put(row, values.data());
+    const Shape& shape = input.shape;
+    const int64_t rows = shape.batch * shape.rows * shape.heads;
+    parallel.run(ceil_div(rows, kRowsInTask), [&](int64_t task) {
+      std::vector<float> values(shape.dim);
+      for (int64_t i = task * kRowsInTask; i < std::min(rows, (task + 1) * kRowsInTask); ++i) {
+        const int64_t token = i / shape.heads;
+        const RowId row{
+            .batch = token / shape.rows, .token = token % shape.rows, .head = i % shape.heads};
+        input.read(row, values);
+        writer.put(row, values.data());
+      }
     });
   }
   return file;

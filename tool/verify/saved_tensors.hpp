@@ -1,12 +1,13 @@
 // These functions gather a case's tensors in token order, for --save and --save-inputs.
 #pragma once
 
+#include "tool/base/parallel_for.hpp"
 #include "tool/formats/tensors/stored_tensor.hpp"
 #include "tool/verify/observed.hpp"
 
 namespace ringbench {
 
-TensorFile file_of_inputs(const Case& c, const Inputs& inputs);
+TensorFile file_of_inputs(const Case& c, const Inputs& inputs, ParallelFor& parallel);
 
 // Adds what the ranks computed. `by_rank` holds each rank's whole outputs, in port order. The
 // ranks' page pools become one cache, with one table for each sequence.

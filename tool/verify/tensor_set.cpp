@@ -113,6 +113,16 @@ void require_type(TensorId tensor, const TensorPart& part) {
 
 std::string TensorPart::label() const { return text("{} in {}", quote(spelling), quote(path)); }
 
+std::string TensorPart::ignore_flag() const {
+  constexpr size_t kLongest = 200;
+  std::string pattern = spelling.substr(0, kLongest);
+  if (spelling.size() > kLongest) pattern += '*';
+  // A comma would end the name, and no argument can hold a zero byte.
+  std::ranges::replace_if(pattern, [](char c) { return c == ',' || c == '\0'; }, '*');
+  if (pattern.starts_with('-')) return "--ignore=" + shell_word(pattern);
+  return "--ignore " + shell_word(pattern);
+}
+
 std::string TensorPart::shape_text() const {
   constexpr size_t kMostAxes = 8;  // A damaged header may claim thousands.
   const std::span shape(stored->shape);
@@ -163,8 +173,8 @@ void TensorSet::add_file(const std::string& path, const FileOptions& options) {
     } else if (traits.role == TensorRole::scale) {
       refuse(
           "{} scales a quantised tensor, which cannot be read; multiply it in before saving, and "
-          "leave it out with --ignore {}",
-          part.label(), quote(spelling));
+          "leave it out with {}",
+          part.label(), part.ignore_flag());
     } else if (traits.role == TensorRole::packed) {
       add_packed(traits, part);
     } else {

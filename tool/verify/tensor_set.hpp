@@ -17,8 +17,9 @@ struct TensorPart {
   std::string spelling;                        // The file calls the tensor by this name.
   std::shared_ptr<const StoredTensor> stored;  // It keeps the file open.
 
-  std::string label() const;       // An example is "'query' in 'rank0.npz'".
-  std::string shape_text() const;  // An example is "[1, 24, 4, 64]".
+  std::string label() const;        // An example is "'query' in 'rank0.npz'".
+  std::string shape_text() const;   // An example is "[1, 24, 4, 64]".
+  std::string ignore_flag() const;  // The flag that leaves it out, as a shell must be given it.
 };
 
 // The numbers that tell these files apart, such as 0, 1 and 3 for rank0, rank1 and rank3. There are

@@ -134,8 +134,8 @@ std::string_view nearest_known_name(const TensorPart& part, bool holds_offsets) 
 [[noreturn]] void refuse_unknown(const TensorPart& part, std::string_view why, bool holds_offsets) {
   refuse(
       "{} is not a known tensor, but {}, so it could matter; the nearest known name is {}: rename "
-      "it, or leave it out with --ignore {}",
-      part.label(), why, nearest_known_name(part, holds_offsets), quote(part.spelling));
+      "it, or leave it out with {}",
+      part.label(), why, nearest_known_name(part, holds_offsets), part.ignore_flag());
 }
 
 }  // namespace
@@ -167,9 +167,8 @@ void refuse_unknown_tensors(const InputFile& file, const Case& c) {
       refuse(
           "{} is not a known tensor, but it looks like lengths, so it could matter; the nearest "
           "known name is cu_seqlens: save that or give --lengths or --documents, and leave it out "
-          "with "
-          "--ignore {}",
-          part.label(), quote(part.spelling));
+          "with {}",
+          part.label(), part.ignore_flag());
     }
   }
 }
@@ -185,8 +184,7 @@ std::vector<std::string> notes_on_ignored_settings(const TensorSet& tensors) {
   for (const TensorPart& part : tensors.unknown()) {
     for (const auto& [word, flag] : kFlagsByWord) {
       if (canonical(part.spelling).find(word) == std::string::npos) continue;
-      notes.insert(
-          text("{} is not read; only {} can say what it does.", quote(part.spelling), flag));
+      notes.insert(text("{} is not read; only {} can say what it does.", part.ignore_flag(), flag));
     }
   }
   return {notes.begin(), notes.end()};

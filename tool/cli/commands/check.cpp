@@ -3,7 +3,6 @@
 #include "tool/cli/checker.hpp"
 #include "tool/cli/commands/commands.hpp"
 #include "tool/cli/output.hpp"
-#include "tool/formats/files.hpp"
 #include "tool/launch/interrupt.hpp"
 #include "tool/report/summaries/check_summary.hpp"
 
@@ -13,12 +12,7 @@ namespace {
 ExitCode check(const Invocation& invocation) {
   if (invocation.positionals.empty())
     refuse("check needs the files to judge: ringbench check FILE...");
-  const auto json = invocation.options.word("json");
-  for (const std::string& path : invocation.positionals) {
-    if (json && same_file(*json, path))
-      refuse("--json names {}, which is to be judged; use another file", quote(path));
-  }
-  const Output output(json);
+  const Output output(invocation.options, OutputKind::results, invocation.positionals);
   catch_interrupts();
   const Platform platform = make_platform({.device = DeviceKind::cpu});
   const Checker checker(invocation.positionals, invocation.options,

@@ -34,12 +34,7 @@ ExitCode compare(const Invocation& invocation) {
   const double threshold = threshold_of(invocation.options);
   const std::vector<std::string> old_paths = result_paths({words[0]});
   const std::vector<std::string> new_paths = result_paths({words[1]});
-  const auto json = invocation.options.word("json");
-  if (json) {
-    require_not_an_input("json", *json, old_paths);
-    require_not_an_input("json", *json, new_paths);
-  }
-  const Output output(json);
+  const Output output(invocation.options, OutputKind::comparison, result_paths(words));
   const std::vector<ResultFile> before = read_sources(old_paths);
   const std::vector<ResultFile> after = read_sources(new_paths);
 

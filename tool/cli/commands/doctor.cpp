@@ -18,7 +18,7 @@ ExitCode doctor(const Invocation& invocation) {
   const Options& options = invocation.options;
   const auto max_length = options.count("max-length", int64_t{1} << 40);
   const auto given_ranks = options.count("ranks", kMaxLocalRanks);
-  const Output output(options.word("json"));
+  const Output output(options, OutputKind::results);
   catch_interrupts();
 
   // What is missing is a finding here, not an error, so the devices are looked for either way.

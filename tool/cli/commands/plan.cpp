@@ -13,7 +13,7 @@ ExitCode plan(const Invocation& invocation) {
   const Defaults defaults{.ranks = {4}, .seq_lens = {16 << 10}};
   const JobSet set(invocation.options);
   const std::vector<Job> jobs = set.jobs(defaults);
-  const Output output(invocation.options.word("json"));
+  const Output output(invocation.options, OutputKind::plans);
   std::vector<Outline> outlines;
   outlines.reserve(jobs.size());
   for (const Job& job : jobs) outlines.push_back(outline_of(job.c));

@@ -2,42 +2,25 @@
 
 #include "tool/advise/measured.hpp"
 #include "tool/cases/machine/placement.hpp"
-#include "tool/cli/output.hpp"
+#include "tool/cli/run_output.hpp"
 #include "tool/cli/suite_options.hpp"
 #include "tool/formats/files.hpp"
-#include "tool/formats/results/trace_json.hpp"
 #include "tool/launch/cluster/cluster.hpp"
 #include "tool/launch/interrupt.hpp"
+#include "tool/problem/result_metrics.hpp"
 #include "tool/report/document/terminal.hpp"
 #include "tool/report/progress_line.hpp"
-#include "tool/report/result_labels.hpp"
 #include "tool/report/summaries/summaries.hpp"
 
 namespace ringbench {
 namespace {
 
-// No output may replace an input or another output.
-void require_distinct_paths(const SuiteOptions& options) {
-  std::vector<std::pair<std::string_view, std::string>> taken;
+void require_safe_outputs_of(const SuiteOptions& options) {
+  std::vector<std::string> inputs;
   for (const Options& one : options.cases) {
-    if (one.has("inputs")) taken.emplace_back("inputs", *one.word("inputs"));
+    for (const std::string& path : input_paths_of(one)) add_once(inputs, path);
   }
-  if (options.run.has("config")) taken.emplace_back("config", *options.run.word("config"));
-  for (const std::string_view flag : {"json", "save", "save-inputs", "trace"}) {
-    const auto path = options.run.word(flag);
-    if (!path) continue;
-    if (flag != "json" && is_standard_output(*path)) refuse("--{} needs a file's name", flag);
-    for (const std::string_view ending : {".npz", ".npy", ".pt", ".pth"}) {
-      if (flag != "json" && path->ends_with(ending))
-        refuse("--{} writes safetensors, not {}; end the name in .safetensors", flag, ending);
-    }
-    for (const auto& [other, other_path] : taken) {
-      if (same_file(*path, other_path))
-        refuse("--{} and --{} both name {}; use another file", flag, other, quote(*path));
-    }
-    require_writable(*path);
-    taken.emplace_back(flag, *path);
-  }
+  require_safe_outputs(options.run, OutputKind::results, inputs);
 }
 
 // A rehearsal has no transfers and no second process, and makes up the data that would arrive.
@@ -65,15 +48,6 @@ SuiteOptions checked_suite(const Options& command_line) {
   SuiteOptions options = with_suite(command_line);
   if (options.run.on("rehearse")) require_rehearsable(options);
   return options;
-}
-
-void write_trace(const std::string& path, const Report& report) {
-  const CaseLabels labels = labels_of(report);
-  std::vector<std::string> names(report.results.size());
-  for (size_t i = 0; i < names.size(); ++i) names[i] = labels.name(report.results[i].job.c);
-  const std::string json = trace_json(report.results, names);
-  const std::string_view whole = json;
-  replace_file(path, {&whole, 1});
 }
 
 CaseSettings case_settings_of(const RunCommand& command, const Options& options) {
@@ -104,11 +78,11 @@ class Run {
           "--save and --save-inputs write one case under one pattern; give each list a single "
           "value");
     }
+    require_safe_outputs_of(suite_);
     for (const JobSet& set : sets_) {
       for (const std::string& note : set.require_usable_inputs(set.jobs(provisional)))
         tell("note", note);
     }
-    require_distinct_paths(suite_);
   }
 
   ExitCode run() {
@@ -121,7 +95,7 @@ class Run {
     const std::vector<Job> jobs = all_jobs(defaults(platform, units));
     const auto inputs_path = options_.word("save-inputs");
     if (inputs_path && !options_.on("dry-run")) {
-      save_inputs(jobs.front(), *inputs_path, host.free_memory_bytes);
+      save_inputs(jobs.front(), *inputs_path, host);
       if (!options_.has("save") && !options_.has("json")) return ExitCode::success;
     }
     const std::vector<ScheduledJob> scheduled = schedule(jobs, platform, settings_);
@@ -139,8 +113,8 @@ class Run {
     if (!gpu_count_) gpu_count_ = platform.on_gpus() && !rehearses() ? units : most_ranks;
     if (!options_.on("dry-run")) return execute(scheduled, platform);
     for (const ScheduledJob& s : scheduled) report_.results.push_back(skipped_result(s));
-    Output(options_.word("json")).finish(report_, dry_run_summary(scheduled));
-    return ExitCode::success;
+    RunOutput(options_.word("json"), {}).finish(report_, dry_run_summary(scheduled));
+    return exit_code_for_skips(std::ranges::count_if(scheduled, is_skipped));
   }
 
  private:
@@ -176,26 +150,42 @@ class Run {
     return jobs;
   }
 
+  static bool is_skipped(const ScheduledJob& s) { return s.skip.has_value(); }
+
+  // A baseline is not run if all the cases that it would serve are skipped.
   void require_something_to_run(const std::vector<ScheduledJob>& scheduled) {
-    if (!std::ranges::all_of(scheduled, [](const ScheduledJob& s) { return s.skip.has_value(); }))
-      return;
-    for (const ScheduledJob& s : scheduled) report_.results.push_back(skipped_result(s));
+    for (const ScheduledJob& s : scheduled) {
+      if (!s.job.added && !is_skipped(s)) return;
+    }
+    for (const ScheduledJob& s : scheduled) {
+      if (!s.job.added) report_.results.push_back(skipped_result(s));
+    }
     report_.complete = true;
-    Output(options_.word("json")).finish(report_, Document{});
+    RunOutput(options_.word("json"), options_.word("trace")).finish(report_, Document{});
     require_something_ran();
   }
 
   void require_something_ran() const {
-    const std::vector<Result>& results = report_.results;
-    if (std::ranges::count(results, Status::skipped, &Result::status) < std::ssize(results)) return;
-    refuse("{} cannot run: {}", results.size() == 1 ? "the case" : "the cases",
-           results.front().reason);
+    if (answers_request(report_.results)) return;
+    const auto was_asked_for = [](const Result& result) { return !result.job.added; };
+    const bool only_one = std::ranges::count_if(report_.results, was_asked_for) == 1;
+    refuse("{} cannot run: {}", only_one ? "the case" : "the cases",
+           std::ranges::find_if(report_.results, was_asked_for)->reason);
+  }
+
+  ExitCode exit_code_for_skips(int64_t skipped) const {
+    if (skipped == 0 || !options_.on("no-skip")) return ExitCode::success;
+    tell("error", text("--no-skip is given, and {} could not run", counted(skipped, "case")));
+    return ExitCode::failed;
   }
 
   ExitCode execute(const std::vector<ScheduledJob>& scheduled, const Platform& platform) {
     std::optional<std::string> path = options_.word("json");
-    if (!path && command_.default_json_path != nullptr) path = command_.default_json_path();
-    const Output output(path);
+    if (!path && command_.default_json_path != nullptr) {
+      path = command_.default_json_path();
+      require_writable(*path);
+    }
+    const RunOutput output(path, options_.word("trace"));
     const auto take = [&](std::vector<Result> results) {
       report_.results = std::move(results);
       if (settings_.timing_options) {
@@ -210,18 +200,18 @@ class Run {
       run_schedule(scheduled, platform, settings_,
                    {.started = [&](const ScheduledJob& s) { progress.start(s); },
                     .tick = [&] { progress.tick(); },
-                    .finished = take});
+                    .finished = take,
+                    .doubtful = [&] { return doubtful_baselines(report_.results); }});
       report_.complete = true;
     } catch (...) {
       broke = std::current_exception();
     }
-    Document summary = command_.summary(report_);
-    if (path && !is_stream(*path)) summary.add(Paragraph{.words = "Results: " + *path});
-    output.finish(report_, summary);
-    if (const auto trace = options_.word("trace")) write_trace(*trace, report_);
+    output.finish(report_, command_.summary(report_));
     if (broke) std::rethrow_exception(broke);
     require_something_ran();
-    return succeeded() ? ExitCode::success : ExitCode::failed;
+    const ExitCode for_skips =
+        exit_code_for_skips(std::ranges::count(report_.results, Status::skipped, &Result::status));
+    return succeeded() ? for_skips : ExitCode::failed;
   }
 
   bool succeeded() const {

@@ -140,6 +140,7 @@ Json entry_json(const Result& result, const Result* one_rank) {
                       {"planted", planted_json(result)},
                       {"timing", if_set(result.timing, timing_json)},
                       {"peak_bytes_per_rank", result.peak_bytes_per_rank}});
+  if (result.timing) json["timing"]["impossible_figures"] = impossible_figures(result);
   if (result.findings) json.update(findings_json(*result.findings));
   return json;
 }

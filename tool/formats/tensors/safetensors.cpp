@@ -149,7 +149,8 @@ TensorFile parse_safetensors(std::string_view content, const std::string& what) 
   return file;
 }
 
-void write_safetensors(const std::string& path, const TensorFile& file) {
+void write_safetensors(const std::string& path, const TensorFile& file,
+                       const std::function<void()>& poll) {
   Json header = Json::object();
   if (!file.metadata.empty()) header["__metadata__"] = file.metadata;
   std::vector<std::string_view> data;
@@ -172,7 +173,7 @@ void write_safetensors(const std::string& path, const TensorFile& file) {
 
   std::vector<std::string_view> parts = {{length.data(), length.size()}, json};
   parts.insert(parts.end(), data.begin(), data.end());
-  replace_file(path, parts);
+  replace_file(path, parts, poll);
 }
 
 }  // namespace ringbench

@@ -2,6 +2,8 @@
 // tensors' bytes.
 #pragma once
 
+#include <functional>
+
 #include "tool/formats/tensors/stored_tensor.hpp"
 
 namespace ringbench {
@@ -9,7 +11,9 @@ namespace ringbench {
 // The tensors point into `content`. `what` names it in messages.
 TensorFile parse_safetensors(std::string_view content, const std::string& what);
 
-// The tensors must be little-endian and row-major, and of a type other than Stored::other.
-void write_safetensors(const std::string& path, const TensorFile& file);
+// The tensors must be little-endian and row-major, and of a type other than Stored::other. `poll`
+// is called between writes, and may throw.
+void write_safetensors(const std::string& path, const TensorFile& file,
+                       const std::function<void()>& poll);
 
 }  // namespace ringbench

@@ -8,6 +8,7 @@
 
 #include "tool/base/text.hpp"
 #include "tool/formats/files.hpp"
+#include "tool/report/document/escape.hpp"
 
 namespace ringbench {
 namespace {
@@ -25,7 +26,7 @@ bool accepts_escape_codes(int descriptor) {
 void print(std::string_view results) { replace_file("-", {&results, 1}); }
 
 void tell(std::string_view kind, std::string_view message) {
-  std::fputs(text("ringbench: {}: {}\n", kind, message).c_str(), stderr);
+  std::fputs(text("ringbench: {}: {}\n", kind, printable(message)).c_str(), stderr);
 }
 
 Colour output_colour() { return accepts_escape_codes(STDOUT_FILENO) ? Colour::on : Colour::off; }

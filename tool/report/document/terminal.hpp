@@ -10,7 +10,8 @@ namespace ringbench {
 // Writes results to standard output, and fails if they cannot be written.
 void print(std::string_view results);
 
-// Writes the line "ringbench: KIND: message" to standard error.
+// Writes the line "ringbench: KIND: message" to standard error, with any control character spelt
+// out.
 void tell(std::string_view kind, std::string_view message);
 
 enum class Colour { off, on };

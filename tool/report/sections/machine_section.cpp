@@ -101,6 +101,7 @@ std::string command_line_of(const Report& report) {
   std::vector<std::string> words = report.context.argv;
   if (words.empty()) return report.command;
   words.front() = "ringbench";
+  for (std::string& word : words) word = shell_word(word);
   return join(words, " ");
 }
 

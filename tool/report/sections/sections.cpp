@@ -3,6 +3,7 @@
 #include <set>
 
 #include "tool/base/text.hpp"
+#include "tool/problem/result_metrics.hpp"
 
 namespace ringbench {
 namespace {
@@ -30,7 +31,11 @@ std::string subtitle_of(const ResultFiles& sources, int64_t case_count) {
 std::vector<Callout> report_warnings(const ResultFiles& sources) {
   std::vector<std::string> partial_files;
   std::set<std::string> recorded;
+  int64_t impossible = 0;
   for (const ResultFile& source : sources) {
+    impossible += std::ranges::count_if(source.report.results, [](const Result& result) {
+      return !impossible_figures(result).empty();
+    });
     if (!source.report.complete) partial_files.push_back(source.name);
     recorded.insert(source.report.context.warnings.begin(), source.report.context.warnings.end());
   }
@@ -40,6 +45,13 @@ std::vector<Callout> report_warnings(const ResultFiles& sources) {
                         .title = "Partial results.",
                         .words = text("The run did not finish in {}, so cases may be missing.",
                                       join(partial_files, ", ", " and "))});
+  }
+  if (impossible > 0) {
+    warnings.push_back(
+        {.title = "Figures not to be trusted.",
+         .words = text("In {}, the efficiency is above the plan's ceiling or the rate is above the "
+                       "machine's peak. The table of cases marks them.",
+                       counted(impossible, "case"))});
   }
   for (const std::string& warning : recorded)
     warnings.push_back({.tone = Tone::bad, .title = "Warning:", .words = warning + "."});

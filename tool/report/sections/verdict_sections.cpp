@@ -182,10 +182,8 @@ std::string caveats_of(const Result& result) {
   if (const auto allowed = allowed_names(result); !allowed.empty())
     return "--allow " + join(allowed, ",");
   if (!result.timing) return "";
-  std::vector<std::string> caveats;
-  if (result.placement.oversubscribed) caveats.emplace_back("shared");
+  std::vector<std::string_view> caveats = timing_caveats(result);
   if (result.placement.rehearsed) caveats.emplace_back("no transfers");
-  if (result.timing->throttled_samples > 0) caveats.emplace_back("throttled");
   return join(caveats);
 }
 

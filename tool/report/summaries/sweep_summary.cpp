@@ -3,6 +3,7 @@
 
 #include "tool/base/text.hpp"
 #include "tool/plan/algorithms.hpp"
+#include "tool/problem/result_metrics.hpp"
 #include "tool/report/numbers.hpp"
 #include "tool/report/result_cells.hpp"
 #include "tool/report/result_labels.hpp"
@@ -25,10 +26,7 @@ Cell timing_note_cell(const Result& result) {
     verdict.heading.clear();
     return verdict;
   }
-  std::vector<std::string> notes;
-  if (result.placement.oversubscribed) notes.emplace_back("shared");
-  if (result.timing->throttled_samples > 0) notes.emplace_back("throttled");
-  return {.value = join(notes), .tone = Tone::faint};
+  return {.value = join(timing_caveats(result)), .tone = Tone::faint};
 }
 
 TableRow speed_cells(const Result& result) {
@@ -90,6 +88,19 @@ void add_timing_tables(Document& summary, const Report& report) {
   }
   add_timing_table(summary, report, "Whole sequence", whole_sequence);
   add_timing_table(summary, report, "Decode", decode);
+}
+
+void add_impossible_figures(Document& summary, const Report& report) {
+  const CaseLabels labels = labels_of(report);
+  ItemList list{.wrap = Wrap::hanging};
+  for (const Result& result : report.results) {
+    for (const std::string& sentence : impossible_figures(result))
+      list.add(text("{}: {}", labels.name(result.job.c), sentence));
+  }
+  if (list.items.empty()) return;
+  summary.add(BlankLine{});
+  summary.add(Paragraph{.lead = "Figures not to be trusted"});
+  summary.add(std::move(list));
 }
 
 void add_hint_about_one_rank(Document& summary, const Report& report) {
@@ -194,6 +205,7 @@ Document sweep_summary(const Report& report) {
     add_machine_line(summary, report);
     add_timing_tables(summary, report);
     if (was_rehearsed(report)) add_remark(summary, rehearsal_explanation());
+    add_impossible_figures(summary, report);
     add_hint_about_one_rank(summary, report);
     add_breakdowns(summary, report);
     add_recommendations(summary, report);

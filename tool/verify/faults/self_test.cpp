@@ -88,10 +88,10 @@ void require_large_enough(const Case& c) {
 
 std::vector<Job> self_test_jobs(const std::vector<Job>& bases) {
   std::vector<Job> jobs;
-  for (const auto& [c, checking] : bases) {
+  for (const auto& [c, checking, added] : bases) {
     require_large_enough(c);
     for (const Fault& fault : faults()) {
-      Job job{.c = case_for(c, fault.scenario), .checking = checking};
+      Job job{.c = case_for(c, fault.scenario), .checking = checking, .added = added};
       if (c.seq_len > kLongestWholeSelfTest) {
         job.checking.only_checked_rows = true;
         job.checking.patterns = patterns_when_long(checking.patterns, fault.scenario);
