@@ -1,5 +1,6 @@
 #include "tool/cli/checker.hpp"
 
+#include "tool/base/clock.hpp"
 #include "tool/check/hidden_dtype.hpp"
 #include "tool/check/reading/dense_mask.hpp"
 #include "tool/check/reading/file_outputs.hpp"
@@ -118,6 +119,16 @@ Checker::Checker(const std::vector<std::string>& paths, const Options& options, 
   require_every_rank(tensors_, flags_.shards);
 }
 
+// A long check would otherwise notice a changed file only at its end.
+std::function<void()> Checker::make_poll() const {
+  return [this, since_look = Stopwatch()]() mutable {
+    throw_if_interrupted();
+    if (since_look.seconds() < 1) return;
+    tensors_.require_same_stamps();
+    since_look = {};
+  };
+}
+
 FilesAsRead Checker::read(const InputFile& file, const Options& options) const {
   InputFile whole = file;
   whole.set_lengths(sequence_lengths(file, flags_.shards));
@@ -127,12 +138,12 @@ FilesAsRead Checker::read(const InputFile& file, const Options& options) const {
   if (jobs.size() > 1) refuse("check judges one case; give each flag a single value");
   if (const auto reason = why_invalid(jobs.front().c))
     refuse("{} (the tensors were read as {})", *reason, name_of(file.layout()));
-  ParallelFor parallel(threads_, throw_if_interrupted);
+  ParallelFor parallel(threads_, make_poll());
   return read_files(whole, jobs.front(), flags_, parallel);
 }
 
 Judgement Checker::judged(const FilesAsRead& files, double diagnosis_seconds) const {
-  ParallelFor parallel(threads_, throw_if_interrupted);
+  ParallelFor parallel(threads_, make_poll());
   ShareProgress progress("comparing with the reference");
   return judge(files.parts, diagnosis_seconds, parallel,
                [&](double share) { progress.show(share); });
@@ -198,6 +209,12 @@ Judgement Checker::judge_and_explain(const InputFile& file, const FilesAsRead& f
 }
 
 Checker::Outcome Checker::check() const {
+  Outcome found;
+  tensors_.read_unchanged([&] { found = outcome(); });
+  return found;
+}
+
+Checker::Outcome Checker::outcome() const {
   const InputFile file(tensors_, given_layout_);
   const FilesAsRead files = read(file, options_);
   const Judgement judgement = judge_and_explain(file, files);

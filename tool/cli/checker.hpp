@@ -18,11 +18,14 @@ class Checker {
     std::vector<TensorId> used;  // These are the tensors of the files that count.
   };
 
+  // A file that changes meanwhile is refused, whatever the verdict would have been.
   Outcome check() const;
 
   const TensorSet& tensors() const { return tensors_; }
 
  private:
+  Outcome outcome() const;
+  std::function<void()> make_poll() const;
   FilesAsRead read(const InputFile& file, const Options& options) const;
   Judgement judged(const FilesAsRead& files, double diagnosis_seconds) const;
   std::optional<Judgement> judged_with(Layout layout, const Options& options,

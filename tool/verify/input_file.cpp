@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tool/base/lists.hpp"
 #include "tool/problem/fail.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/verify/layouts.hpp"
@@ -82,6 +83,12 @@ InputFile::InputFile(TensorSet tensors, std::optional<Layout> layout)
 TensorId InputFile::stored_id(TensorId tensor) const {
   if (!paged()) return tensor;
   return cache_for(tensor).value_or(tensor);
+}
+
+std::vector<TensorId> InputFile::stored_ids(const std::vector<TensorId>& tensors) const {
+  std::vector<TensorId> stored;
+  for (const TensorId tensor : tensors) add_once(stored, stored_id(tensor));
+  return stored;
 }
 
 const StoredTensor& InputFile::first_part(TensorId tensor) const {
@@ -300,20 +307,31 @@ void InputFile::require_finite(TensorId tensor, DType dtype, const RowId& row,
          tensors_.source(tensor), bad_value_text(value, dtype), row.batch, row.token, row.head);
 }
 
+void InputFile::require_finite_rows(const Case& c, TensorId tensor) const {
+  const RowReader read = reader(tensor);
+  std::vector<float> values(shape_of(c, tensor).dim);
+  for_each_real_row(c, tensor, [&](const RowId& row) {
+    reading_hooks.poll();
+    read(row, values);
+    require_finite(tensor, dtype_of(c, tensor), row, values);
+  });
+}
+
 void InputFile::require_usable(const Case& c) const {
-  if (paged()) require_pages(c);
-  for (const TensorId tensor : used(c)) {
-    if (traits_of(tensor).role != TensorRole::input) continue;  // Caches are read as k and v.
-    // The case took its shape from q, k and v, so those fit it.
+  const std::vector<TensorId> tensors = used(c);
+  // The case took its shape from q, k and v, so those fit it.
+  for (const TensorId tensor : tensors) {
     if (is_gradient(tensor) && views(tensor).front().shape().rows != c.query_len)
       refuse_shape(tensor, tensors_.parts(tensor).front());
-    const RowReader read = reader(tensor);
-    std::vector<float> values(shape_of(c, tensor).dim);
-    for_each_real_row(c, tensor, [&](const RowId& row) {
-      read(row, values);
-      require_finite(tensor, dtype_of(c, tensor), row, values);
-    });
   }
+  tensors_.read_unchanged([&] {
+    tensors_.load(stored_ids(tensors), reading_hooks.poll);
+    if (paged()) require_pages(c);
+    for (const TensorId tensor : tensors) {
+      // Caches are read as k and v.
+      if (traits_of(tensor).role == TensorRole::input) require_finite_rows(c, tensor);
+    }
+  });
 }
 
 }  // namespace ringbench

@@ -52,8 +52,11 @@ class InputFile {
   // The inputs that `c` takes from here.
   std::vector<TensorId> used(const Case& c) const;
 
-  // Refuses inputs that do not fit `c`, and real rows that are not finite in its dtype. They must
-  // be whole or paged.
+  // The tensors that hold these in the file, each once. Paged keys and values are in their caches.
+  std::vector<TensorId> stored_ids(const std::vector<TensorId>& tensors) const;
+
+  // Loads the inputs of `c`, which must be whole or paged. It refuses those that do not fit `c`,
+  // and real rows that are not finite in its dtype.
   void require_usable(const Case& c) const;
 
   // Refuses block tables that lack a page for one of the case's real keys.
@@ -77,6 +80,7 @@ class InputFile {
   StoredView per_head_view(TensorId tensor, const TensorPart& part) const;
   RowReader paged_reader(TensorId tensor) const;
   void require_agreement() const;
+  void require_finite_rows(const Case& c, TensorId tensor) const;
 
   TensorSet tensors_;
   Layout layout_;

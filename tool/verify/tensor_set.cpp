@@ -3,7 +3,7 @@
 #include <charconv>
 #include <filesystem>
 
-#include "tool/formats/tensors/tensor_file.hpp"
+#include "tool/formats/tensors/open_tensor_file.hpp"
 #include "tool/problem/fail.hpp"
 #include "tool/problem/names.hpp"
 
@@ -160,8 +160,9 @@ TensorSet::TensorSet(std::vector<std::string> paths, const FileOptions& options)
 }
 
 void TensorSet::add_file(const std::string& path, const FileOptions& options) {
-  const auto file = std::make_shared<TensorFile>(read_tensor_file(path));
-  for (const auto& [spelling, stored] : file->tensors) {
+  const auto file = files_.emplace_back(OpenTensorFile::at(path));
+  const TensorFile& contents = file->contents();
+  for (const auto& [spelling, stored] : contents.tensors) {
     const TensorPart part{.path = path,
                           .spelling = spelling,
                           .stored = std::shared_ptr<const StoredTensor>(file, &stored)};
@@ -181,8 +182,10 @@ void TensorSet::add_file(const std::string& path, const FileOptions& options) {
       add_part(traits.id, part);
     }
   }
+  const auto recorded = contents.metadata.find("layout");
+  if (layout_ || recorded == contents.metadata.end()) return;
   for (const auto& [layout, name] : spellings<Layout>()) {
-    if (file->metadata["layout"] == name && !layout_) layout_ = layout;
+    if (recorded->second == name) layout_ = layout;
   }
 }
 
@@ -270,6 +273,31 @@ std::vector<std::string> TensorSet::others(const std::vector<TensorId>& used) co
     if (std::ranges::count(used, tensor) == 0) names.insert(parts.front().spelling);
   }
   return {names.begin(), names.end()};
+}
+
+void TensorSet::load(const std::vector<TensorId>& tensors, const Poll& poll) const {
+  std::vector<FileRange*> ranges;
+  for (const TensorId tensor : tensors) {
+    if (!has(tensor)) continue;
+    for (const TensorPart& part : parts(tensor)) ranges.push_back(part.stored->bytes.range());
+  }
+  FileRange::load(ranges, poll);
+}
+
+void TensorSet::read_unchanged(const std::function<void()>& reading) const {
+  std::exception_ptr error;
+  try {
+    reading();
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+  reading_hooks.poll();
+  for (const auto& file : files_) file->require_unchanged(reading_hooks.poll);
+  if (error) std::rethrow_exception(error);
+}
+
+void TensorSet::require_same_stamps() const {
+  for (const auto& file : files_) file->require_same_stamps();
 }
 
 }  // namespace ringbench

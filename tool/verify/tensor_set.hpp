@@ -6,10 +6,13 @@
 #include <memory>
 #include <set>
 
+#include "tool/formats/tensors/reading_hooks.hpp"
 #include "tool/formats/tensors/stored_tensor.hpp"
 #include "tool/problem/tensors.hpp"
 
 namespace ringbench {
+
+class OpenTensorFile;
 
 // What one file holds of a tensor: all of it, or one rank's shard.
 struct TensorPart {
@@ -62,6 +65,17 @@ class TensorSet {
   // The files' own names for all tensors but those in `used`, with those that were left out.
   std::vector<std::string> others(const std::vector<TensorId>& used) const;
 
+  // Loads those of the tensors that the files hold. Reading them would do that too, but this
+  // refuses before it inflates anything if there is no room for them all.
+  void load(const std::vector<TensorId>& tensors, const Poll& poll) const;
+
+  // Runs `reading`, and refuses a file that has changed by its end. That also takes the place of
+  // any error from `reading`, which the change may have caused.
+  void read_unchanged(const std::function<void()>& reading) const;
+
+  // A quick test for changes, which may miss one.
+  void require_same_stamps() const;
+
  private:
   void add_file(const std::string& path, const FileOptions& options);
   void add_part(TensorId tensor, const TensorPart& part);
@@ -69,6 +83,7 @@ class TensorSet {
   void count_ranks(bool sharded);
 
   std::vector<std::string> paths_;
+  std::vector<std::shared_ptr<const OpenTensorFile>> files_;
   std::map<TensorId, std::vector<TensorPart>> known_;
   std::vector<TensorPart> unknown_;
   std::set<std::string> left_out_;

@@ -14,12 +14,13 @@ struct Offsets {
   int64_t length(int64_t document) const { return values[document + 1] - values[document]; }
 };
 
-std::vector<int64_t> offsets_in(const TensorPart& part) {
+std::vector<int64_t> offsets_in(const TensorPart& part, const Case& c) {
   const std::vector<int64_t>& shape = part.stored->shape;
   if (shape.size() != 1 && (shape.size() != 2 || shape[0] != 1)) {
     refuse("{} has shape {}, but needs one axis, with an entry more than there are documents",
            part.label(), part.shape_text());
   }
+  require_few_entries(part, c.batch * std::max(c.query_len, c.seq_len));
   std::vector<int64_t> values = whole_numbers_of(part).front();
   while (!values.empty() && values.back() == -1) values.pop_back();  // NeMo pads the list so.
   if (values.size() < 2 || values.front() != 0 || !std::ranges::is_sorted(values)) {
@@ -29,13 +30,13 @@ std::vector<int64_t> offsets_in(const TensorPart& part) {
   return values;
 }
 
-std::optional<Offsets> offsets_named(const TensorSet& tensors, TensorId tensor) {
+std::optional<Offsets> offsets_named(const TensorSet& tensors, const Case& c, TensorId tensor) {
   if (!tensors.has(tensor)) return {};
   const std::vector<TensorPart>& parts = tensors.parts(tensor);
   Offsets offsets{
-      .tensor = tensor, .label = parts.front().label(), .values = offsets_in(parts.front())};
+      .tensor = tensor, .label = parts.front().label(), .values = offsets_in(parts.front(), c)};
   for (const TensorPart& part : parts) {
-    if (offsets_in(part) == offsets.values) continue;
+    if (offsets_in(part, c) == offsets.values) continue;
     refuse("{} differs from its copy in {}; offsets are global, so every rank must save the same",
            part.label(), quote(parts.front().path));
   }
@@ -49,9 +50,9 @@ struct OffsetPair {
 // A side without offsets of its own takes the shared ones, or in self attention the other side's.
 OffsetPair offset_pair(const TensorSet& tensors, const Case& c, TensorId shared,
                        TensorId of_queries, TensorId of_keys) {
-  const std::optional<Offsets> both = offsets_named(tensors, shared);
-  OffsetPair pair{.queries = offsets_named(tensors, of_queries),
-                  .keys = offsets_named(tensors, of_keys)};
+  const std::optional<Offsets> both = offsets_named(tensors, c, shared);
+  OffsetPair pair{.queries = offsets_named(tensors, c, of_queries),
+                  .keys = offsets_named(tensors, c, of_keys)};
   const bool is_self_attention = c.query_len == c.seq_len;
   const bool both_is_spare = is_self_attention || (pair.queries && pair.keys);
   for (const std::optional<Offsets>& own : {pair.queries, pair.keys}) {

@@ -40,7 +40,8 @@ int64_t rows_in_first_file(const InputFile& file, TensorId tensor) {
 bool is_the_same_in_every_file(const InputFile& file, TensorId tensor) {
   const std::vector<TensorPart>& parts = file.tensors().parts(tensor);
   const StoredTensor& first = *parts.front().stored;
-  return parts.size() > 1 && first.bytes.find_first_not_of('\0') != std::string_view::npos &&
+  return parts.size() > 1 &&
+         std::string_view(first.bytes).find_first_not_of('\0') != std::string_view::npos &&
          std::ranges::all_of(parts, [&](const TensorPart& part) { return *part.stored == first; });
 }
 

@@ -77,6 +77,8 @@ FilesAsRead read_files(const InputFile& file, const Job& job, const ReadingFlags
                        ParallelFor& parallel) {
   refuse_unknown_tensors(file, job.c);
   if (flags.shards.partial()) require_partial_attention(file, job.c);
+  const std::vector<TensorId> used = used_tensors(file, job.c);
+  file.tensors().load(file.stored_ids(used), reading_hooks.poll);
   const FileShards shards = read_shards(file, job.c, flags.shards);
   const PlacedFiles files{.file = file, .c = job.c, .shards = shards};
   const FileMask mask = read_mask(files, parallel);
@@ -93,7 +95,7 @@ FilesAsRead read_files(const InputFile& file, const Job& job, const ReadingFlags
   input.job.c.algorithm = shards.name;
   if (const auto lengths = lengths_for_case(mask.rules)) input.job.c.documents = *lengths;
 
-  FilesAsRead read{.used = used_tensors(file, job.c)};
+  FilesAsRead read{.used = used};
   if (flags.shards.partial()) {
     read.parts = partial_inputs(files, input);
   } else {

@@ -47,10 +47,19 @@ TellingSizes telling_sizes(const InputFile& file, const Case& c) {
   return sizes;
 }
 
-// The elements of a tensor of integers that is one list. Any other tensor gives none.
+// Offsets and lengths are integers, and there is about one for each token at most, unless a short
+// list is padded. Only the header of any other tensor is read.
+bool may_list_documents(const StoredTensor& tensor, const Case& c) {
+  constexpr int64_t kMostPadding = 4096;
+  if (tensor.is_float() || tensor.type == Stored::other) return false;
+  const auto elements = static_cast<int64_t>(tensor.bytes.size() / stored_bytes(tensor.type));
+  return elements <= c.batch * std::max(c.query_len, c.seq_len) + kMostPadding;
+}
+
+// The elements of a tensor that is one list. Any other tensor gives none.
 std::vector<double> integer_list(const StoredTensor& tensor) {
   const AxisLengths axes = essential_axes(tensor.shape);
-  if (tensor.is_float() || tensor.type == Stored::other || axes.size() > 1) return {};
+  if (axes.size() > 1) return {};
   std::vector<double> values(axes.empty() ? 1 : axes.front());
   tensor.read(0, 1, std::span(values));
   return values;
@@ -84,7 +93,7 @@ bool look_like_lengths(const TensorPart& part, const std::vector<double>& values
 // Each batch row has a list that adds up to the sequence.
 bool look_like_lengths_by_batch_row(const TensorPart& part, const Case& c) {
   const StoredTensor& tensor = *part.stored;
-  if (tensor.is_float() || tensor.type == Stored::other || tensor.shape.size() != 2) return false;
+  if (tensor.shape.size() != 2) return false;
   if (tensor.shape[0] != c.batch || tensor.shape[1] < 2) return false;
   std::vector<double> values(c.batch * tensor.shape[1]);
   tensor.read(0, 1, std::span(values));
@@ -160,6 +169,7 @@ void refuse_unknown_tensors(const InputFile& file, const Case& c) {
     if (part.stored->is_float() && !is_square &&
         sizes.elements.contains(std::ssize(part.stored->bytes) / bytes))
       refuse_unknown(part, "it has as many elements as an input or a result", false);
+    if (!may_list_documents(*part.stored, c)) continue;
     const std::vector<double> values = integer_list(*part.stored);
     if (look_like_offsets(values, sizes))
       refuse_unknown(part, "it looks like offsets into the sequence", true);

@@ -37,12 +37,21 @@ TokenValues whole_numbers_of(const TensorPart& part) {
   return rows;
 }
 
+void require_few_entries(const TensorPart& part, int64_t tokens) {
+  constexpr int64_t kMostPadding = 1 << 20;
+  if (part.stored->shape.back() <= tokens + kMostPadding) return;
+  refuse("{} has shape {}, which is far too long for {}; leave it out with --ignore {}",
+         part.label(), part.shape_text(), counted(tokens, "token"), quote(part.spelling));
+}
+
 std::vector<StoredView> token_views(const InputFile& file, TensorId tensor) {
   const int64_t batch = file.shape(TensorId::q).batch;
+  const int64_t tokens = std::max(file.shape(TensorId::q).rows, file.shape(TensorId::k).rows);
   std::vector<StoredView> views;
   for (const TensorPart& part : file.tensors().parts(tensor)) {
     const std::vector<int64_t>& shape = part.stored->shape;
     if (shape.size() == 1 || (shape.size() == 2 && (shape[0] == 1 || shape[0] == batch))) {
+      require_few_entries(part, tokens);
       views.push_back(view_of_tokens(part));
       continue;
     }

@@ -12,6 +12,9 @@ using TokenValues = reference::ByBatchRow<int64_t>;
 // This refuses a float that is not a whole number.
 TokenValues whole_numbers_of(const TensorPart& part);
 
+// Refuses a list that is far longer than the tokens, before it is inflated and copied.
+void require_few_entries(const TensorPart& part, int64_t tokens);
+
 // Views a tensor that has one value for each token: [tokens], [1, tokens] or [batch, tokens].
 std::vector<StoredView> token_views(const InputFile& file, TensorId tensor);
 

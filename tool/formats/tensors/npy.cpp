@@ -9,6 +9,10 @@ namespace {
 
 constexpr size_t kMaxDimensions = 64;  // This is NumPy's own limit.
 
+// This is all that version 1 can hold. NumPy refuses more than 10,000 bytes unless it is told not
+// to.
+constexpr size_t kMaxDictBytes = 65535;
+
 // NumPy writes a type's code, but reads its name too.
 struct NumpyType {
   std::string_view code;
@@ -86,7 +90,7 @@ class NpyHeader {
     size_t at = dict_.rfind(text("'{}'", key));
     if (at == std::string_view::npos) at = dict_.rfind(text("\"{}\"", key));
     if (at == std::string_view::npos) invalid(key);
-    const std::string_view rest = trim(dict_.substr(at + key.size() + 2));
+    const std::string_view rest = trim(std::string_view(dict_).substr(at + key.size() + 2));
     if (!rest.starts_with(':')) invalid(key);
     return trim(rest.substr(1));
   }
@@ -97,7 +101,7 @@ class NpyHeader {
     return rest.substr(0, end);
   }
 
-  std::string_view dict_;
+  std::string dict_;  // It is a copy, because a mapped file can change while it is parsed.
   const std::string& what_;
 };
 
@@ -109,21 +113,40 @@ std::string_view take(std::string_view& content, size_t count, const std::string
   return taken;
 }
 
+// The width of the field that gives the dict's length.
+size_t length_field_bytes(int version) { return version == 1 ? 2 : 4; }
+
+uint32_t dict_length(std::string_view field) {
+  uint32_t length = 0;
+  field.copy(reinterpret_cast<char*>(&length), sizeof length);
+  return length;
+}
+
 }  // namespace
 
-StoredTensor parse_npy(std::string_view content, const std::string& what) {
-  if (take(content, kNpyMagic.size(), what) != kNpyMagic) refuse("{} is not a .npy file", what);
-  const int version = static_cast<unsigned char>(take(content, 2, what).front());
+size_t npy_header_bytes(std::string_view start) {
+  constexpr size_t kLengthOffset = kNpyMagic.size() + 2;
+  if (start.size() < kLengthOffset) return kLengthOffset;
+  const size_t width = length_field_bytes(start[kNpyMagic.size()]);
+  const size_t length = dict_length(start.substr(kLengthOffset, width));
+  return kLengthOffset + width + std::min(length, kMaxDictBytes);
+}
+
+StoredTensor parse_npy(std::string_view start, const TensorBytes& whole, const std::string& what) {
+  std::string_view rest = start;
+  if (take(rest, kNpyMagic.size(), what) != kNpyMagic) refuse("{} is not a .npy file", what);
+  const int version = static_cast<unsigned char>(take(rest, 2, what).front());
   if (version < 1 || version > 3) refuse("{} is .npy version {}, not 1, 2 or 3", what, version);
-  const size_t length_bytes = version == 1 ? 2 : 4;
-  const std::string_view length = take(content, length_bytes, what);
-  uint32_t header_bytes = 0;
-  std::memcpy(&header_bytes, length.data(), length.size());
-  const NpyHeader header(take(content, header_bytes, what), what);
+  const uint32_t length = dict_length(take(rest, length_field_bytes(version), what));
+  if (length > kMaxDictBytes) {
+    refuse("{} claims a header of {} bytes, more than the limit of {}; the file is damaged", what,
+           length, kMaxDictBytes);
+  }
+  const NpyHeader header(take(rest, length, what), what);
 
   std::string_view code = header.descr();
   StoredTensor tensor{.shape = header.shape(),
-                      .bytes = content,
+                      .bytes = whole.from(start.size() - rest.size()),
                       .big_endian = code.starts_with('>'),
                       .column_major = header.fortran_order()};
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
@@ -131,14 +154,14 @@ StoredTensor parse_npy(std::string_view content, const std::string& what) {
   if (tensor.type == Stored::other) return tensor;
 
   const auto bytes = dense_bytes(tensor.shape, tensor.type);
-  if (bytes && *bytes < content.size() && content.substr(*bytes).starts_with(kNpyMagic)) {
+  if (bytes && *bytes < rest.size() && rest.substr(*bytes).starts_with(kNpyMagic)) {
     refuse("{} holds several arrays, one after another; give them names with numpy.savez", what);
   }
-  if (bytes != content.size()) {
+  if (bytes != tensor.bytes.size()) {
     refuse(
         "{} has {} bytes of data, which does not fit {} of shape {}; the file is truncated or "
         "damaged",
-        what, content.size(), code, quote(join(tensor.shape)));
+        what, tensor.bytes.size(), code, quote(join(tensor.shape)));
   }
   return tensor;
 }

@@ -112,6 +112,12 @@ void require_tiling(const TensorFile& file, std::string_view data, const std::st
 
 }  // namespace
 
+size_t safetensors_header_bytes(std::string_view start) {
+  uint64_t length = 0;
+  start.copy(reinterpret_cast<char*>(&length), sizeof length);
+  return sizeof length + std::min(length, kMaxHeaderBytes);
+}
+
 TensorFile parse_safetensors(std::string_view content, const std::string& what) {
   uint64_t header_bytes = 0;
   if (content.size() < sizeof header_bytes + 2) {
@@ -133,7 +139,9 @@ TensorFile parse_safetensors(std::string_view content, const std::string& what) 
            bytes_text(kMaxHeaderBytes));
   }
 
-  const Json header = parse_json(content.substr(0, header_bytes), "the header of " + what);
+  // It is parsed from a copy, because a mapped file can change meanwhile.
+  const Json header =
+      parse_json(std::string(content.substr(0, header_bytes)), "the header of " + what);
   const std::string_view data = content.substr(header_bytes);
   TensorFile file;
   for (const auto& [name, entry] : header.items()) {

@@ -8,6 +8,10 @@
 
 namespace ringbench {
 
+// The bytes that come before the tensors, as the first 8 claim, but no more than
+// parse_safetensors accepts.
+size_t safetensors_header_bytes(std::string_view start);
+
 // The tensors point into `content`. `what` names it in messages.
 TensorFile parse_safetensors(std::string_view content, const std::string& what);
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "kernels/dtype.hpp"
+#include "tool/formats/tensors/tensor_bytes.hpp"
 
 namespace ringbench {
 
@@ -100,7 +101,7 @@ inline std::optional<uint64_t> dense_bytes(const std::vector<int64_t>& shape, St
 struct StoredTensor {
   Stored type = Stored::other;
   std::vector<int64_t> shape;
-  std::string_view bytes;  // They may have any alignment.
+  TensorBytes bytes;  // They may have any alignment.
   bool big_endian = false;
   bool column_major = false;     // If set, the first dimension varies fastest, not the last.
   std::vector<int64_t> strides;  // Only a slice has them. Any other tensor is dense.
@@ -122,7 +123,7 @@ struct StoredTensor {
   // The elements at `index` along `axis`, without that axis. Nothing is copied.
   StoredTensor slice(size_t axis, int64_t index) const {
     StoredTensor part{.type = type,
-                      .bytes = bytes.substr(index * stride(axis) * stored_bytes(type)),
+                      .bytes = bytes.from(index * stride(axis) * stored_bytes(type)),
                       .big_endian = big_endian};
     for (size_t kept = 0; kept < shape.size(); ++kept) {
       if (kept == axis) continue;
@@ -214,7 +215,7 @@ struct StoredTensor {
 struct TensorFile {
   std::map<std::string, StoredTensor> tensors;
   std::map<std::string, std::string> metadata;
-  std::vector<std::shared_ptr<const void>> storage;  // This keeps the tensors' bytes alive.
+  std::vector<std::shared_ptr<const void>> storage;  // It owns the tensors that are in memory.
 };
 
 }  // namespace ringbench

@@ -59,8 +59,12 @@ class ByteReader {
 // before that record, and points to one with wider fields.
 std::string_view directory_of(std::string_view archive, const std::string& what) {
   constexpr size_t kLocatorBytes = 20;
-  const size_t end = archive.rfind(kEnd);
-  if (end == std::string_view::npos) refuse("{} has no zip directory; the file is truncated", what);
+  constexpr size_t kMostEndBytes = 22 + UINT16_MAX;  // The record may end in a comment.
+  const size_t tail = archive.size() - std::min(archive.size(), kMostEndBytes);
+  const size_t found = archive.substr(tail).rfind(kEnd);
+  if (found == std::string_view::npos)
+    refuse("{} has no zip directory; the file is truncated", what);
+  const size_t end = tail + found;
 
   ByteReader record(archive, what);
   size_t field_bytes = 4;
@@ -131,37 +135,74 @@ ZipMember next_member(ByteReader& directory, std::string_view archive, const std
   if (method != 0 && method != Z_DEFLATED)
     refuse("{} in {} is compressed by method {}; {}", quote(name), what, method, kCure);
   return {.name = name,
+          .label = text("{} in {}", quote(name), what),
           .packed = packed_bytes(archive, offset, packed_size, what),
           .size = size,
           .checksum = checksum,
           .deflated = method == Z_DEFLATED};
 }
 
-// The claimed size may be false. Memory therefore grows only with the bytes that really arrive, and
-// stops one byte past that size, which is enough to show a member that is too long.
-std::string inflated(const ZipMember& member, const std::string& what) {
-  constexpr uint64_t kStep = 1 << 30;  // zlib counts in 32 bits.
-  z_stream stream{};
-  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
-  const std::unique_ptr<z_stream, int (*)(z_stream*)> end_on_exit(&stream, inflateEnd);
-  std::string bytes;
-  int status = Z_OK;
-  while (status == Z_OK && stream.total_out <= member.size) {
-    if (stream.total_out == bytes.size()) {
-      bytes.resize(std::min<uint64_t>(2 * (bytes.size() + member.packed.size()), member.size) + 1);
-    }
-    stream.next_in = reinterpret_cast<const Bytef*>(member.packed.data()) + stream.total_in;
-    stream.avail_in = std::min<uint64_t>(member.packed.size() - stream.total_in, kStep);
-    stream.next_out = reinterpret_cast<Bytef*>(bytes.data()) + stream.total_out;
-    stream.avail_out = std::min<uint64_t>(bytes.size() - stream.total_out, kStep);
-    status = inflate(&stream, Z_NO_FLUSH);
-  }
-  if (status == Z_MEM_ERROR) throw std::bad_alloc();
-  if (status != Z_OK && status != Z_STREAM_END)
-    refuse("{} is damaged: it cannot be inflated", what);
-  bytes.resize(stream.total_out);
-  return bytes;
+[[noreturn]] void refuse_claimed_size(const ZipMember& member) {
+  refuse("{} is damaged: it does not unpack to the {} bytes that it claims", member.label,
+         member.size);
 }
+
+// Gives a member's bytes in order, and refuses one that has more or fewer than it claims.
+class MemberReader {
+ public:
+  explicit MemberReader(const ZipMember& member) : member_(member), unread_(member.packed) {
+    constexpr uint64_t kMostDeflateRatio = 1032;  // Two bits can stand for 258 bytes.
+    if (member.size > member.packed.size() * (member.deflated ? kMostDeflateRatio : 1))
+      refuse_claimed_size(member);
+    if (inflateInit2(&stream_, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
+  }
+  MemberReader(const MemberReader&) = delete;
+  MemberReader& operator=(const MemberReader&) = delete;
+  ~MemberReader() { inflateEnd(&stream_); }
+
+  bool ended() const { return ended_; }
+
+  // Gives at most `most` bytes, and perhaps none. They last until the next call.
+  std::string_view next(size_t most) {
+    const std::string_view piece = member_.deflated ? next_inflated(most) : next_stored(most);
+    given_ += piece.size();
+    if (given_ > member_.size || (ended_ && given_ < member_.size)) refuse_claimed_size(member_);
+    return piece;
+  }
+
+  static constexpr size_t kPieceBytes = 256 << 10;
+
+ private:
+  std::string_view next_stored(size_t most) {
+    const std::string_view piece = unread_.substr(0, most);
+    unread_.remove_prefix(piece.size());
+    ended_ = unread_.empty();
+    return piece;
+  }
+
+  std::string_view next_inflated(size_t most) {
+    buffer_.resize(most);
+    const size_t offered = std::min(unread_.size(), kPieceBytes);
+    stream_.next_in = reinterpret_cast<const Bytef*>(unread_.data());
+    stream_.avail_in = offered;
+    stream_.next_out = reinterpret_cast<Bytef*>(buffer_.data());
+    stream_.avail_out = most;
+    const int status = inflate(&stream_, Z_NO_FLUSH);
+    if (status == Z_MEM_ERROR) throw std::bad_alloc();
+    if (status != Z_OK && status != Z_STREAM_END)
+      refuse("{} is damaged: it cannot be inflated", member_.label);
+    unread_.remove_prefix(offered - stream_.avail_in);
+    ended_ = status == Z_STREAM_END;
+    return {buffer_.data(), most - stream_.avail_out};
+  }
+
+  const ZipMember& member_;
+  std::string_view unread_;
+  z_stream stream_{};
+  std::string buffer_;
+  uint64_t given_ = 0;
+  bool ended_ = false;
+};
 
 }  // namespace
 
@@ -181,21 +222,25 @@ std::vector<ZipMember> zip_members(std::string_view archive, const std::string& 
   return members;
 }
 
-std::string_view unpack(const ZipMember& member, std::vector<std::shared_ptr<const void>>& storage,
-                        const std::string& what) {
-  std::string_view bytes = member.packed;
-  if (member.deflated) {
-    const auto owned = std::make_shared<const std::string>(inflated(member, what));
-    storage.push_back(owned);
-    bytes = *owned;
+std::string start_of(const ZipMember& member, size_t count) {
+  std::string start;
+  for (MemberReader reader(member); start.size() < count && !reader.ended();) {
+    reading_hooks.poll();
+    start += reader.next(count - start.size());
   }
-  if (bytes.size() != member.size) {
-    refuse("{} is damaged: it does not unpack to the {} bytes that it claims", what, member.size);
+  return start;
+}
+
+void unpack(const ZipMember& member, const std::function<void(std::string_view)>& take) {
+  // One byte more than is claimed is enough to show a member that is too long.
+  const size_t most = std::min(member.size, MemberReader::kPieceBytes) + 1;
+  uLong checksum = 0;
+  for (MemberReader reader(member); !reader.ended();) {
+    const std::string_view piece = reader.next(most);
+    checksum = crc32_z(checksum, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
+    take(piece);
   }
-  if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != member.checksum) {
-    refuse("{} is damaged: its checksum is wrong", what);
-  }
-  return bytes;
+  if (checksum != member.checksum) refuse("{} is damaged: its checksum is wrong", member.label);
 }
 
 }  // namespace ringbench

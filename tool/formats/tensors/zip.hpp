@@ -6,14 +6,16 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
+
+#include "tool/formats/tensors/reading_hooks.hpp"
 
 namespace ringbench {
 
 struct ZipMember {
   std::string name;
+  std::string label;        // An example is "'q.npy' in 'inputs.npz'".
   std::string_view packed;  // These bytes lie within the archive.
   uint64_t size = 0;        // The archive claims this size once it is unpacked.
   uint32_t checksum = 0;
@@ -25,9 +27,11 @@ bool is_zip(std::string_view content);
 // `what` names the archive in messages.
 std::vector<ZipMember> zip_members(std::string_view archive, const std::string& what);
 
-// The member's bytes, with their size and checksum verified. A stored member is not copied, and a
-// deflated one is inflated into memory that is added to `storage`.
-std::string_view unpack(const ZipMember& member, std::vector<std::shared_ptr<const void>>& storage,
-                        const std::string& what);
+// The member's first `count` bytes, or all of them if it has fewer. Nothing more is inflated.
+std::string start_of(const ZipMember& member, size_t count);
+
+// Gives the member's bytes to `take`, in pieces that each need little time and may be empty, and
+// verifies their size and checksum. It never gives more than the size that is claimed.
+void unpack(const ZipMember& member, const std::function<void(std::string_view)>& take);
 
 }  // namespace ringbench
