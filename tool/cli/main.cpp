@@ -9,7 +9,10 @@
 #include "tool/cli/completion.hpp"
 #include "tool/cli/help.hpp"
 #include "tool/cli/launched.hpp"
+#include "tool/formats/tensors/reading_hooks.hpp"
+#include "tool/launch/interrupt.hpp"
 #include "tool/launch/local/child.hpp"
+#include "tool/launch/quota.hpp"
 #include "tool/problem/version.hpp"
 #include "tool/report/document/terminal.hpp"
 
@@ -96,6 +99,8 @@ void occupy_standard_descriptors() {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only reporting can throw
   using namespace ringbench;
   occupy_standard_descriptors();
+  reading_hooks = {.poll = throw_if_interrupted,
+                   .free_memory_bytes = [] { return read_quota().free_memory_bytes; }};
   std::signal(SIGXFSZ, SIG_IGN);  // so that the write fails, and says why
   return static_cast<int>(exit_code_of([&] { return run({argv, argv + argc}); }));
 }
