@@ -26,6 +26,8 @@ RINGBENCH_WIRE_MEMBERS(request::Start, placement, gpus, nccl_path, timeout_secon
                        hosts)
 RINGBENCH_WIRE_MEMBERS(nccl::Ids, all_ranks, hosts, by_host)
 RINGBENCH_WIRE_MEMBERS(request::JoinNccl, ids)
+RINGBENCH_WIRE_MEMBERS(InputsRecord, file_identity, tensors)
+RINGBENCH_WIRE_MEMBERS(request::ConfirmInputs, job, record)
 RINGBENCH_WIRE_MEMBERS(request::Load, job)
 RINGBENCH_WIRE_MEMBERS(request::Rehearse, job, runs, scan_outputs)
 

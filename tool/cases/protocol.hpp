@@ -8,6 +8,7 @@
 #include "tool/device/gpus.hpp"
 #include "tool/problem/errors.hpp"
 #include "tool/transport/nccl_api.hpp"
+#include "tool/verify/inputs_record.hpp"
 
 namespace ringbench {
 
@@ -32,6 +33,12 @@ struct Start {
 
 struct JoinNccl {
   nccl::Ids ids;
+};
+
+// Fails unless the worker's --inputs is unchanged, and holds what the coordinator has read.
+struct ConfirmInputs {
+  Job job;
+  InputsRecord record;
 };
 
 // Allocates a case's memory, in place of the last case's. The reply is the number of bytes.
@@ -86,10 +93,10 @@ struct Ping {
 }  // namespace request
 
 // The reply to a TransferProbe is the seconds of one round.
-using Request =
-    std::variant<request::ListGpus, request::Start, request::JoinNccl, request::Load,
-                 request::Unload, request::Fill, request::Check, request::Time, request::Trace,
-                 request::Rehearse, request::MeasurePeak, request::Ping, TransferProbe>;
+using Request = std::variant<request::ListGpus, request::Start, request::JoinNccl, request::Load,
+                             request::Unload, request::Fill, request::Check, request::Time,
+                             request::Trace, request::Rehearse, request::MeasurePeak, request::Ping,
+                             TransferProbe, request::ConfirmInputs>;
 
 // The reply to any request that throws. The worker stops after it.
 struct Failure {

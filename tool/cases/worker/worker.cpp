@@ -102,6 +102,11 @@ class Worker {
     }
   }
 
+  Reply handle(const request::ConfirmInputs& asked) {
+    confirm_inputs(asked.job, asked.record, [this] { watch_.own().advance(); });
+    return {};
+  }
+
   Reply handle(const request::Load& load) {
     runner_.reset();
     return allocating([&] {
