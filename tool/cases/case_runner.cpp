@@ -28,6 +28,7 @@ class CaseRunner {
         plan_(plan_of(job_.c)),
         sample_(sample_of(job_, plan_)) {
     if (plan_.ranks > 1) splits_.push_back(split_of(job_.c, plan_));
+    confirm_inputs();
     // On a shared device, one rank's last case could otherwise be in the way of another's next.
     if (result.placement.oversubscribed) workers.ask(request::Unload{});
     result.peak_bytes_per_rank = std::ranges::max(workers.ask_for<int64_t>(request::Load{job_}));
@@ -48,6 +49,7 @@ class CaseRunner {
     const Inputs inputs = inputs_of(job_, plan_, sample_, pattern);
     const Expectation& expected =
         expected_cache_.get(job_, pattern, sample_, inputs, splits_, parallel_);
+    confirm_inputs();
     const Comparison comparison{.job = job_,
                                 .pattern = pattern,
                                 .sample = sample_,
@@ -58,6 +60,7 @@ class CaseRunner {
     if (save_path.empty()) return;
     TensorFile file = file_of_inputs(job_.c, inputs, parallel_);
     add_outputs(file, job_.c, plan_, by_rank);
+    confirm_inputs();
     write_safetensors(save_path, file, throw_if_interrupted);
   }
 
@@ -87,6 +90,7 @@ class CaseRunner {
     if (peak) add_share_of_peak(timing, *peak);
     if (timing_options.breakdown) timing.breakdown = measure_breakdown(workers_, timing);
     if (timing_options.trace) timing.timeline = record_timeline(workers_);
+    confirm_inputs();
     return timing;
   }
 
@@ -98,6 +102,12 @@ class CaseRunner {
     for (int repeat = 0; repeat < kMostRepeats && rate > peak; ++repeat)
       peak = std::max(peak, *measure_peak());
     timing.share_of_limit = rate / peak;
+  }
+
+  // Refuses --inputs if it has changed in any process, or if the ranks' copies differ.
+  void confirm_inputs() {
+    if (job_.checking.inputs.empty()) return;
+    workers_.ask(request::ConfirmInputs{.job = job_, .record = record_inputs(job_)});
   }
 
   // The CPU's multiply-add rate in FLOP/s or, for decode, its read bandwidth in bytes a second.
@@ -173,7 +183,9 @@ void save_inputs(const Job& job, const std::string& path, const Host& host) {
   const Sample sample = sample_for_saving(job, plan);
   const Inputs inputs = inputs_of(job, plan, sample, job.checking.patterns.front());
   ParallelFor parallel(host.cores, throw_if_interrupted);
-  write_safetensors(path, file_of_inputs(job.c, inputs, parallel), throw_if_interrupted);
+  const TensorFile file = file_of_inputs(job.c, inputs, parallel);
+  if (!job.checking.inputs.empty()) record_inputs(job);  // It refuses a file that has changed.
+  write_safetensors(path, file, throw_if_interrupted);
 }
 
 }  // namespace ringbench
