@@ -9,6 +9,7 @@
 #include "tool/formats/configs/suite.hpp"
 #include "tool/formats/results/result_json.hpp"
 #include "tool/formats/results/result_reader.hpp"
+#include "tool/formats/tensors/file_range.hpp"
 #include "tool/formats/tensors/tensor_file.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/report/csv.hpp"
@@ -35,8 +36,12 @@ double last_element(const StoredTensor& tensor) {
 }
 
 void read_tensors(std::string_view content) {
+  const std::string_view header = header_of_tensor_file(content);
   const TensorFile file = parse_tensor_file(content, "q.npy");
   for (const auto& [name, tensor] : file.tensors) {
+    require(header.empty() || header.size() + tensor.bytes.size() <= content.size());
+    // The sanitizer does not watch the shared memory that holds an inflated member.
+    require(tensor.bytes.offset() + tensor.bytes.size() == tensor.bytes.range()->bytes().size());
     [[maybe_unused]] const volatile double element = last_element(tensor);
   }
 }

@@ -27,6 +27,9 @@ def results_of(command):
 
 
 tensors = {"q": wave([1, 2, 1, 2], 1, bfloat16), "k": wave([2, 3], 2, np.float64)}
+# Only the headers of these are read at first, because they are longer than 1,024 bytes.
+long_members = {"q": wave([1, 40, 2, 4], 1), "attn_mask": np.zeros([600, 600], bool)}
+long_header = {"note": np.zeros(2, [(f"field{i}", "<f4") for i in range(80)])}
 tensor_files = [
     safetensors_bytes(tensors, metadata={"layout": "bhsd"}),
     npy_bytes(wave([2, 1, 3], 1, np.float16)),
@@ -34,6 +37,12 @@ tensor_files = [
     npz_bytes(tensors),
     npz_bytes(tensors, compressed=True),
     npz_bytes(tensors, compressed=True, huge=True),
+    npz_bytes({"q": long_members["q"]}),
+    npz_bytes(long_members, compressed=True),
+    npz_bytes(long_members, compressed=True, huge=True),
+    npz_bytes(long_header, compressed=True),
+    npz_bytes({"q": np.zeros([0, 3], np.float32)}, compressed=True),
+    npy_bytes(np.array({"q": 1})),
     pickle.dumps({"q": [1.0]}),
 ]
 flags = [
