@@ -1,13 +1,14 @@
-"""stress.py [ROUNDS [SEED]]: runs that are each hit by a signal at a random moment.
+"""stress.py [ROUNDS [SEED]]: runs that meet a signal, or lose their inputs, at a random moment.
 
-After each, nothing may hang, no process or shared memory may be left, and the result file must
-hold every case that it held before the signal.
+After each, nothing may hang, and no process or shared memory may be left. The result file must
+hold every case that it held before the blow, and every case that was printed as passed.
 """
 
 import collections
 import contextlib
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -20,7 +21,9 @@ from harness import BUILD, strict_json, wait_for
 
 # Short cases on several rank counts, so that signals also land while workers start and leave.
 CASES = "--device cpu --algorithm striped,tree --ranks 2,3,5 --heads 1 --seq-len 40,300"
-COMMANDS = ("validate --pattern random,needle", "sweep --samples 3")
+COMMANDS = (f"validate --pattern random,needle {CASES}", f"sweep --samples 3 {CASES}")
+INPUTS = "in.safetensors"
+WITH_INPUTS = f"validate --device cpu --algorithm ring,striped --ranks 2,3,5 --inputs {INPUTS}"
 
 # Who is hit, by what, and the exit code if the run has not ended first.
 BLOWS = (
@@ -29,6 +32,7 @@ BLOWS = (
     ("coordinator", signal.SIGKILL, -signal.SIGKILL),
     ("coordinator", signal.SIGTERM, 130),
     ("everyone", signal.SIGINT, 130),
+    ("inputs", None, 2),
 )
 
 
@@ -59,15 +63,30 @@ def passed(folder):
     return [r["case"] for r in report["results"] if r["status"] == "pass"], report["complete"]
 
 
-def strike(process, victim, number, chance):
+def spoil(path, chance):
+    """Truncates the file, overwrites its last values with zeros, or deletes it."""
+    size = path.stat().st_size
+    if chance < 1 / 3:
+        os.truncate(path, int(size * 3 * chance))
+    elif chance < 2 / 3:
+        with path.open("r+b") as file:
+            file.seek(size // 2)
+            file.write(bytes(size - size // 2))
+    else:
+        path.unlink()
+
+
+def strike(process, victim, number, chance, folder):
     """Returns whether anyone was there to be hit."""
     ranks = [pid for pid in session_of(process.pid) if pid != process.pid]
-    while victim == "rank" and not ranks and process.poll() is None:
+    while victim in ("rank", "inputs") and not ranks and process.poll() is None:
         ranks = [pid for pid in session_of(process.pid) if pid != process.pid]
     if process.poll() is not None:
         return False
     try:
-        if victim == "everyone":
+        if victim == "inputs":
+            spoil(folder / INPUTS, chance)
+        elif victim == "everyone":
             os.killpg(process.pid, number)
         else:
             os.kill(ranks[int(chance * len(ranks))] if victim == "rank" else process.pid, number)
@@ -78,11 +97,14 @@ def strike(process, victim, number, chance):
 
 @contextlib.contextmanager
 def started(command, folder):
-    words = [BUILD / "ringbench", *f"{command} {CASES} --timeout 1 --json r.json".split()]
+    if INPUTS in command:
+        saving = f"validate --heads 1 --seq-len 300 --save-inputs {INPUTS}"
+        subprocess.run([BUILD / "ringbench", *saving.split()], cwd=folder, check=True)
+    words = [BUILD / "ringbench", *f"{command} --timeout 1 --json r.json".split()]
     with subprocess.Popen(
         words,
         cwd=folder,
-        stdout=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
@@ -111,20 +133,26 @@ def one_round(command, blow, delay, chance):
         time.sleep(delay)
         assert not named_shared_memory(session_of(process.pid))
         before = passed(folder)[0]
-        hit = strike(process, victim, number, chance)
-        err = process.communicate(timeout=120)[1]
+        hit = strike(process, victim, number, chance, folder)
+        out, err = process.communicate(timeout=120)
         wait_for(lambda: not session_of(process.pid))
 
         after, complete = passed(folder)
         assert all(case in after for case in before), "a finished case was lost"
+        if printed := re.search(r"(\d+) passed, (\d+) failed", out):
+            assert printed.groups() == (str(len(after)), "0"), out
         # Only SIGKILL during a write can leave the temporary file.
-        drafts = [file for file in folder.iterdir() if file.name != "r.json"]
+        drafts = [file for file in folder.iterdir() if file.name not in ("r.json", INPUTS)]
         assert not drafts or code == -signal.SIGKILL, drafts
-        too_early = process.returncode == -number and not after  # before it catches signals
+        too_early = (
+            number and process.returncode == -number and not after
+        )  # before it catches signals
         unharmed = process.returncode == 0 and complete
         assert (hit and process.returncode == code) or too_early or unharmed, (process, err)
         if process.returncode == 3:
             assert "was killed by signal 9" in err or "was stopped" in err, err
+        if process.returncode == 2:
+            assert f"'{INPUTS}'" in err, err
         ending = f"exit {process.returncode}" + (", leaving a draft" if drafts else "")
         return ending if hit else None
 
@@ -132,11 +160,14 @@ def one_round(command, blow, delay, chance):
 def stress(rounds, seed):
     """Counts the endings by blow."""
     chance = random.Random(seed)
-    seconds = {command: seconds_unharmed(command) for command in COMMANDS}
+    seconds = {command: seconds_unharmed(command) for command in (*COMMANDS, WITH_INPUTS)}
     endings = collections.Counter()
     for index in range(rounds):
         blow, command = BLOWS[index % len(BLOWS)], chance.choice(COMMANDS)
-        what = f"{blow[1].name} to {blow[0]}"
+        if blow[0] == "inputs":
+            what, command = "a change to the inputs", WITH_INPUTS
+        else:
+            what = f"{blow[1].name} to {blow[0]}"
         delay, rank = chance.uniform(0, seconds[command]), chance.random()
         try:
             while not (ending := one_round(command, blow, delay, rank)):

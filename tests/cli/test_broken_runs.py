@@ -22,5 +22,5 @@ class OnTheCpu(BrokenRuns, CliTest):
         self.assert_ends(process, workers, 130, ["pass"])
 
     def test_signals_at_random_moments(self):
-        endings = stress(rounds=10, seed=1)
+        endings = stress(rounds=12, seed=1)
         assert {ending for _, ending in endings} != {"exit 0"}

@@ -3,6 +3,7 @@
 import html
 import re
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -48,3 +49,11 @@ class TerminalText(CliTest):
         _, err = self.run_command("check t.safetensors", 2)
         flag = err.split("leave it out with ")[1]
         self.run_command(["check", "t.safetensors", *self.words_in_bash(flag)])
+
+    @pytest.mark.parametrize("name", [*AWKWARD, "back\\slash"])
+    def test_a_suggested_conversion_can_be_pasted(self, name):
+        np.save(self.folder / f"{name}.npy", {"q": np.ones(3)})
+        _, err = self.run_command(["check", f"{name}.npy"], 2)
+        code = err.split("convert it with: ")[1]
+        subprocess.run([sys.executable, "-c", code], cwd=self.folder, check=True)
+        assert list(np.load(self.folder / f"{name}.npz")) == ["q"]

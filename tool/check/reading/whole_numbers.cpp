@@ -40,8 +40,8 @@ TokenValues whole_numbers_of(const TensorPart& part) {
 void require_few_entries(const TensorPart& part, int64_t tokens) {
   constexpr int64_t kMostPadding = 1 << 20;
   if (part.stored->shape.back() <= tokens + kMostPadding) return;
-  refuse("{} has shape {}, which is far too long for {}; leave it out with --ignore {}",
-         part.label(), part.shape_text(), counted(tokens, "token"), quote(part.spelling));
+  refuse("{} has shape {}, which is far too long for {}; leave it out with {}", part.label(),
+         part.shape_text(), counted(tokens, "token"), part.ignore_flag());
 }
 
 std::vector<StoredView> token_views(const InputFile& file, TensorId tensor) {

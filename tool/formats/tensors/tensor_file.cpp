@@ -18,12 +18,22 @@ bool is_pickle(std::string_view content) {
          content[8] != '{';
 }
 
+// The path as a string of Python's, for code that the user may copy.
+std::string python_string(const std::string& path) {
+  std::string escaped;
+  for (const char c : path) {
+    if (c == '\\' || c == '\'') escaped += '\\';
+    escaped += c;
+  }
+  return text("'{}'", escape_text(escaped, Escape::ascii_controls));
+}
+
 [[noreturn]] void refuse_pickle(const std::string& path) {
   refuse(
       "{0} is a pickle, which only Python can read; convert it with: import torch, "
       "safetensors.torch as st; st.save_file({{n: t.detach().contiguous().clone() for n, t in "
       "torch.load({0}, map_location='cpu').items() if torch.is_tensor(t)}}, {1})",
-      quote(path), quote(fs::path(path).replace_extension("safetensors").string()));
+      python_string(path), python_string(fs::path(path).replace_extension("safetensors").string()));
 }
 
 TensorBytes range_of(std::string_view stored) {
@@ -46,7 +56,7 @@ TensorFile parse_single_npy(std::string_view content, const std::string& path) {
     refuse(
         "{0} holds a pickle, which only Python can read; convert it with: import numpy as np; "
         "np.savez({1}, **np.load({0}, allow_pickle=True).item())",
-        quote(path), quote(fs::path(path).replace_extension("npz").string()));
+        python_string(path), python_string(fs::path(path).replace_extension("npz").string()));
   }
   return file;
 }
