@@ -1,9 +1,8 @@
 // Preloaded into ringbench, this gives one machine two habits of a cluster.
 //
 // - Like libfabric on AWS's EFA before Linux 5.13, it aborts a process that forks.
-// - Like an NFS client, it remembers that the ranks' folder was missing until its parent is opened
-//   by name. Opening the parent as "." or ".." does not count. It creates the file "missed" when it
-//   starts to remember.
+// - Like an NFS client, it remembers that rank 0's answer to rank 1 was missing, until the ranks'
+//   folder is opened. It creates the file "missed" when it starts to remember.
 #undef _FORTIFY_SOURCE  // which would define open() itself
 #include <fcntl.h>
 #include <pthread.h>
@@ -17,7 +16,7 @@
 
 namespace {
 
-std::atomic<bool> folder_was_missing = false;
+std::atomic<bool> answer_was_missing = false;
 
 __attribute__((constructor)) void forbid_forks() { pthread_atfork(std::abort, nullptr, nullptr); }
 
@@ -33,15 +32,15 @@ extern "C" int open(const char* name, int flags, ...) {
 
   const std::string_view path = name;
   const bool through_folder = path.find("/.ringbench-") != std::string_view::npos;
-  const bool opens_folder = (flags & O_DIRECTORY) != 0;
-  if (through_folder && folder_was_missing) {
+  const bool is_answer = through_folder && path.ends_with("/0-to-1");
+  if (is_answer && answer_was_missing) {
     errno = ENOENT;
     return -1;
   }
   const int file = openat(AT_FDCWD, name, flags, mode);
-  if (opens_folder && !through_folder && !path.ends_with('.')) folder_was_missing = false;
-  if (opens_folder && through_folder && file < 0) {
-    folder_was_missing = true;
+  if (through_folder && (flags & O_DIRECTORY) != 0) answer_was_missing = false;
+  if (is_answer && file < 0) {
+    answer_was_missing = true;
     close(openat(AT_FDCWD, "missed", O_WRONLY | O_CREAT, 0600));
   }
   return file;

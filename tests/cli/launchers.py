@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 from broken_runs import state_of
@@ -10,10 +11,10 @@ from harness import BUILD, strict_json
 
 TINY = "--seq-len 24 --heads 1 --head-dim 16 --algorithm striped --pattern random"
 
-# Within this machine, and without the seconds that Open MPI spends on probing and on killing.
+# Within this machine, and without the seconds that Open MPI spends on probing.
 MPIRUN = (
     "mpirun --allow-run-as-root --oversubscribe --host localhost --mca pml ob1 "
-    "--mca btl self,vader --mca oob_tcp_if_include lo --mca odls_base_sigkill_timeout 0"
+    "--mca btl self,vader --mca oob_tcp_if_include lo"
 )
 
 # Forks abort, and failed lookups are remembered as on NFS. AddressSanitizer would ask to be first.
@@ -36,6 +37,21 @@ def in_container(task):
     """A Slurm task's variables in a PyTorch image, where enroot copies them to PyTorch's names."""
     rank, ranks = task["SLURM_PROCID"], task["SLURM_STEP_NUM_TASKS"]
     return {**task, "SLURM_NTASKS": ranks, "RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": ranks}
+
+
+def mpiexec(ranks):
+    """Each process's variables under MPICH. None of them names the job."""
+    return [{"MPI_LOCALRANKID": r, "PMI_RANK": r, "PMI_SIZE": ranks} for r in range(ranks)]
+
+
+# As MPICH's proxy does, this starts a rank with a socket to itself. Its arguments are
+# --control-port, the address of mpiexec, and the rank's command.
+HYDRA_PROXY = """
+import os, socket, subprocess, sys
+ours, theirs = socket.socketpair()
+os.environ["PMI_FD"] = str(theirs.fileno())
+sys.exit(subprocess.call(sys.argv[3:], pass_fds=[theirs.fileno()]))
+"""
 
 
 def torchrun(ranks, nodes=1, run_id="none", restarts=0):
@@ -71,6 +87,16 @@ class Launchers:
         commands = [command] * len(ranks) if isinstance(command, str) else command
         return [self.start(words, **variables) for words, variables in zip(commands, ranks)]
 
+    def start_under_hydra(self, command, port, **variables):
+        binary, self.binary = self.binary, sys.executable
+        proxy = ["-c", HYDRA_PROXY, "--control-port", f"localhost:{port}"]
+        process = self.start([*proxy, BUILD / binary, *command.split()], **variables)
+        self.binary = binary
+        return process
+
+    def meeting_folders(self):
+        return sorted(path for path in self.folder.glob(".ringbench-*") if path.is_dir())
+
     def finish_all(self, processes, code=0):
         """Returns rank 0's output and errors; the others must end alike, and in silence."""
         outputs = [process.communicate(timeout=120) for process in processes]
@@ -93,6 +119,8 @@ class Launchers:
                 pytest.fail(reason)
             pytest.skip(reason)
         environment = {k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"}
+        # Unless a test says otherwise, Open MPI does not pause before each of its signals.
+        environment["OMPI_MCA_odls_base_sigkill_timeout"] = "0"
         process = subprocess.Popen(
             [word.format(BUILD / self.binary) for word in f"{MPIRUN} {words}".split()],
             cwd=self.folder,

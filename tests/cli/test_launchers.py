@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 from broken_runs import workers_of
 from harness import BUILD, CliTest, strict_json, wait_for
-from launchers import QUIRKS, TINY, Launchers, in_container, mpi_rank, placements, srun, torchrun
+from launchers import (
+    QUIRKS,
+    TINY,
+    Launchers,
+    in_container,
+    mpi_rank,
+    mpiexec,
+    placements,
+    srun,
+    torchrun,
+)
 from tensors import load_tensors
 
 # The second case never ends within a test.
@@ -73,6 +83,15 @@ class Mpirun(Launchers, CliTest):
         statuses = self.saved_statuses()
         assert (statuses[0], statuses[-1]) == ("pass", "error")
 
+    def test_ctrl_c_prints_the_finished_cases(self):
+        # Open MPI's own second between SIGTERM and SIGKILL is too short for a loaded machine.
+        words = f"-n 3 {{}} {ENDLESS} --ranks 3 --json r.json"
+        process = self.start_mpirun(words, OMPI_MCA_odls_base_sigkill_timeout="3")
+        wait_for(self.saved_statuses)
+        process.send_signal(signal.SIGINT)
+        assert "1 passed" in process.communicate(timeout=60)[0]
+        assert process.returncode != 0
+
     def test_a_long_step_on_another_rank_is_progress(self):
         # Rank 0 has short documents, and then waits for the gradients of the long one's first keys.
         flags = "--documents 255x1k,257k --backward --algorithm ring --heads 1 --head-dim 16"
@@ -119,16 +138,75 @@ class Variables(Launchers, CliTest):
             _, err = self.launch("validate --device cpu --ranks 3", ranks, 2)
             assert f"but {name} started 2" in err
 
-    def test_a_rank_that_looked_too_early_finds_the_folder_on_nfs(self):
-        first, second = srun("ab")
-        command = f"validate {TINY} {ON_RANK_0} --timeout 10"
-        early = self.start(command, **second, **QUIRKS)
+    def test_a_rank_that_looked_too_early_finds_its_answer_on_nfs(self):
+        command = f"validate {TINY} {ON_RANK_0}"
+        first = self.start(command, **srun("ab")[0])
+        wait_for(self.meeting_folders)
+        first.send_signal(signal.SIGSTOP)
+        early = self.start(command, **srun("ab")[1], **QUIRKS)
         wait_for((self.folder / "missed").exists)
-        self.finish_all([self.start(command, **first), early])
+        first.send_signal(signal.SIGCONT)
+        self.finish_all([first, early])
 
-    @pytest.mark.parametrize("command", ["advise 8 128k", "--version", "validate --help"])
-    def test_what_starts_no_ranks_prints_once(self, command):
-        assert self.launch(command, srun("ab"))[0] == self.run_command(command)[0]
+    @pytest.mark.parametrize(
+        ("command", "code"),
+        [
+            ("advise 8 128k", 0),
+            ("plan --algorithm ring --ranks 2", 0),
+            ("--version", 0),
+            ("help", 0),
+            ("validate --help", 0),
+            ("compare absent.json absent.json", 2),
+            ("report absent.json", 2),
+            ("valdate", 2),
+            ("", 2),
+        ],
+    )
+    def test_what_starts_no_ranks_is_a_plain_run_on_every_rank(self, command, code):
+        plain = self.run_command(command, code)
+        for rank in (*srun("ab"), torchrun(2)[1], mpiexec(2)[1]):
+            assert self.run_command(command, code, **rank) == plain
+
+    def test_check_judges_on_every_rank(self):
+        tensors = self.saved(TINY)
+        self.write("wrong.safetensors", {**tensors, "out": -tensors["out"]})
+        for rank in (*torchrun(2), {**torchrun(2)[0], "RANK": "not a rank"}):
+            self.run_command("check out.safetensors", 0, **rank)
+            assert self.run_command("check wrong.safetensors", 1, **rank)[0]
+
+    @pytest.mark.parametrize(
+        ("flags", "code"),
+        [
+            ("--dry-run", 0),
+            ("--dry-run --heads 3 --kv-heads 2", 2),
+            ("--save-inputs in.safetensors", 0),
+            ("--save-inputs in.npz", 2),
+        ],
+    )
+    def test_a_run_that_needs_no_workers_gives_every_rank_its_code(self, flags, code):
+        out, err = self.launch(f"validate {TINY} {ON_RANK_0} {flags}", srun("ab"), code)
+        assert ("error" in err) == (code != 0), out + err
+        assert (self.folder / "in.safetensors").exists() == flags.endswith("in.safetensors")
+
+    def test_an_interrupted_rank_stays_until_rank_0_has_printed(self):
+        """mpirun and mpiexec kill every rank as soon as one has ended."""
+        first, second = self.start_all(
+            f"{ENDLESS} --device cpu --ranks 1 --json r.json", srun("ab")
+        )
+        wait_for(self.saved_statuses)
+        second.send_signal(signal.SIGTERM)
+        assert second.wait(timeout=60) == 130
+        os.set_blocking(first.stdout.fileno(), False)
+        assert b"1 passed" in os.read(first.stdout.fileno(), 1 << 16)
+        assert "rank 1 on b was interrupted" in self.finish_all([first, second], 130)[1]
+
+    def test_an_interrupted_rank_does_not_wait_for_a_dead_rank_0(self):
+        command = f"{ENDLESS} {ON_RANK_0} --timeout 600 --json r.json"
+        first, second = self.start_all(command, srun("ab"))
+        wait_for(self.saved_statuses)
+        first.kill()
+        second.send_signal(signal.SIGTERM)
+        assert second.wait(timeout=60) == 130
 
     def test_a_bad_flag_is_told_once(self):
         assert "unknown flag" in self.launch("validate --sed 1", torchrun(3), 2)[1]
@@ -230,6 +308,115 @@ class SharedFolder(Launchers, CliTest):
         first.send_signal(signal.SIGTERM)
         first.wait()
         self.finish_all([self.start(command, **restarted[0]), second])
+
+
+class TwoJobs(Launchers, CliTest):
+    """Jobs of two ranks with one command line, in one folder."""
+
+    SHORT = f"validate {TINY} {ON_RANK_0} --rendezvous ."
+    LONG = f"{ENDLESS} {ON_RANK_0} --threads 1 --json r.json --timeout 600"
+
+    def assert_kept_apart(self, start):
+        """`start(job, rank)`. The first job's rank 0 waits while the second job runs."""
+        waiting = start(0, 0)
+        (folder,) = wait_for(self.meeting_folders)
+        for process in [start(1, 1), start(1, 0)]:
+            assert process.wait(timeout=60) == 0, process.communicate()
+        assert [path.name for path in folder.iterdir()] == ["0-lives"]
+        self.finish_all([waiting, start(0, 1)])
+
+    def assert_refused(self, processes):
+        errors = [process.communicate(timeout=60)[1] for process in processes]
+        assert [process.returncode for process in processes] == [2] * len(processes), errors
+        assert "the two cannot be told apart" in errors[0]
+
+    def move_to_another_host(self, folder):
+        with (folder / "0-lives").open("r+b") as heartbeat:
+            heartbeat.write(b"@")  # The file starts with the host's name.
+
+    def test_mpich_jobs_differ_in_their_mpiexec(self):
+        ranks = mpiexec(2)
+        self.assert_kept_apart(
+            lambda job, rank: self.start_under_hydra(self.SHORT, 4000 + job, **ranks[rank])
+        )
+
+    @pytest.mark.parametrize(
+        ("ranks", "name", "values"),
+        [
+            (srun("ab"), "SLURM_STEP_ID", "01"),
+            (srun("ab"), "SLURM_CLUSTER_NAME", "xy"),
+            (torchrun(2, nodes=2), "TORCHELASTIC_RUN_ID", "xy"),
+            (torchrun(2, nodes=2), "MASTER_ADDR", "xy"),
+            (torchrun(2), "TORCHELASTIC_ERROR_FILE", ("x/0/error.json", "y/0/error.json")),
+            (
+                [{"OMPI_COMM_WORLD_RANK": r, "OMPI_COMM_WORLD_SIZE": 2} for r in range(2)],
+                "OMPI_MCA_orte_precondition_transports",
+                "xy",
+            ),
+        ],
+    )
+    def test_other_jobs_differ_in_a_variable(self, ranks, name, values):
+        self.assert_kept_apart(
+            lambda job, rank: self.start(self.SHORT, **{**ranks[rank], name: values[job]})
+        )
+
+    def test_jobs_that_cannot_be_told_apart_are_refused_when_they_start_together(self):
+        first = mpiexec(2)[0]
+        waiting = self.start(self.SHORT, **first)
+        wait_for(self.meeting_folders)
+        self.assert_refused([self.start(self.SHORT, **first), waiting])
+        assert self.meeting_folders() == []
+
+    def test_a_rank_that_is_claimed_twice_stops_the_meeting(self):
+        ranks = mpiexec(3)
+        self.assert_refused(self.start_all(self.SHORT, [ranks[0], ranks[1], ranks[1]]))
+
+    @pytest.mark.parametrize("same_host", [True, False])
+    def test_the_folder_of_a_stopped_job_is_never_removed(self, same_host):
+        job = self.start_all(f"{self.LONG} --rendezvous .", mpiexec(2))
+        wait_for(self.saved_statuses)
+        for process in job:
+            process.send_signal(signal.SIGSTOP)
+        (folder,) = self.meeting_folders()
+        if same_host:
+            self.assert_refused(self.start_all(self.SHORT, mpiexec(2)))
+        else:
+            # From here it could be dead, so the second job runs, in a folder of its own.
+            self.move_to_another_host(folder)
+            assert [p.wait(timeout=60) for p in self.start_all(self.SHORT, mpiexec(2))] == [0, 0]
+        assert self.meeting_folders() == [folder]
+        for process in job:
+            process.send_signal(signal.SIGCONT)
+        job[0].send_signal(signal.SIGINT)
+        assert "1 passed" in self.finish_all(job, 130)[0]
+
+    def test_a_dead_jobs_folder_is_removed_by_any_later_job_on_its_host(self):
+        dead = self.start(self.SHORT, **torchrun(2)[0])
+        wait_for(lambda: any(path.stat().st_size for path in self.folder.glob(".ring*/0-lives")))
+        dead.kill()
+        dead.wait()
+        self.launch(self.SHORT, srun("ab"))
+
+    def test_a_folder_is_named_for_its_job_its_owner_and_a_nonce(self):
+        names = []
+        for _ in range(2):
+            first = self.start(self.SHORT, **srun("ab")[0])
+            (folder,) = wait_for(self.meeting_folders)
+            names.append(folder.name.rsplit("-", 1))
+            self.finish_all([first, self.start(self.SHORT, **srun("ab")[1])])
+        (job, nonce), (same_job, other_nonce) = names
+        assert re.fullmatch(rf"\.ringbench-srun-[0-9a-f]{{16}}-{os.geteuid()}", job)
+        assert job == same_job
+        assert nonce != other_nonce
+
+    @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder to another user")
+    def test_another_users_folder_of_the_same_name_is_left_alone(self):
+        theirs = self.start(self.SHORT, **srun("ab")[0])
+        (heartbeat,) = wait_for(lambda: list(self.folder.glob(".ringbench-*/0-lives")))
+        os.chown(heartbeat.parent, 12345, 12345)
+        assert [p.wait(timeout=60) for p in self.start_all(self.SHORT, srun("ab"))] == [0, 0]
+        assert list(heartbeat.parent.iterdir()) == [heartbeat]
+        assert theirs.poll() is None
 
 
 class Workers(CliTest):

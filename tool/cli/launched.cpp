@@ -80,18 +80,17 @@ ExitCode exit_code_of(const std::function<ExitCode()>& action, std::string_view 
   return ExitCode::broken;
 }
 
-ExitCode run_launched(const Launcher& launcher, const CommandLine& line, bool starts_ranks,
-                      const std::function<ExitCode()>& command) {
+void run_launched(const Launcher& launcher, const CommandLine& line,
+                  const std::function<ExitCode()>& command) {
   // Under mpirun, standard output is a terminal even when the job's goes to a file.
   if (launcher.brings_mpi) setenv("NO_COLOR", "1", 1);
-  if (!starts_ranks) return launcher.process == 0 ? command() : ExitCode::success;
 
   adopt_environment(worker_environment(launcher.process, line.is_on("nccl-share-gpus")), line.argv);
   // NCCL logs to C's stream, and results go straight to the descriptor. NCCL_DEBUG_FILE=/dev/stderr
   // would part them too, but NCCL opens that file anew and so empties a log.
   stdout = stderr;
   if (launcher.process > 0) dup2(STDERR_FILENO, STDOUT_FILENO);
-  if (launcher.process == 0) catch_interrupts();
+  catch_interrupts();
 
   Cluster& cluster =
       Cluster::join(launcher, rendezvous_of(launcher, line), line.argv, serve_requests);

@@ -80,10 +80,11 @@ ExitCode run(const std::vector<std::string>& argv) {
                  static_cast<int>(parse_count("ranks", argv[3], 1, kMaxRanks)), serve_requests);
     return ExitCode::success;
   }
-  const std::optional<Launcher> launcher = find_launcher();
   const CommandLine line = parse_command_line(argv);
+  if (!starts_ranks(line)) return run_command(line);
+  const std::optional<Launcher> launcher = find_launcher();
   if (!launcher) return run_command(line);
-  return run_launched(*launcher, line, starts_ranks(line), [&] { return run_command(line); });
+  run_launched(*launcher, line, [&] { return run_command(line); });
 }
 
 // If one of the three were closed, the next file to be opened would take its place.

@@ -9,6 +9,7 @@
 #include "tool/device/watchdog.hpp"
 #include "tool/launch/cluster/folder_channel.hpp"
 #include "tool/launch/cluster/identity.hpp"
+#include "tool/launch/interrupt.hpp"
 #include "tool/problem/fail.hpp"
 
 namespace ringbench {
@@ -20,17 +21,9 @@ Cluster* the_cluster = nullptr;
 // results to save.
 constexpr double kGraceSeconds = 3;
 
-double heartbeat_period(double timeout_seconds) { return std::min(timeout_seconds / 10, 1.0); }
+constexpr std::chrono::milliseconds kLongestNap(200);
 
-std::unique_ptr<Channel> channel_for(const Launcher& launcher, const Rendezvous& rendezvous) {
-  if (!rendezvous.folder) return std::make_unique<MpiChannel>(launcher.processes);
-  // NFS forgets its failed lookups in a folder that is opened by name, but not in one opened as
-  // ".".
-  const auto folder =
-      (std::filesystem::absolute(*rendezvous.folder) / (".ringbench-" + launcher.job))
-          .lexically_normal();
-  return make_folder_channel(folder, launcher.process, launcher.processes, launcher.clash_advice);
-}
+double heartbeat_period(double timeout_seconds) { return std::min(timeout_seconds / 10, 1.0); }
 
 }  // namespace
 
@@ -47,7 +40,7 @@ Cluster::Cluster(Launcher launcher, Rendezvous rendezvous, const std::string& id
                  WorkerMain worker_main)
     : launcher_(std::move(launcher)),
       rendezvous_(std::move(rendezvous)),
-      channel_(channel_for(launcher_, rendezvous_)),
+      channel_(make_channel()),
       mpi_(dynamic_cast<MpiChannel*>(channel_.get())),
       thread_(*channel_, launcher_.process, handlers()),
       client_(launcher_.process, worker_main, mpi_,
@@ -57,6 +50,15 @@ Cluster::Cluster(Launcher launcher, Rendezvous rendezvous, const std::string& id
     server_.emplace(thread_, channel_->backoff, launcher_.processes, identity);
   thread_.send(0, identity);
   send_to_rank_0(control::Arrival{.host_name = launcher_.host_name, .host = describe_host()});
+}
+
+std::unique_ptr<Channel> Cluster::make_channel() {
+  if (!rendezvous_.folder) return std::make_unique<MpiChannel>(launcher_.processes);
+  const JobFolders folders(*rendezvous_.folder, launcher_.job);
+  if (launcher_.process > 0) return join_in_folder(folders, launcher_.process);
+  const JobFolder folder = folders.create();
+  rivals_.emplace(folders, folder);
+  return serve_in_folder(folder, launcher_.processes);
 }
 
 ControlThread::Handlers Cluster::handlers() {
@@ -111,12 +113,33 @@ double Cluster::arrival_seconds() const {
 
 std::string Cluster::arrival_advice() const {
   if (has_mpi()) return "check that MPI works between these hosts, or raise --timeout";
-  return text("the ranks meet in {}, which all hosts must share (--rendezvous)",
-              quote(std::filesystem::absolute(*rendezvous_.folder).lexically_normal().string()));
+  std::string advice =
+      text("the ranks meet in {}, which all hosts must share (--rendezvous)",
+           quote(std::filesystem::absolute(*rendezvous_.folder).lexically_normal().string()));
+  if (!launcher_.job.master_address.empty()) {
+    advice += ", and without torchrun's --rdzv-id all nodes need the same --master-addr";
+  }
+  return advice;
 }
 
 void Cluster::await_arrivals() {
-  arrivals_ = server_->await_arrivals(arrival_seconds(), arrival_advice());
+  server_->await_arrivals(arrival_seconds(), arrival_advice(), [&] {
+    if (rivals_) rivals_->check();
+  });
+  if (rivals_) rivals_->finish();
+  arrivals_ = server_->matching_arrivals();
+}
+
+// Launchers kill every process as soon as one has ended. So a rank that is interrupted passes that
+// on, and stays until rank 0 has printed the finished cases. Returns whether rank 0 gave its
+// `code`.
+bool Cluster::outlast_rank_0(const std::future<ExitCode>& code) {
+  send_to_rank_0(control::Interrupted{.host_name = launcher_.host_name});
+  Watchdog silence({.board = {&heard_, 1}, .timeout_seconds = kGraceSeconds});
+  while (code.wait_for(kLongestNap) != std::future_status::ready) {
+    if (silence.timed_out()) return false;
+  }
+  return true;
 }
 
 ExitCode Cluster::serve() {
@@ -125,8 +148,14 @@ ExitCode Cluster::serve() {
       {.board = {&heard_, 1}, .timeout_seconds = arrival_seconds() + kGraceSeconds});
   Watchdog silence(
       {.board = {&heard_, 1}, .timeout_seconds = rendezvous_.timeout_seconds + kGraceSeconds});
-  while (code.wait_for(std::chrono::milliseconds(200)) != std::future_status::ready) {
+  while (code.wait_for(kLongestNap) != std::future_status::ready) {
     thread_.check();
+    try {
+      throw_if_interrupted();
+    } catch (const Error&) {
+      if (heard_.counter == 0 || !outlast_rank_0(code)) throw;
+      break;
+    }
     if (heard_.counter == 0 && no_arrival.timed_out()) {
       fail("rank 0 did not arrive within {} s; {}", arrival_seconds(), arrival_advice());
     }

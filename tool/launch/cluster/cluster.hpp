@@ -6,7 +6,7 @@
 #include "tool/base/clock.hpp"
 #include "tool/launch/cluster/control_client.hpp"
 #include "tool/launch/cluster/control_server.hpp"
-#include "tool/launch/cluster/launcher.hpp"
+#include "tool/launch/cluster/job_folders.hpp"
 
 namespace ringbench {
 
@@ -24,7 +24,7 @@ class Cluster {
   static Cluster* joined();
 
   // Rank 0 calls these three. The first waits for all the other processes, and refuses those with
-  // other flags or another executable.
+  // other flags or another executable, and those that may be another job's.
   void await_arrivals();
   const std::vector<control::Arrival>& arrivals() const { return arrivals_; }
   std::unique_ptr<WorkerGroup> start_group(const std::vector<GroupMember>& members,
@@ -44,15 +44,18 @@ class Cluster {
  private:
   Cluster(Launcher launcher, Rendezvous rendezvous, const std::string& identity,
           WorkerMain worker_main);
+  std::unique_ptr<Channel> make_channel();
   ControlThread::Handlers handlers();
   void send_to_rank_0(const ControlMessage& message);
   void receive(int process, const std::string& bytes);
   void send_heartbeats_if_due();
+  bool outlast_rank_0(const std::future<ExitCode>& code);
   double arrival_seconds() const;
   std::string arrival_advice() const;
 
   Launcher launcher_;
   Rendezvous rendezvous_;
+  std::optional<RivalWatch> rivals_;  // Only rank 0 has one, and only in a folder.
   std::unique_ptr<Channel> channel_;
   MpiChannel* mpi_;  // The same channel, or null if it does not use MPI.
   ControlThread thread_;

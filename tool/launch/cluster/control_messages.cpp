@@ -10,6 +10,7 @@ RINGBENCH_WIRE_MEMBERS(control::StartWorker, group, members, cpus, timeout_secon
 RINGBENCH_WIRE_MEMBERS(control::Request, bytes)
 RINGBENCH_WIRE_MEMBERS(control::Arrival, host_name, host)
 RINGBENCH_WIRE_MEMBERS(control::Reply, group, bytes)
+RINGBENCH_WIRE_MEMBERS(control::Interrupted, host_name)
 
 std::string encode(const ControlMessage& message) { return Wire::encode(message); }
 

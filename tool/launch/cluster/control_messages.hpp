@@ -59,12 +59,17 @@ struct Reply {
   std::string bytes;
 };
 
+// The process has had SIGINT or SIGTERM.
+struct Interrupted {
+  std::string host_name;
+};
+
 }  // namespace control
 
 // Exit stays first and unchanged, so that a ringbench of another version understands it.
 using ControlMessage = std::variant<control::Exit, control::StartWorker, control::Request,
                                     control::StopWorker, control::ServerHeartbeat, control::Arrival,
-                                    control::WorkerHeartbeat, control::Reply>;
+                                    control::WorkerHeartbeat, control::Reply, control::Interrupted>;
 
 std::string encode(const ControlMessage& message);
 ControlMessage decode_control_message(std::string_view bytes);

@@ -61,6 +61,7 @@ class ControlServer::ClusterGroup final : public WorkerGroup {
   std::optional<std::string> take_reply(int rank) override {
     server_.thread_.check();
     const std::lock_guard lock(server_.mutex_);
+    server_.throw_if_any_interrupted();
     return std::exchange(state(rank).reply, std::nullopt);
   }
 
@@ -145,6 +146,16 @@ void ControlServer::handle(int process, control::Reply& reply) {
   changed_.notify_all();
 }
 
+void ControlServer::handle(int process, const control::Interrupted& interrupted) {
+  const std::lock_guard lock(mutex_);
+  if (!interrupted_) interrupted_ = text("rank {} on {}", process, interrupted.host_name);
+}
+
+void ControlServer::throw_if_any_interrupted() const {
+  throw_if_interrupted();
+  if (interrupted_) throw Error(ExitCode::interrupted, text("{} was interrupted", *interrupted_));
+}
+
 void ControlServer::heard(int process, bool midway) {
   const std::lock_guard lock(mutex_);
   ProcessState& state = states_[process];
@@ -176,19 +187,26 @@ std::vector<int> ControlServer::missing_processes() const {
   return absent;
 }
 
-std::vector<control::Arrival> ControlServer::await_arrivals(double timeout_seconds,
-                                                            const std::string& advice) {
+void ControlServer::await_arrivals(double timeout_seconds, const std::string& advice,
+                                   const std::function<void()>& tick) {
   Progress arrived;
   Watchdog watchdog({.board = {&arrived, 1}, .timeout_seconds = timeout_seconds});
   std::unique_lock lock(mutex_);
   for (std::vector<int> absent; !(absent = missing_processes()).empty();) {
-    throw_if_interrupted();
+    throw_if_any_interrupted();
     thread_.check();
     arrived.counter = states_.size() - absent.size();
     if (watchdog.timed_out())
       fail("{} did not arrive within {} s; {}", list_of_ranks(absent), timeout_seconds, advice);
     changed_.wait_for(lock, kLongestWait);
+    lock.unlock();
+    tick();
+    lock.lock();
   }
+}
+
+std::vector<control::Arrival> ControlServer::matching_arrivals() {
+  const std::lock_guard lock(mutex_);
   std::vector<control::Arrival> arrivals;
   for (int process = 0; process < std::ssize(states_); ++process) {
     const ProcessState& state = states_[process];

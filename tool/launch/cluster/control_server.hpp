@@ -28,15 +28,20 @@ class ControlServer {
   void handle(int process, const control::Arrival& arrival);
   void handle(int process, const control::WorkerHeartbeat& heartbeat);
   void handle(int process, control::Reply& reply);
+  void handle(int process, const control::Interrupted& interrupted);
   // Notes that bytes have come from a process. `midway` means that a long message is not yet whole.
   void heard(int process, bool midway);
   void send_heartbeats(double seconds_since_last);
 
   // The coordinator calls the rest.
 
-  // Waits for every process, and refuses one whose executable or flags differ from rank 0's.
-  // `advice` ends the error about those that do not come. The result is in the launcher's order.
-  std::vector<control::Arrival> await_arrivals(double timeout_seconds, const std::string& advice);
+  // Waits for every process, and calls `tick` meanwhile. `advice` ends the error about those that
+  // do not come.
+  void await_arrivals(double timeout_seconds, const std::string& advice,
+                      const std::function<void()>& tick);
+  // Refuses a process whose executable or flags differ from rank 0's. The result is in the
+  // launcher's order.
+  std::vector<control::Arrival> matching_arrivals();
   // Only one group may exist at a time.
   std::unique_ptr<WorkerGroup> start_group(const std::vector<GroupMember>& members,
                                            double timeout_seconds);
@@ -57,7 +62,9 @@ class ControlServer {
     std::optional<std::string> reply;
   };
 
+  // Call these two with the mutex locked.
   std::vector<int> missing_processes() const;
+  void throw_if_any_interrupted() const;
 
   ControlThread& thread_;
   Backoff& backoff_;
@@ -66,6 +73,7 @@ class ControlServer {
   std::condition_variable changed_;
   std::vector<ProcessState> states_;  // They are indexed by process.
   int64_t group_ = 0;
+  std::optional<std::string> interrupted_;  // The name of the first rank that was.
 };
 
 }  // namespace ringbench

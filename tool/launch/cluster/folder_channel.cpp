@@ -1,34 +1,20 @@
 // Each direction is one file that only grows. It is opened anew for each use, because NFS promises
 // to show a write only to those who open the file after the writer has closed it.
-//
-// Two jobs may be given the same folder, and a restarted job meets what is left of itself. Locks do
-// not work on every shared file system, and hosts' clocks differ, so each rank keeps a file growing
-// for as long as it lives. That tells a job that is running from one that has died.
 #include "tool/launch/cluster/folder_channel.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdio>
-#include <filesystem>
 #include <map>
 #include <optional>
-#include <thread>
 #include <utility>
 
-#include "tool/base/clock.hpp"
-#include "tool/base/descriptor.hpp"
-#include "tool/formats/files.hpp"
 #include "tool/problem/fail.hpp"
 
 namespace ringbench {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr double kHeartbeatSeconds = 0.2;
-constexpr double kSecondsToBeDead = 10 * kHeartbeatSeconds;
+constexpr double kSecondsBetweenPolls = 0.02;
 
 // A checksum precedes each piece. Over a network, a file can grow before all of its new bytes are
 // there.
@@ -41,31 +27,6 @@ struct Checksum {
   }
   bool operator==(const Checksum&) const = default;
 };
-
-struct Stream {
-  std::string unsent;
-  off_t written = 0;
-  off_t read = 0;
-};
-
-[[noreturn]] void cannot_use(const fs::path& path) {
-  fail(
-      "cannot use {} to reach the other ranks: {}; give --rendezvous a folder that all hosts share",
-      quote(path.string()), last_system_error());
-}
-
-void require_own(const fs::path& path, const struct stat& status) {
-  if (status.st_uid == geteuid()) return;
-  fail("{} belongs to another user; give --rendezvous a folder of your own", quote(path.string()));
-}
-
-Descriptor open_own(const fs::path& path, int flags) {
-  Descriptor file(open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600));
-  struct stat status{};
-  if (file && fstat(file.get(), &status) != 0) return Descriptor();
-  if (file) require_own(path, status);
-  return file;
-}
 
 // The next piece, if the file and all of the piece are there.
 std::optional<std::string> read_piece(const Descriptor& file, off_t& offset) {
@@ -81,220 +42,176 @@ std::optional<std::string> read_piece(const Descriptor& file, off_t& offset) {
   return piece;
 }
 
-// Shows that this process is alive. The file starts with a unique word, and then keeps growing.
-class HeartbeatFile {
+// Both directions between this process and one other.
+class FileStream {
  public:
-  explicit HeartbeatFile(fs::path path) : path_(std::move(path)) {}
-
-  bool start() {
-    size_ = 0;
-    return append(open_own(path_, O_WRONLY | O_CREAT | O_TRUNC), word_);
-  }
-
-  // Returns false if the file is no longer this process's, because the folder has been replaced.
-  bool renew() {
-    const Descriptor file = open_own(path_, O_RDWR);
-    std::string found(word_.size(), '\0');
-    if (pread(file.get(), found.data(), found.size(), 0) < 0 || found != word_) return false;
-    if (since_last_.seconds() >= kHeartbeatSeconds) append(file, ".");
-    return true;
-  }
-
- private:
-  bool append(const Descriptor& file, std::string_view bytes) {
-    since_last_ = {};
-    if (pwrite(file.get(), bytes.data(), bytes.size(), size_) != std::ssize(bytes)) return false;
-    size_ += std::ssize(bytes);
-    return true;
-  }
-
-  fs::path path_;
-  std::string word_ = unique_word();
-  off_t size_ = 0;
-  Stopwatch since_last_;
-};
-
-// Watches another process's HeartbeatFile.
-class HeartbeatReader {
- public:
-  explicit HeartbeatReader(fs::path path) : path_(std::move(path)) {}
-
-  // Whether the file has grown since the last call.
-  bool has_grown() {
-    const off_t size = lseek(open_own(path_, O_RDONLY).get(), 0, SEEK_END);
-    const off_t before = std::exchange(size_, size);
-    return before >= 0 && size > before;
-  }
-
- private:
-  fs::path path_;
-  off_t size_ = -1;  // It is -1 while there is no file.
-};
-
-class FolderChannel final : public Channel {
- public:
-  FolderChannel(const std::string& folder, int rank, int ranks, std::string clash_advice)
-      : folder_(folder),
-        rank_(rank),
-        clash_advice_(std::move(clash_advice)),
-        heartbeat_(heartbeat_path(rank)),
-        rank_0_(heartbeat_path(0)),
-        same_rank_(heartbeat_path(rank)) {
-    if (rank > 0) streams_[0];
-    for (int peer = 1; rank == 0 && peer < ranks; ++peer) streams_[peer];
-    // This is not left to open(), because the wait for a dead job must not count against the ranks'
-    // arrival.
-    if (rank == 0) take_folder();
-  }
-
-  void open() override { require_writable_parent(); }
-
-  void send(const Packet& packet) override {
+  void queue(std::string_view bytes) {
     constexpr size_t kPiece = 4 << 20;
-    for (size_t at = 0; at < packet.bytes.size(); at += kPiece) {
-      const std::string_view piece = std::string_view(packet.bytes).substr(at, kPiece);
+    for (size_t at = 0; at < bytes.size(); at += kPiece) {
+      const std::string_view piece = bytes.substr(at, kPiece);
       const Checksum checksum = Checksum::of(piece);
-      std::string& unsent = streams_.at(packet.peer).unsent;
-      unsent.append(reinterpret_cast<const char*>(&checksum), sizeof checksum).append(piece);
+      unsent_.append(reinterpret_cast<const char*>(&checksum), sizeof checksum).append(piece);
     }
   }
 
-  std::vector<Packet> poll() override {
-    refresh();
-    const bool accepted = rank_ == 0 || streams_.at(0).read > 0;
-    if (accepted && !heartbeat_.renew()) {
-      fail(
-          "{} has been removed or replaced, so this job has ended or been restarted; if another "
-          "job was started beside it, {}",
-          quote(folder_.string()), clash_advice_);
-    }
-    if (!accepted && !announce(streams_.at(0))) return poll_while_rank_is_taken();
-
-    std::vector<Packet> arrived;
-    for (auto& [peer, stream] : streams_) {
-      if (accepted) flush(peer, stream);
-      const Descriptor file = open_own(path(peer, rank_), O_RDONLY);
-      while (auto piece = read_piece(file, stream.read)) {
-        arrived.push_back({peer, std::move(*piece)});
-      }
-    }
-    return arrived;
-  }
-
-  double longest_sleep_seconds() const override { return 0.02; }
-
-  void close(bool /*together*/) override {
-    if (rank_ == 0) remove_folder();
-  }
-
- private:
-  fs::path path(int from, int to) const { return folder_ / text("{}-to-{}", from, to); }
-  fs::path heartbeat_path(int rank) const { return folder_ / text("{}-lives", rank); }
-
-  void require_writable_parent() const {
-    if (access(folder_.parent_path().c_str(), W_OK) != 0) cannot_use(folder_.parent_path());
-  }
-
-  // Opening a folder makes NFS forget which names it did not find there.
-  void refresh() const {
-    for (const fs::path& folder : {folder_.parent_path(), folder_}) {
-      const Descriptor refreshed(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    }
-  }
-
-  [[noreturn]] void refuse_second_job() const {
-    refuse("another running job meets in {}, and the two cannot be told apart; {}",
-           quote(folder_.string()), clash_advice_);
-  }
-
-  // Rank 0 makes the folder, once any job that had it before is seen to be dead.
-  void take_folder() {
-    require_writable_parent();
-    for (Stopwatch silence; mkdir(folder_.c_str(), 0700) != 0;) {
-      if (errno != EEXIST) cannot_use(folder_);
-      refresh();
-      if (struct stat status{}; lstat(folder_.c_str(), &status) == 0) require_own(folder_, status);
-      if (rank_0_.has_grown()) refuse_second_job();
-      if (silence.seconds() > kSecondsToBeDead) {
-        if (!remove_folder() && errno != ENOENT) cannot_use(folder_);
-        silence = {};
-      }
-      std::this_thread::sleep_for(std::chrono::duration<double>(longest_sleep_seconds()));
-    }
-    if (!heartbeat_.start()) cannot_use(folder_);
-  }
-
-  // Until rank 0 answers, the folder may be a killed run's that is about to be replaced. So a rank
-  // trusts it only once it has made its own file there, and keeps what it wrote for the next one.
-  bool announce(const Stream& stream) {
-    const fs::path own = path(rank_, 0);
-    if (!announced_ || !heartbeat_.renew()) {
-      announced_ = open_own(own, O_WRONLY | O_CREAT | O_EXCL) && heartbeat_.start();
-    }
-    if (!announced_) return false;
-    const Descriptor file = open_own(own, O_WRONLY);
-    announced_ = static_cast<bool>(file);
-    write(file, stream);
-    return announced_;
-  }
-
-  // A rank calls this if another process has made its files. Either that one or its rank 0 is dead
-  // if this is the same job after a restart. A rank 0 that still lives will soon give up and be
-  // restarted too, so its heartbeat is passed on as an empty packet, which keeps this rank waiting.
-  std::vector<Packet> poll_while_rank_is_taken() {
-    const bool rank_0_alive = rank_0_.has_grown();
-    saw_rank_0_live_ |= rank_0_alive;
-    saw_same_rank_live_ |= same_rank_.has_grown();
-    if (saw_rank_0_live_ && saw_same_rank_live_) refuse_second_job();
-    if (!rank_0_alive) return {};
-    return {Packet{.peer = 0}};
-  }
-
-  void flush(int peer, Stream& stream) const {
-    if (stream.unsent.empty()) return;
-    const fs::path own = path(rank_, peer);
-    if (!write(open_own(own, rank_ == 0 ? O_WRONLY | O_CREAT : O_WRONLY), stream)) cannot_use(own);
-    stream.written += std::ssize(stream.unsent);
-    std::string().swap(stream.unsent);
-  }
-
-  static bool write(const Descriptor& file, const Stream& stream) {
-    for (off_t at = 0; at < std::ssize(stream.unsent);) {
-      const ssize_t count =
-          pwrite(file.get(), &stream.unsent[at], stream.unsent.size() - at, stream.written + at);
+  // Writes what is queued, and keeps it.
+  bool copy_to(const Descriptor& file) const {
+    for (off_t at = 0; at < std::ssize(unsent_);) {
+      const ssize_t count = pwrite(file.get(), &unsent_[at], unsent_.size() - at, written_ + at);
       if (count <= 0) return false;
       at += count;
     }
     return true;
   }
 
-  // The folder is renamed first, so that no rank can add a file to what is being removed.
-  bool remove_folder() const {
-    const fs::path old = text("{}.{}", folder_.string(), unique_word());
-    if (rename(folder_.c_str(), old.c_str()) != 0) return false;
-    std::error_code ignored;
-    fs::remove_all(old, ignored);
-    return true;
+  void flush_to(const std::filesystem::path& path) {
+    if (unsent_.empty()) return;
+    if (!copy_to(open_own(path, O_WRONLY | O_CREAT))) cannot_meet_in(path);
+    written_ += std::ssize(unsent_);
+    std::string().swap(unsent_);
   }
 
-  fs::path folder_;
-  int rank_;
-  std::string clash_advice_;
-  std::map<int, Stream> streams_;
-  bool announced_ = false;
+  void read_from(const std::filesystem::path& path, int peer, std::vector<Packet>& arrived) {
+    const Descriptor file = open_own(path, O_RDONLY);
+    while (auto piece = read_piece(file, read_)) arrived.push_back({peer, std::move(*piece)});
+  }
 
+ private:
+  std::string unsent_;
+  off_t written_ = 0;
+  off_t read_ = 0;
+};
+
+void renew_in(const JobFolder& folder, HeartbeatFile& heartbeat) {
+  folder.refresh();
+  if (heartbeat.renew()) return;
+  fail("{} has been removed, so this job has ended or been restarted", quote(folder.path.string()));
+}
+
+class FolderServer final : public Channel {
+ public:
+  FolderServer(const JobFolder& folder, int ranks)
+      : folder_(folder), heartbeat_(folder.heartbeat(0)) {
+    for (int peer = 1; peer < ranks; ++peer) streams_[peer];
+    if (!heartbeat_.start()) cannot_meet_in(folder_.path);
+  }
+
+  void open() override {}
+  void send(const Packet& packet) override { streams_.at(packet.peer).queue(packet.bytes); }
+
+  std::vector<Packet> poll() override {
+    renew_in(folder_, heartbeat_);
+    std::vector<Packet> arrived;
+    for (auto& [peer, stream] : streams_) {
+      stream.flush_to(folder_.stream(0, peer));
+      stream.read_from(folder_.stream(peer, 0), peer, arrived);
+    }
+    return arrived;
+  }
+
+  double longest_sleep_seconds() const override { return kSecondsBetweenPolls; }
+  void close(bool /*together*/) override { folder_.remove(); }
+
+ private:
+  JobFolder folder_;
   HeartbeatFile heartbeat_;
-  HeartbeatReader rank_0_;
-  HeartbeatReader same_rank_;  // It watches whichever process has this rank in the folder.
-  bool saw_rank_0_live_ = false;
-  bool saw_same_rank_live_ = false;
+  std::map<int, FileStream> streams_;
+};
+
+// Some folders of the job's name may be left from runs that were killed. So a rank claims its place
+// in each, and stays with the one in which rank 0 answers.
+class FolderClient final : public Channel {
+ public:
+  FolderClient(JobFolders folders, int rank) : folders_(std::move(folders)), rank_(rank) {}
+
+  void open() override { folders_.require_writable_parent(); }
+  void send(const Packet& packet) override { stream_.queue(packet.bytes); }
+
+  std::vector<Packet> poll() override {
+    if (joined_ == nullptr) return search();
+    const JobFolder& folder = joined_->folder;
+    renew_in(folder, joined_->own);
+    stream_.flush_to(folder.stream(rank_, 0));
+    std::vector<Packet> arrived;
+    stream_.read_from(folder.stream(0, rank_), 0, arrived);
+    return arrived;
+  }
+
+  double longest_sleep_seconds() const override { return kSecondsBetweenPolls; }
+  void close(bool /*together*/) override {}
+
+ private:
+  struct Candidate {
+    Candidate(const JobFolder& place, int rank)
+        : folder(place),
+          own(place.heartbeat(rank)),
+          rank_0(place.heartbeat(0)),
+          holder(place.heartbeat(rank)) {}
+
+    JobFolder folder;
+    bool claimed = false;
+    HeartbeatFile own;
+    HeartbeatReader rank_0;
+    HeartbeatReader holder;  // It watches whichever process has this rank in the folder.
+  };
+
+  std::vector<Packet> search() {
+    std::vector<Candidate*> available;
+    std::vector<Packet> arrived;
+    bool undecided = false;
+    for (const JobFolder& folder : folders_.list()) {
+      Candidate& candidate = candidates_.try_emplace(folder, folder, rank_).first->second;
+      folder.refresh();
+      if (candidate.claimed || !open_own(folder.heartbeat(rank_), O_RDONLY)) {
+        available.push_back(&candidate);
+        continue;
+      }
+      // Another process has taken this rank. If both it and its rank 0 are alive, they are a rival.
+      const Liveness rank_0 = candidate.rank_0.look();
+      const Liveness holder = candidate.holder.look();
+      if (is_alive(rank_0) && is_alive(holder)) {
+        open_own(folder.contest(), O_WRONLY | O_CREAT);
+        folders_.refuse_rival();
+      }
+      undecided |= !is_gone(rank_0) && !is_gone(holder);
+      // If only rank 0 is, they are this job before a restart. It will soon give up and be
+      // restarted too, so an empty packet, which counts as a sign of life, keeps this rank waiting.
+      if (rank_0 == Liveness::running) arrived.push_back({.peer = 0});
+    }
+    for (Candidate* candidate : available) {
+      if (!candidate->claimed && !undecided) candidate->claimed = candidate->own.start();
+      if (candidate->claimed && is_answered_in(*candidate, arrived)) {
+        joined_ = candidate;
+        break;
+      }
+    }
+    return arrived;
+  }
+
+  // What this rank has sent so far is kept, for the other folders.
+  bool is_answered_in(Candidate& candidate, std::vector<Packet>& arrived) {
+    candidate.own.renew();
+    stream_.copy_to(open_own(candidate.folder.stream(rank_, 0), O_WRONLY | O_CREAT));
+    const size_t before = arrived.size();
+    stream_.read_from(candidate.folder.stream(0, rank_), 0, arrived);
+    return arrived.size() > before;
+  }
+
+  JobFolders folders_;
+  int rank_;
+  FileStream stream_;
+  std::map<JobFolder, Candidate> candidates_;
+  Candidate* joined_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<Channel> make_folder_channel(const std::string& folder, int rank, int ranks,
-                                             const std::string& clash_advice) {
-  return std::make_unique<FolderChannel>(folder, rank, ranks, clash_advice);
+std::unique_ptr<Channel> serve_in_folder(const JobFolder& folder, int ranks) {
+  return std::make_unique<FolderServer>(folder, ranks);
+}
+
+std::unique_ptr<Channel> join_in_folder(JobFolders folders, int rank) {
+  return std::make_unique<FolderClient>(std::move(folders), rank);
 }
 
 }  // namespace ringbench

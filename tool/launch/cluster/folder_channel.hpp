@@ -5,13 +5,15 @@
 #include <memory>
 
 #include "tool/launch/cluster/channel.hpp"
+#include "tool/launch/cluster/job_folders.hpp"
 
 namespace ringbench {
 
-// Rank 0 makes `folder`, in place of one that a killed run left, and removes it on closing. It must
-// hear from a rank before it sends to it. If a live job has the folder, a rank refuses to go on,
-// and `clash_advice` ends its error.
-std::unique_ptr<Channel> make_folder_channel(const std::string& folder, int rank, int ranks,
-                                             const std::string& clash_advice);
+// Rank 0's end. It must hear from a rank before it sends to it, and removes `folder` on closing.
+std::unique_ptr<Channel> serve_in_folder(const JobFolder& folder, int ranks);
+
+// Another rank's end. It finds its rank 0 among `folders`, and refuses to go on if a live job of
+// the same name already has this rank.
+std::unique_ptr<Channel> join_in_folder(JobFolders folders, int rank);
 
 }  // namespace ringbench
