@@ -10,7 +10,7 @@ MAKEFLAGS += --no-print-directory
 # $(call build,WHAT TO SET UP,TARGETS)
 build = scripts/setup.sh $(1) $(BUILD) $(CMAKE_FLAGS) && cmake --build $(BUILD) -j $(JOBS) --target $(2)
 
-.PHONY: all run test install package sanitize lint format bench peers gpu-check clean
+.PHONY: all run test install package sanitize lint format bench peers launchers gpu-check clean
 
 all:
 	@$(call build,test,binaries)
@@ -59,6 +59,11 @@ peers:
 	$(BUILD)/deps/peers/bin/python tests/peers/check_pytorch.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/planted_bugs.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/speed.py $(BUILD)/ringbench
+
+# Real Slurm, MPICH and torchrun. It needs root. PYTEST_FLAGS="-k Srun" picks some of the tests.
+launchers:
+	@$(call build,launchers,binaries)
+	tests/launchers/run.sh $(BUILD) $(PYTEST_FLAGS)
 
 # A prebuilt binary (BINARY=PATH, or one copied into $(BUILD)) needs no compiler. The `kernels` stage
 # is built with the test libraries. Where they are missing and cannot be fetched, it says so.

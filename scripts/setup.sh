@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# setup.sh run|install|test|sanitize|lint|peers|gpu-check BUILD [CMAKE FLAGS...]
+# setup.sh run|install|test|sanitize|lint|peers|launchers|gpu-check BUILD [CMAKE FLAGS...]
 # Gets what that job lacks, and configures BUILD. As root on Debian or Ubuntu it installs packages.
 # Otherwise it changes nothing outside BUILD: CMake downloads the libraries at pinned versions.
 set -euo pipefail
@@ -26,6 +26,25 @@ install_packages() {
   ((${#available[@]})) || return 0
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${available[@]}" ||
     echo "warning: could not install ${available[*]}" >&2
+}
+
+# unpack_packages NAME PACKAGE...
+# Unpacks Debian's packages, and what they need that is missing, into a folder. Installing them would
+# start their services, write to /etc and could change which MPI is the default.
+unpack_packages() {
+  local folder=$deps/$1 needed archive
+  shift
+  [[ $(cat "$folder/holds" 2>/dev/null) == "$*" ]] && return
+  [[ $(id -u) == 0 ]] && have apt-get ||
+    { echo "error: \`make $job\` needs root on Debian or Ubuntu" >&2 && exit 1; }
+  apt-get update -qq || echo "warning: the package lists could not be updated" >&2
+  needed=$(apt-get install -s --reinstall --no-install-recommends "$@" | awk '/^Inst/ { print $2 }')
+  rm -rf "$folder"
+  mkdir -p "$folder/archives"
+  (cd "$folder/archives" && xargs apt-get download -qq <<<"$needed")
+  for archive in "$folder"/archives/*.deb; do dpkg --extract "$archive" "$folder"; done
+  rm -r "$folder/archives"
+  echo "$*" >"$folder/holds"
 }
 
 has_new_cmake() {
@@ -76,6 +95,7 @@ case $job in
   test) packages+=("${testing[@]}" chromium zsh fish) ;;
   sanitize) packages+=(python3 python3-venv clang-22 libclang-rt-22-dev libomp5) ;;
   lint) packages+=("${testing[@]}" clang-format-22 clang-tidy-22) ;;
+  launchers) packages+=("${testing[@]}" iproute2) ;;
   peers | gpu-check) packages+=("${testing[@]}") ;;
 esac
 install_packages "${packages[@]}"
@@ -104,6 +124,12 @@ case $job in
     ;;
   lint) set_up_linters ;;
   peers) python_environment peers torch transformers safetensors numpy ring-attention-pytorch ;;
+  launchers)
+    unpack_packages launchers slurm-wlm slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge \
+      mpich libmpich12 libmpich-dev
+    set_up_pytest
+    python_environment torchrun torch numpy
+    ;;
 esac
 
 # `run` and `install` need no test library, so on their own they leave the tests out.

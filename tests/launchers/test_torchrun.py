@@ -1,0 +1,35 @@
+"""PyTorch's torchrun, with one agent for each of two nodes."""
+
+import itertools
+import signal
+
+from harness import BUILD, wait_for
+from real_jobs import RANKS, SHORT, JobsInAFolder
+
+TORCHRUN = [BUILD / "deps/torchrun/bin/torchrun", "--no-python"]
+TWO_NODES = f"--nnodes 2 --nproc-per-node {RANKS // 2}"
+PORTS = itertools.count(29400)
+
+
+class Torchrun(JobsInAFolder):
+    __test__ = True
+
+    def launcher(self, job):
+        rendezvous = f"--rdzv-backend c10d --rdzv-endpoint localhost:{next(PORTS)} --rdzv-id {job}"
+        return [[*TORCHRUN, *f"{TWO_NODES} {rendezvous}".split()]] * 2
+
+    def test_ctrl_c_on_the_node_without_rank_0_prints_the_finished_cases(self):
+        job = self.start_endless("--timeout 600", before='echo $PPID >"agent.$rank"')
+        agent = int((self.folder / f"agent.{RANKS - 1}").read_text())
+        next(p for p in job.processes if p.pid == agent).send_signal(signal.SIGINT)
+        self.assert_stopped_with_its_table(job.finish(succeeds=False))
+
+    def test_a_restart_after_a_killed_rank_0_runs_to_the_end(self):
+        # Once the file exists, a rank runs the short job in place of the endless one.
+        again = f'if [ -e again ]; then exec "$1" {SHORT}; fi'
+        job = self.start_endless(before=again, launcher_flags="--max-restarts 3")
+        (self.folder / "again").touch()
+        self.signal_rank(0, signal.SIGKILL)
+        assert "1 passed" in job.finish(succeeds=True)
+        wait_for(lambda: not self.ranks())
+        assert self.meeting_folders() == []
