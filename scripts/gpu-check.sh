@@ -90,7 +90,7 @@ on_one_gpu() { CUDA_VISIBLE_DEVICES=$first_gpu "$@"; }
 
 # With one GPU or no NCCL the doctor says "not ready", which does not fail its stage.
 examine_machine() {
-  local visible
+  local visible sentence
   run doctor "$binary" doctor --timeout 40 --json "$folder/doctor.json" || return
   gpus=$(values doctor architecture | wc -l)
   if ((gpus == 0)); then
@@ -101,6 +101,9 @@ examine_machine() {
   if ((status == 1)) && ! grep -q FAILED "$folder/doctor.log"; then status=0; fi
   judge doctor
   say GPUs "$gpus x $(values doctor name | head -1), $(values doctor architecture | head -1)"
+  while read -r sentence; do say outlier "$sentence"; done < <(
+    sed -nE '/^ *"outliers": \[$/,/^ *\]/s/^ *"(.*\.)",?$/\1/p' "$folder/doctor.json"
+  )
   ranks=$((gpus > 1 ? gpus : 2))
   first_gpu=$(values doctor index | head -1)
   IFS=, read -ra visible <<<"${CUDA_VISIBLE_DEVICES:-}"

@@ -50,7 +50,7 @@ class Schema(CliTest):
             "advise 16 128k --heads 28 --kv-heads 4 --framework megatron": 0,
             "advise 1 1k --phase decode": 0,
             "plan --algorithm all --ranks 2 --seq-len 64 --backward": 0,
-            "doctor": 1,
+            "doctor --expect h100-sxm": 1,
         }
         outputs = {command: self.report(command, code) for command, code in commands.items()}
         (self.folder / "runs").mkdir()

@@ -44,7 +44,11 @@ class WithoutMpi(Launchers, SimulatedTest):
 
     def test_doctor_measures_the_links_within_a_host_apart_from_the_network(self):
         out, _ = self.launch("doctor --json machine.json", srun("abab"))
-        profile = strict_json((self.folder / "machine.json").read_text())["profile"]
+        report = strict_json((self.folder / "machine.json").read_text())
+        ranks = [(rank["host"], rank["device"]) for rank in report["doctor"]["ranks"]]
+        assert ranks == [("a", "cuda:0"), ("a", "cuda:1"), ("b", "cuda:0"), ("b", "cuda:1")]
+        assert len(report["doctor"]["pairs"]) == 12
+        profile = report["profile"]
         assert [profile[key] for key in ("ranks", "hosts", "link_ranks")] == [4, 2, 2]
         assert profile["network"]["gb_per_s"] > 0
         assert "between 2 hosts" in out

@@ -78,7 +78,8 @@ void read_model(std::string_view content) {
   require(model.heads >= 1 && model.kv_heads >= 1 && model.head_dim >= 1);
 }
 
-void read_profile(std::string_view content) { parse_hardware(content, "the profile"); }
+// This reads all that parse_hardware does, and more.
+void read_profile(std::string_view content) { parse_expected_hardware(content, "the profile"); }
 
 void read_results(std::string_view content) {
   const std::vector<ResultFile> files = {{"r.json", parse_report(content, "the results")}};

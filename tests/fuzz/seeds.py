@@ -59,8 +59,18 @@ results = [
     results_of("advise 2 64k --heads 8 --hardware h200"),
 ]
 
+doctor = json.loads((ROOT / "tests/cli/released/96ece24/doctor.json").read_text())
+doctor["doctor"] = {
+    "ranks": [{"host": host, "device": "cpu", "cpus": [0], "tflops": 2} for host in "aab"],
+    "pairs": [{"from": 0, "to": to, "gb_per_s": 3, "latency_us": 4} for to in (1, 2)],
+    "outliers": ["rank 1 is slow."],
+    "expect": {"profile": "h200", "shortfalls": ["rank 0 is slow."]},
+}
+results.append(compact(json.dumps(doctor)))
+profiles = [*built_in("hardware"), results[-1]]
+
 # In the order of kParsers in parsers.cpp.
-kinds = [tensor_files, flags, *map(built_in, ("suites", "models", "hardware")), results]
+kinds = [tensor_files, flags, *map(built_in, ("suites", "models")), profiles, results]
 for parser, seeds in enumerate(kinds):
     assert seeds, parser
     for number, seed in enumerate(seeds):

@@ -30,6 +30,8 @@ RINGBENCH_WIRE_MEMBERS(InputsRecord, file_identity, tensors)
 RINGBENCH_WIRE_MEMBERS(request::ConfirmInputs, job, record)
 RINGBENCH_WIRE_MEMBERS(request::Load, job)
 RINGBENCH_WIRE_MEMBERS(request::Rehearse, job, runs, scan_outputs)
+RINGBENCH_WIRE_MEMBERS(RankProbe, job, runs, ranks)
+RINGBENCH_WIRE_MEMBERS(PairProbe, pairs)
 
 std::string encode(const Request& request) { return Wire::encode(request); }
 std::string encode(const Reply& reply) { return Wire::encode(reply); }

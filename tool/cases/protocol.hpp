@@ -4,6 +4,7 @@
 
 #include "tool/cases/rehearsal/turns.hpp"
 #include "tool/cases/worker/rank_runner.hpp"
+#include "tool/cases/worker/speed_probes.hpp"
 #include "tool/cases/worker/transfer_probe.hpp"
 #include "tool/device/gpus.hpp"
 #include "tool/problem/errors.hpp"
@@ -92,11 +93,12 @@ struct Ping {
 
 }  // namespace request
 
-// The reply to a TransferProbe is the seconds of one round.
+// The reply to a TransferProbe is the seconds of one round. That to a RankProbe is an Elapsed, and
+// that to a PairProbe is a PairTimes.
 using Request = std::variant<request::ListGpus, request::Start, request::JoinNccl, request::Load,
                              request::Unload, request::Fill, request::Check, request::Time,
                              request::Trace, request::Rehearse, request::MeasurePeak, request::Ping,
-                             TransferProbe, request::ConfirmInputs>;
+                             TransferProbe, RankProbe, PairProbe, request::ConfirmInputs>;
 
 // The reply to any request that throws. The worker stops after it.
 struct Failure {
@@ -111,9 +113,9 @@ struct MemoryShortage {
   std::string message;
 };
 
-using Reply =
-    std::variant<std::monostate, Failure, GpuInventory, nccl::Ids, int64_t, double, Observation,
-                 std::vector<Elapsed>, std::vector<Activity>, std::vector<Turn>, MemoryShortage>;
+using Reply = std::variant<std::monostate, Failure, GpuInventory, nccl::Ids, int64_t, double,
+                           Observation, std::vector<Elapsed>, std::vector<Activity>,
+                           std::vector<Turn>, MemoryShortage, Elapsed, PairTimes>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

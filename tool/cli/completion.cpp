@@ -48,6 +48,7 @@ std::string values_of(const Flag& flag) {
       {"allow", all_names<Allowance>()},
       {"config", built_in("suites")},
       {"device", all_names<DeviceKind>()},
+      {"expect", built_in("hardware")},
       {"hardware", built_in("hardware")},
       {"inject", names_in(faults())},
       {"kernel", all_kernel_names()},

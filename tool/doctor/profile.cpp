@@ -20,17 +20,15 @@ constexpr int64_t kShortLength = 128;
 // Checks and times cases on one group of workers.
 class Bench {
  public:
-  Bench(const Platform& platform, int ranks, int most_ranks)
-      : placement_(place_ranks(platform, ranks, most_ranks)),
-        workers_(start_workers(platform, ranks, placement_)),
+  Bench(const Platform& platform, Placement placement, Workers& workers)
+      : placement_(std::move(placement)),
+        workers_(workers),
         cores_(platform.hosts.coordinator.cores) {}
-
-  Workers& workers() { return *workers_; }
 
   Timing time(const Case& c, const TimingOptions& timing_options = {.max_seconds = 0.2}) {
     Result result{.job = Job{.c = c, .checking = {.reference_seconds = 0}},
                   .placement = placement_};
-    run_case(result, {.timing_options = timing_options, .reference_threads = cores_}, *workers_);
+    run_case(result, {.timing_options = timing_options, .reference_threads = cores_}, workers_);
     if (result.status != Status::pass) fail("{}", result.reason);
     return *result.timing;
   }
@@ -53,7 +51,7 @@ class Bench {
 
  private:
   Placement placement_;
-  std::unique_ptr<Workers> workers_;
+  Workers& workers_;
   int cores_;
 };
 
@@ -91,8 +89,8 @@ Profile::Rate measure_pass(Bench& bench, bool backward, double launch_ms) {
 }
 
 // A byte of keys takes the time to read it, and one operation for each head of its group, so two
-// group sizes give both rates. Returns the case with one head a group.
-Case measure_decode(Bench& bench, Profile& profile) {
+// group sizes give both rates.
+void measure_decode(Bench& bench, Profile& profile) {
   Case c = probe("tree", 1024, 1);
   const auto seconds_per_byte = [&](const Timing& timing) {
     const double ms = std::max(timing.median_ms - profile.launch_us / 1e3, timing.median_ms / 2);
@@ -111,12 +109,12 @@ Case measure_decode(Bench& bench, Profile& profile) {
     profile.decode_tflops = profile.forward_tflops.value;
     profile.memory_gb_per_s = 1e-9 / alone;
   }
-  return c;
 }
 
-// Every rank decodes over as many keys as `c` has, all at once. The time of the arithmetic is taken
-// off.
-double measure_shared_bandwidth(Bench& bench, Case c, const Profile& profile) {
+// Every rank decodes over as many keys as one rank did, all at once. The time of the arithmetic is
+// taken off.
+double measure_shared_bandwidth(Bench& bench, const Profile& profile) {
+  Case c = probe("tree", profile.decode_gb_per_s.seq_len, 1);
   const double arithmetic = flops_of(c) / (profile.decode_tflops * 1e12);
   c.ranks = profile.ranks;
   c.seq_len *= c.ranks;
@@ -125,13 +123,15 @@ double measure_shared_bandwidth(Bench& bench, Case c, const Profile& profile) {
          std::max(seconds - arithmetic, seconds / 2) / 1e9;
 }
 
-Case measure_attention(Profile& profile, const Platform& platform) {
-  Bench bench(platform, 1, profile.ranks);
+void measure_attention(Profile& profile, const Platform& platform) {
+  const Placement placement = place_ranks(platform, 1, profile.ranks);
+  const auto workers = start_workers(platform, 1, placement);
+  Bench bench(platform, placement, *workers);
   const double launch_ms = bench.time(probe("tree", 1, 1), {.samples = 15}).median_ms;
   profile.launch_us = launch_ms * 1e3;
   profile.forward_tflops = measure_pass(bench, false, launch_ms);
   profile.training_tflops = measure_pass(bench, true, launch_ms);
-  return measure_decode(bench, profile);
+  measure_decode(bench, profile);
 }
 
 Profile::Link measure_link(Workers& workers, int ranks, Exchange exchange) {
@@ -178,7 +178,7 @@ int ranks_on_first_host(const Platform& platform, int ranks) {
 
 }  // namespace
 
-Profile measure_profile(const Platform& platform, int ranks) {
+Profile begin_profile(const Platform& platform, int ranks) {
   const int node_ranks = ranks_on_first_host(platform, ranks);
   const bool has_both_links = node_ranks > 1 && node_ranks < ranks;
   Profile profile{.placement = place_ranks(platform, ranks, ranks),
@@ -193,20 +193,28 @@ Profile measure_profile(const Platform& platform, int ranks) {
     profile.name = host.cpu;
     profile.memory_bytes = static_cast<int64_t>(host.free_memory_bytes / node_ranks);
   }
-  const Case decode = measure_attention(profile, platform);
-  if (ranks == 1) return profile;
+  measure_attention(profile, platform);
   if (has_both_links) {
-    profile.links = measure_links(Bench(platform, node_ranks, ranks).workers(), node_ranks);
+    const Placement placement = place_ranks(platform, node_ranks, ranks);
+    profile.links = measure_links(*start_workers(platform, node_ranks, placement), node_ranks);
   }
-  Bench bench(platform, ranks, ranks);
-  if (has_both_links) {
-    profile.network = measure_network(bench.workers(), profile);
-  } else {
-    profile.links = measure_links(bench.workers(), ranks);
-  }
-  if (!platform.on_gpus())
-    profile.shared_gb_per_s = measure_shared_bandwidth(bench, decode, profile);
   return profile;
+}
+
+void finish_profile(Profile& profile, const Platform& platform, Workers& all_ranks) {
+  if (profile.ranks == 1) return;
+  if (profile.link_ranks < profile.ranks) {
+    profile.network = measure_network(all_ranks, profile);
+  } else {
+    profile.links = measure_links(all_ranks, profile.ranks);
+  }
+  if (platform.on_gpus()) return;
+  Bench bench(platform, profile.placement, all_ranks);
+  profile.shared_gb_per_s = measure_shared_bandwidth(bench, profile);
+}
+
+Case forward_case(const Profile& profile) {
+  return probe("ring", profile.forward_tflops.seq_len, profile.forward_tflops.seq_len);
 }
 
 }  // namespace ringbench

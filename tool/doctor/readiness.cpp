@@ -4,7 +4,9 @@
 #include "tool/base/clock.hpp"
 #include "tool/cases/case_runner.hpp"
 #include "tool/cases/machine/placement.hpp"
+#include "tool/doctor/expectations.hpp"
 #include "tool/doctor/profile.hpp"
+#include "tool/doctor/speed_meter.hpp"
 #include "tool/problem/fail.hpp"
 #include "tool/problem/names.hpp"
 
@@ -104,10 +106,24 @@ Finding try_attention(const Platform& platform, int ranks) {
   });
 }
 
-Finding try_measuring(const Platform& platform, int ranks, std::optional<Profile>& profile) {
+Finding try_measuring(const Platform& platform, int ranks,
+                      const std::optional<ExpectedHardware>& expected,
+                      std::optional<Measurements>& measured) {
   return finding_of("measuring", [&] {
     const Stopwatch clock;
-    profile = measure_profile(platform, ranks);
+    Profile profile = begin_profile(platform, ranks);
+    const auto workers = start_workers(platform, ranks, profile.placement);
+    SpeedMeter meter(platform, profile, *workers);
+    meter.measure_all();
+    const auto suspects = [&] {
+      const Speeds& speeds = meter.speeds();
+      std::vector<Norms> norms = {peer_norms(speeds, profile.placement)};
+      if (expected) norms.push_back(expected_norms(*expected, profile, speeds));
+      return slow_parts(speeds, norms);
+    };
+    confirm_suspects(suspects, [&](const Parts& parts) { meter.measure_again(parts); });
+    finish_profile(profile, platform, *workers);
+    measured = {.profile = profile, .speeds = meter.speeds()};
     return "took " + duration_text(clock.seconds());
   });
 }

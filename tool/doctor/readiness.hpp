@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tool/cases/machine/platform.hpp"
+#include "tool/problem/hardware.hpp"
 
 namespace ringbench {
 
@@ -16,7 +17,15 @@ std::vector<Finding> try_links(const Platform& platform, int ranks);
 // Validates a small case on the platform's device.
 Finding try_attention(const Platform& platform, int ranks);
 
-// Sets `profile` unless a measurement breaks.
-Finding try_measuring(const Platform& platform, int ranks, std::optional<Profile>& profile);
+struct Measurements {
+  Profile profile;
+  Speeds speeds;
+};
+
+// Sets `measured` unless a measurement breaks. Whatever is well below its peers, or below what is
+// `expected`, has been measured several times.
+Finding try_measuring(const Platform& platform, int ranks,
+                      const std::optional<ExpectedHardware>& expected,
+                      std::optional<Measurements>& measured);
 
 }  // namespace ringbench

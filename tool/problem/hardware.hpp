@@ -22,6 +22,17 @@ struct Hardware {
   std::vector<std::string> warnings;  // They come from the run that measured the profile.
 };
 
+// What `doctor --expect` holds a machine to.
+struct ExpectedHardware {
+  std::string name;  // The name or path that the user gave.
+  Hardware hardware;
+  // These are set if the profile states them, as one that `doctor` measured does.
+  std::optional<int> threads;
+  std::optional<TransportKind> transport;
+  int measured_ranks = 0;  // How many ranks `doctor` ran, or 0 if it did not make the profile.
+  Speeds speeds;           // It is empty unless the file lists ranks and pairs.
+};
+
 // Returns the rate of one rank's network card, given an all-to-all among `ranks` ranks, of which
 // `node_ranks` share a node. The all-to-all takes as long as the part of it that leaves the node.
 inline double card_gb_per_s(const Profile::Link& all_to_all, int ranks, int node_ranks) {

@@ -37,10 +37,51 @@ struct Finding {
   std::string detail;
 };
 
+// How fast one rank computes the forward pass of the profile's case.
+struct RankSpeed {
+  std::string host;
+  std::string device;     // As PyTorch writes it: "cpu" or "cuda:3".
+  std::string uuid;       // The GPU's. A launcher may show every rank its own GPU as cuda:0.
+  std::vector<int> cpus;  // Those that a CPU rank is pinned to.
+  double tflops = 0;
+  bool throttled = false;  // The device slowed its clock meanwhile.
+};
+
+// How fast one rank sends to another.
+struct PairSpeed {
+  int from = 0;
+  int to = 0;
+  double gb_per_s = 0;
+  double latency_us = 0;  // Half of a round trip, so it is the same both ways.
+  int64_t message_bytes = 0;
+};
+
+struct Speeds {
+  std::vector<RankSpeed> ranks;
+  std::vector<PairSpeed> pairs;  // Each names two different members of `ranks`.
+
+  bool crosses_hosts(const PairSpeed& pair) const {
+    return ranks[pair.from].host != ranks[pair.to].host;
+  }
+};
+
+// What `doctor --expect` found. Each list holds sentences.
+struct ExpectVerdict {
+  std::string profile;  // The name or path that the user gave.
+  std::vector<std::string> shortfalls;
+  std::vector<std::string> not_compared;
+  std::vector<std::string> notes;
+
+  bool met() const { return shortfalls.empty() && not_compared.empty(); }
+};
+
 struct Readiness {
-  bool ready = false;
+  bool ready = false;               // It says that ring attention runs, at whatever speed.
   std::vector<Finding> conditions;  // What ring attention on GPUs needs.
   std::vector<Finding> trials;      // What was run.
+  Speeds speeds;
+  std::vector<std::string> outliers;  // A sentence for each part that is well below its peers.
+  std::optional<ExpectVerdict> expect;
 };
 
 enum class Exchange { ring, all_gather, all_to_all, all_reduce };

@@ -30,7 +30,7 @@ void RankRunner::fill_for_timing() {
 
 Observation RankRunner::check(bool keep_whole) {
   set_up();
-  const Elapsed elapsed = run_once();
+  const Elapsed elapsed = run();
   return {elapsed, observe(keep_whole)};
 }
 
@@ -49,9 +49,14 @@ std::vector<Elapsed> RankRunner::time(int64_t samples) {
   std::vector<Elapsed> times(samples);
   for (Elapsed& elapsed : times) {
     prepare_sample();
-    elapsed = run_once();
+    elapsed = run();
   }
   return times;
+}
+
+Elapsed RankRunner::time_back_to_back(int64_t runs) {
+  prepare_sample();
+  return run(runs);
 }
 
 std::vector<Activity> RankRunner::trace(Part part) {
@@ -69,10 +74,10 @@ void RankRunner::prepare_sample() {
   if (decodes(job_.c)) device_.evict(executor_.arena().regions());
 }
 
-Elapsed RankRunner::run_once() {
+Elapsed RankRunner::run(int64_t runs) {
   executor_.barrier();
   device_.start_clock();
-  executor_.run();
+  for (int64_t i = 0; i < runs; ++i) executor_.run();
   return device_.stop_clock();
 }
 

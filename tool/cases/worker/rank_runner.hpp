@@ -30,8 +30,10 @@ class RankRunner {
   // The outputs of the last run, in port order.
   std::vector<Observed> observe(bool keep_whole);
 
-  // Call fill_for_timing() before either of these.
+  // Call fill_for_timing() before any of these.
   std::vector<Elapsed> time(int64_t samples);
+  // The time of all the runs together, so it includes any that the device gave to other processes.
+  Elapsed time_back_to_back(int64_t runs);
   std::vector<Activity> trace(Part part);
 
  private:
@@ -40,7 +42,7 @@ class RankRunner {
   int64_t real_tokens(const Port& port, int64_t b) const;
   void set_up();
   void prepare_sample();
-  Elapsed run_once();
+  Elapsed run(int64_t runs = 1);
 
   Job job_;
   Device& device_;

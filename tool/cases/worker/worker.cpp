@@ -141,6 +141,8 @@ class Worker {
   Reply handle(const request::Time& time) { return runner_->time(time.samples); }
   Reply handle(const request::Trace& trace) { return runner_->trace(trace.part); }
   Reply handle(const TransferProbe& probe) const { return time_transfer(rank(), probe); }
+  Reply handle(const RankProbe& probe) const { return time_rank(rank(), probe); }
+  Reply handle(const PairProbe& probe) const { return time_pair(rank(), probe); }
 
   Reply handle(const request::MeasurePeak& peak) const {
     const cpu::Context context{&instruction_set_named(placement_.kernel), placement_.threads,

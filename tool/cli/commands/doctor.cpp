@@ -1,10 +1,13 @@
 // The `doctor` command.
 #include "tool/cli/commands/run_command.hpp"
 #include "tool/cli/output.hpp"
+#include "tool/doctor/expectations.hpp"
 #include "tool/doctor/readiness.hpp"
+#include "tool/doctor/slow_sentences.hpp"
+#include "tool/formats/configs/hardware_json.hpp"
 #include "tool/launch/interrupt.hpp"
 #include "tool/report/document/terminal.hpp"
-#include "tool/report/summaries/summaries.hpp"
+#include "tool/report/summaries/doctor_summary.hpp"
 #include "tool/transport/shared_region.hpp"
 
 namespace ringbench {
@@ -14,10 +17,18 @@ bool all_ok(const std::vector<Finding>& findings) {
   return std::ranges::all_of(findings, &Finding::ok);
 }
 
+// Someone who chose the CPU and said what to expect of it is not asking about GPUs.
+bool passes(const Readiness& readiness, bool chose_cpu) {
+  if (!readiness.expect) return readiness.ready;
+  return readiness.expect->met() && (readiness.ready || chose_cpu);
+}
+
 ExitCode doctor(const Invocation& invocation) {
   const Options& options = invocation.options;
   const auto max_length = options.count("max-length", int64_t{1} << 40);
   const auto given_ranks = options.count("ranks", kMaxLocalRanks);
+  std::optional<ExpectedHardware> expected;
+  if (const auto name = options.word("expect")) expected = load_expected_hardware(*name);
   const Output output(options, OutputKind::results);
   catch_interrupts();
 
@@ -35,9 +46,22 @@ ExitCode doctor(const Invocation& invocation) {
                       .trials = try_links(platform, ranks)};
   const int working_ranks = all_ok(readiness.trials) ? ranks : 1;
   readiness.trials.push_back(try_attention(platform, working_ranks));
-  std::optional<Profile> profile;
-  if (all_ok(readiness.trials)) readiness.trials.push_back(try_measuring(platform, ranks, profile));
+  std::optional<Measurements> measured;
+  if (all_ok(readiness.trials))
+    readiness.trials.push_back(try_measuring(platform, ranks, expected, measured));
   readiness.ready = platform.on_gpus() && all_ok(readiness.conditions) && all_ok(readiness.trials);
+  std::optional<Profile> profile;
+  if (measured) {
+    profile = measured->profile;
+    readiness.speeds = measured->speeds;
+    readiness.outliers =
+        describe_slow(readiness.speeds, peer_norms(readiness.speeds, profile->placement));
+  }
+  if (expected) {
+    const bool ranks_were_chosen = given_ranks || launched_ranks(platform);
+    readiness.expect =
+        compare_with_expected(*expected, profile, readiness.speeds, ranks_were_chosen);
+  }
   const Report report{.command = "doctor",
                       .complete = true,
                       .context = run_context(found, invocation.argv),
@@ -45,7 +69,12 @@ ExitCode doctor(const Invocation& invocation) {
                       .profile = profile};
   for (const std::string& warning : report.context.warnings) tell("warning", warning);
   output.finish(report, doctor_summary(report));
-  return readiness.ready ? ExitCode::success : ExitCode::failed;
+  const bool chose_cpu = platform.options.device == DeviceKind::cpu;
+  if (expected && readiness.expect->met() && !platform.on_gpus() && !chose_cpu)
+    tell("note",
+         "the exit code is 1 because there is no GPU; give --device cpu to have --expect alone "
+         "decide it");
+  return passes(readiness, chose_cpu) ? ExitCode::success : ExitCode::failed;
 }
 
 }  // namespace
@@ -56,7 +85,8 @@ const Command kDoctorCommand = {
     .summary = "Say whether this machine is ready for ring attention on GPUs, and measure it",
     .examples =
         "doctor\n"
-        "doctor --max-length 128k --timeout 10",
+        "doctor --max-length 128k --timeout 10\n"
+        "doctor --expect h100-sxm",
     .run = doctor};
 
 }  // namespace ringbench

@@ -5,13 +5,16 @@
 
 #include "tool/formats/configs/named_file.hpp"
 #include "tool/formats/json_cursor.hpp"
+#include "tool/formats/results/doctor_json.hpp"
 #include "tool/formats/results/result_json.hpp"
 
 namespace ringbench {
 namespace {
 
 constexpr ConfigKind kProfiles{
-    .flag = "hardware", .folder = "hardware", .noun = "profile", .most_bytes = kMaxProfileBytes};
+    .flag = "hardware", .folder = "hardware", .noun = "profile", .most_bytes = kMaxDoctorBytes};
+constexpr ConfigKind kExpectedProfiles{
+    .flag = "expect", .folder = "hardware", .noun = "profile", .most_bytes = kMaxDoctorBytes};
 
 // No machine comes near these limits. They keep every predicted time finite.
 constexpr double kLeastRate = 1e-9;
@@ -201,10 +204,16 @@ void reduce_to_one_node(const Cursor& json, Hardware& hardware) {
   for (Profile::Link& within : profile.links) within.latency_us = 0;
 }
 
-}  // namespace
+Json parse_profile_file(std::string_view content, std::string_view what) {
+  Json whole = parse_json(content, what);
+  if (content.size() > kMaxProfileBytes && !whole.contains("doctor")) {
+    refuse("{} is larger than the limit of {} for a profile that doctor did not write", what,
+           bytes_text(kMaxProfileBytes));
+  }
+  return whole;
+}
 
-Hardware parse_hardware(std::string_view content, std::string_view what) {
-  const Json whole = parse_json(content, what);
+Hardware hardware_from(const Json& whole, std::string_view what) {
   const Json document = profile_in(whole, what);
   if (!document.is_object()) refuse("in {}, profile must be an object", what);
   const Cursor json(document, what);
@@ -223,6 +232,37 @@ Hardware parse_hardware(std::string_view content, std::string_view what) {
                         .gb_per_s = required_rate(network["gb_per_s"])};
   reduce_to_one_node(json, hardware);
   return hardware;
+}
+
+}  // namespace
+
+Hardware parse_hardware(std::string_view content, std::string_view what) {
+  return hardware_from(parse_profile_file(content, what), what);
+}
+
+ExpectedHardware parse_expected_hardware(std::string_view content, std::string_view what) {
+  const Json whole = parse_profile_file(content, what);
+  ExpectedHardware expected{.hardware = hardware_from(whole, what)};
+  const Json document = profile_in(whole, what);
+  const Cursor profile(document, what);
+  if (profile["threads"]) expected.threads = profile["threads"].small_count({.least = 1});
+  expected.transport = profile["transport"].optional_name<TransportKind>();
+  if (profile["source"].word() == "measured")
+    expected.measured_ranks = profile["ranks"].small_count();
+
+  // Nothing could fall below a rate of 0, so a report may show one but an expectation may not.
+  const Cursor doctor = Cursor(whole, what)["doctor"];
+  for (const Cursor& rank : doctor["ranks"].items()) required_rate(rank["tflops"]);
+  for (const Cursor& pair : doctor["pairs"].items()) required_rate(pair["gb_per_s"]);
+  expected.speeds = speeds_from(doctor);
+  return expected;
+}
+
+ExpectedHardware load_expected_hardware(const std::string& name_or_path) {
+  const NamedFile file = load_named(kExpectedProfiles, name_or_path, name_or_path);
+  ExpectedHardware expected = parse_expected_hardware(file.content, file.what);
+  expected.name = file.name;
+  return expected;
 }
 
 Hardware load_hardware(const std::string& name_or_path) {

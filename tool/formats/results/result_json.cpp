@@ -3,6 +3,7 @@
 #include "tool/formats/json_builder.hpp"
 #include "tool/formats/results/advice_json.hpp"
 #include "tool/formats/results/case_json.hpp"
+#include "tool/formats/results/doctor_json.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/result_metrics.hpp"
 
@@ -233,10 +234,6 @@ Json profile_json(const Profile& p) {
                  {"network", if_set(p.network, network_json)}});
 }
 
-Json finding_json(const Finding& f) {
-  return object({{"name", f.name}, {"ok", f.ok}, {"detail", f.detail}});
-}
-
 }  // namespace
 
 std::string result_json(const Report& report) {
@@ -249,11 +246,7 @@ std::string result_json(const Report& report) {
                       {"context", context_json(report.context)},
                       {"results", list(report.results, of_result)},
                       {"recommendations", list(report.recommendations, recommendation_json)}});
-  if (const auto& doctor = report.doctor) {
-    json["doctor"] = object({{"ready", doctor->ready},
-                             {"conditions", list(doctor->conditions, finding_json)},
-                             {"trials", list(doctor->trials, finding_json)}});
-  }
+  if (report.doctor) json["doctor"] = readiness_json(*report.doctor);
   if (report.profile) json["profile"] = profile_json(*report.profile);
   return dump_json_file(json);
 }

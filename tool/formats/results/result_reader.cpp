@@ -7,6 +7,7 @@
 #include "tool/formats/files.hpp"
 #include "tool/formats/results/advice_reader.hpp"
 #include "tool/formats/results/case_json.hpp"
+#include "tool/formats/results/doctor_json.hpp"
 #include "tool/formats/results/result_json.hpp"
 #include "tool/problem/gpu_kernels.hpp"
 
@@ -210,16 +211,6 @@ Context context_from(const Cursor& json) {
           .libraries = json["libraries"].words_by_key(),
           .environment = json["environment"].words_by_key(),
           .warnings = json["warnings"].words()};
-}
-
-Finding finding_from(const Cursor& json) {
-  return {.name = json["name"].word(), .ok = json["ok"].flag(), .detail = json["detail"].word()};
-}
-
-Readiness readiness_from(const Cursor& json) {
-  return {.ready = json["ready"].flag(),
-          .conditions = json["conditions"].each(finding_from),
-          .trials = json["trials"].each(finding_from)};
 }
 
 Profile::Rate rate_from(const Cursor& json, std::string_view unit) {

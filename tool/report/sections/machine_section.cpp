@@ -5,6 +5,7 @@
 #include "tool/problem/names.hpp"
 #include "tool/report/numbers.hpp"
 #include "tool/report/sections/sections.hpp"
+#include "tool/report/speed_blocks.hpp"
 
 namespace ringbench {
 namespace {
@@ -139,7 +140,12 @@ Section machine_section(const ResultFiles& sources) {
     section.blocks.emplace_back(machine.facts.table(name));
   }
   for (const ResultFile& source : sources) {
-    if (source.report.doctor) section.blocks.emplace_back(findings_table(source));
+    if (!source.report.doctor) continue;
+    section.blocks.emplace_back(findings_table(source));
+    for (Callout& callout : speed_callouts(source.report))
+      section.blocks.emplace_back(std::move(callout));
+    for (DocumentBlock& block : speed_blocks(source.report))
+      section.blocks.push_back(std::move(block));
   }
   section.blocks.emplace_back(files_table(sources));
   return section;

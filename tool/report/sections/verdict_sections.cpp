@@ -9,6 +9,7 @@
 #include "tool/report/numbers.hpp"
 #include "tool/report/result_cells.hpp"
 #include "tool/report/sections/sections.hpp"
+#include "tool/report/speed_blocks.hpp"
 
 namespace ringbench {
 namespace {
@@ -82,6 +83,11 @@ Tile readiness_tile(const Report& report) {
             .value = "Ready",
             .detail = machine_name(report.context),
             .tone = Tone::good};
+  if (const std::string doubts = speed_doubts(*report.doctor); !doubts.empty()) {
+    tile.value = "Ready, with doubts";
+    tile.detail = join_with_dots({doubts, tile.detail});
+    tile.tone = Tone::bad;
+  }
   if (!report.doctor->ready) {
     tile.value = "Not ready";
     tile.tone = Tone::bad;

@@ -1,4 +1,4 @@
-// These functions build what `validate`, `sweep`, `advise` and `doctor` print. The other commands'
+// These functions build what `validate`, `sweep` and `advise` print. The other commands'
 // summaries have headers of their own in this folder.
 #pragma once
 
@@ -14,7 +14,5 @@ Document dry_run_summary(const std::vector<ScheduledJob>& schedule);
 
 // Unless `all` is set, it shows only the leading candidates and groups those that are ruled out.
 Document advice_summary(const Recommendation& recommendation, bool all);
-
-Document doctor_summary(const Report& report);
 
 }  // namespace ringbench

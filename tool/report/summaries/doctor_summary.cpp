@@ -1,26 +1,12 @@
-// This builds the two summaries that hold no results: those of --dry-run and of `doctor`.
+#include "tool/report/summaries/doctor_summary.hpp"
+
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
-#include "tool/report/numbers.hpp"
 #include "tool/report/result_labels.hpp"
-#include "tool/report/summaries/summaries.hpp"
+#include "tool/report/speed_blocks.hpp"
 
 namespace ringbench {
 namespace {
-
-TableRow scheduled_row(const ScheduledJob& scheduled, const CaseLabels& labels) {
-  std::string time, note;
-  if (scheduled.skip) {
-    note = "skipped: " + *scheduled.skip;
-  } else {
-    time = duration_text(scheduled.seconds);
-  }
-  TableRow row = labels.cells(scheduled.job.c);
-  row.push_back({"memory a rank", nonzero_bytes_text(scheduled.bytes_per_rank)});
-  row.push_back({"estimated time", time});
-  row.push_back({.value = note, .tone = Tone::faint});
-  return row;
-}
 
 void add_devices(Document& summary, const Context& context) {
   ItemList list{.wrap = Wrap::none};
@@ -79,31 +65,21 @@ void add_measurements(Document& summary, const Profile& profile) {
   summary.add(links_table(profile));
 }
 
-}  // namespace
-
-Document dry_run_summary(const std::vector<ScheduledJob>& schedule) {
-  std::vector<const Case*> cases;
-  cases.reserve(schedule.size());
-  for (const ScheduledJob& scheduled : schedule) cases.push_back(&scheduled.job.c);
-  const CaseLabels labels(cases);
-  Table table;
-  double seconds = 0;
-  int64_t count = 0;
-  for (const ScheduledJob& scheduled : schedule) {
-    table.rows.push_back(scheduled_row(scheduled, labels));
-    if (scheduled.skip) continue;
-    seconds += scheduled.seconds;
-    ++count;
+Paragraph closing_line(const Readiness& readiness) {
+  const std::string doubts = speed_doubts(readiness);
+  Paragraph line{.lead = "Ready for ring attention on GPUs.", .lead_tone = Tone::bad};
+  if (!readiness.ready) {
+    line.lead = "Not ready for ring attention on GPUs.";
+    if (!doubts.empty()) line.words = text(" Also, {}.", doubts);
+  } else if (!doubts.empty()) {
+    line.lead = text("Ready to run ring attention on GPUs, but {}.", doubts);
+  } else {
+    line.lead_tone = Tone::good;
   }
-  Document summary;
-  summary.add(Paragraph{.words = labels.shared()});
-  summary.add(BlankLine{});
-  summary.add(std::move(table));
-  summary.add(BlankLine{});
-  summary.add(Paragraph{.words = text("{} would run, in roughly {}.", counted(count, "case"),
-                                      duration_text(seconds))});
-  return summary;
+  return line;
 }
+
+}  // namespace
 
 Document doctor_summary(const Report& report) {
   const Readiness& readiness = *report.doctor;
@@ -116,12 +92,16 @@ Document doctor_summary(const Report& report) {
   summary.add(Paragraph{.words = "Tried on this machine"});
   summary.add(findings_list(readiness.trials, "FAILED"));
   if (report.profile) add_measurements(summary, *report.profile);
-  summary.add(BlankLine{});
-  if (readiness.ready) {
-    summary.add(Paragraph{.lead = "Ready for ring attention on GPUs.", .lead_tone = Tone::good});
-  } else {
-    summary.add(Paragraph{.lead = "Not ready for ring attention on GPUs.", .lead_tone = Tone::bad});
+  for (DocumentBlock& block : speed_blocks(report)) {
+    if (!std::holds_alternative<Preformatted>(block)) summary.add(BlankLine{});
+    summary.add(std::move(block));
   }
+  for (Callout& callout : speed_callouts(report)) {
+    summary.add(BlankLine{});
+    summary.add(std::move(callout));
+  }
+  summary.add(BlankLine{});
+  summary.add(closing_line(readiness));
   return summary;
 }
 
