@@ -57,8 +57,8 @@ double share_at_length(const Profile::Rate& rate, int64_t seq_len) {
 std::vector<Norm> expected_rank_norms(const ExpectedHardware& expected, const Profile& now,
                                       const Speeds& speeds) {
   const Profile::Rate& forward = expected.hardware.profile.forward_tflops;
-  // The profile's own rate is rank 0's, so it stands for the others only if they are not listed.
-  const double typical = std::max(typical_tflops(expected.speeds), forward.value);
+  const double typical =
+      expected.speeds.ranks.empty() ? forward.value : typical_tflops(expected.speeds);
   const bool rank_by_rank = has_same_layout(expected.speeds, speeds);
   const double length_share = share_at_length(forward, now.forward_tflops.seq_len);
   double least_share = least_rank_share(now.placement.device);
@@ -66,7 +66,9 @@ std::vector<Norm> expected_rank_norms(const ExpectedHardware& expected, const Pr
   std::vector<Norm> norms;
   for (size_t rank = 0; rank < speeds.ranks.size(); ++rank) {
     double rate = rank_by_rank ? expected.speeds.ranks[rank].tflops : typical;
-    if (rank == 0) rate = std::max(rate, forward.value);
+    // The profile's rate is a second figure for rank 0, and the better one counts. On a GPU it is
+    // of short bursts, which a sustained load need not match.
+    if (rank == 0 && now.placement.device == DeviceKind::cpu) rate = std::max(rate, forward.value);
     norms.push_back({.rate = rate * length_share, .least_share = least_share});
   }
   return norms;

@@ -220,6 +220,14 @@ TEST(DoctorExpect, TheSameLayoutIsComparedLinkByLinkAndAnotherByKind) {
   expect_one_sentence(larger.held_to(bridged).shortfalls, "rank 7 ");
 }
 
+TEST(DoctorExpect, GpusAreHeldToTheirSustainedRateAndNotToTheProfilesBursts) {
+  MadeUpCluster cluster(1, 2);
+  cluster.profile.forward_tflops.value = 1000;
+  EXPECT_TRUE(cluster.held_to(cluster.saved()).met());
+  cluster.profile.placement.device = DeviceKind::cpu;
+  expect_one_sentence(cluster.held_to(cluster.saved()).shortfalls, "rank 0 ");
+}
+
 TEST(DoctorExpect, ABuiltInProfileAllowsForAnotherKernelAndForSends) {
   const ExpectedHardware h100 = load_expected_hardware("h100-sxm");
   MadeUpCluster cluster(2, 8);
