@@ -1,5 +1,6 @@
 #include "tool/cases/schedule.hpp"
 
+#include "tool/base/allocator.hpp"
 #include "tool/base/text.hpp"
 #include "tool/cases/machine/memory_fit.hpp"
 #include "tool/cases/machine/placement.hpp"
@@ -44,8 +45,8 @@ int busy_units(const ScheduledJob& s, const Platform& platform) {
   return std::min(workers * s.placement.threads, platform.hosts.coordinator.cores);
 }
 
-double seconds_per_run(const ScheduledJob& s, const Plan& plan, const Platform& platform,
-                       const Rates& rates) {
+double seconds_per_run(const ScheduledJob& s, const Plan& plan, int64_t pairs,
+                       const Platform& platform, const Rates& rates) {
   const Case& c = s.job.c;
   const int units = busy_units(s, platform);
   if (is_baseline(c)) {
@@ -59,47 +60,47 @@ double seconds_per_run(const ScheduledJob& s, const Plan& plan, const Platform& 
   if (s.job.checking.only_checked_rows)
     share_of_rows = std::min(kCheckedRowsCost / c.query_len, 1.0);
   const bool by_turns = s.placement.oversubscribed || s.placement.rehearsed;
-  const double balance = by_turns ? 1 : efficiency_ceiling(plan);
-  return std::max(share_of_rows * flops_of(c) / rates.flops, visible_kv_bytes(c) / rates.bytes) /
+  const double balance = by_turns ? 1 : efficiency_ceiling(plan, pairs);
+  return std::max(share_of_rows * flops_of(c, pairs) / rates.flops,
+                  visible_kv_bytes(c, plan.visibility) / rates.bytes) /
          (units * balance);
 }
 
 // A rehearsal's one worker holds one rank's buffers at a time.
 std::vector<double> bytes_by_worker(const ScheduledJob& s, const Plan& plan) {
   const Case& c = s.job.c;
-  const Plan run = s.placement.rehearsed ? with_random_arrivals(c, plan) : plan;
+  MemorySizer sizer(c, plan);
   std::vector<double> bytes(c.ranks);
   for (int rank = 0; rank < c.ranks; ++rank) {
     throw_if_interrupted();
-    bytes[rank] = memory_of(c, run, rank);
+    bytes[rank] = sizer.bytes_of(rank);
   }
-  if (s.placement.rehearsed) return {std::ranges::max(bytes)};
+  if (s.placement.rehearsed) return {std::ranges::max(bytes) + random_arrivals_bytes(c)};
   return bytes;
 }
 
-ScheduledJob placed(const Job& job, const Platform& platform, int most_ranks) {
-  ScheduledJob s{.job = job,
-                 .placement = place_ranks(platform, job.c.ranks, most_ranks),
-                 .skip = why_unsupported(job.c)};
-  if (!s.skip) s.skip = why_unsupported(platform, job.c, s.placement);
-  return s;
+void place(ScheduledJob& s, const Platform& platform, int most_ranks) {
+  const Case& c = s.job.c;
+  s.placement = place_ranks(platform, c.ranks, most_ranks);
+  s.skip = why_unsupported(c);
+  if (!s.skip) s.skip = why_unsupported(platform, c, s.placement);
 }
 
-ScheduledJob placed_for_rehearsal(const Job& job, const Platform& platform) {
-  ScheduledJob s{
-      .job = job, .placement = place_ranks(platform, 1, 1), .skip = why_unsupported(job.c)};
+void place_for_rehearsal(ScheduledJob& s, const Platform& platform) {
+  const Case& c = s.job.c;
+  s.placement = place_ranks(platform, 1, 1);
   s.placement.rehearsed = true;
-  if (job.c.ranks > kMostRehearsedRanks) {
-    s.skip = text("--ranks is {}, but a rehearsal takes at most {}", grouped(job.c.ranks),
+  s.skip = why_unsupported(c);
+  if (c.ranks > kMostRehearsedRanks) {
+    s.skip = text("--ranks is {}, but a rehearsal takes at most {}", grouped(c.ranks),
                   grouped(kMostRehearsedRanks));
   }
-  if (!s.skip) s.skip = why_unsupported(platform, one_rank_share(job.c), s.placement);
-  return s;
+  if (!s.skip) s.skip = why_unsupported(platform, one_rank_share(c), s.placement);
 }
 
-double seconds_of_checks(const ScheduledJob& s) {
+double seconds_of_checks(const ScheduledJob& s, int64_t pairs) {
   const Checking& checking = s.job.checking;
-  double reference = full_reference_seconds(s.job.c);
+  double reference = full_reference_seconds(s.job.c, pairs);
   if (!checking.all_rows) reference = std::min(reference, checking.reference_seconds);
   const auto patterns = static_cast<double>(checking.patterns.size());
   // A rehearsal validates only one rank's share, but then needs at least one whole round.
@@ -159,8 +160,9 @@ void assess(ScheduledJob& s, const Platform& platform, const Rates& rates,
     bytes[0] += rows * static_cast<double>(6 * round_up(c.seq_len, 64) - 4 * c.seq_len);
   }
   s.bytes_per_rank = std::ranges::max(bytes);
-  s.seconds_per_run = seconds_per_run(s, plan, platform, rates);
-  s.seconds = seconds_of_checks(s);
+  const int64_t pairs = all_pairs(plan.visibility);
+  s.seconds_per_run = seconds_per_run(s, plan, pairs, platform, rates);
+  s.seconds = seconds_of_checks(s, pairs);
   if (settings.timing_options)
     s.seconds += seconds_of_timing(s.seconds_per_run, *settings.timing_options);
 
@@ -192,21 +194,26 @@ Result skipped_result(const ScheduledJob& s) {
           .peak_bytes_per_rank = static_cast<int64_t>(std::min(s.bytes_per_rank, 0x1p62))};
 }
 
-std::vector<ScheduledJob> schedule(const std::vector<Job>& jobs, const Platform& platform,
+std::vector<ScheduledJob> schedule(std::vector<Job> jobs, const Platform& platform,
                                    const CaseSettings& settings) {
+  keep_freed_memory();
   int most_ranks = 1;
   for (const Job& job : jobs) most_ranks = std::max(most_ranks, job.c.ranks);
   const bool rehearsed = settings.timing_options && settings.timing_options->rehearse;
   const Rates rates = rates_of(platform);
   std::vector<ScheduledJob> scheduled;
   std::map<int, NcclPeers> peers_by_ranks;
-  for (const Job& job : jobs) {
+  for (Job& job : jobs) {
     throw_if_interrupted();
-    ScheduledJob& s = scheduled.emplace_back(rehearsed ? placed_for_rehearsal(job, platform)
-                                                       : placed(job, platform, most_ranks));
+    ScheduledJob& s = scheduled.emplace_back(ScheduledJob{.job = std::move(job)});
+    if (rehearsed) {
+      place_for_rehearsal(s, platform);
+    } else {
+      place(s, platform, most_ranks);
+    }
     if (s.skip) continue;
-    assign_kernels(s.placement, job.c, platform.kernel, platform.hosts);
-    assess(s, platform, rates, settings, peers_by_ranks[job.c.ranks]);
+    assign_kernels(s.placement, s.job.c, platform.kernel, platform.hosts);
+    assess(s, platform, rates, settings, peers_by_ranks[s.job.c.ranks]);
   }
   return scheduled;
 }

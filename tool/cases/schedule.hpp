@@ -16,7 +16,8 @@ struct ScheduledJob {
   double seconds = 0;
 };
 
-std::vector<ScheduledJob> schedule(const std::vector<Job>& jobs, const Platform& platform,
+// The jobs' lists of lengths may be large, so a caller that is done with them moves them in.
+std::vector<ScheduledJob> schedule(std::vector<Job> jobs, const Platform& platform,
                                    const CaseSettings& settings);
 
 // The result of a job that is skipped, or only listed by --dry-run.

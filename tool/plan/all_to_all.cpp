@@ -184,8 +184,9 @@ Plan all_to_all_plan(const Case& c, int size) {
     });
   };
   const Passes ring =
-      ring_passes(c, {of_rank(&AllToAll::group_queries), of_rank(&AllToAll::group_keys),
-                      of_rank(&AllToAll::by_heads), Packing::kvpacked, size});
+      ring_passes(c, plan.visibility,
+                  {of_rank(&AllToAll::group_queries), of_rank(&AllToAll::group_keys),
+                   of_rank(&AllToAll::by_heads), Packing::kvpacked, size});
   append(&AllToAll::pack, Payload::inputs);
   append(&AllToAll::trade, Payload::inputs);
   append_phase(plan, ring.forward);

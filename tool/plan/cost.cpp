@@ -3,6 +3,7 @@
 #include <set>
 
 #include "kernels/rowwise.hpp"
+#include "tool/plan/pages.hpp"
 
 namespace ringbench {
 namespace {
@@ -83,6 +84,12 @@ class Tables {
     }
   }
 
+  void note_moves(const Step& step) {
+    for (const Operation& operation : step.operations) {
+      if (const auto* move = std::get_if<op::MoveTokens>(&operation)) add(*move);
+    }
+  }
+
  private:
   enum Side { kByQuery, kByKey };
 
@@ -141,23 +148,6 @@ StepCost pairs_and_traffic(const Plan& plan, const Step& step) {
   return cost;
 }
 
-// The memory, beside whatever `count` makes of each step.
-template <class Count>
-RankCost walk(const Case& c, const Plan& plan, int rank, Count count) {
-  RankCost cost;
-  Lifetimes lifetimes(plan, rank);
-  Tables tables(c.batch);
-  for (int64_t index = 0; index < plan.steps; ++index) {
-    const Step step = plan.step(rank, index);
-    lifetimes.note(step, index);
-    tables.note(step);
-    cost.steps.push_back(count(step));
-  }
-  lifetimes.add_to(cost);
-  cost.memory_bytes += tables.bytes();
-  return cost;
-}
-
 }  // namespace
 
 std::map<Buffer, int64_t> port_buffers(const Plan& plan, int rank) {
@@ -184,11 +174,63 @@ double payload_bytes(const Transfer& transfer, int ranks) {
 }
 
 RankCost cost_of(const Case& c, const Plan& plan, int rank) {
-  return walk(c, plan, rank, [&](const Step& step) { return pairs_and_traffic(plan, step); });
+  RankCost cost;
+  Lifetimes lifetimes(plan, rank);
+  Tables tables(c.batch);
+  for (int64_t index = 0; index < plan.steps; ++index) {
+    const Step step = plan.step(rank, index);
+    lifetimes.note(step, index);
+    tables.note(step);
+    cost.steps.push_back(pairs_and_traffic(plan, step));
+  }
+  lifetimes.add_to(cost);
+  cost.memory_bytes += tables.bytes();
+  return cost;
 }
 
-double memory_of(const Case& c, const Plan& plan, int rank) {
-  return walk(c, plan, rank, [](const Step&) { return StepCost{}; }).memory_bytes;
+double MemorySizer::bytes_of(int rank) {
+  std::vector<int64_t> likeness = likeness_of(rank);
+  std::vector<Sizing> sizings;
+  int64_t intervals = 0;
+  for (const SizedSteps& sized : plan_.sized_steps) {
+    const Sizing& sizing = sizings.emplace_back(sized.sizing(rank));
+    likeness.insert(likeness.end(), sizing.likeness.begin(), sizing.likeness.end());
+    intervals += sizing.intervals;
+  }
+  const auto [entry, is_new] = walked_.try_emplace(std::move(likeness));
+  if (is_new) entry->second = walked_bytes(rank, sizings);
+  return entry->second + static_cast<double>(c_.batch * intervals) * sizeof(Interval);
+}
+
+std::vector<int64_t> MemorySizer::likeness_of(int rank) const {
+  const Shard keys = plan_.keys(rank);
+  const Heads heads = plan_.share(rank).heads;
+  const int64_t pages = c_.page_size > 0 ? cache_views(c_, keys).k.shape.batch : 0;
+  return {plan_.queries(rank).size(), keys.size(), pages, heads.size(),
+          heads.read(c_.group()).size()};
+}
+
+// This leaves out the intervals that the sizings have counted.
+double MemorySizer::walked_bytes(int rank, std::span<const Sizing> sizings) const {
+  std::map<Buffer, int64_t> sizes = port_buffers(plan_, rank);
+  Tables tables(c_.batch);
+  const auto noted_step = [&](int64_t index) {
+    Step step = plan_.step(rank, index);
+    note_buffers(step, sizes);
+    return step;
+  };
+  int64_t next = 0;
+  for (size_t i = 0; i < sizings.size(); ++i) {
+    const SizedSteps& sized = plan_.sized_steps[i];
+    for (; next < sized.first; ++next) tables.note(noted_step(next));
+    for (const int64_t index : sizings[i].steps) tables.note_moves(noted_step(sized.first + index));
+    next += sized.count;
+  }
+  for (; next < plan_.steps; ++next) tables.note(noted_step(next));
+
+  double bytes = 0;
+  for (const auto& [buffer, size] : sizes) bytes += static_cast<double>(size);
+  return bytes + tables.bytes();
 }
 
 StepCost total_of(std::span<const StepCost> steps) {
@@ -214,25 +256,36 @@ double work_of(const Plan& plan, int rank) {
          static_cast<double>(plan.share(rank).heads.size());
 }
 
-double efficiency_ceiling(const Plan& plan) {
-  double busiest = 0;
-  for (int rank = 0; rank < plan.ranks; ++rank) busiest = std::max(busiest, work_of(plan, rank));
-  const Shard all = Shard::whole(kMaxLength);
-  const auto pairs = static_cast<double>(count_pairs(plan.visibility, all, all));
-  return busiest == 0 ? 1 : pairs * static_cast<double>(plan.heads) / (plan.ranks * busiest);
+int64_t all_pairs(const Visibility& visibility) {
+  const Shard all = Shard::whole(INT64_MAX);
+  return count_pairs(visibility, all, all);
 }
 
-double flops_of(const Case& c) {
-  const auto pairs = static_cast<double>(
-      count_pairs(visibility_of(c), Shard::whole(c.query_len), Shard::whole(c.seq_len)));
+double efficiency_ceiling(const Plan& plan) {
+  return efficiency_ceiling(plan, all_pairs(plan.visibility));
+}
+
+double efficiency_ceiling(const Plan& plan, int64_t pairs) {
+  if (plan.ranks == 1) return 1;
+  double busiest = 0;
+  for (int rank = 0; rank < plan.ranks; ++rank) busiest = std::max(busiest, work_of(plan, rank));
+  if (busiest == 0) return 1;
+  return static_cast<double>(pairs) * static_cast<double>(plan.heads) / (plan.ranks * busiest);
+}
+
+double flops_of(const Case& c) { return flops_of(c, all_pairs(visibility_of(c))); }
+
+double flops_of(const Case& c, int64_t pairs) {
   const auto dims = static_cast<double>(c.head_dim + c.value_dim);
-  const double attention = 2 * dims * pairs * c.heads * (c.backward ? 3.5 : 1);
+  const double attention = 2 * dims * static_cast<double>(pairs) * c.heads * (c.backward ? 3.5 : 1);
   const double projections = 2 * dims * (c.heads + c.kv_heads) * c.layer.dim * c.batch * c.seq_len;
   return attention + projections * (c.backward ? 2 : 1);
 }
 
-double visible_kv_bytes(const Case& c) {
-  return static_cast<double>(count_visible_keys(visibility_of(c))) *
+double visible_kv_bytes(const Case& c) { return visible_kv_bytes(c, visibility_of(c)); }
+
+double visible_kv_bytes(const Case& c, const Visibility& visibility) {
+  return static_cast<double>(count_visible_keys(visibility)) *
          static_cast<double>(c.kv_heads * (c.head_dim + c.value_dim) * size_of(c.dtype));
 }
 

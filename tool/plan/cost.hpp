@@ -39,8 +39,23 @@ struct RankCost {
 // Walks through the rank's steps, so it takes time in proportion to the number of ranks.
 RankCost cost_of(const Case& c, const Plan& plan, int rank);
 
-// The same walk for the memory alone, which is quicker where there are many documents.
-double memory_of(const Case& c, const Plan& plan, int rank);
+// Gives the `memory_bytes` of cost_of far sooner. It makes only the steps that a plan's Sizing
+// names, and only for one of the ranks that are alike.
+class MemorySizer {
+ public:
+  // It keeps the references. The plan is as plan_of made it.
+  MemorySizer(const Case& c, const Plan& plan) : c_(c), plan_(plan) {}
+
+  double bytes_of(int rank);
+
+ private:
+  std::vector<int64_t> likeness_of(int rank) const;
+  double walked_bytes(int rank, std::span<const Sizing> sizings) const;
+
+  const Case& c_;
+  const Plan& plan_;
+  std::map<std::vector<int64_t>, double> walked_;  // The key is the likeness.
+};
 
 // Steps that follow one another, as one: the most that is live, and the sum of the rest.
 StepCost total_of(std::span<const StepCost> steps);
@@ -49,15 +64,22 @@ StepCost total_of(std::span<const StepCost> steps);
 int64_t pairs_of(const Plan& plan, int rank);
 double work_of(const Plan& plan, int rank);
 
+// The visible pairs of the whole case, for one head. Counting them takes a pass through the
+// documents, so the functions below can be given them.
+int64_t all_pairs(const Visibility& visibility);
+
 // An even share of the case's work over the busiest rank's: no run of the plan is more efficient
 // than this. Work that several ranks repeat counts once.
 double efficiency_ceiling(const Plan& plan);
+double efficiency_ceiling(const Plan& plan, int64_t pairs);
 
 // 2 * (head dim + value dim) for each visible pair and head, times 3.5 with a backward pass. The
 // layer adds its two projections, twice with a backward pass (which has no weight gradients).
 double flops_of(const Case& c);
+double flops_of(const Case& c, int64_t pairs);
 
 // The keys and values that some query sees, each counted once.
 double visible_kv_bytes(const Case& c);
+double visible_kv_bytes(const Case& c, const Visibility& visibility);
 
 }  // namespace ringbench

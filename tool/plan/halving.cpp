@@ -1,5 +1,7 @@
 #include "tool/plan/halving.hpp"
 
+#include <numeric>
+
 namespace ringbench {
 namespace {
 
@@ -58,16 +60,23 @@ class CutSearch {
   void add_visit(const Visibility& visibility, const Shard& queries, const Shard& keys) {
     const int64_t rows = keys.size();  // one less than rows_, for some blocks
     const auto pairs = [&](int64_t first, int64_t last) {
-      const Shard part = keys.rows(std::min(first, rows), std::min(last, rows));
-      return static_cast<double>(count_pairs(visibility, queries, part));
+      return count_pairs(visibility, queries,
+                         keys.rows(std::min(first, rows), std::min(last, rows)));
     };
-    const double total = pairs(0, rows);
+    std::vector<int64_t> by_cell(cells_);
+    for (int64_t cell = 0; cell < cells_; ++cell)
+      by_cell[cell] = pairs(cell * cell_rows_, (cell + 1) * cell_rows_);
+    // Only the rows after the last whole cell are counted afresh.
+    const auto before_row = [&](int64_t row) {
+      const int64_t cells = std::min(row / cell_rows_, cells_);
+      return static_cast<double>(std::accumulate(by_cell.begin(), by_cell.begin() + cells,
+                                                 pairs(cells * cell_rows_, row)));
+    };
+    const double total = before_row(rows);
     if (total == 0) return;
-    Visit visit{.before = {0}, .before_middle = pairs(0, rows / 2) / total};
-    for (int64_t cell = 0; cell < cells_; ++cell) {
-      const double share = pairs(cell * cell_rows_, (cell + 1) * cell_rows_) / total;
-      visit.before.push_back(visit.before.back() + share);
-    }
+    Visit visit{.before = {0}, .before_middle = before_row(rows / 2) / total};
+    for (const int64_t in_cell : by_cell)
+      visit.before.push_back(visit.before.back() + static_cast<double>(in_cell) / total);
     visits_.push_back(std::move(visit));
   }
 
@@ -131,6 +140,14 @@ class CutSearch {
   std::vector<Visit> visits_;
 };
 
+std::vector<int64_t> edges_of_pieces(int64_t rows, const std::vector<int64_t>& cuts) {
+  std::vector<int64_t> edges = {0};
+  if (cuts.empty()) edges.push_back(rows / 2);
+  for (const int64_t cut : cuts) edges.push_back(std::min(cut, rows));
+  edges.push_back(rows);
+  return edges;
+}
+
 }  // namespace
 
 KeyPiece whole_block(const Tensors& t, const Shard& keys) {
@@ -143,18 +160,18 @@ KeyPiece whole_block(const Tensors& t, const Shard& keys) {
 Halving::Halving(const Case& c, const Visibility& visibility, const RingSharding& layout)
     : group_(c.group()) {
   const int last = c.ranks - layout.stride;
-  if (!c.backward || last == 0 || !blocks_are_alike(c, layout)) return;
-  bool cuts_rows = false;
-  for (int ring = 0; ring < layout.stride && !cuts_rows; ++ring) {
-    cuts_rows = !heads_halve(layout.tensors(ring), group_);
+  if (!c.backward || last == 0) return;
+  for (int ring = 0; ring < layout.stride && !any_ring_cuts_rows_; ++ring) {
+    any_ring_cuts_rows_ = cuts_rows(layout.tensors(ring));
   }
   const int64_t rows = layout.keys(0).size();
-  if (!cuts_rows || rows <= kKeyTileRows) return;
+  if (!any_ring_cuts_rows_ || rows <= kKeyTileRows || !blocks_are_alike(c, layout)) return;
 
   CutSearch own(rows);
   CutSearch visits(rows);
   for (const auto& [end, neighbour] : {std::pair{0, layout.stride}, {last, last - layout.stride}}) {
     own.add_visit(visibility, layout.queries(end), layout.keys(end));
+    if (neighbour == 0) continue;  // A ring of two has no other visits than those of its first end.
     visits.add_visit(visibility, layout.queries(end), layout.keys(neighbour));
     visits.add_visit(visibility, layout.queries(neighbour), layout.keys(end));
   }
@@ -173,6 +190,12 @@ Heads Halving::heads(const Tensors& t, int half) const {
   return heads_halve(t, group_) ? half_of_heads(all, half) : Heads{0, all};
 }
 
+bool Halving::cuts_rows(const Tensors& t) const { return !heads_halve(t, group_); }
+
+std::vector<int64_t> Halving::travelling_edges(int64_t rows) const {
+  return edges_of_pieces(rows, travelling_cuts_);
+}
+
 Half Halving::half_of(const Tensors& t, const Shard& keys, int half, const Cuts& cuts) const {
   KeyPiece piece = whole_block(t, keys);
   const int64_t rows = piece.last_row;
@@ -182,12 +205,10 @@ Half Halving::half_of(const Tensors& t, const Shard& keys, int half, const Cuts&
     return rows > 0 ? Half{piece} : Half{};
   }
 
-  std::vector<int64_t> edges = {0};
-  if (cuts.empty()) edges.push_back(rows / 2);
-  for (const int64_t cut : cuts) edges.push_back(std::min(cut, rows));
-  edges.push_back(rows);
+  const std::vector<int64_t> edges = edges_of_pieces(rows, cuts);
   Half pieces;
   for (size_t i = half; i + 1 < edges.size(); i += 2) {
+    piece.cut = static_cast<int>(i);
     piece.first_row = edges[i];
     piece.last_row = edges[i + 1];
     if (piece.first_row < piece.last_row) pieces.push_back(piece);

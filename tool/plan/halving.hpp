@@ -20,6 +20,7 @@ struct KeyPiece {
   int64_t last_row = 0;
   Heads heads;
   Heads kv_heads;
+  std::optional<int> cut;  // If the block is cut by rows, the piece's number in it.
 
   KeyValues of(const KeyValues& block) const {
     return block.rows(first_row, last_row).heads(kv_heads);
@@ -45,6 +46,13 @@ class Halving {
   // The query heads of every piece of that half, whatever the block.
   Heads heads(const Tensors& t, int half) const;
 
+  // Whether the rank's blocks are halved by rows and not by heads, and whether any rank's are.
+  bool cuts_rows(const Tensors& t) const;
+  bool any_ring_cuts_rows() const { return any_ring_cuts_rows_; }
+
+  // Where the pieces of a travelling block that is cut by rows begin, and then its `rows`.
+  std::vector<int64_t> travelling_edges(int64_t rows) const;
+
  private:
   // The rows at which a block passes from one half to the other, starting in half 0. With none, it
   // is cut in the middle.
@@ -53,6 +61,7 @@ class Halving {
   Half half_of(const Tensors& t, const Shard& keys, int half, const Cuts& cuts) const;
 
   int64_t group_;  // query heads for each KV head
+  bool any_ring_cuts_rows_ = false;
   Cuts travelling_cuts_;
   Cuts own_cuts_;
 };

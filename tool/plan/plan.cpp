@@ -32,6 +32,7 @@ std::function<Shard(int)> dealing(int64_t length, int64_t chunk, int ranks) {
 // Among the last `length` positions, which is where the queries are.
 Borders borders_of(const Case& c, int64_t length) {
   std::vector<int64_t> tokens = {0};
+  tokens.reserve(c.documents.size() + 2);
   int64_t border = length - c.seq_len;
   for (const int64_t document : c.documents) {
     if (border > 0) tokens.push_back(border);
@@ -48,6 +49,7 @@ void prepend_step(Plan& plan, StepOfRank first) {
     return index == 0 ? first(rank) : rest(rank, index - 1);
   };
   ++plan.steps;
+  for (SizedSteps& sized : plan.sized_steps) ++sized.first;
 }
 
 void append_step(Plan& plan, StepOfRank last) {
@@ -59,6 +61,7 @@ void append_phase(Plan& plan, Phase last) {
                   int rank, int64_t index) {
     return index < at ? rest(rank, index) : last(rank, index - at);
   };
+  if (last.sizing) plan.sized_steps.push_back({plan.steps, last.steps, std::move(last.sizing)});
   plan.steps += last.steps;
 }
 

@@ -29,6 +29,24 @@ struct Share {
   Heads heads;
 };
 
+// What one rank's memory depends on in some consecutive steps. It spares `MemorySizer` a walk
+// through all of them, which in a ring would take the square of the ranks.
+struct Sizing {
+  // Counted from the first. Together they name each buffer at its largest, and every move of
+  // tokens.
+  std::vector<int64_t> steps;
+  // Two ranks with as many tokens and heads, and with equal numbers here, have equal buffers.
+  std::vector<int64_t> likeness;
+  // The entries for one batch row in the tables of intervals that no earlier step has made.
+  int64_t intervals = 0;
+};
+
+struct SizedSteps {
+  int64_t first = 0;
+  int64_t count = 0;
+  std::function<Sizing(int rank)> sizing;
+};
+
 struct Plan {
   int ranks = 1;
   Visibility visibility;
@@ -43,12 +61,17 @@ struct Plan {
 
   int64_t heads = 1;
   std::function<Share(int rank)> share;  // gives the balance without a walk through the steps
+
+  // In order. In the other steps, a rank's memory depends only on how many tokens, pages and heads
+  // it has.
+  std::vector<SizedSteps> sized_steps;
 };
 
 // Consecutive steps of a plan.
 struct Phase {
   int64_t steps = 0;
   std::function<Step(int rank, int64_t index)> step;
+  std::function<Sizing(int rank)> sizing = nullptr;  // A phase of a few steps needs none.
 };
 
 using StepOfRank = std::function<Step(int rank)>;

@@ -3,24 +3,11 @@
 #include <memory>
 
 #include "tool/plan/algorithms.hpp"
-#include "tool/plan/halving.hpp"
 #include "tool/plan/pages.hpp"
+#include "tool/plan/ring_sizing.hpp"
 
 namespace ringbench {
 namespace {
-
-// The position after the last key that any of the queries sees. There is at least one query.
-int64_t end_of_visible_keys(const Visibility& visibility, const Shard& queries) {
-  const int64_t query = queries.token(queries.size() - 1);
-  int64_t end = 0;
-  for (const std::vector<Band>& bands : visibility.rows) {
-    const auto later = std::ranges::upper_bound(bands, query, {}, &Band::query_begin);
-    if (later == bands.begin()) continue;
-    const Band& band = *std::prev(later);
-    end = std::max(end, band.last(std::min(query, band.query_end - 1)));
-  }
-  return end;
-}
 
 // Room for the fp32 gradients of a half: its pieces lie one after another, and travel as one span.
 struct HalfGradients {
@@ -62,22 +49,21 @@ struct DenseArrays {
 // slots by turns, so one fills while the other is read.
 class Ring {
  public:
-  Ring(Case c, RingSharding ring_sharding)
+  Ring(Case c, Visibility visibility, RingSharding ring_sharding)
       : c_(std::move(c)),
         sharding_(std::move(ring_sharding)),
-        visibility_(visibility_of(c_)),
+        visibility_(std::move(visibility)),
         halving_(c_, visibility_, sharding_),
-        paged_(c_.page_size > 0 && decodes(c_)) {
-    for (int rank = 0; rank < c_.ranks; ++rank) {
-      queries_.push_back(sharding_.queries(rank));
-      keys_.push_back(sharding_.keys(rank));
-    }
-    for (int rank = 0; rank < c_.ranks; ++rank) {
-      reach_.push_back(last_hop([&](int hop) { return needs(after(rank, hop), hop); }));
-      last_needed_.push_back(last_hop([&](int hop) { return needs(rank, hop); }));
-    }
-    hops_ = std::ranges::max(reach_);
+        paged_(c_.page_size > 0 && decodes(c_)),
+        route_(c_.ranks, visibility_, sharding_),
+        hops_(route_.hops()) {
+    if (c_.backward) pieces_.emplace(visibility_, route_, halving_);
+    for (const Shard& keys : route_.keys())
+      block_sizes_.push_back(paged_ ? cache_views(c_, keys).k.shape.elements() : keys.size());
   }
+
+  Ring(const Ring&) = delete;  // `pieces_` refers to other members.
+  Ring& operator=(const Ring&) = delete;
 
   int hops() const { return hops_; }
 
@@ -85,7 +71,7 @@ class Ring {
   bool repacks() const { return sharding_.packing == Packing::qkvpacked && !paged_ && hops_ > 0; }
 
   Step repack(int rank) const {
-    if (reach_[rank] == 0) return {};
+    if (reach(rank) == 0) return {};
     const Tensors t = sharding_.tensors(rank);
     const KeyValues outgoing = block(t, rank, 0);
     return {{}, {op::Copy{outgoing.k, t.kv.k}, op::Copy{outgoing.v, t.kv.v}}};
@@ -103,7 +89,7 @@ class Ring {
     const StateView state = t.running_state();
     op::Attend attend{.pairing = pairing, .result = state};
     if (hop > 0) attend.prior = state;
-    if (hop == last_needed_[rank]) {
+    if (hop == route_.last_needed(place(rank))) {
       attend.result = t.result;
       attend.sinks = t.sinks;
     }
@@ -124,12 +110,12 @@ class Ring {
       step.operations = {op::RowDots{t.delta(), t.dout, t.result.out}, op::Clear{t.dq_sum().span()},
                          op::Clear{t.dkv_sum().spans().front()}};
       if (hops_ > 0) copy_arrays(step, t);
-      own_turn(step, t, hops_ == 0 ? Half{whole_block(t, t.keys)} : halving_.own(t, 0));
+      own_turn(step, t, rank, hops_ == 0 ? Half{whole_block(t, t.keys)} : halving_.own(t, 0));
     } else if (turn < turns() - 1) {
       pass_block(step, t, rank, hop_of(turn), half_of(turn));
       visiting_turn(step, t, rank, turn);
     } else if (hops_ > 0) {
-      own_turn(step, t, halving_.own(t, 1));
+      own_turn(step, t, rank, halving_.own(t, 1));
     }
     if (turn >= 2) pass_gradients(step, t, rank, turn - 1);
     return step;
@@ -150,7 +136,7 @@ class Ring {
       for (size_t i = 0; i < pieces.size(); ++i) {
         const KeyValues target = pieces[i].of(t.dkv);
         const KeyValues own = pieces[i].of(t.dkv_sum());
-        const KeyValues others = reach_[rank] > 0 ? returned.pieces[i] : KeyValues{};
+        const KeyValues others = reach(rank) > 0 ? returned.pieces[i] : KeyValues{};
         settle(target.k, own.k, others.k);
         settle(target.v, own.v, others.v);
       }
@@ -158,36 +144,34 @@ class Ring {
     return step;
   }
 
+  Sizing size_forward(int rank) const { return forward_sizing(route_, block_sizes_, place(rank)); }
+
+  Sizing size_backward(int rank) const {
+    return backward_sizing(route_, *pieces_, halving_, sharding_.tensors(rank), place(rank));
+  }
+
  private:
   static constexpr int kBoth = -1;  // in place of a half
 
   static int hop_of(int turn) { return (turn + 1) / 2; }
   static int half_of(int turn) { return (turn + 1) % 2; }
-  static Buffer travelling(int turn) { return {"dkv_travelling", turn % 3}; }
+  static Buffer travelling(int turn) { return {"dkv_travelling", turn % kGradientSlots}; }
 
   int after(int rank, int hops) const {
     return (rank + hops * sharding_.stride + c_.ranks) % c_.ranks;
   }
   int owner(int rank, int hop) const { return after(rank, -hop); }
-  const Shard& keys_held(int rank, int hop) const { return keys_[owner(rank, hop)]; }
-  bool holds(int rank, int hop) const { return reach_[owner(rank, hop)] >= hop; }
-
-  bool needs(int rank, int hop) const {
-    return any_pairs(visibility_, queries_[rank], keys_held(rank, hop));
-  }
-
-  template <class Predicate>
-  int last_hop(Predicate wanted) const {
-    int hop = c_.ranks / sharding_.stride - 1;
-    while (hop > 0 && !wanted(hop)) --hop;
-    return hop;
-  }
+  int place(int rank) const { return rank / sharding_.stride; }
+  int reach(int rank) const { return route_.reach(place(rank)); }
+  const Shard& keys_held(int rank, int hop) const { return route_.keys()[place(owner(rank, hop))]; }
+  bool holds(int rank, int hop) const { return route_.holds(place(rank), hop); }
+  bool needs(int rank, int hop) const { return route_.needs(place(rank), hop); }
 
   KeyValues block(const Tensors& t, int rank, int hop) const {
     const Shard& keys = keys_held(rank, hop);
     if (hop == 0 && paged_) return cache_views(c_, keys);
     if (hop == 0) return repacks() ? t.packed({"kv_outgoing"}, c_.dtype, keys.size()) : t.kv;
-    const int slot = hop % 2;
+    const int slot = hop % kVisitingSlots;
     if (!paged_ && sharding_.packing != Packing::separate) {
       return t.packed({"kv_visiting", slot}, c_.dtype, keys.size());
     }
@@ -218,12 +202,11 @@ class Ring {
     }
   }
 
-  // `dkv` is for the piece alone. The launch leaves out the last rows if no query sees them.
+  // `dkv` is for the piece alone, and the launch takes the piece's first `rows`.
   void add_gradients(Step& step, const Tensors& t, const KeyValues& block, const Shard& block_keys,
-                     const KeyPiece& piece, const KeyValues& dkv) const {
+                     const KeyPiece& piece, int64_t rows, const KeyValues& dkv) const {
+    if (rows == 0) return;
     const Shard keys = block_keys.rows(piece.first_row, piece.last_row);
-    if (!any_pairs(visibility_, t.queries, keys)) return;
-    const int64_t rows = keys.rows_before(end_of_visible_keys(visibility_, t.queries));
     const Heads& heads = piece.heads;
     const DenseArrays arrays(t, heads);
     const op::Pairing pairing{.q = t.q.heads(heads),
@@ -241,9 +224,11 @@ class Ring {
     step.operations.emplace_back(call);
   }
 
-  void own_turn(Step& step, const Tensors& t, const Half& half) const {
+  void own_turn(Step& step, const Tensors& t, int rank, const Half& half) const {
     for (const KeyPiece& piece : half) {
-      add_gradients(step, t, t.kv, t.keys, piece, piece.of(t.dkv_sum()));
+      const int64_t rows =
+          pieces_->own_rows_taken(place(rank), BlockRows(t.keys, piece.first_row, piece.last_row));
+      add_gradients(step, t, t.kv, t.keys, piece, rows, piece.of(t.dkv_sum()));
     }
   }
 
@@ -255,7 +240,9 @@ class Ring {
     const HalfGradients dkv(t, travelling(turn), half);
     if (hop == 1) step.operations.emplace_back(op::Clear{dkv.span});
     for (size_t i = 0; i < half.size(); ++i) {
-      add_gradients(step, t, block(t, rank, hop), keys, half[i], dkv.pieces[i]);
+      const int64_t rows =
+          pieces_->visiting_rows_taken(place(rank), place(owner(rank, hop)), half[i].cut);
+      add_gradients(step, t, block(t, rank, hop), keys, half[i], rows, dkv.pieces[i]);
     }
   }
 
@@ -268,13 +255,13 @@ class Ring {
     };
     if (holds(rank, hop)) {
       const int home = owner(rank, hop);
-      step.send(reach_[home] == hop ? home : after(rank, 1),
+      step.send(reach(home) == hop ? home : after(rank, 1),
                 span(travelling(turn), keys_held(rank, hop)));
     }
     if (hop < hops_ && holds(rank, hop + 1)) {
       step.receive(after(rank, -1), span(travelling(turn + 2), keys_held(rank, hop + 1)));
     }
-    if (reach_[rank] == hop) {
+    if (reach(rank) == hop) {
       step.receive(after(rank, hop), span({"dkv_returned", half}, t.keys));
     }
   }
@@ -284,16 +271,16 @@ class Ring {
   Visibility visibility_;
   Halving halving_;
   bool paged_;  // blocks are read from the paged cache, and a rank's whole pool travels
-  std::vector<Shard> queries_, keys_;
-  std::vector<int> reach_;        // hops that each owner's block makes
-  std::vector<int> last_needed_;  // the last hop at which each rank has work
-  int hops_ = 0;
+  RingRoute route_;
+  int hops_;
+  std::optional<RingPieces> pieces_;  // with a backward pass
+  std::vector<int64_t> block_sizes_;  // for each place, in rows or in elements of pages
 };
 
 }  // namespace
 
-Passes ring_passes(const Case& c, RingSharding ring_sharding) {
-  const auto ring = std::make_shared<const Ring>(c, std::move(ring_sharding));
+Passes ring_passes(const Case& c, const Visibility& visibility, RingSharding ring_sharding) {
+  const auto ring = std::make_shared<const Ring>(c, visibility, std::move(ring_sharding));
   const int repacks = ring->repacks() ? 1 : 0;
   const auto forward = [ring, repacks](int rank, int64_t index) {
     return index < repacks ? ring->repack(rank)
@@ -303,14 +290,22 @@ Passes ring_passes(const Case& c, RingSharding ring_sharding) {
     return turn < ring->turns() ? ring->backward(rank, static_cast<int>(turn))
                                 : ring->finish_backward(rank);
   };
-  return {{repacks + ring->hops() + 1, forward}, {ring->turns() + 1, backward}};
+  const auto size_forward = [ring, repacks](int rank) {
+    Sizing sizing = ring->size_forward(rank);
+    for (int64_t& step : sizing.steps) step += repacks;
+    if (repacks > 0) sizing.steps.push_back(0);
+    return sizing;
+  };
+  return {{repacks + ring->hops() + 1, forward, size_forward},
+          {ring->turns() + 1, backward, std::bind_front(&Ring::size_backward, ring)}};
 }
 
 Plan add_ring_schedule(const Case& c, Plan plan) {
   const auto tensors = [c, queries = plan.queries, keys = plan.keys](int rank) {
     return tensors_of(c, queries(rank), keys(rank));
   };
-  const Passes passes = ring_passes(c, {plan.queries, plan.keys, tensors, c.packing});
+  const Passes passes =
+      ring_passes(c, plan.visibility, {plan.queries, plan.keys, tensors, c.packing});
   append_phase(plan, passes.forward);
   if (c.backward) append_phase(plan, passes.backward);
   return plan;

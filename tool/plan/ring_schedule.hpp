@@ -7,7 +7,7 @@
 namespace ringbench {
 
 // Who holds what. Rank r passes blocks to rank r + stride, so there are `stride` rings side by
-// side.
+// side, which hold the same tokens.
 struct RingSharding {
   std::function<Shard(int rank)> queries;
   std::function<Shard(int rank)> keys;
@@ -21,7 +21,7 @@ struct Passes {
   Phase backward;
 };
 
-Passes ring_passes(const Case& c, RingSharding ring_sharding);
+Passes ring_passes(const Case& c, const Visibility& visibility, RingSharding ring_sharding);
 
 // Gives `plan` the steps of the forward pass and, if the case has one, of the backward pass.
 Plan add_ring_schedule(const Case& c, Plan plan);

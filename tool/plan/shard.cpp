@@ -1,18 +1,11 @@
-// The zigzag in closed form.
-//
-// Chunk c of a document is as long as the number of the document's tokens t with t % period == c.
-// So the tokens that do not divide go to the chunks in turn, each document carrying on where the
-// last one stopped, and what a shard holds before a border needs no sum over documents.
+// A zigzag's shards in closed form. Each document carries on where the last one stopped
+// (zigzag_document.hpp), so what a shard holds before a border needs no sum over documents.
 #include "tool/plan/shard.hpp"
 
-#include <array>
+#include "tool/plan/zigzag_document.hpp"
 
 namespace ringbench {
 namespace {
-
-struct Run {
-  int64_t begin, end;
-};
 
 // The summed lengths of the chunks below `chunk`, over the documents before `border`.
 int64_t below(const Shard& shard, int64_t chunk, int64_t border) {
@@ -31,23 +24,23 @@ int64_t held_before(const Shard& shard, int64_t border) {
   return held;
 }
 
-std::array<Run, 2> runs_in(const Shard& shard, const Run& document) {
-  const auto start = [&](int64_t chunk) {
-    return document.begin + below(shard, chunk, document.end) - below(shard, chunk, document.begin);
-  };
-  const auto [front, back] = chunks_of(shard);
-  return {{{start(front), start(front + 1)}, {start(back), start(back + 1)}}};
+std::array<Stretch, 2> runs_in(const Shard& shard, const Stretch& document) {
+  return ZigzagDocument(document, shard.period).runs_of(shard.phase);
 }
 
 // The first document whose end is not `passed`, or else the last.
 template <class Predicate>
-Run document_where(const Shard& shard, Predicate passed) {
+Stretch document_where(const Shard& shard, Predicate passed) {
   const std::vector<int64_t>& borders = *shard.borders.tokens;
   const auto end = std::partition_point(borders.begin() + 1, borders.end() - 1, passed);
   return {end[-1], *end};
 }
 
-Run document_at(const Shard& shard, int64_t token) {
+Stretch document_at(const Shard& shard, int64_t token) {
+  // The first and the last are asked for most, since a whole shard begins and ends in them.
+  const std::vector<int64_t>& borders = *shard.borders.tokens;
+  if (token < borders[1]) return {borders[0], borders[1]};
+  if (token >= borders.end()[-2]) return {borders.end()[-2], borders.back()};
   return document_where(shard, [&](int64_t border) { return border <= token; });
 }
 
@@ -65,18 +58,18 @@ Shard Shard::zigzag(const Borders& borders, int ranks, int rank) {
 
 int64_t Shard::zigzag_before(int64_t token) const {
   if (token == 0) return 0;
-  const Run document = document_at(*this, token);
+  const Stretch document = document_at(*this, token);
   int64_t held = held_before(*this, document.begin);
-  for (const Run& run : runs_in(*this, document))
+  for (const Stretch& run : runs_in(*this, document))
     held += std::clamp(token, run.begin, run.end) - run.begin;
   return held;
 }
 
 int64_t Shard::zigzag_token(int64_t n) const {
-  const Run document =
+  const Stretch document =
       document_where(*this, [&](int64_t border) { return held_before(*this, border) <= n; });
   n -= held_before(*this, document.begin);
-  for (const Run& run : runs_in(*this, document)) {
+  for (const Stretch& run : runs_in(*this, document)) {
     if (n < run.end - run.begin) return run.begin + n;
     n -= run.end - run.begin;
   }
@@ -87,8 +80,8 @@ std::vector<Shard> Shard::unfolded() const {
   if (!borders) return {*this};
   std::vector<Shard> runs;
   for (int64_t token = begin; token < end;) {
-    const Run document = document_at(*this, token);
-    for (const Run& run : runs_in(*this, document)) {
+    const Stretch document = document_at(*this, token);
+    for (const Stretch& run : runs_in(*this, document)) {
       const Shard part{std::max(run.begin, begin), std::min(run.end, end)};
       if (part.begin < part.end) runs.push_back(part);
     }

@@ -1,5 +1,7 @@
 #include "tool/plan/visibility.hpp"
 
+#include "tool/plan/zigzag_document.hpp"
+
 namespace ringbench {
 namespace {
 
@@ -12,10 +14,12 @@ std::vector<Band> bands_of(const Case& c, int64_t b) {
   const int64_t ahead = offset + (is_causal(c.mask) ? 1 : reach);
   if (c.documents.empty()) return {{0, c.real_queries(b), 0, c.real_keys(b), back, ahead}};
 
+  const int64_t real_keys = c.real_keys(b);
   std::vector<Band> bands;
+  bands.reserve(std::min(std::ssize(c.documents), real_keys));
   int64_t begin = 0;
   for (const int64_t length : c.documents) {
-    const int64_t end = std::min(begin + length, c.real_keys(b));
+    const int64_t end = std::min(begin + length, real_keys);
     const int64_t query_begin = std::max<int64_t>(begin - offset, 0);
     if (end - offset > query_begin) {
       bands.push_back({query_begin, end - offset, begin, end, back, ahead});
@@ -96,6 +100,128 @@ int64_t pairs_in(const Band& band, const Shard& queries, const Shard& keys) {
   return pairs;
 }
 
+// Pairs with key < query + shift, between two runs of tokens.
+inline int64_t run_pairs_below(Stretch queries, Stretch keys, int64_t shift) {
+  // The query that is n past the last to see nothing sees n keys, or else all of them.
+  const auto before = [&](int64_t query) {
+    const int64_t past = std::max<int64_t>(query + shift - keys.begin, 0);
+    const int64_t rising = std::min(past, keys.size());
+    return rising * (rising - 1) / 2 + (past - rising) * keys.size();
+  };
+  return before(queries.end) - before(queries.begin);
+}
+
+struct DealtTokens {
+  int64_t count = 0;
+  int64_t sum = 0;  // This is the sum of their positions.
+};
+
+// The tokens of a pattern without borders that lie before `end`.
+DealtTokens dealt_before(const Shard& pattern, int64_t end) {
+  const int64_t chunks = end / pattern.period;
+  const int64_t rest = std::clamp<int64_t>(end % pattern.period - pattern.phase, 0, pattern.chunk);
+  const auto sum_from = [](int64_t first, int64_t count) {
+    return first * count + count * (count - 1) / 2;
+  };
+  return {.count = chunks * pattern.chunk + rest,
+          .sum = chunks * sum_from(pattern.phase, chunks > 0 ? pattern.chunk : 0) +
+                 sum_from(0, chunks) * pattern.period * pattern.chunk +
+                 sum_from(chunks * pattern.period + pattern.phase, rest)};
+}
+
+// As run_pairs_below, for those of `queries` that a pattern deals to one rank.
+int64_t dealt_pairs_below(const Shard& pattern, const Stretch& queries, const Stretch& keys,
+                          int64_t shift) {
+  const int64_t first = std::clamp(keys.begin - shift, queries.begin, queries.end);
+  const int64_t last = std::clamp(keys.end - shift, queries.begin, queries.end);
+  // A query q of [first, last) sees q + shift - keys.begin keys, and the later ones see all.
+  const DealtTokens to_first = dealt_before(pattern, first);
+  const DealtTokens to_last = dealt_before(pattern, last);
+  const int64_t seeing_all =
+      last == queries.end ? 0 : pattern.pattern_before(queries.end) - to_last.count;
+  return to_last.sum - to_first.sum + (to_last.count - to_first.count) * (shift - keys.begin) +
+         seeing_all * keys.size();
+}
+
+// Goes through the runs of consecutive tokens of a shard that is contiguous or a zigzag.
+class ShardRuns {
+ public:
+  explicit ShardRuns(const Shard& shard) : shard_(shard) {
+    if (shard.borders) documents_.emplace(shard.borders);
+  }
+
+  bool is_contiguous() const { return shard_.period == 1; }
+  bool is_dealt() const { return !documents_ && shard_.period > 1; }
+  Stretch extent() const { return {shard_.begin, shard_.end}; }
+
+  // `tokens` lie within the extent, and are not empty. A run may be, since to test for that costs
+  // more than to count its pairs.
+  template <class Visit>
+  void for_each(const Stretch& tokens, Visit visit) {
+    if (!documents_) return visit(tokens);
+    for (int64_t token = tokens.begin; token < tokens.end; token = document_.end) {
+      if (token < document_.begin || token >= document_.end) {
+        document_ = documents_->at(token);
+        runs_ = ZigzagDocument(document_, shard_.period).runs_of(shard_.phase);
+      }
+      if (runs_[0].size() + runs_[1].size() == 0) continue;
+      for (const Stretch& run : runs_) {
+        visit(Stretch{std::clamp(run.begin, tokens.begin, tokens.end),
+                      std::clamp(run.end, tokens.begin, tokens.end)});
+      }
+    }
+  }
+
+ private:
+  const Shard& shard_;
+  std::optional<DocumentFinder> documents_;
+  Stretch document_;             // This is the one that was last asked about.
+  std::array<Stretch, 2> runs_;  // These are the shard's tokens in it.
+};
+
+// Counts what pairs_in does. It is for many bands in order, so it has quicker forms for keys that
+// lie in runs.
+class PairCounter {
+ public:
+  PairCounter(const Shard& queries, const Shard& keys)
+      : queries_(queries), keys_(keys), query_runs_(queries), key_runs_(keys) {}
+
+  int64_t operator()(const Band& band) {
+    if (key_runs_.is_dealt()) return pairs_in(band, queries_, keys_);
+    const Stretch queries = query_runs_.extent().within({band.query_begin, band.query_end});
+    const Stretch keys = key_runs_.extent().within({band.key_begin, band.key_end});
+    if (queries.empty() || keys.empty()) return 0;
+    const bool has_window = queries.end - 1 + band.back > keys.begin;
+    if (!has_window && query_runs_.is_contiguous() && key_runs_.is_contiguous())
+      return run_pairs_below(queries, keys, band.ahead);
+    int64_t pairs = 0;
+    const auto add = [&](auto below) {
+      key_runs_.for_each(keys, [&](const Stretch& key_run) {
+        pairs += below(key_run, band.ahead);
+        if (has_window) pairs -= below(key_run, band.back);
+      });
+    };
+    if (query_runs_.is_dealt()) {
+      add([&](const Stretch& key_run, int64_t shift) {
+        return dealt_pairs_below(queries_, queries, key_run, shift);
+      });
+      return pairs;
+    }
+    query_runs_.for_each(queries, [&](const Stretch& query_run) {
+      add([&](const Stretch& key_run, int64_t shift) {
+        return run_pairs_below(query_run, key_run, shift);
+      });
+    });
+    return pairs;
+  }
+
+ private:
+  const Shard& queries_;
+  const Shard& keys_;
+  ShardRuns query_runs_;
+  ShardRuns key_runs_;
+};
+
 // The bands that lie within the extents of both shards.
 std::span<const Band> bands_between(std::span<const Band> bands, const Shard& queries,
                                     const Shard& keys) {
@@ -129,18 +255,19 @@ Visibility visibility_of(const Case& c) {
 }
 
 int64_t count_pairs(const Visibility& visibility, const Shard& queries, const Shard& keys) {
+  PairCounter pairs_of_band(queries, keys);
   return sum_over_batch(visibility, [&](std::span<const Band> bands) {
     int64_t pairs = 0;
-    for (const Band& band : bands_between(bands, queries, keys))
-      pairs += pairs_in(band, queries, keys);
+    for (const Band& band : bands_between(bands, queries, keys)) pairs += pairs_of_band(band);
     return pairs;
   });
 }
 
 bool any_pairs(const Visibility& visibility, const Shard& queries, const Shard& keys) {
+  PairCounter pairs_of_band(queries, keys);
   return std::ranges::any_of(visibility.rows, [&](std::span<const Band> bands) {
     return std::ranges::any_of(bands_between(bands, queries, keys),
-                               [&](const Band& band) { return pairs_in(band, queries, keys) > 0; });
+                               [&](const Band& band) { return pairs_of_band(band) > 0; });
   });
 }
 

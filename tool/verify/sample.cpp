@@ -4,6 +4,7 @@
 #include <set>
 
 #include "kernels/random.hpp"
+#include "tool/plan/cost.hpp"
 #include "tool/verify/rows.hpp"
 
 namespace ringbench {
@@ -135,8 +136,11 @@ double affordable_share(const Job& job) {
 }  // namespace
 
 double full_reference_seconds(const Case& c) {
-  const auto pairs = static_cast<double>(
-      count_pairs(visibility_of(c), Shard::whole(c.query_len), Shard::whole(c.seq_len)));
+  return full_reference_seconds(c, all_pairs(visibility_of(c)));
+}
+
+double full_reference_seconds(const Case& c, int64_t visible_pairs) {
+  const auto pairs = static_cast<double>(visible_pairs);
   const auto dims = static_cast<double>(c.head_dim + c.value_dim);
   const auto rows = static_cast<double>(c.batch * c.query_len);
   const double projections = 0.25 * dims * c.layer.dim * c.batch * c.seq_len;

@@ -36,5 +36,6 @@ std::vector<int64_t> spread_tokens(int64_t length, int64_t count, uint64_t key);
 // Estimates the time that the reference needs for all rows, on one core. The estimate is the same
 // on every machine, so that the sample is too.
 double full_reference_seconds(const Case& c);
+double full_reference_seconds(const Case& c, int64_t visible_pairs);
 
 }  // namespace ringbench

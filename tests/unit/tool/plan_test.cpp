@@ -158,7 +158,7 @@ TEST(AllGather, HoldsAFewHeadsOfTheSequenceAndOverlapsLaterGathers) {
   Case c = with_heads(causal("allgather", 64, 1 << 20), 32, 32);
   c.head_dim = c.value_dim = 128;
   const Plan plan = plan_of(c);
-  EXPECT_LT(memory_of(c, plan, 0), visible_kv_bytes(c) / 8);
+  EXPECT_LT(cost_of(c, plan, 0).memory_bytes, visible_kv_bytes(c) / 8);
   const auto exposed = [](const StepCost& step) { return step.sent_bytes > 0 && step.pairs == 0; };
   EXPECT_EQ(std::ranges::count_if(cost_of(c, plan, 0).steps, exposed), 1);
 }
@@ -283,7 +283,7 @@ TEST(Plans, MemoryIsLinearInTheShard) {
     c.head_dim = c.value_dim = 128;
     c.heads = c.kv_heads = 8;
     c.backward = true;
-    return memory_of(c, plan_of(c), 1);
+    return cost_of(c, plan_of(c), 1).memory_bytes;
   };
   EXPECT_NEAR(memory(4, 1 << 17) / memory(4, 1 << 16), 2, 0.01);
   EXPECT_NEAR(memory(16, 1 << 18) / memory(4, 1 << 16), 1, 0.01);

@@ -76,7 +76,12 @@ Plan with_random_arrivals(const Case& c, Plan plan) {
   };
   plan.steps *= 2;
   plan.setup_steps *= 2;
+  plan.sized_steps.clear();
   return plan;
+}
+
+double random_arrivals_bytes(const Case& c) {
+  return static_cast<double>(random_numbers(c).span().bytes());
 }
 
 std::optional<int64_t> original_step(int64_t index) {

@@ -9,6 +9,9 @@ namespace ringbench {
 // numbers wherever the step's transfers would have written. They come from one more input.
 Plan with_random_arrivals(const Case& c, Plan plan);
 
+// The memory that this input adds to a rank's.
+double random_arrivals_bytes(const Case& c);
+
 // Which step of the case's own plan a step of that plan is. It is none if it only writes arrivals.
 std::optional<int64_t> original_step(int64_t index);
 

@@ -82,6 +82,19 @@ class GatherPipeline {
     return step;
   }
 
+  // The first round has the most heads, and the last reaches the ends of the caller's tensors. So
+  // the steps that those two take through the pipeline name every buffer at its largest.
+  Sizing sizing(int rank, Pass pass) const {
+    Sizing sizing{.intervals = pass == Pass::forward ? queries_(rank).size() : c_.seq_len};
+    const int64_t last_enters = 2 * (rounds() - 1);
+    const int64_t steps_of_a_round = steps(pass) - last_enters;
+    for (int64_t index = 0; index < steps_of_a_round; ++index) {
+      sizing.steps.push_back(index);
+      if (last_enters + index >= steps_of_a_round) sizing.steps.push_back(last_enters + index);
+    }
+    return sizing;
+  }
+
  private:
   using Route = op::MoveTokens::Route;
 
@@ -231,7 +244,8 @@ Plan allgather_plan(const Case& c) {
     const auto step = [pipeline, pass](int rank, int64_t index) {
       return pipeline->step(rank, index, pass);
     };
-    append_phase(plan, {.steps = pipeline->steps(pass), .step = step});
+    const auto sizing = [pipeline, pass](int rank) { return pipeline->sizing(rank, pass); };
+    append_phase(plan, {.steps = pipeline->steps(pass), .step = step, .sizing = sizing});
   };
   append_pass(GatherPipeline::Pass::forward);
   if (c.backward) append_pass(GatherPipeline::Pass::backward);
