@@ -1,8 +1,5 @@
 #include "tool/cli/drawn_lengths.hpp"
 
-#include <numeric>
-#include <set>
-
 #include "kernels/random.hpp"
 
 namespace ringbench {
@@ -16,9 +13,11 @@ struct RandomLengths {
 
 // There is no value if the flag is absent or lists its lengths.
 std::optional<RandomLengths> random_lengths(const Options& options, std::string_view flag) {
-  const std::string word = options.word(flag).value_or("");
+  constexpr std::string_view kRandom = "random";
+  const std::string_view word = options.view(flag);
+  const std::string_view kind = trim(word.substr(0, word.find(':')));
+  if (kind.size() != kRandom.size() || canonical(kind) != kRandom) return {};
   const std::vector<std::string> parts = split(word, ':');
-  if (canonical(parts[0]) != "random") return {};
   if (flag != "documents") {
     if (parts.size() == 1) return RandomLengths{};
     refuse("--{} {} should be random, with --batch for how many", flag, quote(word));
@@ -31,48 +30,36 @@ std::optional<RandomLengths> random_lengths(const Options& options, std::string_
   return random;
 }
 
-// Draws a number from 1 to `most`. The three flags' names differ in length, which gives each its
-// own stream of numbers.
-int64_t draw(uint64_t seed, std::string_view flag, int64_t index, int64_t most) {
-  return 1 + static_cast<int64_t>(derive(derive(seed, std::ssize(flag)), index) % most);
-}
-
-std::vector<int64_t> draw_each(uint64_t seed, std::string_view flag, int64_t count, int64_t most) {
-  std::vector<int64_t> lengths(count);
-  for (int64_t i = 0; i < count; ++i) lengths[i] = draw(seed, flag, i, most);
-  return lengths;
-}
+// The three flags' names differ in length, which gives each its own stream of numbers.
+uint64_t stream_of(uint64_t seed, std::string_view flag) { return derive(seed, std::ssize(flag)); }
 
 }  // namespace
 
 std::vector<int64_t> fixed_lengths(const Options& options, std::string_view flag, uint64_t seed) {
   if (!options.has(flag)) return {};
   const auto random = random_lengths(options, flag);
-  if (!random) return parse_lengths(flag, *options.word(flag));
+  if (!random) return options.lengths(flag);
   if (!random->longest) return {};
-  return draw_each(seed, flag, *random->count, *random->longest);
+  return draw_lengths(stream_of(seed, flag), *random->count, *random->longest);
 }
 
 std::vector<int64_t> row_lengths(const Options& options, std::string_view flag, uint64_t seed,
                                  int64_t batch, int64_t longest) {
   if (!random_lengths(options, flag)) return fixed_lengths(options, flag, seed);
-  return draw_each(seed, flag, std::min(batch, kMaxBatch), longest);
+  return draw_lengths(stream_of(seed, flag), std::min(batch, kMaxBatch), longest);
+}
+
+void require_room_for_documents(const Options& options, int64_t length) {
+  const auto random = random_lengths(options, "documents");
+  if (!random || random->longest || *random->count <= length) return;
+  refuse("--documents random:{} needs at least that many tokens, not {}", *random->count, length);
 }
 
 std::vector<int64_t> document_lengths(const Options& options, uint64_t seed, int64_t length) {
   const auto random = random_lengths(options, "documents");
   if (!random || random->longest) return fixed_lengths(options, "documents", seed);
-  const int64_t count = *random->count;
-  if (count > length) {
-    refuse("--documents random:{} needs at least that many tokens, not {}", count, length);
-  }
-  std::set<int64_t> ends = {length};
-  for (int64_t i = 0; std::ssize(ends) < count; ++i) {
-    ends.insert(draw(seed, "documents", i, length));
-  }
-  std::vector<int64_t> lengths(ends.size());
-  std::adjacent_difference(ends.begin(), ends.end(), lengths.begin());
-  return lengths;
+  require_room_for_documents(options, length);
+  return draw_cuts(stream_of(seed, "documents"), *random->count, length);
 }
 
 }  // namespace ringbench

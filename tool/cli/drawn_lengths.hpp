@@ -13,6 +13,9 @@ std::vector<int64_t> fixed_lengths(const Options& options, std::string_view flag
 std::vector<int64_t> row_lengths(const Options& options, std::string_view flag, uint64_t seed,
                                  int64_t batch, int64_t longest);
 
+// Refuses a `random:N` that asks for more documents than there are tokens.
+void require_room_for_documents(const Options& options, int64_t length);
+
 // As fixed_lengths, but `random:N` cuts `length` tokens into N documents.
 std::vector<int64_t> document_lengths(const Options& options, uint64_t seed, int64_t length);
 

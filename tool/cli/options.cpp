@@ -26,7 +26,7 @@ FieldValue parse_field(const CaseField& field, const std::string& word) {
     case FieldKind::real:
       return parse_real(flag, word, field.real.least, field.real.most);
     case FieldKind::lengths:
-      return parse_lengths(flag, word);
+      return each_length(parse_lengths(flag, word));
     case FieldKind::choice:
       return parse_choice(field, word);
     case FieldKind::word:
@@ -44,12 +44,13 @@ void Options::set(const Flag& flag, const std::string& value) {
     if (!meant.empty()) set(*find_flag(meaning.flag), meant);
     return;
   }
-  const auto [entry, added] = values_.try_emplace(std::string(flag.name), value);
-  if (added || canonical(entry->second) == canonical(value)) return;
+  const auto [entry, added] =
+      values_.try_emplace(std::string(flag.name), std::make_shared<Value>(Value{.text = value}));
+  const std::string& earlier = entry->second->text;
+  if (added || canonical(earlier) == canonical(value)) return;
   std::string advice = "keep one";
   if (flag.takes_list()) advice += ", or list them with a comma";
-  refuse("--{} is given as both {} and {}; {}", flag.name, quote(entry->second), quote(value),
-         advice);
+  refuse("--{} is given as both {} and {}; {}", flag.name, quote(earlier), quote(value), advice);
 }
 
 Options Options::over(const Options& weaker) const {
@@ -59,10 +60,15 @@ Options Options::over(const Options& weaker) const {
 }
 
 std::optional<std::string> Options::word(std::string_view flag) const {
+  if (!has(flag)) return {};
+  return std::string(view(flag));
+}
+
+std::string_view Options::view(std::string_view flag) const {
   const auto found = values_.find(flag);
   if (found == values_.end()) return {};
-  if (trim(found->second).empty()) refuse("--{} needs a value", flag);
-  return found->second;
+  if (trim(found->second->text).empty()) refuse("--{} needs a value", flag);
+  return found->second->text;
 }
 
 bool Options::on(std::string_view flag) const {
@@ -76,7 +82,15 @@ std::optional<int64_t> Options::count(std::string_view flag, int64_t most, int64
 
 std::optional<std::vector<int64_t>> Options::counts(std::string_view flag, int64_t most) const {
   if (!has(flag)) return {};
+  if (!find_flag(flag)->takes_list()) return std::vector{*count(flag, most)};
   return parse_counts(flag, *word(flag), most);
+}
+
+std::vector<int64_t> Options::lengths(std::string_view flag) const {
+  if (!has(flag)) return {};
+  std::vector<RepeatedLength>& repeated = values_.find(flag)->second->lengths;
+  if (repeated.empty()) repeated = parse_lengths(flag, view(flag));
+  return each_length(repeated);
 }
 
 std::optional<double> Options::real(std::string_view flag, double least, double most) const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 
 #include "tool/cli/flags.hpp"
 #include "tool/cli/values.hpp"
@@ -20,9 +21,12 @@ class Options {
 
   bool has(std::string_view flag) const { return values_.contains(flag); }
   std::optional<std::string> word(std::string_view flag) const;
+  // The same without a copy, for a value that may be long. It is empty if the flag is absent.
+  std::string_view view(std::string_view flag) const;
   bool on(std::string_view flag) const;
   std::optional<int64_t> count(std::string_view flag, int64_t most, int64_t least = 1) const;
   std::optional<std::vector<int64_t>> counts(std::string_view flag, int64_t most) const;
+  std::vector<int64_t> lengths(std::string_view flag) const;  // There are none if it is absent.
   std::optional<double> real(std::string_view flag, double least, double most) const;
 
   // There is no value if the flag is absent or "auto".
@@ -37,7 +41,14 @@ class Options {
   std::vector<FieldValue> field_values(const CaseField& field) const;
 
  private:
-  std::map<std::string, std::string, std::less<>> values_;
+  // All the cases of a suite share a value that is given once, so that a list of many documents is
+  // neither copied nor read for each.
+  struct Value {
+    std::string text;
+    std::vector<RepeatedLength> lengths;  // It is filled when it is first asked for.
+  };
+
+  std::map<std::string, std::shared_ptr<Value>, std::less<>> values_;
 };
 
 }  // namespace ringbench

@@ -2,13 +2,16 @@
 
 #include <charconv>
 #include <cmath>
+#include <unordered_set>
+
+#include "tool/base/thousands.hpp"
 
 namespace ringbench {
 namespace {
 
 // `range` is FIRST, FIRST:LAST or FIRST:LAST:STEP.
-void add_range(std::vector<int64_t>& counts, std::string_view flag, const std::string& range,
-               int64_t most) {
+template <class Visit>
+void for_each_in_range(std::string_view flag, const std::string& range, int64_t most, Visit visit) {
   const std::vector<std::string> parts = split(range, ':');
   if (parts.size() > 3) {
     refuse("--{} {} is not a range; write 8k:128k or 8k:32k:8k", flag, quote(range));
@@ -19,12 +22,84 @@ void add_range(std::vector<int64_t>& counts, std::string_view flag, const std::s
   std::optional<int64_t> step;  // Without one, the count doubles.
   if (parts.size() > 2) step = parse_count(flag, parts[2], 1, most);
   if (last < first) refuse("--{} {} runs backwards; put the smaller end first", flag, quote(range));
-  for (int64_t count = first; count <= last; count += step.value_or(count)) {
-    add_once(counts, count);
-    if (std::ssize(counts) > kMaxCases) {
-      refuse("--{} makes more than the limit of {} cases", flag, grouped(kMaxCases));
+  for (int64_t count = first; count <= last; count += step.value_or(count)) visit(count);
+}
+
+// A list may end in a comma.
+std::vector<std::string> items_of_list(std::string_view list) {
+  std::vector<std::string> items = split(list, ',');
+  if (items.size() > 1 && items.back().empty()) items.pop_back();
+  return items;
+}
+
+std::vector<int64_t> read_counts(std::string_view flag, std::string_view list, int64_t most) {
+  std::vector<int64_t> counts;
+  std::unordered_set<int64_t> seen;
+  for (const std::string& item : items_of_list(list)) {
+    for_each_in_range(flag, item, most, [&](int64_t count) {
+      if (seen.insert(count).second) counts.push_back(count);
+      if (std::ssize(counts) > kMaxCases) {
+        refuse("--{} makes more than the limit of {} cases", flag, grouped(kMaxCases));
+      }
+    });
+  }
+  return counts;
+}
+
+std::vector<RepeatedLength> read_lengths(std::string_view flag, std::string_view list) {
+  std::vector<RepeatedLength> lengths;
+  int64_t total = 0;
+  for (std::string item : items_of_list(list)) {
+    int64_t copies = 1;
+    if (const size_t times = item.find_first_of("xX"); times != std::string::npos) {
+      copies = parse_count(flag, item.substr(0, times), 1, kMaxDocuments);
+      item.erase(0, times + 1);
+    }
+    lengths.push_back({.copies = copies, .length = parse_count(flag, item, 1, kMaxLength)});
+    total += copies;
+    if (total > kMaxDocuments) {
+      refuse("--{} has more than the limit of {} lengths", flag, grouped(kMaxDocuments));
     }
   }
+  return lengths;
+}
+
+// 8,096 becomes 8,96. An item that is only zeros keeps its last.
+std::string without_leading_zeros(std::string_view list) {
+  std::vector<std::string> items = split(list, ',');
+  for (std::string& item : items) {
+    while (item.size() > 1 && item[0] == '0' && item[1] >= '0' && item[1] <= '9') item.erase(0, 1);
+  }
+  return join(items, ",");
+}
+
+// Refuses a list whose commas may have been meant to separate thousands. `read` reads a list, and
+// the message offers a spelling of this one only if `read` takes it: 1,000 is no list of counts.
+template <class Read>
+void require_unmistakable(std::string_view flag, std::string_view list, Read read) {
+  const std::string joined = with_thousands_joined(list);
+  if (joined == list) {
+    // In 4,096,8,192 no part is one number, and yet nobody writes a count as 096.
+    const std::vector<std::string> items = split(list, ',');
+    const auto is_zero_padded = [](const std::string& item) {
+      return item.size() == 3 && item.front() == '0';
+    };
+    if (items.back().empty() || std::none_of(items.begin() + 1, items.end(), is_zero_padded))
+      return;
+    refuse("--{} {} is read as a list; write thousands as 8192, 8_192 or 8k", flag, quote(list));
+  }
+  const std::string as_list = unmistakable_list(without_leading_zeros(list));
+  try {
+    read(as_list);
+  } catch (const Error&) {
+    refuse("--{} {} is read as a list; write {}, with no comma between thousands", flag,
+           quote(list), quote(joined));
+  }
+  refuse(
+      "--{} {} is read as a list, but may be one number; write {} for the number, or {} for the "
+      "list{}",
+      flag, quote(list), quote(joined), quote(as_list),
+      as_list.ends_with(',') ? ", with that comma at its end" : "");
 }
 
 // The power of two that the k or m at the end of a count stands for.
@@ -55,6 +130,12 @@ int64_t parse_count(std::string_view flag, std::string_view word, int64_t least,
   const bool inner_minus = trim(word).find('-', 1) != std::string_view::npos;
   if (digits.empty() || inner_minus ||
       digits.find_first_not_of("0123456789") != std::string::npos) {
+    if (const std::string joined = without_thousands_commas(word); !joined.empty()) {
+      refuse(
+          "--{} takes one number, and {} is read as a list; write {}, with no comma between "
+          "thousands",
+          flag, quote(word), quote(joined));
+    }
     refuse("--{} takes a whole number such as 4096 or 4k, not {}", flag, quote(word));
   }
   int64_t count = 0;
@@ -67,32 +148,15 @@ int64_t parse_count(std::string_view flag, std::string_view word, int64_t least,
 }
 
 std::vector<int64_t> parse_counts(std::string_view flag, std::string_view list, int64_t most) {
-  std::vector<int64_t> counts;
-  const std::vector<std::string> items = split(list, ',');
-  for (const std::string& item : items) {
-    // In 8,096 the comma was surely meant to separate thousands.
-    if (items.size() > 1 && item.size() == 3 && item.front() == '0') {
-      refuse("--{} {} is read as a list; write thousands as 8192, 8_192 or 8k", flag, quote(list));
-    }
-    add_range(counts, flag, item, most);
-  }
-  return counts;
+  const auto read = [&](std::string_view items) { return read_counts(flag, items, most); };
+  require_unmistakable(flag, list, read);
+  return read(list);
 }
 
-std::vector<int64_t> parse_lengths(std::string_view flag, std::string_view list) {
-  std::vector<int64_t> lengths;
-  for (std::string item : split(list, ',')) {
-    int64_t copies = 1;
-    if (const size_t times = item.find_first_of("xX"); times != std::string::npos) {
-      copies = parse_count(flag, item.substr(0, times), 1, kMaxDocuments);
-      item.erase(0, times + 1);
-    }
-    lengths.insert(lengths.end(), copies, parse_count(flag, item, 1, kMaxLength));
-    if (std::ssize(lengths) > kMaxDocuments) {
-      refuse("--{} has more than the limit of {} lengths", flag, grouped(kMaxDocuments));
-    }
-  }
-  return lengths;
+std::vector<RepeatedLength> parse_lengths(std::string_view flag, std::string_view list) {
+  const auto read = [&](std::string_view items) { return read_lengths(flag, items); };
+  require_unmistakable(flag, list, read);
+  return read(list);
 }
 
 double parse_real(std::string_view flag, std::string_view word, double least, double most) {

@@ -6,6 +6,7 @@
 
 #include "tool/base/lists.hpp"
 #include "tool/problem/fail.hpp"
+#include "tool/problem/length_lists.hpp"
 #include "tool/problem/names.hpp"
 
 namespace ringbench {
@@ -17,10 +18,11 @@ constexpr int64_t kMaxCases = 4096;
 int64_t parse_count(std::string_view flag, std::string_view word, int64_t least, int64_t most);
 
 // Reads a list of counts and ranges, and drops repeats. 8k:128k doubles, and 8k:32k:8k adds 8k.
+// Like the next function, it refuses a list such as 32,768 unless a comma ends it (thousands.hpp).
 std::vector<int64_t> parse_counts(std::string_view flag, std::string_view list, int64_t most);
 
 // Reads a list of lengths in order, in which 4x128 stands for four of 128.
-std::vector<int64_t> parse_lengths(std::string_view flag, std::string_view list);
+std::vector<RepeatedLength> parse_lengths(std::string_view flag, std::string_view list);
 
 // Reads a finite number within the limits.
 double parse_real(std::string_view flag, std::string_view word, double least, double most);

@@ -6,6 +6,7 @@
 
 #include "kernels/attention.hpp"
 #include "tool/base/text.hpp"
+#include "tool/base/thousands.hpp"
 #include "tool/base/wire.hpp"
 
 namespace ringbench {
@@ -355,7 +356,7 @@ std::string typed_value(FieldKind kind, const FieldValue& value) {
     case FieldKind::real:
       return text("{}", std::get<double>(value));
     case FieldKind::lengths:
-      return join(std::get<std::vector<int64_t>>(value), ",");
+      return unmistakable_list(join(std::get<std::vector<int64_t>>(value), ","));
     case FieldKind::choice:
     case FieldKind::word:
       return std::get<std::string>(value);

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "tool/base/thousands.hpp"
 #include "tool/formats/configs/named_file.hpp"
 #include "tool/formats/json.hpp"
 #include "tool/problem/fail.hpp"
@@ -23,18 +24,28 @@ std::string as_typed(const Json& value, const std::string& key, const std::strin
   refuse("{} in {} must be a number, a string, true, false or a list of those", quote(key), source);
 }
 
+// An array as the list that would be typed. Only a comma within an item could separate thousands.
+std::string as_typed_list(const Json& array, const std::string& key, const std::string& source) {
+  std::vector<std::string> items;
+  for (const Json& item : array) {
+    const std::string& typed = items.emplace_back(as_typed(item, key, source));
+    if (const std::string joined = with_thousands_joined(typed); joined != typed) {
+      refuse(
+          "{} in {} holds {}, which is read as a list; write {} for one number, or give each "
+          "of a list's items by itself",
+          quote(key), source, quote(typed), quote(joined));
+    }
+  }
+  return unmistakable_list(join(items, ","));
+}
+
 Suite::Flags flags_of(const Json& object, const std::string& source) {
   if (!object.is_object()) refuse("{} must be an object whose keys are flags", source);
   Suite::Flags flags;
   for (const auto& [key, value] : object.items()) {
     if (canonical(key) == "description" || value.is_null()) continue;
-    std::vector<std::string> items;
-    if (value.is_array()) {
-      for (const Json& item : value) items.push_back(as_typed(item, key, source));
-    } else {
-      items.push_back(as_typed(value, key, source));
-    }
-    flags.emplace_back(key, join(items, ","));
+    const auto typed = value.is_array() ? as_typed_list : as_typed;
+    flags.emplace_back(key, typed(value, key, source));
   }
   return flags;
 }

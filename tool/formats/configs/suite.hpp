@@ -9,6 +9,7 @@ namespace ringbench {
 
 struct Suite {
   // Keys are as the file writes them, and values as they would be typed, so [1, 2] is "1,2".
+  // An array is surely a list, so [32, 768] is "32,768," (thousands.hpp).
   using Flags = std::vector<std::pair<std::string, std::string>>;
 
   std::string source;  // What messages call it.
