@@ -26,6 +26,26 @@ void multiply(std::vector<Case>& cases, std::string_view flag, const std::vector
   cases = std::move(product);
 }
 
+Case without_lists(Case c) {
+  for (std::vector<int64_t>* list : {&c.lengths, &c.query_lengths, &c.documents})
+    *list = std::vector<int64_t>();
+  return c;
+}
+
+// A case of the self-test has no long lists, so these jobs are built at once.
+std::vector<LazyJob> lazy_self_test_jobs(const std::vector<LazyJob>& bases) {
+  const std::string excess = text(
+      "--self-test plants {} faults in each of {}, which passes the limit of {} cases; give "
+      "shorter lists",
+      faults().size(), counted(std::ssize(bases), "case"), grouped(kMaxCases));
+  if (std::ssize(bases) * std::ssize(faults()) > kMaxCases) refuse("{}", excess);
+  std::vector<LazyJob> jobs;
+  for (Job& job : self_test_jobs(build_jobs(bases)))
+    jobs.emplace_back([job = std::move(job)] { return job; });
+  if (std::ssize(jobs) > kMaxCases) refuse("{}", excess);  // The controls count too.
+  return jobs;
+}
+
 // The values of a flag that sets a count. There are none if it is absent.
 std::vector<int64_t> given_counts(const Options& options, std::string_view flag) {
   std::vector<int64_t> counts;
@@ -166,25 +186,48 @@ JobSet::JobSet(Options options) : options_(std::move(options)), config_(model_fo
   require_model_in_file();
 }
 
+std::vector<LazyJob> lazy_jobs_of(std::span<const JobSet> sets, const Defaults& defaults) {
+  std::vector<LazyJob> jobs;
+  for (const JobSet& set : sets) {
+    std::ranges::move(set.lazy_jobs(defaults), std::back_inserter(jobs));
+    if (std::ssize(jobs) > kMaxCases)
+      refuse("the suite makes more than the limit of {} cases", grouped(kMaxCases));
+  }
+  return jobs;
+}
+
+std::vector<Job> build_jobs(const std::vector<LazyJob>& lazy_jobs) {
+  std::vector<Job> jobs;
+  jobs.reserve(lazy_jobs.size());
+  for (const LazyJob& build : lazy_jobs) jobs.push_back(build());
+  return jobs;
+}
+
 std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
+  return build_jobs(lazy_jobs(defaults));
+}
+
+std::vector<LazyJob> JobSet::lazy_jobs(const Defaults& defaults) const {
   if (defaults.self_test) require_self_test_flags(options_);
   const Checking shared_checking = checking(defaults);
+  const Case shared = shared_fields();
+  std::optional<int64_t> most_queries;
+  if (!shared.query_lengths.empty()) most_queries = std::ranges::max(shared.query_lengths);
 
-  // Two combinations can come to the same case, as the baseline does for every rank count.
+  // Two combinations can come to the same case, as the baseline does for every rank count. The
+  // lists follow from the other fields, so they are not compared. A file may change the mask.
   std::vector<Case> distinct;
-  for (Case& c : every_combination(shared_fields(), defaults)) {
-    set_dependent_fields(c);
-    if (options_.has("inputs")) c = with_mask_of_file(*file_, c);
-    add_once(distinct, c);
+  std::vector<LazyJob> jobs;
+  for (Case& c : every_combination(shared, defaults)) {
+    set_dependent_fields(c, most_queries);
+    const Case compared = options_.has("inputs") ? without_lists(with_lists(c)) : c;
+    if (std::ranges::find(distinct, compared) != distinct.end()) continue;
+    distinct.push_back(compared);
+    jobs.emplace_back([this, c, shared_checking, added = is_added_baseline(c)] {
+      return Job{.c = with_lists(c), .checking = shared_checking, .added = added};
+    });
   }
-
-  std::vector<Job> jobs;
-  jobs.reserve(distinct.size());
-  for (Case& c : distinct) {
-    const bool added = is_added_baseline(c);
-    jobs.push_back({.c = std::move(c), .checking = shared_checking, .added = added});
-  }
-  if (defaults.self_test) return self_test_jobs(jobs);
+  if (defaults.self_test) return lazy_self_test_jobs(jobs);
   return jobs;
 }
 
@@ -214,7 +257,7 @@ Case JobSet::shared_fields() const {
 
 // From one case to the next, the field that is multiplied last changes fastest.
 std::vector<Case> JobSet::every_combination(const Case& shared, const Defaults& defaults) const {
-  std::vector<Case> cases = {shared};
+  std::vector<Case> cases = {without_lists(shared)};
   for (const CaseField& field : case_fields()) {
     if (field.custom_parsing || !field.multiplies_cases() || !options_.has(field.flag.name))
       continue;
@@ -232,11 +275,12 @@ std::vector<Case> JobSet::every_combination(const Case& shared, const Defaults& 
   return cases;
 }
 
-// Sets the fields that depend on the values that the lists gave.
-void JobSet::set_dependent_fields(Case& c) const {
+// Sets the fields that depend on the values that the lists gave. `most_queries` is the largest of
+// --query-lengths, if that lists them.
+void JobSet::set_dependent_fields(Case& c, std::optional<int64_t> most_queries) const {
   int64_t queries = c.seq_len;
   if (decodes(c)) queries = 1;
-  if (!c.query_lengths.empty()) queries = std::ranges::max(c.query_lengths);
+  queries = most_queries.value_or(queries);
   c.query_len = sizes("query-len", TensorId::q, &Shape::rows, {queries}).front();
 
   // A model whose two dims are equal keeps them so under --head-dim.
@@ -248,17 +292,22 @@ void JobSet::set_dependent_fields(Case& c) const {
   if (!options_.has("scale"))
     c.scale = std::get<double>(default_value(*find_case_field("scale"), c));
 
+  require_room_for_documents(options_, c.seq_len);
+  if (options_.on("layer") && c.layer.dim == 0) c.layer.dim = c.heads * c.head_dim;
+  if (is_baseline(c) || !c.layer.ring_attn) c.ranks = 1;
+  if (is_baseline(c)) c.page_size = 0;
+  settle_group_size(c);
+}
+
+Case JobSet::with_lists(Case c) const {
   c.lengths = row_lengths(options_, "lengths", c.seed, c.batch, c.seq_len);
   c.query_lengths = row_lengths(options_, "query-lengths", c.seed, c.batch, c.query_len);
   if (c.lengths.empty() && !c.query_lengths.empty() && is_padded(c.mask)) {
     c.lengths.assign(c.batch, c.seq_len);
   }
   c.documents = document_lengths(options_, c.seed, c.seq_len);
-
-  if (options_.on("layer") && c.layer.dim == 0) c.layer.dim = c.heads * c.head_dim;
-  if (is_baseline(c) || !c.layer.ring_attn) c.ranks = 1;
-  if (is_baseline(c)) c.page_size = 0;
-  settle_group_size(c);
+  if (options_.has("inputs")) return with_mask_of_file(*file_, std::move(c));
+  return c;
 }
 
 // The values of a flag that gives the size of one axis of a tensor. If the inputs come from a file,
@@ -394,6 +443,10 @@ std::vector<std::string> JobSet::model_notes() const {
                          counted(m.sliding_layers, "sliding layer"), m.window));
   }
   return notes;
+}
+
+std::vector<std::string> JobSet::require_usable_inputs(const Defaults& defaults) const {
+  return require_usable_inputs(file_ ? jobs(defaults) : std::vector<Job>());
 }
 
 std::vector<std::string> JobSet::require_usable_inputs(const std::vector<Job>& jobs) const {

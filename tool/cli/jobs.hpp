@@ -4,6 +4,9 @@
 // has the logic of the others, whose values depend on other fields, on a model or on a file.
 #pragma once
 
+#include <functional>
+#include <span>
+
 #include "tool/cli/model_options.hpp"
 #include "tool/problem/job.hpp"
 #include "tool/verify/input_file.hpp"
@@ -23,6 +26,10 @@ struct Defaults {
   bool single = false;         // A default list shrinks to its first value.
 };
 
+// Builds a job whenever it is called. A case's lists of lengths may take a megabyte, so jobs are
+// counted, and can be looked at one by one, in this form. It must not outlive its JobSet.
+using LazyJob = std::function<Job()>;
+
 // The jobs of one set of flags, which is the command line or one case of a suite.
 class JobSet {
  public:
@@ -33,18 +40,22 @@ class JobSet {
 
   // A job may still contradict itself. Whether that is an error depends on the other jobs.
   std::vector<Job> jobs(const Defaults& defaults) const;
+  std::vector<LazyJob> lazy_jobs(const Defaults& defaults) const;
 
   // Refuses an input file that a job cannot use. Returns what the user should know about the file
   // and about the model.
   std::vector<std::string> require_usable_inputs(const std::vector<Job>& jobs) const;
+  // The same for all of this set's jobs, which are built only if there is a file.
+  std::vector<std::string> require_usable_inputs(const Defaults& defaults) const;
 
  private:
   using Counts = std::vector<int64_t>;
 
-  // A case is built in these three steps.
+  // A case is built in these four steps, and has no lists of lengths between the first and last.
   Case shared_fields() const;
   std::vector<Case> every_combination(const Case& shared, const Defaults& defaults) const;
-  void set_dependent_fields(Case& c) const;
+  void set_dependent_fields(Case& c, std::optional<int64_t> most_queries) const;
+  Case with_lists(Case c) const;
 
   Counts sizes(std::string_view flag, TensorId tensor, int64_t Shape::* axis,
                Counts otherwise) const;
@@ -64,6 +75,11 @@ class JobSet {
   std::optional<ModelConfig> config_;
   std::optional<InputFile> file_;
 };
+
+// The jobs of all the sets of a suite. This refuses more than a run may have.
+std::vector<LazyJob> lazy_jobs_of(std::span<const JobSet> sets, const Defaults& defaults);
+
+std::vector<Job> build_jobs(const std::vector<LazyJob>& lazy_jobs);
 
 // The words that --pattern takes. Pattern::file is not among them, because --inputs chooses it.
 std::vector<std::string> pattern_words();

@@ -50,6 +50,10 @@ SuiteOptions with_suite(const Options& command_line) {
   const auto name = command_line.word("config");
   if (!name) return {.run = command_line, .cases = {command_line}};
   const Suite suite = load_suite(*name);
+  if (std::ssize(suite.cases) > kMaxCases) {
+    refuse("{} lists {} cases, more than the limit of {} cases; split it", suite.source,
+           grouped(std::ssize(suite.cases)), grouped(kMaxCases));
+  }
   const Options common = options_of(suite, suite.flags, SuitePart::top_level);
   SuiteOptions all{.run = command_line.over(common)};
   for (const Suite::Flags& entry : suite.cases) {
