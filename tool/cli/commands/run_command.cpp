@@ -141,13 +141,7 @@ class Run {
   }
 
   std::vector<Job> all_jobs(const Defaults& chosen) const {
-    std::vector<Job> jobs;
-    for (const JobSet& set : sets_) {
-      for (Job& job : set.jobs(chosen)) jobs.push_back(std::move(job));
-      if (std::ssize(jobs) > kMaxCases)
-        refuse("the suite makes more than the limit of {} cases", grouped(kMaxCases));
-    }
-    return jobs;
+    return build_jobs(lazy_jobs_of(sets_, chosen));
   }
 
   static bool is_skipped(const ScheduledJob& s) { return s.skip.has_value(); }
