@@ -134,10 +134,22 @@ class Targets:
         what = "checking 24 rows of 1M keys under four patterns, ranks included"
         yield Figure(what, self.seconds(f"validate {case}"), SECONDS, aim=10, lower_is_better=True)
 
+    def sizing(self) -> Iterator[Figure]:
+        ranks = "--ranks 1:256 --heads 8 --kv-heads 2 --head-dim 1:55:1"
+        cases = f"--dry-run --algorithm all {ranks} --documents random:20000:64"
+        for flags, name in ((cases, "forward"), (f"{cases} --backward", "backward")):
+            what = f"a dry run of 3,960 cases with 20,000 documents on 1 to 256 ranks, {name}"
+            seconds = self.seconds(f"validate {flags}")
+            yield Figure(what, seconds, SECONDS, aim=10, lower_is_better=True)
+        case = "--algorithm zigzag --ranks 1024 --seq-len 1m --heads 1 --backward"
+        seconds = self.seconds(f"sweep --rehearse --dry-run {case}")
+        what = "sizing a rehearsal of 1,024 zigzag ranks, backward"
+        yield Figure(what, seconds, SECONDS, aim=2, lower_is_better=True)
+
 
 # Ratios of two times take turns. The others take seconds each, and are measured once.
 BY_TURNS = ("scaling", "window", "decode", "algorithms", "rehearsal")
-ONCE = ("validate", "memory", "reference")
+ONCE = ("validate", "memory", "reference", "sizing")
 
 
 def main() -> int:
