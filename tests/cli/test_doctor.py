@@ -77,12 +77,10 @@ class Expecting(CliTest):
         assert sentence.startswith("the link from rank 0 ")
         assert "of the 1e+06 that is expected" in sentence
 
-    def test_only_a_chosen_cpu_can_pass(self):
-        flags = f"--ranks 1 --expect {self.write('earlier.json', earlier_run(1e-8))}"
-        assert self.report(f"{ON_CPU} {flags}")["doctor"]["expect"]["met"]
-        out, err = self.run_command(f"doctor --threads 1 {flags} --json -", 1)
-        assert strict_json(out)["doctor"]["expect"]["met"]
-        assert "give --device cpu" in err
+    def test_a_cpus_profile_decides_the_exit_code_unless_a_gpu_was_asked_for(self):
+        flags = f"--threads 1 --ranks 1 --expect {self.write('earlier.json', earlier_run(1e-8))}"
+        assert self.report(f"doctor {flags}")["doctor"]["expect"]["met"]
+        assert self.report(f"doctor {flags} --device cuda", 1)["doctor"]["expect"]["met"]
 
     @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.parent.name)
     def test_a_released_file_is_compared_by_its_profile(self, path):

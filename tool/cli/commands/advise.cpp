@@ -1,10 +1,9 @@
 // This is the `advise` command, which recommends a sequence-parallel size without running anything.
-#include <malloc.h>
-
 #include "tool/advise/advisor.hpp"
 #include "tool/advise/candidates.hpp"
 #include "tool/advise/heuristic.hpp"
 #include "tool/advise/measured.hpp"
+#include "tool/base/allocator.hpp"
 #include "tool/cli/advice_options.hpp"
 #include "tool/cli/commands/commands.hpp"
 #include "tool/cli/output.hpp"
@@ -53,15 +52,6 @@ std::optional<std::string> warning_about_results(const AdviceRequest& request,
   return text(
       "measured times are for the kernel {} and modelled ones for {}, so they compare poorly",
       quote(measured->kernel), quote(request.hardware->profile.placement.kernel));
-}
-
-// With a thousand ranks, one step of a plan takes megabytes. By default glibc would map and unmap
-// that memory for every step.
-void keep_freed_memory() {
-#ifdef __GLIBC__
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 128 << 20);
-#endif
 }
 
 Recommendation answer_to(const ParsedAdviceRequest& parsed) {

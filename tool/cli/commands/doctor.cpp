@@ -17,10 +17,13 @@ bool all_ok(const std::vector<Finding>& findings) {
   return std::ranges::all_of(findings, &Finding::ok);
 }
 
-// Someone who chose the CPU and said what to expect of it is not asking about GPUs.
-bool passes(const Readiness& readiness, bool chose_cpu) {
+// A run on the CPU can meet only a CPU's profile. Whoever gives one is not asking about GPUs,
+// unless they also give --device cuda.
+bool passes(const Readiness& readiness, const Platform& platform, const Options& options) {
   if (!readiness.expect) return readiness.ready;
-  return readiness.expect->met() && (readiness.ready || chose_cpu);
+  const bool needs_gpus =
+      platform.on_gpus() || options.name<DeviceKind>("device") == DeviceKind::cuda;
+  return readiness.expect->met() && (readiness.ready || !needs_gpus);
 }
 
 ExitCode doctor(const Invocation& invocation) {
@@ -69,12 +72,7 @@ ExitCode doctor(const Invocation& invocation) {
                       .profile = profile};
   for (const std::string& warning : report.context.warnings) tell("warning", warning);
   output.finish(report, doctor_summary(report));
-  const bool chose_cpu = platform.options.device == DeviceKind::cpu;
-  if (expected && readiness.expect->met() && !platform.on_gpus() && !chose_cpu)
-    tell("note",
-         "the exit code is 1 because there is no GPU; give --device cpu to have --expect alone "
-         "decide it");
-  return passes(readiness, chose_cpu) ? ExitCode::success : ExitCode::failed;
+  return passes(readiness, platform, options) ? ExitCode::success : ExitCode::failed;
 }
 
 }  // namespace

@@ -69,19 +69,18 @@ class Run {
         gpu_count_(options_.count("gpu-count", INT32_MAX)),
         report_{.command = command.name, .context = {.argv = invocation.argv}} {
     const Defaults provisional = defaults(DeviceKind::cuda, 1);
-    const std::vector<Job> jobs = all_jobs(provisional);
-    if (std::ranges::all_of(jobs, [](const Job& job) { return why_invalid(job.c).has_value(); })) {
-      refuse("{}", *why_invalid(jobs.front().c));
-    }
-    if (provisional.single && jobs.size() * jobs.front().checking.patterns.size() > 1) {
+    const std::vector<LazyJob> jobs = lazy_jobs_of(sets_, provisional);
+    const Job first = jobs.front()();
+    const auto is_invalid = [](const LazyJob& job) { return why_invalid(job().c).has_value(); };
+    if (std::ranges::all_of(jobs, is_invalid)) refuse("{}", *why_invalid(first.c));
+    if (provisional.single && jobs.size() * first.checking.patterns.size() > 1) {
       refuse(
           "--save and --save-inputs write one case under one pattern; give each list a single "
           "value");
     }
     require_safe_outputs_of(suite_);
     for (const JobSet& set : sets_) {
-      for (const std::string& note : set.require_usable_inputs(set.jobs(provisional)))
-        tell("note", note);
+      for (const std::string& note : set.require_usable_inputs(provisional)) tell("note", note);
     }
   }
 
@@ -92,27 +91,29 @@ class Run {
     const Host& host = platform.hosts.coordinator;
     settings_.reference_threads = host.cores;
     const int units = platform.on_gpus() ? platform.hosts.gpu_count() : host.cores;
-    const std::vector<Job> jobs = all_jobs(defaults(platform, units));
+    std::vector<Job> jobs = build_jobs(lazy_jobs_of(sets_, defaults(platform, units)));
     const auto inputs_path = options_.word("save-inputs");
     if (inputs_path && !options_.on("dry-run")) {
       save_inputs(jobs.front(), *inputs_path, host);
       if (!options_.has("save") && !options_.has("json")) return ExitCode::success;
     }
-    const std::vector<ScheduledJob> scheduled = schedule(jobs, platform, settings_);
+    const std::vector<ScheduledJob> scheduled = schedule(std::move(jobs), platform, settings_);
     report_.context = run_context(platform, report_.context.argv);
     require_something_to_run(scheduled);
     for (const ScheduledJob& s : scheduled) {
       if (!s.skip && !rehearses()) require_given_nccl(platform, s.job.c.ranks);
     }
 
-    const int most_ranks =
-        std::ranges::max(jobs, {}, [](const Job& job) { return job.c.ranks; }).c.ranks;
+    int most_ranks = 1;
+    for (const ScheduledJob& s : scheduled) most_ranks = std::max(most_ranks, s.job.c.ranks);
     const int most_workers = rehearses() ? 1 : most_ranks;
     for (const std::string& note : platform_notes(platform, most_workers)) tell("note", note);
     for (const std::string& warning : report_.context.warnings) tell("warning", warning);
     if (!gpu_count_) gpu_count_ = platform.on_gpus() && !rehearses() ? units : most_ranks;
     if (!options_.on("dry-run")) return execute(scheduled, platform);
-    for (const ScheduledJob& s : scheduled) report_.results.push_back(skipped_result(s));
+    if (options_.has("json")) {
+      for (const ScheduledJob& s : scheduled) report_.results.push_back(skipped_result(s));
+    }
     RunOutput(options_.word("json"), {}).finish(report_, dry_run_summary(scheduled));
     return exit_code_for_skips(std::ranges::count_if(scheduled, is_skipped));
   }
@@ -138,10 +139,6 @@ class Run {
       for (int64_t& count : chosen.ranks) count = std::min<int64_t>(count, *ranks);
     }
     return chosen;
-  }
-
-  std::vector<Job> all_jobs(const Defaults& chosen) const {
-    return build_jobs(lazy_jobs_of(sets_, chosen));
   }
 
   static bool is_skipped(const ScheduledJob& s) { return s.skip.has_value(); }
