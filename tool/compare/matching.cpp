@@ -2,10 +2,10 @@
 
 #include "tool/base/statistics.hpp"
 #include "tool/base/text.hpp"
+#include "tool/compare/conditions.hpp"
 #include "tool/compare/noise.hpp"
 #include "tool/formats/results/case_key.hpp"
 #include "tool/plan/algorithms.hpp"
-#include "tool/problem/names.hpp"
 #include "tool/problem/result_metrics.hpp"
 
 namespace ringbench {
@@ -135,49 +135,6 @@ void judge_time(Change& change, const Difference& difference, double threshold) 
   } else {
     change.kind = ChangeKind::faster;
   }
-}
-
-// Returns what may affect a case's speed, apart from the code. Each key is the opening of the
-// warning that is given if its value differs between the sides.
-std::map<std::string, std::string> conditions_of(const SavedResult& saved) {
-  const Context& context = saved.context();
-  const Placement& place = saved.result->placement;
-  std::map<std::string, std::string> all = {{"the machines differ", machine_name(context)},
-                                            {"the kernels differ", kernel_name(place)}};
-  if (saved.c().ranks > 1 && !place.rehearsed) {
-    std::string transport =
-        text("{} on {}", name_of(place.transport), counted(place.hosts, "host"));
-    if (place.oversubscribed) transport += ", sharing devices";
-    all["the transports differ"] = transport;
-  }
-  for (const auto& [name, value] : context.environment) all.try_emplace(name + " differs", value);
-  for (const auto& [name, version] : context.libraries) {
-    if (place.device == DeviceKind::cuda || name == "compiler")
-      all.try_emplace(name + " differs", version);
-  }
-  return all;
-}
-
-// Each condition is warned of once, with the values of the first case in which it differs.
-std::vector<std::string> warnings_of_conditions(const std::vector<Change>& changes) {
-  std::map<std::string, std::string> warning_by_key;
-  for (const Change& change : changes) {
-    if (change.before.saved.result->status == Status::skipped) continue;
-    auto before = conditions_of(change.before.saved);
-    auto after = conditions_of(change.after.saved);
-    for (const auto& [key, value] : before) after.try_emplace(key, "unset");
-    for (const auto& [key, value] : after) before.try_emplace(key, "unset");
-    for (const auto& [key, now] : after) {
-      const std::string& old = before.at(key);
-      if (old == now) continue;
-      warning_by_key.try_emplace(key,
-                                 text("{}: {} before, and {} now", key, quote(old), quote(now)));
-    }
-  }
-  std::vector<std::string> warnings;
-  warnings.reserve(warning_by_key.size());
-  for (const auto& [key, warning] : warning_by_key) warnings.push_back(warning);
-  return warnings;
 }
 
 void note_partial_files(const std::vector<ResultFile>& files, Changes& changes) {
