@@ -177,7 +177,9 @@ class Results(CliTest):
     def test_compare_finds_every_case_on_both_sides(self, path):
         results = load(path)["results"]
         shutil.copy(path, self.folder)
-        comparisons = self.report(f"compare {path.name} {path.name}")["comparisons"]
+        # check.json holds one failure, and where nothing passes a comparison is inconclusive.
+        code = 4 if path.name == "check.json" else 0
+        comparisons = self.report(f"compare {path.name} {path.name}", code)["comparisons"]
         assert len(comparisons) == len(results)
         for comparison, result in zip(comparisons, results):
             assert_holds(comparison["case"], without(result["case"], PLACEMENT | JUDGING))

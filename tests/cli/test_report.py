@@ -202,6 +202,6 @@ class Inputs(ReportTest):
             for command in ("report odd.json --html - --csv c", "compare real.json odd.json"):
                 process = self.start(command)
                 out, err = process.communicate()
-                assert process.returncode in (0, 1, 2), f"{key} = {node[key]!r}: {err}"
+                assert process.returncode in (0, 1, 2, 4), f"{key} = {node[key]!r}: {err}"
                 assert not re.search(r"nan%|inf%", out), f"{key} = {node[key]!r}"
             node[key] = kept

@@ -57,6 +57,7 @@ class Schema(CliTest):
         for i, output in enumerate(list(outputs.values())[:6]):
             self.write(f"runs/{i}.json", output)
         outputs["compare"] = self.report("compare runs runs/5.json")
+        outputs["inconclusive"] = self.report("compare runs/5.json runs/4.json", 4)
         if (BUILD / "ringbench-sim").exists():
             self.binary, self.environment = "ringbench-sim", (("RINGBENCH_SIM_GPUS", "1"),)
             outputs["on a GPU"] = self.report(f"validate --ranks 1 --seq-len 16 {SMALL}")

@@ -1,14 +1,20 @@
-// This matches old results with new ones, case by case, and says how each case changed.
+// This matches old results with new ones, case by case.
 #pragma once
 
-#include "tool/problem/changes.hpp"
+#include "tool/problem/result_file.hpp"
 
 namespace ringbench {
 
-// Cases match wherever they ran and whatever their seed, and a side may hold several runs of a
-// case. A slowdown beyond the noise is a regression if it also exceeds `threshold` (0.05 is 5%).
-// The result points into `before` and `after`, which must outlive it.
-Changes changes_between(const std::vector<ResultFile>& before, const std::vector<ResultFile>& after,
-                        double threshold);
+using Runs = std::vector<SavedResult>;
+
+// These are the runs of one case. One side may have none.
+struct CaseRuns {
+  Runs before, after;
+};
+
+// Cases match wherever they ran and whatever their seed, and come in the order in which they first
+// appear. A case that an unfinished run never tried is left out of that run.
+std::vector<CaseRuns> runs_by_case(const std::vector<ResultFile>& before,
+                                   const std::vector<ResultFile>& after);
 
 }  // namespace ringbench

@@ -2,7 +2,7 @@
 #include "tool/cli/commands/commands.hpp"
 #include "tool/cli/output.hpp"
 #include "tool/cli/sources.hpp"
-#include "tool/compare/matching.hpp"
+#include "tool/compare/judging.hpp"
 #include "tool/formats/results/changes_json.hpp"
 #include "tool/report/document/escape.hpp"
 #include "tool/report/document/terminal.hpp"
@@ -41,9 +41,11 @@ ExitCode compare(const Invocation& invocation) {
   const Changes changes = changes_between(before, after, threshold);
   for (const std::string& warning : changes.warnings) tell("warning", printable(warning));
   output.finish([&] { return changes_json(changes); }, changes_summary(changes));
+  if (changes.regressions() > 0) return ExitCode::failed;
+  if (!changes.inconclusive.empty()) return ExitCode::inconclusive;
   if (changes.matched.empty())
     refuse("{} and {} have no case in common", quote(words[0]), quote(words[1]));
-  return changes.regressions() > 0 ? ExitCode::failed : ExitCode::success;
+  return ExitCode::success;
 }
 
 }  // namespace

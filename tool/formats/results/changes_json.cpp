@@ -33,6 +33,12 @@ Json change_json(const Change& change) {
                  {"new", side_json(change.after)}});
 }
 
+Json inconclusive_json(const Inconclusive& entry) {
+  return object({{"case", entry.saved ? job_json(*entry.saved) : Json()},
+                 {"reason", name_of(entry.doubt)},
+                 {"ratio", entry.ratio}});
+}
+
 }  // namespace
 
 std::string changes_json(const Changes& changes) {
@@ -41,6 +47,7 @@ std::string changes_json(const Changes& changes) {
                             {"complete", changes.complete},
                             {"threshold", changes.threshold},
                             {"regressions", changes.regressions()},
+                            {"inconclusive", list(changes.inconclusive, inconclusive_json)},
                             {"warnings", changes.warnings},
                             {"comparisons", list(changes.matched, change_json)},
                             {"only_old", list(changes.only_old, job_json)},

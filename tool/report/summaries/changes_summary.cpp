@@ -1,10 +1,15 @@
 #include "tool/report/summaries/changes_summary.hpp"
 
+#include <set>
+#include <utility>
+
 #include "tool/base/statistics.hpp"
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
+#include "tool/problem/result_metrics.hpp"
 #include "tool/report/numbers.hpp"
 #include "tool/report/result_labels.hpp"
+#include "tool/report/summaries/inconclusive_summary.hpp"
 #include "tool/report/summaries/summary_parts.hpp"
 
 namespace ringbench {
@@ -17,6 +22,7 @@ std::string time_or_status(const Change::Side& side) {
 
 Tone change_tone(const Change& change) {
   if (change.regression) return Tone::bad;
+  if (change.inconclusive) return Tone::strong;
   if (change.kind == ChangeKind::faster || change.kind == ChangeKind::started_passing)
     return Tone::good;
   if (change.kind == ChangeKind::slower) return Tone::plain;
@@ -25,8 +31,11 @@ Tone change_tone(const Change& change) {
 
 Cell change_verdict_cell(const Change& change) {
   std::string words(verdict_of(change));
-  if (change.kind == ChangeKind::slower)
+  if (change.inconclusive) {
+    words += ": INCONCLUSIVE";
+  } else if (change.kind == ChangeKind::slower) {
     words += change.regression ? ": REGRESSION" : ", within the threshold";
+  }
   return {"verdict", words, change_tone(change)};
 }
 
@@ -65,11 +74,24 @@ void add_new_failures(Document& summary, const Changes& changes, const CaseLabel
   add_headed_list(summary, "No longer rehearsed", no_longer_rehearsed);
 }
 
-std::vector<std::string> result_names(const SavedResults& results, const CaseLabels& labels) {
-  std::vector<std::string> names;
-  names.reserve(results.size());
-  for (const SavedResult& saved : results) names.push_back(result_name(saved, labels));
-  return names;
+// The unmatched cases that are inconclusive have lists of their own, and are left out here.
+void add_unmatched_cases(Document& summary, const Changes& changes, const CaseLabels& labels) {
+  std::set<const Result*> listed;
+  for (const Inconclusive& entry : changes.inconclusive) {
+    if (entry.saved) listed.insert(entry.saved->result);
+  }
+  const auto names_of = [&](const SavedResults& results) {
+    std::vector<std::string> names;
+    for (const SavedResult& saved : results) {
+      if (listed.contains(saved.result)) continue;
+      names.push_back(result_name(saved, labels));
+      if (!has_expected_status(*saved.result))
+        names.back() += text(", which does not pass: {}", what_went_wrong(*saved.result));
+    }
+    return names;
+  };
+  add_headed_list(summary, "Unmatched, only in the old results", names_of(changes.only_old));
+  add_headed_list(summary, "Unmatched, only in the new results", names_of(changes.only_new));
 }
 
 // "3 faster, 1 slower, 2 unmatched."
@@ -103,11 +125,38 @@ void add_warning_of_noise(Document& summary, const Changes& changes) {
   summary.add(Paragraph{.words = words, .wrap = Wrap::flush});
 }
 
-Paragraph regressions_line(const Changes& changes) {
-  const std::string threshold = text(" at a threshold of {:g}%.", 100 * changes.threshold);
-  const int64_t count = changes.regressions();
-  if (count == 0) return {.lead = "No regression", .lead_tone = Tone::good, .words = threshold};
-  return {.lead = counted(count, "regression"), .lead_tone = Tone::bad, .words = threshold};
+// Says what "No regression" covers, since a case may be unmatched, untimed or failing on both
+// sides.
+std::string what_was_judged(const Changes& changes, const std::string& at_threshold) {
+  int64_t passing = 0, timed = 0;
+  for (const Change& change : changes.matched) {
+    if (change.kind != ChangeKind::not_passing) ++passing;
+    if (change.ratio) ++timed;
+  }
+  const size_t all = changes.matched.size() + changes.only_old.size() + changes.only_new.size();
+  std::string words = timed > 0 ? at_threshold : "";
+  if (std::cmp_less(passing, all))
+    words +=
+        text(" in the {} of {} that could be compared", grouped(passing), counted(all, "case"));
+  if (timed == 0) return words + ". No times were compared.";
+  if (timed < passing) return words + text(". Times were compared for {}.", counted(timed, "case"));
+  return words + ".";
+}
+
+Paragraph conclusion_of(const Changes& changes) {
+  const std::string at_threshold = text(" at a threshold of {:g}%", 100 * changes.threshold);
+  if (const int64_t count = changes.regressions(); count > 0) {
+    return {
+        .lead = counted(count, "regression"), .lead_tone = Tone::bad, .words = at_threshold + "."};
+  }
+  if (!changes.inconclusive.empty()) {
+    return {.lead = "Inconclusive",
+            .words = at_threshold + ": a regression is neither proven nor ruled out."};
+  }
+  return {.lead = "No regression",
+          .lead_tone = Tone::good,
+          .words = what_was_judged(changes, at_threshold),
+          .wrap = Wrap::flush};
 }
 
 }  // namespace
@@ -127,15 +176,13 @@ Document changes_summary(const Changes& changes) {
     summary.add(std::move(table));
   }
   add_new_failures(summary, changes, labels);
-  add_headed_list(summary, "Unmatched, only in the old results",
-                  result_names(changes.only_old, labels));
-  add_headed_list(summary, "Unmatched, only in the new results",
-                  result_names(changes.only_new, labels));
-  if (!changes.matched.empty()) {
+  add_inconclusive_cases(summary, changes, labels);
+  add_unmatched_cases(summary, changes, labels);
+  if (!changes.matched.empty() || !changes.inconclusive.empty()) {
     summary.add(BlankLine{});
     summary.add(Paragraph{.words = change_counts_text(changes)});
     add_warning_of_noise(summary, changes);
-    summary.add(regressions_line(changes));
+    summary.add(conclusion_of(changes));
   }
   return summary;
 }
