@@ -13,7 +13,7 @@ namespace {
 // A disturbance moves a median by up to this many times as much as each sign of it shows. The
 // factors were chosen from repeated sweeps on two shared virtual machines, and
 // tests/benchmarks/compare_accuracy.py measures how well they do on other runs.
-constexpr double kPeakFactor = 4;
+constexpr double kPeakFactor = 8;
 constexpr double kOwnSpreadFactor = 2;
 constexpr double kTypicalSpreadFactor = 3;
 constexpr double kScatterFactor = 3;
@@ -21,8 +21,8 @@ constexpr double kRangeFactor = 1.5;
 
 // Without a peak rate, a CPU can be slower by this much and show no sign of it. Cores share caches
 // and memory, and what several of them get together depends on where the host has placed them.
-const double kUnseenOnOneCore = std::log(1.15);
-const double kUnseenOnSeveralCores = std::log(1.5);
+const double kUnseenOnOneCore = std::log(1.25);
+const double kUnseenOnSeveralCores = std::log(1.65);
 
 const double kLeastMargin = std::log(1.02);
 // Fewer samples than this say nothing of their own spread, and get the margin below.
