@@ -312,7 +312,6 @@ class Profiles(AdvisorTest):
             (" " * (1 << 20) + "{}", "limit of 1.0 MiB"),
         ):
             self.refused(f"advise 8 8k --hardware {self.write('bad.json', profile)}", phrase)
-        self.refused("advise 8 8k --hardware bad.json --json bad.json", "which is an input")
 
 
 class Measurements(AdvisorTest):

@@ -163,6 +163,12 @@ class Inconclusive(CompareTest):
         assert doubts(self.compare(self.unsteady(1), self.unsteady(1.2), 0, "--threshold 25")) == []
         assert doubts(self.compare(self.unsteady(1.2), self.unsteady(1))) == []
 
+    @pytest.mark.parametrize("status", ["pass", "fail"])
+    def test_the_case_at_which_the_old_run_broke(self, status):
+        old = killed([*sweep(10), result(status="error", seq_len=2048)])
+        new = [*sweep(10), result(status=status, seq_len=2048)]
+        assert doubts(self.compare(old, new, 4)) == [(2048, "missing from an incomplete old run")]
+
     def test_a_regression_comes_first_and_the_doubts_are_still_listed(self):
         changes = self.compare(sweep(10, 40), killed(sweep(20)), 1)
         assert doubts(changes) == [(2048, "missing from an incomplete new run")]
@@ -277,8 +283,8 @@ class Noise(CompareTest):
         def runs(*times):
             return [[result(steady(time), algorithm="tree", ranks=2)] for time in times]
 
-        self.compare_folders(runs(10, 10, 10), runs(13, 13, 13), 1)
-        self.compare_folders(runs(10, 10, 13), runs(13, 13, 13), 4)
+        self.compare_folders(runs(*[10] * 5), runs(*[13] * 5), 1)
+        self.compare_folders(runs(10, 10, 10, 10, 13), runs(*[13] * 5), 4)
 
     def test_samples_that_spread_widen_the_margins_of_steady_cases(self):
         wide = [result([8, 9, 9.5, 10, 11, 12, 14], ranks=ranks) for ranks in (2, 4)]

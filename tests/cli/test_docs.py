@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from dense_attention import only, shard, zigzag
-from harness import BUILD, ROOT, CliTest
+from harness import BUILD, ROOT, CliTest, strict_json
 from tensors import load_tensors, npz_bytes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -115,6 +115,11 @@ class Manual(CliTest):
             if not {"--self-test", "--save-inputs"} & set(words):
                 self.run_command([*words, "--dry-run"], **variables)
             words = shortened(words)
+        if "--expect" in words:  # Whether it is met depends on how busy the machine is.
+            process = self.start([*words, "--json", "-"])
+            met = strict_json(process.communicate(timeout=600)[0])["doctor"]["expect"]["met"]
+            assert process.returncode == int(not met)
+            return
         fails = "--inject" in words or words[0] == "doctor"  # no GPU is visible
         out, _ = self.run_command(words, int(fails), **variables)
         for part in "\n".join(shown).split("\n...") if shown else ():

@@ -92,6 +92,16 @@ class Mpirun(Launchers, CliTest):
         assert "1 passed" in process.communicate(timeout=60)[0]
         assert process.returncode != 0
 
+    def test_ctrl_c_prints_the_end_of_a_table_that_is_longer_than_mpiruns_buffers(self):
+        cases = "--algorithm ring --heads 1 --head-dim 8 --pattern random --seq-len 1:800:1,4m"
+        words = f"-n 2 {{}} validate {cases} --json r.json"
+        process = self.start_mpirun(words, OMPI_MCA_odls_base_sigkill_timeout="3")
+        wait_for(lambda: len(self.saved_statuses()) == 800)
+        process.send_signal(signal.SIGINT)
+        _, err = process.communicate(timeout=60)
+        assert "Lines are left out here" in err
+        assert "800 passed, 0 failed; the run did not finish." in err
+
     def test_a_long_step_on_another_rank_is_progress(self):
         # Rank 0 has short documents, and then waits for the gradients of the long one's first keys.
         flags = "--documents 255x1k,257k --backward --algorithm ring --heads 1 --head-dim 16"

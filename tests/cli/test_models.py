@@ -119,7 +119,6 @@ class Models(CliTest):
             self.refused(f"advise 8 8k --model {self.write('bad.json', config)}", phrase)
         self.refused("advise 8 8k --model .", "config.json")
         self.refused("plan --model llama3.1-8b", "did you mean llama-3.1-8b")
-        self.refused("validate --model bad.json --json bad.json", "which is an input")
 
     def test_every_preset_is_complete(self):
         for path in (ROOT / "configs/models").iterdir():

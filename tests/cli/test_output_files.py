@@ -21,6 +21,7 @@ RELEASED = ROOT / "tests/cli/released/96ece24"
 # Each of these is followed by the name of the file to write.
 WRITERS = {
     "results": f"validate {TINY} --json",
+    "advice": "advise 8 128k --json",
     "plans": "plan --json",
     "comparison": "compare saved.json saved.json --json",
     "trace": f"{SWEEP} --json /dev/null --trace",
@@ -33,7 +34,6 @@ OTHER_WRITERS = (
     f"{SWEEP} --json",
     f"validate {TINY} --save-inputs",
     "check saved.safetensors --json",
-    "advise 8 128k --json",
     "doctor --json",
 )
 FOREIGN = {
@@ -43,6 +43,7 @@ FOREIGN = {
     "losses.csv": "step,loss\n1,2.5\n",
     "config": {"schema": 1, "num_attention_heads": 32},
     "model.safetensors": {"weight": np.ones((2, 2), np.float32)},
+    "dump.safetensors": dict.fromkeys(["q", "k", "v", "out"], np.ones((1, 2, 1, 8), np.float32)),
 }
 
 
@@ -86,7 +87,8 @@ class KindsOfFile(FileTest):
 
     def test_files_of_the_released_version_are_of_their_kind(self):
         for name, kind in (
-            ("doctor.json", "results"),
+            ("check.json", "results"),
+            ("advise.json", "advice"),
             ("plan.json", "plans"),
             ("compare.json", "comparison"),
             ("backward.safetensors", "tensors"),
@@ -94,6 +96,22 @@ class KindsOfFile(FileTest):
             shutil.copy(RELEASED / name, self.folder / name)
             self.run_command(f"{WRITERS[kind]} {name}")
             assert (self.folder / name).read_bytes() != (RELEASED / name).read_bytes()
+
+    def test_two_outputs_may_share_only_the_null_device(self):
+        os.symlink("new", self.folder / "link")
+        with self.nothing_changes():
+            self.refused(f"{SWEEP} --json new --trace link", "both name")
+            self.run_command(f"{SWEEP} --json /dev/null --trace /dev/null")
+
+    def test_a_saved_layer_is_of_its_kind(self):
+        for _ in range(2):
+            self.run_command(f"validate {TINY} --layer --save layer.safetensors")
+
+    def test_a_comparison_stays_if_nothing_is_compared(self):
+        self.run_command(f"{WRITERS['comparison']} changes.json")
+        self.run_command(f"{WRITERS['results']} other.json")
+        with self.nothing_changes():
+            self.run_command("compare saved.json other.json --json changes.json", 2)
 
     def test_a_wildcard_after_an_output_flag_loses_nothing(self):
         for name in ("rank0.safetensors", "rank1.safetensors"):
@@ -109,8 +127,10 @@ class KindsOfFile(FileTest):
         shutil.copy(RELEASED / "doctor.json", self.folder)
         os.link(self.folder / "saved.json", self.folder / "same.json")
         self.write("suite.json", {"cases": [{"inputs": "saved.safetensors"}]})
+        self.write("config.json", {"num_attention_heads": 2, "hidden_size": 16})
         with self.nothing_changes():
             for command in (
+                "validate --model config.json --json config.json",
                 "validate --inputs saved.safetensors --save ./saved.safetensors",
                 "validate --config suite.json --save saved.safetensors",
                 "advise 2 256 --results saved.json --json same.json",
@@ -125,6 +145,7 @@ class KindsOfFile(FileTest):
             np.save(self.folder / "npy" / name, np.ones((1, 4, 1, 8), np.float32))
         with self.nothing_changes():
             self.refused("check npy --json npy/out.npy", "would overwrite 'npy/out.npy'")
+            self.refused("check npy --json npy/lse.npy", "cannot end in .npy")
             self.refused("validate --inputs npy --save npy/all.safetensors", "among the input")
         for _ in range(2):
             self.run_command("check npy --json npy/verdict.json")
@@ -147,6 +168,7 @@ class EarlierResults(FileTest):
         with self.nothing_changes():
             _, err = self.run_command(f"{SWEEP} --dry-run {self.FILES}")
             assert "'r.json' was left as it was" in err
+            assert "'t.json' was left as it was" in err
             self.run_command(f"sweep --algorithm ulysses --heads 2 --ranks 4 {self.FILES}", 2)
 
     @pytest.mark.parametrize(
@@ -166,6 +188,13 @@ class EarlierResults(FileTest):
             out, err = process.communicate(timeout=60)
             assert process.returncode == code, err
             assert "Results:" not in out
+
+    def test_added_baselines_do_not_hold_up_the_first_result(self):
+        self.run_command(f"{SWEEP} {self.FILES}")
+        cases = "--algorithm ring --ranks 2,4 --heads 1 --head-dim 16 --seq-len 8,1m"
+        self.start(f"validate {cases} --pattern random --json r.json")
+        wait_for(lambda: self.results()[0]["case"]["seq_len"] == 8)
+        assert [result["case"]["ranks"] for result in self.results()] == [2]
 
     def test_a_dry_runs_list_is_replaced_by_the_next(self):
         for ranks in (2, 3):

@@ -84,16 +84,16 @@ class ScheduleRunner {
         results_(results) {}
 
   void run_every_job() {
-    std::multimap<int, size_t> by_ranks;
+    std::multimap<std::pair<bool, int>, size_t> in_order;
     for (size_t i = 0; i < schedule_.size(); ++i) {
       const ScheduledJob& s = schedule_[i];
       if (s.skip) {
         results_.add(i, skipped_result(s));
       } else {
-        by_ranks.emplace(s.job.c.ranks, i);
+        in_order.emplace(std::pair(s.job.added, s.job.c.ranks), i);
       }
     }
-    for (const auto& [ranks, index] : by_ranks) {
+    for (const auto& [place, index] : in_order) {
       Result result;
       try {
         run_job(schedule_[index], result);

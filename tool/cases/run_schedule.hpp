@@ -1,5 +1,5 @@
-// Runs a schedule: one group of workers for each rank count, the smallest first, so that a
-// one-rank baseline comes before the cases that are measured against it.
+// Runs a schedule: one group of workers for each rank count, the smallest first. Baselines that the
+// user did not ask for come last, so that the first case to finish is one that they want to keep.
 #pragma once
 
 #include "tool/cases/schedule.hpp"

@@ -48,7 +48,8 @@ std::string general_help() {
   return help +
          "\nringbench COMMAND --help shows a command's flags and examples.\n"
          "ringbench --version shows the build; ringbench completion SHELL completes commands.\n"
-         "Exit codes: 0 success, 1 a check failed, 2 bad input, 3 a run broke, 130 interrupted.\n";
+         "Exit codes: 0 success, 1 a check failed, 2 bad input, 3 a run broke,\n"
+         "4 compare cannot rule out a regression, 130 interrupted.\n";
 }
 
 std::string command_help(const Command& command, HelpDetail detail) {

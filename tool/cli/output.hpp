@@ -11,6 +11,9 @@
 
 namespace ringbench {
 
+// Says that a file was not replaced, and why.
+void tell_left_alone(const std::string& path, std::string_view why);
+
 class Output {
  public:
   // It calls require_safe_outputs with these, so it belongs before the command's work.
@@ -27,6 +30,10 @@ class Output {
   // if there is a path for it.
   void finish(const Report& report, const Document& summary) const;
   void finish(const std::function<std::string()>& json, const Document& summary) const;
+
+  // This takes the place of `finish` when Open MPI is stopping the job. Its mpirun then reads no
+  // output until it has killed the ranks, so only what fits in the streams' buffers gets through.
+  void finish_within_buffers(const Report& report, const Document& summary) const;
 
  private:
   std::optional<std::string> json_path_;

@@ -35,6 +35,10 @@ void require_fitting_name(const OutputPath& output) {
     if (output.kind == tensors && name.ends_with(ending))
       refuse("--{} writes safetensors, not {}; end the name in .safetensors", output.flag, ending);
   }
+  for (const std::string_view ending : {".npz", ".npy", ".safetensors"}) {
+    if (output.kind != tensors && name.ends_with(ending) && !has_contents(output.path))
+      refuse("--{} writes no tensors, so its file cannot end in {}", output.flag, ending);
+  }
   const bool is_report = output.kind == html || output.kind == csv || output.kind == markdown;
   if (is_report && name.ends_with(".json")) {
     refuse("--{} names the file to write, and {} looks like results; use another name", output.flag,
@@ -61,6 +65,7 @@ void require_not_an_input(const OutputPath& output, const std::vector<std::strin
 }
 
 void require_distinct(const OutputPath& first, const OutputPath& second) {
+  if (same_file(first.path, "/dev/null") && !is_standard_output(first.path)) return;
   if (same_file(first.path, second.path) ||
       (is_standard_output(first.path) && is_standard_output(second.path))) {
     refuse("--{} and --{} both name {}; use another file", first.flag, second.flag,

@@ -3,8 +3,8 @@
 #include "tool/formats/files.hpp"
 #include "tool/formats/results/result_reader.hpp"
 #include "tool/formats/results/trace_json.hpp"
+#include "tool/launch/cluster/cluster.hpp"
 #include "tool/problem/result_metrics.hpp"
-#include "tool/report/document/terminal.hpp"
 #include "tool/report/result_labels.hpp"
 
 namespace ringbench {
@@ -14,16 +14,15 @@ namespace {
 bool holds_results(const std::string& path) {
   if (!has_contents(path)) return false;
   try {
-    const Report earlier = read_report(path);
-    return earlier.doctor || !earlier.recommendations.empty() ||
-           std::ranges::any_of(earlier.results, has_verdict);
+    return std::ranges::any_of(read_report(path).results, has_verdict);
   } catch (const Error&) {
     return true;  // It may be too large to read back.
   }
 }
 
-void tell_left_alone(const std::string& path, std::string_view why) {
-  tell("note", text("{} was left as it was, because {}", quote(path), why));
+bool is_under_open_mpi() {
+  const Cluster* cluster = Cluster::joined();
+  return cluster != nullptr && cluster->launcher().name == "mpirun";
 }
 
 }  // namespace
@@ -56,7 +55,7 @@ void RunOutput::write_trace(const Report& report) const {
   replace_file(*trace_path_, {&whole, 1});
 }
 
-void RunOutput::finish(const Report& report, Document summary) const {
+void RunOutput::finish(const Report& report, Document summary, bool was_interrupted) const {
   // The results are saved and shown even if the trace cannot be written.
   std::exception_ptr trace_failure;
   try {
@@ -64,13 +63,17 @@ void RunOutput::finish(const Report& report, Document summary) const {
   } catch (...) {
     trace_failure = std::current_exception();
   }
+  std::optional<std::string> path = json_path_;
   if (keeps_earlier_results(report)) {
-    tell_left_alone(*json_path_, "there is no new result");
-    Output(std::nullopt).finish(report, summary);
+    tell_left_alone(*path, "there is no new result");
+    path.reset();
+  }
+  if (path && !is_stream(*path) && std::ranges::any_of(report.results, has_verdict))
+    summary.add(Paragraph{.words = "Results: " + *path});
+  if (was_interrupted && is_under_open_mpi()) {
+    Output(path).finish_within_buffers(report, summary);
   } else {
-    if (json_path_ && !is_stream(*json_path_) && std::ranges::any_of(report.results, has_verdict))
-      summary.add(Paragraph{.words = "Results: " + *json_path_});
-    Output(json_path_).finish(report, summary);
+    Output(path).finish(report, summary);
   }
   if (trace_failure) std::rethrow_exception(trace_failure);
 }

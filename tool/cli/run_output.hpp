@@ -14,7 +14,7 @@ class RunOutput {
   void update(const Report& report) const;
 
   // The files are written first, so that whatever has been printed is in them.
-  void finish(const Report& report, Document summary) const;
+  void finish(const Report& report, Document summary, bool was_interrupted = false) const;
 
  private:
   bool keeps_earlier_results(const Report& report) const;

@@ -82,7 +82,7 @@ void require_unmistakable(std::string_view flag, std::string_view list, Read rea
     // In 4,096,8,192 no part is one number, and yet nobody writes a count as 096.
     const std::vector<std::string> items = split(list, ',');
     const auto is_zero_padded = [](const std::string& item) {
-      return item.size() == 3 && item.front() == '0';
+      return item.size() >= 3 && item.front() == '0';
     };
     if (items.back().empty() || std::none_of(items.begin() + 1, items.end(), is_zero_padded))
       return;

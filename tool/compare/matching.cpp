@@ -36,7 +36,9 @@ std::vector<CaseRuns> runs_by_case(const std::vector<ResultFile>& before,
     return cases[entry->second];
   };
   for (const SavedResult& saved : saved_results(before)) {
-    if (!was_never_tried(saved)) runs_of(saved).before.push_back(saved);
+    // The case at which an old run broke says nothing of how it used to do.
+    const bool broke = saved.result->status == Status::error && !saved.source->report.complete;
+    if (!was_never_tried(saved) && !broke) runs_of(saved).before.push_back(saved);
   }
   for (const SavedResult& saved : saved_results(after)) {
     if (!was_never_tried(saved)) runs_of(saved).after.push_back(saved);

@@ -172,7 +172,7 @@ bool has_contents(const std::string& path) {
 bool same_file(const std::string& first, const std::string& second) {
   std::error_code ignored;
   const auto resolved = [&](const std::string& path) {
-    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+    return fs::weakly_canonical(fs::absolute(link_target(path), ignored), ignored);
   };
   return fs::equivalent(first, second, ignored) || resolved(first) == resolved(second);
 }

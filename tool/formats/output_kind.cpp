@@ -18,6 +18,8 @@ struct Opening {
 };
 
 constexpr auto kOpenings = std::to_array<Opening>({
+    {OutputKind::advice, R"({"schema":1,"command":"advise")", ""},
+    {OutputKind::doctor, R"({"schema":1,"command":"doctor")", ""},
     {OutputKind::plans, R"({"schema":1,"command":"plan")", ""},
     {OutputKind::comparison, R"({"schema":1,"command":"compare")", ""},
     {OutputKind::results, R"({"schema":1,"command":)", ""},
@@ -27,10 +29,11 @@ constexpr auto kOpenings = std::to_array<Opening>({
     {OutputKind::markdown, "#ringbenchreport", ""},
 });
 
-// A model's weights are safetensors too, but have no tensor of this name.
-bool holds_attention_tensors(std::string_view content) {
+// A user's own dump has the same tensors as a saved case, and only the metadata tells them apart.
+bool holds_saved_case(std::string_view content) {
   try {
-    return parse_safetensors(content, "").tensors.contains("q");
+    const auto metadata = parse_safetensors(content, "").metadata;
+    return metadata.size() == 2 && metadata.contains("format") && metadata.contains("layout");
   } catch (const Error&) {
     return false;
   }
@@ -42,6 +45,10 @@ std::string_view description_of(OutputKind kind) {
   switch (kind) {
     case OutputKind::results:
       return "a file of results";
+    case OutputKind::advice:
+      return "a file of advice";
+    case OutputKind::doctor:
+      return "a file of doctor's findings";
     case OutputKind::plans:
       return "a file of plans";
     case OutputKind::comparison:
@@ -49,7 +56,7 @@ std::string_view description_of(OutputKind kind) {
     case OutputKind::trace:
       return "a trace";
     case OutputKind::tensors:
-      return "a safetensors file of attention's tensors";
+      return "a file of saved tensors";
     case OutputKind::html:
       return "an HTML report";
     case OutputKind::csv:
@@ -71,7 +78,7 @@ std::optional<OutputKind> output_kind_of(const std::string& path) {
       return opening.kind;
     }
   }
-  if (holds_attention_tensors(file.bytes())) return OutputKind::tensors;
+  if (holds_saved_case(file.bytes())) return OutputKind::tensors;
   return {};
 }
 

@@ -7,7 +7,18 @@
 
 namespace ringbench {
 
-enum class OutputKind { results, plans, comparison, trace, tensors, html, csv, markdown };
+enum class OutputKind {
+  results,
+  advice,
+  doctor,
+  plans,
+  comparison,
+  trace,
+  tensors,
+  html,
+  csv,
+  markdown
+};
 
 // What a message calls it, such as "a file of results".
 std::string_view description_of(OutputKind kind);

@@ -192,9 +192,11 @@ std::vector<Callout> speed_callouts(const Report& report) {
         {.tone = Tone::bad, .title = counted(std::ssize(readiness.outliers), "outlier") + ":"});
     add_sentences(callouts.back().details, readiness.outliers);
   } else if (readiness.speeds.ranks.size() > 1) {
+    // The only link of two ranks has no peer.
+    const bool links_were_judged = !shares_devices && readiness.speeds.ranks.size() > 2;
     callouts.push_back({.tone = Tone::good,
                         .title = text("No {} is well below its peers.",
-                                      shares_devices ? "rank" : "rank or link")});
+                                      links_were_judged ? "rank or link" : "rank")});
   }
   if (shares_devices && !callouts.empty())
     callouts.back().details.add(

@@ -74,7 +74,7 @@ ExitCode advise(const Invocation& invocation) {
   if (!gpus || !length)
     refuse("advise needs a GPU count and a length, as in: ringbench advise 8 128k");
   const ParsedAdviceRequest parsed = parse_advice_request(options, *gpus, *length);
-  const Output output(options, OutputKind::results);
+  const Output output(options, OutputKind::advice);
 
   keep_freed_memory();
   const Recommendation answer = answer_to(parsed);

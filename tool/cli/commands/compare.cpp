@@ -3,8 +3,8 @@
 #include "tool/cli/output.hpp"
 #include "tool/cli/sources.hpp"
 #include "tool/compare/judging.hpp"
+#include "tool/formats/files.hpp"
 #include "tool/formats/results/changes_json.hpp"
-#include "tool/report/document/escape.hpp"
 #include "tool/report/document/terminal.hpp"
 #include "tool/report/summaries/changes_summary.hpp"
 
@@ -34,17 +34,22 @@ ExitCode compare(const Invocation& invocation) {
   const double threshold = threshold_of(invocation.options);
   const std::vector<std::string> old_paths = result_paths({words[0]});
   const std::vector<std::string> new_paths = result_paths({words[1]});
-  const Output output(invocation.options, OutputKind::comparison, result_paths(words));
+  require_safe_outputs(invocation.options, OutputKind::comparison, result_paths(words));
   const std::vector<ResultFile> before = read_sources(old_paths);
   const std::vector<ResultFile> after = read_sources(new_paths);
 
   const Changes changes = changes_between(before, after, threshold);
-  for (const std::string& warning : changes.warnings) tell("warning", printable(warning));
-  output.finish([&] { return changes_json(changes); }, changes_summary(changes));
+  for (const std::string& warning : changes.warnings) tell("warning", warning);
+  const bool has_nothing = changes.matched.empty() && changes.inconclusive.empty();
+  std::optional<std::string> json = invocation.options.word("json");
+  if (has_nothing && json && has_contents(*json)) {
+    tell_left_alone(*json, "nothing was compared");
+    json.reset();
+  }
+  Output(json).finish([&] { return changes_json(changes); }, changes_summary(changes));
+  if (has_nothing) refuse("{} and {} have no case in common", quote(words[0]), quote(words[1]));
   if (changes.regressions() > 0) return ExitCode::failed;
   if (!changes.inconclusive.empty()) return ExitCode::inconclusive;
-  if (changes.matched.empty())
-    refuse("{} and {} have no case in common", quote(words[0]), quote(words[1]));
   return ExitCode::success;
 }
 

@@ -32,7 +32,7 @@ ExitCode doctor(const Invocation& invocation) {
   const auto given_ranks = options.count("ranks", kMaxLocalRanks);
   std::optional<ExpectedHardware> expected;
   if (const auto name = options.word("expect")) expected = load_expected_hardware(*name);
-  const Output output(options, OutputKind::results);
+  const Output output(options, OutputKind::doctor);
   catch_interrupts();
 
   // What is missing is a finding here, not an error, so the devices are looked for either way.

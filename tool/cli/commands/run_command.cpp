@@ -114,7 +114,8 @@ class Run {
     if (options_.has("json")) {
       for (const ScheduledJob& s : scheduled) report_.results.push_back(skipped_result(s));
     }
-    RunOutput(options_.word("json"), {}).finish(report_, dry_run_summary(scheduled));
+    RunOutput(options_.word("json"), options_.word("trace"))
+        .finish(report_, dry_run_summary(scheduled));
     return exit_code_for_skips(std::ranges::count_if(scheduled, is_skipped));
   }
 
@@ -186,6 +187,7 @@ class Run {
       output.update(report_);
     };
     std::exception_ptr broke;
+    bool was_interrupted = false;
     try {
       ProgressLine progress(scheduled);
       run_schedule(scheduled, platform, settings_,
@@ -194,10 +196,13 @@ class Run {
                     .finished = take,
                     .doubtful = [&] { return doubtful_baselines(report_.results); }});
       report_.complete = true;
+    } catch (const Error& error) {
+      broke = std::current_exception();
+      was_interrupted = error.code() == ExitCode::interrupted;
     } catch (...) {
       broke = std::current_exception();
     }
-    output.finish(report_, command_.summary(report_));
+    output.finish(report_, command_.summary(report_), was_interrupted);
     if (broke) std::rethrow_exception(broke);
     require_something_ran();
     const ExitCode for_skips =

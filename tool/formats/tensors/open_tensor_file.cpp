@@ -113,8 +113,10 @@ void OpenTensorFile::require_unchanged(const Poll& poll) const {
   for (const Member& member : members_) {
     member.file.require_same_stamp();
     const auto has_changed = [&](const FileRange* range) { return range->has_changed(poll); };
-    if (has_changed(&member.header) || std::ranges::any_of(member.tensors, has_changed))
+    if (has_changed(&member.header) || std::ranges::any_of(member.tensors, has_changed)) {
+      member.file.require_same_stamp();  // By now it may be able to say how.
       member.file.refuse_change("changed");
+    }
   }
 }
 
