@@ -33,10 +33,10 @@ int64_t real_ns() {
 
 }  // namespace
 
-extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {
-  if (clock != CLOCK_MONOTONIC || start_ns == 0)
-    return static_cast<int>(syscall(SYS_clock_gettime, clock, time));
+extern "C" int clock_gettime(clockid_t clock_id, timespec* tp) noexcept {
+  if (clock_id != CLOCK_MONOTONIC || start_ns == 0)
+    return static_cast<int>(syscall(SYS_clock_gettime, clock_id, tp));
   const int64_t ns = start_ns + 1000 * (real_ns() - start_ns);
-  *time = {.tv_sec = ns / kBillion, .tv_nsec = ns % kBillion};
+  *tp = {.tv_sec = ns / kBillion, .tv_nsec = ns % kBillion};
   return 0;
 }
