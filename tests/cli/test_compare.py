@@ -169,6 +169,10 @@ class Inconclusive(CompareTest):
         new = [*sweep(10), result(status=status, seq_len=2048)]
         assert doubts(self.compare(old, new, 4)) == [(2048, "missing from an incomplete old run")]
 
+    def test_the_limit_on_files_is_for_each_side(self):
+        runs = [sweep(10)] * 130
+        assert doubts(self.compare_folders(runs, runs)) == []
+
     def test_a_regression_comes_first_and_the_doubts_are_still_listed(self):
         changes = self.compare(sweep(10, 40), killed(sweep(20)), 1)
         assert doubts(changes) == [(2048, "missing from an incomplete new run")]

@@ -34,7 +34,9 @@ ExitCode compare(const Invocation& invocation) {
   const double threshold = threshold_of(invocation.options);
   const std::vector<std::string> old_paths = result_paths({words[0]});
   const std::vector<std::string> new_paths = result_paths({words[1]});
-  require_safe_outputs(invocation.options, OutputKind::comparison, result_paths(words));
+  std::vector<std::string> inputs = old_paths;
+  inputs.insert(inputs.end(), new_paths.begin(), new_paths.end());
+  require_safe_outputs(invocation.options, OutputKind::comparison, inputs);
   const std::vector<ResultFile> before = read_sources(old_paths);
   const std::vector<ResultFile> after = read_sources(new_paths);
 
