@@ -4,6 +4,7 @@
 #include "tool/check/hidden_dtype.hpp"
 #include "tool/check/reading/dense_mask.hpp"
 #include "tool/check/reading/file_outputs.hpp"
+#include "tool/cli/checking_options.hpp"
 #include "tool/cli/jobs.hpp"
 #include "tool/launch/interrupt.hpp"
 #include "tool/report/progress_line.hpp"

@@ -2,8 +2,8 @@
 
 #include "kernels/cpu/kernels.hpp"
 #include "tool/check/reading/rank_files.hpp"
+#include "tool/cli/checking_options.hpp"
 #include "tool/cli/commands/commands.hpp"
-#include "tool/cli/jobs.hpp"
 #include "tool/formats/configs/embedded.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/problem/gpu_kernels.hpp"

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "tool/check/reading/file_mask.hpp"
+#include "tool/cli/checking_options.hpp"
 #include "tool/cli/drawn_lengths.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/verify/faults/faults.hpp"
@@ -61,30 +62,6 @@ std::vector<T> first_if_single(std::vector<T> list, const Defaults& defaults) {
   return list;
 }
 
-std::vector<Pattern> parse_patterns(const std::string& list) {
-  using enum Pattern;
-  std::vector<Pattern> patterns;
-  for (const std::string& word : split(list, ',')) {
-    if (canonical(word) == "all") {
-      for (const Pattern pattern : {random, peaked, needle, uniform}) add_once(patterns, pattern);
-      continue;
-    }
-    const std::optional<Pattern> pattern = value_named<Pattern>(word);
-    if (!pattern || pattern == file) {
-      refuse_name("pattern", word, pattern_words());
-    }
-    add_once(patterns, *pattern);
-  }
-  return patterns;
-}
-
-std::string parse_fault(const std::string& word) {
-  std::vector<std::string> known;
-  for (const Fault& fault : faults()) known.emplace_back(fault.name);
-  if (std::ranges::count(known, canonical(word)) == 0) refuse_name("inject", word, known);
-  return canonical(word);
-}
-
 std::vector<std::string> parse_algorithms(const std::string& list, const Defaults& defaults) {
   std::vector<std::string> known;
   std::vector<std::string> all;
@@ -105,22 +82,6 @@ std::vector<std::string> parse_algorithms(const std::string& list, const Default
     names.push_back(name);
   }
   return names;
-}
-
-std::vector<Allowance> parse_allowances(const Options& options) {
-  std::vector<Allowance> allowed;
-  if (const auto list = options.word("allow")) {
-    for (const std::string& word : split(*list, ','))
-      add_once(allowed, parse_name<Allowance>("allow", word));
-  }
-  return allowed;
-}
-
-bool asks_for_all_rows(const Options& options) {
-  const std::string word = options.word("rows").value_or(rows_words().front());
-  if (std::ranges::count(rows_words(), canonical(word)) == 0)
-    refuse_name("rows", word, rows_words());
-  return canonical(word) == "all";
 }
 
 // Each fault comes with a case that shows it, so few of the flags that describe a case apply.
@@ -151,22 +112,6 @@ void require_layer_for_its_options(const Options& options) {
 }
 
 }  // namespace
-
-std::vector<std::string> pattern_words() {
-  std::vector<std::string> words;
-  for (const auto& [pattern, name] : spellings<Pattern>()) {
-    if (pattern != Pattern::file) words.emplace_back(name);
-  }
-  words.emplace_back("all");
-  return words;
-}
-
-std::vector<std::string> rows_words() { return {"sample", "all"}; }
-
-std::vector<std::string> ignored_names(const Options& options) {
-  if (!options.has("ignore")) return {};
-  return split(*options.word("ignore"), ',');
-}
 
 JobSet::JobSet(Options options, InputFile file)
     : options_(std::move(options)), config_(model_for_run(options_)), file_(std::move(file)) {
@@ -209,7 +154,10 @@ std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
 
 std::vector<LazyJob> JobSet::lazy_jobs(const Defaults& defaults) const {
   if (defaults.self_test) require_self_test_flags(options_);
-  const Checking shared_checking = checking(defaults);
+  std::vector<Pattern> usual_patterns = first_if_single(defaults.patterns, defaults);
+  if (file_) usual_patterns = {Pattern::file};
+  const Checking shared_checking =
+      checking_of(options_, usual_patterns, defaults.reference_seconds);
   const Case shared = shared_fields();
   std::optional<int64_t> most_queries;
   if (!shared.query_lengths.empty()) most_queries = std::ranges::max(shared.query_lengths);
@@ -397,27 +345,6 @@ bool JobSet::is_added_baseline(const Case& c) const {
   }
   const Counts asked = given_counts(options_, "ranks");
   return c.layer.ring_attn && !asked.empty() && std::ranges::count(asked, c.ranks) == 0;
-}
-
-Checking JobSet::checking(const Defaults& defaults) const {
-  Checking checking{.patterns = first_if_single(defaults.patterns, defaults),
-                    .input_std = options_.real("input-std", 1e-4, 100).value_or(1),
-                    .inputs = options_.word("inputs").value_or(""),
-                    .ignore = ignored_names(options_),
-                    .atol = options_.real("atol", 0, 1e30),
-                    .rtol = options_.real("rtol", 0, 1e30),
-                    .verdict = options_.name<Verdict>("verdict").value_or(Verdict::strict),
-                    .allowed = parse_allowances(options_),
-                    .reference_seconds = defaults.reference_seconds,
-                    .all_rows = asks_for_all_rows(options_)};
-  if (const auto fault = options_.word("inject")) checking.fault = parse_fault(*fault);
-  if (options_.on("layer")) checking.patterns = {Pattern::random};
-  if (file_) checking.patterns = {Pattern::file};
-  if (const auto list = options_.word("pattern")) checking.patterns = parse_patterns(*list);
-  if (options_.on("layer") && checking.patterns != std::vector{Pattern::random}) {
-    refuse("--layer makes its own q and k, so its only --pattern is random");
-  }
-  return checking;
 }
 
 void JobSet::require_model_in_file() const {

@@ -66,7 +66,6 @@ class JobSet {
   Counts rank_counts(const Defaults& defaults) const;
   std::vector<std::string> algorithm_names(const Defaults& defaults) const;
   bool is_added_baseline(const Case& c) const;
-  Checking checking(const Defaults& defaults) const;
 
   void require_model_in_file() const;
   std::vector<std::string> model_notes() const;
@@ -80,14 +79,5 @@ class JobSet {
 std::vector<LazyJob> lazy_jobs_of(std::span<const JobSet> sets, const Defaults& defaults);
 
 std::vector<Job> build_jobs(const std::vector<LazyJob>& lazy_jobs);
-
-// The words that --pattern takes. Pattern::file is not among them, because --inputs chooses it.
-std::vector<std::string> pattern_words();
-
-// The words that --rows takes, with the default first.
-std::vector<std::string> rows_words();
-
-// The names and patterns that --ignore lists.
-std::vector<std::string> ignored_names(const Options& options);
 
 }  // namespace ringbench

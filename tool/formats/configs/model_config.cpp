@@ -181,6 +181,14 @@ class HeadReader {
   FamilyDefaults family_;
 };
 
+// The file that a model is read from, if it is not a preset.
+std::string model_path(const std::string& name_or_path) {
+  std::error_code ignored;
+  const std::filesystem::path path(name_or_path);
+  if (is_directory(path, ignored)) return (path / "config.json").string();
+  return name_or_path;
+}
+
 }  // namespace
 
 ModelConfig parse_model(std::string_view content, std::string_view what, const ModelFlags& flags) {
@@ -202,13 +210,6 @@ ModelConfig parse_model(std::string_view content, std::string_view what, const M
     if (flags.needs_layers) throw;
   }
   return config;
-}
-
-std::string model_path(const std::string& name_or_path) {
-  std::error_code ignored;
-  const std::filesystem::path path(name_or_path);
-  if (is_directory(path, ignored)) return (path / "config.json").string();
-  return name_or_path;
 }
 
 ModelConfig load_model(const std::string& name_or_path, const ModelFlags& flags) {

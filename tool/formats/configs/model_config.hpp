@@ -29,7 +29,4 @@ ModelConfig parse_model(std::string_view content, std::string_view what,
 // Reads a file or a folder's config.json if there is one, and else the preset of that name.
 ModelConfig load_model(const std::string& name_or_path, const ModelFlags& flags = {});
 
-// The file that load_model would read, if it is not a preset.
-std::string model_path(const std::string& name_or_path);
-
 }  // namespace ringbench

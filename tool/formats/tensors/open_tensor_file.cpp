@@ -1,8 +1,8 @@
 #include "tool/formats/tensors/open_tensor_file.hpp"
 
-#include <fstream>
 #include <set>
 
+#include "tool/base/boot_id.hpp"
 #include "tool/formats/tensors/tensor_file.hpp"
 #include "tool/problem/fail.hpp"
 
@@ -39,13 +39,6 @@ std::set<fs::path> arrays_in_folder(const std::string& path) {
         quote(path), quote(unread));
   }
   return arrays;
-}
-
-// Linux draws this at random when it starts, and all containers of a host see the same.
-std::string boot_id() {
-  std::string id;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
-  return id;
 }
 
 }  // namespace

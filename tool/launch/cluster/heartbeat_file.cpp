@@ -8,6 +8,7 @@
 
 #include <cerrno>
 
+#include "tool/base/boot_id.hpp"
 #include "tool/problem/fail.hpp"
 
 namespace ringbench {
@@ -30,9 +31,8 @@ const std::string& process_table() {
   static const std::string table = [] {
     utsname system{};
     uname(&system);
-    const Descriptor boot(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
     std::error_code ignored;
-    return text("{} {} {}", system.nodename, opening_line(boot),
+    return text("{} {} {}", system.nodename, boot_id(),
                 std::filesystem::read_symlink("/proc/self/ns/pid", ignored).string());
   }();
   return table;
