@@ -20,3 +20,13 @@ static constexpr ringbench::EmbeddedFile kFiles[] = {
 std::span<const ringbench::EmbeddedFile> ringbench::embedded_files() { return kFiles; }
 ]])
 endfunction()
+
+# Has the build write `output`, a C++ file that holds the Python that a rank runs.
+function(ringbench_embed_python output)
+  set(folder ${PROJECT_SOURCE_DIR}/tool/python)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed_python.cmake)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/ringbench_rank/*.py)
+  list(TRANSFORM files PREPEND ${folder}/ OUTPUT_VARIABLE paths)
+  add_custom_command(OUTPUT ${output} DEPENDS ${script} ${paths} WORKING_DIRECTORY ${folder}
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${output} "-DFILES=${files}" -P ${script} VERBATIM)
+endfunction()

@@ -1,11 +1,13 @@
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 ringbench_embed_configs(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+ringbench_embed_python(${CMAKE_CURRENT_BINARY_DIR}/embedded_python.cpp)
 
 # ringbench_core is what the library's calls need, and ringbench_tool is everything else but main().
 # Neither links a CUDA runtime, because the tests replace that with the simulator.
 set(core_folders base problem plan device transport run)
 add_library(ringbench_core STATIC)
-add_library(ringbench_tool STATIC ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+add_library(ringbench_tool STATIC
+  ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${CMAKE_CURRENT_BINARY_DIR}/embedded_python.cpp)
 target_link_libraries(ringbench_core
   PUBLIC ringbench_cpu_kernels ringbench::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(ringbench_tool
@@ -50,7 +52,7 @@ endforeach()
 set_source_files_properties(base/text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Nothing in these is on a timed path, and they compile much faster with less optimisation.
-foreach(folder base cases check formats launch problem)
+foreach(folder base cases check formats impl launch problem)
   target_compile_options(ringbench_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 foreach(folder cli compare doctor report)

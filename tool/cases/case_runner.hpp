@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tool/cases/workers.hpp"
+#include "tool/impl/impl_settings.hpp"
 #include "tool/launch/host.hpp"
 #include "tool/verify/expected.hpp"
 
@@ -13,6 +14,7 @@ struct CaseSettings {
   std::optional<TimingOptions> timing_options;  // If it is set, a case that passes is timed.
   std::string save_path;                        // The file for --save, or empty.
   int reference_threads = 1;
+  ImplSettings impl;
   std::shared_ptr<ExpectedCache> expected_cache = std::make_shared<ExpectedCache>();
 };
 

@@ -17,6 +17,10 @@ struct RunListener {
   // It is asked after the last job, and gives the indices of jobs whose times are in doubt. Those
   // run again, and the faster time counts, since a disturbance only adds time.
   std::function<std::vector<size_t>()> doubtful;
+  // It is told the versions of Python, PyTorch and an adapter's library, by their names.
+  std::function<void(const std::string& name, const std::string& version)> found_library;
+  // It is called before each case that is tried while a function's failures are shrunk.
+  std::function<void(const Job&)> shrinking;
 };
 
 // A job that does not fit in a GPU's memory is skipped. So is one that a worker refuses, and the

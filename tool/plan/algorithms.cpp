@@ -108,6 +108,9 @@ int ulysses_group(const Case& c) {
 
 std::optional<std::string> why_unsupported(const Case& c) {
   if (auto reason = why_invalid(c)) return reason;
+  if (c.groups > 1) return "--groups needs --impl";
+  if (c.micro_batches > 1) return "--micro-batches needs --impl";
+  if (c.strided) return "--strided needs --impl; an algorithm takes --layout and --packing";
   const Algorithm& algorithm = algorithm_named(c.algorithm);
   if (algorithm.why_unsupported != nullptr) {
     if (auto reason = algorithm.why_unsupported(c)) return reason;

@@ -57,7 +57,7 @@ inline bool decodes(const Case& c) {
   return algorithm->kind == Algorithm::Kind::decode;
 }
 inline bool is_baseline(const Case& c) {
-  return algorithm_named(c.algorithm).kind == Algorithm::Kind::baseline;
+  return !c.has_impl() && algorithm_named(c.algorithm).kind == Algorithm::Kind::baseline;
 }
 
 // Gives ulysses_size its default if the algorithm takes one, and sets it to 0 otherwise.

@@ -20,6 +20,7 @@ constexpr int64_t kMaxHeads = 4096;
 constexpr int64_t kMaxDocuments = 1 << 16;
 constexpr int64_t kMaxLayerDim = 1 << 16;
 constexpr int64_t kMaxPageSize = 1 << 20;
+constexpr int64_t kMaxMicroBatches = 16;
 
 enum class Mask { none, causal, padding, padding_causal };
 enum class Layout { bshd, bhsd, sbhd };
@@ -77,6 +78,19 @@ struct Case {
   int64_t page_size = 0;  // The tokens in a page of the KV cache, or 0 if there is no cache.
   Layer layer;
   uint64_t seed = 0;
+  double dout_scale = 1;  // It multiplies a generated dout, which is tiny in real training.
+
+  // A user's function runs in place of an algorithm if this names one, as it was given to --impl.
+  // `algorithm` then holds the same name. The three members below are only for such a function.
+  std::string impl;
+  int groups = 1;         // Groups of `ranks` ranks run side by side, so that none is the world.
+  int micro_batches = 1;  // Forward passes, on different inputs, before the one backward pass.
+  bool strided = false;   // The inputs are views that are not contiguous.
+
+  bool has_impl() const { return !impl.empty(); }
+
+  // The processes that the case needs.
+  int world_size() const { return ranks * groups; }
 
   // The query heads that share one KV head.
   int64_t group() const { return heads / kv_heads; }

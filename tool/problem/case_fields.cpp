@@ -302,6 +302,32 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
             .group = Group::checking,
             .help = "For generated inputs and random lengths (default: 0)"},
    .count = {.least = 0, .most = INT64_MAX}, .csv = CsvPlace::after_outcome},
+
+  {.key = "dout_scale", .member = case_member<&Case::dout_scale>(),
+   .flag = {.name = "dout-scale", .value = "X", .commands = kRuns, .group = Group::features,
+            .help = "Multiplies dout, which is about 1e-6 in training (default: 1)"},
+   .real = {.least = 1e-12, .most = 1e4}},
+
+  {.key = "impl", .member = case_member<&Case::impl>(),
+   .flag = {.name = "impl", .value = "FILE,..", .commands = kRuns, .group = Group::shape,
+            .common = true,
+            .help = "Your PyTorch function, as mine.py or mine.py:function, or a library's by name",
+            .listed_before = "ranks"},
+   .zero_is_off = true, .custom_parsing = true, .custom_label = no_label},
+
+  {.key = "groups", .member = case_member<&Case::groups>(),
+   .flag = {.name = "groups", .value = "N", .commands = kRuns, .group = Group::features,
+            .help = "For --impl: N groups of --ranks run side by side, so none is the world"},
+   .count = {.most = kMaxRanks}},
+
+  {.key = "micro_batches", .member = case_member<&Case::micro_batches>(),
+   .flag = {.name = "micro-batches", .value = "N", .commands = kRuns, .group = Group::features,
+            .help = "For --impl: N forward passes on different inputs, and then one backward pass"},
+   .count = {.most = kMaxMicroBatches}, .label = "micro-batches"},
+
+  {.key = "strided", .member = case_member<&Case::strided>(),
+   .flag = {.name = "strided", .commands = kRuns, .group = Group::features,
+            .help = "For --impl: give it views that are not contiguous"}},
 });
 // clang-format on
 

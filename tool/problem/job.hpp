@@ -47,7 +47,7 @@ struct Job {
 };
 
 enum class DeviceKind { cpu, cuda };
-enum class TransportKind { shm, nccl, mpi };
+enum class TransportKind { shm, nccl, mpi, gloo };  // Only a user's function runs over gloo.
 
 // Says where and how one group of workers runs.
 struct Placement {

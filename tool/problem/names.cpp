@@ -59,7 +59,7 @@ template <>
 const std::vector<Spelling<TransportKind>>& spellings() {
   using enum TransportKind;
   static const std::vector<Spelling<TransportKind>> table = {
-      {shm, "shm"}, {nccl, "nccl"}, {mpi, "mpi"}};
+      {shm, "shm"}, {nccl, "nccl"}, {mpi, "mpi"}, {gloo, "gloo"}};
   return table;
 }
 
@@ -71,6 +71,17 @@ const std::vector<Spelling<Status>>& spellings() {
                                                       {error, "error"},
                                                       {skipped, "skipped"},
                                                       {rehearsed, "rehearsed"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Outcome>>& spellings() {
+  using enum Outcome;
+  static const std::vector<Spelling<Outcome>> table = {{right, "right"},
+                                                       {wrong, "wrong"},
+                                                       {unsupported, "unsupported"},
+                                                       {crashed, "crashed"},
+                                                       {hung, "hung"}};
   return table;
 }
 

@@ -65,6 +65,7 @@ template <> const std::vector<Spelling<Allowance>>& spellings();
 template <> const std::vector<Spelling<DeviceKind>>& spellings();
 template <> const std::vector<Spelling<TransportKind>>& spellings();
 template <> const std::vector<Spelling<Status>>& spellings();
+template <> const std::vector<Spelling<Outcome>>& spellings();
 template <> const std::vector<Spelling<Exchange>>& spellings();
 template <> const std::vector<Spelling<ModelPhase>>& spellings();
 template <> const std::vector<Spelling<Bound>>& spellings();

@@ -5,6 +5,7 @@
 
 #include "tool/problem/advice/choices.hpp"
 #include "tool/problem/breakdown.hpp"
+#include "tool/problem/impl_result.hpp"
 #include "tool/problem/job.hpp"
 #include "tool/problem/rehearsal.hpp"
 #include "tool/problem/tensors.hpp"
@@ -93,7 +94,8 @@ struct Result {
   std::vector<Check> checks;
   std::optional<Timing> timing;
   int64_t peak_bytes_per_rank = 0;
-  std::optional<Findings> findings;  // Only `check` sets it.
+  std::optional<Findings> findings;  // It is set by `check`, and for a user's function.
+  std::optional<ImplResult> impl;    // It is set once a user's function has an outcome.
 };
 
 struct Recommendation {

@@ -17,6 +17,7 @@ double deviation_of(const Job& job, TensorId tensor, Pattern pattern) {
     return 1 / std::sqrt(shape_of(job.c, tensor).dim);
   if (tensor == TensorId::q && pattern == Pattern::peaked) return 4 * job.checking.input_std;
   if (tensor == TensorId::q && pattern == Pattern::uniform) return 0;
+  if (tensor == TensorId::dout) return job.c.dout_scale * job.checking.input_std;
   return job.checking.input_std;
 }
 
