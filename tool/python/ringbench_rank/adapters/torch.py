@@ -16,6 +16,8 @@ from torch.distributed.tensor import DeviceMesh, DTensor, Shard
 from torch.distributed.tensor.experimental._context_parallel import _attention as context_parallel
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ._common import on_gpus
+
 distribution = "torch"
 layout = "bhsd"
 shards = "head-tail"
@@ -28,10 +30,6 @@ RING_KERNELS = [
     SDPBackend.EFFICIENT_ATTENTION,
 ]
 meshes: dict[dist.ProcessGroup, DeviceMesh] = {}
-
-
-def on_gpus() -> bool:
-    return bool(dist.get_backend() == "nccl")
 
 
 def supports(case: SimpleNamespace) -> bool | str:
