@@ -21,10 +21,14 @@ run:
 	$(BUILD)/ringbench sweep --config quick-sweep
 	$(BUILD)/ringbench advise --gpu-count 8 --max-length 128k
 
+# PyTorch downloads while the compiler runs. The pipe carries nothing: unlike `&`, it lets Ctrl-C
+# reach both sides. If the download fails, tests/impl/run.sh deals with that.
 test:
-	@$(call build,test,all)
+	@scripts/setup.sh test $(BUILD) $(CMAKE_FLAGS)
+	@scripts/setup.sh torch $(BUILD) >&2 | cmake --build $(BUILD) -j $(JOBS) --target all
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --timeout 900
 	@grep -h '^no CUTLASS' $(BUILD)/Testing/Temporary/LastTest.log | sed 's/^/Calibration was skipped: /'
+	@grep -h '^no PyTorch' $(BUILD)/Testing/Temporary/LastTest.log | sed 's/^/tests\/impl was skipped: /;q'
 
 install:
 	@$(call build,install,ringbench)

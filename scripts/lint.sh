@@ -10,13 +10,14 @@ sources() { find kernels reference tool tests -type f -regextype egrep -regex ".
 
 if [[ $job == format ]]; then
   sources 'cpp|hpp|cu|cuh' | xargs clang-format -i
-  exec ruff format --quiet tests scripts
+  exec ruff format --quiet tool/python tests scripts
 fi
 
 sources 'cpp|hpp|cu|cuh' | xargs clang-format --dry-run --Werror
-ruff format --check --quiet tests scripts
-ruff check --quiet tests scripts
-mypy --strict --ignore-missing-imports --no-error-summary tests/peers tests/benchmarks/*.py scripts
+ruff format --check --quiet tool/python tests scripts
+ruff check --quiet tool/python tests scripts
+mypy --strict --ignore-missing-imports --no-error-summary \
+  tool/python tests/peers tests/benchmarks/*.py scripts
 
 # A file that this build leaves out (another processor's, say) borrows a neighbour's flags, unless
 # it needs a toolkit that is not here.

@@ -2,6 +2,8 @@
 # setup.sh run|install|test|sanitize|lint|peers|frameworks|launchers|gpu-check BUILD [CMAKE FLAGS...]
 # Gets what that job lacks, and configures BUILD. As root on Debian or Ubuntu it installs packages.
 # Otherwise it changes nothing outside BUILD: CMake downloads the libraries at pinned versions.
+#
+# setup.sh torch BUILD only makes the environment of tests/impl, so it can run beside a build.
 set -euo pipefail
 job=$1 build=$2
 shift 2
@@ -71,10 +73,29 @@ python_environment() {
     echo "$*" >"$folder/holds"
 }
 
-set_up_pytest() {
-  local requirements
-  mapfile -t requirements < <(grep '^[^#]' tests/requirements.txt)
-  python_environment pytest "${requirements[@]}"
+mapfile -t test_requirements < <(grep '^[^#]' tests/requirements.txt)
+
+set_up_pytest() { python_environment pytest "${test_requirements[@]}"; }
+
+# uv unpacks large packages several times as fast as pip, and links them from its cache. If it finds
+# no Python of the version that it is asked for, it downloads one.
+uv=$deps/uv/bin/uv
+set_up_uv() {
+  python_environment uv uv==0.14.0
+  export UV_CACHE_DIR=${UV_CACHE_DIR:-$deps/uv-cache} UV_PYTHON_INSTALL_DIR=$deps/uv-python
+}
+
+# The tests expect one PyTorch everywhere, and it needs a newer Python than the other tests do.
+# Without bytecode, every import of it would take more than twice as long.
+set_up_torch() {
+  local folder=$deps/torch wanted=(torch==2.16.0 "${test_requirements[@]}")
+  [[ $(cat "$folder/holds" 2>/dev/null) == "${wanted[*]}" ]] && return
+  echo "Installing ${wanted[0]} in $folder, which takes 6 GB"
+  rm -f "$folder/holds"
+  set_up_uv
+  "$uv" venv --quiet --no-project --allow-existing --python "${PYTHON:->=3.11}" "$folder"
+  "$uv" pip install --quiet --compile-bytecode --python "$folder" "${wanted[@]}"
+  echo "${wanted[*]}" >"$folder/holds"
 }
 
 set_up_linters() {
@@ -87,12 +108,10 @@ set_up_linters() {
 }
 
 # Each of $FRAMEWORKS has an environment of its own, since they pin different versions of the same
-# packages. uv links the files that they share. Megatron-LM needs Python 3.12, which uv downloads if
-# it finds none and $PYTHON names none.
+# packages. Megatron-LM needs Python 3.12.
 set_up_frameworks() {
-  local name uv=$deps/uv/bin/uv
-  python_environment uv uv
-  export UV_CACHE_DIR=${UV_CACHE_DIR:-$deps/uv-cache} UV_PYTHON_INSTALL_DIR=$deps/uv-python
+  local name
+  set_up_uv
   for name in $FRAMEWORKS; do
     "$uv" venv --quiet --allow-existing --python "${PYTHON:-3.12}" "$deps/frameworks/$name"
     "$uv" pip install --quiet --python "$deps/frameworks/$name" -r "tests/peers/frameworks/$name.txt"
@@ -102,6 +121,11 @@ set_up_frameworks() {
     fi
   done
 }
+
+if [[ $job == torch ]]; then
+  set_up_torch
+  exit
+fi
 
 packages=(ca-certificates g++ make cmake ninja-build libfmt-dev libcxxopts-dev nlohmann-json3-dev
   libhwy-dev zlib1g-dev rapidjson-dev)

@@ -4,8 +4,9 @@ find_program(Python3_EXECUTABLE python3 HINTS ${PROJECT_BINARY_DIR}/deps/pytest/
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
 # add_pytest(NAME MODULE [VARIABLE=VALUE...]) runs one module of Python tests as one test of ctest.
+set(test_python ${Python3_EXECUTABLE})
 function(add_pytest name module)
-  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B -m pytest -q ${module}
+  add_test(NAME ${name} COMMAND ${test_python} -B -m pytest -q ${module}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set(environment RINGBENCH_BUILD=${PROJECT_BINARY_DIR} ${ARGN})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}")
@@ -28,6 +29,7 @@ if(RINGBENCH_HAS_CUDA)
   add_dependencies(binaries ringbench-sim)
 endif()
 add_subdirectory(cli)
+add_subdirectory(impl)
 
 add_pytest(package package/test_package.py CMAKE=${CMAKE_COMMAND} CXX=${CMAKE_CXX_COMPILER})
 add_pytest(includes unit/test_includes.py)

@@ -34,14 +34,15 @@ def forbidden_includes(root):
     return found
 
 
-def test_every_folder_of_tool_has_a_place_in_the_order():
-    folders = [path.name for path in (ROOT / "tool").iterdir() if path.is_dir()]
+def test_every_cpp_folder_of_tool_has_a_place_in_the_order():
+    folders = [path.name for path in (ROOT / "tool").iterdir() if any(path.rglob("*.[ch]pp"))]
     assert sorted(folders) == sorted(FOLDERS)
 
 
 def test_the_architecture_page_lists_them_in_that_order():
     page = (ROOT / "docs/architecture.md").read_text()
-    assert re.findall(r"^\| `tool/(\w+)/` \|", page, re.MULTILINE) == FOLDERS
+    listed = re.findall(r"^\| `tool/(\w+)/` \|", page, re.MULTILINE)
+    assert [folder for folder in listed if folder != "python"] == FOLDERS
 
 
 def test_no_file_includes_a_later_folder():
