@@ -1,0 +1,23 @@
+"""yunchang's LongContextAttention with its defaults: the basic ring, over FlashAttention 2."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+
+import torch.distributed as dist
+
+from . import _flash, _yunchang
+
+_yunchang.require_flash_attn()
+
+distribution = _yunchang.DISTRIBUTION
+notes = _yunchang.flash_notes
+attention = _yunchang.attention
+
+
+def supports(case: SimpleNamespace) -> bool | str:
+    return _flash.why_kernel_refuses(case) or _flash.why_uneven(case) or True
+
+
+def setup(case: SimpleNamespace, group: dist.ProcessGroup) -> None:
+    _yunchang.make_layer(group, "basic", "FA")
