@@ -21,6 +21,8 @@ add_dependencies(binaries ringbench)
 
 if(RINGBENCH_SANITIZE)
   include(cmake/sanitize.cmake)
+elseif(SKBUILD_PROJECT_NAME STREQUAL PROJECT_NAME)
+  include(cmake/wheel.cmake)
 else()
   include(cmake/install.cmake)
 endif()

@@ -10,7 +10,7 @@ MAKEFLAGS += --no-print-directory
 # $(call build,WHAT TO SET UP,TARGETS)
 build = scripts/setup.sh $(1) $(BUILD) $(CMAKE_FLAGS) && cmake --build $(BUILD) -j $(JOBS) --target $(2)
 
-.PHONY: all run test install package sanitize lint format bench peers frameworks launchers gpu-check clean
+.PHONY: all run test install package sanitize lint format bench peers installs frameworks launchers gpu-check clean
 
 all:
 	@$(call build,test,binaries)
@@ -65,6 +65,11 @@ peers:
 	$(BUILD)/deps/peers/bin/python tests/peers/model_sizes.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/saved_activations.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/speed.py $(BUILD)/ringbench
+
+# Installs the Python package with pip in each of three ways, compiling it every time.
+installs:
+	@scripts/setup.sh torch $(BUILD)
+	CMAKE_ARGS="$(CMAKE_FLAGS)" $(BUILD)/deps/torch/bin/python -m pytest tests/package/full_installs.py $(PYTEST_FLAGS)
 
 # Gives each framework the settings that `advise` prints. FRAMEWORKS="megatron trl" picks some.
 frameworks: export FRAMEWORKS ?= $(basename $(notdir $(wildcard tests/peers/frameworks/*.txt)))

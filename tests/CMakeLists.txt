@@ -32,5 +32,7 @@ add_subdirectory(cli)
 add_subdirectory(impl)
 
 add_pytest(package package/test_package.py CMAKE=${CMAKE_COMMAND} CXX=${CMAKE_CXX_COMPILER})
+add_pytest(wheel package/test_wheel.py)
+add_pytest(python_check package/test_python_check.py)
 add_pytest(includes unit/test_includes.py)
 add_pytest(turns benchmarks/test_turns.py)

@@ -3,20 +3,13 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, CliTest
+from installing import output_of
 
 CMAKE = Path(shutil.which(os.environ.get("CMAKE", "cmake")))
-
-
-def output_of(*words, **options):
-    done = subprocess.run(words, capture_output=True, text=True, check=False, **options)
-    if done.returncode != 0:
-        raise AssertionError(f"{words} exited with {done.returncode}\n{done.stdout}{done.stderr}")
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
