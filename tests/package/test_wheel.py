@@ -155,7 +155,7 @@ class Installed(CliTest):
         (result,) = strict_json(output_of(*launcher, self.binary, *words, cwd=self.folder))[
             "results"
         ]
-        assert (result["status"], result["placement"]["transport"]) == ("pass", "mpi")
+        assert (result["status"], result["case"]["transport"]) == ("pass", "mpi")
 
     def test_the_command_starts_without_the_rest_of_the_package(self, version):
         script = (
