@@ -2,6 +2,7 @@
 
 #include "tool/base/text.hpp"
 #include "tool/problem/case_fields.hpp"
+#include "tool/problem/features.hpp"
 #include "tool/report/document/escape.hpp"
 #include "tool/report/result_cells.hpp"
 
@@ -114,6 +115,20 @@ CsvColumns rehearsal_columns(const Rehearsal& rehearsal) {
           {"exposed_bytes", rehearsal.exposed_bytes}};
 }
 
+CsvColumns function_columns(const Result& result) {
+  const ImplResult impl = result.impl.value_or(ImplResult{});
+  CsvColumns columns = {{"outcome", name_of(impl.outcome)},
+                        {"feature", traits_of(feature_of(result.job.c)).name},
+                        {"symptom", impl.symptom},
+                        {"kind", unless_zero(impl.kind)},
+                        {"changed_inputs", impl.changed_inputs},
+                        {"smallest_command", impl.smallest.value_or(Smallest{}).command}};
+  if (!result.impl) {
+    for (CsvColumn& column : columns) column.cell.clear();
+  }
+  return columns;
+}
+
 // A part that a result lacks still has its columns, with nothing in them.
 template <class Part>
 CsvColumns columns_or_blanks(const std::optional<Part>& part, CsvColumns (*columns)(const Part&)) {
@@ -142,6 +157,7 @@ CsvColumns columns_of(const SavedResult& saved) {
   append(columns_or_blanks(timing.rehearsal, rehearsal_columns));
   all.emplace_back("allow", join(allowed_names(result), " "));
   all.emplace_back("all_rows", result.job.checking.all_rows);
+  append(function_columns(result));
   append(case_columns(result.job.c, CsvPlace::end));
   return all;
 }

@@ -4,8 +4,10 @@
 
 #include "tool/base/text.hpp"
 #include "tool/plan/algorithms.hpp"
+#include "tool/problem/names.hpp"
 #include "tool/problem/result_metrics.hpp"
 #include "tool/report/numbers.hpp"
+#include "tool/report/result_labels.hpp"
 
 namespace ringbench {
 namespace {
@@ -33,6 +35,22 @@ std::string link_to_hide_text(const Rehearsal& rehearsal) {
   return text("none ({} for the rest)", rate);
 }
 
+Cell status_cell(Status status) {
+  switch (status) {
+    case Status::pass:
+      return {"verdict", "pass", Tone::good};
+    case Status::fail:
+      return {"verdict", "FAIL", Tone::bad};
+    case Status::error:
+      return {"verdict", "ERROR", Tone::bad};
+    case Status::skipped:
+      return {"verdict", "skipped", Tone::faint};
+    case Status::rehearsed:
+      return {"verdict", "rehearsed", Tone::plain};
+  }
+  __builtin_unreachable();
+}
+
 }  // namespace
 
 std::optional<double> largest_error(const Result& result, Quantity quantity) {
@@ -57,19 +75,9 @@ std::optional<double> largest_share_of_bound(const Result& result) {
 }
 
 Cell verdict_cell(const Result& result) {
-  switch (result.status) {
-    case Status::pass:
-      return {"verdict", "pass", Tone::good};
-    case Status::fail:
-      return {"verdict", "FAIL", Tone::bad};
-    case Status::error:
-      return {"verdict", "ERROR", Tone::bad};
-    case Status::skipped:
-      return {"verdict", "skipped", Tone::faint};
-    case Status::rehearsed:
-      return {"verdict", "rehearsed", Tone::plain};
-  }
-  __builtin_unreachable();
+  Cell cell = status_cell(result.status);
+  if (result.impl) cell.value = name_of(outcome_of(result));
+  return cell;
 }
 
 Cell rows_checked_cell(const Check& check) {

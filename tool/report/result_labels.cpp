@@ -34,6 +34,22 @@ CaseLabels labels_of(const SavedResults& results) {
 
 bool has_planted_fault(const Result& result) { return !result.job.checking.fault.empty(); }
 
+Outcome outcome_of(const Result& result) {
+  switch (result.status) {
+    case Status::pass:
+      return Outcome::right;
+    case Status::fail:
+      return Outcome::wrong;
+    case Status::error:
+      if (result.impl && result.impl->outcome == Outcome::hung) return Outcome::hung;
+      return Outcome::crashed;
+    case Status::skipped:
+    case Status::rehearsed:
+      return Outcome::unsupported;
+  }
+  __builtin_unreachable();
+}
+
 bool came_from_check(const SavedResult& saved) { return saved.source->report.command == "check"; }
 
 std::string algorithm_label(const SavedResult& saved) {

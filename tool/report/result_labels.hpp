@@ -21,6 +21,9 @@ CaseLabels labels_of(const SavedResults& results);
 
 bool has_planted_fault(const Result& result);
 
+// The result must be a user's function's. It goes by the status, as the exit code does.
+Outcome outcome_of(const Result& result);
+
 // If `check` judged the tensors, another implementation computed them and no algorithm of ours ran.
 bool came_from_check(const SavedResult& saved);
 

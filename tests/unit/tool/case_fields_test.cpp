@@ -108,7 +108,8 @@ TEST(CaseFields, RowsAreConsistent) {
     EXPECT_TRUE(field.flag.varies_by_case());
     const FieldValue initial = field.member.get(Case{});
     if (field.zero_is_off) {
-      EXPECT_TRUE(initial == FieldValue(int64_t{0}) || initial == FieldValue(0.0));
+      EXPECT_TRUE(initial == FieldValue(int64_t{0}) || initial == FieldValue(0.0) ||
+                  initial == FieldValue(std::string()));
     }
     if (field.member.kind == FieldKind::count && field.multiplies_cases()) {
       EXPECT_EQ(field.count.least, 1) << "a range cannot double from 0";
@@ -148,11 +149,12 @@ TEST(CaseFields, EveryFieldShowsInTheKeyTheLabelAndTheCsv) {
   for (const CaseField& field : case_fields()) {
     SCOPED_TRACE(field.key);
     const Case before = case_before_changing(field);
-    const Case after = with_changed(field, before);
+    Case after = with_changed(field, before);
     EXPECT_NE(case_key(before), case_key(after));
+    EXPECT_NE(csv_of({{"r.json", report_of(before)}}), csv_of({{"r.json", report_of(after)}}));
+    if (after.has_impl()) after.algorithm = after.impl;  // That is where a label takes it from.
     const CaseLabels labels({&before, &after});
     EXPECT_NE(labels.name(before), labels.name(after));
-    EXPECT_NE(csv_of({{"r.json", report_of(before)}}), csv_of({{"r.json", report_of(after)}}));
   }
 }
 
@@ -187,7 +189,8 @@ TEST(CaseFields, NoCsvColumnMoves) {
       "page_size,ring_seq_size,ulysses_size,layer_dim,rotary,auto_shard_seq,ring_attn,seed,inject,"
       "input_std,inputs,verdict,device,transport,kernel,threads,hosts,oversubscribed,machine,date,"
       "command,complete,file,backward_kernel,rehearsed,imbalance,link_gb_per_s,exposed_bytes,"
-      "allow,all_rows"))
+      "allow,all_rows,outcome,feature,symptom,kind,changed_inputs,smallest_command,dout_scale,impl,"
+      "groups,micro_batches,strided"))
       << header;
 }
 

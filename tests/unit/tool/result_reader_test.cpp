@@ -26,7 +26,8 @@ Result odd_result() {
                .backward = true, .layout = Layout::sbhd, .packing = Packing::kvpacked,
                .page_size = 16,
                .layer = {.dim = 64, .rotary = true, .auto_shard_seq = false, .ring_attn = false},
-               .seed = UINT64_MAX};
+               .seed = UINT64_MAX, .dout_scale = 1e-6, .groups = 2, .micro_batches = 3,
+               .strided = true};
   const Checking checking{.input_std = 2, .inputs = "in.npz", .verdict = Verdict::allclose,
                           .allowed = {Allowance::dirty_padding}, .all_rows = true,
                           .fault = "mask-leak", .only_checked_rows = true};
@@ -105,6 +106,59 @@ TEST(ResultReader, ReadsBackARehearsal) {
                               .exposed_bytes = 5};
   const std::string written = result_json(report);
   EXPECT_EQ(result_json(parse_report(written, "the text")), written);
+}
+
+Result odd_result_of_a_function() {
+  Result result = odd_result();
+  result.job.c.algorithm = result.job.c.impl = "mine.py:f";
+  result.placement.transport = TransportKind::gloo;
+  result.status = Status::fail;
+  result.timing.reset();
+  result.impl = {.outcome = Outcome::wrong,
+                 .symptom = "dk, dv",
+                 .changed_inputs = true,
+                 .tracebacks = {{{0, 2}, "a\n  b"}, {{1}, "c"}},
+                 .kind = 3,
+                 .smallest = Smallest{result.job.c, "a command", "a reason", {"a guess"}}};
+  return result;
+}
+
+TEST(ResultReader, ReadsBackAFunctionsResult) {
+  Report report = odd_report();
+  report.results = {odd_result_of_a_function()};
+  Case& best = report.recommendations.front().best->job.c;
+  best.algorithm = best.impl = "torch";
+  const std::string written = result_json(report);
+  const Report read = parse_report(written, "the text");
+  EXPECT_EQ(result_json(read), written);
+
+  const ImplResult& impl = read.results.front().impl.value();
+  EXPECT_EQ(impl.outcome, Outcome::wrong);
+  EXPECT_EQ(impl.symptom, "dk, dv");
+  EXPECT_TRUE(impl.changed_inputs);
+  EXPECT_EQ(impl.kind, 3);
+  EXPECT_EQ(impl.tracebacks.at(0).ranks, (std::vector{0, 2}));
+  EXPECT_EQ(impl.tracebacks.at(0).text, "a\n  b");
+  EXPECT_TRUE(impl.smallest.value().c == report.results.front().job.c);
+  EXPECT_EQ(impl.smallest->command, "a command");
+  EXPECT_EQ(impl.smallest->reason, "a reason");
+  EXPECT_EQ(impl.smallest->diagnosis, std::vector<std::string>{"a guess"});
+  EXPECT_EQ(read.recommendations.front().best->job.c.impl, "torch");
+  EXPECT_FALSE(read.recommendations.front().too_close_to_call.front().job.c.has_impl());
+}
+
+TEST(ResultReader, AWrongFunctionAlwaysHasADiagnosis) {
+  Report report{.results = {odd_result_of_a_function()}};
+  report.results.front().findings.reset();
+  const Result read = parse_report(result_json(report), "the text").results.front();
+  EXPECT_EQ(read.findings.value().diagnosis, std::vector<std::string>{"why"});
+}
+
+TEST(ResultReader, TextThatIsNotUtf8IsReplaced) {
+  Report report{.results = {odd_result_of_a_function()}};
+  report.results.front().impl->tracebacks = {{{0}, "a\xff\x1b\xc3"}};
+  const Result read = parse_report(result_json(report), "the text").results.front();
+  EXPECT_EQ(read.impl->tracebacks.at(0).text, "a\ufffd\x1b\ufffd");
 }
 
 TEST(ResultReader, GivesAFailedCaseNoTime) {

@@ -4,6 +4,7 @@
 #include "tool/formats/results/advice_json.hpp"
 #include "tool/formats/results/case_json.hpp"
 #include "tool/formats/results/doctor_json.hpp"
+#include "tool/problem/features.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/result_metrics.hpp"
 
@@ -131,6 +132,37 @@ Json findings_json(const Findings& findings) {
                  {"diagnosis", findings.diagnosis}});
 }
 
+Json traceback_json(const Traceback& traceback) {
+  return object({{"ranks", traceback.ranks}, {"text", traceback.text}});
+}
+
+Json smallest_json(const Smallest& smallest) {
+  return object({{"case", case_json(smallest.c)},
+                 {"command", smallest.command},
+                 {"reason", unless_off(smallest.reason)},
+                 {"diagnosis", smallest.diagnosis}});
+}
+
+// What a result gains if its case has a user's function. A dry run's has no outcome.
+Json function_json(const Result& result) {
+  const ImplResult impl = result.impl.value_or(ImplResult{});
+  Findings findings = result.findings.value_or(Findings{});
+  // A mistake such as a wrong shape is its own diagnosis.
+  if (result.status == Status::fail && findings.diagnosis.empty())
+    findings.diagnosis = {result.reason};
+  Json outcome;
+  if (result.impl) outcome = name_of(impl.outcome);
+  Json json = object({{"outcome", outcome},
+                      {"feature", traits_of(feature_of(result.job.c)).name},
+                      {"symptom", unless_off(impl.symptom)},
+                      {"kind", unless_off(impl.kind)},
+                      {"changed_inputs", impl.changed_inputs},
+                      {"tracebacks", list(impl.tracebacks, traceback_json)},
+                      {"smallest", if_set(impl.smallest, smallest_json)}});
+  json.update(findings_json(findings));
+  return json;
+}
+
 Json entry_json(const Result& result, const Result* one_rank) {
   const auto of_check = [&](const Check& check) { return check_json(check, one_rank); };
   Json json = object({{"case", case_as_run_json(result)},
@@ -142,13 +174,18 @@ Json entry_json(const Result& result, const Result* one_rank) {
                       {"timing", if_set(result.timing, timing_json)},
                       {"peak_bytes_per_rank", result.peak_bytes_per_rank}});
   if (result.timing) json["timing"]["impossible_figures"] = impossible_figures(result);
-  if (result.findings) json.update(findings_json(*result.findings));
+  if (result.job.c.has_impl()) {
+    json.update(function_json(result));
+  } else if (result.findings) {
+    json.update(findings_json(*result.findings));
+  }
   return json;
 }
 
 // One of the timed cases among which a sweep recommends.
 Json contender_json(const Result& result) {
   return object({{"algorithm", result.job.c.algorithm},
+                 {"impl", unless_off(result.job.c.impl)},
                  {"ranks", result.job.c.ranks},
                  {"median_ms", result.timing->median_ms}});
 }

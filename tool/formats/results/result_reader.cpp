@@ -146,6 +146,29 @@ Findings findings_from(const Cursor& json) {
           .diagnosis = json["diagnosis"].words()};
 }
 
+Traceback traceback_from(const Cursor& json) {
+  return {.ranks = json["ranks"].each([](const Cursor& rank) { return rank.small_count(); }),
+          .text = json["text"].word()};
+}
+
+Smallest smallest_from(const Cursor& json) {
+  return {.c = case_from(json["case"].required()),
+          .command = json["command"].word(),
+          .reason = json["reason"].word(),
+          .diagnosis = json["diagnosis"].words()};
+}
+
+// The feature is not read, since it follows from the case.
+ImplResult impl_result_from(const Cursor& json) {
+  ImplResult impl{.outcome = json["outcome"].name(Outcome::unsupported),
+                  .symptom = json["symptom"].word(),
+                  .changed_inputs = json["changed_inputs"].flag(),
+                  .tracebacks = json["tracebacks"].each(traceback_from),
+                  .kind = json["kind"].small_count()};
+  if (json["smallest"]) impl.smallest = smallest_from(json["smallest"]);
+  return impl;
+}
+
 Result result_from(const Cursor& json) {
   Result result = result_of_case(json["case"].required());
   result.status = json["status"].required().name(Status::skipped);
@@ -157,6 +180,7 @@ Result result_from(const Cursor& json) {
   if (rehearsed || (result.timing && result.timing->rehearsal)) result.placement.rehearsed = true;
   result.peak_bytes_per_rank = json["peak_bytes_per_rank"].count();
   if (json["diagnosis"]) result.findings = findings_from(json);
+  if (json["outcome"]) result.impl = impl_result_from(json);
   return result;
 }
 
@@ -166,6 +190,7 @@ Result contender_from(const Cursor& json, Result rival) {
   const double time = milliseconds(json["median_ms"]);
   if (time == 0) json["median_ms"].expected("a time above 0");
   rival.job.c.algorithm = json["algorithm"].required().word();
+  rival.job.c.impl = json["impl"].word();
   rival.job.c.ranks = json["ranks"].required().small_count({.least = 1});
   rival.status = Status::pass;
   rival.timing = Timing{.samples_ms = {time}, .median_ms = time, .min_ms = time};

@@ -13,15 +13,31 @@
 namespace ringbench {
 namespace {
 
-// The mark of each style, as its number in chart_shapes. The style sheet gives each style a colour.
+// The mark of each algorithm's style, as its number in chart_shapes. The style sheet gives each
+// style a colour, and has some more for users' functions, whose styles follow these.
 constexpr std::array kShapeOfStyle = {0, 1, 2, 3, 4, 0, 3, 1, 4, 2};
+constexpr size_t kShapeCount = 5;
+constexpr size_t kFunctionColours = 6;
 
 // An algorithm's style is its place in the table of algorithms, so it looks the same on every chart
 // of every page. Those that this version does not know share the style after the table's last.
-size_t style_of(const std::string& algorithm) {
+size_t style_of(const ChartPoint& point) {
+  if (point.function) return kShapeOfStyle.size() + *point.function;
   const size_t place =
-      std::ranges::find(algorithms(), algorithm, &Algorithm::name) - algorithms().begin();
+      std::ranges::find(algorithms(), point.algorithm, &Algorithm::name) - algorithms().begin();
   return std::min(place, kShapeOfStyle.size() - 1);
+}
+
+// Functions take the shapes and the colours in turn, so no two of the first thirty look the same.
+size_t shape_of_style(size_t style) {
+  if (style < kShapeOfStyle.size()) return kShapeOfStyle.at(style);
+  return style % kShapeCount;
+}
+
+std::string class_of_style(size_t style) {
+  constexpr size_t kFirst = kShapeOfStyle.size();
+  if (style < kFirst) return text("s{}", style);
+  return text("s{}", kFirst + (style - kFirst) % kFunctionColours);
 }
 
 struct AxisTick {
@@ -144,7 +160,7 @@ ChartAxis x_axis_of(const Chart& chart) {
 }
 
 std::string mark_svg(size_t style, std::string_view attributes, std::string_view inside = "") {
-  return text(R"(<use href="#mark{}" {}>{}</use>)", kShapeOfStyle[style], attributes, inside);
+  return text(R"(<use href="#mark{}" {}>{}</use>)", shape_of_style(style), attributes, inside);
 }
 
 // A ceiling near 100% would only clutter the chart.
@@ -158,7 +174,7 @@ using SeriesByAlgorithm = std::map<std::pair<size_t, std::string>, Series>;
 
 void add_series(SeriesByAlgorithm& all, const ChartPanel& panel) {
   for (const ChartPoint& point : panel.points)
-    all[{style_of(point.algorithm), point.algorithm}].push_back(&point);
+    all[{style_of(point), point.algorithm}].push_back(&point);
 }
 
 // Draws the parts of one panel.
@@ -180,11 +196,11 @@ class PanelPlot {
 
   // Each series is moved sideways by a few pixels, so that equal values do not hide each other.
   std::string series(const Series& points, double shift) const {
-    const size_t style = style_of(points.front()->algorithm);
+    const size_t style = style_of(*points.front());
     std::string svg = lines(points);
     for (const ChartPoint* point : points) svg += mark(*point, style);
-    return text(R"svg(<g class="series s{}" transform="translate({:.1f})">{}</g>)svg", style, shift,
-                svg);
+    return text(R"svg(<g class="series {}" transform="translate({:.1f})">{}</g>)svg",
+                class_of_style(style), shift, svg);
   }
 
  private:
@@ -276,7 +292,7 @@ std::string legend_html(const Chart& chart) {
   bool any_ceiling = false, any_oversubscribed = false, any_failed = false;
   for (const auto& [key, points] : all) {
     const auto& [style, algorithm] = key;
-    items += legend_item(algorithm, mark_svg(style, R"(x="9" y="7")"), text("s{}", style));
+    items += legend_item(algorithm, mark_svg(style, R"(x="9" y="7")"), class_of_style(style));
     for (const ChartPoint* point : points) {
       any_ceiling |= has_low_ceiling(point);
       any_oversubscribed |= point->oversubscribed;

@@ -53,6 +53,12 @@ struct Preformatted {
 // An empty line in a terminal. A page spaces all its blocks by itself.
 struct BlankLine {};
 
+// Lines of code under a caption. Either part may be empty.
+struct Listing {
+  std::string caption;
+  Preformatted code;
+};
+
 // A remark that a page sets apart from its surroundings, such as a warning or a failure.
 struct Callout {
   Tone tone = Tone::plain;
@@ -60,6 +66,7 @@ struct Callout {
   std::string words;
   ItemList details;
   Preformatted code;
+  std::vector<Listing> listings;
 };
 
 struct ChartPoint {
@@ -69,7 +76,8 @@ struct ChartPoint {
   std::string tooltip;
   bool oversubscribed = false;  // Ranks shared cores or GPUs.
   bool failed = false;
-  std::optional<double> ceiling;  // The highest y that the plan's balance allows.
+  std::optional<double> ceiling;   // The highest y that the plan's balance allows.
+  std::optional<size_t> function;  // A user's function has its place among those of the page.
 };
 
 // An algorithm's line goes through its highest point at each x. A panel has at least one point.

@@ -85,6 +85,8 @@ std::string html_of(const Callout& callout) {
   std::string html = html_element("p", trim(words));
   html += html_of(callout.details);
   html += html_of(callout.code);
+  for (const Listing& listing : callout.listings)
+    html += html_element("p", "listing", html_text(listing.caption)) + html_of(listing.code);
   return html_element("div", text("note {}", css_class(callout.tone)), html) + "\n";
 }
 
@@ -147,7 +149,7 @@ std::string table_element(const Table& table) {
 
 std::string html_of(const Table& table) {
   constexpr size_t kMostRowsWithoutScrolling = 18;
-  const bool tall = table.rows.size() > kMostRowsWithoutScrolling;
+  const bool tall = !table.never_scrolls && table.rows.size() > kMostRowsWithoutScrolling;
   std::string classes = "table";
   if (!table.bars.parts.empty()) classes += " whole";  // Bars take the page's whole width.
   if (tall) classes += " tall";

@@ -54,6 +54,8 @@ std::string markdown_of(const Callout& callout) {
   std::string lines = markdown_of(Paragraph{.lead = callout.title, .words = " " + callout.words});
   lines += markdown_of(callout.details);
   lines += markdown_of(callout.code);
+  for (const Listing& listing : callout.listings)
+    lines += markdown_paragraph(markdown_text(listing.caption)) + markdown_of(listing.code);
   return lines;
 }
 

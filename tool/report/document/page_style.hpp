@@ -13,6 +13,7 @@ constexpr std::string_view kPageStyle = R"css(
   --good: #157347; --bad: #c0262d; --bad-ground: #fdf0f0;
   --s0: #2563eb; --s1: #d9590b; --s2: #0d8f6f; --s3: #0b87ad; --s4: #d1347f;
   --s5: #9a7b00; --s6: #9345d8; --s7: #8d5b3c; --s8: #737d8c; --s9: #5b8c12;
+  --s10: #1b1f27; --s11: #a3162b; --s12: #3f2f9e; --s13: #1d5c3a; --s14: #b015b0; --s15: #55707a;
 }
 @media screen and (prefers-color-scheme: dark) {
   :root {
@@ -20,6 +21,7 @@ constexpr std::string_view kPageStyle = R"css(
     --good: #56cf92; --bad: #ff8a8a; --bad-ground: #2d1b1f;
     --s0: #6ea3ff; --s1: #ff9a4d; --s2: #3ccba5; --s3: #4cc9ee; --s4: #f77eb9;
     --s5: #dcbd3f; --s6: #c08cf5; --s7: #c79b7c; --s8: #939dac; --s9: #a3d155;
+    --s10: #f4f5f7; --s11: #ff5c6c; --s12: #8d86ff; --s13: #b9f0c4; --s14: #f25cf2; --s15: #ffe3b0;
   }
 }
 * { box-sizing: border-box; margin: 0; min-width: 0; }
@@ -67,6 +69,7 @@ summary { cursor: pointer; color: var(--s0); }
 .note.strong b { font-size: 15px; }
 * + .note.strong { padding-top: 16px; border-top: 1px solid var(--rule); }
 .note ul { padding-left: 20px; }
+.listing { margin-top: 8px; }
 pre {
   margin-top: 6px; padding: 8px 12px; border-radius: 6px; background: var(--page);
   font: 12.5px/1.5 ui-monospace, Menlo, Consolas, monospace; overflow-x: auto;
@@ -132,7 +135,9 @@ text.up { text-anchor: end; }
 .s0 { color: var(--s0); } .s1 { color: var(--s1); } .s2 { color: var(--s2); }
 .s3 { color: var(--s3); } .s4 { color: var(--s4); } .s5 { color: var(--s5); }
 .s6 { color: var(--s6); } .s7 { color: var(--s7); } .s8 { color: var(--s8); }
-.s9 { color: var(--s9); }
+.s9 { color: var(--s9); } .s10 { color: var(--s10); } .s11 { color: var(--s11); }
+.s12 { color: var(--s12); } .s13 { color: var(--s13); } .s14 { color: var(--s14); }
+.s15 { color: var(--s15); }
 
 .stacks .legend { gap: 3px 14px; }
 .stacks .legend i { width: 22px; height: 14px; }

@@ -35,6 +35,7 @@ struct Table {
   std::string caption;
   std::vector<TableRow> rows;
   TableBars bars;
+  bool never_scrolls = false;  // A page shows all its rows, however many there are.
 
   // A column in which every cell is empty is not shown, so a row may offer figures that only some
   // cases have.

@@ -151,6 +151,14 @@ class TerminalWriter {
     write(opening);
     write(callout.details);
     write(callout.code);
+    for (const Listing& listing : callout.listings) write(listing);
+  }
+
+  // A command stays on one line here, so that a copy of that line is the whole of it.
+  void write(const Listing& listing) {
+    if (!listing.caption.empty())
+      write(Paragraph{.words = listing.caption, .indent = kIndentStep, .wrap = Wrap::hanging});
+    for (const std::string& line : listing.code.lines) write_line(2 * kIndentStep, printable(line));
   }
 
   void write(const Table& table) {

@@ -39,6 +39,7 @@ std::vector<SavedResults> split_by(const SavedResults& results,
 // Cases have the same key if they differ only in their length and in how they are shared out.
 std::string key_at_any_length(const Case& given) {
   Case c = given;
+  c.impl.clear();
   c.algorithm.clear();
   if (decodes(given)) c.algorithm = "decode";
   c.ranks = 0;
@@ -52,6 +53,7 @@ std::string key_at_any_length(const Case& given) {
 
 // Cases have the same key if they differ only in their algorithm and ranks.
 std::string key_on_any_ranks(Case c) {
+  c.impl.clear();
   c.algorithm.clear();
   c.ranks = 0;
   c.ulysses_size = 0;

@@ -11,28 +11,41 @@ namespace {
 
 // One or more files, with what decides whether another may join them.
 struct FileGroup {
-  std::string machine, kernel;
+  std::string machine, device;
+  std::string kernel;  // It is empty if there are only users' functions, which bring their own.
   std::set<std::string> case_keys;
   std::vector<std::string> file_names;
   SavedResults results;
 };
+
+// "cpu, 1 thread a rank" or "cuda"
+std::string device_name(Placement placement) {
+  placement.kernel.clear();
+  return kernel_name(placement);
+}
 
 std::vector<FileGroup> one_group_per_file(const SavedResults& results) {
   std::vector<FileGroup> groups;
   for (const SavedResult& saved : results) {
     if (groups.empty() || groups.back().results.back().source != saved.source) {
       groups.push_back({.machine = machine_name(saved.context()),
-                        .kernel = kernel_name(saved.result->placement),
+                        .device = device_name(saved.result->placement),
                         .file_names = {saved.source->name}});
     }
+    if (groups.back().kernel.empty() && !saved.c().has_impl())
+      groups.back().kernel = kernel_name(saved.result->placement);
     groups.back().case_keys.insert(case_key(saved.c()));
     groups.back().results.push_back(saved);
   }
   return groups;
 }
 
+bool same_kernel(const FileGroup& a, const FileGroup& b) {
+  return a.device == b.device && (a.kernel.empty() || b.kernel.empty() || a.kernel == b.kernel);
+}
+
 bool same_machine_and_kernel(const FileGroup& a, const FileGroup& b) {
-  return a.machine == b.machine && a.kernel == b.kernel;
+  return a.machine == b.machine && same_kernel(a, b);
 }
 
 bool may_join(const FileGroup& file, const FileGroup& group) {
@@ -45,12 +58,12 @@ std::string group_label(const FileGroup& group, const std::vector<FileGroup>& al
   bool machines_differ = false, kernels_differ = false, needs_files = false;
   for (const FileGroup& other : all) {
     machines_differ |= other.machine != group.machine;
-    kernels_differ |= other.kernel != group.kernel;
+    kernels_differ |= !same_kernel(other, group);
     needs_files |= &other != &group && same_machine_and_kernel(other, group);
   }
   std::vector<std::string> parts;
   if (machines_differ) parts.push_back(group.machine);
-  if (kernels_differ) parts.push_back(group.kernel);
+  if (kernels_differ) parts.push_back(group.kernel.empty() ? group.device : group.kernel);
   if (needs_files) parts.push_back(join(group.file_names));
   return join_with_dots(parts);
 }
@@ -66,6 +79,7 @@ ResultGroups group_results(const SavedResults& results) {
       merged.push_back(std::move(file));
       continue;
     }
+    if (group->kernel.empty()) group->kernel = file.kernel;
     group->case_keys.merge(file.case_keys);
     group->file_names.push_back(file.file_names.front());
     group->results.insert(group->results.end(), file.results.begin(), file.results.end());

@@ -58,6 +58,30 @@ std::vector<Callout> report_warnings(const ResultFiles& sources) {
   return warnings;
 }
 
+void number_functions(DocumentBlocks& blocks, const std::map<std::string, size_t>& places) {
+  for (DocumentBlock& block : blocks) {
+    auto* chart = std::get_if<Chart>(&block);
+    if (chart == nullptr) continue;
+    for (ChartPanel& panel : chart->panels) {
+      for (ChartPoint& point : panel.points) {
+        if (places.contains(point.algorithm)) point.function = places.at(point.algorithm);
+      }
+    }
+  }
+}
+
+// Gives each user's function one place, so that it looks the same on every chart of the page.
+void number_functions(Document& document, const SavedResults& results) {
+  std::map<std::string, size_t> places;
+  for (const SavedResult& saved : results) {
+    if (saved.c().has_impl()) places.try_emplace(saved.c().algorithm, places.size());
+  }
+  for (Section& section : document.sections) {
+    number_functions(section.blocks, places);
+    number_functions(section.collapsed, places);
+  }
+}
+
 }  // namespace
 
 Document document_of(const ResultFiles& sources) {
@@ -78,7 +102,10 @@ Document document_of(const ResultFiles& sources) {
                     .warnings = report_warnings(sources),
                     .tiles = recommendation_tiles(sources)};
   for (Tile& tile : verdict_tiles(sources)) document.tiles.push_back(std::move(tile));
+  for (Tile& tile : function_tiles(sources)) document.tiles.push_back(std::move(tile));
   document.add(recommendation_section(sources));
+  document.add(feature_section(sources));
+  document.add(function_section(sources));
   document.add(verdict_section(sources));
   document.add(throughput_section(timed_groups));
   document.add(efficiency_section(timed_groups));
@@ -87,6 +114,7 @@ Document document_of(const ResultFiles& sources) {
   document.add(error_section(group_results(validated)));
   document.add(machine_section(sources));
   document.add(case_section(sources));
+  number_functions(document, all);
   return document;
 }
 

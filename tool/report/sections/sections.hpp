@@ -14,6 +14,13 @@ Document document_of(const ResultFiles& sources);
 std::vector<Tile> recommendation_tiles(const ResultFiles& sources);
 Section recommendation_section(const ResultFiles& sources);
 
+// The functions that `validate` ran are counted here, and not among the verdicts.
+bool is_in_feature_table(const SavedResult& saved);
+std::vector<Tile> function_tiles(const ResultFiles& sources);
+Section feature_section(const ResultFiles& sources);
+
+Section function_section(const ResultFiles& sources);
+
 std::vector<Tile> verdict_tiles(const ResultFiles& sources);
 Section verdict_section(const ResultFiles& sources);
 

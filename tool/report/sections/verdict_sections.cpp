@@ -131,6 +131,7 @@ DocumentBlocks failure_callouts(const SavedResults& results, const CaseLabels& l
   for (const SavedResult& saved : results) {
     const Result& result = *saved.result;
     if (result.status == Status::skipped || has_expected_status(result)) continue;
+    if (saved.c().has_impl()) continue;  // The section on functions tells each kind once.
     std::string title = text("{}: {}", failure_word(result), result_name(saved, labels));
     if (file_count > 1) title += ", in " + saved.source->name;
     Callout callout{.tone = Tone::bad, .title = title + ".", .words = what_went_wrong(result)};
@@ -219,11 +220,17 @@ Table table_of_cases(const ResultFile& source) {
   return table;
 }
 
+SavedResults results_outside_feature_table(const ResultFiles& sources) {
+  SavedResults results = saved_results(sources);
+  std::erase_if(results, is_in_feature_table);
+  return results;
+}
+
 }  // namespace
 
 std::vector<Tile> verdict_tiles(const ResultFiles& sources) {
   std::vector<Tile> tiles;
-  const SavedResults results = saved_results(sources);
+  const SavedResults results = results_outside_feature_table(sources);
   if (!results.empty()) tiles.push_back(verdict_tile(results));
   for (const ResultFile& source : sources) {
     if (source.report.doctor) tiles.push_back(readiness_tile(source.report));
@@ -234,7 +241,7 @@ std::vector<Tile> verdict_tiles(const ResultFiles& sources) {
 Section verdict_section(const ResultFiles& sources) {
   constexpr size_t kMostFailuresShown = 4;
   constexpr size_t kMostSkipsShown = 2;
-  const SavedResults results = saved_results(sources);
+  const SavedResults results = results_outside_feature_table(sources);
   if (results.empty()) return {};
   const CaseLabels labels = labels_of(results);
   Section section{.title = "Verdicts", .introduction = meaning_of_verdicts(results)};

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "tool/base/lists.hpp"
 #include "tool/base/text.hpp"
+#include "tool/report/functions/failure_callouts.hpp"
+#include "tool/report/functions/feature_table.hpp"
 #include "tool/report/numbers.hpp"
 #include "tool/report/result_labels.hpp"
 #include "tool/verify/verdict.hpp"
@@ -13,7 +16,12 @@ namespace {
 
 std::string cpu_line(const Report& report) {
   const Placement& placement = report.results.front().placement;
-  return text("CPU: {} ({}, {} a rank)", report.context.cpu, placement.kernel,
+  std::vector<std::string> kernels = {placement.kernel};
+  if (!function_runs(report).empty()) {
+    for (const Result& result : report.results) add_once(kernels, result.placement.kernel);
+  }
+  std::erase(kernels, "");
+  return text("CPU: {} ({}, {} a rank)", report.context.cpu, join(kernels, " and "),
               counted(placement.threads, "thread"));
 }
 
@@ -27,6 +35,30 @@ std::string gpu_line(const Report& report) {
   const std::vector<Gpu>& gpus = report.context.devices;
   const size_t gpus_used = placement.rehearsed ? 1 : gpus.size();
   return text("CUDA: {} x {} ({})", gpus_used, gpus.front().name, join(kernels, " and "));
+}
+
+// A note that several functions share is given once, after them all.
+void add_function_lines(Document& summary, const Report& report) {
+  const FunctionRuns runs = function_runs(report);
+  if (runs.empty()) return;
+  if (const std::string libraries = libraries_text(report.context); !libraries.empty())
+    summary.add(Paragraph{.words = libraries, .wrap = Wrap::hanging});
+  std::vector<std::string> notes;
+  std::map<std::string, std::vector<std::string>> functions_with;
+  for (const FunctionRun& run : runs) {
+    std::string calling = calling_text(run);
+    if (!calling.empty()) calling.insert(0, ": ");
+    summary.add(Paragraph{.lead = run.name, .words = calling, .wrap = Wrap::hanging});
+    for (const std::string& note : notes_of(run)) {
+      add_once(notes, note);
+      functions_with[note].push_back(run.name);
+    }
+  }
+  for (const std::string& note : notes) {
+    std::string lead = "Note";
+    if (functions_with[note].size() < runs.size()) lead += " on " + join(functions_with[note]);
+    summary.add(Paragraph{.words = text("{}: {}", lead, note), .wrap = Wrap::hanging});
+  }
 }
 
 // Under --verdict allclose, a case can pass although some of its checks record a failure.
@@ -55,9 +87,8 @@ void add_failures(Document& summary, const Result& result, const CaseLabels& lab
 }
 
 // Cases that are skipped for one reason share an item.
-void add_skipped_cases(Document& summary, const Report& report, const CaseLabels& labels) {
-  const Results skipped =
-      results_where(report, [](const Result& r) { return r.status == Status::skipped; });
+void add_skipped_cases(Document& summary, Results skipped, const CaseLabels& labels) {
+  std::erase_if(skipped, [](const Result* r) { return r->status != Status::skipped; });
   if (skipped.empty()) return;
   std::map<std::string_view, size_t> unlisted;  // The number of cases, for each reason.
   for (const Result* result : skipped) ++unlisted[result->reason];
@@ -74,16 +105,48 @@ void add_skipped_cases(Document& summary, const Report& report, const CaseLabels
   summary.add(std::move(list));
 }
 
-std::string status_counts_text(const Report& report) {
+Results results_of_algorithms(const Report& report) {
+  return results_where(report, [](const Result& r) { return !r.job.c.has_impl(); });
+}
+
+void add_all_failures(Document& summary, const Report& report, const CaseLabels& labels) {
+  for (const Result* result : results_of_algorithms(report)) add_failures(summary, *result, labels);
+  for (const FunctionRun& run : function_runs(report)) {
+    for (Callout& callout : callouts_by_kind(run)) {
+      summary.add(BlankLine{});
+      summary.add(std::move(callout));
+    }
+  }
+}
+
+std::string status_counts_text(const Results& results) {
   std::map<Status, int> counts;
-  for (const Result& result : report.results) ++counts[result.status];
+  for (const Result* result : results) ++counts[result->status];
   std::string words = text("{} passed, {} failed", counts[Status::pass], counts[Status::fail]);
   if (counts[Status::rehearsed] > 0)
     words += text(", {} rehearsed and not validated", counts[Status::rehearsed]);
   if (counts[Status::error] > 0) words += text(", {} broke", counts[Status::error]);
   if (counts[Status::skipped] > 0) words += text(", {} skipped", counts[Status::skipped]);
-  if (!report.complete) words += "; the run did not finish";
-  return words + ".";
+  return words;
+}
+
+void add_last_line(Document& summary, const Report& report) {
+  const FunctionRuns runs = function_runs(report);
+  const Results algorithms = results_of_algorithms(report);
+  summary.add(BlankLine{});
+  if (runs.empty()) {
+    const char* ending = report.complete ? "." : "; the run did not finish.";
+    summary.add(Paragraph{.words = status_counts_text(algorithms) + ending});
+    return;
+  }
+  const OutcomeCounts counts = outcome_counts(runs);
+  Paragraph line{.lead = counts.headline, .lead_tone = counts.tone, .words = "."};
+  if (!counts.detail.empty()) line.words = text(", {}.", counts.detail);
+  if (!algorithms.empty()) {
+    line.words += text(" Algorithms: {}.", status_counts_text(algorithms));
+    if (line.lead_tone == Tone::good) line.lead_tone = Tone::plain;  // It is not the whole verdict.
+  }
+  summary.add(std::move(line));
 }
 
 }  // namespace
@@ -107,14 +170,31 @@ void add_machine_line(Document& summary, const Report& report) {
   } else {
     summary.add(Paragraph{.words = gpu_line(report)});
   }
+  add_function_lines(summary, report);
 }
 
 void add_outcome(Document& summary, const Report& report) {
   const CaseLabels labels = labels_of(report);
-  for (const Result& result : report.results) add_failures(summary, result, labels);
-  add_skipped_cases(summary, report, labels);
+  add_all_failures(summary, report, labels);
+  add_skipped_cases(summary, results_where(report, [](const Result&) { return true; }), labels);
+  add_last_line(summary, report);
+}
+
+void add_outcome_with_features(Document& summary, const Report& report) {
+  const CaseLabels labels = labels_of(report);
+  const FunctionRuns runs = function_runs(report);
+  add_all_failures(summary, report, labels);
+  add_skipped_cases(summary, results_of_algorithms(report), labels);
+  for (const FunctionRun& run : runs) {
+    const std::optional<Callout> hint = supports_hint(run);
+    if (!hint) continue;
+    summary.add(BlankLine{});
+    summary.add(*hint);
+  }
   summary.add(BlankLine{});
-  summary.add(Paragraph{.words = status_counts_text(report)});
+  for (DocumentBlock& block : feature_tables(runs, TableWidth::terminal))
+    summary.add(std::move(block));
+  add_last_line(summary, report);
 }
 
 }  // namespace ringbench

@@ -1,4 +1,5 @@
-// This builds what `validate` prints: a row for each case, and what a pass means.
+// This builds what `validate` prints: a row for each case, and what a pass means. Users' functions
+// get a table of features, which takes the place of those rows if there are many.
 #include <algorithm>
 #include <set>
 
@@ -89,27 +90,38 @@ void add_missed_faults(Document& summary, const Results& results) {
              text("The planted fault ran, and went unseen in {}.", counted(missed, "case")));
 }
 
+void add_table_of_cases(Document& summary, const Report& report, const Results& ran) {
+  const CaseLabels labels = labels_of(ran);
+  Table table;
+  for (const Result* result : ran)
+    table.rows.push_back(validation_row(*result, one_rank_result(*result, report.results), labels));
+  summary.add(Paragraph{.words = labels.shared()});
+  summary.add(BlankLine{});
+  summary.add(std::move(table));
+  add_meaning_of_a_pass(summary, ran);
+}
+
 }  // namespace
 
 Document validation_summary(const Report& report) {
+  constexpr size_t kMostRowsOfFunctions = 16;
+  const auto of_function = [](const Result& r) { return r.job.c.has_impl(); };
+  const bool is_suite_of_functions = report.results.size() > kMostRowsOfFunctions &&
+                                     std::ranges::all_of(report.results, of_function);
   const Results ran =
       results_where(report, [](const Result& r) { return r.status != Status::skipped; });
   Document summary;
   if (!ran.empty()) {
-    const CaseLabels labels = labels_of(ran);
-    Table table;
-    for (const Result* result : ran)
-      table.rows.push_back(
-          validation_row(*result, one_rank_result(*result, report.results), labels));
     add_machine_line(summary, report);
-    summary.add(Paragraph{.words = labels.shared()});
-    summary.add(BlankLine{});
-    summary.add(std::move(table));
-    add_meaning_of_a_pass(summary, ran);
+    if (!is_suite_of_functions) add_table_of_cases(summary, report, ran);
     add_warning_of_large_scores(summary, ran);
     add_missed_faults(summary, ran);
   }
-  add_outcome(summary, report);
+  if (std::ranges::any_of(report.results, of_function)) {
+    add_outcome_with_features(summary, report);
+  } else {
+    add_outcome(summary, report);
+  }
   return summary;
 }
 
