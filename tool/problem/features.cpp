@@ -14,7 +14,7 @@ bool has_usual_scale(const Case& c) {
 }
 
 // What a feature brings with it is no departure of its own: padding needs several batch rows, and
-// each kind of mask is tried with and without the causal edge.
+// each kind of mask or bias is tried with and without the causal edge.
 std::vector<Feature> departures_of(const Case& c) {
   const int64_t ranks = c.ranks;
   const bool is_short = c.seq_len <= kMostShortTokensPerRank * ranks;
@@ -22,13 +22,14 @@ std::vector<Feature> departures_of(const Case& c) {
   const bool is_uneven = ranks > 1 && c.seq_len % (2 * ranks) != 0;
   const bool is_cross = c.query_len != c.seq_len;
   const bool has_padding = is_padded(c.mask);
-  const bool has_other_mask = is_cross || has_padding || c.window > 0 || !c.documents.empty();
+  const bool has_mask_or_bias =
+      is_cross || has_padding || c.window > 0 || !c.documents.empty() || c.alibi;
 
   std::vector<Feature> found;
   const auto add_if = [&](bool departs, Feature feature) {
     if (departs) found.push_back(feature);
   };
-  add_if(!is_causal(c.mask) && !has_other_mask, Feature::no_causal_mask);
+  add_if(!is_causal(c.mask) && !has_mask_or_bias, Feature::no_causal_mask);
   add_if(is_uneven && !is_short, Feature::uneven_lengths);
   add_if(is_short, Feature::short_sequences);
   add_if(c.kv_heads != c.heads, Feature::grouped_heads);
