@@ -1,0 +1,40 @@
+#include "tool/impl/shrink/failure_signs.hpp"
+
+namespace ringbench {
+
+FailureSigns FailureSigns::unexplained_in(FailureSigns other) const {
+  if (other.outcome != outcome) return other;
+  const bool has_wrong_out = names.contains(std::string(name_of(TensorId::out)));
+  std::erase_if(other.names, [&](const std::string& name) {
+    const bool is_tensor = tensor_named(name) != TensorId::unknown;
+    return names.contains(name) || (has_wrong_out && is_tensor);
+  });
+  return other;
+}
+
+bool FailureSigns::explains(const FailureSigns& other) const {
+  return unexplained_in(other).names.empty();
+}
+
+bool FailureSigns::overlaps(const FailureSigns& other) const {
+  const auto is_shared = [&](const std::string& name) { return names.contains(name); };
+  return other.outcome == outcome && std::ranges::any_of(other.names, is_shared);
+}
+
+FailureSigns failure_signs(const Result& result) {
+  if (!result.impl || !result.impl->failed()) return {};
+  const ImplResult& impl = *result.impl;
+  FailureSigns signs{.outcome = impl.outcome};
+  if (impl.outcome == Outcome::wrong) {
+    for (const Check& check : result.checks) {
+      if (!check.passed) signs.names.emplace(name_of(check.tensor));
+    }
+    const std::string out(name_of(TensorId::out));
+    if (signs.names.contains(out)) signs.names = {out};
+    if (impl.changed_inputs) signs.names.emplace("changes an input");
+  }
+  if (signs.names.empty()) signs.names = {impl.symptom};
+  return signs;
+}
+
+}  // namespace ringbench

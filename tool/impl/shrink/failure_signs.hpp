@@ -1,0 +1,27 @@
+// The signs of a failure are what is compared to tell whether two cases fail in the same way.
+#pragma once
+
+#include <set>
+
+#include "tool/problem/result.hpp"
+
+namespace ringbench {
+
+struct FailureSigns {
+  Outcome outcome = Outcome::right;
+  // The wrong tensors, and whether an input was changed. A failure with neither has its symptom,
+  // such as the exception and its place. A wrong `out` stands for the LSE and the gradients too,
+  // since they follow from it.
+  std::set<std::string> names;
+
+  // Those of `other`'s signs that these do not account for.
+  FailureSigns unexplained_in(FailureSigns other) const;
+
+  bool explains(const FailureSigns& other) const;
+  bool overlaps(const FailureSigns& other) const;
+};
+
+// It has no names if the result is not a failure.
+FailureSigns failure_signs(const Result& result);
+
+}  // namespace ringbench
