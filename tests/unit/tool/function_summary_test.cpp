@@ -119,9 +119,9 @@ TEST(FunctionSummary, TheLastLineSaysWhenLittleWasJudged) {
   const auto line = [](const std::vector<Result>& all) { return last_line_of(printed_for(all)); };
   const Result right = right_result();
   EXPECT_EQ(line({right, right, declined()}), "2 right, none wrong, 1 unsupported.");
-  EXPECT_EQ(line({declined(), declined()}), "Nothing was judged, 2 unsupported.");
+  EXPECT_EQ(line({declined(), declined()}), "Nothing was judged: 2 unsupported.");
   EXPECT_EQ(line({right, declined(), declined()}),
-            "Only 1 of 3 cases judged, 1 right, 2 unsupported.");
+            "Only 1 of 3 cases judged: 1 right, 2 unsupported.");
   EXPECT_EQ(line({right, right, declined("b.py")}),
             "2 right, 1 unsupported; no case of b.py was judged.");
 
@@ -134,7 +134,7 @@ TEST(FunctionSummary, TheLastLineSaysWhenLittleWasJudged) {
             "1 right, 1 unsupported; no case on several ranks was judged.");
   Report stopped = report_with({right});
   stopped.complete = false;
-  EXPECT_EQ(last_line_of(printed_for(stopped)), "1 right, the run did not finish.");
+  EXPECT_EQ(last_line_of(printed_for(stopped)), "1 right; the run did not finish.");
 }
 
 TEST(FunctionSummary, TheHintIsOnlyForFeaturesThatAFunctionMayLack) {

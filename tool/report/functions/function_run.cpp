@@ -181,15 +181,21 @@ OutcomeCounts outcome_counts(const FunctionRuns& runs) {
     summary.tone = Tone::bad;
   } else if (judged == 0) {
     phrases.insert(phrases.begin(), "Nothing was judged");
+    summary.separator = ": ";
   } else if (is_mostly_unjudged(all)) {
     phrases.insert(phrases.begin(), text("Only {} of {} cases judged", judged, all.size()));
+    summary.separator = ": ";
   } else if (caveats.empty()) {
     summary.tone = Tone::good;
   }
   summary.headline = phrases.front();
   phrases.erase(phrases.begin());
   if (summary.tone == Tone::good) phrases.insert(phrases.begin(), "none wrong");
-  if (!phrases.empty()) caveats.insert(caveats.begin(), join(phrases));
+  if (phrases.empty()) {
+    summary.separator = "; ";
+  } else {
+    caveats.insert(caveats.begin(), join(phrases));
+  }
   summary.detail = join(caveats, "; ");
   return summary;
 }

@@ -39,8 +39,9 @@ std::vector<std::string> notes_of(const FunctionRun& run);
 std::string shortened(std::string_view words, size_t most);
 
 struct OutcomeCounts {
-  std::string headline;  // "12 wrong", "68 right" or "Only 6 of 68 cases judged"
-  std::string detail;    // The other counts, and what was not judged at all.
+  std::string headline;               // "12 wrong", "68 right" or "Only 6 of 68 cases judged"
+  std::string detail;                 // The other counts, and what was not judged at all.
+  std::string_view separator = ", ";  // It joins the two in a sentence.
   Tone tone = Tone::plain;
 };
 
