@@ -8,6 +8,17 @@
 namespace ringbench {
 namespace {
 
+// What is not part of ringbench's own build is Python, PyTorch or an adapter's library.
+bool is_used_by(const SavedResult& saved, std::string_view library) {
+  const bool on_gpus = saved.result->placement.device == DeviceKind::cuda;
+  const bool has_impl = saved.c().has_impl();
+  if (library == "cuda_driver") return on_gpus;
+  if (library == "compiler") return !has_impl;
+  if (library == "cuda_runtime" || library == "nccl" || library.ends_with("_trial"))
+    return on_gpus && !has_impl;
+  return has_impl;
+}
+
 // Returns what may affect a case's speed, apart from the code. Each key is the opening of the
 // warning that is given if its value differs between the sides.
 std::map<std::string, std::string> conditions_of(const SavedResult& saved) {
@@ -23,8 +34,7 @@ std::map<std::string, std::string> conditions_of(const SavedResult& saved) {
   }
   for (const auto& [name, value] : context.environment) all.try_emplace(name + " differs", value);
   for (const auto& [name, version] : context.libraries) {
-    if (place.device == DeviceKind::cuda || name == "compiler")
-      all.try_emplace(name + " differs", version);
+    if (is_used_by(saved, name)) all.try_emplace(name + " differs", version);
   }
   return all;
 }

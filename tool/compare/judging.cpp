@@ -62,14 +62,15 @@ TimingPair timing_pair(const CaseRuns& runs) {
   const bool same_machine =
       machine_name(runs.before.front().context()) == machine_name(runs.after.front().context());
   const bool same_kernel = kernel_name(before.placement) == kernel_name(place);
+  const Case& c = after.job.c;
   const bool may_lack_peak =
-      place.device == DeviceKind::cpu && (decodes(after.job.c) || place.oversubscribed);
+      place.device == DeviceKind::cpu && (decodes(c) || c.has_impl() || place.oversubscribed);
   const bool has_peaks = before.timing->share_of_limit && after.timing->share_of_limit;
   return {.before = timed_runs(runs.before),
           .after = timed_runs(runs.after),
           .peaks_are_comparable = same_machine && same_kernel,
           .lacks_peak = may_lack_peak && !has_peaks,
-          .uses_several_cores = place.threads > 1 || (after.job.c.ranks > 1 && !place.rehearsed)};
+          .uses_several_cores = place.threads > 1 || (c.world_size() > 1 && !place.rehearsed)};
 }
 
 void mark_inconclusive(Changes& changes, Change& change, Doubt doubt,
@@ -145,6 +146,22 @@ void doubt_if_nothing_passes(Changes& changes) {
   for (Change& change : changes.matched) mark_inconclusive(changes, change, Doubt::nothing_passes);
 }
 
+bool has_function(const ResultFile& file) {
+  return std::ranges::any_of(file.report.results,
+                             [](const Result& result) { return result.job.c.has_impl(); });
+}
+
+// The algorithms beside the functions must not answer for them, as they would after a renaming.
+void doubt_if_only_algorithms_pass(Changes& changes) {
+  bool algorithm_passes = false;
+  for (const Change& change : changes.matched) {
+    if (change.kind == ChangeKind::not_passing) continue;
+    if (change.after.saved.c().has_impl()) return;
+    algorithm_passes = true;
+  }
+  if (algorithm_passes) changes.inconclusive.push_back({Doubt::no_function_compared});
+}
+
 bool finished(const ResultFile& file) { return file.report.complete; }
 
 void warn_of_partial_files(Changes& changes, const std::vector<ResultFile>& files) {
@@ -187,6 +204,8 @@ Changes changes_between(const std::vector<ResultFile>& before, const std::vector
   }
   judge_matched_cases(changes, matched);
   doubt_if_nothing_passes(changes);
+  if (std::ranges::any_of(before, has_function) && std::ranges::any_of(after, has_function))
+    doubt_if_only_algorithms_pass(changes);
 
   changes.warnings = warnings_of_conditions(changes.matched);
   warn_of_partial_files(changes, before);

@@ -1,18 +1,29 @@
 #include "tool/compare/matching.hpp"
 
+#include <filesystem>
 #include <map>
 
 #include "tool/base/text.hpp"
 #include "tool/formats/results/case_key.hpp"
+#include "tool/impl/impl_name.hpp"
+#include "tool/problem/result_metrics.hpp"
 
 namespace ringbench {
 namespace {
+
+// mine.py, ./mine.py and mine.py:attention are one function.
+std::string plainest_spelling(std::string_view impl) {
+  const std::string usual_function = ":" + ImplName{}.function;
+  if (impl.ends_with(usual_function)) impl.remove_suffix(usual_function.size());
+  return std::filesystem::path(impl).lexically_normal().string();
+}
 
 // Results match if their keys are equal. A rehearsal leaves out the transfers, so it never matches
 // a real run.
 std::string matching_key(const Result& result) {
   Case c = result.job.c;
   c.seed = 0;
+  if (c.has_impl()) c.algorithm = c.impl = plainest_spelling(c.impl);
   const Checking& checking = result.job.checking;
   return text("{} {} {} {} {}", case_key(c), checking.fault, checking.input_std, checking.inputs,
               result.placement.rehearsed);
@@ -37,7 +48,8 @@ std::vector<CaseRuns> runs_by_case(const std::vector<ResultFile>& before,
   };
   for (const SavedResult& saved : saved_results(before)) {
     // The case at which an old run broke says nothing of how it used to do.
-    const bool broke = saved.result->status == Status::error && !saved.source->report.complete;
+    const bool broke = saved.result->status == Status::error && !has_verdict(*saved.result) &&
+                       !saved.source->report.complete;
     if (!was_never_tried(saved) && !broke) runs_of(saved).before.push_back(saved);
   }
   for (const SavedResult& saved : saved_results(after)) {

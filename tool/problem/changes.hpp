@@ -47,6 +47,7 @@ enum class Doubt {
   missing_from_old,         // It is only in the new results, and an old run did not finish.
   nothing_passes,           // No case in common passes on either side.
   no_run_finished,          // There may be cases that neither side reached.
+  no_function_compared,     // Both sides ran users' functions, but only algorithms were compared.
 };
 
 constexpr std::string_view name_of(Doubt doubt) {
@@ -67,13 +68,15 @@ constexpr std::string_view name_of(Doubt doubt) {
       return "passes on neither side";
     case Doubt::no_run_finished:
       return "no run finished";
+    case Doubt::no_function_compared:
+      return "no function was compared";
   }
   __builtin_unreachable();
 }
 
 struct Inconclusive {
   Doubt doubt = Doubt::slower_within_noise;
-  std::optional<SavedResult> saved;  // It is unset for `no_run_finished`, which has no case.
+  std::optional<SavedResult> saved;  // It is unset if the doubt is about no single case.
   std::optional<double> ratio;       // The slowdown that is in doubt, if there is one.
 };
 
