@@ -67,6 +67,7 @@ class Flags(CliTest):
 
     def test_help_fits_one_screen_and_its_examples_parse(self):
         self.write("qkv.safetensors", qkv())
+        self.write("mine.py", "")
         for command in ("validate", "sweep"):
             lines = self.run_command(f"{command} --help")[0].splitlines()
             assert len(lines) <= 30

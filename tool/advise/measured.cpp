@@ -14,27 +14,42 @@ namespace {
 // These results are of one problem in one phase, so their times can be compared.
 struct ComparableResults {
   ModelPhase phase;
-  Case problem;                 // Its algorithm, ranks and Ulysses size are cleared.
-  std::vector<size_t> indices;  // They index the sweep's results, in order.
+  Case problem;                 // Its algorithm, function, ranks and Ulysses size are cleared.
+  std::vector<size_t> indices;  // They index the sweep's results.
 };
 
-// The sets are in the order in which their problems first appear. Skipped cases are left out.
+Case problem_of(Case c) {
+  c.algorithm.clear();
+  c.impl.clear();
+  c.ranks = 0;
+  c.ulysses_size = 0;
+  return c;
+}
+
+// A function chooses its own layout, so it is set beside the algorithms in each of theirs.
+bool belongs_to(const ComparableResults& set, const Case& c) {
+  if (set.phase != phase_of(c) || set.problem.seq_len != c.seq_len) return false;
+  Case problem = problem_of(c);
+  if (c.has_impl()) problem.layout = set.problem.layout;
+  return problem == set.problem;
+}
+
+// The sets are in the order in which their problems first appear, and those that only functions
+// have come last. Skipped cases are left out.
 std::vector<ComparableResults> comparable_sets(const std::vector<Result>& results) {
   std::vector<ComparableResults> sets;
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (results[i].status == Status::skipped) continue;
-    const ModelPhase phase = phase_of(results[i].job.c);
-    Case problem = results[i].job.c;
-    problem.algorithm.clear();
-    problem.ranks = 0;
-    problem.ulysses_size = 0;
-    const auto set = std::ranges::find_if(sets, [&](const ComparableResults& other) {
-      return other.phase == phase && other.problem == problem;
-    });
-    if (set == sets.end()) {
-      sets.push_back({.phase = phase, .problem = std::move(problem), .indices = {i}});
-    } else {
-      set->indices.push_back(i);
+  for (const bool of_impl : {false, true}) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Case& c = results[i].job.c;
+      if (results[i].status == Status::skipped || c.has_impl() != of_impl) continue;
+      bool has_set = false;
+      for (ComparableResults& set : sets) {
+        if (!belongs_to(set, c)) continue;
+        set.indices.push_back(i);
+        has_set = true;
+      }
+      if (!has_set)
+        sets.push_back({.phase = phase_of(c), .problem = problem_of(c), .indices = {i}});
     }
   }
   return sets;
@@ -55,7 +70,8 @@ std::optional<size_t> baseline_of(const Case& c, const ComparableResults& set,
     const Result& other = results[i];
     if (!other.timing || other.job.c.ranks != 1) continue;
     const bool same_algorithm = other.job.c.algorithm == c.algorithm;
-    if (is_baseline(c) ? !is_baseline(other.job.c) : same_algorithm) return i;
+    const bool is_sharded_algorithm = !is_baseline(other.job.c) && !other.job.c.has_impl();
+    if (is_baseline(c) ? is_sharded_algorithm : same_algorithm) return i;
   }
   return {};
 }
@@ -83,14 +99,14 @@ Recommendation recommend_for_set(const ComparableResults& set, const std::vector
 bool may_replace_prediction(const Result& result) {
   const Job& job = result.job;
   return has_realistic_time(result) && job.checking.fault.empty() && !why_invalid(job.c) &&
-         find_algorithm(job.c.algorithm) != nullptr;
+         !job.c.has_impl() && find_algorithm(job.c.algorithm) != nullptr;
 }
 
 }  // namespace
 
 ModelPhase phase_of(const Case& c) {
-  if (decodes(c)) return ModelPhase::decode;
   if (c.backward) return ModelPhase::train;
+  if (decodes(c)) return ModelPhase::decode;
   return ModelPhase::prefill;
 }
 

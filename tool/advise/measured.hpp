@@ -1,5 +1,6 @@
 // This sets the timings of a sweep side by side, to find speedups and the fastest way to run each
-// problem. Two cases are of one problem if they differ only in algorithm, ranks and Ulysses size.
+// problem. Two cases are of one problem if they differ only in algorithm or function, ranks and
+// Ulysses size.
 #pragma once
 
 #include "tool/problem/result.hpp"
@@ -8,8 +9,9 @@ namespace ringbench {
 
 ModelPhase phase_of(const Case& c);
 
-// Sets each timing's speedup and efficiency, against the same algorithm and problem on one rank.
-// The naive baseline is instead set against the first other algorithm that was timed on one rank.
+// Sets each timing's speedup and efficiency, against the same algorithm or function, and the same
+// problem, on one rank. The naive baseline is instead set against the first other algorithm that
+// was timed on one rank.
 void add_speedups(std::vector<Result>& results);
 
 // The indices of the one-rank results against which some case's efficiency is above its ceiling.

@@ -6,6 +6,7 @@
 #include "tool/cli/checking_options.hpp"
 #include "tool/cli/commands/commands.hpp"
 #include "tool/formats/configs/embedded.hpp"
+#include "tool/impl/impl_name.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/problem/gpu_kernels.hpp"
 #include "tool/verify/faults/faults.hpp"
@@ -60,6 +61,7 @@ std::string values_of(const Flag& flag) {
       {"framework", framework_names()},
       {"goal", all_names<Goal>()},
       {"hardware", built_in("hardware")},
+      {"impl", built_in_impls()},
       {"inject", names_in(faults())},
       {"kernel", all_kernel_names()},
       {"kv-dtype", all_names<CacheFormat>()},

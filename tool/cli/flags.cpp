@@ -59,9 +59,8 @@ const auto kOtherFlags = std::to_array<Flag>({
    .listed_before = "seed"},
   {.name = "rows", .value = "NAME", .commands = kValidate | kCheckFiles, .group = Group::checking,
    .help = "sample (default), or all to compare every row however long that takes"},
-  {.name = "allow", .value = "NAME,..", .commands = kCheckFiles, .group = Group::checking,
-   .common = true,
-   .help = "Accept 16-bit-sums, 16-bit-scores, 8-bit-scores or dirty-padding"},
+  {.name = "allow", .value = "NAME,..", .commands = kRuns | kCheckFiles, .group = Group::checking,
+   .help = "For --impl: accept 16-bit-sums, 16-bit-scores, 8-bit-scores or dirty-padding"},
   {.name = "pattern", .value = "NAME,..", .commands = kRuns, .group = Group::checking,
    .help = "random, peaked, needle, uniform or all (default: all; for sweep, needle and random)"},
   {.name = "input-std", .value = "X", .commands = kRuns, .group = Group::checking,
@@ -80,7 +79,11 @@ const auto kOtherFlags = std::to_array<Flag>({
   {.name = "no-skip", .commands = kRuns, .group = Group::run,
    .help = "Fail if any case is skipped"},
   {.name = "config", .value = "NAME|FILE", .commands = kRuns, .group = Group::run, .common = true,
-   .help = "A suite of cases; flags beside it win"},
+   .help = "A suite"},
+  {.name = "python", .value = "PATH", .commands = kRuns, .group = Group::run,
+   .help = "For --impl: an interpreter that has PyTorch (default: $RINGBENCH_PYTHON, or python3)"},
+  {.name = "no-shrink", .commands = kRuns, .group = Group::run,
+   .help = "For --impl: do not look for the smallest case that shows each kind of failure"},
   {.name = "device", .value = "NAME", .commands = kRuns | kDoctor, .group = Group::run,
    .common = true,
    .help = "auto (default), cpu or cuda"},
@@ -88,7 +91,7 @@ const auto kOtherFlags = std::to_array<Flag>({
    .help = "--device cuda",
    .short_for = {.flag = "device", .value = "cuda"}},
   {.name = "transport", .value = "NAME", .commands = kRuns | kDoctor, .group = Group::run,
-   .help = "auto (default), shm, nccl or mpi"},
+   .help = "auto (default), shm, nccl or mpi; gloo for --impl on the CPU"},
   {.name = "rendezvous", .value = "DIR", .commands = kRuns | kDoctor, .group = Group::run,
    .help = "Under srun or torchrun: a folder that all hosts share, for the ranks to meet in"},
   {.name = "kernel", .value = "NAME", .commands = kRuns | kDoctor, .group = Group::run,
@@ -218,9 +221,15 @@ constexpr auto kHelpForCommands = std::to_array<HelpForCommand>({
    .help = "Insist on the tensor sinks, which is used whenever the files hold it"},
   {.flag = "ignore", .command = kCheckFiles, .common = true,
    .help = "Leave these tensors out; * is a wildcard"},
+  {.flag = "allow", .command = kCheckFiles, .common = true,
+   .help = "Accept 16-bit-sums, 16-bit-scores, 8-bit-scores or dirty-padding"},
   {.flag = "rows", .command = kCheckFiles, .common = true},
   {.flag = "scale", .command = kCheckFiles, .common = true},
   {.flag = "window", .command = kCheckFiles, .common = true},
+  {.flag = "transport", .command = kDoctor, .common = false, .help = "auto (default), shm, nccl or mpi"},
+  {.flag = "algorithm", .command = kPlan, .common = true,
+   .help = "ring, striped, tree (the default three), zigzag, allgather, ulysses, hybrid, "
+           "ring-decode, naive or all"},
   {.flag = "mask", .command = kAdvise, .common = false, .help = "causal or none (default: the model's, or causal)"},
   {.flag = "dtype", .command = kAdvise, .common = false},
   {.flag = "model", .command = kAdvise, .common = true,
@@ -278,6 +287,11 @@ Flag as_taken_by(Flag flag, Commands command) {
     if (!own.help.empty()) flag.help = own.help;
   }
   return flag;
+}
+
+bool describes_case(const Flag& flag) {
+  return flag.group == Group::shape || flag.group == Group::mask || flag.group == Group::features ||
+         flag.name == "inputs" || flag.name.starts_with("save");
 }
 
 std::string_view group_name(Flag::Group group) {

@@ -10,7 +10,7 @@ std::string flag_line(const Flag& flag) {
   constexpr size_t kHelpColumn = 27;
   std::string help(flag.help);
   if (!flag.alias.empty()) help += text("; also --{}", flag.alias);
-  if (flag.name == "config") help += text(". Built in: {}", join(built_in_suites()));
+  if (flag.name == "config") help += text(": {}", join(built_in_suites()));
   const std::string usage = text("--{} {}", flag.name, flag.value);
   return text("  {:<{}}{}\n", usage, kHelpColumn - 2, wrapped(help, kHelpColumn, kHelpColumn));
 }

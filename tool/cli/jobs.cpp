@@ -3,12 +3,12 @@
 #include <numeric>
 
 #include "tool/check/reading/file_mask.hpp"
+#include "tool/cli/algorithm_options.hpp"
 #include "tool/cli/checking_options.hpp"
 #include "tool/cli/drawn_lengths.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/verify/faults/faults.hpp"
 #include "tool/verify/faults/self_test.hpp"
-#include "tool/verify/sample.hpp"
 
 namespace ringbench {
 namespace {
@@ -56,44 +56,12 @@ std::vector<int64_t> given_counts(const Options& options, std::string_view flag)
   return counts;
 }
 
-template <class T>
-std::vector<T> first_if_single(std::vector<T> list, const Defaults& defaults) {
-  if (defaults.single) list.resize(1);
-  return list;
-}
-
-std::vector<std::string> parse_algorithms(const std::string& list, const Defaults& defaults) {
-  std::vector<std::string> known;
-  std::vector<std::string> all;
-  for (const Algorithm& algorithm : algorithms()) {
-    known.emplace_back(algorithm.name);
-    if (algorithm.kind != Algorithm::Kind::baseline || defaults.baseline) {
-      all.emplace_back(algorithm.name);
-    }
-  }
-  std::vector<std::string> names;
-  for (const std::string& word : split(list, ',')) {
-    const std::string name = canonical(word);
-    if (name == "all") {
-      names.insert(names.end(), all.begin(), all.end());
-      continue;
-    }
-    if (std::ranges::count(known, name) == 0) refuse_name("algorithm", word, known);
-    names.push_back(name);
-  }
-  return names;
-}
-
 // Each fault comes with a case that shows it, so few of the flags that describe a case apply.
 void require_self_test_flags(const Options& options) {
-  using Group = Flag::Group;
   const std::vector<std::string_view> allowed = {"seq-len", "ranks", "head-dim", "dtype"};
   for (const Flag& flag : flags()) {
     if (!options.has(flag.name) || std::ranges::count(allowed, flag.name) > 0) continue;
-    const bool describes_case =
-        flag.group == Group::shape || flag.group == Group::mask || flag.group == Group::features;
-    if (describes_case || flag.name == "inject" || flag.name == "inputs" ||
-        flag.name.starts_with("save")) {
+    if (describes_case(flag) || flag.name == "inject") {
       refuse("--self-test chooses its own cases, so it does not go with --{}; it takes --{}",
              flag.name, join(allowed, ", --", " and --"));
     }
@@ -112,24 +80,6 @@ void require_layer_for_its_options(const Options& options) {
 }
 
 }  // namespace
-
-JobSet::JobSet(Options options, InputFile file)
-    : options_(std::move(options)), config_(model_for_run(options_)), file_(std::move(file)) {
-  require_model_in_file();
-}
-
-JobSet::JobSet(Options options) : options_(std::move(options)), config_(model_for_run(options_)) {
-  const auto path = options_.word("inputs");
-  if (!path) {
-    if (options_.has("ignore")) refuse("--ignore leaves out tensors of --inputs; add that flag");
-    return;
-  }
-  for (const std::string_view flag : {"pattern", "input-std", "layer"}) {
-    if (options_.has(flag)) refuse("--inputs gives q, k and v, so it does not go with --{}", flag);
-  }
-  file_.emplace(*path, ignored_names(options_), options_.name<Layout>("layout"));
-  require_model_in_file();
-}
 
 std::vector<LazyJob> lazy_jobs_of(std::span<const JobSet> sets, const Defaults& defaults) {
   std::vector<LazyJob> jobs;
@@ -171,7 +121,9 @@ std::vector<LazyJob> JobSet::lazy_jobs(const Defaults& defaults) const {
     const Case compared = options_.has("inputs") ? without_lists(with_lists(c)) : c;
     if (std::ranges::find(distinct, compared) != distinct.end()) continue;
     distinct.push_back(compared);
-    jobs.emplace_back([this, c, shared_checking, added = is_added_baseline(c)] {
+    const bool added = is_added_baseline(c);
+    if (added && c.has_impl()) continue;  // A function need not run on a count that nobody gave.
+    jobs.emplace_back([this, c, shared_checking, added] {
       return Job{.c = with_lists(c), .checking = shared_checking, .added = added};
     });
   }
@@ -215,8 +167,13 @@ std::vector<Case> JobSet::every_combination(const Case& shared, const Defaults& 
   multiply(cases, "head-dim", head_dims(defaults));
   multiply(cases, "batch", batch_sizes(shared));
   multiply(cases, "seq-len", seq_lens(shared, defaults));
-  multiply(cases, "algorithm", algorithm_names(defaults));
-  multiply(cases, "ranks", rank_counts(defaults));
+  std::vector<std::string> names = impls_;
+  std::ranges::move(algorithm_names(options_, shared, defaults), std::back_inserter(names));
+  multiply(cases, "algorithm", names);
+  for (Case& c : cases) {
+    if (std::ranges::count(impls_, c.algorithm) > 0) c.impl = c.algorithm;
+  }
+  multiply(cases, "ranks", rank_counts(shared, defaults));
   if (options_.has("ulysses-size")) {
     multiply(cases, "ulysses-size", given_counts(options_, "ulysses-size"));
   }
@@ -244,7 +201,12 @@ void JobSet::set_dependent_fields(Case& c, std::optional<int64_t> most_queries) 
   if (options_.on("layer") && c.layer.dim == 0) c.layer.dim = c.heads * c.head_dim;
   if (is_baseline(c) || !c.layer.ring_attn) c.ranks = 1;
   if (is_baseline(c)) c.page_size = 0;
-  settle_group_size(c);
+  if (c.has_impl()) {
+    c.ulysses_size = 0;
+    if (!file_) c.layout = Case{}.layout;  // The function's own file says how it takes its tensors.
+  } else {
+    settle_group_size(c);
+  }
 }
 
 Case JobSet::with_lists(Case c) const {
@@ -293,7 +255,8 @@ JobSet::Counts JobSet::batch_sizes(const Case& shared) const {
 }
 
 JobSet::Counts JobSet::seq_lens(const Case& shared, const Defaults& defaults) const {
-  Counts implied = first_if_single(defaults.seq_lens, defaults);
+  Counts implied =
+      first_if_single(impls_.empty() ? defaults.seq_lens : defaults.impl_seq_lens, defaults);
   if (!shared.lengths.empty()) implied = {std::ranges::max(shared.lengths)};
   if (!shared.documents.empty()) {
     implied = {std::accumulate(shared.documents.begin(), shared.documents.end(), int64_t{0})};
@@ -312,29 +275,19 @@ JobSet::Counts JobSet::seq_lens(const Case& shared, const Defaults& defaults) co
   return lens;
 }
 
-JobSet::Counts JobSet::rank_counts(const Defaults& defaults) const {
+JobSet::Counts JobSet::rank_counts(const Case& shared, const Defaults& defaults) const {
   Counts counts = given_counts(options_, "ranks");
-  if (counts.empty()) counts = first_if_single(defaults.ranks, defaults);
+  if (counts.empty()) {
+    int64_t most = kMaxRanks;
+    if (!impls_.empty()) most = std::max<int64_t>(defaults.most_impl_processes / shared.groups, 1);
+    for (const int64_t count : first_if_single(defaults.ranks, defaults))
+      add_once(counts, std::min(count, most));
+  }
   if (defaults.with_one_rank && counts.size() > 1 && std::ranges::count(counts, 1) == 0 &&
       !options_.has("inject")) {
     counts.insert(counts.begin(), 1);
   }
   return counts;
-}
-
-std::vector<std::string> JobSet::algorithm_names(const Defaults& defaults) const {
-  using enum Algorithm::Kind;
-  const bool forward_only = !options_.on("backward") && !options_.on("layer");
-  std::vector<std::string> usual;
-  for (const Algorithm& algorithm : algorithms()) {
-    if (!algorithm.by_default) continue;
-    if (algorithm.kind != prefill && !forward_only) continue;
-    if (algorithm.kind == baseline && !defaults.baseline) continue;
-    usual.emplace_back(algorithm.name);
-  }
-  if (defaults.self_test) return {usual.front()};
-  if (const auto list = options_.word("algorithm")) return parse_algorithms(*list, defaults);
-  return first_if_single(usual, defaults);
 }
 
 // `naive` comes with a sweep's algorithms, and the count 1 with a list of rank counts.
@@ -345,67 +298,6 @@ bool JobSet::is_added_baseline(const Case& c) const {
   }
   const Counts asked = given_counts(options_, "ranks");
   return c.layer.ring_attn && !asked.empty() && std::ranges::count(asked, c.ranks) == 0;
-}
-
-void JobSet::require_model_in_file() const {
-  if (!config_) return;
-  const auto describe = [](const Model& m) {
-    return text("{}:{} heads with dims {} and {}", m.heads, m.kv_heads, m.head_dim, m.value_dim);
-  };
-  const std::string wanted = describe(config_->model);
-  const std::string found = describe({.heads = file_->shape(TensorId::q).heads,
-                                      .kv_heads = file_->shape(TensorId::k).heads,
-                                      .head_dim = file_->shape(TensorId::q).dim,
-                                      .value_dim = file_->shape(TensorId::v).dim});
-  if (found != wanted) {
-    refuse("--model has {}, but the tensors have {}; leave the flag out", wanted, found);
-  }
-}
-
-std::vector<std::string> JobSet::model_notes() const {
-  if (!config_) return {};
-  std::vector<std::string> notes = config_->notes;
-  if (const Model& m = config_->model; m.window > 0 && !options_.has("window")) {
-    notes.push_back(text("--model gives only the heads; for its {}, add --window {}",
-                         counted(m.sliding_layers, "sliding layer"), m.window));
-  }
-  return notes;
-}
-
-std::vector<std::string> JobSet::require_usable_inputs(const Defaults& defaults) const {
-  return require_usable_inputs(file_ ? jobs(defaults) : std::vector<Job>());
-}
-
-std::vector<std::string> JobSet::require_usable_inputs(const std::vector<Job>& jobs) const {
-  constexpr double kSecondsWorthANote = 10;
-  std::vector<std::string> notes = model_notes();
-  if (!file_) return notes;
-
-  // Scanning the file is slow. Its outcome depends only on the dtype and on which keys are real.
-  std::vector<std::pair<DType, Counts>> scanned;
-  for (const Job& job : jobs) {
-    const Case& c = job.c;
-    if (why_invalid(c)) continue;
-    std::pair<DType, Counts> needs(c.dtype, c.lengths);
-    if (c.lengths.empty()) needs.second = {c.seq_len};
-    if (std::ranges::count(scanned, needs) > 0) continue;
-    scanned.push_back(needs);
-
-    file_->require_usable(c);
-    std::vector<TensorId> used = file_->used(c);
-    std::ranges::copy_if(file_->tensors().known(), std::back_inserter(used), is_mask);
-    if (const auto unused = file_->tensors().others(used); !unused.empty()) {
-      add_once(notes, text("not used from --inputs: {}", quote(join(unused))));
-    }
-    const double seconds = full_reference_seconds(c);
-    if (c.backward && file_->has(TensorId::dout) && seconds > kSecondsWorthANote) {
-      add_once(notes,
-               text("where the file's dout is dense, checking dK and dV needs every query: up to "
-                    "{} on one core",
-                    duration_text(seconds)));
-    }
-  }
-  return notes;
 }
 
 }  // namespace ringbench

@@ -1,30 +1,18 @@
 // Turns flags into jobs: lists multiply into cases, and whatever is not given gets its default.
 //
-// Most fields of a case are read by their rows in tool/problem/case_fields.cpp alone. This file
+// Most fields of a case are read by their rows in tool/problem/case_fields.cpp alone. jobs.cpp
 // has the logic of the others, whose values depend on other fields, on a model or on a file.
+// job_inputs.cpp opens the model and the file, and checks them.
 #pragma once
 
 #include <functional>
 #include <span>
 
+#include "tool/cli/defaults.hpp"
 #include "tool/cli/model_options.hpp"
-#include "tool/problem/job.hpp"
 #include "tool/verify/input_file.hpp"
 
 namespace ringbench {
-
-// The defaults that depend on the command and the machine.
-struct Defaults {
-  bool baseline = false;  // `naive` is among the algorithms.
-  std::vector<int64_t> ranks;
-  std::vector<int64_t> seq_lens;
-  std::vector<Pattern> patterns;
-  double reference_seconds = 1;
-  int64_t head_dim = kDefaultHeadDim;
-  bool self_test = false;      // Each case is replaced by those that show the planted faults.
-  bool with_one_rank = false;  // A list of several rank counts also gets the count 1.
-  bool single = false;         // A default list shrinks to its first value.
-};
 
 // Builds a job whenever it is called. A case's lists of lengths may take a megabyte, so jobs are
 // counted, and can be looked at one by one, in this form. It must not outlive its JobSet.
@@ -63,14 +51,14 @@ class JobSet {
   Counts head_dims(const Defaults& defaults) const;
   Counts batch_sizes(const Case& shared) const;
   Counts seq_lens(const Case& shared, const Defaults& defaults) const;
-  Counts rank_counts(const Defaults& defaults) const;
-  std::vector<std::string> algorithm_names(const Defaults& defaults) const;
+  Counts rank_counts(const Case& shared, const Defaults& defaults) const;
   bool is_added_baseline(const Case& c) const;
 
   void require_model_in_file() const;
   std::vector<std::string> model_notes() const;
 
   Options options_;
+  std::vector<std::string> impls_;
   std::optional<ModelConfig> config_;
   std::optional<InputFile> file_;
 };

@@ -2,7 +2,9 @@
 
 #include <filesystem>
 
+#include "tool/cli/impl_names.hpp"
 #include "tool/formats/files.hpp"
+#include "tool/impl/impl_name.hpp"
 
 namespace ringbench {
 namespace {
@@ -92,6 +94,10 @@ std::vector<std::string> input_paths_of(const Options& options) {
   for (const std::string_view flag :
        {"inputs", "config", "model", "hardware", "results", "expect", "nccl"}) {
     if (const auto path = options.word(flag)) paths.push_back(*path);
+  }
+  for (const std::string& name : impl_names(options)) {
+    const ImplName impl = parse_impl_name(name);
+    if (!impl.is_built_in) paths.push_back(impl.source);
   }
   return paths;
 }

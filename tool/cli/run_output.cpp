@@ -42,7 +42,9 @@ void RunOutput::update(const Report& report) const {
 
 void RunOutput::write_trace(const Report& report) const {
   if (!trace_path_) return;
-  const auto was_traced = [](const Result& result) { return result.timing && !result.job.added; };
+  const auto was_traced = [](const Result& result) {
+    return result.timing && !result.job.added && !result.job.c.has_impl();
+  };
   if (std::ranges::none_of(report.results, was_traced)) {
     if (has_contents(*trace_path_)) tell_left_alone(*trace_path_, "no case was timed");
     return;

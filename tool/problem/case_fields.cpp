@@ -110,7 +110,7 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
    .flag = {.name = "algorithm", .value = "NAME,..", .commands = kRuns | kPlan,
             .group = Group::shape, .common = true,
             .help = "ring, striped, tree (the default three), zigzag, allgather, ulysses, "
-                    "hybrid, ring-decode, naive (which sweep adds) or all"},
+                    "hybrid, ring-decode, naive (which sweep adds), all, or none beside --impl"},
    .custom_parsing = true, .csv = CsvPlace::start, .custom_label = no_label},
 
   {.key = "ranks", .member = case_member<&Case::ranks>(),
@@ -311,7 +311,7 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
   {.key = "impl", .member = case_member<&Case::impl>(),
    .flag = {.name = "impl", .value = "FILE,..", .commands = kRuns, .group = Group::shape,
             .common = true,
-            .help = "Your PyTorch function, as mine.py or mine.py:function, or a library's by name",
+            .help = "Your PyTorch function (mine.py, mine.py:function), or a library (torch)",
             .listed_before = "ranks"},
    .zero_is_off = true, .custom_parsing = true, .custom_label = no_label},
 
@@ -370,26 +370,6 @@ std::string lengths_phrase(std::string_view words, const std::vector<int64_t>& l
   return text("{} {} of {}-{}", lengths.size(), words, least, most);
 }
 
-// The value as it would be typed after its flag. A switch has none.
-std::string typed_value(FieldKind kind, const FieldValue& value) {
-  switch (kind) {
-    case FieldKind::boolean:
-      break;
-    case FieldKind::count:
-      return std::to_string(std::get<int64_t>(value));
-    case FieldKind::seed:
-      return std::to_string(std::get<uint64_t>(value));
-    case FieldKind::real:
-      return text("{}", std::get<double>(value));
-    case FieldKind::lengths:
-      return unmistakable_list(join(std::get<std::vector<int64_t>>(value), ","));
-    case FieldKind::choice:
-    case FieldKind::word:
-      return std::get<std::string>(value);
-  }
-  return "";
-}
-
 std::string plain_phrase(const CaseField& field, const FieldValue& value) {
   std::string words(field.label);
   if (words.empty()) {
@@ -439,6 +419,25 @@ FieldLabel field_label(const CaseField& field, const Case& c) {
   const FieldValue value = field.member.get(c);
   if (value == default_value(field, c)) return {};
   return {.phrase = plain_phrase(field, value)};
+}
+
+std::string typed_value(FieldKind kind, const FieldValue& value) {
+  switch (kind) {
+    case FieldKind::boolean:
+      break;
+    case FieldKind::count:
+      return std::to_string(std::get<int64_t>(value));
+    case FieldKind::seed:
+      return std::to_string(std::get<uint64_t>(value));
+    case FieldKind::real:
+      return text("{}", std::get<double>(value));
+    case FieldKind::lengths:
+      return unmistakable_list(join(std::get<std::vector<int64_t>>(value), ","));
+    case FieldKind::choice:
+    case FieldKind::word:
+      return std::get<std::string>(value);
+  }
+  return "";
 }
 
 std::string changed_flags(const Case& c, unsigned commands,

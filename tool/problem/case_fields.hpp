@@ -86,6 +86,9 @@ bool is_off(const CaseField& field, const Case& c);
 
 FieldLabel field_label(const CaseField& field, const Case& c);
 
+// The value as it would be typed after its flag. A switch has none.
+std::string typed_value(FieldKind kind, const FieldValue& value);
+
 // The flags that give a case its values, such as " --batch 2 --alibi", for a command line that is
 // shown to the user. It has those that one of `commands` takes, unless their value is the default
 // or they are among `already_given`.

@@ -40,6 +40,7 @@ bool has_expected_status(const Result& result) {
 }
 
 bool has_verdict(const Result& result) {
+  if (result.impl && result.impl->failed()) return true;
   return result.status != Status::skipped && result.status != Status::error;
 }
 

@@ -12,7 +12,7 @@ std::optional<bool> plain_allclose_fails(const Result& result);
 // A case with a planted fault is expected to fail. Any other should pass, or have been rehearsed.
 bool has_expected_status(const Result& result);
 
-// Whether the case ran to its end, whatever was found.
+// Whether the case ran to its end, whatever was found. A function's crash or hang is a finding.
 bool has_verdict(const Result& result);
 
 // Whether any case that the user asked for has a verdict.

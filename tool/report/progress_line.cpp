@@ -57,7 +57,14 @@ void ProgressLine::start(const ScheduledJob& job) {
   current_name_ = labels_.name(job.job.c);
   ++jobs_started_;
   since_job_began_ = {};
+  is_shrinking_ = false;
   if (!draws_bar()) shown_ = false;
+}
+
+void ProgressLine::shrink(const Case& c) {
+  if (!is_shrinking_ && !draws_bar()) shown_ = false;
+  is_shrinking_ = true;
+  current_name_ = labels_.name(c);
 }
 
 bool ProgressLine::is_due() const {
@@ -84,6 +91,7 @@ void ProgressLine::tick() {
   std::string status = text("{}/{}, about {} left: {}", jobs_started_, job_count_,
                             time_left_text(left), current_name_);
   if (jobs_started_ > job_count_) status = "timing a baseline again: " + current_name_;
+  if (is_shrinking_) status = "shrinking a failure: " + current_name_;
   if (!draws_bar()) {
     tell("case", status);
     return;

@@ -9,7 +9,7 @@
 
 namespace ringbench {
 
-// This is for a run of cases. A log gets at most one line for each.
+// This is for a run of cases. A log gets at most one line for each, and one for shrinking.
 class ProgressLine {
  public:
   explicit ProgressLine(const std::vector<ScheduledJob>& schedule);
@@ -20,6 +20,9 @@ class ProgressLine {
   // Says that the last job has finished, and that this one begins. Any job after the schedule's
   // last is a repeat.
   void start(const ScheduledJob& job);
+
+  // Says that a function's failure is being shrunk, and that this case is tried now.
+  void shrink(const Case& c);
 
   // Shows the progress if that is due. It is cheap enough to call often.
   void tick();
@@ -34,6 +37,7 @@ class ProgressLine {
   int64_t job_count_ = 0;
   int64_t jobs_started_ = 0;
   std::string current_name_;
+  bool is_shrinking_ = false;
   Stopwatch since_run_began_, since_job_began_, since_drawn_;
   // These are the schedule's estimates in seconds, for all jobs, the finished ones and the current.
   double total_estimate_ = 0, finished_estimate_ = 0, current_estimate_ = 0;

@@ -2,6 +2,8 @@
 
 #include "tool/advise/measured.hpp"
 #include "tool/cases/machine/placement.hpp"
+#include "tool/cli/impl_options.hpp"
+#include "tool/cli/run_exit_code.hpp"
 #include "tool/cli/run_output.hpp"
 #include "tool/cli/suite_options.hpp"
 #include "tool/formats/files.hpp"
@@ -15,8 +17,9 @@
 namespace ringbench {
 namespace {
 
-void require_safe_outputs_of(const SuiteOptions& options) {
+void require_safe_outputs_of(const SuiteOptions& options, const ImplSettings& impl) {
   std::vector<std::string> inputs;
+  if (options.has("impl")) inputs.push_back(impl.python);
   for (const Options& one : options.cases) {
     for (const std::string& path : input_paths_of(one)) add_once(inputs, path);
   }
@@ -34,26 +37,50 @@ void require_rehearsable(const SuiteOptions& options) {
   if (run.name<TransportKind>("transport")) refuse_flag("transport", kNoTransfers);
   if (run.on("nccl-share-gpus")) refuse_flag("nccl-share-gpus", kNoTransfers);
   if (run.has("trace")) refuse_flag("trace", "runs the ranks one after another");
-  for (const Options& one : options.cases) {
-    if (one.has("inject")) refuse_flag("inject", "does not judge the ranks' outputs");
-    if (one.has("inputs")) refuse_flag("inputs", "gives the ranks random data");
-  }
+  if (options.has("inject")) refuse_flag("inject", "does not judge the ranks' outputs");
+  if (options.has("inputs")) refuse_flag("inputs", "gives the ranks random data");
+  if (options.has("impl")) refuse_flag("impl", "needs the plan of one of ringbench's algorithms");
   if (const Cluster* cluster = Cluster::joined()) {
     refuse("--rehearse runs every rank on one device; leave out {}, and give the count as --ranks",
            cluster->launcher().name);
   }
 }
 
-SuiteOptions checked_suite(const Options& command_line) {
-  SuiteOptions options = with_suite(command_line);
+SuiteOptions checked_suite(const RunCommand& command, const Options& command_line) {
+  SuiteOptions options = with_suite(command_line, command.suite_for_impl);
+  require_flags_to_suit_impl(options);
   if (options.run.on("rehearse")) require_rehearsable(options);
   return options;
 }
 
-CaseSettings case_settings_of(const RunCommand& command, const Options& options) {
-  CaseSettings settings{.save_path = options.word("save").value_or("")};
+CaseSettings case_settings_of(const RunCommand& command, const Options& options,
+                              const PlatformOptions& platform) {
+  CaseSettings settings{.save_path = options.word("save").value_or(""),
+                        .impl = impl_settings_of(options, platform)};
   if (command.timing_options != nullptr) settings.timing_options = command.timing_options(options);
   return settings;
+}
+
+// Each function gets the whole of a suite before the next one does.
+void sort_by_impl(std::vector<Job>& jobs) {
+  std::map<std::string, size_t> places;
+  for (const Job& job : jobs) places.try_emplace(job.c.impl, places.size());
+  std::ranges::stable_sort(jobs, {}, [&](const Job& job) { return places.at(job.c.impl); });
+}
+
+// The most ranks of any case that the platform's notes are about. They speak of ringbench's own
+// transports, which a function does not use, and of GPUs that are shared.
+int most_noted_ranks(const std::vector<ScheduledJob>& scheduled) {
+  int most = 1;
+  for (const ScheduledJob& s : scheduled) {
+    const Case& c = s.job.c;
+    if (!c.has_impl()) {
+      most = std::max(most, c.ranks);
+    } else if (!s.skip && s.placement.oversubscribed) {
+      most = std::max(most, c.world_size());
+    }
+  }
+  return most;
 }
 
 class Run {
@@ -61,11 +88,11 @@ class Run {
   // Everything that can be refused without starting a process is refused here.
   Run(const RunCommand& command, const Invocation& invocation)
       : command_(command),
-        suite_(checked_suite(invocation.options)),
+        suite_(checked_suite(command, invocation.options)),
         options_(suite_.run),
         sets_(suite_.cases.begin(), suite_.cases.end()),
-        platform_options_(platform_options_of(options_)),
-        settings_(case_settings_of(command, options_)),
+        platform_options_(platform_options_of(options_, suite_.has("impl"))),
+        settings_(case_settings_of(command, options_, platform_options_)),
         gpu_count_(options_.count("gpu-count", INT32_MAX)),
         report_{.command = command.name, .context = {.argv = invocation.argv}} {
     const Defaults provisional = defaults(DeviceKind::cuda, 1);
@@ -78,7 +105,11 @@ class Run {
           "--save and --save-inputs write one case under one pattern; give each list a single "
           "value");
     }
-    require_safe_outputs_of(suite_);
+    const auto is_algorithm = [](const LazyJob& job) { return !job().c.has_impl(); };
+    const std::vector<std::string> notes =
+        notes_on_algorithms_flags(suite_, std::ranges::any_of(jobs, is_algorithm));
+    require_safe_outputs_of(suite_, settings_.impl);
+    for (const std::string& note : notes) tell("note", note);
     for (const JobSet& set : sets_) {
       for (const std::string& note : set.require_usable_inputs(provisional)) tell("note", note);
     }
@@ -91,7 +122,7 @@ class Run {
     const Host& host = platform.hosts.coordinator;
     settings_.reference_threads = host.cores;
     const int units = platform.on_gpus() ? platform.hosts.gpu_count() : host.cores;
-    std::vector<Job> jobs = build_jobs(lazy_jobs_of(sets_, defaults(platform, units)));
+    std::vector<Job> jobs = jobs_of(defaults(platform, units));
     const auto inputs_path = options_.word("save-inputs");
     if (inputs_path && !options_.on("dry-run")) {
       save_inputs(jobs.front(), *inputs_path, host);
@@ -101,12 +132,13 @@ class Run {
     report_.context = run_context(platform, report_.context.argv);
     require_something_to_run(scheduled);
     for (const ScheduledJob& s : scheduled) {
-      if (!s.skip && !rehearses()) require_given_nccl(platform, s.job.c.ranks);
+      if (!s.skip && !rehearses() && !s.job.c.has_impl())
+        require_given_nccl(platform, s.job.c.ranks);
     }
 
     int most_ranks = 1;
     for (const ScheduledJob& s : scheduled) most_ranks = std::max(most_ranks, s.job.c.ranks);
-    const int most_workers = rehearses() ? 1 : most_ranks;
+    const int most_workers = rehearses() ? 1 : most_noted_ranks(scheduled);
     for (const std::string& note : platform_notes(platform, most_workers)) tell("note", note);
     for (const std::string& warning : report_.context.warnings) tell("warning", warning);
     if (!gpu_count_) gpu_count_ = platform.on_gpus() && !rehearses() ? units : most_ranks;
@@ -116,7 +148,8 @@ class Run {
     }
     RunOutput(options_.word("json"), options_.word("trace"))
         .finish(report_, dry_run_summary(scheduled));
-    return exit_code_for_skips(std::ranges::count_if(scheduled, is_skipped));
+    return exit_code_for_skips(std::ranges::count_if(scheduled, is_skipped),
+                               options_.on("no-skip"));
   }
 
  private:
@@ -138,37 +171,42 @@ class Run {
     if (const auto ranks = launched_ranks(platform)) {
       chosen.ranks = defaults(DeviceKind::cuda, *ranks).ranks;
       for (int64_t& count : chosen.ranks) count = std::min<int64_t>(count, *ranks);
+      chosen.most_impl_processes = *ranks;
     }
+    // A function's ranks meet through NCCL, which needs a GPU for each.
+    if (platform.on_gpus())
+      chosen.most_impl_processes = std::min<int64_t>(chosen.most_impl_processes, units);
     return chosen;
+  }
+
+  std::vector<Job> jobs_of(const Defaults& defaults) const {
+    std::vector<Job> jobs = build_jobs(lazy_jobs_of(sets_, defaults));
+    for (Job& job : jobs) {
+      if (!job.c.has_impl()) job.checking.allowed.clear();  // --allow is only for functions.
+    }
+    // A sweep keeps the cases of one problem side by side.
+    if (sets_.size() > 1 && !settings_.timing_options) sort_by_impl(jobs);
+    return jobs;
   }
 
   static bool is_skipped(const ScheduledJob& s) { return s.skip.has_value(); }
 
-  // A baseline is not run if all the cases that it would serve are skipped.
+  // Baselines are not run if all the cases that they would serve are skipped. The algorithms beside
+  // the functions count as such.
   void require_something_to_run(const std::vector<ScheduledJob>& scheduled) {
+    const bool has_impl = suite_.has("impl");
+    const auto is_wanted = [&](const ScheduledJob& s) {
+      return !s.job.added && s.job.c.has_impl() == has_impl;
+    };
     for (const ScheduledJob& s : scheduled) {
-      if (!s.job.added && !is_skipped(s)) return;
+      if (is_wanted(s) && !is_skipped(s)) return;
     }
     for (const ScheduledJob& s : scheduled) {
-      if (!s.job.added) report_.results.push_back(skipped_result(s));
+      if (is_wanted(s)) report_.results.push_back(skipped_result(s));
     }
     report_.complete = true;
     RunOutput(options_.word("json"), options_.word("trace")).finish(report_, Document{});
-    require_something_ran();
-  }
-
-  void require_something_ran() const {
-    if (answers_request(report_.results)) return;
-    const auto was_asked_for = [](const Result& result) { return !result.job.added; };
-    const bool only_one = std::ranges::count_if(report_.results, was_asked_for) == 1;
-    refuse("{} cannot run: {}", only_one ? "the case" : "the cases",
-           std::ranges::find_if(report_.results, was_asked_for)->reason);
-  }
-
-  ExitCode exit_code_for_skips(int64_t skipped) const {
-    if (skipped == 0 || !options_.on("no-skip")) return ExitCode::success;
-    tell("error", text("--no-skip is given, and {} could not run", counted(skipped, "case")));
-    return ExitCode::failed;
+    refuse("{}", *why_unanswered(report_.results));
   }
 
   ExitCode execute(const std::vector<ScheduledJob>& scheduled, const Platform& platform) {
@@ -186,6 +224,9 @@ class Run {
       }
       output.update(report_);
     };
+    const auto record_library = [&](const std::string& name, const std::string& version) {
+      report_.context.libraries[name] = version;
+    };
     std::exception_ptr broke;
     bool was_interrupted = false;
     try {
@@ -194,7 +235,9 @@ class Run {
                    {.started = [&](const ScheduledJob& s) { progress.start(s); },
                     .tick = [&] { progress.tick(); },
                     .finished = take,
-                    .doubtful = [&] { return doubtful_baselines(report_.results); }});
+                    .doubtful = [&] { return doubtful_baselines(report_.results); },
+                    .found_library = record_library,
+                    .shrinking = [&](const Job& job) { progress.shrink(job.c); }});
       report_.complete = true;
     } catch (const Error& error) {
       broke = std::current_exception();
@@ -204,10 +247,7 @@ class Run {
     }
     output.finish(report_, command_.summary(report_), was_interrupted);
     if (broke) std::rethrow_exception(broke);
-    require_something_ran();
-    const ExitCode for_skips =
-        exit_code_for_skips(std::ranges::count(report_.results, Status::skipped, &Result::status));
-    return succeeded() ? for_skips : ExitCode::failed;
+    return exit_code_of_run(report_.results, !succeeded(), options_.on("no-skip"));
   }
 
   bool succeeded() const {
@@ -227,15 +267,22 @@ class Run {
 
 }  // namespace
 
-PlatformOptions platform_options_of(const Options& options) {
+PlatformOptions platform_options_of(const Options& options, bool has_impl) {
   const char* nccl = std::getenv("RINGBENCH_NCCL");
-  return {.device = options.name<DeviceKind>("device"),
-          .transport = options.name<TransportKind>("transport"),
-          .kernel = canonical(options.word("kernel").value_or("auto")),
-          .threads = options.count("threads", 1024),
-          .timeout_seconds = options.real("timeout", 0.1, 1e6).value_or(60),
-          .nccl_path = options.word("nccl").value_or(nccl != nullptr ? nccl : ""),
-          .nccl_share_gpus = options.on("nccl-share-gpus")};
+  PlatformOptions platform{.device = options.name<DeviceKind>("device"),
+                           .transport = options.name<TransportKind>("transport"),
+                           .kernel = canonical(options.word("kernel").value_or("auto")),
+                           .threads = options.count("threads", 1024),
+                           .timeout_seconds = options.real("timeout", 0.1, 1e6).value_or(60),
+                           .nccl_path = options.word("nccl").value_or(nccl != nullptr ? nccl : ""),
+                           .nccl_share_gpus = options.on("nccl-share-gpus")};
+  if (platform.transport != TransportKind::gloo) return platform;
+  // Every function on the CPU uses gloo, and the algorithms beside it choose for themselves.
+  if (!has_impl) refuse("--transport gloo is only for --impl; use auto, shm, nccl or mpi");
+  if (platform.device == DeviceKind::cuda) refuse("--transport gloo needs --device cpu");
+  platform.device = DeviceKind::cpu;
+  platform.transport.reset();
+  return platform;
 }
 
 ExitCode run_cases(const RunCommand& command, const Invocation& invocation) {

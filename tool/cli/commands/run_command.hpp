@@ -19,10 +19,12 @@ struct RunCommand {
   Document (*summary)(const Report&);
   // If this is null, the command succeeds unless a case failed.
   bool (*succeeded)(const Report&) = nullptr;
+  // The built-in suite that --impl runs if no flag describes a case, or nothing.
+  std::string suite_for_impl;
 };
 
 ExitCode run_cases(const RunCommand& command, const Invocation& invocation);
 
-PlatformOptions platform_options_of(const Options& options);
+PlatformOptions platform_options_of(const Options& options, bool has_impl = false);
 
 }  // namespace ringbench

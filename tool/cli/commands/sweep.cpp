@@ -11,20 +11,6 @@
 namespace ringbench {
 namespace {
 
-Defaults sweep_defaults(DeviceKind device, int units) {
-  constexpr int kMostCpuRanks = 8;
-  const bool cuda = device == DeviceKind::cuda;
-  const int most = cuda ? units : std::min(units, kMostCpuRanks);
-  std::vector<int64_t> ranks = parse_counts("ranks", text("1:{}", most), kMaxRanks);
-  add_once<int64_t>(ranks, most);
-  return {.baseline = true,
-          .ranks = ranks,
-          .seq_lens = parse_counts("seq-len", cuda ? "8k:128k" : "1k:4k", kMaxLength),
-          // The timed inputs come last, so that they are still loaded and warm.
-          .patterns = {Pattern::needle, Pattern::random},
-          .reference_seconds = 0.25};
-}
-
 TimingOptions timing_options(const Options& options) {
   const auto samples = options.count("samples", 100 * Sampler::kMostSamples);
   const auto seconds = options.real("max-time", 0, 1e6);
@@ -63,8 +49,8 @@ const Command kSweepCommand = {
     .examples =
         "sweep --seq-len 2k:16k --heads 32 --kv-heads 8\n"
         "sweep --algorithm tree --seq-len 128k --heads 32 --kv-heads 8 --json decode.json\n"
-        "sweep --rehearse --algorithm ring,zigzag --ranks 64 --seq-len 256k --backward\n"
-        "sweep --seq-len 8k:128k --backward --dry-run",
+        "sweep --impl mine.py,torch --seq-len 8k:128k --backward\n"
+        "sweep --rehearse --algorithm ring,zigzag --ranks 64 --seq-len 256k --backward",
     .run = sweep};
 
 }  // namespace ringbench

@@ -87,6 +87,11 @@ Suite load_suite(const std::string& name_or_path) {
   return suite;
 }
 
+Suite built_in_suite(const std::string& name) {
+  const NamedFile file = load_named(kSuites, name, /*path=*/"");
+  return parse_suite(file.content, file.what);
+}
+
 std::vector<std::string> built_in_suites() { return built_in_names(kSuites); }
 
 }  // namespace ringbench

@@ -23,6 +23,9 @@ Suite parse_suite(std::string_view content, const std::string& source);
 // Reads the file if there is one, and else the built-in suite of that name.
 Suite load_suite(const std::string& name_or_path);
 
+// It is never a file, even if one has that name.
+Suite built_in_suite(const std::string& name);
+
 std::vector<std::string> built_in_suites();
 
 }  // namespace ringbench
