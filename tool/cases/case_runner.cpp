@@ -7,6 +7,7 @@
 #include "tool/cases/sampler.hpp"
 #include "tool/device/cpu_device.hpp"
 #include "tool/formats/tensors/safetensors.hpp"
+#include "tool/impl/problems.hpp"
 #include "tool/launch/interrupt.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
@@ -104,11 +105,7 @@ class CaseRunner {
     timing.share_of_limit = rate / peak;
   }
 
-  // Refuses --inputs if it has changed in any process, or if the ranks' copies differ.
-  void confirm_inputs() {
-    if (job_.checking.inputs.empty()) return;
-    workers_.ask(request::ConfirmInputs{.job = job_, .record = record_inputs(job_)});
-  }
+  void confirm_inputs() { confirm_inputs_of(job_, workers_); }
 
   // The CPU's multiply-add rate in FLOP/s or, for decode, its read bandwidth in bytes a second.
   std::optional<double> measure_peak() {
@@ -159,6 +156,11 @@ void run_case(Result& result, const CaseSettings& settings, Workers& workers) {
   result.status = Status::pass;
 }
 
+void confirm_inputs_of(const Job& job, Workers& workers) {
+  if (job.checking.inputs.empty()) return;
+  workers.ask(request::ConfirmInputs{.job = job, .record = record_inputs(job)});
+}
+
 void add_rates(Timing& timing, const Case& c, const Plan& plan) {
   timing.tflops = flops_of(c) / timing.median_ms / 1e9;
   timing.kv_gb_per_s = visible_kv_bytes(c) / timing.median_ms / 1e6;
@@ -173,7 +175,8 @@ double input_bytes(const Case& c) {
   return per_batch_row * static_cast<double>(c.batch * size_of(c.dtype));
 }
 
-void save_inputs(const Job& job, const std::string& path, const Host& host) {
+void save_inputs(const Job& given, const std::string& path, const Host& host) {
+  const Job job = given.c.has_impl() ? problem_of(given) : given;
   if (const auto reason = why_unsupported(job.c)) refuse("{}", *reason);
   if (input_bytes(job.c) > host.free_memory_bytes) {
     refuse("the inputs need {} of memory, and {} is free", bytes_text(input_bytes(job.c)),

@@ -22,6 +22,9 @@ struct CaseSettings {
 // was found is kept if the run breaks.
 void run_case(Result& result, const CaseSettings& settings, Workers& workers);
 
+// Refuses --inputs if it has changed in any process, or if the ranks' copies differ.
+void confirm_inputs_of(const Job& job, Workers& workers);
+
 // Fills in the figures that follow from the median time.
 void add_rates(Timing& timing, const Case& c, const Plan& plan);
 
@@ -29,6 +32,6 @@ void add_rates(Timing& timing, const Case& c, const Plan& plan);
 double input_bytes(const Case& c);
 
 // Writes the inputs of the job's first pattern.
-void save_inputs(const Job& job, const std::string& path, const Host& host);
+void save_inputs(const Job& given, const std::string& path, const Host& host);
 
 }  // namespace ringbench

@@ -32,6 +32,18 @@ RINGBENCH_WIRE_MEMBERS(request::Load, job)
 RINGBENCH_WIRE_MEMBERS(request::Rehearse, job, runs, scan_outputs)
 RINGBENCH_WIRE_MEMBERS(RankProbe, job, runs, ranks)
 RINGBENCH_WIRE_MEMBERS(PairProbe, pairs)
+RINGBENCH_WIRE_MEMBERS(ImplName, source, is_built_in, function)
+RINGBENCH_WIRE_MEMBERS(RankPlace, gpu, cpus, local_rank, local_world_size)
+RINGBENCH_WIRE_MEMBERS(RankTokens, queries, keys)
+RINGBENCH_WIRE_MEMBERS(impl_request::Start, python, device)
+RINGBENCH_WIRE_MEMBERS(impl_request::Load, name, places, groups, threads, address, port)
+RINGBENCH_WIRE_MEMBERS(impl_request::Prepare, job)
+RINGBENCH_WIRE_MEMBERS(ImplRequest, step, seconds)
+RINGBENCH_WIRE_MEMBERS(ImplDescription, layout, shards, keywords)
+RINGBENCH_WIRE_MEMBERS(RankOutput, micro_batch, tensor, dtype, bytes)
+RINGBENCH_WIRE_MEMBERS(ImplReply, state, is_asleep, reason, symptom, traceback, printed, versions,
+                       port, description, tokens, notes, outputs, changed_inputs, without_gradient,
+                       samples_ms)
 
 std::string encode(const Request& request) { return Wire::encode(request); }
 std::string encode(const Reply& reply) { return Wire::encode(reply); }

@@ -7,6 +7,7 @@
 #include "tool/cases/worker/speed_probes.hpp"
 #include "tool/cases/worker/transfer_probe.hpp"
 #include "tool/device/gpus.hpp"
+#include "tool/impl/messages.hpp"
 #include "tool/problem/errors.hpp"
 #include "tool/transport/nccl_api.hpp"
 #include "tool/verify/inputs_record.hpp"
@@ -94,11 +95,12 @@ struct Ping {
 }  // namespace request
 
 // The reply to a TransferProbe is the seconds of one round. That to a RankProbe is an Elapsed, and
-// that to a PairProbe is a PairTimes.
-using Request = std::variant<request::ListGpus, request::Start, request::JoinNccl, request::Load,
-                             request::Unload, request::Fill, request::Check, request::Time,
-                             request::Trace, request::Rehearse, request::MeasurePeak, request::Ping,
-                             TransferProbe, RankProbe, PairProbe, request::ConfirmInputs>;
+// that to a PairProbe is a PairTimes. That to an ImplRequest is an ImplReply.
+using Request =
+    std::variant<request::ListGpus, request::Start, request::JoinNccl, request::Load,
+                 request::Unload, request::Fill, request::Check, request::Time, request::Trace,
+                 request::Rehearse, request::MeasurePeak, request::Ping, TransferProbe, RankProbe,
+                 PairProbe, request::ConfirmInputs, ImplRequest>;
 
 // The reply to any request that throws. The worker stops after it.
 struct Failure {
@@ -115,7 +117,7 @@ struct MemoryShortage {
 
 using Reply = std::variant<std::monostate, Failure, GpuInventory, nccl::Ids, int64_t, double,
                            Observation, std::vector<Elapsed>, std::vector<Activity>,
-                           std::vector<Turn>, MemoryShortage, Elapsed, PairTimes>;
+                           std::vector<Turn>, MemoryShortage, Elapsed, PairTimes, ImplReply>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

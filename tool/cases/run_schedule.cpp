@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "tool/base/clock.hpp"
+#include "tool/cases/impl/impl_runner.hpp"
 #include "tool/cases/machine/placement.hpp"
 #include "tool/cases/rehearsal/rehearse.hpp"
 #include "tool/launch/interrupt.hpp"
@@ -42,10 +43,12 @@ class ResultPublisher {
   // Takes the result of running a timed job again. A failure counts however fast it was.
   void add_repeat(size_t index, Result result) {
     const double earlier_ms = results_.at(index).timing->median_ms;
-    if (result.status == Status::fail || (result.timing && result.timing->median_ms < earlier_ms))
+    const bool has_failed = result.status == Status::fail || result.status == Status::error;
+    if (has_failed || (result.timing && result.timing->median_ms < earlier_ms))
       add(index, std::move(result));
   }
 
+  const Result& at(size_t index) const { return results_.at(index); }
   bool has_news() const { return has_news_; }
 
   void publish_if_due() {
@@ -84,16 +87,15 @@ class ScheduleRunner {
         results_(results) {}
 
   void run_every_job() {
-    std::multimap<std::pair<bool, int>, size_t> in_order;
     for (size_t i = 0; i < schedule_.size(); ++i) {
-      const ScheduledJob& s = schedule_[i];
-      if (s.skip) {
-        results_.add(i, skipped_result(s));
-      } else {
-        in_order.emplace(std::pair(s.job.added, s.job.c.ranks), i);
-      }
+      if (schedule_[i].skip) results_.add(i, skipped_result(schedule_[i]));
     }
-    for (const auto& [place, index] : in_order) {
+    const std::vector<size_t> order = running_order(schedule_);
+    for (size_t place = 0; place < order.size(); ++place) {
+      const size_t index = order[place];
+      const std::string& impl = schedule_[index].job.c.impl;
+      // A function that cannot be loaded ends the run before any case has a result.
+      if (!impl.empty()) functions();
       Result result;
       try {
         run_job(schedule_[index], result);
@@ -103,6 +105,9 @@ class ScheduleRunner {
         throw;
       }
       results_.add(index, std::move(result));
+      const bool is_last =
+          place + 1 == order.size() || schedule_[order[place + 1]].job.c.impl != impl;
+      if (!impl.empty() && is_last) shrink_failures_of(impl);
     }
     results_.publish();
   }
@@ -125,6 +130,7 @@ class ScheduleRunner {
     listener_.started(s);
     result = {.job = s.job, .placement = s.placement, .status = Status::error};
     try {
+      if (s.job.c.has_impl()) return functions().run(result);
       run_or_skip(result, settings_, workers_for(s));
     } catch (const Error& error) {
       if (error.code() == ExitCode::interrupted) throw;
@@ -132,11 +138,43 @@ class ScheduleRunner {
       result.reason = error.what();
       // A file of inputs was found usable before the run, so a refusal now means that it changed.
       if (error.code() != ExitCode::bad_input || !s.job.checking.inputs.empty()) throw;
+      if (s.job.c.has_impl()) throw;  // So has the function's file.
       result.status = Status::skipped;
     }
   }
 
+  // What was found before an interruption is kept.
+  void shrink_failures_of(const std::string& impl) {
+    std::vector<size_t> indices;
+    std::vector<Result> results;
+    for (size_t i = 0; i < schedule_.size(); ++i) {
+      if (schedule_[i].job.c.impl != impl) continue;
+      indices.push_back(i);
+      results.push_back(results_.at(i));
+    }
+    results_.publish();
+    const auto keep = [&] {
+      for (size_t i = 0; i < indices.size(); ++i) results_.add(indices[i], std::move(results[i]));
+    };
+    try {
+      functions().sort_and_shrink(results);
+    } catch (...) {
+      keep();
+      throw;
+    }
+    keep();
+  }
+
+  // Under a launcher there can be only one group of workers at a time.
+  ImplRunner& functions() {
+    workers_.reset();
+    if (!functions_)
+      functions_.emplace(schedule_, platform_, settings_, listener_, [this] { tick(); });
+    return *functions_;
+  }
+
   Workers& workers_for(const ScheduledJob& s) {
+    functions_.reset();
     const int wanted = s.placement.rehearsed ? 1 : s.job.c.ranks;
     if (!workers_ || wanted != worker_count_) {
       workers_.reset();
@@ -158,6 +196,7 @@ class ScheduleRunner {
   ResultPublisher& results_;
   std::unique_ptr<Workers> workers_;
   int worker_count_ = 0;
+  std::optional<ImplRunner> functions_;
 };
 
 }  // namespace

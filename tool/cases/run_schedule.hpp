@@ -1,5 +1,5 @@
-// Runs a schedule: one group of workers for each rank count, the smallest first. Baselines that the
-// user did not ask for come last, so that the first case to finish is one that they want to keep.
+// Runs a schedule: one group of workers for all the users' functions, and then one for each rank
+// count of the algorithms.
 #pragma once
 
 #include "tool/cases/schedule.hpp"
@@ -18,9 +18,10 @@ struct RunListener {
   // run again, and the faster time counts, since a disturbance only adds time.
   std::function<std::vector<size_t>()> doubtful;
   // It is told the versions of Python, PyTorch and an adapter's library, by their names.
-  std::function<void(const std::string& name, const std::string& version)> found_library;
+  std::function<void(const std::string& name, const std::string& version)> found_library =
+      [](const std::string&, const std::string&) {};
   // It is called before each case that is tried while a function's failures are shrunk.
-  std::function<void(const Job&)> shrinking;
+  std::function<void(const Job&)> shrinking = [](const Job&) {};
 };
 
 // A job that does not fit in a GPU's memory is skipped. So is one that a worker refuses, and the

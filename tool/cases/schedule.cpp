@@ -1,11 +1,15 @@
 #include "tool/cases/schedule.hpp"
 
 #include "tool/base/allocator.hpp"
+#include "tool/base/lists.hpp"
 #include "tool/base/text.hpp"
+#include "tool/cases/impl/impl_case.hpp"
+#include "tool/cases/impl/impl_placement.hpp"
 #include "tool/cases/machine/memory_fit.hpp"
 #include "tool/cases/machine/placement.hpp"
 #include "tool/cases/rehearsal/rehearsal_plan.hpp"
 #include "tool/device/cpu_device.hpp"
+#include "tool/impl/problems.hpp"
 #include "tool/launch/interrupt.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
@@ -145,6 +149,29 @@ std::optional<std::string> lack_of_memory_for_all_rows(const Case& c, const Host
               bytes_text(coordinator.free_memory_bytes));
 }
 
+std::optional<std::string> lack_of_memory_to_judge(const Job& job, const CaseSettings& settings,
+                                                   const Host& coordinator) {
+  if (job.checking.all_rows) {
+    if (auto reason = lack_of_memory_for_all_rows(job.c, coordinator)) return reason;
+  }
+  if (settings.save_path.empty()) return {};
+  return lack_of_memory_to_save(job.c, coordinator);
+}
+
+// A function's time is estimated as that of the ring.
+void assess_function(ScheduledJob& s, const Platform& platform, const Rates& rates,
+                     const CaseSettings& settings) {
+  const ScheduledJob ring{.job = problem_of(s.job), .placement = s.placement};
+  const Plan plan = plan_of(ring.job.c);
+  const int64_t pairs = all_pairs(plan.visibility);
+  s.seconds_per_run = s.job.c.micro_batches * seconds_per_run(ring, plan, pairs, platform, rates);
+  constexpr double kSecondsOfMessages = 0.05;
+  s.seconds = kSecondsOfMessages + seconds_of_checks(s, pairs);
+  if (settings.timing_options)
+    s.seconds += seconds_of_timing(s.seconds_per_run, *settings.timing_options);
+  s.skip = lack_of_memory_to_judge(s.job, settings, platform.hosts.coordinator);
+}
+
 // Estimates the job's memory and time, and skips it if it cannot have them. `connected` holds the
 // peers of the job's workers, and gains the job's own if it is to run.
 void assess(ScheduledJob& s, const Platform& platform, const Rates& rates,
@@ -173,10 +200,7 @@ void assess(ScheduledJob& s, const Platform& platform, const Rates& rates,
   } else {
     s.skip = lack_of_host_memory(platform.hosts.ranks, bytes);
   }
-  if (!s.skip && s.job.checking.all_rows)
-    s.skip = lack_of_memory_for_all_rows(c, platform.hosts.coordinator);
-  if (!s.skip && !settings.save_path.empty())
-    s.skip = lack_of_memory_to_save(c, platform.hosts.coordinator);
+  if (!s.skip) s.skip = lack_of_memory_to_judge(s.job, settings, platform.hosts.coordinator);
   if (!s.skip && settings.timing_options && is_baseline(c) &&
       s.seconds_per_run > kLongestBaselineSeconds) {
     s.skip = text("a run of the full score matrix would take about {}, and the limit is {} s",
@@ -188,17 +212,36 @@ void assess(ScheduledJob& s, const Platform& platform, const Rates& rates,
 }  // namespace
 
 Result skipped_result(const ScheduledJob& s) {
-  return {.job = s.job,
-          .placement = s.placement,
-          .reason = s.skip.value_or("dry run"),
-          .peak_bytes_per_rank = static_cast<int64_t>(std::min(s.bytes_per_rank, 0x1p62))};
+  Result result{.job = s.job,
+                .placement = s.placement,
+                .reason = s.skip.value_or("dry run"),
+                .peak_bytes_per_rank = static_cast<int64_t>(std::min(s.bytes_per_rank, 0x1p62))};
+  if (s.skip && s.job.c.has_impl()) set_outcome(result, Outcome::unsupported, *s.skip);
+  return result;
+}
+
+std::vector<size_t> running_order(const std::vector<ScheduledJob>& schedule) {
+  std::vector<std::string> functions;
+  for (const ScheduledJob& s : schedule) {
+    if (s.job.c.has_impl()) add_once(functions, s.job.c.impl);
+  }
+  std::vector<size_t> order;
+  for (size_t i = 0; i < schedule.size(); ++i) {
+    if (!schedule[i].skip) order.push_back(i);
+  }
+  std::ranges::stable_sort(order, {}, [&](size_t index) {
+    const Job& job = schedule[index].job;
+    const auto function = std::ranges::find(functions, job.c.impl) - functions.begin();
+    return std::tuple(function, job.added, job.c.world_size(), job.c.groups);
+  });
+  return order;
 }
 
 std::vector<ScheduledJob> schedule(std::vector<Job> jobs, const Platform& platform,
                                    const CaseSettings& settings) {
   keep_freed_memory();
   int most_ranks = 1;
-  for (const Job& job : jobs) most_ranks = std::max(most_ranks, job.c.ranks);
+  for (const Job& job : jobs) most_ranks = std::max(most_ranks, job.c.world_size());
   const bool rehearsed = settings.timing_options && settings.timing_options->rehearse;
   const Rates rates = rates_of(platform);
   std::vector<ScheduledJob> scheduled;
@@ -206,6 +249,11 @@ std::vector<ScheduledJob> schedule(std::vector<Job> jobs, const Platform& platfo
   for (Job& job : jobs) {
     throw_if_interrupted();
     ScheduledJob& s = scheduled.emplace_back(ScheduledJob{.job = std::move(job)});
+    if (s.job.c.has_impl()) {
+      place_function(s, platform, most_ranks);
+      if (!s.skip) assess_function(s, platform, rates, settings);
+      continue;
+    }
     if (rehearsed) {
       place_for_rehearsal(s, platform);
     } else {

@@ -20,6 +20,12 @@ struct ScheduledJob {
 std::vector<ScheduledJob> schedule(std::vector<Job> jobs, const Platform& platform,
                                    const CaseSettings& settings);
 
+// The indices of the jobs that are not skipped, in an order in which few workers have to be
+// started: each function in turn and then the algorithms, and within those the smallest world
+// first. Baselines that the user did not ask for come last, so that the first case to finish is one
+// that they want to keep.
+std::vector<size_t> running_order(const std::vector<ScheduledJob>& schedule);
+
 // The result of a job that is skipped, or only listed by --dry-run.
 Result skipped_result(const ScheduledJob& scheduled);
 

@@ -112,7 +112,8 @@ void add_coverage_notes(std::vector<std::string>& notes, const CheckResult& resu
   }
 }
 
-// Each rank's partial results have their own check of a tensor, and the worst stands for all.
+}  // namespace
+
 void merge_check(std::vector<Check>& checks, Check check) {
   const auto same = std::ranges::find(checks, check.tensor, &Check::tensor);
   if (same == checks.end()) return checks.push_back(std::move(check));
@@ -126,7 +127,18 @@ void merge_check(std::vector<Check>& checks, Check check) {
   same->rms_roundings = std::max(same->rms_roundings, check.rms_roundings);
 }
 
-}  // namespace
+std::vector<std::string> tolerance_notes(const Checking& checking) {
+  std::vector<std::string> changes;
+  changes.reserve(checking.allowed.size());
+  for (const Allowance allowance : checking.allowed)
+    changes.push_back(text("--allow {}", name_of(allowance)));
+  if (checking.atol) changes.push_back(text("--atol {:g}", *checking.atol));
+  if (checking.rtol) changes.push_back(text("--rtol {:g}", *checking.rtol));
+  if (checking.verdict == Verdict::allclose) changes.emplace_back("--verdict allclose");
+  if (changes.empty()) return {};
+  return {text("{} {} the verdict's tolerance.", join(changes, ", ", " and "),
+               changes.size() == 1 ? "changes" : "change")};
+}
 
 Judgement judge(const std::vector<CheckInput>& parts, double diagnosis_seconds,
                 ParallelFor& parallel, const ShowProgress& show_progress) {

@@ -25,4 +25,10 @@ using ShowProgress = std::function<void(double share)>;
 Judgement judge(const std::vector<CheckInput>& parts, double diagnosis_seconds,
                 ParallelFor& parallel, const ShowProgress& show_progress = {});
 
+// Adds a check to a list that has one for each tensor. The worst of a tensor's stands for all.
+void merge_check(std::vector<Check>& checks, Check check);
+
+// Says which flags have changed the verdict's tolerance, if any has.
+std::vector<std::string> tolerance_notes(const Checking& checking);
+
 }  // namespace ringbench

@@ -8,9 +8,9 @@
 namespace ringbench {
 namespace {
 
-// These are the reference's nominal seconds on one core.
-constexpr double kSampleSeconds = 2;
-constexpr double kStageSeconds = 10;  // A stage that is not needed is run if it takes no longer.
+// These multiply the job's reference_seconds, and give the reference's nominal time on one core.
+constexpr double kSampleBudget = 2;
+constexpr double kStageBudget = 10;  // A stage that is not needed is run if it takes no longer.
 
 // This many rows of each kind show a small error in one shard of eight.
 constexpr int64_t kFewestSampledRows = 128;
@@ -69,8 +69,8 @@ class RowChooser {
   }
 
   int64_t affordable_rows(ReferencePass pass, const std::vector<RowId>& rows) const {
-    const double count =
-        kSampleSeconds / cost_.seconds(pass, rows) * static_cast<double>(rows.size());
+    const double count = kSampleBudget * input_.job.checking.reference_seconds /
+                         cost_.seconds(pass, rows) * static_cast<double>(rows.size());
     return static_cast<int64_t>(std::clamp<double>(count, kFewestSampledRows, kMostSampledRows));
   }
 
@@ -189,7 +189,9 @@ class RowChooser {
 
   // The cost is that of all the rows, so that it does not depend on the sample.
   bool is_affordable(ReferencePass pass, const std::vector<RowId>& rows) const {
-    return input_.job.checking.all_rows || cost_.seconds(pass, rows) <= kStageSeconds;
+    const Checking& checking = input_.job.checking;
+    return checking.all_rows ||
+           cost_.seconds(pass, rows) <= kStageBudget * checking.reference_seconds;
   }
 
   Stage query_stage() const {

@@ -89,19 +89,6 @@ Options with_implied_flags(Options options, const TensorSet& tensors) {
   return with_flag(with_mask_for(options, tensors), "algorithm", "ring");
 }
 
-std::vector<std::string> tolerance_notes(const Checking& checking) {
-  std::vector<std::string> changes;
-  changes.reserve(checking.allowed.size());
-  for (const Allowance allowance : checking.allowed)
-    changes.push_back(text("--allow {}", name_of(allowance)));
-  if (checking.atol) changes.push_back(text("--atol {:g}", *checking.atol));
-  if (checking.rtol) changes.push_back(text("--rtol {:g}", *checking.rtol));
-  if (checking.verdict == Verdict::allclose) changes.emplace_back("--verdict allclose");
-  if (changes.empty()) return {};
-  return {text("{} {} the verdict's tolerance.", join(changes, ", ", " and "),
-               changes.size() == 1 ? "changes" : "change")};
-}
-
 // Without a batch, sbhd is the same as bshd.
 bool are_alike(Layout a, Layout b, const TensorSet& tensors) {
   const bool has_batch = tensors.parts(TensorId::q).front().stored->shape.size() == 4;

@@ -112,6 +112,16 @@ TensorFile file_of_inputs(const Case& c, const Inputs& inputs, ParallelFor& para
   return file;
 }
 
+void add_tensor(TensorFile& file, const Case& c, TensorId tensor, const RowReader& read) {
+  const Shape shape = shape_of(c, tensor);
+  const TensorWriter writer(file, c, tensor, shape);
+  std::vector<float> values(shape.dim);
+  for_each_row(shape, [&](const RowId& row) {
+    read(row, values);
+    writer.put(row, values.data());
+  });
+}
+
 void add_outputs(TensorFile& file, const Case& c, const Plan& plan,
                  const std::vector<std::vector<Observed>>& by_rank) {
   PageTable table;

@@ -9,6 +9,9 @@ namespace ringbench {
 
 TensorFile file_of_inputs(const Case& c, const Inputs& inputs, ParallelFor& parallel);
 
+// Adds a tensor of the case's whole shape.
+void add_tensor(TensorFile& file, const Case& c, TensorId tensor, const RowReader& read);
+
 // Adds what the ranks computed. `by_rank` holds each rank's whole outputs, in port order. The
 // ranks' page pools become one cache, with one table for each sequence.
 void add_outputs(TensorFile& file, const Case& c, const Plan& plan,

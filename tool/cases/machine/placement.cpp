@@ -24,10 +24,7 @@ std::optional<std::string> why_ranks_cannot_start(const Platform& platform, int 
                                                   const Placement& placement) {
   const HostInventory& hosts = platform.hosts;
   const bool launched = hosts.cluster != nullptr;
-  if (const int most = hosts.ranks.size(); ranks > most) {
-    if (!launched) return text("--ranks is {}, but one machine runs at most {}", ranks, most);
-    return text("--ranks is {}, but {} started {}", ranks, hosts.cluster->launcher().name, most);
-  }
+  if (auto reason = lack_of_processes(platform, ranks)) return reason;
   const bool needs_nccl = placement.transport == TransportKind::nccl ||
                           (launched && !hosts.cluster->has_mpi() && ranks > 1);
   if (!needs_nccl) return {};
@@ -43,12 +40,6 @@ std::optional<std::string> why_ranks_cannot_start(const Platform& platform, int 
   }
   if (!hosts.gpus.nccl_problem.empty()) return hosts.gpus.nccl_problem;
   return {};
-}
-
-// Only CPU ranks that have cores of their own are pinned.
-std::vector<int> pinned_cpus(const Platform& platform, int rank, const Placement& placement) {
-  if (platform.on_gpus() || placement.oversubscribed) return {};
-  return platform.hosts.ranks.cpus(rank, placement.threads);
 }
 
 std::unique_ptr<WorkerGroup> start_group(const Platform& platform, int ranks,
@@ -74,6 +65,20 @@ std::unique_ptr<WorkerGroup> start_group(const Platform& platform, int ranks,
 }
 
 }  // namespace
+
+std::vector<int> pinned_cpus(const Platform& platform, int rank, const Placement& placement) {
+  if (platform.on_gpus() || placement.oversubscribed) return {};
+  return platform.hosts.ranks.cpus(rank, placement.threads);
+}
+
+std::optional<std::string> lack_of_processes(const Platform& platform, int ranks) {
+  const HostInventory& hosts = platform.hosts;
+  const int most = hosts.ranks.size();
+  if (ranks <= most) return {};
+  if (hosts.cluster == nullptr)
+    return text("--ranks is {}, but one machine runs at most {}", ranks, most);
+  return text("--ranks is {}, but {} started {}", ranks, hosts.cluster->launcher().name, most);
+}
 
 Placement place_ranks(const Platform& platform, int ranks, int most_ranks) {
   const RankMap& map = platform.hosts.ranks;
@@ -127,6 +132,15 @@ std::unique_ptr<Workers> start_workers(const Platform& platform, int ranks,
   const Reply first = workers->ask(start).front();
   if (const auto* ids = std::get_if<nccl::Ids>(&first)) workers->ask(request::JoinNccl{*ids});
   return workers;
+}
+
+std::unique_ptr<Workers> start_bare_workers(const Platform& platform, int ranks,
+                                            std::function<void()> tick) {
+  const bool shares_gpus = platform.on_gpus() && platform.hosts.ranks.shares_gpus(ranks);
+  const Placement unpinned{.transport = shares_gpus ? TransportKind::nccl : TransportKind::shm,
+                           .oversubscribed = true};
+  return std::make_unique<Workers>(start_group(platform, ranks, unpinned),
+                                   platform.options.timeout_seconds, std::move(tick));
 }
 
 }  // namespace ringbench

@@ -21,4 +21,14 @@ void require_given_nccl(const Platform& platform, int ranks);
 std::unique_ptr<Workers> start_workers(const Platform& platform, int ranks,
                                        const Placement& placement, std::function<void()> tick = {});
 
+// Starts workers that open no device and are not pinned, for a user's function.
+std::unique_ptr<Workers> start_bare_workers(const Platform& platform, int ranks,
+                                            std::function<void()> tick);
+
+// Why there are not that many processes, if there are not.
+std::optional<std::string> lack_of_processes(const Platform& platform, int ranks);
+
+// Only CPU ranks that have cores of their own are pinned.
+std::vector<int> pinned_cpus(const Platform& platform, int rank, const Placement& placement);
+
 }  // namespace ringbench

@@ -6,6 +6,7 @@
 #include "tool/base/clock.hpp"
 #include "tool/cases/protocol.hpp"
 #include "tool/device/cpu_device.hpp"
+#include "tool/impl/impl_worker.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/problem/fail.hpp"
 #include "tool/transport/nccl_transport.hpp"
@@ -30,8 +31,9 @@ class Worker {
     }
   }
 
-  // Ends transfers that are stuck, which would otherwise keep a GPU busy.
-  void abandon_transfers() {
+  // Ends transfers that are stuck, and a user's function, which would otherwise keep a GPU busy.
+  void abandon_work() {
+    impl_.reset();
     if (nccl_) transport_.reset();
   }
 
@@ -144,6 +146,11 @@ class Worker {
   Reply handle(const RankProbe& probe) const { return time_rank(rank(), probe); }
   Reply handle(const PairProbe& probe) const { return time_pair(rank(), probe); }
 
+  Reply handle(const ImplRequest& request) {
+    if (!impl_) impl_.emplace(watch_);
+    return impl_->answer(request);
+  }
+
   Reply handle(const request::MeasurePeak& peak) const {
     const cpu::Context context{&instruction_set_named(placement_.kernel), placement_.threads,
                                nullptr, &watch_.own().counter};
@@ -187,6 +194,7 @@ class Worker {
   std::unique_ptr<Transport> transport_;
   std::optional<RankRunner> runner_;
   Memory ping_;
+  std::optional<ImplWorker> impl_;
 };
 
 }  // namespace
@@ -197,7 +205,7 @@ void serve_requests(const WorkerContext& context) {
     const Reply reply = worker.answer(decode_request(*request));
     context.reply(encode(reply));
     if (!std::holds_alternative<Failure>(reply)) continue;
-    worker.abandon_transfers();
+    worker.abandon_work();
     context.halt();
   }
 }

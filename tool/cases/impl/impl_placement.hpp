@@ -1,0 +1,12 @@
+// Puts a case of a user's function on a platform.
+#pragma once
+
+#include "tool/cases/schedule.hpp"
+
+namespace ringbench {
+
+// Sets the placement, and `skip` if the case cannot run here or what ringbench itself holds for it
+// does not fit. The function's own memory is not known.
+void place_function(ScheduledJob& s, const Platform& platform, int most_ranks);
+
+}  // namespace ringbench

@@ -1,0 +1,100 @@
+#include "tool/impl/rank_outputs.hpp"
+
+#include "tool/impl/mishaps.hpp"
+#include "tool/impl/problems.hpp"
+#include "tool/problem/dtypes.hpp"
+#include "tool/verify/run_reference.hpp"
+
+namespace ringbench {
+namespace {
+
+RowReader reader_of(const RankOutput& output, const Shape& shape) {
+  return [&output, shape](const RowId& row, std::span<float> values) {
+    const int64_t first =
+        ((row.batch * shape.rows + row.token) * shape.heads + row.head) * shape.dim;
+    for (int64_t d = 0; d < shape.dim; ++d)
+      values[d] = load_element(output.bytes.data(), output.dtype, first + d);
+  };
+}
+
+GivenOutput sharded_output(const Case& c, const std::shared_ptr<const Sharding>& sharding,
+                           const std::vector<RankTokens>& tokens,
+                           const std::vector<const RankOutput*>& by_rank) {
+  const TensorId tensor = by_rank.front()->tensor;
+  GivenOutput output;
+  std::vector<RowReader> readers;
+  for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
+    const RankOutput& own = *by_rank[rank];
+    const Shape shape = shape_on_rank(c, tensor, tokens[rank]);
+    const auto token = [sharding, tensor, rank](int64_t /*batch*/, int64_t row) -> int64_t {
+      return sharding->of(tensor).tokens_of(rank)[row];
+    };
+    readers.push_back(reader_of(own, shape));
+    output.parts.push_back({.rows = shape.rows, .token = token, .read = readers.back()});
+    if (unit_roundoff(own.dtype) > unit_roundoff(output.saved_as)) output.saved_as = own.dtype;
+  }
+  output.read = [sharding, tensor, readers](const RowId& row, std::span<float> values) {
+    const TokenOwners& owners = sharding->of(tensor);
+    readers[owners.owner(row.token)]({row.batch, owners.row(row.token), row.head}, values);
+  };
+  return output;
+}
+
+// As in `check`, equal copies are the total, and unequal ones are the ranks' shares.
+GivenOutput total_of_dsinks(const Case& c, std::vector<const RankOutput*> by_rank) {
+  const auto is_copy = [&](const RankOutput* each) { return each->bytes == by_rank[0]->bytes; };
+  if (std::ranges::all_of(by_rank, is_copy)) by_rank.resize(1);
+  const RowReader read = [by_rank, shape = shape_of(c, TensorId::dsinks)](const RowId& row,
+                                                                          std::span<float> total) {
+    double sum = 0;
+    for (const RankOutput* share : by_rank) {
+      reader_of(*share, shape)(row, total);
+      sum += total[0];
+    }
+    total[0] = static_cast<float>(sum);
+  };
+  const auto only_token = [](int64_t /*batch*/, int64_t /*row*/) { return int64_t{0}; };
+  return {.parts = {{.rows = 1, .token = only_token, .read = read}}, .read = read};
+}
+
+TokenOwners owners_from(int64_t length, const std::vector<RankTokens>& by_rank,
+                        std::vector<int32_t> RankTokens::* side) {
+  std::vector<std::vector<int32_t>> lists;
+  lists.reserve(by_rank.size());
+  for (const RankTokens& tokens : by_rank) lists.push_back(tokens.*side);
+  return {length, std::move(lists)};
+}
+
+}  // namespace
+
+CheckInput check_input_of(const ImplRun& run, int group, int micro_batch) {
+  const Job problem = problem_of(run.job, group, micro_batch);
+  const Case& c = problem.c;
+  const std::vector<RankTokens>& tokens = run.tokens[group];
+  const auto sharding = std::make_shared<const Sharding>(
+      Sharding{.name = run.sharding,
+               .queries = owners_from(c.query_len, tokens, &RankTokens::queries),
+               .keys = owners_from(c.seq_len, tokens, &RankTokens::keys)});
+  CheckInput input{
+      .job = problem, .mask = mask_rules_of(c), .inputs = problem_inputs(problem, run.pattern)};
+  if (c.ranks > 1) input.sharding = *sharding;
+
+  std::map<TensorId, std::vector<const RankOutput*>> by_tensor;
+  for (int rank = 0; rank < c.ranks; ++rank) {
+    for (const RankOutput& output : run.replies[world_rank_of(run.job.c, group, rank)].outputs) {
+      if (output.micro_batch == micro_batch) by_tensor[output.tensor].push_back(&output);
+    }
+  }
+  for (const auto& [tensor, by_rank] : by_tensor) {
+    if (std::ssize(by_rank) < c.ranks) {
+      throw Mishap{Outcome::wrong, "the function returned lse on only some of the ranks",
+                   "lse on some ranks"};
+    }
+    input.outputs[tensor] = tensor == TensorId::dsinks
+                                ? total_of_dsinks(c, by_rank)
+                                : sharded_output(c, sharding, tokens, by_rank);
+  }
+  return input;
+}
+
+}  // namespace ringbench

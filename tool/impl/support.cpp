@@ -1,0 +1,82 @@
+#include "tool/impl/support.hpp"
+
+#include "tool/problem/case_fields.hpp"
+
+namespace ringbench {
+namespace {
+
+std::vector<std::string> keywords_needed_by(const Case& c) {
+  const double usual_scale = std::get<double>(default_value(*find_case_field("scale"), c));
+  const std::initializer_list<std::pair<const char*, bool>> needs = {
+      {"group", c.groups > 1},
+      {"causal", !is_causal(c.mask)},
+      {"scale", c.scale != usual_scale},
+      {"window_size", c.window > 0},
+      {"cu_seqlens", !c.documents.empty()},
+      {"lengths", !c.lengths.empty()},
+      {"softcap", c.softcap > 0},
+      {"alibi_slopes", c.alibi},
+      {"sinks", c.sinks},
+      {"case", c.query_len != c.seq_len || !c.query_lengths.empty()}};
+  std::vector<std::string> keywords;
+  for (const auto& [keyword, is_needed] : needs) {
+    if (is_needed) keywords.emplace_back(keyword);
+  }
+  return keywords;
+}
+
+std::optional<std::string> why_side_is_invalid(std::string_view noun, int64_t length,
+                                               const std::vector<RankTokens>& by_rank,
+                                               std::vector<int32_t> RankTokens::* side) {
+  std::vector<bool> is_held(length);
+  for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
+    for (const int32_t token : by_rank[rank].*side) {
+      if (token < -1 || token >= length) {
+        return text("token_index(case, {}) holds {}, but a {} is from 0 to {}, or -1 for padding",
+                    rank, token, noun, length - 1);
+      }
+      if (token >= 0) is_held[token] = true;
+    }
+  }
+  const auto missing = std::find(is_held.begin(), is_held.end(), false);
+  if (missing == is_held.end()) return {};
+  return text("token_index(case, rank) gives {} {} of {} to none of {}", noun,
+              missing - is_held.begin(), length, counted(std::ssize(by_rank), "rank"));
+}
+
+}  // namespace
+
+std::optional<std::string> why_no_function_runs(const Case& c) {
+  if (auto reason = why_invalid(c)) return reason;
+  if (c.dropout > 0) return "a function's dropout cannot be judged, since it drops other pairs";
+  if (c.layer) return "a function is attention alone, and not the layer";
+  if (c.page_size > 0) return "a function is given no paged cache";
+  if (c.packing != Packing::separate) return "a function is given q, k and v apart; see --strided";
+  return {};
+}
+
+std::optional<std::string> why_function_is_not_told(const ImplDescription& function,
+                                                    const Case& c) {
+  std::vector<std::string> missing = keywords_needed_by(c);
+  std::erase_if(missing, [&](const std::string& keyword) {
+    return std::ranges::count(function.keywords, keyword) > 0;
+  });
+  if (!missing.empty()) return text("the function does not take {}", join(missing, ", ", " or "));
+  if (function.layout == "thd" && c.batch > 1) return "the layout thd has no batch axis";
+  return {};
+}
+
+std::optional<std::string> why_tokens_are_invalid(const Case& c,
+                                                  const std::vector<RankTokens>& by_rank) {
+  if (c.query_len == c.seq_len) {
+    if (auto reason = why_side_is_invalid("token", c.seq_len, by_rank, &RankTokens::keys))
+      return reason;
+    return why_side_is_invalid("token", c.seq_len, by_rank, &RankTokens::queries);
+  }
+  auto reason = why_side_is_invalid("key", c.seq_len, by_rank, &RankTokens::keys);
+  if (!reason) reason = why_side_is_invalid("query", c.query_len, by_rank, &RankTokens::queries);
+  if (reason) *reason += "; with unequal lengths it returns a pair, for the queries and the keys";
+  return reason;
+}
+
+}  // namespace ringbench

@@ -1,0 +1,176 @@
+"""One call of the function on one rank: its arguments, and what came of it."""
+
+from __future__ import annotations
+
+import itertools
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .implementation import Implementation
+from .tensors import DTYPES, copy_of, from_layout, to_layout
+
+AXIS_NAMES = {"b": "batch", "s": "rows", "t": "rows", "h": "heads", "d": "dim"}
+
+
+class Malformed(Exception):
+    """The function returned something that cannot be compared with the reference."""
+
+    def __init__(self, symptom: str, reason: str) -> None:
+        super().__init__(reason)
+        self.symptom = symptom
+
+
+def mask_keywords(case: SimpleNamespace, layout: str, device: torch.device) -> dict[str, Any]:
+    """The keywords that follow from the case alone, with FlashAttention's values for "off"."""
+
+    def integers(values: list[int] | None) -> Tensor | None:
+        return None if values is None else torch.tensor(values, dtype=torch.int32, device=device)
+
+    causal = case.mask.endswith("causal")
+    window_size = (-1, -1)
+    if case.window:
+        window_size = (case.window - 1, 0 if causal else case.window - 1)
+    offsets = None
+    if case.documents or layout == "thd":
+        offsets = [0, *itertools.accumulate(case.documents or [case.seq_len])]
+    return {
+        "causal": causal,
+        "scale": float(case.scale),
+        "window_size": window_size,
+        "cu_seqlens": integers(offsets),
+        "lengths": integers(case.lengths),
+        "softcap": float(case.softcap or 0),
+        "case": case,
+    }
+
+
+class Call:
+    def __init__(
+        self,
+        implementation: Implementation,
+        case: SimpleNamespace,
+        inputs: dict[str, Tensor],
+        keywords: dict[str, Any],
+        device: torch.device,
+        timed: bool,
+    ) -> None:
+        """`inputs` are in shared memory. The function gets copies of them."""
+        self._function = implementation.function
+        self._layout = implementation.layout
+        self._originals = {name: self._as_taken(name, tensor) for name, tensor in inputs.items()}
+        self._leaves: dict[str, Tensor] = {}
+        self._given: dict[str, Tensor] = {}
+        for name, original in self._originals.items():
+            has_gradient = case.backward and name in ("q", "k", "v", "sinks")
+            leaf = original.to(device).detach().requires_grad_(has_gradient)
+            # In a model q, k and v are no leaves, so PyTorch lets a function change them in place.
+            given = copy_of(leaf, strided=case.strided and original.ndim > 1)
+            if timed:  # The backward pass of the copy is not the function's.
+                leaf = given = given.detach().requires_grad_(has_gradient)
+            self._given[name] = given
+            if has_gradient:
+                self._leaves[name] = leaf
+
+        values = {name: self._given.get(name) for name in ("alibi_slopes", "sinks")} | keywords
+        self._keywords = {name: values[name] for name in implementation.keywords}
+        self._out_shape = (*self._originals["q"].shape[:-1], case.value_dim)
+        self._query_shape = inputs["q"].shape
+
+    def _as_taken(self, name: str, tensor: Tensor) -> Tensor:
+        if name == "sinks":
+            return tensor.flatten()
+        if name == "alibi_slopes":
+            slopes = tensor.flatten(1)  # Only those of --inputs can differ among the batch rows.
+            return slopes[0] if (slopes == slopes[0]).all() else slopes
+        return to_layout(tensor, self._layout)
+
+    @property
+    def dout(self) -> Tensor:
+        return self._given["dout"]
+
+    def forward(self) -> Any:
+        given = self._given
+        return self._function(given["q"], given["k"], given["v"], **self._keywords)
+
+    def forget_gradients(self) -> None:
+        for leaf in self._leaves.values():
+            leaf.grad = None
+
+    def results_in(self, returned: Any) -> dict[str, Tensor]:
+        """What the function returned, by name. Raises Malformed."""
+        out, lse = returned, None
+        if isinstance(returned, (tuple, list)) and len(returned) == 2:
+            out, lse = returned
+        if not isinstance(out, Tensor) or not (lse is None or isinstance(lse, Tensor)):
+            found = type(returned).__name__
+            if isinstance(returned, (tuple, list)):
+                found = f"({', '.join(type(item).__name__ for item in returned)})"
+            raise Malformed(
+                "type of the result",
+                f"the function returned {found}, but must return out or (out, lse) as tensors",
+            )
+        self._require_form_of_out(out)
+        return {"out": out} if lse is None else {"out": out, "lse": self._lse_as_stored(lse)}
+
+    def _require_form_of_out(self, out: Tensor) -> None:
+        if out.shape != self._out_shape:
+            axes = ", ".join(AXIS_NAMES[axis] for axis in self._layout)
+            raise Malformed(
+                "shape of out",
+                f"out has the shape {list(out.shape)}, but must have {list(self._out_shape)}, "
+                f'which is this rank\'s [{axes}] (layout = "{self._layout}")',
+            )
+        dtype = self._originals["q"].dtype
+        if out.dtype != dtype:
+            raise Malformed(
+                "dtype of out",
+                f"out has the dtype {out.dtype}, but must have that of q, {dtype}; "
+                "return out.to(q.dtype)",
+            )
+
+    def _lse_as_stored(self, lse: Tensor) -> Tensor:
+        if not lse.is_floating_point():
+            raise Malformed("dtype of lse", f"lse has the dtype {lse.dtype}, but must hold floats")
+        if lse.dtype not in DTYPES.values():
+            lse = lse.float()
+        batch, rows, heads, _ = self._query_shape
+        # The first order of axes that fits is taken. A last axis of one is what keepdim leaves.
+        sizes = {"b": batch, "s": rows, "h": heads}
+        orders = ("hs", "sh") if self._layout == "thd" else ("bhs", "bsh", "sbh")
+        for order in orders:
+            shape = tuple(sizes[axis] for axis in order)
+            if lse.shape in (shape, (*shape, 1)):
+                axes = order.rjust(3, "b")
+                whole = lse.reshape([sizes[axis] for axis in axes])
+                return whole.permute([axes.index(axis) for axis in "bsh"])[..., None]
+        raise Malformed(
+            "shape of lse",
+            f"lse has the shape {list(lse.shape)}, but must have "
+            f"{[sizes[axis] for axis in orders[0]]}, which is this rank's "
+            f"[{', '.join(AXIS_NAMES[axis] for axis in orders[0])}]",
+        )
+
+    def outputs(self, results: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The results and the gradients, with the axes that they have in shared memory."""
+        outputs = results | {"out": from_layout(results["out"], self._layout)}
+        for name, leaf in self._leaves.items():
+            # To autograd, a gradient that is missing is zero.
+            gradient = torch.zeros_like(leaf) if leaf.grad is None else leaf.grad
+            if name == "sinks":
+                outputs["dsinks"] = gradient.view(1, 1, -1, 1)
+            else:
+                outputs[f"d{name}"] = from_layout(gradient, self._layout)
+        return outputs
+
+    def inputs_without_gradient(self) -> list[str]:
+        return [name for name, leaf in self._leaves.items() if leaf.grad is None and leaf.numel()]
+
+    def changed_inputs(self) -> list[str]:
+        return [
+            name
+            for name, given in self._given.items()
+            if not torch.equal(given.detach().cpu(), self._originals[name])
+        ]

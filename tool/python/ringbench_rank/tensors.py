@@ -1,0 +1,80 @@
+"""Moves tensors between the worker's shared memory and the form that the function takes.
+
+In shared memory every tensor is dense, with the axes [batch, rows, heads, dim].
+"""
+
+from __future__ import annotations
+
+import math
+import os
+
+import torch
+from torch import Tensor
+
+from . import descriptors
+from .channel import Message
+
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+
+ALIGNMENT = 64
+
+
+def view_of(memory: Tensor, entry: Message) -> Tensor:
+    dtype = DTYPES[entry["dtype"]]
+    size = math.prod(entry["shape"]) * dtype.itemsize
+    return memory[entry["offset"] :][:size].view(dtype).view(entry["shape"])
+
+
+def mapped(descriptor: int, shared: bool) -> Tensor:
+    size = os.fstat(descriptor).st_size
+    return torch.from_file(f"/proc/self/fd/{descriptor}", shared, size, dtype=torch.uint8)
+
+
+def read_inputs(calls: list[list[Message]]) -> list[dict[str, Tensor]]:
+    memory = mapped(descriptors.INPUTS, shared=False)
+    return [{entry["name"]: view_of(memory, entry) for entry in call} for call in calls]
+
+
+def write_outputs(calls: list[dict[str, Tensor]]) -> list[list[Message]]:
+    names = {dtype: name for name, dtype in DTYPES.items()}
+    listed: list[list[Message]] = []
+    end = 0
+    for call in calls:
+        listed.append([])
+        for name, tensor in call.items():
+            dtype = names[tensor.dtype]
+            listed[-1].append({"name": name, "dtype": dtype, "shape": tensor.shape, "offset": end})
+            end += tensor.nbytes + -tensor.nbytes % ALIGNMENT
+    os.ftruncate(descriptors.OUTPUTS, end + ALIGNMENT)  # An empty file cannot be mapped.
+    memory = mapped(descriptors.OUTPUTS, shared=True)
+    for call, entries in zip(calls, listed):
+        for entry in entries:
+            view_of(memory, entry).copy_(call[entry["name"]].detach())
+    return listed
+
+
+def to_layout(tensor: Tensor, layout: str) -> Tensor:
+    if layout == "thd":
+        return tensor[0]
+    return tensor.permute(["bshd".index(axis) for axis in layout])
+
+
+def from_layout(tensor: Tensor, layout: str) -> Tensor:
+    if layout == "thd":
+        return tensor[None]
+    return tensor.permute([layout.index(axis) for axis in "bshd"])
+
+
+def copy_of(tensor: Tensor, strided: bool) -> Tensor:
+    """A copy that autograd follows.
+
+    A strided one is what a fused projection gives: a slice of a wider tensor, here with NaN beside
+    it, whose last two axes before the head dim are transposed.
+    """
+    if not strided:
+        return tensor.clone(memory_format=torch.contiguous_format)
+    transposed = tensor.transpose(-2, -3)
+    dim = tensor.shape[-1]
+    wide = tensor.new_full((*transposed.shape[:-1], 2 * dim), math.nan)
+    wide[..., :dim] = transposed
+    return wide[..., :dim].transpose(-2, -3)
