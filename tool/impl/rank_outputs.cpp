@@ -65,6 +65,18 @@ TokenOwners owners_from(int64_t length, const std::vector<RankTokens>& by_rank,
   return {length, std::move(lists)};
 }
 
+// A hypothesis changes an input by replacing its `stored`, so every row must come from there, and
+// none from a generator or a patch.
+Inputs as_stored(Inputs inputs) {
+  for (auto& [tensor, input] : inputs) {
+    const auto original = std::make_shared<const InputTensor>(std::move(input));
+    input = {.shape = original->shape,
+             .dtype = original->dtype,
+             .stored = std::bind_front(&InputTensor::read, original)};
+  }
+  return inputs;
+}
+
 }  // namespace
 
 CheckInput check_input_of(const ImplRun& run, int group, int micro_batch) {
@@ -75,8 +87,10 @@ CheckInput check_input_of(const ImplRun& run, int group, int micro_batch) {
       Sharding{.name = run.sharding,
                .queries = owners_from(c.query_len, tokens, &RankTokens::queries),
                .keys = owners_from(c.seq_len, tokens, &RankTokens::keys)});
-  CheckInput input{
-      .job = problem, .mask = mask_rules_of(c), .inputs = problem_inputs(problem, run.pattern)};
+  CheckInput input{.job = problem,
+                   .mask = mask_rules_of(c),
+                   .inputs = as_stored(problem_inputs(problem, run.pattern)),
+                   .files_are_shards = c.ranks > 1};
   if (c.ranks > 1) input.sharding = *sharding;
 
   std::map<TensorId, std::vector<const RankOutput*>> by_tensor;
