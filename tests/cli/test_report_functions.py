@@ -111,28 +111,33 @@ class Functions(CliTest):
         ]
 
     def test_a_feature_is_right_only_if_all_that_ran_was_right(self):
+        changes_k = {"symptom": "changes k", "changed_inputs": True, "checks": []}
         results = [
             ran(),
             wrong_in("dv", backward=True),
             wrong_in("dk", "dv", backward=True),
             ran(batch=2),
             ran("unsupported", reason="no autograd", batch=2, backward=True),
-            ran(window=3),
+            ran(window=3, backward=True),
             ran("unsupported", reason="only causal", window=3, mask="none"),
             ran("unsupported", reason="no sinks", sinks=True),
+            ran(softcap=3),
+            ran("crashed", softcap=3, backward=True),
             ran(alibi=True),
             ran("hung", alibi=True),
             ran("crashed", alibi=True),
-            ran("wrong", strided=True, fields={"symptom": "changes k", "changed_inputs": True}),
-            ran(dtype="fp16"),
+            ran("wrong", strided=True, fields=changes_k),
+            ran(dtype="fp16", backward=True),
+            ran(dtype="fp32"),
         ]
-        results[-2]["checks"] = []
         assert feature_table(self.drawn(validation(results))) == {
             "feature": ["mine.py", ""],
             "three ranks and more": ["wrong (dk, dv)", ""],
             "batch above 1": ["right (forward only)", "no autograd"],
             "fp16": ["right", ""],
+            "fp32": ["right (forward only)", ""],
             "window": ["right in 1 of 2", "only causal"],
+            "soft cap": ["crashed (backward)", ""],
             "ALiBi": ["crashed, hung", ""],
             "sinks": ["unsupported", "no sinks"],
             "inputs not contiguous": ["wrong (changes k)", ""],
@@ -141,17 +146,28 @@ class Functions(CliTest):
 
     def test_several_files_make_one_table(self):
         markdown = self.drawn(
-            validation([ran(), ran("unsupported", reason="no sinks", sinks=True)]),
+            validation([ran(backward=True), ran("unsupported", reason="no sinks", sinks=True)]),
             validation([ran("crashed", "torch"), ran(impl="torch", sinks=True)]),
             validation([wrong_in("out")]),
         )
         assert feature_table(markdown) == {
             "feature": ["mine.py (0.json)", "torch", "mine.py (2.json)"],
             "three ranks and more": ["right", "crashed", "wrong (out)"],
-            "sinks": ["unsupported [1]", "right", "not run"],
+            "sinks": ["unsupported [1]", "right (forward only)", "not run"],
             "inputs left unchanged": ["right", "right", "right"],
         }
         assert "- \\[1\\] no sinks\n" in markdown
+
+    def test_an_algorithm_s_pass_is_not_taken_for_the_whole_verdict(self):
+        markdown = self.drawn(validation([wrong_in("out"), result()]))
+        assert "- mine.py: **1 wrong**\n- The other cases: **1 passed**" in markdown
+
+    def test_a_dry_run_says_nothing_about_features(self):
+        markdown = self.drawn(
+            validation([{**ran("unsupported", reason="dry run"), "outcome": None}])
+        )
+        assert "unsupported" not in markdown
+        assert "1 skipped" in markdown
 
     def test_each_kind_of_failure_is_told_once(self):
         smallest = {"case": ran(ranks=2, seq_len=4)["case"], "command": "ringbench validate --x"}

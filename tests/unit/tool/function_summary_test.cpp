@@ -83,7 +83,7 @@ TEST(FunctionSummary, AMistakeInEveryCaseIsToldOnce) {
 
   const std::string expected = R"(CPU: Test CPU (pytorch, 1 thread a rank)
 torch 2.16
-mine.py: layout bhsd, shards head-tail
+mine.py: bhsd layout, head-tail shards, over gloo
 Note: A stand-in ran.
 
 mine.py is wrong (shape of out) in 60 cases: three ranks and more.
@@ -112,7 +112,8 @@ TEST(FunctionSummary, OnlyFewCasesOrAlgorithmsBringTheTableOfCases) {
   many.back().impl.reset();
   const std::string printed = printed_for(many);
   EXPECT_TRUE(holds(printed, "rows checked"));
-  EXPECT_EQ(last_line_of(printed), "39 right, none wrong. Algorithms: 1 passed, 0 failed.");
+  EXPECT_EQ(last_line_of(printed),
+            "Functions: 39 right, none wrong. Algorithms: 1 passed, 0 failed.");
 }
 
 TEST(FunctionSummary, TheLastLineSaysWhenLittleWasJudged) {
@@ -122,8 +123,8 @@ TEST(FunctionSummary, TheLastLineSaysWhenLittleWasJudged) {
   EXPECT_EQ(line({declined(), declined()}), "Nothing was judged: 2 unsupported.");
   EXPECT_EQ(line({right, declined(), declined()}),
             "Only 1 of 3 cases judged: 1 right, 2 unsupported.");
-  EXPECT_EQ(line({right, right, declined("b.py")}),
-            "2 right, 1 unsupported; no case of b.py was judged.");
+  EXPECT_EQ(line({right, right, declined("b.py"), declined("c.py")}),
+            "2 right, 2 unsupported; no case of b.py or c.py was judged.");
 
   Result backward = declined();
   backward.job.c.backward = true;
@@ -158,7 +159,7 @@ TEST(FunctionSummary, TracebacksKeepTheirEndsAndCannotCommandTheTerminal) {
   result.impl->tracebacks = {{{0, 2}, deep}, {{1}, "waiting\n"}};
   const std::string printed = printed_for({result});
   EXPECT_TRUE(holds(printed, "  Ranks 0 and 2:\n    Traceback\n      File \"mine.py\", line 3\n"));
-  EXPECT_TRUE(holds(printed, "... 983 more lines"));
+  EXPECT_TRUE(holds(printed, "... 975 more lines"));
   EXPECT_TRUE(holds(printed, "    KeyError: \\x1b[2J\\xff\u00e9"));
   EXPECT_TRUE(holds(printed, "\u00e9...\n  Rank 1:\n    waiting\n"));
   EXPECT_FALSE(holds(printed, "\x1b"));

@@ -14,12 +14,8 @@ namespace {
 
 // A message may hold a whole tensor, and a traceback a whole recursion. The JSON has all of both.
 constexpr size_t kLongestSentence = 600;
-constexpr size_t kLongestTracebackLine = 200;
+constexpr size_t kLongestTracebackLine = 300;
 constexpr size_t kLongestSymptom = 80;
-
-bool has_failed(const Result& result) {
-  return result.status == Status::fail || result.status == Status::error;
-}
 
 // A run that was stopped has not numbered its kinds, and there the symptom stands for the kind.
 std::vector<Results> failures_by_kind(const FunctionRun& run) {
@@ -66,7 +62,7 @@ std::string ranks_caption(const std::vector<int>& ranks) {
 // The first lines are in the user's own code, and the last say what went wrong.
 std::vector<std::string> traceback_lines(std::string_view rest) {
   constexpr size_t kFirstLines = 8;
-  constexpr size_t kLastLines = 12;
+  constexpr size_t kLastLines = 20;
   std::vector<std::string> lines;
   while (!rest.empty()) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
@@ -104,13 +100,14 @@ std::string kind_title(const FunctionRun& run, const Result& first) {
   return title;
 }
 
-// "in 4 cases, of grouped heads and window."
+// "in 4 cases: grouped heads; window." or "in 21 cases across 17 features."
 std::string extent_text(const Results& kind) {
   constexpr size_t kMostNamed = 3;
   std::set<Feature> features;
   for (const Result* result : kind) features.insert(feature_of(result->job.c));
   const std::string cases = counted(std::ssize(kind), "case");
-  if (features.size() > kMostNamed) return text("in {}, of {} features.", cases, features.size());
+  if (features.size() > kMostNamed)
+    return text("in {} across {} features.", cases, features.size());
   return text("in {}: {}.", cases, join(feature_names(features), "; "));
 }
 

@@ -21,6 +21,8 @@ struct FeatureVerdict {
 
 using FeatureColumn = std::vector<FeatureVerdict>;
 
+bool has_backward(const Result* result) { return result->job.c.backward; }
+
 Results with_outcome(Results results, Outcome outcome) {
   std::erase_if(results, [&](const Result* result) { return outcome_of(*result) != outcome; });
   return results;
@@ -47,30 +49,33 @@ std::string wrong_text(const Results& wrong) {
   return text("wrong ({})", shortened(join(parts), kLongestList));
 }
 
-// It says how much was right, if some cases were unsupported.
+// It says how much was right, unless that was every case and both passes.
 std::string right_text(const Results& right, const Results& unsupported) {
-  const auto has_backward = [](const Result* result) { return result->job.c.backward; };
-  if (unsupported.empty()) return "right";
-  if (std::ranges::none_of(right, has_backward) && std::ranges::all_of(unsupported, has_backward))
-    return "right (forward only)";
-  std::string words = text("right in {} of {}", right.size(), right.size() + unsupported.size());
-  if (std::ranges::none_of(right, has_backward) && std::ranges::any_of(unsupported, has_backward))
-    words += " (forward only)";
+  const bool forward_only = std::ranges::none_of(right, has_backward);
+  const bool says_it_all = forward_only && std::ranges::all_of(unsupported, has_backward);
+  std::string words = "right";
+  if (!unsupported.empty() && !says_it_all)
+    words += text(" in {} of {}", right.size(), right.size() + unsupported.size());
+  if (forward_only) words += " (forward only)";
   return words;
 }
 
 FeatureVerdict verdict_on(const Results& results) {
   constexpr size_t kLongestReason = 300;
   if (results.empty()) return {.words = "not run"};
+  const Results right = with_outcome(results, Outcome::right);
   std::vector<std::string> failures;
   if (const Results wrong = with_outcome(results, Outcome::wrong); !wrong.empty())
     failures.push_back(wrong_text(wrong));
   for (const Outcome outcome : {Outcome::crashed, Outcome::hung}) {
-    if (!with_outcome(results, outcome).empty()) failures.emplace_back(name_of(outcome));
+    const Results broken = with_outcome(results, outcome);
+    if (broken.empty()) continue;
+    failures.emplace_back(name_of(outcome));
+    if (std::ranges::all_of(broken, has_backward) && !std::ranges::all_of(right, has_backward))
+      failures.back() += " (backward)";
   }
   if (!failures.empty()) return {.words = join(failures), .tone = Tone::bad};
 
-  const Results right = with_outcome(results, Outcome::right);
   const Results unsupported = with_outcome(results, Outcome::unsupported);
   FeatureVerdict verdict{.words = "unsupported"};
   if (!right.empty()) verdict = {.words = right_text(right, unsupported), .tone = Tone::good};

@@ -42,26 +42,36 @@ std::string gap_in(const FunctionRun& run) {
   return "";
 }
 
+// A function that failed cannot be taken for right, so its gaps go unsaid.
 std::vector<std::string> gaps_in(const FunctionRuns& runs) {
-  std::vector<std::string> gaps;
+  std::map<std::string, std::vector<std::string>> functions_with;
   for (const FunctionRun& run : runs) {
+    if (std::ranges::any_of(run.results, [](auto* r) { return has_failed(*r); })) continue;
     std::string gap = gap_in(run);
     if (runs.size() > 1 && gap.empty() && is_mostly_unjudged(run.results)) gap = "under half";
-    if (gap.empty()) continue;
-    if (runs.size() > 1) gap += " of " + run.name;
-    gaps.push_back(gap + " was judged");
+    if (!gap.empty()) functions_with[gap].push_back(run.name);
+  }
+  std::vector<std::string> gaps;
+  for (const auto& [gap, names] : functions_with) {
+    std::string& words = gaps.emplace_back(gap);
+    if (runs.size() > 1) words += " of " + join(names, ", ", " or ");
+    words += " was judged";
   }
   return gaps;
 }
 
 }  // namespace
 
+bool is_in_function_run(const Result& result) {
+  return result.job.c.has_impl() && (result.impl || result.status != Status::skipped);
+}
+
 FunctionRuns function_runs(const Report& report) {
   FunctionRuns runs;
   std::map<std::string, size_t> places;
   for (const Result& result : report.results) {
+    if (!is_in_function_run(result)) continue;
     const Case& c = result.job.c;
-    if (!c.has_impl()) continue;
     const auto [place, is_new] = places.try_emplace(c.impl, runs.size());
     if (is_new) runs.push_back({.name = c.impl, .report = &report});
     runs[place->second].results.push_back(&result);
@@ -89,6 +99,10 @@ bool was_judged(const Result& result) {
   return result.status == Status::pass || result.status == Status::fail;
 }
 
+bool has_failed(const Result& result) {
+  return result.status == Status::fail || result.status == Status::error;
+}
+
 std::string calling_text(const FunctionRun& run) {
   std::vector<std::string> parts;
   for (const std::string_view topic : {"layout", "shards"}) {
@@ -99,8 +113,10 @@ std::string calling_text(const FunctionRun& run) {
         if (reading.topic == topic) add_once(values, reading.words);
       }
     }
-    if (!values.empty()) parts.push_back(text("{} {}", topic, join(values, " or ")));
+    if (!values.empty()) parts.push_back(text("{} {}", join(values, " or "), topic));
   }
+  if (!parts.empty())
+    parts.push_back(text("over {}", name_of(run.results.front()->placement.transport)));
   return join(parts);
 }
 

@@ -15,6 +15,9 @@ struct FunctionRun {
 
 using FunctionRuns = std::vector<FunctionRun>;
 
+// A dry run's cases have no outcome, and belong to no run.
+bool is_in_function_run(const Result& result);
+
 // They are in the order of their first results.
 FunctionRuns function_runs(const Report& report);
 
@@ -24,8 +27,11 @@ FunctionRuns function_runs(const std::vector<ResultFile>& sources);
 // Whether the function's results were compared with anything.
 bool was_judged(const Result& result);
 
-// How the function is called, such as "layout bhsd, shards head-tail". It is empty if none of its
-// cases ran.
+// Whether it was wrong, crashed or hung.
+bool has_failed(const Result& result);
+
+// How the function is called, such as "bhsd layout, head-tail shards, over gloo". It is empty if
+// none of its cases ran.
 std::string calling_text(const FunctionRun& run);
 
 // "Python 3.11.2, torch 2.16.0"

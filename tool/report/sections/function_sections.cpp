@@ -19,7 +19,7 @@ FunctionRuns validated_functions(const ResultFiles& sources) {
 }  // namespace
 
 bool is_in_feature_table(const SavedResult& saved) {
-  return saved.c().has_impl() && has_feature_table(saved.source->report);
+  return is_in_function_run(*saved.result) && has_feature_table(saved.source->report);
 }
 
 std::vector<Tile> function_tiles(const ResultFiles& sources) {
@@ -49,8 +49,8 @@ Section function_section(const ResultFiles& sources) {
                   .introduction = "How each was run, and each kind of failure once.",
                   .is_wide = true};
   for (const FunctionRun& run : function_runs(sources)) {
-    const std::string how =
-        join_with_dots({calling_text(run), libraries_text(run.report->context)});
+    const std::string how = join_with_dots(
+        {run.report->command, calling_text(run), libraries_text(run.report->context)});
     section.blocks.emplace_back(Callout{
         .tone = Tone::strong, .title = run.name, .words = how, .details = list_of(notes_of(run))});
     for (Callout& callout : callouts_by_kind(run)) section.blocks.emplace_back(std::move(callout));

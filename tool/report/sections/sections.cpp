@@ -101,8 +101,8 @@ Document document_of(const ResultFiles& sources) {
                     .subtitle = subtitle_of(sources, std::ssize(all)),
                     .warnings = report_warnings(sources),
                     .tiles = recommendation_tiles(sources)};
-  for (Tile& tile : verdict_tiles(sources)) document.tiles.push_back(std::move(tile));
   for (Tile& tile : function_tiles(sources)) document.tiles.push_back(std::move(tile));
+  for (Tile& tile : verdict_tiles(sources)) document.tiles.push_back(std::move(tile));
   document.add(recommendation_section(sources));
   document.add(feature_section(sources));
   document.add(function_section(sources));

@@ -231,7 +231,10 @@ SavedResults results_outside_feature_table(const ResultFiles& sources) {
 std::vector<Tile> verdict_tiles(const ResultFiles& sources) {
   std::vector<Tile> tiles;
   const SavedResults results = results_outside_feature_table(sources);
-  if (!results.empty()) tiles.push_back(verdict_tile(results));
+  if (!results.empty()) {
+    tiles.push_back(verdict_tile(results));
+    if (results.size() < saved_results(sources).size()) tiles.back().label = "The other cases";
+  }
   for (const ResultFile& source : sources) {
     if (source.report.doctor) tiles.push_back(readiness_tile(source.report));
   }

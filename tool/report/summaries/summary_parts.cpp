@@ -143,6 +143,7 @@ void add_last_line(Document& summary, const Report& report) {
   Paragraph line{.lead = counts.headline, .lead_tone = counts.tone, .words = "."};
   if (!counts.detail.empty()) line.words = text("{}{}.", counts.separator, counts.detail);
   if (!algorithms.empty()) {
+    line.lead.insert(0, "Functions: ");
     line.words += text(" Algorithms: {}.", status_counts_text(algorithms));
     if (line.lead_tone == Tone::good) line.lead_tone = Tone::plain;  // It is not the whole verdict.
   }

@@ -6,6 +6,7 @@
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/problem/result_metrics.hpp"
+#include "tool/report/functions/function_run.hpp"
 #include "tool/report/numbers.hpp"
 #include "tool/report/result_cells.hpp"
 #include "tool/report/result_labels.hpp"
@@ -105,9 +106,8 @@ void add_table_of_cases(Document& summary, const Report& report, const Results& 
 
 Document validation_summary(const Report& report) {
   constexpr size_t kMostRowsOfFunctions = 16;
-  const auto of_function = [](const Result& r) { return r.job.c.has_impl(); };
   const bool is_suite_of_functions = report.results.size() > kMostRowsOfFunctions &&
-                                     std::ranges::all_of(report.results, of_function);
+                                     std::ranges::all_of(report.results, is_in_function_run);
   const Results ran =
       results_where(report, [](const Result& r) { return r.status != Status::skipped; });
   Document summary;
@@ -117,7 +117,7 @@ Document validation_summary(const Report& report) {
     add_warning_of_large_scores(summary, ran);
     add_missed_faults(summary, ran);
   }
-  if (std::ranges::any_of(report.results, of_function)) {
+  if (std::ranges::any_of(report.results, is_in_function_run)) {
     add_outcome_with_features(summary, report);
   } else {
     add_outcome(summary, report);
