@@ -61,7 +61,12 @@ bool exceeds_peak(const Timing& timing) {
 
 std::vector<std::string> impossible_figures(const Result& result) {
   std::vector<std::string> sentences;
-  if (exceeds_ceiling(result)) {
+  if (exceeds_ceiling(result) && result.job.c.has_impl()) {
+    sentences.push_back(
+        text("An efficiency of {:.0f}% is more than sharding can explain: on one rank the function "
+             "does more work, was disturbed, or had less cache for its data.",
+             100 * *result.timing->efficiency));
+  } else if (exceeds_ceiling(result)) {
     sentences.push_back(
         text("An efficiency of {:.0f}% is above the plan's ceiling of {:.0f}%, so sharding cannot "
              "explain it: the run on one rank was disturbed, or had less cache for its data.",

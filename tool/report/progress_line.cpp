@@ -57,6 +57,7 @@ void ProgressLine::start(const ScheduledJob& job) {
   current_name_ = labels_.name(job.job.c);
   ++jobs_started_;
   since_job_began_ = {};
+  runs_function_ = job.job.c.has_impl();
   is_shrinking_ = false;
   if (!draws_bar()) shown_ = false;
 }
@@ -69,6 +70,7 @@ void ProgressLine::shrink(const Case& c) {
 
 bool ProgressLine::is_due() const {
   if (draws_bar()) return since_drawn_.seconds() > kSecondsBetweenRedraws;
+  if (runs_function_ && since_drawn_.seconds() < kSecondsBeforeLogging) return false;
   return !shown_ && since_run_began_.seconds() > kSecondsBeforeLogging;
 }
 
@@ -91,6 +93,7 @@ void ProgressLine::tick() {
   std::string status = text("{}/{}, about {} left: {}", jobs_started_, job_count_,
                             time_left_text(left), current_name_);
   if (jobs_started_ > job_count_) status = "timing a baseline again: " + current_name_;
+  if (jobs_started_ == 0) status = "starting Python";
   if (is_shrinking_) status = "shrinking a failure: " + current_name_;
   if (!draws_bar()) {
     tell("case", status);

@@ -37,6 +37,7 @@ class ProgressLine {
   int64_t job_count_ = 0;
   int64_t jobs_started_ = 0;
   std::string current_name_;
+  bool runs_function_ = false;  // Its cases are many and short, so a log gets only some.
   bool is_shrinking_ = false;
   Stopwatch since_run_began_, since_job_began_, since_drawn_;
   // These are the schedule's estimates in seconds, for all jobs, the finished ones and the current.

@@ -17,7 +17,9 @@ namespace {
 
 std::string time_or_status(const Change::Side& side) {
   if (side.median_ms) return time_text(side.median_ms);
-  return std::string(name_of(side.saved.result->status));
+  const Result& result = *side.saved.result;
+  if (result.impl) return std::string(name_of(result.impl->outcome));
+  return std::string(name_of(result.status));
 }
 
 Tone change_tone(const Change& change) {

@@ -45,6 +45,7 @@ TableRow speed_cells(const Result& result) {
   row.push_back({"speed-up", speedup});
   row.push_back({"efficiency", percent_text(unless_one_rank(c, timing.efficiency))});
   row.push_back({"ceiling", percent_text(unless_one_rank(c, timing.ceiling))});
+  if (c.has_impl()) row.back().value.clear();  // A function has no plan that would give one.
   if (!result.timing) clear_values(row);
   return row;
 }
