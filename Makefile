@@ -64,6 +64,7 @@ peers:
 	$(BUILD)/deps/peers/bin/python tests/peers/planted_bugs.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/model_sizes.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/saved_activations.py $(BUILD)/ringbench
+	$(BUILD)/deps/peers/bin/python tests/benchmarks/impl_overhead.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/speed.py $(BUILD)/ringbench
 
 # Installs the Python package with pip in each of three ways, compiling it every time.

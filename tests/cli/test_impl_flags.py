@@ -164,3 +164,8 @@ class Refusals(ImplFlagsTest):
         assert "no case of 'a.py' can run" in err
         results = json.loads((self.folder / "r.json").read_text())["results"]
         assert [result["status"] for result in results] == ["skipped"]
+
+    def test_no_skip_fails_for_a_case_that_no_function_can_run(self):
+        command = "validate --impl a.py --packing separate,kvpacked --dry-run"
+        self.run_command(command)
+        assert "1 case could not run" in self.run_command(f"{command} --no-skip", 1)[1]

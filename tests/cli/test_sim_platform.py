@@ -117,3 +117,16 @@ class LaterChips(SimulatedTest):
 
         report = self.report(f"{sweep} --kernel mma --dry-run", RINGBENCH_SIM_ARCH=90)
         assert report["context"]["warnings"] == []
+
+
+class Functions(SimulatedTest):
+    @pytest.mark.parametrize(("gpus", "groups", "ranks"), [(1, 1, 1), (4, 1, 4), (4, 2, 2)])
+    def test_the_default_rank_count_has_a_gpu_for_each_process(self, gpus, groups, ranks):
+        command = f"validate --impl torch --groups {groups} --dry-run"
+        (result,) = self.report(command, RINGBENCH_SIM_GPUS=gpus)["results"]
+        assert (result["case"]["ranks"], result["reason"]) == (ranks, "dry run")
+
+    def test_ranks_that_cannot_run_are_not_said_to_share_gpus(self):
+        out, err = self.run_command("validate --impl torch --ranks 2,8 --dry-run")
+        assert "NCCL needs a GPU" in out
+        assert "ranks share" not in err

@@ -50,8 +50,8 @@ class Job:
         return output
 
 
-class RealJobs:
-    """The base of the tests of one way to launch. conftest.py sets `folder` and `cleanups`."""
+class Jobs:
+    """Starts jobs in one way, and watches their ranks. conftest.py sets `folder` and `cleanups`."""
 
     program = BUILD / "ringbench"
     flags = "--device cpu"
@@ -126,6 +126,10 @@ class RealJobs:
         assert "1 passed" in output
         assert (self.statuses(), self.saved()["complete"]) == (["pass"], False)
         assert self.meeting_folders() == []
+
+
+class RealJobs(Jobs):
+    """The tests of every way to launch."""
 
     def test_validate(self):
         command = f"validate {SHAPE} --algorithm all --seq-len 40 --backward --json r.json"

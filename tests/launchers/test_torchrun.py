@@ -1,22 +1,45 @@
 """PyTorch's torchrun, with one agent for each of two nodes."""
 
 import itertools
+import shutil
 import signal
 
-from harness import BUILD, wait_for
-from real_jobs import RANKS, SHORT, JobsInAFolder
+from broken_runs import is_alive
+from harness import BUILD, ROOT, wait_for
+from real_jobs import RANKS, SHAPE, SHORT, Jobs, JobsInAFolder
 
 TORCHRUN = [BUILD / "deps/torchrun/bin/torchrun", "--no-python"]
 TWO_NODES = f"--nnodes 2 --nproc-per-node {RANKS // 2}"
 PORTS = itertools.count(29400)
 
 
-class Torchrun(JobsInAFolder):
-    __test__ = True
-
+class TwoAgents:
     def launcher(self, job):
         rendezvous = f"--rdzv-backend c10d --rdzv-endpoint localhost:{next(PORTS)} --rdzv-id {job}"
         return [[*TORCHRUN, *f"{TWO_NODES} {rendezvous}".split()]] * 2
+
+
+class FunctionsUnderTorchrun(TwoAgents, Jobs):
+    """The functions' own torch.distributed must not meet the agents' store."""
+
+    __test__ = True
+    flags = f"--device cpu --python {BUILD}/deps/torchrun/bin/python"
+
+    def test_the_job_goes_on_after_a_crash_and_a_hang(self):
+        shutil.copy(ROOT / "tests/impl/small_functions.py", self.folder / "f.py")
+        functions = "f.py:dies_on_the_last_rank,f.py:waits_for_ever,f.py"
+        command = f"validate --impl {functions} {SHAPE} --backward --no-shrink --json r.json"
+        output = self.start(command).finish(succeeds=False)
+        assert output.count("Results: r.json") == 1
+        found = [(r["outcome"], r["case"]["ranks"]) for r in self.saved()["results"]]
+        assert found == [("crashed", RANKS), ("hung", RANKS), ("right", RANKS)]
+        pids = [path.stem for path in self.folder.glob("*.pid")]
+        assert len(pids) >= RANKS
+        wait_for(lambda: not any(map(is_alive, pids)))
+
+
+class Torchrun(TwoAgents, JobsInAFolder):
+    __test__ = True
 
     def test_ctrl_c_on_the_node_without_rank_0_prints_the_finished_cases(self):
         job = self.start_endless("--timeout 600", before='echo $PPID >"agent.$rank"')
