@@ -1,4 +1,7 @@
-"""Confirms the defects of ring-flash-attn, over PyTorch's CPU flash kernel on three ranks."""
+"""Confirms the defects of ring-flash-attn, over PyTorch's CPU flash kernel on three ranks.
+
+Each lies in the library's Python source, which is the same on a GPU.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ DEFECTS = [
     Defect(
         impls=("ring-flash-attn",),
         says="The basic ring rounds dQ to bf16 whatever the dtype, so an fp16 `dq` loses three "
-        "bits. This is looser rounding, and does not depend on the kernel or the device.",
+        "bits. This is looser rounding, which passes with a note.",
         source=("ring_flash_attn.ring_flash_attn", "return dq.to(torch.bfloat16)"),
         ranks=over_cpu_flash.RANKS,
         measure=lambda: over_cpu_flash.fp16_dq_error(ring_flash_attn_func),

@@ -88,6 +88,11 @@ def is_wrong_ring(result: dict[str, Any]) -> bool:
     return bool(result["case"]["ranks"] > 1 and failed_tensors(result))
 
 
+def is_slightly_wrong_ring(result: dict[str, Any]) -> bool:
+    shares = [check["share_of_bound"] for check in result["checks"]]
+    return is_wrong_ring(result) and all(share is not None and share < 4 for share in shares)
+
+
 def is_wrong_option(result: dict[str, Any]) -> bool:
     return is_wrong_window(result) or bool(result["case"]["softcap"] and failed_tensors(result))
 
@@ -109,7 +114,9 @@ DEFECTS = [
     ),
     Defect(
         impls=("yunchang-zigzag", "yunchang-hybrid"),
-        says="The zigzag ring also counts the window within each block, and not in the sequence.",
+        says="The zigzag ring also counts the window within each block, and not in the sequence. "
+        "A query that it leaves without keys in a block gets FlashAttention's LSE of +inf, which "
+        "the merge turns into NaN.",
         source=("yunchang.ring.zigzag_ring_flash_attn", "block_out, block_lse = fn("),
         ranks=RANKS,
         measure=lambda: Problem(window=WINDOW, shard=zigzag).error(layer(ring_type="zigzag")),
@@ -119,7 +126,7 @@ DEFECTS = [
     Defect(
         impls=("yunchang", "yunchang-hybrid"),
         says="The basic ring rounds dQ to bf16 whatever the dtype, so an fp16 `dq` loses three "
-        "bits. This is looser rounding.",
+        "bits. This is looser rounding, which passes with a note.",
         source=("yunchang.ring.ring_flash_attn", "return dq.to(torch.bfloat16)"),
         ranks=RANKS,
         measure=lambda: over_cpu_flash.fp16_dq_error(layer()),
@@ -131,12 +138,13 @@ DEFECTS = [
     Defect(
         impls=("yunchang-torch-flash",),
         says="With PyTorch's kernels the LSE is rounded to the inputs' dtype, and is merged in it. "
-        "This is looser rounding, and it grows with the LSE.",
+        "This is looser rounding, which grows with the LSE. In the suite, `--allow 16-bit-sums` "
+        "accepts it.",
         source=(KERNELS, "lse = lse.to(q.dtype)"),
         ranks=RANKS,
         measure=lambda: Problem(mean=2).error(layer("TORCH_FLASH")),
         control=lambda: Problem(mean=2).error(layer("FA")),
-        explains=lambda result: is_wrong_ring(result) and not is_wrong_option(result),
+        explains=is_slightly_wrong_ring,
     ),
     Defect(
         impls=("yunchang-torch-math",),

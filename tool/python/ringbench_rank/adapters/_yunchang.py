@@ -30,7 +30,14 @@ def require_flash_attn() -> None:
 
 def flash_notes(case: SimpleNamespace, ulysses: int = 1) -> list[str]:
     ring = case.ranks // ulysses
-    return _flash.kernel_notes() + _flash.import_notes() + _flash.ring_notes(case, ring)
+    notes = _flash.kernel_notes() + _flash.import_notes() + _flash.ring_notes(case, ring)
+    if case.softcap and case.backward and case.dtype == "fp16":
+        notes.append(
+            "FlashAttention 2 multiplies the scores' gradient by scale / softcap before it rounds "
+            "it to fp16, so small rows of dq and dk can underflow and fail. That is the kernel's "
+            "rounding, and not yunchang's."
+        )
+    return notes
 
 
 @functools.cache
