@@ -85,15 +85,15 @@ set_up_uv() {
   export UV_CACHE_DIR=${UV_CACHE_DIR:-$deps/uv-cache} UV_PYTHON_INSTALL_DIR=$deps/uv-python
 }
 
-# The tests expect one PyTorch everywhere, and it needs a newer Python than the other tests do.
-# Without bytecode, every import of it would take more than twice as long.
+# The tests expect one PyTorch everywhere, so this environment takes a Python for which the pins
+# have wheels. Without bytecode, every import of PyTorch would take more than twice as long.
 set_up_torch() {
   local folder=$deps/torch wanted=(torch==2.16.0 "${test_requirements[@]}")
   [[ $(cat "$folder/holds" 2>/dev/null) == "${wanted[*]}" ]] && return
   echo "Installing ${wanted[0]} in $folder, which takes 6 GB"
   rm -f "$folder/holds"
   set_up_uv
-  "$uv" venv --quiet --no-project --allow-existing --python "${PYTHON:->=3.11}" "$folder"
+  "$uv" venv --quiet --no-project --allow-existing --python '>=3.11,<3.15' "$folder"
   "$uv" pip install --quiet --compile-bytecode --python "$folder" "${wanted[@]}"
   echo "${wanted[*]}" >"$folder/holds"
 }

@@ -55,7 +55,7 @@ class Installs(CliTest):
         )
 
         own = f"--impl {self.write('mine.py', GATHERING_ATTENTION)} {case}"
-        self.refused(f"validate {own}", "PyTorch")
+        assert "has no PyTorch" in self.run_command(f"validate {own}", code=2)[1]
         (installed.packages / "pytorch.pth").write_text(f"{PACKAGES}\n")
         assert {result["outcome"] for result in self.passes(own)} == {"right"}
         output_of(installed.python, "-c", script, cwd=self.folder)

@@ -157,6 +157,11 @@ class Installed(CliTest):
         ]
         assert (result["status"], result["case"]["transport"]) == ("pass", "mpi")
 
+    def test_a_function_is_run_by_the_python_that_holds_the_package(self):
+        self.write("mine.py", "def attention(q, k, v): return q\n")
+        _, err = self.run_command("validate --impl mine.py --ranks 1", code=2)
+        assert re.search("environment/bin/python.* has no PyTorch", err)
+
     def test_the_command_starts_without_the_rest_of_the_package(self, version):
         script = (
             "import sys, ringbench.__main__\n"
