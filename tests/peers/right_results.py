@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import random
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,11 @@ from gloo_ranks import run_on_ranks, shard_positions
 from pytorch_attention import DTYPES, attention, converted, drawn
 from safetensors.torch import load_file
 from saved_run import Tensors
-from torch.distributed.tensor.experimental._context_parallel import _attention as context_parallel
 from torch.nn.attention import SDPBackend, sdpa_kernel
+
+sys.path.append(str(Path(__file__).parents[2] / "tool" / "python"))
+
+from ringbench_rank.adapters import torch as ring
 
 LAYOUT = "--layout bhsd"
 BACKENDS = {"flash": SDPBackend.FLASH_ATTENTION, "math": SDPBackend.MATH}
@@ -58,7 +62,7 @@ def backends(root: Path, common: dict[str, Tensors]) -> Iterator[Case]:
 
 
 def pytorch_ring(root: Path, common: dict[str, Tensors]) -> Iterator[Case]:
-    """PyTorch's context parallelism over gloo, around its CPU flash kernel."""
+    """PyTorch's context parallelism over gloo, as `--impl torch` runs it."""
     flags = f"{LAYOUT} --shards head-tail"
     cases = {name: Case(root / f"pytorch-ring.{name}", flags).create() for name in common}
 
@@ -74,27 +78,12 @@ def pytorch_ring(root: Path, common: dict[str, Tensors]) -> Iterator[Case]:
 
 
 def pytorch_ring_results(shard: Tensors) -> Tensors:
-    arguments: dict[str, Any] = {
-        "group": dist.group.WORLD,
-        "seq_dim": 2,
-        "query": shard["q"],
-        "key": shard["k"],
-        "value": shard["v"],
-        "is_causal": True,
-        "dropout_p": 0.0,
-    }
-    out, lse = context_parallel._templated_ring_attention(
-        op=torch.ops.aten._scaled_dot_product_flash_attention_for_cpu, **arguments
+    q, k, v = (shard[name].clone().requires_grad_() for name in "qkv")
+    out, lse = ring.attention(
+        q, k, v, group=dist.group.WORLD, causal=True, scale=q.shape[-1] ** -0.5
     )
-    dq, dk, dv = context_parallel._templated_ring_attention_backward(
-        op=torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward,
-        grad_out=shard["dout"],
-        grad_out_name="grad_out",
-        out=out,
-        logsumexp=lse,
-        **arguments,
-    )
-    return {"out": out, "lse": lse, "dq": dq, "dk": dk, "dv": dv}
+    dq, dk, dv = torch.autograd.grad(out, (q, k, v), shard["dout"])
+    return {"out": out.detach(), "lse": lse, "dq": dq, "dk": dk, "dv": dv}
 
 
 def unusual_douts(root: Path) -> Iterator[Case]:
