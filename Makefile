@@ -10,7 +10,7 @@ MAKEFLAGS += --no-print-directory
 # $(call build,WHAT TO SET UP,TARGETS)
 build = scripts/setup.sh $(1) $(BUILD) $(CMAKE_FLAGS) && cmake --build $(BUILD) -j $(JOBS) --target $(2)
 
-.PHONY: all run test install package sanitize lint format bench peers installs frameworks launchers gpu-check clean
+.PHONY: all run test install package sanitize lint format bench peers installs frameworks conformance launchers gpu-check clean
 
 all:
 	@$(call build,test,binaries)
@@ -80,6 +80,14 @@ frameworks:
 	@status=0; for name in $(FRAMEWORKS); do \
 	  $(BUILD)/deps/frameworks/$$name/bin/python tests/peers/frameworks/check_$$name.py $(BUILD)/ringbench || status=1; \
 	done; exit $$status
+
+# Runs the conformance suite on each built-in adapter, and rewrites results/conformance.md.
+# DEVICE=cuda also needs the libraries' own kernels in $(BUILD)/deps/conformance.
+conformance: DEVICE = cpu
+conformance:
+	@$(call build,conformance,ringbench)
+	$(BUILD)/deps/conformance/bin/python tests/peers/libraries/conformance.py $(BUILD)/ringbench \
+	  $(BUILD)/conformance --device $(DEVICE)
 
 # Real Slurm, MPICH and torchrun. It needs root. PYTEST_FLAGS="-k Srun" picks some of the tests.
 launchers:

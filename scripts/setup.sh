@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# setup.sh run|install|test|sanitize|lint|peers|frameworks|launchers|gpu-check BUILD [CMAKE FLAGS...]
+# setup.sh run|install|test|sanitize|lint|peers|frameworks|conformance|launchers|gpu-check BUILD [CMAKE FLAGS...]
 # Gets what that job lacks, and configures BUILD. As root on Debian or Ubuntu it installs packages.
 # Otherwise it changes nothing outside BUILD: CMake downloads the libraries at pinned versions.
 #
@@ -122,6 +122,14 @@ set_up_frameworks() {
   done
 }
 
+# Every rank imports its library anew, so the bytecode is compiled here.
+set_up_conformance() {
+  local folder=$deps/conformance
+  set_up_uv
+  "$uv" venv --quiet --no-project --allow-existing --python "${PYTHON:->=3.11}" "$folder"
+  "$uv" pip install --quiet --compile-bytecode --python "$folder" -r tests/peers/libraries/requirements.txt
+}
+
 if [[ $job == torch ]]; then
   set_up_torch
   exit
@@ -137,7 +145,7 @@ case $job in
   sanitize) packages+=(python3 python3-venv clang-22 libclang-rt-22-dev libomp5) ;;
   lint) packages+=("${testing[@]}" clang-format-22 clang-tidy-22) ;;
   launchers) packages+=("${testing[@]}" iproute2) ;;
-  peers | frameworks | gpu-check) packages+=("${testing[@]}") ;;
+  peers | frameworks | conformance | gpu-check) packages+=("${testing[@]}") ;;
 esac
 install_packages "${packages[@]}"
 
@@ -166,6 +174,7 @@ case $job in
   lint) set_up_linters ;;
   peers) python_environment peers torch transformers peft diffusers safetensors numpy ring-attention-pytorch ;;
   frameworks) set_up_frameworks ;;
+  conformance) set_up_conformance ;;
   launchers)
     unpack_packages launchers slurm-wlm slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge \
       mpich libmpich12 libmpich-dev
