@@ -15,29 +15,32 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 RANKS = 3
+TOKENS = 24
+RINGS = ("ring-attention-pytorch", "ring-attention-pytorch-striped")
 
 
-def error_of_dk_and_dv(attention: Callable[..., Tensor]) -> float:
-    """Without a mask, any equal shards will do. Tensors are [batch, heads, tokens, dim]."""
+def mine(x: Tensor, dim: int = 2) -> Tensor:
+    """This rank's rows. Without a causal mask, any equal shards will do."""
+    return x.detach().chunk(RANKS, dim)[dist.get_rank()].clone()
+
+
+def gradient_errors(attention: Callable[..., Tensor], mask: Tensor | None = None) -> list[float]:
+    """The errors of dq, dk and dv. Tensors are [batch, heads, tokens, dim]."""
     torch.manual_seed(0)
-    q, k, v, dout = torch.randn(4, 1, 2, 8 * RANKS, 16, dtype=torch.float64).unbind()
-    whole = [x.requires_grad_() for x in (q, k, v)]
-    wanted = torch.autograd.grad(scaled_dot_product_attention(*whole), whole[1:], dout)
-
-    def mine(x: Tensor) -> Tensor:
-        return x.detach().chunk(RANKS, dim=2)[dist.get_rank()]
-
+    *whole, dout = (x.requires_grad_() for x in torch.randn(4, 1, 2, TOKENS, 16).double())
+    wanted = torch.autograd.grad(scaled_dot_product_attention(*whole, mask), whole, dout)
     shards = [mine(x).float().requires_grad_() for x in whole]
-    gradients = torch.autograd.grad(attention(*shards), shards[1:], mine(dout).float())
-    return max(relative_error(got, mine(want)) for got, want in zip(gradients, wanted))
+    gradients = torch.autograd.grad(attention(*shards), shards, mine(dout).float())
+    return [relative_error(got, mine(want)) for got, want in zip(gradients, wanted)]
+
+
+def ring_attention(*qkv: Tensor, mask: Tensor | None = None) -> Tensor:
+    bshd = (x.transpose(1, 2) for x in qkv)
+    return ring_flash_attention.ring_flash_attn(*bshd, mask, ring_reduce_col=True).transpose(1, 2)
 
 
 def ring_error() -> float:
-    def attention(*qkv: Tensor) -> Tensor:
-        bshd = (x.transpose(1, 2) for x in qkv)
-        return ring_flash_attention.ring_flash_attn(*bshd, ring_reduce_col=True).transpose(1, 2)
-
-    return error_of_dk_and_dv(attention)
+    return max(gradient_errors(ring_attention))
 
 
 def mended_ring_error() -> float:
@@ -45,8 +48,18 @@ def mended_ring_error() -> float:
         return ring_error()
 
 
+def padded_dq_error() -> float:
+    mask = torch.arange(TOKENS)[None] < TOKENS // 2
+    return gradient_errors(lambda *qkv: ring_attention(*qkv, mask=mine(mask, dim=1)), mask)[0]
+
+
+def mended_padded_dq_error() -> float:
+    with mock.patch.object(ring, "one_ring_pass", lambda x, *a: ring.ring_pass(1, x.clone(), *a)):
+        return padded_dq_error()
+
+
 def zigzag_error() -> float:
-    return error_of_dk_and_dv(zig_zag_attention.zig_zag_attn)
+    return max(gradient_errors(zig_zag_attention.zig_zag_attn))
 
 
 def mended_zigzag_error() -> float:
@@ -66,9 +79,14 @@ def has_only_wrong_dk_and_dv(result: dict[str, Any]) -> bool:
     return result["case"]["ranks"] > 1 and bool(wrong) and wrong <= {"dk", "dv"}
 
 
+def has_wrong_padded_dq(result: dict[str, Any]) -> bool:
+    wrong, case = failed_tensors(result), result["case"]
+    return case["ranks"] > 2 and case["mask"] == "padding" and "dq" in wrong and "out" not in wrong
+
+
 DEFECTS = [
     Defect(
-        impls=("ring-attention-pytorch", "ring-attention-pytorch-striped"),
+        impls=RINGS,
         says="The backward pass takes the received and the sent buffer of its last hop for dK and "
         "dV, so `dk` is dK + dV, and `dv` is the same sum for the next rank's tokens.",
         source=("ring_attention_pytorch.ring_flash_attention", "dkv = ring_pass("),
@@ -76,6 +94,16 @@ DEFECTS = [
         measure=ring_error,
         control=mended_ring_error,
         explains=has_only_wrong_dk_and_dv,
+    ),
+    Defect(
+        impls=RINGS,
+        says="On three ranks and more the ring receives into the caller's padding mask, so the "
+        "backward pass starts from another rank's mask, and `dq` is wrong too.",
+        source=("ring_attention_pytorch.ring", "return receive_buffer, x"),
+        ranks=RANKS,
+        measure=padded_dq_error,
+        control=mended_padded_dq_error,
+        explains=has_wrong_padded_dq,
     ),
     Defect(
         impls=("ring-attention-pytorch-zigzag",),

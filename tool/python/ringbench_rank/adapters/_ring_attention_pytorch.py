@@ -65,7 +65,6 @@ def ring_attention(
     striped: bool = False,
 ) -> Tensor:
     dtype, heads, kv_heads = q.dtype, q.shape[2], k.shape[2]
-    is_real = None if lengths is None else token_index < lengths[:, None]
     kernel = ring_flash_attn_cuda
     if not q.is_cuda:
         kernel, q, k, v = ring_flash_attn, q.float(), k.float(), v.float()
@@ -73,7 +72,7 @@ def ring_attention(
         regrouped(q, 2, kv_heads),
         k,
         v,
-        mask=is_real,
+        mask=None if lengths is None else token_index < lengths[:, None],
         causal=causal,
         bucket_size=bucket_size(k.shape[1]),
         ring_reduce_col=dist.get_world_size() > 1,
@@ -82,7 +81,8 @@ def ring_attention(
         softclamp_value=float(softcap),
     )
     out = regrouped(out, 2, heads // kv_heads).to(dtype)
-    if is_real is None:
+    if lengths is None:
         return out
-    # The library masks only keys, and leaves padded queries to its caller.
-    return out.masked_fill(~is_real[:, :, None, None], 0)
+    # The library leaves padded queries to its caller, and has overwritten the mask that it got.
+    is_padding = token_index >= lengths[:, None]
+    return out.masked_fill(is_padding[:, :, None, None], 0)

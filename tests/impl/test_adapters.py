@@ -1,0 +1,51 @@
+"""The built-in adapters. `make conformance` runs those whose libraries are not installed here."""
+
+import importlib.metadata
+import sys
+from collections import Counter
+
+import pytest
+from impl_harness import ImplTest
+
+RIGHT_IN_PYTORCH = {
+    "two ranks",
+    "three ranks and more",
+    "no causal mask",
+    "grouped heads",
+    "batch above 1",
+    "fp16",
+    "fp32",
+    "scale",
+    "small dout",
+    "inputs not contiguous",
+    "two forward passes, one backward",
+    "a group that is not the world",
+}
+
+
+class Adapters(ImplTest):
+    def test_pytorch_s_ring_passes_the_default_suite(self):
+        report = self.report("validate --impl torch")
+        outcomes = Counter(result["outcome"] for result in report["results"])
+        assert set(outcomes) == {"right", "unsupported"}
+        assert outcomes["right"] >= 35
+        right = [result for result in report["results"] if result["outcome"] == "right"]
+        assert RIGHT_IN_PYTORCH <= {r["feature"] for r in right if r["case"]["backward"]}
+        for result in right:
+            gradients = {"dq", "dk", "dv"} if result["case"]["backward"] else set()
+            assert {check["tensor"] for check in result["checks"]} >= {"out", "lse", *gradients}
+            assert any("CPU flash kernel stood in" in note for note in result["notes"])
+        assert report["context"]["libraries"]["torch"].startswith(
+            importlib.metadata.version("torch")
+        )
+
+    @pytest.mark.parametrize(
+        ("impl", "module"),
+        [("deepspeed", "deepspeed"), ("ring-attention-pytorch-striped", "ring_attention_pytorch")],
+    )
+    def test_a_missing_library_gets_one_message(self, impl, module):
+        self.refused(
+            f"validate --impl {impl} --ranks 1 --seq-len 8",
+            f"needs the module {module}, which {sys.executable} lacks",
+            "--python",
+        )
