@@ -30,7 +30,7 @@ class Adapters(ImplTest):
         assert set(outcomes) == {"right", "unsupported"}
         assert outcomes["right"] >= 35
         right = [result for result in report["results"] if result["outcome"] == "right"]
-        assert RIGHT_IN_PYTORCH <= {r["feature"] for r in right if r["case"]["backward"]}
+        assert {r["feature"] for r in right if r["case"]["backward"]} >= RIGHT_IN_PYTORCH
         for result in right:
             gradients = {"dq", "dk", "dv"} if result["case"]["backward"] else set()
             assert {check["tensor"] for check in result["checks"]} >= {"out", "lse", *gradients}
