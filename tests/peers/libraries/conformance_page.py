@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import subprocess
 from collections import Counter
@@ -18,11 +19,13 @@ INTRODUCTION = """\
 
 `make conformance` wrote this page on {date}. It ran `ringbench validate --impl NAME` on each
 [built-in adapter](../docs/impl.md), with ringbench {version} and PyTorch {torch}.
-The ranks ran on {device}. Each library's section says which kernels ran.
+The ranks ran on {device}.
+Each library's section says what stood in for its kernels.
 
 A failure counts as confirmed when a script in `tests/peers/libraries/` shows its cause without
 ringbench and without the adapter. The script calls the library and takes the relative error against
-fp64 attention, and then takes it again with the cause removed."""
+fp64 attention, and then takes it again with the cause removed. To run a command of this page,
+add `--python build/deps/conformance/bin/python`."""
 
 
 class Library:
@@ -94,9 +97,11 @@ def notes(library: Library) -> Iterator[str]:
 
 def defects(library: Library) -> Iterator[str]:
     for number, defect in enumerate(library.defects, 1):
-        error = f"The error is {defect['error']:.2g}, and {defect['control']:.2g} without the cause"
-        unseen = "" if defect["explains"] else " No case of the suite showed it."
-        yield f"{number}. {defect['says']} {error} (`{defect['source']}`).{unseen}"
+        figures = f"The error is {defect['control']:.2g} without the cause"
+        if math.isfinite(defect["error"]):
+            figures += f", and {defect['error']:.2g} with it"
+        tolerated = "" if defect["explains"] else " No case of the suite fails because of it."
+        yield f"{number}. {defect['says']} {figures} (`{defect['source']}`).{tolerated}"
 
 
 def failure_kind(library: Library, failures: list[Json]) -> str:
@@ -105,8 +110,10 @@ def failure_kind(library: Library, failures: list[Json]) -> str:
     unconfirmed = sum(not library.causes(failure) for failure in failures)
     words = f"- **`{first['case']['impl']}`: {first['outcome']} ({plain(first['symptom'])})**"
     words += f" in {len(failures)} of {len(library.results[first['case']['impl']])} cases."
+    if all(failure["case"]["backward"] for failure in failures):
+        words += " Only cases with a backward pass fail so."
     if causes:
-        words += f" See defect {' and '.join(map(str, causes))}."
+        words += f" See {' and '.join(f'defect {number}' for number in causes)}."
     if unconfirmed:
         words += f" **Not confirmed without ringbench: {unconfirmed} of them.**"
     said = " ".join(first["diagnosis"]) if first["outcome"] == "wrong" else first["reason"]
@@ -150,7 +157,7 @@ def page(binary: Path, libraries: list[Library]) -> str:
         counts_table(libraries),
         "## Features",
         "Each column is the adapter that has the library's name. An unsupported case is one that "
-        "the library refuses or has no argument for, and was not judged.",
+        "the library refuses, or that the adapter has no argument for. It was not judged.",
         feature_table(binary, {each.title: each.files[each.name] for each in libraries}),
     ]
     for library in libraries:

@@ -38,6 +38,10 @@ def supports(case: SimpleNamespace) -> bool | str:
     return True
 
 
+def notes(case: SimpleNamespace) -> list[str]:
+    return ["DeepSpeed only exchanges tensors. The attention and its masks are PyTorch's."]
+
+
 def local_attention(q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor:
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))
     out = torch.nn.functional.scaled_dot_product_attention(
