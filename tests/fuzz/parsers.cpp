@@ -2,6 +2,7 @@
 // refused as bad input, or give something that can be used in full.
 #include <cstdlib>
 
+#include "tool/cli/capture_options.hpp"
 #include "tool/cli/command_line.hpp"
 #include "tool/cli/jobs.hpp"
 #include "tool/formats/configs/hardware_json.hpp"
@@ -43,6 +44,10 @@ void read_tensors(std::string_view content) {
     // The sanitizer does not watch the shared memory that holds an inflated member.
     require(tensor.bytes.offset() + tensor.bytes.size() == tensor.bytes.range()->bytes().size());
     [[maybe_unused]] const volatile double element = last_element(tensor);
+  }
+  if (const auto record = capture_record_of(file, "rank0.safetensors")) {
+    require(record->rank >= 0 && record->rank < record->ranks);
+    options_to_check({.ranks = {*record}}, {});
   }
 }
 

@@ -9,6 +9,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
 
 import numpy as np
+from captures import metadata_of
 from harness import BUILD, ROOT
 from tensors import bfloat16, npy_bytes, npz_bytes, safetensors_bytes, wave
 
@@ -32,6 +33,8 @@ long_members = {"q": wave([1, 40, 2, 4], 1), "attn_mask": np.zeros([600, 600], b
 long_header = {"note": np.zeros(2, [(f"field{i}", "<f4") for i in range(80)])}
 tensor_files = [
     safetensors_bytes(tensors, metadata={"layout": "bhsd"}),
+    safetensors_bytes(tensors, metadata_of(0, 1, mask="none", lengths="2,", scale="0.5")),
+    safetensors_bytes(tensors, metadata_of(1, 2, shards="zigzag", window="3", note="a")),
     npy_bytes(wave([2, 1, 3], 1, np.float16)),
     npy_bytes(wave([3, 2], 1), big_endian=True, fortran=True, version=2),
     npz_bytes(tensors),

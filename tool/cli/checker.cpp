@@ -17,14 +17,9 @@ namespace {
 // No hypothesis is begun later than this.
 constexpr double kDiagnosisSeconds = 60;
 
-Options with_flag(const Options& options, std::string_view flag, std::string_view value) {
-  Options one;
-  one.set(*find_flag(flag), std::string(value));
-  return one.over(options);
-}
-
-ReadingFlags reading_flags_of(const Options& options) {
-  ReadingFlags reading;
+ReadingFlags reading_flags_of(const CaptureOptions& all) {
+  const Options& options = all.options;
+  ReadingFlags reading{.recorded = all.recorded};
   if (const auto word = options.word("shards")) {
     if (std::ranges::count(shards_words(), canonical(*word)) == 0)
       refuse_name("shards", *word, shards_words());
@@ -47,14 +42,14 @@ Options with_switch_for(TensorId tensor, std::string_view flag, const Options& o
     refuse("--{} is off, but {} holds {}; leave out the flag, or the tensor with --ignore", flag,
            tensors.source(tensor), tensors.spelling(tensor));
   }
-  return with_flag(options, flag, "true");
+  return options.with(flag, "true");
 }
 
 Options with_mask_for(const Options& options, const TensorSet& tensors) {
   const bool has_lengths = options.has("lengths") || options.has("query-lengths");
   if (!options.has("mask")) {
     if (dense_masks_in(tensors).empty()) return options;
-    return with_flag(options, "mask", name_of(has_lengths ? Mask::padding : Mask::none));
+    return options.with("mask", name_of(has_lengths ? Mask::padding : Mask::none));
   }
   // A padding mask needs no --lengths if the files say where the padding is.
   const std::optional<Mask> mask = value_named<Mask>(*options.word("mask"));
@@ -62,7 +57,7 @@ Options with_mask_for(const Options& options, const TensorSet& tensors) {
     return tensor == TensorId::attention_mask || traits_of(tensor).role == TensorRole::offsets;
   });
   if (!mask || has_lengths || !files_give_padding) return options;
-  return with_flag(options, "mask", name_of(is_causal(*mask) ? Mask::causal : Mask::none));
+  return options.with("mask", name_of(is_causal(*mask) ? Mask::causal : Mask::none));
 }
 
 // Adds what the files imply, as the flags that `validate` would be given.
@@ -78,7 +73,7 @@ Options with_implied_flags(Options options, const TensorSet& tensors) {
           "gradients cannot be judged without dout; save it beside them, under that name or one "
           "such as grad_out");
     }
-    options = with_flag(options, "backward", "true");
+    options = options.with("backward", "true");
   }
   if (options.real("dropout", 0, 1).value_or(0) > 0) {
     refuse("--dropout cannot be checked, since another stack drops other pairs; run it without");
@@ -86,7 +81,7 @@ Options with_implied_flags(Options options, const TensorSet& tensors) {
   options = with_switch_for(TensorId::sinks, "sinks", options, tensors);
   options = with_switch_for(TensorId::dsinks, "sinks", options, tensors);
   options = with_switch_for(TensorId::alibi_slopes, "alibi", options, tensors);
-  return with_flag(with_mask_for(options, tensors), "algorithm", "ring");
+  return with_mask_for(options, tensors).with("algorithm", "ring");
 }
 
 // Without a batch, sbhd is the same as bshd.
@@ -98,11 +93,14 @@ bool are_alike(Layout a, Layout b, const TensorSet& tensors) {
 }  // namespace
 
 Checker::Checker(const std::vector<std::string>& paths, const Options& options, int threads)
-    : flags_(reading_flags_of(options)),
-      tensors_(paths,
-               {.sharded = flags_.shards.name.has_value(), .ignore = ignored_names(options)}),
-      options_(with_implied_flags(options, tensors_)),
-      given_layout_(options.name<Layout>("layout")),
+    : capture_(find_capture(paths)),
+      given_(options_to_check(capture_, options)),
+      flags_(reading_flags_of(given_)),
+      tensors_(capture_.paths, {.sharded = flags_.shards.name || flags_.recorded.contains("ranks"),
+                                .in_rank_order = !capture_.ranks.empty(),
+                                .ignore = ignored_names(options)}),
+      options_(with_implied_flags(given_.options, tensors_)),
+      given_layout_(options_.name<Layout>("layout")),
       threads_(threads) {
   require_every_rank(tensors_, flags_.shards);
 }
@@ -121,7 +119,7 @@ FilesAsRead Checker::read(const InputFile& file, const Options& options) const {
   InputFile whole = file;
   whole.set_lengths(sequence_lengths(file, flags_.shards));
   const std::vector<Job> jobs =
-      JobSet(with_flag(options, "layout", name_of(file.layout())), whole)
+      JobSet(options.with("layout", name_of(file.layout())), whole)
           .jobs({.ranks = {tensors_.ranks()}, .seq_lens = {1}, .patterns = {Pattern::file}});
   if (jobs.size() > 1) refuse("check judges one case; give each flag a single value");
   if (const auto reason = why_invalid(jobs.front().c))
@@ -165,7 +163,7 @@ std::optional<std::string> Checker::blame_layout(const InputFile& file) const {
 std::optional<std::vector<std::string>> Checker::blame_dtype(const InputFile& file,
                                                              DType dtype) const {
   std::optional<Judgement> narrower =
-      judged_with(file.layout(), with_flag(options_, "dtype", name_of(dtype)), kDiagnosisSeconds);
+      judged_with(file.layout(), options_.with("dtype", name_of(dtype)), kDiagnosisSeconds);
   if (!narrower) return {};
   std::string_view outcome = "what follows is still wrong";
   if (narrower->passed()) outcome = "they pass: the errors are of rounding's size";
@@ -211,7 +209,10 @@ Checker::Outcome Checker::outcome() const {
                 .status = Status::pass,
                 .checks = judgement.checks,
                 .findings = files.findings};
+  if (capture_)
+    result.findings->read_as.push_back({.topic = "capture", .words = capture_reading(capture_)});
   std::vector<std::string>& notes = result.findings->notes;
+  notes.insert(notes.begin(), given_.notes.begin(), given_.notes.end());
   for (std::string& note : tolerance_notes(result.job.checking)) notes.push_back(std::move(note));
   notes.insert(notes.end(), judgement.notes.begin(), judgement.notes.end());
   result.findings->diagnosis = judgement.diagnosis;

@@ -5,7 +5,7 @@
 
 #include "tool/check/judgement.hpp"
 #include "tool/check/reading/read_files.hpp"
-#include "tool/cli/options.hpp"
+#include "tool/cli/capture_options.hpp"
 
 namespace ringbench {
 
@@ -34,6 +34,8 @@ class Checker {
   std::optional<std::vector<std::string>> blame_dtype(const InputFile& file, DType dtype) const;
   Judgement judge_and_explain(const InputFile& file, const FilesAsRead& files) const;
 
+  Capture capture_;
+  CaptureOptions given_;
   ReadingFlags flags_;
   TensorSet tensors_;
   Options options_;

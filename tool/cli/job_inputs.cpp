@@ -1,4 +1,5 @@
 // The part of JobSet that opens and checks the files that --inputs and --model name.
+#include "tool/cli/capture_options.hpp"
 #include "tool/cli/checking_options.hpp"
 #include "tool/cli/impl_names.hpp"
 #include "tool/cli/jobs.hpp"
@@ -16,15 +17,17 @@ JobSet::JobSet(Options options, InputFile file)
 
 JobSet::JobSet(Options options)
     : options_(std::move(options)), impls_(impl_names(options_)), config_(model_for_run(options_)) {
-  const auto path = options_.word("inputs");
-  if (!path) {
+  if (!options_.has("inputs")) {
     if (options_.has("ignore")) refuse("--ignore leaves out tensors of --inputs; add that flag");
     return;
   }
   for (const std::string_view flag : {"pattern", "input-std", "layer"}) {
     if (options_.has(flag)) refuse("--inputs gives q, k and v, so it does not go with --{}", flag);
   }
-  file_.emplace(*path, ignored_names(options_), options_.name<Layout>("layout"));
+  CaptureOptions with_capture = options_to_run(options_);
+  options_ = std::move(with_capture.options);
+  capture_notes_ = std::move(with_capture.notes);
+  file_.emplace(*options_.word("inputs"), ignored_names(options_), options_.name<Layout>("layout"));
   require_model_in_file();
 }
 
@@ -61,6 +64,7 @@ std::vector<std::string> JobSet::require_usable_inputs(const std::vector<Job>& j
   constexpr double kSecondsWorthANote = 10;
   std::vector<std::string> notes = model_notes();
   if (!file_) return notes;
+  notes.insert(notes.end(), capture_notes_.begin(), capture_notes_.end());
 
   // Scanning the file is slow. Its outcome depends only on the dtype and on which keys are real.
   std::vector<std::pair<DType, Counts>> scanned;

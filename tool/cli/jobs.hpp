@@ -61,6 +61,7 @@ class JobSet {
   std::vector<std::string> impls_;
   std::optional<ModelConfig> config_;
   std::optional<InputFile> file_;
+  std::vector<std::string> capture_notes_;
 };
 
 // The jobs of all the sets of a suite. This refuses more than a run may have.

@@ -59,6 +59,12 @@ Options Options::over(const Options& weaker) const {
   return merged;
 }
 
+Options Options::with(std::string_view flag, std::string_view value) const {
+  Options one;
+  one.set(*find_flag(flag), std::string(value));
+  return one.over(*this);
+}
+
 std::optional<std::string> Options::word(std::string_view flag) const {
   if (!has(flag)) return {};
   return std::string(view(flag));

@@ -19,6 +19,9 @@ class Options {
   // These options, together with those of `weaker` that are not among them.
   Options over(const Options& weaker) const;
 
+  // These options, with this value for the flag in place of any other.
+  Options with(std::string_view flag, std::string_view value) const;
+
   bool has(std::string_view flag) const { return values_.contains(flag); }
   std::optional<std::string> word(std::string_view flag) const;
   // The same without a copy, for a value that may be long. It is empty if the flag is absent.

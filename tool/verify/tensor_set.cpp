@@ -60,16 +60,6 @@ bool matches_wildcards(std::string_view pattern, std::string_view name) {
   return name.substr(end).ends_with(pieces.back());
 }
 
-// A tensor is left out under the file's name for it, or under the table's.
-bool is_left_out(const std::string& spelling, const std::vector<std::string>& ignore) {
-  const TensorId tensor = tensor_named(spelling);
-  return std::ranges::any_of(ignore, [&](const std::string& pattern) {
-    if (tensor != TensorId::unknown && canonical(pattern) == canonical(name_of(tensor)))
-      return true;
-    return matches_wildcards(canonical(pattern), canonical(spelling));
-  });
-}
-
 // Any file may repeat the others, such as a mask or the sinks, so they say nothing of the ranks.
 bool has_a_part_for_each_rank(TensorId tensor) { return !is_mask(tensor) && !is_per_head(tensor); }
 
@@ -110,6 +100,15 @@ void require_type(TensorId tensor, const TensorPart& part) {
 }
 
 }  // namespace
+
+bool is_left_out(const std::string& spelling, const std::vector<std::string>& ignore) {
+  const TensorId tensor = tensor_named(spelling);
+  return std::ranges::any_of(ignore, [&](const std::string& pattern) {
+    if (tensor != TensorId::unknown && canonical(pattern) == canonical(name_of(tensor)))
+      return true;
+    return matches_wildcards(canonical(pattern), canonical(spelling));
+  });
+}
 
 std::string TensorPart::label() const { return text("{} in {}", quote(spelling), quote(path)); }
 
@@ -155,7 +154,9 @@ TensorSet::TensorSet(std::vector<std::string> paths, const FileOptions& options)
     }
     add_file(path, options);
   }
-  for (auto& [tensor, parts] : known_) sort_by_number(parts);
+  if (!options.in_rank_order) {
+    for (auto& [tensor, parts] : known_) sort_by_number(parts);
+  }
   count_ranks(options.sharded || has(TensorId::token_index));
 }
 

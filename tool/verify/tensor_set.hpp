@@ -31,8 +31,12 @@ std::vector<int64_t> file_numbers(const std::vector<TensorPart>& parts);
 
 struct FileOptions {
   bool sharded = false;             // A tensor may have a part in each rank's file.
+  bool in_rank_order = false;       // The order of the paths counts, and their numbers do not.
   std::vector<std::string> ignore;  // Names to leave out, in which '*' stands for any text.
 };
+
+// A tensor is left out under the file's name for it, or under the table's.
+bool is_left_out(const std::string& spelling, const std::vector<std::string>& ignore);
 
 class TensorSet {
  public:

@@ -14,7 +14,8 @@ namespace ringbench {
 // What the flags say beyond the job.
 struct ReadingFlags {
   ShardFlags shards;
-  std::set<std::string, std::less<>> given;  // The flags that the user gave, without their dashes.
+  std::set<std::string, std::less<>> given;  // The flags that have a value, without their dashes.
+  std::set<std::string, std::less<>> recorded;  // Those of them whose value is a capture's.
 };
 
 struct FilesAsRead {

@@ -7,7 +7,15 @@
 namespace ringbench {
 namespace {
 
-std::string shape_reading(const Case& c) {
+// Says where the value of a flag came from, or else gives `otherwise`.
+std::string source_of_flag(const ReadingFlags& flags, std::string_view flag,
+                           std::string_view otherwise = "the default") {
+  if (flags.recorded.contains(flag)) return "from the capture";
+  if (flags.given.contains(flag)) return text("from --{}", flag);
+  return std::string(otherwise);
+}
+
+std::string shape_reading(const Case& c, const ReadingFlags& flags) {
   std::string words = counted(c.seq_len, "token");
   if (c.query_len != c.seq_len) {
     words = text("{} {} for {}", grouped(c.query_len), c.query_len == 1 ? "query" : "queries",
@@ -17,19 +25,19 @@ std::string shape_reading(const Case& c) {
   if (c.kv_heads != c.heads) words += text(" on {}", counted(c.kv_heads, "KV head"));
   words += text(", head dim {}", c.head_dim);
   if (c.value_dim != c.head_dim) words += text(", value dim {}", c.value_dim);
-  return text("{}, {}", words, name_of(c.dtype));
+  words += text(", {}", name_of(c.dtype));
+  if (flags.recorded.contains("dtype")) words += " (from the capture, under autocast)";
+  return words;
 }
 
 std::string layout_reading(const InputFile& file, const ReadingFlags& flags) {
   std::string_view source = "from the shapes";
-  if (flags.given.contains("layout")) {
-    source = "from --layout";
-  } else if (file.tensors().recorded_layout()) {
+  if (file.tensors().recorded_layout()) {
     source = "as the file records";
   } else if (file.layout() == Layout::bshd) {
     source = "the default";
   }
-  return text("{} ({})", name_of(file.layout()), source);
+  return text("{} ({})", name_of(file.layout()), source_of_flag(flags, "layout", source));
 }
 
 std::string mask_reading(const PlacedFiles& files, const FileMask& mask,
@@ -37,15 +45,19 @@ std::string mask_reading(const PlacedFiles& files, const FileMask& mask,
   const Case& c = files.c;
   std::string_view source = "the default";
   if (!dense_masks_in(files.tensors()).empty()) source = "the default beside a dense mask";
-  if (flags.given.contains("mask")) source = "from --mask";
-  std::vector<std::string> clauses = {
-      text("{} ({})", is_causal(c.mask) ? "causal" : "not causal", source)};
+  std::vector<std::string> clauses = {text("{} ({})", is_causal(c.mask) ? "causal" : "not causal",
+                                           source_of_flag(flags, "mask", source))};
   if (is_causal(c.mask) && c.query_len != c.seq_len)
     clauses.emplace_back("the queries are the last positions");
-  if (c.window > 0) clauses.push_back(text("a window of {} (from --window)", grouped(c.window)));
-  if (flags.given.contains("lengths")) clauses.emplace_back("padding after the --lengths");
-  if (flags.given.contains("query-lengths"))
-    clauses.emplace_back("padding after the --query-lengths");
+  if (c.window > 0) {
+    clauses.push_back(
+        text("a window of {} ({})", grouped(c.window), source_of_flag(flags, "window")));
+  }
+  for (const std::string_view flag : {"lengths", "query-lengths"}) {
+    if (!flags.given.contains(flag)) continue;
+    clauses.push_back(
+        text("padding after the {}{}", flags.recorded.contains(flag) ? "capture's " : "--", flag));
+  }
   clauses.insert(clauses.end(), mask.words.begin(), mask.words.end());
   return join(clauses, "; ");
 }
@@ -53,9 +65,9 @@ std::string mask_reading(const PlacedFiles& files, const FileMask& mask,
 std::string scale_reading(const PlacedFiles& files, const ReadingFlags& flags) {
   const Case& c = files.c;
   std::string words =
-      text("{:.6g} ({})", c.scale,
-           flags.given.contains("scale") ? "from --scale" : "the default, 1/sqrt(head dim)");
-  if (c.softcap > 0) words += text("; a soft cap of {:g} (from --softcap)", c.softcap);
+      text("{:.6g} ({})", c.scale, source_of_flag(flags, "scale", "the default, 1/sqrt(head dim)"));
+  if (c.softcap > 0)
+    words += text("; a soft cap of {:g} ({})", c.softcap, source_of_flag(flags, "softcap"));
   if (c.alibi) {
     const bool in_file = files.file.has(TensorId::alibi_slopes);
     words +=
@@ -102,12 +114,13 @@ std::string shards_reading(const PlacedFiles& files, const ReadingFlags& flags) 
   const TensorSet& tensors = files.tensors();
   const std::string ranks = counted(files.c.ranks, "rank");
   if (flags.shards.partial())
-    return text("{}, each with results over its own keys (from --shards)", ranks);
+    return text("{}, each with results over its own keys ({})", ranks,
+                source_of_flag(flags, "shards"));
   std::string words;
   if (tensors.has(TensorId::token_index)) {
     words = text("{} (from {})", ranks, tensors.spelling(TensorId::token_index));
   } else if (tensors.ranks() > 1) {
-    words = text("{}, {} (from --shards)", ranks, files.shards.name);
+    words = text("{}, {} ({})", ranks, files.shards.name, source_of_flag(flags, "shards"));
   } else if (files.c.ranks > 1) {
     return text("none; the tensors are whole, and were computed on {}, {} (from --ranks)", ranks,
                 files.shards.name);
@@ -125,7 +138,7 @@ std::string shards_reading(const PlacedFiles& files, const ReadingFlags& flags) 
 
 std::vector<Reading> readings_of(const PlacedFiles& files, const FileMask& mask,
                                  const ReadingFlags& flags) {
-  return {{.topic = "shape", .words = shape_reading(files.c)},
+  return {{.topic = "shape", .words = shape_reading(files.c, flags)},
           {.topic = "layout", .words = layout_reading(files.file, flags)},
           {.topic = "mask", .words = mask_reading(files, mask, flags)},
           {.topic = "scale", .words = scale_reading(files, flags)},

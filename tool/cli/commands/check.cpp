@@ -34,6 +34,7 @@ const Command kCheckCommand = {
     .summary = "Judge tensors that another implementation produced, and name the likely bug",
     .examples =
         "check tensors.safetensors\n"
+        "check dump/layer3\n"
         "check inputs.safetensors results.npz --layout bhsd --mask none\n"
         "check gathered.safetensors --ranks 8 --window 4096\n"
         "check rank*.safetensors --shards zigzag",

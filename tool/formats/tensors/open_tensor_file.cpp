@@ -11,13 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A folder's reader would pass over these, though they may hold results.
-bool names_other_tensors(const fs::path& path) {
-  constexpr std::array<std::string_view, 4> kExtensions = {".safetensors", ".npz", ".pt", ".pth"};
-  return std::ranges::count(kExtensions, canonical(path.extension().string())) > 0 &&
-         !path.stem().string().starts_with('.');
-}
-
 std::set<fs::path> arrays_in_folder(const std::string& path) {
   std::set<fs::path> arrays;
   std::string unread;
@@ -30,7 +23,8 @@ std::set<fs::path> arrays_in_folder(const std::string& path) {
   }
   if (error) refuse("cannot read {}: {}", quote(path), error.message());
   if (arrays.empty()) {
-    refuse("{} is a folder without .npy files; name the tensor files themselves", quote(path));
+    refuse("{} is a folder without .npy files or a capture; name the tensor files themselves",
+           quote(path));
   }
   if (!unread.empty()) {
     refuse(
@@ -42,6 +36,12 @@ std::set<fs::path> arrays_in_folder(const std::string& path) {
 }
 
 }  // namespace
+
+bool names_other_tensors(const fs::path& path) {
+  constexpr std::array<std::string_view, 4> kExtensions = {".safetensors", ".npz", ".pt", ".pth"};
+  return std::ranges::count(kExtensions, canonical(path.extension().string())) > 0 &&
+         !path.stem().string().starts_with('.');
+}
 
 std::shared_ptr<const OpenTensorFile> OpenTensorFile::at(const std::string& path) {
   static std::mutex mutex;

@@ -2,12 +2,16 @@
 #pragma once
 
 #include <deque>
+#include <filesystem>
 
 #include "tool/formats/mapped_file.hpp"
 #include "tool/formats/tensors/file_range.hpp"
 #include "tool/formats/tensors/stored_tensor.hpp"
 
 namespace ringbench {
+
+// Whether a file of a folder may hold tensors, though it is not a .npy file.
+bool names_other_tensors(const std::filesystem::path& path);
 
 class OpenTensorFile {
  public:

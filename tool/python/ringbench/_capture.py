@@ -1,0 +1,133 @@
+"""Dumps the attention of a live job, for `ringbench check`."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from ._capture_file import CaptureFile
+from ._capture_ranks import group_of
+from ._capture_settings import autocast_dtype, settings_of
+from ._tensors import host_copy, is_torch_tensor
+
+_GRADIENTS = frozenset({"dout", "dq", "dk", "dv", "dsinks"})
+_AWAITED = (
+    "no backward pass had gone through the captured out; if one has run, capture the very tensor "
+    "that the model goes on to use"
+)
+
+
+def capture(
+    folder: str | os.PathLike[str],
+    q: Any,
+    k: Any,
+    v: Any,
+    out: Any,
+    *,
+    group: Any = None,
+    layout: str | None = None,
+    shards: str | None = None,
+    ring_seq_size: int | None = None,
+    causal: bool | None = None,
+    window_size: tuple[int, int] | None = None,
+    lengths: Any = None,
+    query_lengths: Any = None,
+    scale: float | None = None,
+    softcap: float | None = None,
+    **tensors: Any,
+) -> None:
+    """Writes this rank's attention to `folder`, and adds its gradients when backward runs.
+
+    Call it on every rank of `group`, right after attention, and then run `ringbench check FOLDER`.
+    It makes no collective call and changes no tensor. A later call replaces an earlier one's file.
+
+    Args:
+        q, k, v, out: This rank's PyTorch tensors or NumPy arrays.
+        group: The ranks that share the sequence, as a process group or a mesh of one dimension.
+            With `shards` or `token_index` the default is the world.
+        layout: "bshd", "bhsd", "sbhd" or "thd".
+        shards: "ring", "striped", "zigzag", "head-tail" or "partial".
+        ring_seq_size: The tokens that are dealt to a rank at a time.
+        causal: Whether the mask is causal.
+        window_size: The keys seen to the left and to the right, as in FlashAttention.
+        lengths, query_lengths: The real tokens of each batch row, over all ranks.
+        scale, softcap: As in FlashAttention.
+        tensors: Any that `check` knows by name, such as `lse`, `cu_seqlens`, `attn_mask`,
+            `alibi_slopes`, `sinks` or `token_index`. With NumPy, give `dout`, `dq`, `dk` and `dv`.
+
+    Whatever is None is not recorded, and is left to the flags and defaults of `check`.
+    """
+    named = {"q": q, "k": k, "v": v, "out": out}
+    named.update({name: value for name, value in tensors.items() if value is not None})
+    given = {
+        "layout": layout,
+        "shards": shards,
+        "ring_seq_size": ring_seq_size,
+        "causal": causal,
+        "window_size": window_size,
+        "lengths": lengths,
+        "query_lengths": query_lengths,
+        "scale": scale,
+        "softcap": softcap,
+    }
+    # torch.compile must run this as it stands. Importing its machinery takes a second, and nothing
+    # is being compiled unless that has been done.
+    run = _capture
+    if "torch._dynamo" in sys.modules:
+        run = sys.modules["torch"].compiler.disable(_capture)
+    run(folder, named, group, given)
+
+
+def _capture(
+    folder: str | os.PathLike[str], tensors: dict[str, Any], group: Any, given: dict[str, Any]
+) -> None:
+    for name, value in tensors.items():
+        if isinstance(value, (int, float, str)):
+            raise TypeError(
+                f"capture() got {name}={value!r}, which is neither a tensor nor one of its "
+                f"settings: group, {', '.join(given)}"
+            )
+    if isinstance(tensors["out"], tuple):
+        raise TypeError("'out' is a tuple; pass the output alone, and the LSE as lse=")
+    if not any(map(is_torch_tensor, tensors.values())):
+        _file_for(folder, tensors, group, given).write()
+        return
+
+    from ._gradients import hidden_from_job
+
+    with hidden_from_job():
+        _write_and_watch(_file_for(folder, tensors, group, given), tensors, given["shards"])
+
+
+def _file_for(
+    folder: str | os.PathLike[str], tensors: Mapping[str, Any], group: Any, given: dict[str, Any]
+) -> CaptureFile:
+    copies = {name: host_copy(name, value) for name, value in tensors.items()}
+    settings = settings_of(copies["q"].shape, **given) | autocast_dtype(tensors)
+    ranks = group_of(group, is_sharded="shards" in settings or "token_index" in tensors)
+    if ranks.size == 1:
+        # One rank holds every token in order, whatever the sharding is called.
+        settings.pop("shards", None)
+        settings.pop("ring-seq-size", None)
+    return CaptureFile(folder, ranks, settings, copies)
+
+
+def _write_and_watch(file: CaptureFile, tensors: Mapping[str, Any], shards: str | None) -> None:
+    from ._gradients import is_in_backward, watch_gradients
+
+    # Results over one rank's keys have no gradients that could be judged.
+    if shards == "partial" or not _GRADIENTS.isdisjoint(tensors):
+        file.write()
+        return
+    is_watching, omissions = watch_gradients(tensors, file)
+    for omission in omissions:
+        warnings.warn(f"ringbench.capture: {omission}", stacklevel=4)
+    # Activation checkpointing repeats the call during backward. The reentrant kind then sends the
+    # gradients through the repeat, and the other kind through the first call, whose file must stay.
+    if not is_watching:
+        file.write("; ".join(omissions))
+    elif not is_in_backward():
+        file.write(_AWAITED)
