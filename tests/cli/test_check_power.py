@@ -187,6 +187,25 @@ class WhatCannotBeJudged(FilesTest):
         for allowance in ("dirty-padding", "16-bit-scores"):
             self.refuses(t, "too small for fp16", flags=f"--mask none --allow {allowance}")
 
+    def test_gradients_that_overflow_are_not_called_wrong(self):
+        right = attend(random_inputs(), CAUSAL)
+
+        def in_fp16(dout):
+            tensors = attend(
+                {n: right[n].astype(np.float16) for n in "qkv"} | {"dout": dout}, CAUSAL
+            )
+            with np.errstate(over="ignore"):
+                return {n: t if n == "lse" else t.astype(np.float16) for n, t in tensors.items()}
+
+        overflowed = in_fp16(np.full_like(right["dout"], 2**14))
+        assert np.isinf(overflowed["dv"]).any()
+        self.refuses(overflowed, "fp16 may overflow", "scale dout down")
+        self.rejects(overflowed | {"dq": 2 * overflowed["dq"].clip(-999, 999)})
+        ordinary = in_fp16(np.ones_like(right["dout"]))
+        self.accepts(ordinary)
+        ordinary["dv"][0, 0, 0, 0] = np.inf
+        self.rejects(ordinary)
+
     def test_queries_without_keys_are_not_counted(self):
         sees = np.tri(24, k=-4, dtype=bool)
         result = self.accepts(only(attend(random_inputs(), sees)) | {"attn_mask": sees})

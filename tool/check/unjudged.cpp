@@ -38,6 +38,27 @@ bool is_nonzero_at(const RowReader& read, const RowId& row, int64_t dim) {
   return norm_of(values) > 0;
 }
 
+// A loss scale is raised until gradients overflow, so a correct kernel's do in some steps. Its
+// partial sums, and the products of dout and v, overflow before the gradients themselves.
+void require_room_in_fp16(const CheckResult& failed) {
+  constexpr double kNearOverflow = 65504.0 / 16;
+  if (failed.input.c().dtype != DType::fp16) return;
+  double largest = 0;
+  for (const auto& [tensor, result] : failed.tensors) {
+    const bool may_overflow = is_gradient(tensor) && !std::isfinite(result.check.worst.actual);
+    if (!result.check.passed && !may_overflow) return;
+    if (!is_gradient(tensor) || is_per_head(tensor)) continue;
+    for (const ExpectedRow& row : failed.expected.at(tensor)) {
+      for (const double value : row.value) largest = std::max(largest, std::abs(value));
+    }
+  }
+  if (largest < kNearOverflow) return;
+  refuse(
+      "the gradients are not finite, but the exact ones reach {:.0f}, so fp16 may overflow in a "
+      "correct kernel too; scale dout down, or use a step that the loss scaler did not skip",
+      largest);
+}
+
 }  // namespace
 
 bool has_query_with_keys(const CheckResult& surveyed) {
@@ -99,6 +120,7 @@ void require_meaningful_pass(const CheckResult& passed) {
 }
 
 void require_meaningful_failure(const CheckResult& failed) {
+  require_room_in_fp16(failed);
   const CheckInput& input = failed.input;
   const Case& c = input.c();
   if (!input.mask.pattern && input.mask.real_keys.empty()) return;

@@ -13,7 +13,8 @@ void require_something_to_judge(const CheckResult& surveyed);
 // Refuses a pass that a wrong implementation would have got as well.
 void require_meaningful_pass(const CheckResult& passed);
 
-// Refuses a failure that queries without keys can cause in a correct implementation.
+// Refuses a failure that overflow in fp16, or queries without keys, can cause in a correct
+// implementation.
 void require_meaningful_failure(const CheckResult& failed);
 
 // Names the ranks whose queries all have a dout of zeros, as in "ranks 2 and 5". It is empty if
