@@ -188,12 +188,11 @@ class WhatCannotBeJudged(FilesTest):
             self.refuses(t, "too small for fp16", flags=f"--mask none --allow {allowance}")
 
     def test_gradients_that_overflow_are_not_called_wrong(self):
-        right = attend(random_inputs(), CAUSAL)
+        right = random_inputs()
+        sees = np.tri(24, dtype=bool)
 
         def in_fp16(dout):
-            tensors = attend(
-                {n: right[n].astype(np.float16) for n in "qkv"} | {"dout": dout}, CAUSAL
-            )
+            tensors = attend({n: right[n].astype(np.float16) for n in "qkv"} | {"dout": dout}, sees)
             with np.errstate(over="ignore"):
                 return {n: t if n == "lse" else t.astype(np.float16) for n, t in tensors.items()}
 

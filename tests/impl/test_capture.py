@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import weakref
 from functools import partial
 from pathlib import Path
 
@@ -284,24 +283,25 @@ def test_inside_and_around_a_compiled_function(tmp_path):
 
 
 @pytest.mark.parametrize("runs_backward", [False, True])
-def test_nothing_outlives_the_graph(tmp_path, runs_backward):
+def test_nothing_stays_with_the_graph_or_outlives_it(tmp_path, runs_backward):
     def tensors():
         return sum(type(thing) is torch.Tensor for thing in gc.get_objects())
 
-    gc.collect()
-    before = tensors()
-    gc.disable()
-    try:
-        inputs = leaves()
-        references = [weakref.ref(x) for x in inputs]
-        loss = loss_of(captured(tmp_path, *inputs, eager))
+    def left_by(attend):
+        """The tensors that stay while a job keeps its loss, and those that stay after that."""
+        before = tensors()
+        loss = loss_of(attend(*leaves()))
         if runs_backward:
             loss.backward()
-        # A job may keep its losses, and through them their graphs. No copy stays with those.
-        assert tensors() == before + len([*inputs, loss])
-        del inputs, loss
-        assert [reference() for reference in references] == [None] * 3
-        assert tensors() == before
+        with_loss = tensors() - before
+        del loss
+        return with_loss, tensors() - before
+
+    gc.collect()
+    gc.disable()
+    try:
+        watched = left_by(partial(captured, tmp_path, attention=blocked))
+        assert watched == (left_by(blocked)[0], 0)
     finally:
         gc.enable()
 
