@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from broken_runs import workers_of
-from harness import BUILD, SimulatedTest, wait_for
+from harness import BUILD, SimulatedTest, strict_json, wait_for
 from launchers import TINY, Launchers, srun
 
 MIB = 1 << 20
@@ -120,13 +120,13 @@ class LaterChips(SimulatedTest):
 
 
 class Functions(SimulatedTest):
-    @pytest.mark.parametrize(("gpus", "groups", "ranks"), [(1, 1, 1), (4, 1, 4), (4, 2, 2)])
-    def test_the_default_rank_count_has_a_gpu_for_each_process(self, gpus, groups, ranks):
-        command = f"validate --impl torch --groups {groups} --dry-run"
-        (result,) = self.report(command, RINGBENCH_SIM_GPUS=gpus)["results"]
-        assert (result["case"]["ranks"], result["reason"]) == (ranks, "dry run")
-
-    def test_ranks_that_cannot_run_are_not_said_to_share_gpus(self):
-        out, err = self.run_command("validate --impl torch --ranks 2,8 --dry-run")
-        assert "NCCL needs a GPU" in out
-        assert "ranks share" not in err
+    def test_the_whole_suite_is_scheduled_on_one_gpu(self):
+        out, err = self.run_command(
+            "validate --impl torch --dry-run --json -", RINGBENCH_SIM_GPUS=1
+        )
+        results = strict_json(out)["results"]
+        assert len(results) > 50
+        assert {(result["reason"], result["case"]["transport"]) for result in results} == {
+            ("dry run", "nccl")
+        }
+        assert "4 ranks share 1 GPU" in err

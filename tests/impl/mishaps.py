@@ -1,4 +1,4 @@
-"""Functions that crash, hang or break the contract in the case of `--seed 1`, and else are right."""
+"""Functions that crash, hang or break the contract under `--seed 1`, and else are right."""
 
 import ctypes
 import os

@@ -43,6 +43,7 @@ class ResultPublisher {
   // Takes the result of running a timed job again. A failure counts however fast it was.
   void add_repeat(size_t index, Result result) {
     const double earlier_ms = results_.at(index).timing->median_ms;
+    if (result.impl && result.impl->failed()) result.impl->kind = next_kind();
     const bool has_failed = result.status == Status::fail || result.status == Status::error;
     if (has_failed || (result.timing && result.timing->median_ms < earlier_ms))
       add(index, std::move(result));
@@ -68,6 +69,14 @@ class ResultPublisher {
   }
 
  private:
+  // A number that no failure of any function has yet.
+  int next_kind() const {
+    int last = 0;
+    for (const auto& entry : results_)
+      last = std::max(last, entry.second.impl.value_or(ImplResult()).kind);
+    return last + 1;
+  }
+
   const RunListener& listener_;
   std::map<size_t, Result> results_;
   bool has_news_ = true;

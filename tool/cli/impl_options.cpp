@@ -27,7 +27,6 @@ std::string run_flags_for_impl(const Options& run, const PlatformOptions& platfo
   if (run.has("python")) flags += typed_flag("python", run.view("python"));
   if (platform.device) flags += typed_flag("device", name_of(*platform.device));
   if (run.has("timeout")) flags += typed_flag("timeout", text("{}", platform.timeout_seconds));
-  if (platform.nccl_share_gpus) flags += " --nccl-share-gpus";
   return flags;
 }
 

@@ -89,15 +89,10 @@ Json ImplWorker::message_for(const impl_request::Load& load) {
   has_rank_ = watch_.rank < std::ssize(load.places);
   if (!has_rank_) return {};
   const RankPlace& own = load.places[watch_.rank];
-  const Json place = object({{"rank", watch_.rank},
-                             {"world_size", load.places.size()},
-                             {"local_rank", own.local_rank},
-                             {"local_world_size", own.local_world_size},
+  const Json place = object({{"variables", own.variables},
                              {"gpu", own.gpu < 0 ? Json() : Json(own.gpu)},
                              {"cpus", own.cpus},
-                             {"threads", load.threads},
-                             {"address", load.address},
-                             {"port", load.port}});
+                             {"threads", load.threads}});
   // A path is sent as its bytes, which need not be UTF-8.
   const std::vector<uint8_t> source(load.name.source.begin(), load.name.source.end());
   return object({{"command", "load"},

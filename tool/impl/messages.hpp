@@ -17,8 +17,8 @@ namespace ringbench {
 struct RankPlace {
   int gpu = -1;           // It is -1 on the CPU.
   std::vector<int> cpus;  // The rank is pinned to these, unless there are none.
-  int local_rank = 0;
-  int local_world_size = 1;
+  // Those that torchrun would set, and any that the transport needs.
+  std::map<std::string, std::string> variables;
 };
 
 // The global token of each of a rank's rows, or -1 for a row that only pads its shard.
@@ -47,8 +47,6 @@ struct Load {
   std::vector<RankPlace> places;
   int groups = 1;
   int threads = 1;
-  std::string address;
-  int port = 0;
 };
 
 // Asks the function about a case. The reply has `tokens` and `notes`, or else the `reason` why the

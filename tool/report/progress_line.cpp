@@ -70,6 +70,7 @@ void ProgressLine::shrink(const Case& c) {
 
 bool ProgressLine::is_due() const {
   if (draws_bar()) return since_drawn_.seconds() > kSecondsBetweenRedraws;
+  if (jobs_started_ == 0) return false;
   if (runs_function_ && since_drawn_.seconds() < kSecondsBeforeLogging) return false;
   return !shown_ && since_run_began_.seconds() > kSecondsBeforeLogging;
 }

@@ -4,6 +4,7 @@
 #include "tool/cases/machine/memory_fit.hpp"
 #include "tool/cases/machine/placement.hpp"
 #include "tool/impl/support.hpp"
+#include "tool/launch/local/process.hpp"
 
 namespace ringbench {
 namespace {
@@ -32,14 +33,34 @@ void place_function(ScheduledJob& s, const Platform& platform, int most_ranks) {
   s.placement.kernel = "pytorch";
   if (c.backward) s.placement.backward_kernel = s.placement.kernel;
   if (!s.skip) s.skip = lack_of_processes(platform, c.world_size());
-  if (!s.skip && platform.on_gpus() && s.placement.oversubscribed &&
-      !platform.options.nccl_share_gpus) {
-    s.skip = text(
-        "NCCL needs a GPU for each of {} ranks, and there {} {}; see --nccl-share-gpus "
-        "and --device cpu",
-        c.world_size(), platform.hosts.gpu_count() == 1 ? "is" : "are", platform.hosts.gpu_count());
-  }
+  if (!s.skip && platform.on_gpus() && s.placement.oversubscribed && s.placement.hosts > 1)
+    s.skip = "across hosts, NCCL needs a GPU for each rank";
   if (!s.skip) s.skip = lack_of_memory_for_function(c, platform);
+}
+
+std::vector<RankPlace> places_of(const Platform& platform, int world_size,
+                                 const Placement& placement, int port) {
+  const RankMap& map = platform.hosts.ranks;
+  std::map<int, int> ranks_by_host;
+  std::vector<RankPlace> places(world_size);
+  for (int rank = 0; rank < world_size; ++rank) {
+    RankPlace& place = places[rank];
+    place.cpus = pinned_cpus(platform, rank, placement);
+    int local_rank = ranks_by_host[map.host_of(rank)]++;
+    if (platform.on_gpus()) {
+      // Programs take LOCAL_RANK to be the number of their GPU.
+      local_rank = place.gpu = map.gpu(rank).index;
+      if (placement.oversubscribed) place.variables = variables_to_share_gpus(rank);
+    }
+    place.variables.insert({{"RANK", std::to_string(rank)},
+                            {"WORLD_SIZE", std::to_string(world_size)},
+                            {"LOCAL_RANK", std::to_string(local_rank)},
+                            {"MASTER_ADDR", placement.hosts == 1 ? "127.0.0.1" : map[0].host_name},
+                            {"MASTER_PORT", std::to_string(port)}});
+  }
+  for (int rank = 0; rank < world_size; ++rank)
+    places[rank].variables["LOCAL_WORLD_SIZE"] = std::to_string(ranks_by_host[map.host_of(rank)]);
+  return places;
 }
 
 }  // namespace ringbench

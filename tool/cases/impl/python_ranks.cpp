@@ -1,6 +1,7 @@
 #include "tool/cases/impl/python_ranks.hpp"
 
 #include "tool/base/clock.hpp"
+#include "tool/cases/impl/impl_placement.hpp"
 #include "tool/cases/machine/placement.hpp"
 #include "tool/impl/mishaps.hpp"
 #include "tool/problem/fail.hpp"
@@ -14,22 +15,6 @@ bool is_awake(const ImplReply& reply) { return is_running(reply) && !reply.is_as
 // A crash is noticed quickly, and a long run that is being timed is seldom disturbed.
 double seconds_until_next_look(double seconds_so_far) {
   return std::clamp(seconds_so_far / 4, 0.03, 0.25);
-}
-
-std::vector<RankPlace> places_of(const Platform& platform, int ranks, const Placement& placement) {
-  const RankMap& map = platform.hosts.ranks;
-  std::map<int, int> ranks_by_host;
-  std::vector<RankPlace> places(ranks);
-  for (int rank = 0; rank < ranks; ++rank) {
-    RankPlace& place = places[rank];
-    place = {.cpus = pinned_cpus(platform, rank, placement),
-             .local_rank = ranks_by_host[map.host_of(rank)]++};
-    // Programs take LOCAL_RANK to be the number of their GPU.
-    if (platform.on_gpus()) place.local_rank = place.gpu = map.gpu(rank).index;
-  }
-  for (int rank = 0; rank < ranks; ++rank)
-    places[rank].local_world_size = ranks_by_host[map.host_of(rank)];
-  return places;
 }
 
 }  // namespace
@@ -56,15 +41,11 @@ ImplDescription PythonRanks::load(const Case& c, const Placement& placement) {
   stop();
   world_ = wanted;
 
-  const bool is_local = placement.hosts == 1;
-  const int port = ask_servers({impl_request::Listen{is_local}}).front().port;
-  const impl_request::Load load{
-      .name = parse_impl_name(c.impl),
-      .places = places_of(platform_, c.world_size(), placement),
-      .groups = c.groups,
-      .threads = placement.threads,
-      .address = is_local ? "127.0.0.1" : platform_.hosts.ranks[0].host_name,
-      .port = port};
+  const int port = ask_servers({impl_request::Listen{placement.hosts == 1}}).front().port;
+  const impl_request::Load load{.name = parse_impl_name(c.impl),
+                                .places = places_of(platform_, c.world_size(), placement, port),
+                                .groups = c.groups,
+                                .threads = placement.threads};
   const Replies replies = ask_ranks({load}, patience().for_loading()).replies;
   // Every new rank would repeat a library's greetings and warnings.
   if (printed_while_loading_.insert(c.impl).second) pass_on(replies.front().printed);

@@ -136,9 +136,7 @@ std::unique_ptr<Workers> start_workers(const Platform& platform, int ranks,
 
 std::unique_ptr<Workers> start_bare_workers(const Platform& platform, int ranks,
                                             std::function<void()> tick) {
-  const bool shares_gpus = platform.on_gpus() && platform.hosts.ranks.shares_gpus(ranks);
-  const Placement unpinned{.transport = shares_gpus ? TransportKind::nccl : TransportKind::shm,
-                           .oversubscribed = true};
+  const Placement unpinned{.oversubscribed = true};
   return std::make_unique<Workers>(start_group(platform, ranks, unpinned),
                                    platform.options.timeout_seconds, std::move(tick));
 }

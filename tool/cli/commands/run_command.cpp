@@ -173,9 +173,6 @@ class Run {
       for (int64_t& count : chosen.ranks) count = std::min<int64_t>(count, *ranks);
       chosen.most_impl_processes = *ranks;
     }
-    // A function's ranks meet through NCCL, which needs a GPU for each.
-    if (platform.on_gpus())
-      chosen.most_impl_processes = std::min<int64_t>(chosen.most_impl_processes, units);
     return chosen;
   }
 
@@ -228,7 +225,7 @@ class Run {
       report_.context.libraries[name] = version;
     };
     std::exception_ptr broke;
-    bool was_interrupted = false;
+    ExitCode why_broken = ExitCode::broken;
     try {
       ProgressLine progress(scheduled);
       run_schedule(scheduled, platform, settings_,
@@ -241,11 +238,15 @@ class Run {
       report_.complete = true;
     } catch (const Error& error) {
       broke = std::current_exception();
-      was_interrupted = error.code() == ExitCode::interrupted;
+      why_broken = error.code();
     } catch (...) {
       broke = std::current_exception();
     }
-    output.finish(report_, command_.summary(report_), was_interrupted);
+    // A function's file or interpreter was refused before any case ran, and that is all to say.
+    const auto is_unrun = [](const Result& result) { return result.status == Status::skipped; };
+    if (why_broken == ExitCode::bad_input && std::ranges::all_of(report_.results, is_unrun))
+      std::rethrow_exception(broke);
+    output.finish(report_, command_.summary(report_), why_broken == ExitCode::interrupted);
     if (broke) std::rethrow_exception(broke);
     return exit_code_of_run(report_.results, !succeeded(), options_.on("no-skip"));
   }

@@ -84,6 +84,13 @@ pid_t start_worker(int rank, int ranks, const ChildOptions& options, int socket,
 
 }  // namespace
 
+// NCCL takes the ranks for separate machines, and connects them by sockets.
+std::map<std::string, std::string> variables_to_share_gpus(int rank) {
+  return {{"NCCL_HOSTID", text("ringbench-rank-{}", rank)},
+          {"NCCL_SOCKET_IFNAME", "lo"},
+          {"NCCL_IB_DISABLE", "1"}};
+}
+
 Environment worker_environment(int rank, bool nccl_shares_gpus) {
   Environment changes;
   // OpenMP's spinning would starve the ranks that share a core, and its binding would undo ours.
@@ -96,10 +103,7 @@ Environment worker_environment(int rank, bool nccl_shares_gpus) {
   changes["NCCL_COMM_ID"] = std::nullopt;        // it would override the id that rank 0 makes
   changes["NCCL_COMM_BLOCKING"] = std::nullopt;  // the communicators must stay blocking
   if (nccl_shares_gpus) {
-    // NCCL takes the ranks for separate machines, and connects them by sockets.
-    changes["NCCL_HOSTID"] = text("ringbench-rank-{}", rank);
-    changes["NCCL_SOCKET_IFNAME"] = "lo";
-    changes["NCCL_IB_DISABLE"] = "1";
+    for (const auto& [name, value] : variables_to_share_gpus(rank)) changes[name] = value;
   }
   return changes;
 }

@@ -14,7 +14,10 @@ namespace ringbench {
 // Changes to the environment. A name without a value removes that variable.
 using Environment = std::map<std::string, std::optional<std::string>>;
 
-// What a worker must start with. With `nccl_shares_gpus`, NCCL accepts several ranks on one GPU.
+// With these, NCCL accepts several ranks of one host on one GPU.
+std::map<std::string, std::string> variables_to_share_gpus(int rank);
+
+// What a worker must start with. With `nccl_shares_gpus`, it includes the variables above.
 Environment worker_environment(int rank, bool nccl_shares_gpus);
 
 // The strings in the form that exec takes, with a null at the end.

@@ -32,16 +32,9 @@ EVICTING_BYTES = 256 << 20
 
 def join_world(place: Message, listener: socket.socket | None) -> torch.device:
     """Starts torch.distributed as torchrun would, and returns this rank's device."""
-    rank, world_size = place["rank"], place["world_size"]
-    os.environ.update(
-        RANK=str(rank),
-        WORLD_SIZE=str(world_size),
-        LOCAL_RANK=str(place["local_rank"]),
-        LOCAL_WORLD_SIZE=str(place["local_world_size"]),
-        MASTER_ADDR=place["address"],
-        MASTER_PORT=str(place["port"]),
-    )
-    if place["local_world_size"] == world_size:
+    os.environ.update(place["variables"])
+    rank, world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    if int(os.environ["LOCAL_WORLD_SIZE"]) == world_size:
         # No port is then open to the network.
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
         os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
@@ -49,8 +42,8 @@ def join_world(place: Message, listener: socket.socket | None) -> torch.device:
         os.sched_setaffinity(0, place["cpus"])
     torch.set_num_threads(place["threads"])
     store = dist.TCPStore(
-        place["address"],
-        place["port"],
+        os.environ["MASTER_ADDR"],
+        int(os.environ["MASTER_PORT"]),
         world_size,
         is_master=rank == 0,
         timeout=NO_TIMEOUT,
