@@ -45,7 +45,7 @@ class Adapters(ImplTest):
     )
     def test_a_missing_library_gets_one_message(self, impl, module):
         self.refused(
-            f"validate --impl {impl} --ranks 1 --seq-len 8",
+            f"validate --impl {impl} --device cpu --ranks 1 --seq-len 8",
             f"needs the module {module}, which {sys.executable} lacks",
             "--python",
         )

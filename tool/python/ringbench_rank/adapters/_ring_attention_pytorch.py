@@ -11,7 +11,6 @@ from torch import Tensor
 
 from ._common import on_gpus
 
-NO_GROUP = "ring-attention-pytorch takes no process group"
 DEFAULT_BUCKET_SIZE = 1024
 
 
@@ -30,8 +29,6 @@ def require_ring_kernels() -> None:
 
 
 def ring_supports(case: SimpleNamespace) -> bool | str:
-    if case.groups > 1:
-        return NO_GROUP
     if case.seq_len % case.ranks:
         return "ring-attention-pytorch needs a length that the ranks divide"
     if case.value_dim != case.head_dim:

@@ -9,7 +9,7 @@ from ring_attention_pytorch.zig_zag_attention import zig_zag_attn, zig_zag_shard
 from torch import Tensor
 
 from ._common import visible_keys
-from ._ring_attention_pytorch import NO_GROUP, regrouped
+from ._ring_attention_pytorch import regrouped
 
 distribution = "ring-attention-pytorch"
 layout = "bhsd"
@@ -17,8 +17,6 @@ shards = "head-tail"
 
 
 def supports(case: SimpleNamespace) -> bool | str:
-    if case.groups > 1:
-        return NO_GROUP
     if case.seq_len % (2 * case.ranks):
         return "zig_zag_shard needs a length that twice the ranks divide"
     return True
