@@ -95,6 +95,18 @@ TEST_P(FailureKinds, AChangedInputHidesNoWrongResult) {
   EXPECT_EQ(kinds_of(function), (Kinds{1, 1, 2, 2, 1, 1, 2, 2, 1, 1}));
 }
 
+TEST_P(FailureKinds, LooseRoundingHidesNoGrossErrorInTheSameTensor) {
+  Function function{[](const Job& job) {
+    Result result = wrong_in({TensorId::out});
+    result.checks[0].share_of_bound = job.c.backward ? 8 : 2;
+    if (job.c.window > 0) result.checks[0].share_of_bound = 60;
+    return result;
+  }};
+  EXPECT_EQ(kinds_of(function), (Kinds{1, 1, 2, 2, 1, 1, 2, 2, 1, 1}));
+  if (!shrinks()) return;
+  EXPECT_GT(function.validate(small_suite())[2].impl->smallest->c.window, 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(WithAndWithoutShrinking, FailureKinds, testing::Bool());
 
 }  // namespace

@@ -5,11 +5,20 @@ namespace ringbench {
 FailureSigns FailureSigns::unexplained_in(FailureSigns other) const {
   if (other.outcome != outcome) return other;
   const bool has_wrong_out = names.contains(std::string(name_of(TensorId::out)));
+  const bool is_gross = other.is_far_worse_than(*this);
   std::erase_if(other.names, [&](const std::string& name) {
     const bool is_tensor = tensor_named(name) != TensorId::unknown;
+    if (is_tensor && is_gross) return false;
     return names.contains(name) || (has_wrong_out && is_tensor);
   });
   return other;
+}
+
+bool FailureSigns::is_far_worse_than(const FailureSigns& other) const {
+  // The gap between these keeps one cause, whose errors vary, from becoming two kinds.
+  constexpr double kMostOfLooseRounding = 4;
+  constexpr double kLeastOfAGrossError = 16;
+  return share_of_bound > kLeastOfAGrossError && other.share_of_bound < kMostOfLooseRounding;
 }
 
 bool FailureSigns::explains(const FailureSigns& other) const {
@@ -17,7 +26,10 @@ bool FailureSigns::explains(const FailureSigns& other) const {
 }
 
 bool FailureSigns::overlaps(const FailureSigns& other) const {
-  const auto is_shared = [&](const std::string& name) { return names.contains(name); };
+  const auto is_shared = [&](const std::string& name) {
+    const bool is_tensor = tensor_named(name) != TensorId::unknown;
+    return names.contains(name) && !(is_tensor && is_far_worse_than(other));
+  };
   return other.outcome == outcome && std::ranges::any_of(other.names, is_shared);
 }
 
@@ -34,6 +46,8 @@ FailureSigns failure_signs(const Result& result) {
     if (impl.changed_inputs) signs.names.emplace("changes an input");
   }
   if (signs.names.empty()) signs.names = {impl.symptom};
+  for (const Check& check : result.checks)
+    signs.share_of_bound = std::max(signs.share_of_bound, check.share_of_bound);
   return signs;
 }
 

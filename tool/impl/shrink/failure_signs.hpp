@@ -9,6 +9,7 @@ namespace ringbench {
 
 struct FailureSigns {
   Outcome outcome = Outcome::right;
+  double share_of_bound = 0;  // The largest of any tensor's.
   // The wrong tensors, and whether an input was changed. A failure with neither has its symptom,
   // such as the exception and its place. A wrong `out` stands for the LSE and the gradients too,
   // since they follow from it.
@@ -16,6 +17,10 @@ struct FailureSigns {
 
   // Those of `other`'s signs that these do not account for.
   FailureSigns unexplained_in(FailureSigns other) const;
+
+  // Whether these errors are gross, while `other`'s are only loose rounding. Such errors have two
+  // causes, even if they are in the same tensor.
+  bool is_far_worse_than(const FailureSigns& other) const;
 
   bool explains(const FailureSigns& other) const;
   bool overlaps(const FailureSigns& other) const;
