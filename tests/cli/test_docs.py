@@ -111,6 +111,10 @@ class Manual(CliTest):
         if not (BUILD / self.binary).exists():
             return
         self.bring_files(words)
+        if "--impl" in words:  # It needs PyTorch, so tests/impl runs what the README shows.
+            self.write("mine.py", "")
+            self.run_command([*words, "--dry-run"], **variables)
+            return
         if words[0] in ("validate", "sweep") and not shown:
             if not {"--self-test", "--save-inputs"} & set(words):
                 self.run_command([*words, "--dry-run"], **variables)

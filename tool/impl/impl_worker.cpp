@@ -178,6 +178,7 @@ ImplReply ImplWorker::reply_from(const Json& json) {
   read_member(json, "symptom", reply.symptom);
   read_member(json, "traceback", reply.traceback);
   read_member(json, "output", reply.printed);
+  read_member(json, "warnings", reply.warnings);
   read_member(json, "versions", reply.versions);
   read_member(json, "port", reply.port);
   read_member(json, "changed", reply.changed_inputs);

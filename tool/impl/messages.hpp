@@ -123,7 +123,8 @@ struct ImplReply {
   std::string reason;
   std::string symptom;  // See ImplResult.
   std::string traceback;
-  std::string printed;  // What the rank has written to its standard output and error.
+  std::string printed;                // What the rank has written to its standard output and error.
+  std::vector<std::string> warnings;  // Python's, each as it would have been printed.
 
   std::map<std::string, std::string> versions;
   int port = 0;

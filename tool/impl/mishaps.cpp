@@ -42,8 +42,12 @@ Mishap mishap_of_failure(const std::vector<ImplReply>& replies) {
     const ImplReply& reply = replies[rank];
     if (reply.state != cause.state) continue;
     if (reply.reason == cause.reason) alike.insert(rank);
-    if (cause.state != malformed)
-      add_traceback(mishap.tracebacks, rank, with_last_lines(reply.traceback, reply.printed));
+    if (cause.state == malformed) continue;
+    std::string words = with_last_lines(reply.traceback, reply.printed);
+    // Messages often differ only in a rank's number or an address.
+    if (reply.reason != cause.reason && reply.symptom == cause.symptom && cause.state == raised)
+      words = text("In the same place, it {}\n", reply.reason);
+    add_traceback(mishap.tracebacks, rank, words);
   }
   const std::string ranks = numbers_text("rank", alike);
   if (cause.state != malformed) {

@@ -40,6 +40,7 @@ ImplDescription PythonRanks::load(const Case& c, const Placement& placement) {
   if (loaded_ && world_ == wanted) return *loaded_;
   stop();
   world_ = wanted;
+  const bool was_loaded_before = patience_.contains(c.impl);
 
   const int port = ask_servers({impl_request::Listen{placement.hosts == 1}}).front().port;
   const impl_request::Load load{.name = parse_impl_name(c.impl),
@@ -47,8 +48,8 @@ ImplDescription PythonRanks::load(const Case& c, const Placement& placement) {
                                 .groups = c.groups,
                                 .threads = placement.threads};
   const Replies replies = ask_ranks({load}, patience().for_loading()).replies;
-  // Every new rank would repeat a library's greetings and warnings.
-  if (printed_while_loading_.insert(c.impl).second) pass_on(replies.front().printed);
+  // Every new rank would repeat a library's greetings, each time with another date in them.
+  if (!was_loaded_before) pass_on(replies.front().printed);
   report_versions(replies.front());
   return *(loaded_ = replies.front().description);
 }
@@ -102,6 +103,9 @@ PythonRanks::Waited PythonRanks::ask_ranks(const ImplRequest& request, const Wai
   Waited waited = wait_for(request, limits, true);
   Replies& replies = waited.replies;
   replies.resize(static_cast<size_t>(world_.ranks) * world_.groups);
+  for (const ImplReply& reply : replies) {
+    for (const std::string& warning : reply.warnings) pass_on_once(warning);
+  }
   if (std::ranges::any_of(replies, &ImplReply::has_failed)) {
     // Ranks that all came as far as a malformed result have left no message half sent.
     const auto is_malformed = [](const ImplReply& reply) {
@@ -133,6 +137,10 @@ void PythonRanks::stop() {
 
 void PythonRanks::pass_on(const std::string& printed) const {
   if (!is_quiet_) std::fwrite(printed.data(), 1, printed.size(), stderr);
+}
+
+void PythonRanks::pass_on_once(const std::string& printed) {
+  if (passed_on_once_.insert(printed).second) pass_on(printed);
 }
 
 void PythonRanks::report_versions(const ImplReply& reply) const {

@@ -56,6 +56,7 @@ class PythonRanks {
   [[noreturn]] void give_up_on(const Waited& hung, const WaitLimits& limits);
   void stop();
   void pass_on(const std::string& printed) const;
+  void pass_on_once(const std::string& printed);
   void report_versions(const ImplReply& reply) const;
   Patience& patience();
 
@@ -67,7 +68,7 @@ class PythonRanks {
   World world_;
   std::optional<ImplDescription> loaded_;  // It is set while the ranks of `world_` are there.
   std::map<std::string, Patience> patience_;
-  std::set<std::string> printed_while_loading_;
+  std::set<std::string> passed_on_once_;
   bool is_quiet_ = false;
 };
 

@@ -53,6 +53,23 @@ class RingMistakes {
               });
   }
 
+  // A kernel that is given one shard of queries and all the keys, end to end, has to guess where
+  // those queries lie. PyTorch takes them for the first positions, and FlashAttention for the last.
+  void add_misplaced_queries() {
+    for (const bool are_last : {false, true}) {
+      add_pairs(text("a mask that takes each rank's queries to be the {} of the sequence",
+                     are_last ? "end" : "start"),
+                [&s = sharding_, &mask = mask_, are_last](const Row& query, int64_t key) {
+                  const int64_t rows =
+                      std::ssize(s.queries.tokens_of(s.queries.owner(query.token)));
+                  int64_t row = s.queries.row(query.token);
+                  if (are_last) row += s.queries.length() - rows;
+                  if (row < 0 || row >= s.queries.length()) return kHidden;
+                  return mask.bias(at_token(query, row), s.keys.place_of(key));
+                });
+    }
+  }
+
   void add_wrong_diagonals() {
     if (!failed_.input().mask.causal) return;
     for (const int64_t shift : {1, -1}) {
@@ -231,6 +248,7 @@ HypothesisGroups ring_mistakes(const FailedTensor& failed) {
     RingMistakes mistakes(failed, sharding, groups);
     mistakes.add_repeated_tokens();
     mistakes.add_wrong_positions();
+    mistakes.add_misplaced_queries();
     mistakes.add_wrong_diagonals();
     mistakes.add_lost_ends();
     mistakes.add_lost_rules();

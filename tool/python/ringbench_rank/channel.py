@@ -16,9 +16,6 @@ class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
 
-    def fileno(self) -> int:
-        return self.connection.fileno()
-
     def send(self, message: Message) -> None:
         body = json.dumps(message, ensure_ascii=False).encode(errors="replace")
         self.connection.sendall(SIZE.pack(len(body)) + body)

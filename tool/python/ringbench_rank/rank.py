@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 import time
+import warnings
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -206,8 +207,13 @@ def reply_to(rank: Rank, message: Message) -> Message:
 def serve(channel: Channel, listener: socket.socket | None) -> NoReturn:
     """A rank stays after an exception. Its end would give the others errors that hide the cause."""
     rank = Rank(listener)
+    # Every new rank gives the same warnings, so it is for the coordinator to show each once.
+    given: list[str] = []
+    warnings.showwarning = lambda *warning: given.append(warnings.formatwarning(*warning[:4]))
     while True:
         reply = reply_to(rank, channel.receive())
+        reply["warnings"] = given.copy()
+        given.clear()
         if dist.is_initialized() and dist.get_backend() == "gloo":
             reply["slow_imports"] = [name for name in SLOW_IMPORTS if name in sys.modules]
         channel.send(reply)

@@ -54,10 +54,10 @@ class RankProcess:
             from .rank import serve
 
             serve(channel, listener)
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
+        except BaseException:  # Nothing may return from here into the server's loop.
+            with contextlib.suppress(BaseException):
+                traceback.print_exc()
+        os._exit(1)
 
     def close(self) -> None:
         self._channel.connection.close()
@@ -73,9 +73,11 @@ class RankProcess:
         """The rank's reply or its death, if either comes within `seconds`."""
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            ready = select.select([self._channel, self._output_pipe], [], [], left)[0]
+            ready = select.select(
+                [self._channel.connection.fileno(), self._output_pipe], [], [], left
+            )[0]
             self._read_output()
-            if self._channel in ready:
+            if self._channel.connection.fileno() in ready:
                 try:
                     return {**self._channel.receive(), "output": self._take_output()}
                 except (EOFError, ConnectionError):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
+import sys
 import traceback
 from collections.abc import Iterable
 from traceback import FrameSummary
@@ -14,24 +16,30 @@ PACKAGE_FOLDER = os.path.dirname(__file__)
 DUMPED_FRAME = re.compile(rb'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 
+def is_pytorchs(frame: FrameSummary) -> bool:
+    return frame.filename.startswith(sys.modules["torch"].__path__[0] + os.sep)
+
+
 def users_frames(frames: Iterable[FrameSummary]) -> list[FrameSummary]:
-    """An adapter's frames count as a user's."""
-    return [
+    """An adapter's frames count as a user's. Of a run of PyTorch's, the first and last are kept."""
+    outside = (
         frame
         for frame in frames
         if os.path.dirname(frame.filename) != PACKAGE_FOLDER
         and not frame.filename.startswith(("<string>", "<frozen "))
-    ]
+    )
+    kept: list[FrameSummary] = []
+    for in_pytorch, group in itertools.groupby(outside, is_pytorchs):
+        run = list(group)
+        kept += [run[0], run[-1]] if in_pytorch and len(run) > 2 else run
+    return kept
 
 
 def place_of(frames: list[FrameSummary]) -> str:
     """The innermost line outside PyTorch and Python's own library, such as " at mine.py:12"."""
-    import torch
-
-    standard = os.path.dirname(os.__file__)
     for frame in reversed(frames):
-        folder = os.path.dirname(frame.filename)
-        if folder != standard and not frame.filename.startswith(torch.__path__[0] + os.sep):
+        is_standard = os.path.dirname(frame.filename) == os.path.dirname(os.__file__)
+        if not is_standard and not is_pytorchs(frame):
             return f" at {os.path.basename(frame.filename)}:{frame.lineno}"
     return ""
 
