@@ -191,7 +191,9 @@ def test_supports_declines_and_setup_runs_once_a_case(run):
 
 
 def test_a_case_needs_its_keywords(run):
-    lacking = [("unsupported", f"the function has no keyword {key}") for key in UNSUPPORTED_WITHOUT]
+    lacking = [
+        ("unsupported", f"the function has no parameter named {key}") for key in UNSUPPORTED_WITHOUT
+    ]
     assert outcomes(run, "bare.py") == [("right", None), *lacking]
 
 

@@ -61,7 +61,8 @@ std::optional<std::string> why_function_is_not_told(const ImplDescription& funct
   std::erase_if(missing, [&](const std::string& keyword) {
     return std::ranges::count(function.keywords, keyword) > 0;
   });
-  if (!missing.empty()) return text("the function has no keyword {}", join(missing, ", ", " or "));
+  if (!missing.empty())
+    return text("the function has no parameter named {}", join(missing, ", ", " or "));
   if (function.layout == "thd" && c.batch > 1) return "the layout thd has no batch axis";
   return {};
 }

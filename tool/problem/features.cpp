@@ -18,8 +18,9 @@ bool has_usual_scale(const Case& c) {
 std::vector<Feature> departures_of(const Case& c) {
   const int64_t ranks = c.ranks;
   const bool is_short = c.seq_len <= kMostShortTokensPerRank * ranks;
+  const bool is_uneven = c.seq_len % ranks != 0;
   // Zigzag and head-tail shards give each rank two chunks.
-  const bool is_uneven = ranks > 1 && c.seq_len % (2 * ranks) != 0;
+  const bool has_odd_shards = ranks > 1 && !is_uneven && c.seq_len % (2 * ranks) != 0;
   const bool is_cross = c.query_len != c.seq_len;
   const bool has_padding = is_padded(c.mask);
   const bool has_mask_or_bias =
@@ -31,6 +32,7 @@ std::vector<Feature> departures_of(const Case& c) {
   };
   add_if(!is_causal(c.mask) && !has_mask_or_bias, Feature::no_causal_mask);
   add_if(is_uneven && !is_short, Feature::uneven_lengths);
+  add_if(has_odd_shards && !is_short, Feature::odd_shards);
   add_if(is_short, Feature::short_sequences);
   add_if(c.kv_heads != c.heads, Feature::grouped_heads);
   add_if(c.batch > 1 && !has_padding, Feature::batch);
@@ -81,7 +83,9 @@ FeatureTraits traits_of(Feature feature) {
     case Feature::no_causal_mask:
       return {"no causal mask", R"("causal" in case.mask)"};
     case Feature::uneven_lengths:
-      return {"lengths that do not divide", "case.seq_len % (2 * case.ranks) == 0"};
+      return {"lengths that do not divide", "case.seq_len % case.ranks == 0"};
+    case Feature::odd_shards:
+      return {"shards of odd length", "case.seq_len % (2 * case.ranks) == 0"};
     case Feature::short_sequences:
       return {"very short sequences", "case.seq_len > 4 * case.ranks"};
     case Feature::long_sequences:

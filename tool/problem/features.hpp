@@ -15,6 +15,7 @@ enum class Feature {
   more_ranks,
   no_causal_mask,
   uneven_lengths,
+  odd_shards,
   short_sequences,
   long_sequences,
   grouped_heads,

@@ -141,7 +141,7 @@ TEST(FunctionSummary, TheLastLineSaysWhenLittleWasJudged) {
 TEST(FunctionSummary, TheHintIsOnlyForFeaturesThatAFunctionMayLack) {
   EXPECT_TRUE(holds(printed_for({right_result(), crashed_on(101)}),
                     "    def supports(case):\n"
-                    "        return case.seq_len % (2 * case.ranks) == 0\n"));
+                    "        return case.seq_len % case.ranks == 0\n"));
   EXPECT_FALSE(holds(printed_for({crashed_on(101)}), "supports"));
   EXPECT_FALSE(holds(printed_for({right_result(), crashed_on(101), crashed_on(96)}), "supports"));
   Result small_dout = crashed_on(96);
