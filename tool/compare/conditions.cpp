@@ -1,6 +1,7 @@
 #include "tool/compare/conditions.hpp"
 
 #include <map>
+#include <set>
 
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
@@ -19,8 +20,8 @@ bool is_used_by(const SavedResult& saved, std::string_view library) {
   return has_impl;
 }
 
-// Returns what may affect a case's speed, apart from the code. Each key is the opening of the
-// warning that is given if its value differs between the sides.
+// Returns what may affect a case's speed or verdict, apart from the code. Each key is the opening
+// of the warning that is given if its value differs between the sides.
 std::map<std::string, std::string> conditions_of(const SavedResult& saved) {
   const Context& context = saved.context();
   const Placement& place = saved.result->placement;
@@ -32,6 +33,10 @@ std::map<std::string, std::string> conditions_of(const SavedResult& saved) {
     if (place.oversubscribed) transport += ", sharing devices";
     all["the transports differ"] = transport;
   }
+  std::set<std::string_view> allowed;
+  for (const Allowance allowance : saved.result->job.checking.allowed)
+    allowed.insert(name_of(allowance));
+  if (!allowed.empty()) all["--allow differs"] = join(allowed, ",");
   for (const auto& [name, value] : context.environment) all.try_emplace(name + " differs", value);
   for (const auto& [name, version] : context.libraries) {
     if (is_used_by(saved, name)) all.try_emplace(name + " differs", version);

@@ -1,5 +1,7 @@
 #include "tool/compare/judging.hpp"
 
+#include <set>
+
 #include "tool/base/statistics.hpp"
 #include "tool/base/text.hpp"
 #include "tool/compare/conditions.hpp"
@@ -151,15 +153,29 @@ bool has_function(const ResultFile& file) {
                              [](const Result& result) { return result.job.c.has_impl(); });
 }
 
-// The algorithms beside the functions must not answer for them, as they would after a renaming.
-void doubt_if_only_algorithms_pass(Changes& changes) {
-  bool algorithm_passes = false;
+// Whether one of the unmatched cases is of a function that has no matched case on that side.
+bool has_unmatched_function(const std::vector<SavedResult>& unmatched, const Changes& changes,
+                            Change::Side Change::* side) {
+  std::set<std::string_view> matched;
+  for (const Change& change : changes.matched) matched.insert((change.*side).saved.c().impl);
+  return std::ranges::any_of(unmatched, [&](const SavedResult& saved) {
+    return saved.c().has_impl() && !matched.contains(saved.c().impl);
+  });
+}
+
+// The algorithms and libraries beside a function must not answer for it, as they would if its file
+// had been moved or renamed.
+void doubt_if_function_is_passed_over(Changes& changes) {
+  bool any_passes = false, function_passes = false;
   for (const Change& change : changes.matched) {
     if (change.kind == ChangeKind::not_passing) continue;
-    if (change.after.saved.c().has_impl()) return;
-    algorithm_passes = true;
+    any_passes = true;
+    function_passes |= change.after.saved.c().has_impl();
   }
-  if (algorithm_passes) changes.inconclusive.push_back({Doubt::no_function_compared});
+  const bool seems_renamed = has_unmatched_function(changes.only_old, changes, &Change::before) &&
+                             has_unmatched_function(changes.only_new, changes, &Change::after);
+  if (any_passes && (!function_passes || seems_renamed))
+    changes.inconclusive.push_back({Doubt::function_not_compared});
 }
 
 bool finished(const ResultFile& file) { return file.report.complete; }
@@ -205,7 +221,7 @@ Changes changes_between(const std::vector<ResultFile>& before, const std::vector
   judge_matched_cases(changes, matched);
   doubt_if_nothing_passes(changes);
   if (std::ranges::any_of(before, has_function) && std::ranges::any_of(after, has_function))
-    doubt_if_only_algorithms_pass(changes);
+    doubt_if_function_is_passed_over(changes);
 
   changes.warnings = warnings_of_conditions(changes.matched);
   warn_of_partial_files(changes, before);

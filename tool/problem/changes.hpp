@@ -47,7 +47,7 @@ enum class Doubt {
   missing_from_old,         // It is only in the new results, and an old run did not finish.
   nothing_passes,           // No case in common passes on either side.
   no_run_finished,          // There may be cases that neither side reached.
-  no_function_compared,     // Both sides ran users' functions, but only algorithms were compared.
+  function_not_compared,    // Both sides ran users' functions, but something else answers for one.
 };
 
 constexpr std::string_view name_of(Doubt doubt) {
@@ -68,8 +68,8 @@ constexpr std::string_view name_of(Doubt doubt) {
       return "passes on neither side";
     case Doubt::no_run_finished:
       return "no run finished";
-    case Doubt::no_function_compared:
-      return "no function was compared";
+    case Doubt::function_not_compared:
+      return "a function was not compared";
   }
   __builtin_unreachable();
 }

@@ -32,8 +32,8 @@ std::string advice_for(Doubt doubt) {
       return "No case in common passes, so none could have regressed. Compare results that pass.";
     case Doubt::no_run_finished:
       return "There may be cases that neither side reached. Repeat both runs to their end.";
-    case Doubt::no_function_compared:
-      return "No case of a function is in both results and passes in either. Functions match by "
+    case Doubt::function_not_compared:
+      return "No case of some function is in both results and passes in either. Functions match by "
              "the name that --impl was given, so use the same one in both runs.";
   }
   __builtin_unreachable();
