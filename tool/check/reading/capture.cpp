@@ -11,6 +11,9 @@
 namespace ringbench {
 namespace {
 
+// `ringbench.capture` adds a group's first rank to this, for a folder inside one that is taken.
+constexpr std::string_view kGroupFolder = "group-of-rank";
+
 std::optional<CaptureRecord> capture_record_at(const std::string& path) {
   return capture_record_of(OpenTensorFile::at(path)->contents(), path);
 }
@@ -104,13 +107,31 @@ void require_one_capture(const std::vector<CaptureRecord>& ranks) {
          quote(std::next(twice)->path), twice->rank);
 }
 
-// `ringbench.capture` gives these names to the folders.
+// Where groups share a folder, the first to arrive takes it, and that may be another in each run.
+// So a group leaves an old file behind in the folder, or in its own one inside it.
+void require_no_later_run_beside(const CaptureRecord& record) {
+  namespace fs = std::filesystem;
+  if (record.world == record.ranks) return;
+  std::error_code ignored;
+  const fs::path folder = fs::canonical(record.path, ignored).parent_path();
+  const std::string own =
+      text("{}{}", kGroupFolder, record.group.substr(0, record.group.find(',')));
+  const fs::path other_place = folder.filename() == own ? folder.parent_path() : folder / own;
+  for (const fs::path& entry : entries_of_folder(other_place)) {
+    if (!is_named_as_a_rank(entry)) continue;
+    const std::optional<CaptureRecord> other = capture_record_at(entry);
+    if (!other || other->run == record.run || other->time <= record.time) continue;
+    refuse("{} is stale: it was written at {}, and a later run wrote {} at {}; check that folder",
+           quote(record.path), record.time, quote(other->path), other->time);
+  }
+}
+
 std::vector<std::string> other_groups_beside(const CaptureRecord& record) {
   std::vector<std::string> folders;
   if (record.world == record.ranks) return folders;
   const std::filesystem::path parent = std::filesystem::path(record.path).parent_path();
   for (const std::filesystem::path& entry : entries_of_folder(parent.empty() ? "." : parent)) {
-    if (entry.filename().string().starts_with("group-of-rank")) folders.push_back(entry);
+    if (entry.filename().string().starts_with(kGroupFolder)) folders.push_back(entry);
   }
   return folders;
 }
@@ -171,6 +192,7 @@ Capture find_capture(const std::vector<std::string>& paths) {
   capture.paths.insert(capture.paths.end(), others.begin(), others.end());
   if (!capture) return capture;
   require_one_capture(capture.ranks);
+  require_no_later_run_beside(capture.ranks.front());
   capture.other_groups = other_groups_beside(capture.ranks.front());
   return capture;
 }

@@ -78,8 +78,9 @@ def attention_graph(
         sharing = [other for other in places if places[other].edge == place.edge]
         if name in strays:
             graph.omissions.append(
-                f"autograd has no path from out to {name}, so d{name} is left out; capture the "
-                "very tensors that attention took and gave, outside any compiled function"
+                f"autograd has no path from out to {name}, so d{name} is left out; either "
+                "attention loses that gradient, which is a bug (dist.all_gather and dist.recv do "
+                "that), or capture got a copy or ran inside a compiled function"
             )
         elif place.edge in behind_strays:
             graph.omissions.append(

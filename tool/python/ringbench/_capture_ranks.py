@@ -45,7 +45,7 @@ class Group:
 def group_of(group: Any, is_sharded: bool) -> Group:
     dist = sys.modules.get("torch.distributed")
     if dist is None or not dist.is_available() or not dist.is_initialized():
-        return _lone_process(group)
+        return _lone_process(group, is_sharded)
     run, world = _name_of_run(dist), dist.get_world_size()
     if group is None and not is_sharded:
         return Group(run, rank=dist.get_rank(), size=world, world=world)
@@ -59,10 +59,17 @@ def group_of(group: Any, is_sharded: bool) -> Group:
     return Group(run, rank=dist.get_rank(group), size=len(members), world=world, members=members)
 
 
-def _lone_process(group: Any) -> Group:
+def _lone_process(group: Any, is_sharded: bool) -> Group:
     if group is not None:
         raise ValueError(
             f"group is {group!r}, but torch.distributed is not initialised; leave it out"
+        )
+    if is_sharded:
+        warnings.warn(
+            "ringbench.capture: torch.distributed is not initialised, so these tensors are taken "
+            "as the whole sequence; if other processes hold shards of it, save a file for each "
+            "and give them to check --shards",
+            stacklevel=2,
         )
     return Group(f"{_PROCESS_RUN}-{os.getpid()}")
 

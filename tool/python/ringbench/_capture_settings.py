@@ -94,6 +94,8 @@ def _mask_settings(causal: bool | None, window_size: Sequence[int] | None) -> di
     # A window that ends at the query is causal by itself.
     if right == 0:
         causal = True
+    elif right > 0 and causal is None:
+        causal = False
     if not causal and max(left, -1) != max(right, -1):
         raise ValueError(
             f"window_size is {(left, right)}, but a window that is not causal must reach equally "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,8 +19,11 @@ def flag_words(flags: Mapping[str, Any]) -> list[str]:
             continue
         items = value if isinstance(value, _LISTS) else [value]
         if items:
-            # With `=`, a value that begins with a dash cannot be taken for another flag.
             spelt = ",".join(_spelt(keyword, _plain(item)) for item in items)
+            # The last comma keeps 32,768 from being taken for one number.
+            if re.fullmatch(r"\d+(,\d+)+", spelt) and isinstance(value, _LISTS):
+                spelt += ","
+            # With `=`, a value that begins with a dash cannot be taken for another flag.
             words.append(f"--{keyword.replace('_', '-')}={spelt}")
     return words
 
