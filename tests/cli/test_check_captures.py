@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -127,6 +128,17 @@ class Folders(CaptureTest):
         (self.folder / "dump/rank2.safetensors").unlink()
         self.result()
 
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_what_a_group_left_in_its_other_folder_in_an_earlier_run(self, order):
+        stale, fresh = ["dump", "dump/group-of-rank2"][::order]
+        (self.folder / "dump").mkdir()
+        for rank in range(2):
+            write = partial(self.write_rank, rank, 2, world=4, group="2,3")
+            write(path=f"{stale}/rank{rank}.safetensors", run="b", time=EARLIER)
+            write(path=f"{fresh}/rank{rank}.safetensors")
+        self.refused(f"check {stale}", f"'{stale}/rank0.safetensors' is stale", "a later run")
+        self.run_command(f"check {fresh}")
+
     def test_the_forward_pass_can_be_judged_when_one_rank_has_no_gradients(self):
         self.write_ranks()
         self.write_rank(2, tensors=only(RIGHT), backward=0, note="it had not run")
@@ -208,6 +220,12 @@ class Flags(CaptureTest):
         assert found == ["padding", 0.5, 5, [20]]
         assert "taken from the capture" in "".join(self.run_command(f"validate {flags}"))
 
+    def test_the_dout_of_inputs_is_not_passed_off_as_a_scaled_one(self):
+        self.write_ranks(1, shards=None)
+        flags = "--inputs dump --algorithm ring --ranks 2 --backward --dout-scale 1e-6"
+        self.refused(f"validate {flags}", "--inputs has one")
+        self.passes(f"{flags} --ignore dout")
+
     def test_inputs_refuse_shards(self):
         path = self.write_ranks()[0]
         self.refused("validate --inputs dump", "needs a whole sequence")
@@ -229,6 +247,11 @@ class FromNumPy(CaptureTest):
         assert (result["case"]["window"], result["case"]["documents"]) == (4, [10, 14])
         assert "torch" not in sys.modules
 
+    def test_a_window_that_reaches_to_the_right_is_not_causal_by_default(self):
+        self.capture(attend(random_inputs(), abs(DISTANCE) <= 3), window_size=(3, 3))
+        case = self.result()["case"]
+        assert (case["mask"], case["window"]) == ("none", 4)
+
     def test_lengths_that_look_like_one_number(self):
         lengths = np.array([32, 128])
         inputs = random_inputs(batch=2, queries=128, keys=128)
@@ -236,6 +259,11 @@ class FromNumPy(CaptureTest):
         self.capture(only(right), causal=False, lengths=lengths, alibi_slopes=None)
         case = self.result("--mask padding")["case"]
         assert (case["mask"], case["lengths"]) == ("padding", [32, 128])
+
+    def test_shards_without_torch_distributed_are_not_silently_taken_as_whole(self):
+        with pytest.warns(UserWarning, match="taken as the whole sequence"):
+            self.capture(RIGHT, shards="zigzag")
+        self.result()
 
     def test_any_strides_and_bf16_are_saved_as_they_are(self):
         x = np.asfortranarray(RIGHT["q"].astype(bfloat16))

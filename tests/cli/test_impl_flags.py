@@ -165,6 +165,11 @@ class Refusals(ImplFlagsTest):
         results = json.loads((self.folder / "r.json").read_text())["results"]
         assert [result["status"] for result in results] == ["skipped"]
 
+    def test_gradients_of_a_dout_that_fp16_rounds_to_zero_do_not_pass(self):
+        flags = "--algorithm ring --ranks 2 --seq-len 8 --backward --dout-scale 1e-9"
+        self.refused(f"validate {flags} --dtype fp16", "vanishes in fp16")
+        self.passes(flags)
+
     def test_no_skip_fails_for_a_case_that_no_function_can_run(self):
         command = "validate --impl a.py --packing separate,kvpacked --dry-run"
         self.run_command(command)

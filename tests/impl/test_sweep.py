@@ -9,8 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from captures import metadata_of
+from dense_attention import only, random_inputs
 from harness import BUILD, strict_json
 from impl_harness import ImplTest
+from tensors import safetensors_bytes
 
 FUNCTIONS = Path(__file__).with_name("small_functions.py")
 SHAPE = "--heads 2 --head-dim 16 --seq-len 32 --device cpu"
@@ -104,13 +107,27 @@ class Readers(ImplTest):
         changes = self.compare(sweep[1], new, 1)["comparisons"]
         assert [c["case"]["impl"] for c in changes if c["regression"]] == [RIGHT]
 
-    def test_the_algorithms_do_not_answer_for_a_function_with_another_name(self, sweep):
+    @pytest.mark.parametrize("renamed", [[RIGHT, SLOWER, WRONG, CRASHING], [RIGHT]])
+    def test_nothing_else_answers_for_a_function_with_another_name(self, sweep, renamed):
         new = copy.deepcopy(sweep[1])
         for result in new["results"]:
-            if name := result["case"]["impl"]:
+            if (name := result["case"]["impl"]) in renamed:
                 result["case"] |= dict.fromkeys(("impl", "algorithm"), f"new-{name}")
         (doubt,) = self.compare(sweep[1], new, 4)["inconclusive"]
-        assert doubt["reason"] == "no function was compared"
+        assert doubt["reason"] == "a function was not compared"
+
+    def test_a_function_may_be_added_or_dropped(self, sweep):
+        fewer = copy.deepcopy(sweep[1])
+        fewer["results"] = [r for r in fewer["results"] if r["case"]["impl"] != SLOWER]
+        assert len(self.compare(sweep[1], fewer, 0)["only_old"]) == 2
+        assert len(self.compare(fewer, sweep[1], 0)["only_new"]) == 2
+
+    def test_a_looser_verdict_is_a_warning(self, sweep):
+        old = copy.deepcopy(sweep[1])
+        for result in old["results"]:
+            result["case"]["allow"] = []
+        (warning,) = self.compare(old, sweep[1], 0)["warnings"]
+        assert warning == "--allow differs: 'unset' before, and '16-bit-sums' now"
 
     def test_another_pytorch_is_a_warning_only_if_a_function_is_compared(self, sweep):
         new = copy.deepcopy(sweep[1])
@@ -145,6 +162,18 @@ class ExitCodes(ImplTest):
         assert "it needs a GPU" in err
         results = strict_json((self.folder / "r.json").read_text())["results"]
         assert [result["status"] for result in results] == ["pass", "skipped", "pass"]
+
+    def test_a_command_repeats_a_flag_that_overrode_a_capture(self):
+        # It crashes only on these inputs, so the smallest case keeps them.
+        self.write("g.py", "def attention(q, k, v):\n    assert q.any()\n    return q\n")
+        tensors = only(random_inputs(), "qkv")
+        tensors["q"] *= 0
+        metadata = metadata_of(0, 1, mask="none")
+        self.write("c.safetensors", safetensors_bytes(tensors, metadata))
+        command = "validate --impl g.py --inputs c.safetensors --ranks 1 --mask causal"
+        (result,) = self.report(command, 3)["results"]
+        for words in ("--inputs c.safetensors", "--mask causal"):
+            assert words in result["smallest"]["command"]
 
     def test_a_crash_exits_3_and_its_command_runs_just_that_case_in_a_shell(self):
         name = "-it's $(touch x), `a`;\n.py"

@@ -121,6 +121,12 @@ class Keywords(Checking):
         assert case_of(verdict)["documents"] == [10, 14]
         assert "--allow 16-bit-sums and --allow dirty-padding" in str(verdict)
 
+    def test_a_list_that_looks_like_one_number(self):
+        documents = [8, 192]
+        packed = attend(random_inputs(queries=200, keys=200), same_document(ids_of(documents)))
+        verdict = ringbench.check(packed, causal=False, documents=documents)
+        assert case_of(verdict)["documents"] == documents
+
     def test_numpy_scalars(self):
         windowed = attend(random_inputs(), CAUSAL & ~np.tri(TOKENS, k=-5, dtype=bool))
         scale = np.float32(8**-0.5)

@@ -83,10 +83,19 @@ std::vector<double> bytes_by_worker(const ScheduledJob& s, const Plan& plan) {
   return bytes;
 }
 
+// Gradients of zero would pass whatever the backward pass did. fp16 ends at 6e-8.
+std::optional<std::string> why_dout_vanishes(const Job& job) {
+  constexpr double kLeastInFp16 = 1e-6;
+  const double size = job.c.dout_scale * job.checking.input_std;
+  if (!job.c.backward || job.c.dtype != DType::fp16 || size >= kLeastInFp16) return {};
+  return text("a dout of {:g} vanishes in fp16; raise --dout-scale, or use bf16", size);
+}
+
 void place(ScheduledJob& s, const Platform& platform, int most_ranks) {
   const Case& c = s.job.c;
   s.placement = place_ranks(platform, c.ranks, most_ranks);
   s.skip = why_unsupported(c);
+  if (!s.skip) s.skip = why_dout_vanishes(s.job);
   if (!s.skip) s.skip = why_unsupported(platform, c, s.placement);
 }
 

@@ -52,14 +52,12 @@ TypedFlags checking_flags(const Checking& checking, const Defaults& defaults) {
 }
 
 // Asks the code that reads a command line, so that what a flag implies is written down only once.
-bool flags_give_case(const TypedFlags& typed, const Case& c, const std::optional<InputFile>& file,
-                     const Defaults& defaults) {
+bool flags_give_case(const TypedFlags& typed, const Case& c, const Defaults& defaults) {
   Options options;
   for (const auto& [name, value] : typed)
     options.set(*find_flag(name), value.empty() ? "true" : value);
   try {
-    const JobSet set = file ? JobSet(options, *file) : JobSet(options);
-    const std::vector<Job> jobs = set.jobs(defaults);
+    const std::vector<Job> jobs = JobSet(options).jobs(defaults);
     return jobs.size() == 1 && jobs.front().c == c;
   } catch (const Error& error) {
     if (error.code() != ExitCode::bad_input) throw;
@@ -78,18 +76,17 @@ std::string typed_flag(std::string_view flag, std::string_view value) {
 std::string validate_command(const Job& job) {
   const Defaults defaults = validate_defaults(DeviceKind::cpu, 1);
   const Checking& checking = job.checking;
-  std::optional<InputFile> file;
-  if (!checking.inputs.empty()) file.emplace(checking.inputs, checking.ignore, job.c.layout);
+  const bool has_file = !checking.inputs.empty();
 
   TypedFlags typed = all_case_flags(job.c);
   const size_t case_flags = typed.size();
   std::ranges::move(checking_flags(checking, defaults), std::back_inserter(typed));
   for (size_t i = case_flags; i-- > 0;) {
-    // The file above was opened with its layout, which a command may therefore need.
-    if (typed[i].name == "ranks" || (file && typed[i].name == "layout")) continue;
+    // A file's shapes may leave its layout open, which only a run would find.
+    if (typed[i].name == "ranks" || (has_file && typed[i].name == "layout")) continue;
     TypedFlags fewer = typed;
     fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(i));
-    if (flags_give_case(fewer, job.c, file, defaults)) typed = std::move(fewer);
+    if (flags_give_case(fewer, job.c, defaults)) typed = std::move(fewer);
   }
 
   std::string command = "ringbench validate";

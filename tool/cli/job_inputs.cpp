@@ -28,6 +28,11 @@ JobSet::JobSet(Options options)
   options_ = std::move(with_capture.options);
   capture_notes_ = std::move(with_capture.notes);
   file_.emplace(*options_.word("inputs"), ignored_names(options_), options_.name<Layout>("layout"));
+  if (options_.has("dout-scale") && file_->has(TensorId::dout)) {
+    refuse(
+        "--dout-scale multiplies a generated dout, but --inputs has one; add --ignore dout, or "
+        "leave the flag out");
+  }
   require_model_in_file();
 }
 
