@@ -85,6 +85,18 @@ TEST_P(FailureKinds, ABugInEveryCaseHidesNoneInAnotherTensor) {
   EXPECT_FALSE(results[5].impl->smallest->c.documents.empty());
 }
 
+TEST_P(FailureKinds, AnLseThatIsSlightlyOffExplainsOnlySlightErrors) {
+  Function function{[](const Job& job) {
+    Result result = wrong_in({TensorId::lse});
+    result.checks[0].max_abs_error = 0.02;
+    result.checks[0].worst.expected = 5;
+    if (job.c.backward) result.checks.push_back({.tensor = TensorId::dq, .max_row_error = 0.03});
+    if (job.c.window > 0) result.checks.push_back({.tensor = TensorId::out, .max_row_error = 1});
+    return result;
+  }};
+  EXPECT_EQ(kinds_of(function), (Kinds{1, 1, 2, 2, 1, 1, 2, 2, 1, 1}));
+}
+
 TEST_P(FailureKinds, AChangedInputHidesNoWrongResult) {
   Function function{[](const Job& job) {
     Result result = ended(Outcome::wrong, "changes k");
@@ -105,6 +117,25 @@ TEST_P(FailureKinds, LooseRoundingHidesNoGrossErrorInTheSameTensor) {
   EXPECT_EQ(kinds_of(function), (Kinds{1, 1, 2, 2, 1, 1, 2, 2, 1, 1}));
   if (!shrinks()) return;
   EXPECT_GT(function.validate(small_suite())[2].impl->smallest->c.window, 0);
+}
+
+TEST_P(FailureKinds, OneErrorIsOneKindInEveryDtype) {
+  Function function{[](const Job& job) {
+    Result result = wrong_in({TensorId::dk});
+    result.checks[0].max_row_error = 0.04;
+    result.checks[0].share_of_bound = job.c.dtype == DType::fp32 ? 900 : 2;
+    return result;
+  }};
+  const Job in_fp32 = plain_job([](Case& c) { c.dtype = DType::fp32; });
+  EXPECT_EQ(kinds_of(function, {plain_job(), in_fp32}), (Kinds{1, 1}));
+}
+
+TEST_P(FailureKinds, AWrongOutExplainsNoGradientWhereOutIsRight) {
+  Function function{[](const Job& job) {
+    if (job.c.window == 0) return wrong_in({TensorId::out});
+    return job.c.backward ? wrong_in({TensorId::dk}) : ended(Outcome::right);
+  }};
+  EXPECT_EQ(kinds_of(function), (Kinds{1, 1, 0, 2, 1, 1, 0, 2, 1, 1}));
 }
 
 INSTANTIATE_TEST_SUITE_P(WithAndWithoutShrinking, FailureKinds, testing::Bool());

@@ -10,9 +10,10 @@ namespace ringbench {
 struct FailureSigns {
   Outcome outcome = Outcome::right;
   double share_of_bound = 0;  // The largest of any tensor's.
+  double row_error = 0;       // The largest of any wrong tensor's.
   // The wrong tensors, and whether an input was changed. A failure with neither has its symptom,
-  // such as the exception and its place. A wrong `out` stands for the LSE and the gradients too,
-  // since they follow from it.
+  // such as the exception and its place. A wrong `out` stands for the LSE and the gradients of
+  // its case, which follow from it. A slightly wrong LSE stands for the errors of its own size.
   std::set<std::string> names;
 
   // Those of `other`'s signs that these do not account for.
