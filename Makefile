@@ -62,6 +62,7 @@ peers:
 	$(BUILD)/deps/peers/bin/python tests/peers/false_alarms.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/check_pytorch.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/planted_bugs.py $(BUILD)/ringbench
+	$(BUILD)/deps/peers/bin/python tests/peers/planted_functions.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/model_sizes.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/saved_activations.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/benchmarks/impl_overhead.py $(BUILD)/ringbench

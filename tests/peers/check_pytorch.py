@@ -9,11 +9,12 @@ import argparse
 import math
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
 from check_cases import Case, cases_folder, judge
-from pytorch_attention import DTYPES, attention, differentiated, drawn
+from pytorch_attention import DTYPES, attention, converted, differentiated, drawn
 from saved_run import Tensors
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -42,61 +43,101 @@ def ring_backward(inputs: Tensors, own_lse: bool = False, hops: int = RANKS) -> 
     return rounded | {"lse": scores.logsumexp(-1)}
 
 
-def mistakes(inputs: Tensors) -> Iterator[tuple[str, Tensors]]:
-    """Wrong results for causal attention over RANKS contiguous shards, each with its diagnosis."""
-    dtype, tokens = inputs["q"].dtype, inputs["q"].shape[2]
-    group = inputs["q"].shape[1] // inputs["k"].shape[1]
-    j = torch.arange(tokens)
-    i, rank = j[:, None], j * RANKS // tokens
-    step = rank[:, None] - rank
+def counted(inputs: Tensors, times: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Tensors:
+    """Attention in which query i counts key j `times(i, j, shard)` times, for shards so long."""
+    j = torch.arange(inputs["q"].shape[2])
+    counts = times(j[:, None], j, torch.tensor(len(j) // RANKS))
+    results = attention(converted(inputs, torch.float32), attn_mask=counts.float().log())
+    return converted(results, inputs["q"].dtype)
+
+
+def changed(inputs: Tensors, names: str, change: Callable[[Tensor], Tensor]) -> Tensors:
+    """The right results, but for a change to those that are named."""
     right = ring_backward(inputs)
+    return right | {name: change(right[name]) for name in names.split()}
 
-    def counted(times: Tensor) -> Tensors:
-        wide = {name: tensor.float() for name, tensor in inputs.items()}
-        results = attention(wide, attn_mask=times.float().log())
-        return {name: tensor.to(dtype) for name, tensor in results.items()}
 
-    def on_keys(change: Callable[[Tensor], Tensor]) -> Tensors:
-        return right | {name: change(right[name]) for name in ("dk", "dv")}
+def by_modulo(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    k, v = (each.repeat(1, q.shape[1] // each.shape[1], 1, 1) for each in (k, v))
+    out: Tensor = scaled_dot_product_attention(q, k, v, is_causal=True)
+    return out
 
-    def by_modulo(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        k, v = k.repeat(1, group, 1, 1), v.repeat(1, group, 1, 1)
-        out: Tensor = scaled_dot_product_attention(q, k, v, is_causal=True)
-        return out
 
-    yield "--mask none", attention(inputs)
-    yield "--scale 1)", attention(inputs, is_causal=True, scale=1.0)
-    yield "--scale 0.3", attention(inputs, is_causal=True, scale=0.317)
-    yield "also sees the next key", counted(j <= i + 1)
-    yield "no query sees its own key", counted(j < i)
-    yield "--window 50", counted((j <= i) & (i - j < 50))
-    yield "missing block: rank 1's keys", counted((j <= i) & (rank != 1))
-    yield "missing block: ring step 2", counted((j <= i) & (step != 2))
-    yield "repeated block: ring step 1", counted((j <= i) * (1 + (step == 1)))
-    yield "local row numbers", counted(j % (tokens // RANKS) <= i % (tokens // RANKS))
-    yield "modulo", differentiated(inputs, by_modulo)
-    yield (
-        "k and v swapped",
-        attention(inputs | {"k": inputs["v"], "v": inputs["k"]}, is_causal=True),
-    )
-    chunks = j.chunk(2 * RANKS)
-    zigzag = torch.cat([torch.cat([chunks[r], chunks[-1 - r]]) for r in range(RANKS)])
-    yield "still in zigzag order", right | {"out": right["out"][:, :, zigzag]}
-    yield "still in striped order", right | {"out": right["out"][:, :, j.view(-1, RANKS).T.ravel()]}
-    yield "base 2", right | {"lse": right["lse"] / math.log(2)}
-    yield "factor of 4", on_keys(lambda gradient: RANKS * gradient)
-    yield "dk and dv swapped", right | {"dk": right["dv"], "dv": right["dk"]}
-    yield "wrong rank", on_keys(lambda gradient: gradient.roll(-tokens // RANKS, 2))
-    yield "last hop is missed", ring_backward(inputs, hops=RANKS - 1)
-    yield "own LSE", ring_backward(inputs, own_lse=True)
-    first_head = inputs["dout"] * (torch.arange(inputs["q"].shape[1]) % group == 0)[:, None, None]
-    unsummed = ring_backward(inputs | {"dout": first_head})
-    yield "groups are not summed", right | {"dk": unsummed["dk"], "dv": unsummed["dv"]}
-    yield "logic error", right | {"out": right["out"].flip(-1)}
-    if dtype == torch.bfloat16:
-        q, k, v = (inputs[n].repeat_interleave(1 if n == "q" else group, 1) for n in "qkv")
-        eager = (4 * q @ k.mT * q.shape[-1] ** -0.5).masked_fill(j > i, -math.inf).softmax(-1) @ v
-        yield "rounding's size", {"q": 4 * q, "out": eager}
+def in_zigzag_order(out: Tensor) -> Tensor:
+    chunks = out.chunk(2 * RANKS, 2)
+    return torch.cat([chunks[i] for rank in range(RANKS) for i in (rank, -1 - rank)], 2)
+
+
+def in_striped_order(out: Tensor) -> Tensor:
+    return torch.cat([out[:, :, rank::RANKS] for rank in range(RANKS)], 2)
+
+
+def dk_and_dv_swapped(inputs: Tensors) -> Tensors:
+    right = ring_backward(inputs)
+    return right | {"dk": right["dv"], "dv": right["dk"]}
+
+
+def groups_not_summed(inputs: Tensors) -> Tensors:
+    heads, kv_heads = inputs["q"].shape[1], inputs["k"].shape[1]
+    is_first = torch.arange(heads) % (heads // kv_heads) == 0
+    unsummed = ring_backward(inputs | {"dout": inputs["dout"] * is_first[:, None, None]})
+    return ring_backward(inputs) | {"dk": unsummed["dk"], "dv": unsummed["dv"]}
+
+
+def scores_in_the_dtype(inputs: Tensors) -> Tensors:
+    """The output of eager attention, which rounds every step to the dtype."""
+    q = inputs["q"]
+    k, v = (inputs[name].repeat_interleave(q.shape[1] // inputs[name].shape[1], 1) for name in "kv")
+    is_later = torch.ones(q.shape[2], q.shape[2]).triu(1) > 0
+    scores = (q @ k.mT * q.shape[-1] ** -0.5).masked_fill(is_later, -math.inf)
+    return {"out": scores.softmax(-1) @ v}
+
+
+# Each gives wrong results for causal attention over RANKS contiguous shards. Its key is a phrase of
+# its diagnosis.
+MISTAKES: dict[str, Callable[[Tensors], Tensors]] = {
+    "--mask none": attention,
+    "--scale 1)": partial(attention, is_causal=True, scale=1.0),
+    "--scale 0.3": partial(attention, is_causal=True, scale=0.317),
+    "also sees the next key": partial(counted, times=lambda i, j, _: j <= i + 1),
+    "no query sees its own key": partial(counted, times=lambda i, j, _: j < i),
+    "--window 50": partial(counted, times=lambda i, j, _: (j <= i) & (i - j < 50)),
+    "missing block: rank 1's keys": partial(
+        counted, times=lambda i, j, shard: (j <= i) & (j // shard != 1)
+    ),
+    "missing block: ring step 2": partial(
+        counted, times=lambda i, j, shard: (j <= i) & (i // shard - j // shard != 2)
+    ),
+    "repeated block: ring step 1": partial(
+        counted, times=lambda i, j, shard: (j <= i) * (1 + (i // shard - j // shard == 1))
+    ),
+    "local row numbers": partial(counted, times=lambda i, j, shard: j % shard <= i % shard),
+    "modulo": partial(differentiated, forward=by_modulo),
+    "k and v swapped": lambda x: attention(x | {"k": x["v"], "v": x["k"]}, is_causal=True),
+    "still in zigzag order": partial(changed, names="out", change=in_zigzag_order),
+    "still in striped order": partial(changed, names="out", change=in_striped_order),
+    "base 2": partial(changed, names="lse", change=lambda lse: lse / math.log(2)),
+    "factor of 4": partial(changed, names="dk dv", change=lambda gradient: RANKS * gradient),
+    "dk and dv swapped": dk_and_dv_swapped,
+    "wrong rank": partial(
+        changed, names="dk dv", change=lambda each: each.roll(-each.shape[2] // RANKS, 2)
+    ),
+    "last hop is missed": partial(ring_backward, hops=RANKS - 1),
+    "own LSE": partial(ring_backward, own_lse=True),
+    "groups are not summed": groups_not_summed,
+    "logic error": partial(changed, names="out", change=lambda out: out.flip(-1)),
+    "rounding's size": scores_in_the_dtype,
+}
+
+
+def mistakes(inputs: Tensors) -> Iterator[tuple[str, Tensors]]:
+    """Each mistake's phrase, and the tensors that show it."""
+    for phrase, mistake in MISTAKES.items():
+        if mistake is not scores_in_the_dtype:
+            yield phrase, mistake(inputs)
+        elif inputs["q"].dtype == torch.bfloat16:
+            peaked = {"q": 4 * inputs["q"]}  # Only large scores show their rounding.
+            yield phrase, peaked | mistake(inputs | peaked)
 
 
 def is_named(binary: Path, case: Case, phrase: str) -> bool:

@@ -14,8 +14,11 @@ import ring_bugs
 import torch
 import torch.distributed as dist
 from gloo_ranks import shard_positions
-from ring_bugs import Bug
+from ring_bugs import Bug, CallBug
 from torch import Tensor
+
+# Only CallBug.SHARED_STATE uses this.
+last_forward_pass: dict[str, Tensor] = {}
 
 
 def attention(
@@ -28,7 +31,7 @@ def attention(
     scale: float | None = None,
     cu_seqlens: Tensor | None = None,
     shards: str = "ring",
-    bug: Bug | None = None,
+    bug: Bug | CallBug | None = None,
 ) -> tuple[Tensor, Tensor]:
     """This rank's output, and its LSE as [batch, heads, rows].
 
@@ -37,6 +40,8 @@ def attention(
     """
     if scale is None:
         scale = q.shape[-1] ** -0.5
+    if bug is CallBug.WORLD_FOR_GROUP and dist.group.WORLD is not None:
+        group = dist.group.WORLD
     ring = Ring(
         group=group,
         rank=dist.get_rank(group),
@@ -58,6 +63,11 @@ class RingAttention(torch.autograd.Function):  # type: ignore[misc, unused-ignor
     def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, ring: Ring) -> tuple[Tensor, Tensor]:
         out, lse = forward_pass(ring, q, k, v)
         ctx.ring = ring
+        if ring.bug is CallBug.SHARED_STATE:
+            last_forward_pass.update(out=out.clone(), lse=lse.clone())
+        if ring.bug is CallBug.INPUT_CHANGED:
+            given, k = k, k.clone()
+            given.data.copy_(ring.hop(k))
         ctx.save_for_backward(q, k, v, out, lse)
         ctx.mark_non_differentiable(lse)
         return out, lse
@@ -65,6 +75,8 @@ class RingAttention(torch.autograd.Function):  # type: ignore[misc, unused-ignor
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         q, k, v, out, lse = ctx.saved_tensors
+        if ctx.ring.bug is CallBug.SHARED_STATE:
+            out, lse = last_forward_pass["out"], last_forward_pass["lse"]
         return *backward_pass(ctx.ring, q, k, v, out, lse, dout=gradients[0]), None
 
 
@@ -80,7 +92,7 @@ class Ring:
     causal: bool
     scale: float
     cu_seqlens: Tensor | None
-    bug: Bug | None
+    bug: Bug | CallBug | None
 
     def hop(self, tensor: Tensor) -> Tensor:
         """Sends a tensor to the next rank, and returns the previous rank's."""
@@ -96,7 +108,14 @@ class Ring:
         ]
         for request in dist.batch_isend_irecv(operations):
             request.wait()
+        if self.bug is CallBug.BATCH_ROWS_MIXED:
+            received = received.transpose(0, 1).reshape(received.shape)
         return received.view(tensor.dtype)
+
+    def hop_gradient(self, gradient: Tensor) -> Tensor:
+        if self.bug is CallBug.FP16_GRADIENTS:
+            return self.hop(gradient.half()).float()
+        return self.hop(gradient)
 
     def blocks(self, k: Tensor, v: Tensor, heads: int) -> Iterator[tuple[int, Tensor, Tensor]]:
         """Each rank's number, K and V as they arrive, loaded and repeated for the query heads."""
@@ -111,6 +130,8 @@ class Ring:
 
     def load(self, tensor: Tensor) -> Tensor:
         """An input as the arithmetic takes it: [batch, heads, rows, dim], in fp32."""
+        if self.bug is CallBug.CONTIGUITY_ASSUMED:
+            tensor = tensor.as_strided(tensor.shape, torch.empty(tensor.shape).stride())
         wide = tensor.float()
         if self.bug is Bug.OFFSETS_WRAP:
             offsets = torch.arange(wide.numel()) % ring_bugs.OFFSET_RANGE
@@ -212,7 +233,7 @@ def backward_pass(
     for source, keys, values in ring.blocks(k, v, heads=q.shape[2]):
         remote = source != ring.rank
         if remote:
-            dk, dv = ring.hop(dk), ring.hop(dv)
+            dk, dv = ring.hop_gradient(dk), ring.hop_gradient(dv)
         visible = ring.visible(source, backward=True)
         if not visible.any() or ring.strikes(Bug.BACKWARD_BLOCK_LOST, source):
             continue
@@ -228,7 +249,7 @@ def backward_pass(
         dv += over_groups(ring, p.mT @ dout, kv_heads=k.shape[2])
 
     if ring.bug is not Bug.LEFT_ON_NEIGHBOUR:
-        dk, dv = ring.hop(dk), ring.hop(dv)
+        dk, dv = ring.hop_gradient(dk), ring.hop_gradient(dv)
     if ring.bug is not Bug.DK_WITHOUT_SCALE:
         dk *= ring.scale
     if ring.bug is Bug.DK_HOLDS_DV:

@@ -1,5 +1,7 @@
 """The bugs that can be planted in the ring of `gloo_ring.py`."""
 
+from __future__ import annotations
+
 from enum import Enum
 
 # A bug that strikes in one place strikes here. Both blocks have visible pairs under a causal mask,
@@ -46,3 +48,17 @@ class Bug(Enum):
     LEFT_ON_NEIGHBOUR = "dK and dV are left on the neighbour"
     DK_HOLDS_DV = "dk holds dK + dV"
     DK_FACTOR = "one rank's dK is 1.02 times too large"
+
+
+class CallBug(Enum):
+    """These show only in how the ring is called, so `check` cannot see them in one dump."""
+
+    FP16_GRADIENTS = "dK and dV are sent as fp16"
+    BATCH_ROWS_MIXED = "batch rows are mixed on the wire"
+    SHARED_STATE = "every forward pass saves its output and LSE in one place"
+    WORLD_FOR_GROUP = "the world takes the place of the group"
+    CONTIGUITY_ASSUMED = "the inputs are read as if they were contiguous"
+    INPUT_CHANGED = "the caller's k is left holding another rank's keys"
+
+
+EVERY_BUG: list[Bug | CallBug] = [*Bug, *CallBug]
