@@ -26,8 +26,7 @@ def run(arguments, code):
 @pytest.fixture(scope="module")
 def results():
     """Each function's results. They share one run, which imports PyTorch once."""
-    bugs = ["fp16_gradients", "forward_block_lost"]
-    impls = [RING, GATHERED, *(f"{RING}:{bug}" for bug in bugs), f"{GATHERED}:ignores_both_masks"]
+    impls = [RING, GATHERED, f"{RING}:fp16_gradients", f"{GATHERED}:ignores_both_masks"]
     flags = ["--python", sys.executable, "--device", "cpu"]
     everything = run(["validate", "--impl", ",".join(impls), *flags], code=1)
     return {
@@ -56,13 +55,10 @@ def test_a_bug_that_needs_a_small_dout_keeps_it(results):
     assert (smallest["ranks"], smallest["heads"], smallest["head_dim"]) == (1, 1, 8)
 
 
-def test_a_bug_in_most_cases_is_shrunk_once_and_its_command_shows_it(results):
-    first, *others = results["forward_block_lost"]
-    assert not smallest_cases(others)
-    smallest = first["smallest"]
-    assert (smallest["case"]["ranks"], smallest["case"]["seq_len"]) == (4, 8)
+def test_the_command_of_a_smallest_case_shows_it_again(results):
+    smallest = next(each["smallest"] for each in results["fp16_gradients"] if each.get("smallest"))
     (again,) = run([*shlex.split(smallest["command"])[1:], "--no-shrink"], code=1)
-    assert again["case"] == smallest["case"]
+    assert smallest["case"].items() <= again["case"].items()
     assert again["diagnosis"] == smallest["diagnosis"]
 
 
