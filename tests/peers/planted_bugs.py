@@ -42,7 +42,7 @@ NAMES = {
     Bug.BACKWARD_IGNORES_DOCUMENTS: r"documents.*ignored|ignor.*documents",
     Bug.OWN_LSE: r"own lse",
     Bug.NO_DELTA: r"delta",
-    Bug.DK_WITHOUT_SCALE: r"(without|lacks) the scale|factor of 8\b",
+    Bug.DK_WITHOUT_SCALE: r"(without|lacks) the scale|factor of 8\b|computed without it",
     Bug.GROUPS_AVERAGED: r"group.*averaged|averaged.*group|factor of 0\.5\b",
     Bug.RANK_PART_LOST: r"without the part that rank 2 adds to other ranks",
     Bug.LEFT_ON_NEIGHBOUR: r"wrong rank|neighbour",
