@@ -106,3 +106,11 @@ def changes_k(right, q, k, v):
 @when_seed_is_one
 def detaches(right, *_):
     return right()[0].detach()
+
+
+first_scale = []
+
+
+def remembers_the_scale(q, k, v, *, scale, **keywords):
+    first_scale.append(scale)
+    return functions.attention(q, k, v, scale=first_scale[0], **keywords)

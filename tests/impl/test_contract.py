@@ -107,6 +107,19 @@ def attention(q, k, v, **keywords):
     out = functions.attention(q, k, v, **keywords)[0]
     return buffers.setdefault("out", out).copy_(out)
 """,
+    "module.py": """
+class Attention(torch.nn.Module):
+    def forward(self, q, k, v, *, causal):
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
+
+layout, attention = "bhsd", Attention()
+""",
+    "localiser.py": """
+def attention(q, k, v, **keywords):
+    result = functions.attention(q, k, v, **keywords)
+    keywords["cu_seqlens"] //= 2
+    return result
+""",
     "worldly.py": """
 def attention(q, k, v, **keywords):
     return functions.attention(q, k, v, **(keywords | {"group": None}))
@@ -125,10 +138,14 @@ UNSUPPORTED_WITHOUT = {
     "sinks": {"sinks": True},
     "case": {"query-len": 4},
     "group": {"groups": 2},
+    "token_index": {"ring-seq-size": 2},
 }
 
 CASES = [
     {"impl": "bhsd.py,sbhd.py", "batch": 3, "kv-heads": 1, "backward": True},
+    {"impl": "bhsd.py,sbhd.py", "heads": 6},  # A shard has as many rows as heads.
+    {"impl": "module.py", "ranks": 1},
+    {"impl": "localiser.py", "documents": [4, 8]},
     {"impl": "thd.py", "documents": [4, 8], "backward": True},
     {"impl": "thd.py", "documents": [4, 8], "batch": 2},
     {"impl": "padded.py", "backward": True},
@@ -170,6 +187,19 @@ def test_each_layout_and_sharding_is_judged(run, name):
     assert result["outcome"] == "right", result["reason"]
     wanted = {"out", "lse", "dq", "dk", "dv"} if result["case"]["backward"] else {"out", "lse"}
     assert {check["tensor"] for check in result["checks"]} == wanted
+
+
+def test_either_order_of_the_lses_axes_is_right_when_the_shape_fits_both(run):
+    assert outcomes(run, "bhsd.py")[1] == outcomes(run, "sbhd.py")[1] == ("right", None)
+
+
+def test_a_module_gets_the_keywords_of_its_forward(run):
+    assert outcomes(run, "module.py") == [("right", None)]
+
+
+def test_a_changed_keyword_is_wrong(run):
+    reason = "the function changed cu_seqlens in place on ranks 0-1"
+    assert outcomes(run, "localiser.py") == [("wrong", reason)]
 
 
 def test_thd_takes_no_batch(run):
@@ -241,6 +271,12 @@ class Files(ImplTest):
         assert "hello\n" in err
         checks = self.report("check out.safetensors")["results"][0]["checks"]
         assert [check["tensor"] for check in checks] == ["out", "lse", "dq", "dk", "dv"]
+
+    def test_one_file_cannot_give_two_calls_their_inputs(self):
+        self.run_command(f"validate {SMALL} --save-inputs in.safetensors")
+        self.write("mine.py", "")
+        command = "validate --device cpu --impl mine.py --inputs in.safetensors --micro-batches 2"
+        self.refused(command, "need different inputs for each call")
 
 
 class Refusals(ImplTest):

@@ -107,6 +107,16 @@ def test_a_broken_contract_is_wrong(results, name, words):
     assert words in " ".join(result["diagnosis"])
 
 
+def test_no_command_is_printed_for_a_failure_that_needs_an_earlier_case(tmp_path):
+    command = f"validate --impl {MISHAPS}:remembers_the_scale --ranks 1 {SMALL}"
+    cases = [{"scale": 0.25}, {"scale": 2}]
+    report = shared_report(tmp_path, command.replace(" --no-shrink", ""), cases, code=1)
+    first, second = report["results"]
+    assert (first["outcome"], second["outcome"]) == ("right", "wrong")
+    assert not second.get("smallest")
+    assert "an earlier case has left something behind" in second["diagnosis"][-1]
+
+
 def processes_with(marker):
     """The processes that have the marker in their environment, as all those of a run do."""
     found = []

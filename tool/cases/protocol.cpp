@@ -40,7 +40,7 @@ RINGBENCH_WIRE_MEMBERS(impl_request::Load, name, places, groups, threads)
 RINGBENCH_WIRE_MEMBERS(impl_request::Prepare, job)
 RINGBENCH_WIRE_MEMBERS(ImplRequest, step, seconds)
 RINGBENCH_WIRE_MEMBERS(ImplDescription, layout, shards, keywords)
-RINGBENCH_WIRE_MEMBERS(RankOutput, micro_batch, tensor, dtype, bytes)
+RINGBENCH_WIRE_MEMBERS(RankOutput, micro_batch, tensor, reading, dtype, bytes)
 RINGBENCH_WIRE_MEMBERS(ImplReply, state, is_asleep, reason, symptom, traceback, printed, warnings,
                        versions, port, description, tokens, notes, outputs, changed_inputs,
                        without_gradient, samples_ms)

@@ -41,15 +41,34 @@ std::optional<std::string> problem_sentence(const Case& c, int group, int micro_
   return text("The first wrong results are those of {}.", join(parts, ", in "));
 }
 
+// As in `check`, a pass proves a reading that the shapes leave open. This sets the one that is
+// taken.
+Judgement judge_problem(const ImplRun& run, ProblemId& id, Diagnose diagnose,
+                        ParallelFor& parallel) {
+  const std::vector<int> readings = lse_readings(run, id.group, id.micro_batch);
+  const auto passes_as = [&](int reading) {
+    CheckInput input = check_input_of(run, {id.group, id.micro_batch, reading});
+    std::erase_if(input.outputs, [](const auto& output) { return output.first != TensorId::lse; });
+    input.job.c.backward = false;
+    return judge({input}, 0, parallel).passed();
+  };
+  id.lse_reading = readings.front();
+  if (readings.size() > 1) {
+    const auto proven = std::ranges::find_if(readings, passes_as);
+    if (proven != readings.end()) id.lse_reading = *proven;
+  }
+  return judge({check_input_of(run, id)}, diagnose == Diagnose::yes ? kSecondsToDiagnose : 0,
+               parallel);
+}
+
 // It stops at the first problem whose results are wrong.
 void judge_problems(ImplVerdict& verdict, const ImplRun& run, Diagnose diagnose,
                     ParallelFor& parallel) {
   const Case& c = run.job.c;
   for (int problem = 0; problem < c.groups * c.micro_batches; ++problem) {
-    const int group = problem / c.micro_batches;
-    const int micro_batch = problem % c.micro_batches;
-    Judgement judgement = judge({check_input_of(run, group, micro_batch)},
-                                diagnose == Diagnose::yes ? kSecondsToDiagnose : 0, parallel);
+    ProblemId id{.group = problem / c.micro_batches, .micro_batch = problem % c.micro_batches};
+    Judgement judgement = judge_problem(run, id, diagnose, parallel);
+    if (problem == 0 || !judgement.passed()) verdict.problem = id;
     for (const std::string& note : judgement.notes) add_once(verdict.notes, note);
     for (Check check : judgement.checks) {
       check.pattern = run.pattern;
@@ -57,7 +76,7 @@ void judge_problems(ImplVerdict& verdict, const ImplRun& run, Diagnose diagnose,
     }
     if (judgement.passed()) continue;
     verdict.diagnosis = std::move(judgement.diagnosis);
-    if (const auto sentence = problem_sentence(c, group, micro_batch))
+    if (const auto sentence = problem_sentence(c, id.group, id.micro_batch))
       verdict.diagnosis.insert(verdict.diagnosis.begin(), *sentence);
     return;
   }

@@ -12,6 +12,7 @@ struct ImplVerdict {
   std::string reason;
   std::string symptom;
   bool changed_inputs = false;
+  ProblemId problem;          // The first that is wrong, or else the first.
   std::vector<Check> checks;  // The worst of a tensor's checks stands for all the problems.
   std::vector<std::string> notes;
   std::vector<std::string> diagnosis;

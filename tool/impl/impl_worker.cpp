@@ -213,6 +213,7 @@ std::vector<RankOutput> ImplWorker::outputs_in(const Json& calls) const {
       const int64_t bytes = shape_on_rank(job_.c, tensor, tokens_).elements() * size_of(dtype);
       outputs.push_back({.micro_batch = call,
                          .tensor = tensor,
+                         .reading = entry["reading"],
                          .dtype = dtype,
                          .bytes = server_->read_outputs(entry["offset"], bytes)});
     }

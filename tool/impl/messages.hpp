@@ -100,6 +100,9 @@ constexpr std::string_view kOwnSharding = "token_index";
 struct RankOutput {
   int micro_batch = 0;
   TensorId tensor = TensorId::unknown;
+  // An LSE comes once for each order of axes that fits its shape. This numbers those orders, with
+  // the usual one first.
+  int reading = 0;
   DType dtype = DType::fp32;
   std::string bytes;
 };

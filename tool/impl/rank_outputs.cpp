@@ -79,7 +79,29 @@ Inputs as_stored(Inputs inputs) {
 
 }  // namespace
 
-CheckInput check_input_of(const ImplRun& run, int group, int micro_batch) {
+std::vector<int> lse_readings(const ImplRun& run, int group, int micro_batch) {
+  const Case& c = run.job.c;
+  std::map<int, int> ranks_by_reading;
+  for (int rank = 0; rank < c.ranks; ++rank) {
+    for (const RankOutput& output : run.replies[world_rank_of(c, group, rank)].outputs) {
+      if (output.tensor == TensorId::lse && output.micro_batch == micro_batch)
+        ++ranks_by_reading[output.reading];
+    }
+  }
+  if (ranks_by_reading.empty()) return {0};
+  std::vector<int> readings;
+  for (const auto& [reading, ranks] : ranks_by_reading) {
+    if (ranks == c.ranks) readings.push_back(reading);
+  }
+  if (!readings.empty()) return readings;
+  throw Mishap{
+      Outcome::wrong,
+      "the function returned lse on only some of the ranks, or with its axes in different orders",
+      "lse on some ranks"};
+}
+
+CheckInput check_input_of(const ImplRun& run, const ProblemId& id) {
+  const auto [group, micro_batch, lse_reading] = id;
   const Job problem = problem_of(run.job, group, micro_batch);
   const Case& c = problem.c;
   const std::vector<RankTokens>& tokens = run.tokens[group];
@@ -96,14 +118,11 @@ CheckInput check_input_of(const ImplRun& run, int group, int micro_batch) {
   std::map<TensorId, std::vector<const RankOutput*>> by_tensor;
   for (int rank = 0; rank < c.ranks; ++rank) {
     for (const RankOutput& output : run.replies[world_rank_of(run.job.c, group, rank)].outputs) {
+      if (output.tensor == TensorId::lse && output.reading != lse_reading) continue;
       if (output.micro_batch == micro_batch) by_tensor[output.tensor].push_back(&output);
     }
   }
   for (const auto& [tensor, by_rank] : by_tensor) {
-    if (std::ssize(by_rank) < c.ranks) {
-      throw Mishap{Outcome::wrong, "the function returned lse on only some of the ranks",
-                   "lse on some ranks"};
-    }
     input.outputs[tensor] = tensor == TensorId::dsinks
                                 ? total_of_dsinks(c, by_rank)
                                 : sharded_output(c, sharding, tokens, by_rank);

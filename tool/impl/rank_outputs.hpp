@@ -15,8 +15,18 @@ struct ImplRun {
   std::vector<ImplReply> replies;               // They are in the order of the world's ranks.
 };
 
-// One of the run's problems. The result refers to the replies. This throws a Mishap if only some
-// of the ranks returned an LSE.
-CheckInput check_input_of(const ImplRun& run, int group, int micro_batch);
+// Names one of a run's problems, and the way in which its LSE is read.
+struct ProblemId {
+  int group = 0;
+  int micro_batch = 0;
+  int lse_reading = 0;
+};
+
+// The readings of the LSE that fit on every rank of the problem. If no rank returned one, that is
+// the usual reading. This throws a Mishap if there is none.
+std::vector<int> lse_readings(const ImplRun& run, int group, int micro_batch);
+
+// The result refers to the replies.
+CheckInput check_input_of(const ImplRun& run, const ProblemId& id);
 
 }  // namespace ringbench

@@ -46,18 +46,26 @@ std::optional<std::string> why_side_is_invalid(std::string_view noun, int64_t le
 
 }  // namespace
 
-std::optional<std::string> why_no_function_runs(const Case& c) {
+std::optional<std::string> why_no_function_runs(const Job& job) {
+  const Case& c = job.c;
   if (auto reason = why_invalid(c)) return reason;
   if (c.dropout > 0) return "a function's dropout cannot be judged, since it drops other pairs";
   if (c.layer) return "a function is attention alone, and not the layer";
   if (c.page_size > 0) return "a function is given no paged cache";
   if (c.packing != Packing::separate) return "a function is given q, k and v apart; see --strided";
+  if (!job.checking.inputs.empty() && c.groups * c.micro_batches > 1)
+    return "--groups and --micro-batches need different inputs for each call, and --inputs has one "
+           "set";
   return {};
 }
 
 std::optional<std::string> why_function_is_not_told(const ImplDescription& function,
                                                     const Case& c) {
   std::vector<std::string> missing = keywords_needed_by(c);
+  // The flag changes the shards, which either keyword shows.
+  const bool knows_its_tokens =
+      function.shards == kOwnSharding || std::ranges::count(function.keywords, "case") > 0;
+  if (c.ring_seq_size > 0 && !knows_its_tokens) missing.emplace_back("token_index");
   std::erase_if(missing, [&](const std::string& keyword) {
     return std::ranges::count(function.keywords, keyword) > 0;
   });

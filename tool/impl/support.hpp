@@ -6,7 +6,7 @@
 namespace ringbench {
 
 // Why no function can run the case, if none can.
-std::optional<std::string> why_no_function_runs(const Case& c);
+std::optional<std::string> why_no_function_runs(const Job& job);
 
 // Why a function of this description cannot be told what the case is, if it cannot.
 std::optional<std::string> why_function_is_not_told(const ImplDescription& function, const Case& c);

@@ -61,7 +61,8 @@ class ImplCase {
     run_.replies = ranks_.ask(c_, {impl_request::Run{}});
     const ImplVerdict verdict = judge_run(run_, diagnose, parallel_);
     confirm_inputs();
-    if (!settings_.save_path.empty()) save(check_input_of(run_, 0, 0));
+    if (!settings_.save_path.empty() && verdict.outcome != Outcome::unsupported)
+      save(check_input_of(run_, verdict.problem));
 
     result_.checks.insert(result_.checks.end(), verdict.checks.begin(), verdict.checks.end());
     for (const std::string& note : verdict.notes) add_once(result_.findings->notes, note);

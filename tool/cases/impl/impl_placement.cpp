@@ -23,11 +23,20 @@ std::optional<std::string> lack_of_memory_for_function(const Case& c, const Plat
   return lack_of_host_memory(platform.hosts.ranks, bytes);
 }
 
+// A host's own name need not resolve on the others, but the address that a launcher gives does.
+std::string address_of_rank_0(const RankMap& map, const Placement& placement) {
+  if (placement.hosts == 1) return "127.0.0.1";
+  const char* given = std::getenv("MASTER_ADDR");
+  if (given == nullptr || *given == '\0' || std::string_view(given) == "localhost")
+    return map[0].host_name;
+  return given;
+}
+
 }  // namespace
 
 void place_function(ScheduledJob& s, const Platform& platform, int most_ranks) {
   const Case& c = s.job.c;
-  s.skip = why_no_function_runs(c);
+  s.skip = why_no_function_runs(s.job);
   s.placement = place_ranks(platform, c.world_size(), most_ranks);
   s.placement.transport = platform.on_gpus() ? TransportKind::nccl : TransportKind::gloo;
   s.placement.kernel = "pytorch";
@@ -55,7 +64,7 @@ std::vector<RankPlace> places_of(const Platform& platform, int world_size,
     place.variables.insert({{"RANK", std::to_string(rank)},
                             {"WORLD_SIZE", std::to_string(world_size)},
                             {"LOCAL_RANK", std::to_string(local_rank)},
-                            {"MASTER_ADDR", placement.hosts == 1 ? "127.0.0.1" : map[0].host_name},
+                            {"MASTER_ADDR", address_of_rank_0(map, placement)},
                             {"MASTER_PORT", std::to_string(port)}});
   }
   for (int rank = 0; rank < world_size; ++rank)

@@ -59,7 +59,22 @@ void ImplRunner::run(Result& result) {
 void ImplRunner::sort_and_shrink(std::span<Result> results) {
   ranks_.set_quiet(true);
   sort_failures(results, settings_.impl, std::bind_front(&ImplRunner::try_job, this));
+  for (Result& result : results) {
+    if (result.impl->smallest && result.impl->smallest->c == result.job.c) confirm_unshrunk(result);
+  }
   ranks_.set_quiet(false);
+}
+
+// No smaller case has failed on new ranks, and this one may not either.
+void ImplRunner::confirm_unshrunk(Result& failure) {
+  ranks_.stop();
+  if (try_job(failure.job, Diagnose::no).impl->outcome != Outcome::right) return;
+  failure.impl->smallest.reset();
+  failure.findings->diagnosis.emplace_back(
+      "This case is right when it runs alone on new ranks. So either the function has a race, or "
+      "an "
+      "earlier case has left something behind, such as a cached mask or a message that nobody "
+      "received.");
 }
 
 Result ImplRunner::try_job(const Job& job, Diagnose diagnose) {
@@ -68,6 +83,8 @@ Result ImplRunner::try_job(const Job& job, Diagnose diagnose) {
   place_function(s, platform_, most_ranks_);
   if (!s.skip && job.c.world_size() > ranks_.count()) s.skip = "the run has too few processes";
   if (s.skip) return skipped_result(s);
+  // The diagnosed case is the one that is printed, and its command will start new ranks.
+  if (diagnose == Diagnose::yes) ranks_.stop();
   Result result{.job = job, .placement = s.placement};
   const CaseSettings untimed{.reference_threads = settings_.reference_threads};
   run_impl_case(result, functions_.at(job.c.impl), untimed, diagnose, ranks_);

@@ -21,6 +21,7 @@ class ImplRunner {
 
  private:
   void describe(const ScheduledJob& s);
+  void confirm_unshrunk(Result& failure);
   Result try_job(const Job& job, Diagnose diagnose);
 
   const Platform& platform_;

@@ -112,6 +112,9 @@ PythonRanks::Waited PythonRanks::ask_ranks(const ImplRequest& request, const Wai
       return reply.state == ImplReply::State::malformed;
     };
     if (!std::ranges::all_of(replies, is_malformed)) stop();
+    for (const ImplReply& reply : replies) {
+      if (is_malformed(reply)) pass_on(reply.printed);  // It has no traceback to hold that.
+    }
     throw mishap_of_failure(replies);
   }
   if (std::ranges::any_of(replies, is_running)) give_up_on(waited, limits);

@@ -33,6 +33,9 @@ class PythonRanks {
   ImplDescription load(const Case& c, const Placement& placement);
   std::vector<ImplReply> ask(const Case& c, const ImplRequest& request);
 
+  // Ends the ranks, so that the next case gets new ones.
+  void stop();
+
  private:
   using Replies = std::vector<ImplReply>;
 
@@ -54,7 +57,6 @@ class PythonRanks {
   Replies ask_servers(const ImplRequest& request);
   Waited ask_ranks(const ImplRequest& request, const WaitLimits& limits);
   [[noreturn]] void give_up_on(const Waited& hung, const WaitLimits& limits);
-  void stop();
   void pass_on(const std::string& printed) const;
   void pass_on_once(const std::string& printed);
   void report_versions(const ImplReply& reply) const;

@@ -204,7 +204,7 @@ void require_whole_capture(const Capture& capture, const std::vector<std::string
 
 std::string capture_reading(const Capture& capture) {
   const CaptureRecord& first = capture.ranks.front();
-  const std::string words = text("written at {}", first.time);
+  std::string words = text("written at {}", first.time);
   if (std::ssize(capture.ranks) == first.world) return words;
   if (first.group.empty())
     return text("{} by rank {} of a job of {}", words, first.rank, first.world);

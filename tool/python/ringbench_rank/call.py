@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .implementation import Implementation
-from .tensors import DTYPES, copy_of, from_layout, to_layout
+from .tensors import DTYPES, Output, copy_of, from_layout, to_layout
 
 AXIS_NAMES = {"b": "batch", "s": "rows", "t": "rows", "h": "heads", "d": "dim"}
 
@@ -76,6 +76,10 @@ class Call:
 
         values = {name: self._given.get(name) for name in ("alibi_slopes", "sinks")} | keywords
         self._keywords = {name: values[name] for name in implementation.keywords}
+        # These are checked too, since every timed run gets the same ones.
+        for name in ("cu_seqlens", "lengths", "token_index"):
+            if isinstance(value := self._keywords.get(name), Tensor):
+                self._given[name], self._originals[name] = value, value.to("cpu", copy=True)
         self._out_shape = (*self._originals["q"].shape[:-1], case.value_dim)
         self._query_shape = inputs["q"].shape
 
@@ -99,8 +103,11 @@ class Call:
         for leaf in self._leaves.values():
             leaf.grad = None
 
-    def results_in(self, returned: Any) -> dict[str, Tensor]:
-        """What the function returned, by name. Raises Malformed."""
+    def gradients(self) -> list[Tensor | None]:
+        return [leaf.grad for leaf in self._leaves.values()]
+
+    def results_in(self, returned: Any) -> tuple[Tensor, list[Output]]:
+        """The output that the function returned, and the readings of its LSE. Raises Malformed."""
         out, lse = returned, None
         if isinstance(returned, (tuple, list)) and len(returned) == 2:
             out, lse = returned
@@ -113,7 +120,7 @@ class Call:
                 f"the function returned {found}, but must return out or (out, lse) as tensors",
             )
         self._require_form_of_out(out)
-        return {"out": out} if lse is None else {"out": out, "lse": self._lse_as_stored(lse)}
+        return out, [] if lse is None else self._readings_of(lse)
 
     def _require_form_of_out(self, out: Tensor) -> None:
         if out.shape != self._out_shape:
@@ -131,21 +138,25 @@ class Call:
                 "return out.to(q.dtype)",
             )
 
-    def _lse_as_stored(self, lse: Tensor) -> Tensor:
+    def _readings_of(self, lse: Tensor) -> list[Output]:
+        """Libraries order its axes in several ways, and more than one may fit the shape."""
         if not lse.is_floating_point():
             raise Malformed("dtype of lse", f"lse has the dtype {lse.dtype}, but must hold floats")
         if lse.dtype not in DTYPES.values():
             lse = lse.float()
         batch, rows, heads, _ = self._query_shape
-        # The first order of axes that fits is taken. A last axis of one is what keepdim leaves.
         sizes = {"b": batch, "s": rows, "h": heads}
         orders = ("hs", "sh") if self._layout == "thd" else ("bhs", "bsh", "sbh")
-        for order in orders:
+        readings = []
+        for number, order in enumerate(orders):
             shape = tuple(sizes[axis] for axis in order)
-            if lse.shape in (shape, (*shape, 1)):
+            if lse.shape in (shape, (*shape, 1)):  # keepdim leaves a last axis of one.
                 axes = order.rjust(3, "b")
                 whole = lse.reshape([sizes[axis] for axis in axes])
-                return whole.permute([axes.index(axis) for axis in "bsh"])[..., None]
+                stored = whole.permute([axes.index(axis) for axis in "bsh"])[..., None]
+                readings.append(Output("lse", stored, reading=number))
+        if readings:
+            return readings
         raise Malformed(
             "shape of lse",
             f"lse has the shape {list(lse.shape)}, but must have "
@@ -153,16 +164,15 @@ class Call:
             f"[{', '.join(AXIS_NAMES[axis] for axis in orders[0])}]",
         )
 
-    def outputs(self, results: dict[str, Tensor]) -> dict[str, Tensor]:
-        """The results and the gradients, with the axes that they have in shared memory."""
-        outputs = results | {"out": from_layout(results["out"], self._layout)}
+    def outputs(self, out: Tensor, lse_readings: list[Output]) -> list[Output]:
+        outputs = [Output("out", from_layout(out, self._layout)), *lse_readings]
         for name, leaf in self._leaves.items():
             # To autograd, a gradient that is missing is zero.
             gradient = torch.zeros_like(leaf) if leaf.grad is None else leaf.grad
             if name == "sinks":
-                outputs["dsinks"] = gradient.view(1, 1, -1, 1)
+                outputs.append(Output("dsinks", gradient.view(1, 1, -1, 1)))
             else:
-                outputs[f"d{name}"] = from_layout(gradient, self._layout)
+                outputs.append(Output(f"d{name}", from_layout(gradient, self._layout)))
         return outputs
 
     def inputs_without_gradient(self) -> list[str]:

@@ -149,7 +149,8 @@ def run_file(path: str) -> ModuleType:
 def keywords_of(function: Callable[..., Any], name: str) -> list[str]:
     """The keywords to call the function with."""
     try:
-        signature = inspect.signature(function)
+        # A torch.nn.Module takes any arguments, and passes them on to its forward().
+        signature = inspect.signature(getattr(function, "forward", function))
     except ValueError:
         raise Refusal(f"has no signature for {name}; call it from a Python function") from None
     parameters = signature.parameters

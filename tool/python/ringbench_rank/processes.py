@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+MFD_CLOEXEC = 1
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -21,6 +22,11 @@ def die_with_parent(by: signal.Signals) -> None:
 def adopt_orphans() -> None:
     """A descendant whose parent ends becomes a child of this process, and so can still be found."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+
+
+def file_in_memory() -> int:
+    """conda's builds of Python have no os.memfd_create."""
+    return int(ctypes.CDLL(None).memfd_create(b"ringbench", MFD_CLOEXEC))
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ def join_world(place: Message, listener: socket.socket | None) -> torch.device:
         timeout=NO_TIMEOUT,
         wait_for_workers=False,
         master_listen_fd=listener.detach() if listener else None,
+        # Before 2.8, the default kind of store cannot take a socket that is already open.
+        **({} if torch.__version__ >= "2.8" else {"use_libuv": False}),
     )
     world = {"store": store, "rank": rank, "world_size": world_size, "timeout": NO_TIMEOUT}
     if place["gpu"] is None:
@@ -57,8 +59,10 @@ def join_world(place: Message, listener: socket.socket | None) -> torch.device:
         return torch.device("cpu")
     device = torch.device("cuda", place["gpu"])
     torch.cuda.set_device(device)
-    # With a device NCCL starts now, and not within the function's first call.
-    dist.init_process_group("nccl", device_id=device, **world)
+    # With `device_id`, PyTorch would keep single sends from overlapping other transfers.
+    dist.init_process_group("nccl", **world)
+    dist.all_reduce(torch.zeros(1, device=device))  # If NCCL cannot start, that shows now.
+    torch.cuda.synchronize()
     return device
 
 
@@ -144,9 +148,9 @@ class Rank:
         calls = self._calls
         with torch.set_grad_enabled(self._case.backward):
             results = [call.results_in(call.forward()) for call in calls]
-        self._backward([result["out"] for result in results])
+        self._backward([out for out, _ in results])
         return {
-            "calls": tensors.write_outputs([c.outputs(each) for c, each in zip(calls, results)]),
+            "calls": tensors.write_outputs([c.outputs(*each) for c, each in zip(calls, results)]),
             "changed": sorted({name for call in calls for name in call.changed_inputs()}),
             "without_gradient": sorted({n for c in calls for n in c.inputs_without_gradient()}),
         }
@@ -176,7 +180,13 @@ class Rank:
         dist.barrier(self._own_barrier)
         start = time.perf_counter()
         returned = [call.forward() for call in self._calls]
-        self._backward([each if isinstance(each, Tensor) else each[0] for each in returned])
+        results = [[each] if isinstance(each, Tensor) else each for each in returned]
+        self._backward([result[0] for result in results])
+        for call, result in zip(self._calls, results):
+            for tensor in (*result, *call.gradients()):
+                # A functional collective may still be under way until its result is used.
+                if wait := getattr(tensor, "trigger_wait", None):
+                    wait()
         self._finish()
         return 1e3 * (time.perf_counter() - start)
 

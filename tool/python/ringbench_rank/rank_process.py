@@ -28,7 +28,7 @@ class RankProcess:
     def __init__(self, listener: socket.socket | None) -> None:
         ours, theirs = socket.socketpair()
         self._output_pipe, output_end = os.pipe()
-        self._dump = os.memfd_create("stack")
+        self._dump = processes.file_in_memory()
         self._pid = os.fork()
         if self._pid == 0:
             ours.close()

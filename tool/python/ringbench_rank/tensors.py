@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import os
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,6 +18,12 @@ from .channel import Message
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 ALIGNMENT = 64
+
+
+class Output(NamedTuple):
+    name: str
+    tensor: Tensor
+    reading: int = 0  # See RankOutput in tool/impl/messages.hpp.
 
 
 def view_of(memory: Tensor, entry: Message) -> Tensor:
@@ -35,21 +42,21 @@ def read_inputs(calls: list[list[Message]]) -> list[dict[str, Tensor]]:
     return [{entry["name"]: view_of(memory, entry) for entry in call} for call in calls]
 
 
-def write_outputs(calls: list[dict[str, Tensor]]) -> list[list[Message]]:
+def write_outputs(calls: list[list[Output]]) -> list[list[Message]]:
     names = {dtype: name for name, dtype in DTYPES.items()}
     listed: list[list[Message]] = []
     end = 0
     for call in calls:
         listed.append([])
-        for name, tensor in call.items():
-            dtype = names[tensor.dtype]
-            listed[-1].append({"name": name, "dtype": dtype, "shape": tensor.shape, "offset": end})
+        for name, tensor, reading in call:
+            form = {"dtype": names[tensor.dtype], "shape": tensor.shape, "offset": end}
+            listed[-1].append({"name": name, "reading": reading, **form})
             end += tensor.nbytes + -tensor.nbytes % ALIGNMENT
     os.ftruncate(descriptors.OUTPUTS, end + ALIGNMENT)  # An empty file cannot be mapped.
     memory = mapped(descriptors.OUTPUTS, shared=True)
     for call, entries in zip(calls, listed):
-        for entry in entries:
-            view_of(memory, entry).copy_(call[entry["name"]].detach())
+        for output, entry in zip(call, entries):
+            view_of(memory, entry).copy_(output.tensor.detach())
     return listed
 
 

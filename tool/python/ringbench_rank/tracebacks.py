@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import os
 import re
-import sys
 import traceback
 from collections.abc import Iterable
 from traceback import FrameSummary
@@ -17,7 +16,9 @@ DUMPED_FRAME = re.compile(rb'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 
 def is_pytorchs(frame: FrameSummary) -> bool:
-    return frame.filename.startswith(sys.modules["torch"].__path__[0] + os.sep)
+    import torch  # The server imports this module first, to say why PyTorch cannot be imported.
+
+    return frame.filename.startswith(torch.__path__[0] + os.sep)
 
 
 def users_frames(frames: Iterable[FrameSummary]) -> list[FrameSummary]:
