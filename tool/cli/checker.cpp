@@ -204,6 +204,7 @@ Checker::Outcome Checker::outcome() const {
   const InputFile file(tensors_, given_layout_);
   const FilesAsRead files = read(file, options_);
   const Judgement judgement = judge_and_explain(file, files);
+  if (judgement.passed()) refuse_lost_gradients(capture_, ignored_names(options_));
 
   Result result{.job = files.parts.front().job,
                 .status = Status::pass,

@@ -202,6 +202,19 @@ void require_whole_capture(const Capture& capture, const std::vector<std::string
   require_one_backward_pass(capture.ranks, ignore);
 }
 
+void refuse_lost_gradients(const Capture& capture, const std::vector<std::string>& ignore) {
+  for (const CaptureRecord& record : capture.ranks) {
+    std::vector<std::string> lost = record.lost_gradients;
+    std::erase_if(lost, [&](const std::string& name) { return is_left_out(name, ignore); });
+    if (lost.empty()) continue;
+    refuse(
+        "the tensors in {} pass, but autograd had no path to the gradients {}: either attention "
+        "loses them, which is a bug (dist.all_gather and dist.recv do that), or capture got a copy "
+        "or ran inside a compiled function; to judge the rest, name them in --ignore",
+        quote(record.path), quote(join(lost, ",")));
+  }
+}
+
 std::string capture_reading(const Capture& capture) {
   const CaptureRecord& first = capture.ranks.front();
   std::string words = text("written at {}", first.time);

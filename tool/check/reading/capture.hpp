@@ -23,6 +23,9 @@ Capture find_capture(const std::vector<std::string>& paths);
 // pass. `ignore` is what --ignore lists.
 void require_whole_capture(const Capture& capture, const std::vector<std::string>& ignore);
 
+// A capture whose attention may have lost a gradient cannot pass, unless --ignore names that.
+void refuse_lost_gradients(const Capture& capture, const std::vector<std::string>& ignore);
+
 // The capture's line under "Read as", and what a reader of its verdict should know.
 std::string capture_reading(const Capture& capture);
 std::vector<std::string> capture_notes(const Capture& capture);

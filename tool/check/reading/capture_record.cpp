@@ -77,6 +77,8 @@ std::optional<CaptureRecord> capture_record_of(const TensorFile& file, const std
   record.backward = metadata.count("backward", 0, INT64_MAX);
   record.time = metadata.time();
   record.note = metadata.word_or_empty("note");
+  record.lost_gradients = split(metadata.word_or_empty("lost_gradients"), ',');
+  std::erase(record.lost_gradients, "");
   return record;
 }
 

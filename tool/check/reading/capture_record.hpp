@@ -33,6 +33,8 @@ struct CaptureRecord {
 
   std::string time;  // As in ISO 8601 and in UTC, so that the later of two sorts last.
   std::string note;  // Why gradients are missing, if any are.
+  // Their inputs need these gradients, but autograd has no path to them from the output.
+  std::vector<std::string> lost_gradients;
 };
 
 // The record is unset if the file is not a capture's. One that is damaged is refused.

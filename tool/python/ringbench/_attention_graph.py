@@ -49,6 +49,7 @@ class AttentionGraph:
     inputs: dict[str, Place] = field(default_factory=dict)
     nodes: dict[Any, list[Edge]] = field(default_factory=dict)  # Each with its outgoing edges.
     omissions: list[str] = field(default_factory=list)  # Why an input that needs one has no place.
+    strays: list[str] = field(default_factory=list)  # No gradient can reach these from the output.
 
 
 def attention_graph(
@@ -68,7 +69,7 @@ def attention_graph(
 
     walked = _walk(root, stops)
     reached = _edges_of(walked)
-    strays = [name for name, place in places.items() if place.edge not in reached]
+    strays = graph.strays = [name for name, place in places.items() if place.edge not in reached]
     # A stray may be a copy of the true input. If that was made from another input, as V is from K
     # in latent attention, its gradient cannot be told from the other's.
     behind_strays = {

@@ -37,6 +37,9 @@ class CaptureFile:
         self._folder_key = hashlib.sha256(os.fsencode(absolute)).hexdigest()[:16]
         self._path = self._own_folder(absolute) / f"rank{group.rank}.safetensors"
         self._settings = settings
+        self.lost_gradients: list[
+            str
+        ] = []  # The job needs these, and attention does not give them.
         self._forward_names = list(copies)
         self._unwritten = dict(copies)
         self._call: dict[str, str] = {}  # What tells this call from any other, once it is written.
@@ -67,6 +70,7 @@ class CaptureFile:
             forward, self._unwritten = self._unwritten, {}
             self._make_room()
         metadata = {**self._call, **self._settings, "backward": str(backward), "note": note}
+        metadata["lost_gradients"] = ",".join(self.lost_gradients)
         write_host_copies(self._path, {**forward, **gradients}, metadata)
 
     def _count_call(self) -> dict[str, str]:

@@ -61,6 +61,7 @@ def watch_gradients(tensors: Mapping[str, Any], file: CaptureFile) -> tuple[bool
         return False, ["out does not require a gradient, though its inputs do"]
     others = [value for name, value in needing.items() if name not in (*_INPUTS, "out", "lse")]
     graph = attention_graph(needing["out"], inputs, others)
+    file.lost_gradients = [f"d{name}" for name in graph.strays]
     if graph.inputs:
         _Watcher(graph, inputs, file)
     return bool(graph.inputs), graph.omissions
