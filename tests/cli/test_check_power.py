@@ -292,3 +292,11 @@ class OtherCorrectWays(FilesTest):
         result = self.report(self.command(tensors, "--allow 16-bit-sums"))["results"][0]
         assert result["checks"][2]["rms_roundings"] == pytest.approx(8, abs=1)
         assert "dq holds only bf16 numbers" in " ".join(result["notes"])
+
+    def test_a_small_gradient_that_went_through_fp16_is_named(self):
+        t = both_passes(inputs(dout_size=1e-6))
+        tensors = saved(t | {"dk": t["dk"].astype(np.float16).astype(np.float32)})
+        result = self.report(self.command(tensors), 1)["results"][0]
+        assert failed(result) == ["dk"]
+        assert "dk holds only fp16 numbers" in diagnosis(result)
+        assert "logic error" not in diagnosis(result)

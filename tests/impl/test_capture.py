@@ -61,15 +61,15 @@ def captured(folder, q, k, v, attention=fused):
     return out
 
 
-def result_of(folder):
-    verdict = ringbench.check(folder)
+def result_of(folder, **flags):
+    verdict = ringbench.check(folder, **flags)
     verdict.assert_passed()
     return verdict.json["results"][0]
 
 
-def passing(folder):
+def passing(folder, **flags):
     """The tensors that were judged, all of which have passed."""
-    return [check["tensor"] for check in result_of(folder)["checks"]]
+    return [check["tensor"] for check in result_of(folder, **flags)["checks"]]
 
 
 def saved(folder):
@@ -171,7 +171,18 @@ def test_a_copy_of_an_input_has_no_gradient_and_taints_its_source(tmp_path):
     with pytest.warns(UserWarning, match="d[kv] is left out"):
         ringbench.capture(tmp_path, q, k, v.clone(), out, layout="bhsd")
     loss_of(out).backward()
-    assert passing(tmp_path) == ["out", "dq"]
+    assert passing(tmp_path, ignore="dv") == ["out", "dq"]
+
+
+def test_attention_that_loses_a_gradient_does_not_pass(tmp_path):
+    q, k, v = leaves()
+    out = fused(q, k.detach(), v.detach())
+    with pytest.warns(UserWarning, match="d[kv] is left out"):
+        ringbench.capture(tmp_path, q, k, v, out, layout="bhsd")
+    loss_of(out).backward()
+    with pytest.raises(ringbench.InputError, match="no path to the gradients 'dk,dv'"):
+        ringbench.check(tmp_path)
+    assert passing(tmp_path, ignore=["dk", "dv"]) == ["out", "dq"]
 
 
 def test_a_loss_on_the_weights_gives_no_gradients(tmp_path):
@@ -279,7 +290,7 @@ def test_inside_and_around_a_compiled_function(tmp_path):
     # q and out leave one compiled graph, whose gradient also holds that of q's other use.
     with pytest.warns(UserWarning, match="is left out"):
         loss_of(block(*leaves())).backward()
-    assert passing(tmp_path / "inside") == ["out"]
+    assert passing(tmp_path / "inside", ignore="d*") == ["out"]
 
 
 @pytest.mark.parametrize("runs_backward", [False, True])

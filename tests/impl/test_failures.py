@@ -70,6 +70,7 @@ def test_a_death_is_named_and_not_the_errors_that_it_gives_the_others(results):
     result = results["segfaults_on_rank_1"][0]
     assert result["outcome"] == "crashed"
     assert result["reason"].startswith("rank 1 was killed by signal 11")
+    assert " at mishaps.py:" in result["reason"]
     (traceback,) = result["tracebacks"]
     assert traceback["ranks"] == [1]
     assert "ctypes.string_at(0)" in traceback["text"]

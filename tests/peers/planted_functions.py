@@ -28,7 +28,10 @@ from ring_bugs import EVERY_BUG, Bug, CallBug
 Result = dict[str, Any]
 
 # The diagnosis has no hypothesis for the other bugs of this kind.
-CALL_BUG_NAMES = {CallBug.INPUT_CHANGED: r"writes into k\b"}
+CALL_BUG_NAMES = {
+    CallBug.INPUT_CHANGED: r"writes into k\b",
+    CallBug.FP16_GRADIENTS: r"only fp16 numbers",
+}
 
 KEYWORD_NAMES = {
     "causal": r"--mask (padding-)?causal",

@@ -49,6 +49,21 @@ bool any_sampled_value(const TensorResult& result, Predicate holds) {
       result.actual, [&](const ActualRow& row) { return std::ranges::any_of(row.values, holds); });
 }
 
+// Below 2^-14, fp16 holds only multiples of 2^-24, and sums of those are too. The other dtypes
+// have many more numbers there.
+bool has_underflowed_in_fp16(const TensorResult& result) {
+  constexpr float kSmallestNormal = 0x1p-14F;
+  const auto is_subnormal = [](float value) {
+    return value != 0 && std::abs(value) < kSmallestNormal;
+  };
+  const auto is_not_fp16 = [&](float value) {
+    return is_subnormal(value) && round_to(DType::fp16, value) != value;
+  };
+  // From 2^-17 on, every bf16 number is such a multiple.
+  const auto is_telling = [](float value) { return value != 0 && std::abs(value) < 0x1p-20F; };
+  return any_sampled_value(result, is_telling) && !any_sampled_value(result, is_not_fp16);
+}
+
 struct Verb {
   std::string_view singular;
   std::string_view plural;
@@ -269,6 +284,12 @@ class Diagnoser {
 
   void describe_unknown_mistake(const FailedTensor& failed) {
     const TensorId tensor = failed.tensor;
+    if (input_.c().dtype != DType::fp16 && has_underflowed_in_fp16(result_.tensors.at(tensor))) {
+      sentences_.add(
+          tensor, kHolds,
+          "only fp16 numbers, which lose values this small; it may be sent or summed as fp16");
+      return;
+    }
     has_unknown_mistake_ = true;
     std::string words = "no explanation: none of the known mistakes";
     if (out_of_time_) words += " for which there was time";

@@ -79,7 +79,7 @@ def _name_of_run(dist: Any) -> str:
     if world not in _runs:
         try:
             # The store outlives workers that torchrun restarts, so each rank counts its lives.
-            life = world.get_group_store().add(f"ringbench/lives/{dist.get_rank()}", 1)
+            life = _store().add(f"ringbench/lives/{dist.get_rank()}", 1)
             _runs[world] = _first_value(f"run/{life}", uuid.uuid4().hex)
         except RuntimeError as error:
             _warn_of_store(error)
@@ -87,10 +87,13 @@ def _name_of_run(dist: Any) -> str:
     return _runs[world]
 
 
+def _store() -> Any:
+    return sys.modules["torch.distributed"].distributed_c10d._get_default_store()
+
+
 def _first_value(key: str, own: str) -> str:
     """The value of whichever rank was the first to offer one for the key."""
-    store = sys.modules["torch.distributed"].group.WORLD.get_group_store()
-    return bytes(store.compare_set(f"ringbench/{key}", "", own)).decode()
+    return bytes(_store().compare_set(f"ringbench/{key}", "", own)).decode()
 
 
 # Rank 0 serves the store, and may have ended before this rank.

@@ -39,7 +39,8 @@ def users_frames(frames: Iterable[FrameSummary]) -> list[FrameSummary]:
 def place_of(frames: list[FrameSummary]) -> str:
     """The innermost line outside PyTorch and Python's own library, such as " at mine.py:12"."""
     for frame in reversed(frames):
-        is_standard = os.path.dirname(frame.filename) == os.path.dirname(os.__file__)
+        in_library = frame.filename.startswith(os.path.dirname(os.__file__))
+        is_standard = in_library and "-packages" not in frame.filename
         if not is_standard and not is_pytorchs(frame):
             return f" at {os.path.basename(frame.filename)}:{frame.lineno}"
     return ""
