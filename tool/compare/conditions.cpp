@@ -14,9 +14,7 @@ bool is_used_by(const SavedResult& saved, std::string_view library) {
   const bool on_gpus = saved.result->placement.device == DeviceKind::cuda;
   const bool has_impl = saved.c().has_impl();
   if (library == "cuda_driver") return on_gpus;
-  if (library == "compiler") return !has_impl;
-  if (library == "cuda_runtime" || library == "nccl" || library.ends_with("_trial"))
-    return on_gpus && !has_impl;
+  if (is_only_for_algorithms(library)) return !has_impl && (on_gpus || library == "compiler");
   return has_impl;
 }
 

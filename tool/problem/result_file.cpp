@@ -24,6 +24,11 @@ std::string machine_name(const Context& context) {
   return name;
 }
 
+bool is_only_for_algorithms(std::string_view library) {
+  return library == "compiler" || library == "cuda_runtime" || library == "nccl" ||
+         library.ends_with("_trial");
+}
+
 std::string kernels_of_passes(const Placement& placement) {
   const std::string& backward = placement.backward_kernel;
   if (backward.empty() || backward == placement.kernel) return placement.kernel;

@@ -26,6 +26,10 @@ std::vector<SavedResult> saved_results(const std::vector<ResultFile>& sources);
 // name.
 std::string machine_name(const Context& context);
 
+// Whether an entry of a context's libraries concerns only ringbench's own kernels and transports,
+// which a user's function does not use.
+bool is_only_for_algorithms(std::string_view library);
+
 // The kernel's name, or "A with B backward" if the two passes have different kernels.
 std::string kernels_of_passes(const Placement& placement);
 

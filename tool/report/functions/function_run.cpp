@@ -123,10 +123,7 @@ std::string calling_text(const FunctionRun& run) {
 std::string libraries_text(const Context& context) {
   std::vector<std::string> parts;
   for (const auto& [name, version] : context.libraries) {
-    // These are about ringbench's own kernels and transport, which a function does not use.
-    if (name == "compiler" || name == "cuda_runtime" || name == "nccl" || name.ends_with("_trial"))
-      continue;
-    parts.push_back(text("{} {}", name, version));
+    if (!is_only_for_algorithms(name)) parts.push_back(text("{} {}", name, version));
   }
   return join(parts);
 }
