@@ -114,6 +114,10 @@ class Attention(torch.nn.Module):
 
 layout, attention = "bhsd", Attention()
 """,
+    "no_layout.py": """
+def attention(q, k, v):
+    return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+""",
     "localiser.py": """
 def attention(q, k, v, **keywords):
     result = functions.attention(q, k, v, **keywords)
@@ -145,6 +149,7 @@ CASES = [
     {"impl": "bhsd.py,sbhd.py", "batch": 3, "kv-heads": 1, "backward": True},
     {"impl": "bhsd.py,sbhd.py", "heads": 6},  # A shard has as many rows as heads.
     {"impl": "module.py", "ranks": 1},
+    {"impl": "no_layout.py", "ranks": 1},
     {"impl": "localiser.py", "documents": [4, 8]},
     {"impl": "thd.py", "documents": [4, 8], "backward": True},
     {"impl": "thd.py", "documents": [4, 8], "batch": 2},
@@ -195,6 +200,12 @@ def test_either_order_of_the_lses_axes_is_right_when_the_shape_fits_both(run):
 
 def test_a_module_gets_the_keywords_of_its_forward(run):
     assert outcomes(run, "module.py") == [("right", None)]
+
+
+def test_a_forgotten_layout_is_suggested(run):
+    (result,) = run[1]["no_layout.py"]
+    assert result["outcome"] == "wrong"
+    assert 'set layout = "bhsd"' in result["diagnosis"][-1]
 
 
 def test_a_changed_keyword_is_wrong(run):
@@ -286,7 +297,8 @@ class Refusals(ImplTest):
     def test_an_interpreter_that_cannot_be_used(self):
         self.write("mine.py", "")
         self.refuses(
-            "--ranks 1 --python no-such-python", "cannot start the Python interpreter 'no-such"
+            "--ranks 1 --python no-such-python",
+            "error: the Python interpreter 'no-such-python' cannot",
         )
         self.refuses("--ranks 2 --python /bin/false", "'/bin/false' ended without an answer")
         bare = self.folder / "bare"

@@ -35,7 +35,7 @@ std::optional<std::string> problem_sentence(const Case& c, int group, int micro_
   if (c.micro_batches > 1)
     parts.push_back(text("forward pass {} of {}", micro_batch + 1, c.micro_batches));
   if (c.groups > 1) {
-    parts.push_back(text("the group of world rank {}, whose ranks are numbered from 0", group));
+    parts.push_back(text("the group of world rank {} (ranks are counted within it)", group));
   }
   if (parts.empty()) return {};
   return text("The first wrong results are those of {}.", join(parts, ", in "));
@@ -76,6 +76,13 @@ void judge_problems(ImplVerdict& verdict, const ImplRun& run, Diagnose diagnose,
     }
     if (judgement.passed()) continue;
     verdict.diagnosis = std::move(judgement.diagnosis);
+    // No hypothesis tries this, since the shards would then be cut along the heads.
+    if (judgement.is_unexplained && !judgement.checks.front().passed && run.layout == "bshd") {
+      verdict.diagnosis.emplace_back(
+          "The function was given [batch, rows, heads, dim]. If it expects PyTorch's order of "
+          "axes, "
+          "set layout = \"bhsd\" in its file.");
+    }
     if (const auto sentence = problem_sentence(c, id.group, id.micro_batch))
       verdict.diagnosis.insert(verdict.diagnosis.begin(), *sentence);
     return;

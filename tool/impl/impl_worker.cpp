@@ -36,7 +36,18 @@ std::vector<int32_t> tokens_from(const Json& list) {
 
 }  // namespace
 
+// The coordinator names an interpreter that is refused, once for all the ranks.
 ImplReply ImplWorker::answer(const ImplRequest& request) {
+  try {
+    return pass_to_python(request);
+  } catch (const Error& error) {
+    if (has_answered_ || error.code() != ExitCode::bad_input) throw;
+    is_running_ = false;
+    return {.state = ImplReply::State::refused, .reason = error.what()};
+  }
+}
+
+ImplReply ImplWorker::pass_to_python(const ImplRequest& request) {
   Json message =
       std::visit([this](const auto& step) { return this->message_for(step); }, request.step);
   if (message.is_null()) return {};
@@ -67,16 +78,15 @@ std::optional<std::string> ImplWorker::await_python(double seconds) {
       std::string words = server_->last_words();
       if (!words.empty()) words = text(" ({})", words);
       if (has_answered_) fail("the Python process that starts its ranks has ended{}", words);
-      refuse("{} ended without an answer{}; --python must name Python 3.9 or later, with PyTorch",
-             quote(python_), words);
+      refuse("ended without an answer{}; --python must name Python 3.9 or later, with PyTorch",
+             words);
     }
   }
   return {};
 }
 
 Json ImplWorker::message_for(const impl_request::Start& start) {
-  python_ = start.python;
-  server_.emplace(python_);
+  server_.emplace(start.python);
   return object({{"command", "start"}, {"device", name_of(start.device)}});
 }
 

@@ -28,13 +28,13 @@ class ImplWorker {
   Json message_for(const impl_request::Locate& locate) const;
   Json message_for(const impl_request::Stop& stop);
 
+  ImplReply pass_to_python(const ImplRequest& request);
   std::optional<std::string> await_python(double seconds);
   ImplReply reply_from(const Json& json);
   std::vector<RankOutput> outputs_in(const Json& calls) const;
   RankTokens tokens_in(const Json& json) const;
 
   Watch watch_;
-  std::string python_;
   std::optional<PythonServer> server_;
   bool has_answered_ = false;  // The interpreter has proved that it can run the server.
   int replies_due_ = 0;        // Python has yet to answer this many messages. Only the last counts.

@@ -72,8 +72,8 @@ pid_t spawn_python(const std::string& python, std::span<const int> descriptors) 
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) {
-    refuse("cannot start the Python interpreter {}: {}; choose one that has PyTorch with --python",
-           quote(python), std::generic_category().message(error));
+    refuse("cannot be started: {}; choose one that has PyTorch with --python",
+           std::generic_category().message(error));
   }
   return pid;
 }

@@ -13,7 +13,7 @@ namespace ringbench {
 
 class PythonServer {
  public:
-  // It refuses an interpreter that cannot be started.
+  // It refuses an interpreter that cannot be started, in words that follow the interpreter's name.
   explicit PythonServer(const std::string& python);
   PythonServer(const PythonServer&) = delete;
   PythonServer& operator=(const PythonServer&) = delete;

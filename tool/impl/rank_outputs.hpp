@@ -10,6 +10,7 @@ namespace ringbench {
 struct ImplRun {
   Job job;
   Pattern pattern = Pattern::random;
+  std::string layout;
   std::string sharding;
   std::vector<std::vector<RankTokens>> tokens;  // Each group has a list, in the order of its ranks.
   std::vector<ImplReply> replies;               // They are in the order of the world's ranks.

@@ -168,8 +168,8 @@ TEST(FunctionSummary, TracebacksKeepTheirEndsAndCannotCommandTheTerminal) {
 
 TEST(FunctionSummary, ManyFunctionsFitTheTerminal) {
   std::vector<Result> results;
-  results.reserve(20);
-  for (int i = 0; i < 20; ++i) results.push_back(right_result(text("bugs.py:function_{:02}", i)));
+  for (int i = 0; i < 20; ++i)
+    results.insert(results.end(), 2, right_result(text("bugs.py:function_{:02}", i)));
   size_t verdicts = 0;
   for (const std::string& line : split(printed_for(results), '\n')) {
     EXPECT_LE(line.size(), kTerminalColumns) << line;
@@ -177,7 +177,13 @@ TEST(FunctionSummary, ManyFunctionsFitTheTerminal) {
     for (size_t at = line.find("right"); at != std::string::npos; at = line.find("right", at + 1))
       ++verdicts;
   }
-  EXPECT_EQ(verdicts, results.size());
+  EXPECT_EQ(verdicts, 20);
+}
+
+TEST(FunctionSummary, OneCaseIsBlamedOnNoFeature) {
+  const std::string printed = printed_for({crashed_on(101)});
+  EXPECT_TRUE(holds(printed, "in this case."));
+  EXPECT_FALSE(holds(printed, "lengths that do not divide"));
 }
 
 TEST(FunctionSummary, ASweepHasOneTableAndEachKindOnce) {

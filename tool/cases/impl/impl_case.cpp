@@ -24,7 +24,7 @@ class ImplCase {
         settings_(settings),
         ranks_(ranks),
         parallel_(settings.reference_threads, [&ranks] { ranks.workers().check_on_workers(); }),
-        run_{.job = result.job, .sharding = function.shards} {}
+        run_{.job = result.job, .layout = function.layout, .sharding = function.shards} {}
 
   void run(Diagnose diagnose) {
     prepare();

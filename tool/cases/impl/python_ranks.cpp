@@ -127,10 +127,9 @@ void PythonRanks::give_up_on(const Waited& hung, const WaitLimits& limits) {
   stop();
   const bool was_asleep = hung.asleep_seconds >= limits.asleep_seconds;
   patience().note_hang(was_asleep);
-  if (!was_asleep)
-    throw mishap_of_hang(places, text("within {:.0f} s (--timeout)", std::ceil(limits.seconds)));
-  throw mishap_of_hang(
-      places, text("while every rank was idle for {:.2g} s (--timeout)", limits.asleep_seconds));
+  std::string how_long = text("within {:.0f} s", std::ceil(limits.seconds));
+  if (was_asleep) how_long = text("while every rank was idle for {:.3g} s", limits.asleep_seconds);
+  throw mishap_of_hang(places, how_long + "; to wait longer, see --timeout");
 }
 
 void PythonRanks::stop() {

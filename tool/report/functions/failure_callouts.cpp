@@ -101,7 +101,9 @@ std::string kind_title(const FunctionRun& run, const Result& first) {
 }
 
 // "in 4 cases: grouped heads; window." or "in 21 cases across 17 features."
-std::string extent_text(const Results& kind) {
+std::string extent_text(const FunctionRun& run, const Results& kind) {
+  // With nothing to compare it with, a case's feature need not be why it fails.
+  if (run.results.size() == 1) return "in this case.";
   constexpr size_t kMostNamed = 3;
   std::set<Feature> features;
   for (const Result* result : kind) features.insert(feature_of(result->job.c));
@@ -116,7 +118,8 @@ Callout kind_callout(const FunctionRun& run, const Results& kind) {
   const auto shrunk = std::ranges::find_if(kind, was_shrunk);
   const Result& first = shrunk != kind.end() ? **shrunk : *kind.front();
 
-  Callout callout{.tone = Tone::bad, .title = kind_title(run, first), .words = extent_text(kind)};
+  Callout callout{
+      .tone = Tone::bad, .title = kind_title(run, first), .words = extent_text(run, kind)};
   callout.details.add(
       text("{}: {}.", kind.size() > 1 ? "First case" : "Case", whole_case_text(first.job.c)));
   callout.details.add(shortened(what_went_wrong(first), kLongestSentence));

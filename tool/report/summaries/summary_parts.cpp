@@ -193,8 +193,10 @@ void add_outcome_with_features(Document& summary, const Report& report) {
     summary.add(*hint);
   }
   summary.add(BlankLine{});
-  for (DocumentBlock& block : feature_tables(runs, TableWidth::terminal))
-    summary.add(std::move(block));
+  if (std::ranges::any_of(runs, [](const FunctionRun& run) { return run.results.size() > 1; })) {
+    for (DocumentBlock& block : feature_tables(runs, TableWidth::terminal))
+      summary.add(std::move(block));
+  }
   add_last_line(summary, report);
 }
 
