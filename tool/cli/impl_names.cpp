@@ -10,10 +10,6 @@
 namespace ringbench {
 namespace {
 
-bool names_adapter(std::string_view word) {
-  return std::ranges::count(built_in_impls(), canonical(word)) > 0;
-}
-
 bool names_file(const std::filesystem::path& folder, std::string_view word) {
   std::error_code ignored;
   return is_regular_file(folder / word, ignored) ||

@@ -16,10 +16,12 @@ std::vector<std::string> built_in_impls() {
   return names;
 }
 
+bool names_adapter(std::string_view word) {
+  return std::ranges::count(built_in_impls(), canonical(word)) > 0;
+}
+
 ImplName parse_impl_name(const std::string& word) {
-  const std::vector<std::string> adapters = built_in_impls();
-  if (std::ranges::count(adapters, canonical(word)) > 0)
-    return {.source = canonical(word), .is_built_in = true};
+  if (names_adapter(word)) return {.source = canonical(word), .is_built_in = true};
 
   ImplName name{.source = word};
   std::error_code ignored;
@@ -36,6 +38,7 @@ ImplName parse_impl_name(const std::string& word) {
   }
   if (name.source.find_first_of("./") != std::string::npos)
     refuse("--impl names {}, but there is no such file", quote(name.source));
+  const std::vector<std::string> adapters = built_in_impls();
   refuse("--impl is a Python file or {}, not {}{}", join(adapters, ", ", " or "), quote(word),
          suggestion(word, adapters));
 }

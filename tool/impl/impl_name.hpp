@@ -19,4 +19,7 @@ ImplName parse_impl_name(const std::string& word);
 // The adapters' names, such as "torch" and "ring-flash-attn", in alphabetical order.
 std::vector<std::string> built_in_impls();
 
+// Whether the word is one of those names, in any spelling.
+bool names_adapter(std::string_view word);
+
 }  // namespace ringbench

@@ -80,8 +80,7 @@ void judge_problems(ImplVerdict& verdict, const ImplRun& run, Diagnose diagnose,
     if (judgement.is_unexplained && !judgement.checks.front().passed && run.layout == "bshd") {
       verdict.diagnosis.emplace_back(
           "The function was given [batch, rows, heads, dim]. If it expects PyTorch's order of "
-          "axes, "
-          "set layout = \"bhsd\" in its file.");
+          "axes, set layout = \"bhsd\" in its file.");
     }
     if (const auto sentence = problem_sentence(c, id.group, id.micro_batch))
       verdict.diagnosis.insert(verdict.diagnosis.begin(), *sentence);

@@ -1,5 +1,6 @@
 #include "tool/impl/rank_outputs.hpp"
 
+#include "tool/check/reading/file_outputs.hpp"
 #include "tool/impl/mishaps.hpp"
 #include "tool/impl/problems.hpp"
 #include "tool/problem/dtypes.hpp"
@@ -44,17 +45,11 @@ GivenOutput sharded_output(const Case& c, const std::shared_ptr<const Sharding>&
 GivenOutput total_of_dsinks(const Case& c, std::vector<const RankOutput*> by_rank) {
   const auto is_copy = [&](const RankOutput* each) { return each->bytes == by_rank[0]->bytes; };
   if (std::ranges::all_of(by_rank, is_copy)) by_rank.resize(1);
-  const RowReader read = [by_rank, shape = shape_of(c, TensorId::dsinks)](const RowId& row,
-                                                                          std::span<float> total) {
-    double sum = 0;
-    for (const RankOutput* share : by_rank) {
-      reader_of(*share, shape)(row, total);
-      sum += total[0];
-    }
-    total[0] = static_cast<float>(sum);
-  };
-  const auto only_token = [](int64_t /*batch*/, int64_t /*row*/) { return int64_t{0}; };
-  return {.parts = {{.rows = 1, .token = only_token, .read = read}}, .read = read};
+  std::vector<RowReader> shares;
+  shares.reserve(by_rank.size());
+  for (const RankOutput* share : by_rank)
+    shares.push_back(reader_of(*share, shape_of(c, TensorId::dsinks)));
+  return summed_dsinks(shares, DType::fp32);
 }
 
 TokenOwners owners_from(int64_t length, const std::vector<RankTokens>& by_rank,

@@ -1,16 +1,16 @@
 #include "tool/impl/support.hpp"
 
-#include "tool/problem/case_fields.hpp"
+#include "tool/base/text.hpp"
+#include "tool/impl/shrink/case_traits.hpp"
 
 namespace ringbench {
 namespace {
 
 std::vector<std::string> keywords_needed_by(const Case& c) {
-  const double usual_scale = std::get<double>(default_value(*find_case_field("scale"), c));
   const std::initializer_list<std::pair<const char*, bool>> needs = {
       {"group", c.groups > 1},
       {"causal", !is_causal(c.mask)},
-      {"scale", c.scale != usual_scale},
+      {"scale", c.scale != default_scale(c)},
       {"window_size", c.window > 0},
       {"cu_seqlens", !c.documents.empty()},
       {"lengths", !c.lengths.empty()},

@@ -72,8 +72,7 @@ void ImplRunner::confirm_unshrunk(Result& failure) {
   failure.impl->smallest.reset();
   failure.findings->diagnosis.emplace_back(
       "This case is right when it runs alone on new ranks. So either the function has a race, or "
-      "an "
-      "earlier case has left something behind, such as a cached mask or a message that nobody "
+      "an earlier case has left something behind, such as a cached mask or a message that nobody "
       "received.");
 }
 

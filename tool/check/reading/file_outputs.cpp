@@ -35,17 +35,8 @@ GivenOutput given_dsinks(const InputFile& file) {
         "rank's share",
         file.tensors().source(TensorId::dsinks));
   }
-  const RowReader read = [shares](const RowId& row, std::span<float> total) {
-    double sum = 0;
-    for (const StoredView& share : shares) {
-      share(row, total);
-      sum += total[0];
-    }
-    total[0] = static_cast<float>(sum);
-  };
-  return {.parts = {{.rows = 1, .token = row_as_token, .read = read}},
-          .read = read,
-          .saved_as = saved_dtype_of(shares.front())};
+  return summed_dsinks(std::vector<RowReader>(shares.begin(), shares.end()),
+                       saved_dtype_of(shares.front()));
 }
 
 PlacedTensor placed_output(const PlacedFiles& files, TensorId tensor) {
@@ -65,6 +56,20 @@ PlacedTensor placed_output(const PlacedFiles& files, TensorId tensor) {
 }
 
 }  // namespace
+
+GivenOutput summed_dsinks(const std::vector<RowReader>& shares, DType saved_as) {
+  const RowReader read = [shares](const RowId& row, std::span<float> total) {
+    double sum = 0;
+    for (const RowReader& share : shares) {
+      share(row, total);
+      sum += total[0];
+    }
+    total[0] = static_cast<float>(sum);
+  };
+  return {.parts = {{.rows = 1, .token = row_as_token, .read = read}},
+          .read = read,
+          .saved_as = saved_as};
+}
 
 std::vector<TensorId> judgeable_outputs() {
   std::vector<TensorId> outputs;

@@ -20,4 +20,7 @@ std::map<TensorId, GivenOutput> read_outputs(const PlacedFiles& files);
 // Under --shards partial, each rank has outputs of its own for all the queries.
 std::vector<std::map<TensorId, GivenOutput>> read_partial_outputs(const PlacedFiles& files);
 
+// The sum of the ranks' shares of dsinks.
+GivenOutput summed_dsinks(const std::vector<RowReader>& shares, DType saved_as);
+
 }  // namespace ringbench

@@ -145,7 +145,7 @@ std::vector<Callout> callouts_by_kind(const FunctionRun& run) {
 
 std::optional<Callout> supports_hint(const FunctionRun& run) {
   // A user cannot edit an adapter.
-  if (std::ranges::count(built_in_impls(), canonical(run.name)) > 0) return {};
+  if (names_adapter(run.name)) return {};
   std::set<Feature> failing;
   bool any_right = false;
   for (const Result* result : run.results) {
