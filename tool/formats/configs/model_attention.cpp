@@ -37,7 +37,7 @@ void read_heads_by_kind(const ModelReading& reading, std::vector<ModelLayer>& la
   for (ModelLayer& layer : layers) {
     if (!layer.attention) continue;
     LayerGroup& shape = *layer.attention;
-    if (shape.window == 0) {
+    if (!shape.is_local()) {
       full.apply_to(shape);
       layer.values_reuse_key_projection = k_eq_v;
     } else {
@@ -224,11 +224,14 @@ std::vector<ModelLayer> read_attention(ModelReading& reading, const LayerGroup& 
                                        const LayerKinds& kinds) {
   LayerGroup sliding = usual;
   sliding.window = kinds.window;
+  LayerGroup chunked = usual;
+  chunked.chunk = kinds.chunk;
   std::vector<ModelLayer> layers;
   for (const LayerKind kind : kinds.kinds) {
     ModelLayer& layer = layers.emplace_back();
     if (kind == LayerKind::full || kind == LayerKind::hybrid) layer.attention = usual;
     if (kind == LayerKind::sliding) layer.attention = sliding;
+    if (kind == LayerKind::chunked) layer.attention = chunked;
   }
   read_heads_by_kind(reading, layers);
   read_heads_by_layer(reading.keys, layers);

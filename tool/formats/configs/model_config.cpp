@@ -31,13 +31,7 @@ bool is_listed_family(const ModelReading& reading) {
 bool is_causal_model(const ModelReading& reading) {
   const ConfigKeys& keys = reading.keys;
   if (const auto stated = keys.is_on({"is_causal", "causal"})) return *stated;
-  if (is_diffusion_model(keys)) return false;
-  // With "vision", only an image's tokens see one another.
-  if (const auto entry = keys.find({"use_bidirectional_attention"})) {
-    if (*entry->value == "all") return false;
-    if (*entry->value != "vision" && keys.is_on({"use_bidirectional_attention"}) == true)
-      return false;
-  }
+  if (is_diffusion_model(keys) || is_bidirectional_gemma(keys)) return false;
   const auto classes = keys.find({"architectures"});
   if (classes && plain_text(*classes->value).find("ForMaskedLM") != std::string::npos) return false;
   const bool reads_images = keys.find({"patch_size"}) && !keys.find({"vocab_size"});
@@ -170,6 +164,7 @@ ModelConfig parse_model(std::string_view content, std::string_view what, const M
   ModelConfig config{.architecture = read_architecture(reading)};
   summarize(config.architecture, config.model);
   read_model_traits(reading, config.model);
+  config.model.has_fp8_cache = read_fp8_cache(reading);
   read_quantization(reading, config.architecture, config.model);
   // A stray key cannot make a job seem to fit if only attention is counted.
   refuse_unknown_keys(keys, /*lenient=*/is_listed_family(reading) || !config.model.size);

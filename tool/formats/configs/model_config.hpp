@@ -14,7 +14,8 @@ constexpr int64_t kMaxModelDim = 4096;  // It holds for a head and for a latent 
 
 // The values that flags give. The reader uses one only where the file leaves that value open.
 struct ModelFlags {
-  std::optional<int64_t> heads, kv_heads, head_dim, value_dim, layers, window, sliding_layers;
+  std::optional<int64_t> heads, kv_heads, head_dim, value_dim, layers, window, sliding_layers,
+      chunk;
   // If either is true, a quantisation that cannot be read is passed over.
   bool gives_weights = false;
   bool trains = false;

@@ -58,6 +58,10 @@ constexpr auto kModelFamilies = std::to_array<ModelFamily>({
     {.types = "qwen3", .head_dim = 128},
     {.types = "qwen3-next", .kv_heads = 2, .head_dim = 256, .gates_output = true},
 
+    // These denoise one block of tokens after another.
+    {.types = "llada2-moe", .block_size = 32},
+    {.types = "sdar sdar-moe", .head_dim = 128, .block_size = 4},
+
     // These are decoders whose MLPs have two matrices.
     {.types = "apertus apertus1p5 arcee gpt-neox jais2 nanochat nemotron nemotron-h persimmon phi",
      .gated_mlp = false},
@@ -123,7 +127,7 @@ bool family_has_qk_norm(std::string_view type) {
          lists_family(
              "afmoe apertus dots1 exaone4 gemma3 gemma3n gemma4 gemma4-unified "
              "hunyuan-v1-dense hunyuan-v1-moe lfm2 lfm2-moe minimax-m2 minimax-m3 "
-             "minimax-m3-vl olmo-hybrid olmo2 olmo3 olmoe step3p7",
+             "minimax-m3-vl olmo-hybrid olmo2 olmo3 olmoe sdar sdar-moe step3p7",
              type);
 }
 

@@ -25,7 +25,8 @@ struct ModelFamily {
   int64_t kv_heads = 0;
   int64_t head_dim = 0;
   int64_t vocabulary = 0;
-  int64_t mlp_ratio = 0;  // This is the MLP's width over the hidden size.
+  int64_t mlp_ratio = 0;   // This is the MLP's width over the hidden size.
+  int64_t block_size = 0;  // Only a family that is causal by blocks has one.
   bool multi_query = false;
   bool ties_output = false;
 

@@ -18,6 +18,7 @@ class HeadReader {
     } else {
       read_plain();
     }
+    shape_.block_causal = block_causal();
     return shape_;
   }
 
@@ -134,6 +135,15 @@ class HeadReader {
 
     shape_.latent_dim = keys_.count({"kv_lora_rank"}, kModelDims).value_or(0);
     if (shape_.latent_dim > 0) shape_.rotary_dim = rotary.value_or(0);
+  }
+
+  // Other families mean other things by block_size, such as the longest sequence.
+  int64_t block_causal() {
+    if (family_.block_size == 0) return 0;
+    if (const auto size = keys_.count({"block_size"}, {.most = kMaxLength})) return *size;
+    reading_.notes.push_back(text("{} has no block_size, so it is the {} that SGLang gives {}",
+                                  keys_.what(), family_.block_size, reading_.type));
+    return family_.block_size;
   }
 
   ModelReading& reading_;

@@ -28,7 +28,7 @@ constexpr auto kLayerKindNames = std::to_array<NamedLayerKind>({
     {"sliding", LayerKind::sliding},
     {"local", LayerKind::sliding},
     {"local-attention", LayerKind::sliding},
-    {"chunked-attention", LayerKind::sliding},
+    {"chunked-attention", LayerKind::chunked},
     {"compressed-sparse-attention", LayerKind::sliding},
     {"heavily-compressed-attention", LayerKind::sliding},
     {"linear-attention", LayerKind::recurrent},
@@ -54,7 +54,7 @@ class LayerReader {
 
   LayerKinds read() {
     // Files often give the layers in two ways, of which only the first is read.
-    keys_.pass_over({"sliding_window", "sliding_window_size", "attention_chunk_size",
+    keys_.pass_over({"sliding_window", "sliding_window_size", "attention_window_size",
                      "sliding_window_pattern", "global_attn_every_n_layers", "max_window_layers",
                      "no_rope_layers", "hybrid_layer_pattern", "hybrid_override_pattern",
                      "attn_type_list", "full_attention_interval", "full_attn_idxs",
@@ -62,7 +62,15 @@ class LayerReader {
     if (family_.starts_with("modernbert")) keys_.pass_over({"local_attention"});
     layers_ = layers();
     window_ = window();
+    chunk_ = chunk();
     LayerPattern kinds = pattern();
+    // The patterns tell local layers from full ones, and call the local ones sliding.
+    if (window_ == 0 && chunk_ > 0)
+      std::ranges::replace(kinds, LayerKind::sliding, LayerKind::chunked);
+    if (std::ranges::count(kinds, LayerKind::chunked) > 0 && chunk_ == 0) {
+      if (!flags_.chunk) keys_.refuse_missing("attention_chunk_size", "chunk");
+      chunk_ = *flags_.chunk;
+    }
     if (std::ranges::count(kinds, LayerKind::sliding) > 0 && window_ == 0 &&
         !window_switched_off()) {
       if (!flags_.window) keys_.refuse_missing("sliding_window", "window");
@@ -70,7 +78,7 @@ class LayerReader {
     }
     if (window_ == 0) std::ranges::replace(kinds, LayerKind::sliding, LayerKind::full);
 
-    LayerKinds result{.window = window_};
+    LayerKinds result{.window = window_, .chunk = chunk_};
     for (int64_t layer = 0; layer < layers_; ++layer)
       result.kinds.push_back(kinds[layer % kinds.size()]);
     return result;
@@ -95,9 +103,8 @@ class LayerReader {
     return !keys_.is_on({"use_sliding_window"}).value_or(on_by_default);
   }
 
-  // The window in keys, or 0 if there is none.
-  int64_t window() {
-    if (window_switched_off()) return 0;
+  // The number that the file gives for a window, or 0 if it gives none.
+  int64_t stated_window() const {
     if (const auto entry =
             keys_.find({"sliding_window", "sliding_window_size", "attention_window_size"})) {
       // Files say that there is no window with Infinity, false, -1 or 0.
@@ -106,27 +113,41 @@ class LayerReader {
       return std::max<int64_t>(window, 0);
     }
     if (family_ == "gpt-neo") return keys_.count({"window_size"}, {.most = kMaxLength}).value_or(0);
-    // ModernBERT gives the width of both sides together, without the query itself.
     if (family_.starts_with("modernbert"))
-      return keys_.count({"local_attention"}, {.most = kMaxLength}).value_or(128) / 2 + 1;
-    const auto chunk = keys_.count({"attention_chunk_size"}, {.most = kMaxLength});
-    if (chunk)
-      reading_.notes.emplace_back("a chunked layer is costed as a window of the chunk's size");
-    return chunk.value_or(0);
+      return keys_.count({"local_attention"}, {.most = kMaxLength}).value_or(128) / 2;
+    return 0;
   }
+
+  // A query sees keys that are less than this far away. It is 0 if there is no window.
+  int64_t window() const {
+    if (window_switched_off() || family_ == "llama4") return 0;
+    const int64_t stated = stated_window();
+    if (stated == 0) return 0;
+    // ModernBERT counts the keys on one side of the query, and a bidirectional Gemma those on both.
+    if (family_ == "modernbert") return stated + 1;
+    if (is_bidirectional_gemma(keys_)) return stated / 2 + 1;
+    return stated;
+  }
+
+  int64_t chunk() const {
+    const auto size = keys_.count({"attention_chunk_size"}, {.least = -1, .most = kMaxLength});
+    return std::max<int64_t>(size.value_or(0), 0);
+  }
+
+  bool has_local_layers() const { return window_ > 0 || chunk_ > 0; }
 
   // The result is never empty.
   LayerPattern pattern() {
     if (LayerPattern listed = listed_pattern(); !listed.empty()) return listed;
     if (LayerPattern hybrid = hybrid_pattern(); !hybrid.empty()) return hybrid;
-    if (window_ == 0) return {LayerKind::full};
+    if (!has_local_layers()) return {LayerKind::full};
     if (LayerPattern stated = stated_window_pattern(); !stated.empty()) return stated;
     return default_window_pattern();
   }
 
   LayerKind kind_named(const ConfigKeys::Entry& entry) const {
     const std::string name = canonical(plain_text(*entry.value));
-    if (name == "attention") return window_ > 0 ? LayerKind::sliding : LayerKind::full;
+    if (name == "attention") return has_local_layers() ? LayerKind::sliding : LayerKind::full;
     const auto* named = std::ranges::find(kLayerKindNames, name, &NamedLayerKind::name);
     if (named != kLayerKindNames.end()) return named->kind;
     keys_.expected(entry, "a list of kinds such as full_attention and sliding_attention");
@@ -254,8 +275,8 @@ class LayerReader {
     if (flags_.sliding_layers) return {LayerKind::sliding};  // The caller then applies the flag.
     if (keys_.word({"cache_implementation"}) == "hybrid" || family_ == "gpt-neo")
       keys_.refuse_missing("layer_types", "sliding-layers");
-    reading_.notes.push_back(
-        text("{} has no layer_types, so every layer has its window", keys_.what()));
+    reading_.notes.push_back(text("{} has no layer_types, so every layer has its {}", keys_.what(),
+                                  window_ > 0 ? "window" : "chunk"));
     return {LayerKind::sliding};
   }
 
@@ -265,11 +286,19 @@ class LayerReader {
   const std::string& family_;
   int64_t layers_ = 0;
   int64_t window_ = 0;
+  int64_t chunk_ = 0;
 };
 
 }  // namespace
 
 LayerKinds read_layer_kinds(ModelReading& reading) { return LayerReader(reading).read(); }
+
+// With "vision", only an image's tokens see one another.
+bool is_bidirectional_gemma(const ConfigKeys& keys) {
+  const auto entry = keys.find({"use_bidirectional_attention"});
+  if (!entry || *entry->value == "vision") return false;
+  return *entry->value == "all" || keys.is_on({"use_bidirectional_attention"}) == true;
+}
 
 std::optional<int64_t> stated_layers(const ConfigKeys& keys) {
   return keys.count({"num_hidden_layers", "n_layer", "n_layers", "num_layers",

@@ -37,6 +37,7 @@ struct ModelReading {
 enum class LayerKind {
   full,
   sliding,
+  chunked,
   recurrent,
   hybrid,   // Full attention and a recurrence stand side by side.
   mlp,      // The layer is an MLP alone.
@@ -46,14 +47,17 @@ enum class LayerKind {
 struct LayerKinds {
   std::vector<LayerKind> kinds;  // There is one for each layer.
   int64_t window = 0;
+  int64_t chunk = 0;
 };
 
 // model_heads.cpp: the shape of the attention that layers have unless a key sets them apart.
 LayerGroup read_heads(ModelReading& reading);
 std::optional<int64_t> stated_hidden_dim(const ConfigKeys& keys);
 
-// model_layers.cpp: which layers attend to everything, which to a window, and which not at all.
+// model_layers.cpp: which layers attend to everything, which to a window or a chunk, and which
+// not at all.
 LayerKinds read_layer_kinds(ModelReading& reading);
+bool is_bidirectional_gemma(const ConfigKeys& keys);
 std::optional<int64_t> stated_layers(const ConfigKeys& keys);
 
 // model_attention.cpp: each layer's own attention.
@@ -78,6 +82,9 @@ void read_mlps(ModelReading& reading, const LayerKinds& kinds, Trunk& trunk,
 // model_diffusion.cpp: it stands in for read_trunk and read_mlps, and may add layers.
 Trunk read_diffusion_transformer(ModelReading& reading, const LayerGroup& usual,
                                  std::vector<ModelLayer>& layers);
+
+// model_cache.cpp: whether the checkpoint asks for an fp8 KV cache.
+bool read_fp8_cache(ModelReading& reading);
 
 // model_quantization.cpp: the formats of the weights.
 void read_quantization(ModelReading& reading, const Architecture& architecture, Model& model);

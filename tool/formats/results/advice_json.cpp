@@ -24,7 +24,9 @@ Json layer_group_json(const LayerGroup& group) {
                       {"value_dim", group.value_dim},
                       {"window", unless_off(group.window)}});
   // Most groups have none of these, and then do not list them.
-  for (const JsonMember& member : {JsonMember{"compress_ratio", unless_off(group.compress_ratio)},
+  for (const JsonMember& member : {JsonMember{"chunk", unless_off(group.chunk)},
+                                   JsonMember{"block_causal", unless_off(group.block_causal)},
+                                   JsonMember{"compress_ratio", unless_off(group.compress_ratio)},
                                    JsonMember{"selected_keys", unless_off(group.selected_keys)},
                                    JsonMember{"latent_dim", unless_off(group.latent_dim)},
                                    JsonMember{"rotary_dim", unless_off(group.rotary_dim)}}) {
@@ -48,6 +50,8 @@ Json model_json(const Advice& advice) {
                  {"layers", m.layers},
                  {"window", unless_off(m.window)},
                  {"sliding_layers", m.sliding_layers},
+                 {"chunk", unless_off(m.chunk)},
+                 {"chunked_layers", m.chunked_layers},
                  {"other_layers", m.other_layers},
                  {"latent_dim", unless_off(m.latent_dim)},
                  {"rotary_dim", unless_off(m.rotary_dim)},

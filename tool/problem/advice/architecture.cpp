@@ -179,10 +179,17 @@ void summarize(const Architecture& architecture, Model& model) {
   model.other_layers = model.layers;
   model.window = 0;
   model.sliding_layers = 0;
+  model.chunk = 0;
+  model.chunked_layers = 0;
   for (const LayerGroup& group : model.groups) {
     model.other_layers -= group.count;
-    if (group.window > 0) model.sliding_layers += group.count;
+    if (group.window > 0) {
+      model.sliding_layers += group.count;
+    } else if (group.chunk > 0) {
+      model.chunked_layers += group.count;
+    }
     if (model.window == 0) model.window = group.window;
+    if (model.chunk == 0) model.chunk = group.chunk;
   }
 
   model.linear_layers = 0;

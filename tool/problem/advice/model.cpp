@@ -37,12 +37,17 @@ int64_t index_key_bytes(const LayerGroup& group, CacheFormat format) {
 
 }  // namespace
 
+int64_t LayerGroup::local_keys(int64_t length) const {
+  if (window > 0) length = std::min(length, window);
+  if (chunk > 0) length = std::min(length, chunk);
+  return length;
+}
+
 double cached_bytes(const LayerGroup& group, int64_t length, int64_t tensor_parallel,
                     CacheFormat format) {
   if (group.shares_cache) return 0;
-  int64_t entries = length;
+  int64_t entries = group.local_keys(length);
   int64_t indexed = length;
-  if (group.window > 0) entries = std::min(length, group.window);
   if (group.compress_ratio > 0) {
     indexed = length / group.compress_ratio;
     entries += indexed;

@@ -18,7 +18,12 @@ struct LayerGroup {
   int64_t kv_heads = 0;
   int64_t head_dim = 0;
   int64_t value_dim = 0;
-  int64_t window = 0;  // It is 0 if a query sees all earlier keys.
+
+  // These are the flags of the same names, and 0 is off. A window has two sides if the model is not
+  // causal.
+  int64_t window = 0;
+  int64_t chunk = 0;
+  int64_t block_causal = 0;
 
   // Latent attention caches one vector of latent_dim + rotary_dim for each token, which all the
   // heads share. Both are 0 for ordinary attention.
@@ -35,6 +40,12 @@ struct LayerGroup {
   int64_t selected_keys = 0;
   int64_t index_heads = 0;
   int64_t index_dim = 0;
+
+  // A query sees only nearby keys.
+  bool is_local() const { return window > 0 || chunk > 0; }
+  // The most keys of a sequence that a causal query sees in its window and chunk, which are all
+  // that a cache has to keep.
+  int64_t local_keys(int64_t length) const;
 
   bool operator==(const LayerGroup&) const = default;
 };
@@ -115,6 +126,8 @@ struct Model {
   int64_t layers = 0;
   int64_t window = 0;          // It is 0 if there are no sliding layers.
   int64_t sliding_layers = 0;  // This many of `layers` have a window.
+  int64_t chunk = 0;           // It is 0 if there are no chunked layers.
+  int64_t chunked_layers = 0;  // This many of `layers` have a chunk, and no window.
   int64_t other_layers = 0;    // This many of `layers` have no attention, or linear attention.
   int64_t linear_layers = 0;  // This many of `other_layers` have linear attention or a state space.
   int64_t linear_heads = 0;   // These are those layers' key heads. It is 0 if they are not known.
@@ -124,6 +137,7 @@ struct Model {
   bool causal = true;  // A model that is not causal has no KV cache, and does not decode.
   bool has_sinks = false;
   bool has_softcap = false;
+  bool has_fp8_cache = false;  // Its quantization_config asks for an fp8 KV cache.
   int64_t context_length = 0;  // This is the longest that the config allows, or 0 if it is silent.
 
   std::optional<ModelSize> size;  // It is absent if the config or the flags give only attention.
@@ -135,7 +149,7 @@ struct Model {
   WeightFormat dense_mlp_weights = WeightFormat::bf16;
   int64_t weight_block = 0;  // This many weights of a row share one scale. It is 0 if not stated.
 
-  int64_t full_layers() const { return layers - sliding_layers - other_layers; }
+  int64_t full_layers() const { return layers - sliding_layers - chunked_layers - other_layers; }
   bool operator==(const Model&) const = default;
 };
 
