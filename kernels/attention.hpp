@@ -7,7 +7,9 @@
 
 namespace ringbench {
 
-constexpr int64_t kMaxHeadDim = 256;
+// These are the dims of DeepSeek's latent attention. A kernel may have lower limits of its own.
+constexpr int64_t kMaxHeadDim = 576;
+constexpr int64_t kMaxValueDim = 512;
 
 // Rows [first, last) of the other block. From one row to the next neither end decreases, empty
 // intervals included, so the rows of a tile see [first of its first row, last of its last row).
@@ -59,7 +61,8 @@ struct Modifiers {
   }
 };
 
-// Q, K and V share a dtype. Either block may have no rows.
+// K and V share a dtype, which is that of Q or fp8. V may be the first columns of K. Either block
+// may have no rows.
 struct Block {
   Tensor q;                             // [batch, queries, heads, head dim]
   Tensor k;                             // [batch, keys, kv heads, head dim], or pages
@@ -69,6 +72,17 @@ struct Block {
   HeadMap heads;
   Modifiers modifiers;
   Pages pages;
+
+  // [local kv heads]. They multiply fp8 keys and values, and are null for any other dtype. A kernel
+  // widens fp8 exactly and applies these in fp32. They may be any finite values.
+  const float* k_scales = nullptr;
+  const float* v_scales = nullptr;
+
+  // V is the first columns of K and has its strides, so a kernel need read each row only once.
+  RINGBENCH_HOST_DEVICE bool is_latent() const {
+    return v.data == k.data && v.shape.dim <= k.shape.dim && v.strides.batch == k.strides.batch &&
+           v.strides.row == k.strides.row && v.strides.head == k.strides.head;
+  }
 
   // Rows of keys that a batch row has room for.
   RINGBENCH_HOST_DEVICE int64_t key_rows() const {
@@ -94,8 +108,8 @@ struct AttendNaively {
   Attend attend;
 };
 
-// Adds the block's share of the gradients to dq, dk and dv. It takes no pages. Rows with an empty
-// interval gain nothing, and `dout` and `delta` of such query rows may be NaN.
+// Adds the block's share of the gradients to dq, dk and dv. It takes no pages and no fp8. Rows with
+// an empty interval gain nothing, and `dout` and `delta` of such query rows may be NaN.
 struct AttendBackward {
   Block block;
   const Interval* transposed = nullptr;  // [batch, keys], of query rows: the same pairs

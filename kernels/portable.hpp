@@ -17,6 +17,7 @@ using std::int64_t;
 using std::uint16_t;
 using std::uint32_t;
 using std::uint64_t;
+using std::uint8_t;
 
 template <class To, class From>
 RINGBENCH_HOST_DEVICE inline To bits_as(From from) {

@@ -28,14 +28,20 @@ Document document_of(const MaskRules& rules, int64_t batch, int64_t query) {
   return *found;
 }
 
-int64_t position_in(const Document& document, int64_t query) {
+int64_t position_in(const MaskRules& rules, const Document& document, int64_t query) {
+  if (rules.top_left) return document.key_begin + (query - document.query_begin);
   return document.key_end - (document.query_end - query);
+}
+
+// The first position of the run that holds `position`, where one run begins at `origin`.
+int64_t run_start(int64_t position, int64_t origin, int64_t length) {
+  return position - (((position - origin) % length) + length) % length;
 }
 
 // Whether `real_keys` marks the query as padding. Without a causal mask, queries of another length
 // than the keys are another sequence's.
 bool is_masked_out(const MaskRules& rules, int64_t batch, int64_t position) {
-  if (rules.real_keys.empty() || position < 0) return false;
+  if (rules.real_keys.empty() || position < 0 || position >= rules.keys) return false;
   if (!rules.causal && rules.queries != rules.keys) return false;
   return !for_batch_row(rules.real_keys, batch)[position];
 }
@@ -62,11 +68,21 @@ class RuleMask {
   // Each rule takes keys away from one end or the other.
   Reach reach(int64_t batch, int64_t query) const {
     const Document document = document_of(rules_, batch, query);
-    const int64_t at = position_in(document, query);
+    const int64_t at = position_in(rules_, document, query);
     Reach reach{.first = document.key_begin, .last = document.key_end, .position = at};
     if (reach.empty()) return reach;
     keep(reach, 0, unpadded(rules_, batch).key_end);
-    if (rules_.causal) keep(reach, 0, at + 1);
+    if (const int64_t block = rules_.block_causal; block > 0) {
+      keep(reach, 0, run_start(at, document.key_begin, block) + block);
+    } else if (rules_.causal) {
+      keep(reach, 0, at + 1);
+    }
+    if (rules_.chunk > 0) {
+      const int64_t start = run_start(at, document.key_begin, rules_.chunk);
+      keep(reach, start, start + rules_.chunk);
+    }
+    if (rules_.window_left >= 0) keep(reach, at - rules_.window_left, rules_.keys);
+    if (rules_.window_right >= 0) keep(reach, 0, at + rules_.window_right + 1);
     if (rules_.window > 0) keep(reach, at - rules_.window + 1, at + rules_.window);
     if (!rules_.padded_queries_attend && is_masked_out(rules_, batch, at)) keep(reach, 0, 0);
     if (!real_spans_.empty()) {
@@ -139,24 +155,30 @@ bool Mask::sees_any(const Row& query) const {
   return false;
 }
 
-void MaskRules::pack(const std::vector<int64_t>& document_lengths) {
+void MaskRules::pack(const std::vector<int64_t>& document_lengths,
+                     const std::vector<int64_t>& query_counts) {
   documents.clear();
   if (document_lengths.empty()) return;
   documents.resize(std::max<size_t>({lengths.size(), query_lengths.size(), 1}));
   for (int64_t batch = 0; batch < std::ssize(documents); ++batch) {
     const Document whole = unpadded(*this, batch);
     const auto query_at = [&](int64_t position) {
-      return std::max<int64_t>(position - position_in(whole, 0), 0);
+      return std::clamp<int64_t>(position - position_in(*this, whole, 0), 0, whole.query_end);
     };
-    int64_t begin = 0;
-    for (const int64_t length : document_lengths) {
-      const int64_t end = std::min(begin + length, whole.key_end);
+    Document last;
+    for (size_t i = 0; i < document_lengths.size(); ++i) {
+      const int64_t begin = last.key_end;
+      const int64_t end = std::min(begin + document_lengths[i], whole.key_end);
       if (begin == end) continue;
-      documents[batch].push_back({.query_begin = query_at(begin),
-                                  .query_end = query_at(end),
-                                  .key_begin = begin,
-                                  .key_end = end});
-      begin = end;
+      Document next{.query_begin = query_at(begin),
+                    .query_end = query_at(end),
+                    .key_begin = begin,
+                    .key_end = end};
+      if (!query_counts.empty()) {
+        next.query_begin = last.query_end;
+        next.query_end = last.query_end + std::min(query_counts[i], end - begin);
+      }
+      last = documents[batch].emplace_back(next);
     }
   }
 }
@@ -164,7 +186,7 @@ void MaskRules::pack(const std::vector<int64_t>& document_lengths) {
 bool MaskRules::is_real_query(int64_t batch, int64_t query) const {
   const Document document = document_of(*this, batch, query);
   if (document.query_end == 0) return false;
-  return padded_queries_attend || !is_masked_out(*this, batch, position_in(document, query));
+  return padded_queries_attend || !is_masked_out(*this, batch, position_in(*this, document, query));
 }
 
 bool MaskRules::is_real_key(int64_t batch, int64_t key) const {

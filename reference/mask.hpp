@@ -44,7 +44,7 @@ struct Mask {
 };
 
 // The queries [query_begin, query_end) see only the keys [key_begin, key_end), and are the last
-// positions of those.
+// positions of those, or the first under MaskRules::top_left.
 struct Document {
   int64_t query_begin = 0;
   int64_t query_end = 0;
@@ -71,6 +71,16 @@ struct MaskRules {
   bool causal = false;
   int64_t window = 0;  // A query sees only keys nearer than this. 0 is off.
 
+  // A query sees at most this many keys before its own position, and after it. -1 is no bound.
+  int64_t window_left = -1;
+  int64_t window_right = -1;
+
+  // Runs of this many positions are counted from the first key of each document. 0 is off.
+  int64_t chunk = 0;         // A query sees only its own run.
+  int64_t block_causal = 0;  // It sees up to the end of its own run, whatever `causal` says.
+
+  bool top_left = false;  // A document's queries are its first positions.
+
   // These count the tokens before the padding in each batch row. If only `lengths` is given and
   // there are as many queries as keys, it holds for both.
   std::vector<int64_t> lengths;
@@ -89,8 +99,11 @@ struct MaskRules {
 
   AddBias pattern;  // Any other rule, such as a dense mask or a list of keys for each query.
 
-  // Sets `documents` from their lengths, which lie end to end among the keys.
-  void pack(const std::vector<int64_t>& document_lengths);
+  // Sets `documents` from their lengths, which lie end to end among the keys. `query_counts` gives
+  // each its own queries. Without it, a query is in the document that holds its position. The
+  // rules above must be set first.
+  void pack(const std::vector<int64_t>& document_lengths,
+            const std::vector<int64_t>& query_counts = {});
 
   bool is_real_query(int64_t batch, int64_t query) const;
   bool is_real_key(int64_t batch, int64_t key) const;

@@ -170,9 +170,10 @@ void add_rates(Timing& timing, const Case& c, const Plan& plan) {
 double input_bytes(const Case& c) {
   int64_t query_dims = c.head_dim;
   if (c.backward) query_dims += c.value_dim;  // The queries' rows also have a dout.
-  const auto per_batch_row = static_cast<double>(
-      c.query_len * c.heads * query_dims + c.seq_len * c.kv_heads * (c.head_dim + c.value_dim));
-  return per_batch_row * static_cast<double>(c.batch * size_of(c.dtype));
+  const auto per_batch_row =
+      static_cast<double>(c.query_len * c.heads * query_dims * size_of(c.dtype) +
+                          c.seq_len * c.kv_heads * c.kv_row_bytes());
+  return per_batch_row * static_cast<double>(c.batch);
 }
 
 void save_inputs(const Job& given, const std::string& path, const Host& host) {

@@ -26,7 +26,7 @@ void add_scattered_values(std::vector<float>& found, const CheckInput& input, Te
 
 std::optional<DType> dtype_holding(const std::vector<float>& values, DType coarser_than) {
   for (const DTypeTraits& row : kDTypes) {
-    if (row.unit_roundoff <= unit_roundoff(coarser_than)) continue;
+    if (row.is_only_for_kv || row.unit_roundoff <= unit_roundoff(coarser_than)) continue;
     if (std::ranges::all_of(values, [&](float x) { return round_to(row.dtype, x) == x; }))
       return row.dtype;
   }

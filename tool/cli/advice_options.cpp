@@ -127,6 +127,7 @@ class AdviceRequestReader {
 
   void read_inputs() {
     request_.dtype = options_.name<DType>("dtype").value_or(DType::bf16);
+    options_.field_values(*find_case_field("dtype"));  // It refuses fp8.
     request_.mask =
         options_.name<Mask>("mask").value_or(request_.model.causal ? Mask::causal : Mask::none);
     if (is_padded(request_.mask))

@@ -64,7 +64,6 @@ std::string values_of(const Flag& flag) {
       {"impl", built_in_impls()},
       {"inject", names_in(faults())},
       {"kernel", all_kernel_names()},
-      {"kv-dtype", all_names<CacheFormat>()},
       {"loss", all_names<Loss>()},
       {"model", built_in("models")},
       {"offload", all_names<Offload>()},

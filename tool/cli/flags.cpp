@@ -158,8 +158,6 @@ const auto kOtherFlags = std::to_array<Flag>({
    .help = "full holds all logits at once, chunked does not (default: the framework's, or chunked)"},
   {.name = "weights", .value = "NAME", .commands = kAdvise, .group = Group::run,
    .help = "A served model's: bf16, fp8 or int4 (default: its quantization_config, or bf16)"},
-  {.name = "kv-dtype", .value = "NAME", .commands = kAdvise, .group = Group::run,
-   .help = "The KV cache's: fp8, bf16, fp16 or fp32 (default: --dtype)"},
   {.name = "memory", .value = "GB", .commands = kAdvise, .group = Group::run,
    .help = "Of one GPU, as 80GB or 512MiB (default: the profile's)"},
   {.name = "memory-utilization", .value = "N%", .commands = kAdvise, .group = Group::run,

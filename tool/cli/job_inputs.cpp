@@ -71,13 +71,13 @@ std::vector<std::string> JobSet::require_usable_inputs(const std::vector<Job>& j
   if (!file_) return notes;
   notes.insert(notes.end(), capture_notes_.begin(), capture_notes_.end());
 
-  // Scanning the file is slow. Its outcome depends only on the dtype and on which keys are real.
-  std::vector<std::pair<DType, Counts>> scanned;
+  // Scanning the file is slow. Its outcome depends only on the dtypes and on which keys are real.
+  using Needs = std::tuple<DType, DType, Counts>;
+  std::vector<Needs> scanned;
   for (const Job& job : jobs) {
     const Case& c = job.c;
     if (why_invalid(c)) continue;
-    std::pair<DType, Counts> needs(c.dtype, c.lengths);
-    if (c.lengths.empty()) needs.second = {c.seq_len};
+    const Needs needs(c.dtype, c.dtype_of_kv(), c.lengths.empty() ? Counts{c.seq_len} : c.lengths);
     if (std::ranges::count(scanned, needs) > 0) continue;
     scanned.push_back(needs);
 

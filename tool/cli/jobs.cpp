@@ -28,7 +28,8 @@ void multiply(std::vector<Case>& cases, std::string_view flag, const std::vector
 }
 
 Case without_lists(Case c) {
-  for (std::vector<int64_t>* list : {&c.lengths, &c.query_lengths, &c.documents})
+  for (std::vector<int64_t>* list :
+       {&c.lengths, &c.query_lengths, &c.documents, &c.query_documents})
     *list = std::vector<int64_t>();
   return c;
 }
@@ -111,6 +112,8 @@ std::vector<LazyJob> JobSet::lazy_jobs(const Defaults& defaults) const {
   const Case shared = shared_fields();
   std::optional<int64_t> most_queries;
   if (!shared.query_lengths.empty()) most_queries = std::ranges::max(shared.query_lengths);
+  if (!shared.query_documents.empty())
+    most_queries = std::reduce(shared.query_documents.begin(), shared.query_documents.end());
 
   // Two combinations can come to the same case, as the baseline does for every rank count. The
   // lists follow from the other fields, so they are not compared. A file may change the mask.
@@ -146,10 +149,13 @@ Case JobSet::shared_fields() const {
   c.lengths = fixed_lengths(options_, "lengths", c.seed);
   c.query_lengths = fixed_lengths(options_, "query-lengths", c.seed);
   c.documents = fixed_lengths(options_, "documents", c.seed);
+  c.query_documents = options_.lengths("query-documents");
 
   // A file whose tensors differ in dtype is refused only if --dtype does not settle the matter.
   if (file_ && !options_.has("dtype")) c.dtype = file_->dtype();
   if (file_) c.layout = file_->layout();
+  if (file_ && file_->has_fp8_kv()) c.kv_dtype = DType::fp8;
+  if (file_ && !c.latent) file_->require_values();
   if (options_.has("lengths") || options_.has("query-lengths")) c.mask = Mask::padding_causal;
   if (options_.on("layer")) c.packing = Packing::qkvpacked;
   return c;
@@ -181,7 +187,7 @@ std::vector<Case> JobSet::every_combination(const Case& shared, const Defaults& 
 }
 
 // Sets the fields that depend on the values that the lists gave. `most_queries` is the largest of
-// --query-lengths, if that lists them.
+// --query-lengths, if that lists them, or the sum of --query-documents.
 void JobSet::set_dependent_fields(Case& c, std::optional<int64_t> most_queries) const {
   int64_t queries = c.seq_len;
   if (decodes(c)) queries = 1;
@@ -189,11 +195,16 @@ void JobSet::set_dependent_fields(Case& c, std::optional<int64_t> most_queries) 
   c.query_len = sizes("query-len", TensorId::q, &Shape::rows, {queries}).front();
 
   // A model whose two dims are equal keeps them so under --head-dim.
-  int64_t value_dim = c.head_dim;
+  int64_t value_dim = std::get<int64_t>(default_value(*find_case_field("value-dim"), c));
   if (config_ && config_->model.value_dim != config_->model.head_dim) {
     value_dim = config_->model.value_dim;
   }
-  c.value_dim = sizes("value-dim", TensorId::v, &Shape::dim, {value_dim}).front();
+  if (file_ && !file_->value_dim()) {
+    c.value_dim = options_.count("value-dim", kMaxValueDim).value_or(value_dim);
+  } else {
+    c.value_dim = sizes("value-dim", TensorId::v, &Shape::dim, {value_dim}).front();
+  }
+  if (file_) file_->require_kv_dtype(c.dtype_of_kv(), options_.has("kv-dtype"));
   if (!options_.has("scale"))
     c.scale = std::get<double>(default_value(*find_case_field("scale"), c));
 
@@ -216,6 +227,7 @@ Case JobSet::with_lists(Case c) const {
     c.lengths.assign(c.batch, c.seq_len);
   }
   c.documents = document_lengths(options_, c.seed, c.seq_len);
+  c.query_documents = options_.lengths("query-documents");
   if (options_.has("inputs")) return with_mask_of_file(*file_, std::move(c));
   return c;
 }

@@ -5,6 +5,8 @@ namespace {
 
 // Gives the value's own name, so that two spellings such as half and fp16 come out equal.
 FieldValue parse_choice(const CaseField& field, const std::string& word) {
+  if (field.flag.name == "dtype" && value_named<DType>(word) == DType::fp8)
+    refuse("--dtype is that of the queries and results, which cannot be fp8; use --kv-dtype fp8");
   if (!field.member.accepts(word)) refuse_name(field.flag.name, word, field.member.names());
   Case scratch;
   field.member.set(scratch, word);
@@ -27,6 +29,8 @@ FieldValue parse_field(const CaseField& field, const std::string& word) {
       return parse_real(flag, word, field.real.least, field.real.most);
     case FieldKind::lengths:
       return each_length(parse_lengths(flag, word));
+    case FieldKind::pair:
+      return parse_window_size(flag, word);
     case FieldKind::choice:
       return parse_choice(field, word);
     case FieldKind::word:

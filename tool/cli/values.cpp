@@ -159,6 +159,29 @@ std::vector<RepeatedLength> parse_lengths(std::string_view flag, std::string_vie
   return read(list);
 }
 
+std::vector<int64_t> parse_window_size(std::string_view flag, std::string_view pair) {
+  const std::vector<std::string> words = split(pair, ',');
+  // Two numbers are what the flag takes, so 32,768 is a pair. But nobody writes a side as 096.
+  if (words.size() != 2 || without_leading_zeros(pair) != join(words, ",")) {
+    refuse(
+        "--{} takes the keys before and after a query, such as 4095,0 or -1,128, not {}; one "
+        "number "
+        "is --window",
+        flag, quote(pair));
+  }
+  std::vector<int64_t> sides;
+  for (const std::string& word : words) {
+    if (word == "-1") {
+      sides.push_back(WindowSize::kNoBound);
+    } else if (word.starts_with('-')) {
+      refuse("--{} holds {}, but a side is a count, or -1 for no bound", flag, quote(word));
+    } else {
+      sides.push_back(parse_count(flag, word, 0, kMaxLength));
+    }
+  }
+  return sides;
+}
+
 double parse_real(std::string_view flag, std::string_view word, double least, double most) {
   std::string_view digits = trim(word);
   if (digits.starts_with('+')) digits.remove_prefix(1);

@@ -24,6 +24,9 @@ std::vector<int64_t> parse_counts(std::string_view flag, std::string_view list, 
 // Reads a list of lengths in order, in which 4x128 stands for four of 128.
 std::vector<RepeatedLength> parse_lengths(std::string_view flag, std::string_view list);
 
+// Reads L,R, where each is a count from 0, or -1 for no bound.
+std::vector<int64_t> parse_window_size(std::string_view flag, std::string_view pair);
+
 // Reads a finite number within the limits.
 double parse_real(std::string_view flag, std::string_view word, double least, double most);
 

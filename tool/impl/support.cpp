@@ -11,7 +11,7 @@ std::vector<std::string> keywords_needed_by(const Case& c) {
       {"group", c.groups > 1},
       {"causal", !is_causal(c.mask)},
       {"scale", c.scale != default_scale(c)},
-      {"window_size", c.window > 0},
+      {"window_size", c.edges.window > 0},
       {"cu_seqlens", !c.documents.empty()},
       {"lengths", !c.lengths.empty()},
       {"softcap", c.softcap > 0},

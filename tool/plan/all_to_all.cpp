@@ -111,7 +111,7 @@ class AllToAll {
     const Tensors own = by_rows(rank);
     const Tensors t = by_heads(rank);
     const auto keys = [](const KeyValues& rows, const KeyValues& heads) {
-      return Bundle{{rows.k, rows.v}, {heads.k, heads.v}, true, 1};
+      return Bundle{rows.stored(), heads.stored(), true, 1};
     };
     if (payload == Payload::inputs) return {{{own.q}, {t.q}}, keys(own.kv, t.kv)};
     if (payload == Payload::gradients) return {{{own.dq}, {t.dq}}, keys(own.dkv, t.dkv)};

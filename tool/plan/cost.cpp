@@ -288,7 +288,7 @@ double visible_kv_bytes(const Case& c) { return visible_kv_bytes(c, visibility_o
 
 double visible_kv_bytes(const Case& c, const Visibility& visibility) {
   return static_cast<double>(count_visible_keys(visibility)) *
-         static_cast<double>(c.kv_heads * (c.head_dim + c.value_dim) * size_of(c.dtype));
+         static_cast<double>(c.kv_heads * c.kv_row_bytes());
 }
 
 }  // namespace ringbench

@@ -32,7 +32,7 @@ Heads half_of_heads(int64_t heads, int half) { return {half * heads / 2, (half +
 // a plain causal mask that does no harm, since the middle row leaves half the visits an empty turn.
 bool blocks_are_alike(const Case& c, const RingSharding& layout) {
   if (!layout.keys(0).borders) return false;
-  return !is_padded(c.mask) || (is_causal(c.mask) && c.documents.empty() && c.window == 0);
+  return !is_padded(c.mask) || (is_causal(c.mask) && c.documents.empty() && !c.edges.has_window());
 }
 
 // One rank's work on a block.

@@ -58,8 +58,11 @@ PageTable page_table_of(const Case& c, const Shard& keys) {
 
 KeyValues cache_views(const Case& c, const Shard& keys) {
   const int64_t pages = pool_size(pages_needed(c, keys));
-  return {dense_view({"k_cache"}, c.dtype, {pages, c.page_size, c.kv_heads, c.head_dim}),
-          dense_view({"v_cache"}, c.dtype, {pages, c.page_size, c.kv_heads, c.value_dim})};
+  const auto cache = [&](std::string_view name, int64_t dim) {
+    return dense_view({name}, c.dtype_of_kv(), {pages, c.page_size, c.kv_heads, dim});
+  };
+  if (c.latent) return KeyValues::in_keys(cache("k_cache", c.head_dim), c.value_dim);
+  return {cache("k_cache", c.head_dim), cache("v_cache", c.value_dim)};
 }
 
 Plan with_paged_cache(const Case& c, Plan plan) {
@@ -67,9 +70,9 @@ Plan with_paged_cache(const Case& c, Plan plan) {
     const Tensors t = tensors_of(c, queries(rank), keys(rank));
     const KeyValues cache = cache_views(c, t.keys);
     constexpr auto kRoute = op::MoveTokens::Route::page;
-    return Step{{},
-                {op::MoveTokens{cache.k, t.kv.k, kRoute, t.keys},
-                 op::MoveTokens{cache.v, t.kv.v, kRoute, t.keys}}};
+    Step step{.operations = {op::MoveTokens{cache.k, t.kv.k, kRoute, t.keys}}};
+    if (!c.latent) step.operations.emplace_back(op::MoveTokens{cache.v, t.kv.v, kRoute, t.keys});
+    return step;
   };
   prepend_step(plan, write);
   if (decodes(c)) ++plan.setup_steps;
@@ -78,7 +81,7 @@ Plan with_paged_cache(const Case& c, Plan plan) {
     Ports ports = inner(rank);
     const KeyValues cache = cache_views(c, keys(rank));
     ports.outputs.push_back({TensorId::k_cache, cache.k, keys(rank)});
-    ports.outputs.push_back({TensorId::v_cache, cache.v, keys(rank)});
+    if (!c.latent) ports.outputs.push_back({TensorId::v_cache, cache.v, keys(rank)});
     return ports;
   };
   return plan;

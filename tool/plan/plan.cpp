@@ -11,18 +11,22 @@ std::pair<View, KeyValues> lay_out(const Case& c, const std::array<std::string_v
   const Shape q{c.batch, queries, c.heads, c.head_dim};
   const Shape k{c.batch, keys, c.kv_heads, c.head_dim};
   const Shape v{c.batch, keys, c.kv_heads, c.value_dim};
-  const auto alone = [&](std::string_view name, const Shape& shape) {
-    return dense_view({name}, c.dtype, shape, c.layout);
-  };
-  if (c.packing == Packing::separate) {
-    return {alone(names[0], q), {alone(names[1], k), alone(names[2], v)}};
-  }
+  const View q_alone = dense_view({names[0]}, c.dtype, q, c.layout);
+  const View k_alone = dense_view({names[1]}, c.dtype_of_kv(), k, c.layout);
+  if (c.latent) return {q_alone, KeyValues::in_keys(k_alone, c.value_dim)};
+  if (c.packing == Packing::separate)
+    return {q_alone, {k_alone, dense_view({names[2]}, c.dtype_of_kv(), v, c.layout)}};
   if (c.packing == Packing::kvpacked) {
-    const auto kv = packed_views({names[3]}, c.dtype, {k, v}, c.layout);
-    return {alone(names[0], q), {kv[0], kv[1]}};
+    const auto kv = packed_views({names[3]}, c.dtype_of_kv(), {k, v}, c.layout);
+    return {q_alone, {kv[0], kv[1]}};
   }
   const auto views = packed_views({names[4]}, c.dtype, {q, k, v}, c.layout);
   return {views[0], {views[1], views[2]}};
+}
+
+KvScales scales_of(const Case& c) {
+  if (!c.has_fp8_kv()) return {};
+  return {whole_view(c, TensorId::k_scale), whole_view(c, TensorId::v_scale)};
 }
 
 std::function<Shard(int)> dealing(int64_t length, int64_t chunk, int ranks) {
@@ -68,10 +72,12 @@ void append_phase(Plan& plan, Phase last) {
 Ports Tensors::ports() const {
   Ports ports{{{TensorId::q, q, queries},
                {TensorId::k, kv.k, keys},
-               {TensorId::v, kv.v, keys},
+               {TensorId::v, kv.latent ? View{} : kv.v, keys},
                {TensorId::dout, dout, queries},
                {TensorId::alibi_slopes, slopes, Shard::whole(1)},
-               {TensorId::sinks, sinks, Shard::whole(1)}},
+               {TensorId::sinks, sinks, Shard::whole(1)},
+               {TensorId::k_scale, scales.k, Shard::whole(1)},
+               {TensorId::v_scale, scales.v, Shard::whole(1)}},
               {{TensorId::out, result.out, queries},
                {TensorId::lse, result.lse, queries},
                {TensorId::dq, dq, queries},
@@ -84,6 +90,10 @@ Ports Tensors::ports() const {
 }
 
 KeyValues Tensors::packed(Buffer buffer, DType dtype, int64_t rows) const {
+  if (kv.latent) {
+    return KeyValues::in_keys(dense_view(buffer, dtype, kv.k.rows(0, rows).shape, layout),
+                              kv.v.shape.dim);
+  }
   const auto views =
       packed_views(buffer, dtype, {kv.k.rows(0, rows).shape, kv.v.rows(0, rows).shape}, layout);
   return {views[0], views[1]};
@@ -99,7 +109,7 @@ View whole_view(const Case& c, TensorId tensor) {
 }
 
 Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys) {
-  Tensors t{.queries = queries, .keys = keys, .layout = c.layout};
+  Tensors t{.queries = queries, .keys = keys, .scales = scales_of(c), .layout = c.layout};
   const Shape out{c.batch, queries.size(), c.heads, c.value_dim};
   std::tie(t.q, t.kv) = lay_out(c, {"q", "k", "v", "kv", "qkv"}, out.rows, keys.size());
   t.result = {dense_view({"out"}, c.dtype, out, c.layout), per_query_view({"lse"}, out)};
@@ -122,7 +132,9 @@ Tensors tensors_of_heads(const Case& c, const Shard& queries, const Shard& keys,
   const int64_t kv_heads = heads.read(c.group()).size();
   t.kv.k.shape = {c.batch, 0, kv_heads, c.head_dim};
   t.kv.v.shape = {c.batch, 0, kv_heads, c.value_dim};
-  t.kv = t.packed({"heads_kv"}, c.dtype, keys.size());
+  t.kv.latent = c.latent;
+  t.kv = t.packed({"heads_kv"}, c.dtype_of_kv(), keys.size());
+  t.scales = scales_of(c).heads(heads.read(c.group()));
   t.result = {per_query("heads_out", c.value_dim), per_query_view({"heads_lse"}, t.q.shape)};
   if (c.alibi) {
     const Shape slopes = whole_view(c, TensorId::alibi_slopes).heads(heads).shape;

@@ -86,6 +86,7 @@ struct Tensors {
   Shard queries, keys;
   View q, slopes, sinks;
   KeyValues kv;
+  KvScales scales;
   StateView result;
   View dout, dq;
   KeyValues dkv;
@@ -93,7 +94,7 @@ struct Tensors {
   int64_t first_head = 0;
 
   op::Pairing against(const KeyValues& block, const Shard& block_keys) const {
-    return {q, block, queries, block_keys, slopes, false, first_head};
+    return {q, block, queries, block_keys, slopes, false, first_head, scales};
   }
   Ports ports() const;
 
@@ -113,7 +114,8 @@ View whole_view(const Case& c, TensorId tensor);
 Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys);
 
 // Working tensors for some of the heads, in buffers of their own. They are sbhd, so that a range of
-// rows is one span, and their gradients are the fp32 sums. Only the sinks are the caller's own.
+// rows is one span, and their gradients are the fp32 sums. Only the sinks and the scales are the
+// caller's own.
 Tensors tensors_of_heads(const Case& c, const Shard& queries, const Shard& keys,
                          const Heads& heads);
 

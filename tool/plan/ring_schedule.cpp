@@ -69,8 +69,9 @@ class Ring {
   Step repack(int rank) const {
     if (reach(rank) == 0) return {};
     const Tensors t = sharding_.tensors(rank);
-    const KeyValues outgoing = block(t, rank, 0);
-    return {{}, {op::Copy{outgoing.k, t.kv.k}, op::Copy{outgoing.v, t.kv.v}}};
+    Step step;
+    add_copies(step, block(t, rank, 0), t.kv);
+    return step;
   }
 
   // One launch a step: the kernel merges the state so far, and the last writes the result.
@@ -218,12 +219,13 @@ class Ring {
     if (hop == 0) return repacks() ? t.packed({"kv_outgoing"}, c_.dtype, keys.size()) : t.kv;
     const int slot = hop % kVisitingSlots;
     if (!paged_ && sharding_.packing != Packing::separate) {
-      return t.packed({"kv_visiting", slot}, c_.dtype, keys.size());
+      return t.packed({"kv_visiting", slot}, c_.dtype_of_kv(), keys.size());
     }
     const KeyValues like = paged_ ? cache_views(c_, keys) : t.kv.rows(0, keys.size());
     const Layout layout = paged_ ? Layout::bshd : t.layout;
-    return {dense_view({"k_visiting", slot}, c_.dtype, like.k.shape, layout),
-            dense_view({"v_visiting", slot}, c_.dtype, like.v.shape, layout)};
+    const View k = dense_view({"k_visiting", slot}, like.k.dtype, like.k.shape, layout);
+    if (like.latent) return KeyValues::in_keys(k, like.v.shape.dim);
+    return {k, dense_view({"v_visiting", slot}, like.v.dtype, like.v.shape, layout)};
   }
 
   // Sends on the block held at `hop`, and receives the next: all its bytes, or half of them.

@@ -16,7 +16,8 @@ std::vector<Span> spans(std::initializer_list<std::reference_wrapper<const View>
 
 Accesses touch(const op::Attend& o) {
   const op::Pairing& p = o.pairing;
-  return {spans({p.q, p.kv.k, p.kv.v, p.slopes, o.prior.out, o.prior.lse, o.sinks}),
+  return {spans({p.q, p.kv.k, p.kv.v, p.slopes, p.scales.k, p.scales.v, o.prior.out, o.prior.lse,
+                 o.sinks}),
           spans({o.result.out, o.result.lse})};
 }
 
@@ -44,6 +45,11 @@ Accesses touch(const op::Project& o) { return {spans({o.source, o.weights}), spa
 Accesses touch(const op::Rotate& o) { return {spans({o.target}), spans({o.target})}; }
 
 }  // namespace
+
+void add_copies(Step& step, const KeyValues& target, const KeyValues& source) {
+  step.operations.emplace_back(op::Copy{target.k, source.k});
+  if (!source.latent) step.operations.emplace_back(op::Copy{target.v, source.v});
+}
 
 Accesses accesses_of(const Operation& operation) {
   return std::visit([](const auto& o) { return touch(o); }, operation);

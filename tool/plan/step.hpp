@@ -23,6 +23,7 @@ struct Pairing {
   View slopes;             // with ALiBi
   bool paged = false;      // `kv` is the rank's paged cache
   int64_t first_head = 0;  // the global number of q's first head; `kv` begins with its KV head
+  KvScales scales;         // for the heads of `kv`
 };
 
 struct Attend {
@@ -118,6 +119,9 @@ struct Step {
     if (span.count > 0) transfers.push_back({TransferKind::receive, from, span});
   }
 };
+
+// Adds the copies that take keys and values from one place to another.
+void add_copies(Step& step, const KeyValues& target, const KeyValues& source);
 
 // What an operation touches. Something updated in place is in both lists.
 struct Accesses {

@@ -70,7 +70,19 @@ View per_query_view(Buffer buffer, const Shape& queries) {
                     Layout::bhsd);
 }
 
+KeyValues KeyValues::in_keys(const View& k, int64_t value_dim) {
+  KeyValues kv{.k = k, .v = k, .latent = true};
+  kv.v.shape.dim = value_dim;
+  return kv;
+}
+
+std::vector<View> KeyValues::stored() const {
+  if (latent) return {k};
+  return {k, v};
+}
+
 std::vector<Span> KeyValues::spans() const {
+  if (latent) return {k.span()};
   if (k.buffer != v.buffer) return {k.span(), v.span()};
   return {span_of(std::array{k, v})};
 }

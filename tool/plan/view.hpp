@@ -77,13 +77,27 @@ struct StateView {
 struct KeyValues {
   View k;
   View v;
+  bool latent = false;  // `v` is the first columns of `k`, so whatever moves `k` moves both.
+
+  static KeyValues in_keys(const View& k, int64_t value_dim);
 
   KeyValues rows(int64_t first, int64_t last) const {
-    return {k.rows(first, last), v.rows(first, last)};
+    return {k.rows(first, last), v.rows(first, last), latent};
   }
-  KeyValues heads(const Heads& part) const { return {k.heads(part), v.heads(part)}; }
+  KeyValues heads(const Heads& part) const { return {k.heads(part), v.heads(part), latent}; }
+  // The views that take up memory, which are those to copy.
+  std::vector<View> stored() const;
   // What a transfer carries: one span if the two share a buffer.
   std::vector<Span> spans() const;
+};
+
+// What multiplies fp8 keys and values, with one number for each of their heads. Both views are
+// absent for any other dtype.
+struct KvScales {
+  View k;
+  View v;
+
+  KvScales heads(const Heads& part) const { return {k.heads(part), v.heads(part)}; }
 };
 
 }  // namespace ringbench

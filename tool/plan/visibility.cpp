@@ -1,31 +1,43 @@
 #include "tool/plan/visibility.hpp"
 
 #include "tool/plan/run_pairs.hpp"
+#include "tool/problem/document_spans.hpp"
 
 namespace ringbench {
 namespace {
 
 constexpr int64_t kUnbounded = 4 * kMaxLength;
 
-std::vector<Band> bands_of(const Case& c, int64_t b) {
-  const int64_t offset = c.query_position(b, 0);
-  const int64_t reach = c.window > 0 ? c.window : kUnbounded;
-  const int64_t back = offset + 1 - reach;
-  const int64_t ahead = offset + (is_causal(c.mask) ? 1 : reach);
-  if (c.documents.empty()) return {{0, c.real_queries(b), 0, c.real_keys(b), back, ahead}};
+// The position after the run that holds `position`, where one run begins at `origin`.
+int64_t end_of_run(int64_t position, int64_t origin, int64_t length) {
+  return position - (((position - origin) % length) + length) % length + length;
+}
 
-  const int64_t real_keys = c.real_keys(b);
-  std::vector<Band> bands;
-  bands.reserve(std::min(std::ssize(c.documents), real_keys));
-  int64_t begin = 0;
-  for (const int64_t length : c.documents) {
-    const int64_t end = std::min(begin + length, real_keys);
-    const int64_t query_begin = std::max<int64_t>(begin - offset, 0);
-    if (end - offset > query_begin) {
-      bands.push_back({query_begin, end - offset, begin, end, back, ahead});
+// The queries of a band lie in one run of each kind.
+void add_bands(const Case& c, const DocumentSpan& document, std::vector<Band>& bands) {
+  const MaskEdges& edges = c.edges;
+  const auto side = [](int64_t keys) { return keys == WindowSize::kNoBound ? kUnbounded : keys; };
+  const int64_t back = document.offset - side(edges.left());
+  const int64_t ahead = document.offset + 1 + (c.has_causal_edge() ? 0 : side(edges.right()));
+  for (int64_t query = document.query_begin; query < document.query_end;) {
+    Band band{query, document.query_end, document.key_begin, document.key_end, back, ahead};
+    for (const int64_t length : {edges.chunk, edges.block_causal}) {
+      if (length == 0) continue;
+      const int64_t end = end_of_run(query + document.offset, document.key_begin, length);
+      band.query_end = std::min(band.query_end, end - document.offset);
+      band.key_end = std::min(band.key_end, end);
+      if (length == edges.chunk) band.key_begin = std::max(band.key_begin, end - length);
     }
-    begin = end;
+    if (band.key_begin < band.key_end) bands.push_back(band);
+    query = band.query_end;
   }
+}
+
+std::vector<Band> bands_of(const Case& c, int64_t b) {
+  const std::vector<DocumentSpan> documents = document_spans(c, b);
+  std::vector<Band> bands;
+  bands.reserve(documents.size());
+  for (const DocumentSpan& document : documents) add_bands(c, document, bands);
   return bands;
 }
 

@@ -23,6 +23,7 @@ constexpr int64_t kMaxPageSize = 1 << 20;
 constexpr int64_t kMaxMicroBatches = 16;
 
 enum class Mask { none, causal, padding, padding_causal };
+enum class CausalAlign { bottom_right, top_left };
 enum class Layout { bshd, bhsd, sbhd };
 enum class Packing { separate, kvpacked, qkvpacked };
 
@@ -30,6 +31,36 @@ constexpr bool is_causal(Mask mask) { return mask == Mask::causal || mask == Mas
 constexpr bool is_padded(Mask mask) {
   return mask == Mask::padding || mask == Mask::padding_causal;
 }
+
+// A query at position i sees the keys from i - left to i + right, as in FlashAttention.
+struct WindowSize {
+  static constexpr int64_t kNoBound = -1;
+
+  int64_t left = kNoBound;
+  int64_t right = kNoBound;
+
+  explicit operator bool() const { return left != kNoBound || right != kNoBound; }
+  bool operator==(const WindowSize&) const = default;
+};
+
+// These rules say where a query's interval of keys begins and ends within its document. Each one
+// narrows it. Runs of positions are counted from the document's first key, and 0 is off.
+struct MaskEdges {
+  int64_t window = 0;  // A query sees only keys nearer than this.
+  WindowSize window_size;
+  int64_t chunk = 0;         // A query sees only its own run of this many positions.
+  int64_t block_causal = 0;  // It sees up to the end of such a run, in place of a causal edge.
+  CausalAlign align = CausalAlign::bottom_right;  // Top-left makes queries the first positions.
+
+  // How many keys a window of either kind shows on each side of a query, or kNoBound.
+  int64_t left() const { return window > 0 ? window - 1 : window_size.left; }
+  int64_t right() const { return window > 0 ? window - 1 : window_size.right; }
+
+  bool has_window() const { return window > 0 || window_size; }
+  bool has_runs() const { return chunk > 0 || block_causal > 0; }
+
+  bool operator==(const MaskEdges&) const = default;
+};
 
 // The RingAttention layer puts a norm, projections and rotary embedding around the attention.
 struct Layer {
@@ -59,12 +90,15 @@ struct Case {
   int64_t head_dim = 0;
   int64_t value_dim = 0;
   DType dtype = DType::bf16;
+  std::optional<DType> kv_dtype;  // It is set only if K and V have another dtype than the rest.
+  bool latent = false;            // V is the first `value_dim` columns of K.
 
   Mask mask = Mask::causal;
-  std::vector<int64_t> lengths;        // The real keys of each batch row, under a padding mask.
-  std::vector<int64_t> query_lengths;  // The real queries of each batch row, in cross attention.
-  std::vector<int64_t> documents;      // Their lengths. Every batch row holds all, end to end.
-  int64_t window = 0;                  // A query sees only keys nearer than this. 0 is off.
+  std::vector<int64_t> lengths;          // The real keys of each batch row, under a padding mask.
+  std::vector<int64_t> query_lengths;    // The real queries of each batch row, in cross attention.
+  std::vector<int64_t> documents;        // Their lengths. Every batch row holds all, end to end.
+  std::vector<int64_t> query_documents;  // The queries of each document, if it has its own.
+  MaskEdges edges;
 
   double scale = 1;
   double softcap = 0;  // 0 is off.
@@ -95,17 +129,20 @@ struct Case {
   // The query heads that share one KV head.
   int64_t group() const { return heads / kv_heads; }
 
-  // The keys and queries of batch row `b` that are not padding.
-  int64_t real_keys(int64_t b) const { return lengths.empty() ? seq_len : lengths[b]; }
-  int64_t real_queries(int64_t b) const {
-    if (!query_lengths.empty()) return query_lengths[b];
-    return query_len == seq_len ? real_keys(b) : query_len;
-  }
+  DType dtype_of_kv() const { return kv_dtype.value_or(dtype); }
+  bool has_fp8_kv() const { return kv_dtype == DType::fp8; }
 
-  // Queries are the last positions of their batch row, so the first may be at a negative one.
-  int64_t query_position(int64_t b, int64_t query) const {
-    return real_keys(b) - real_queries(b) + query;
-  }
+  // The elements that are stored for one token of one KV head, and their bytes.
+  int64_t kv_width() const { return latent ? head_dim : head_dim + value_dim; }
+  int64_t kv_row_bytes() const { return kv_width() * size_of(dtype_of_kv()); }
+
+  // Whether no query sees a key after its own position.
+  bool has_causal_edge() const { return is_causal(mask) && edges.block_causal == 0; }
+
+  // The keys and queries of batch row `b` that are not padding. With both padding and
+  // `query_documents`, counting the queries takes a walk through the documents.
+  int64_t real_keys(int64_t b) const { return lengths.empty() ? seq_len : lengths[b]; }
+  int64_t real_queries(int64_t b) const;
 
   bool operator==(const Case&) const = default;
 };

@@ -8,6 +8,7 @@
 #include "tool/base/text.hpp"
 #include "tool/base/thousands.hpp"
 #include "tool/base/wire.hpp"
+#include "tool/problem/dtypes.hpp"
 
 namespace ringbench {
 
@@ -25,6 +26,17 @@ const std::vector<Spelling<Mask>>& spellings() {
                                                     {causal, "causal-mask"},
                                                     {padding, "padding-mask"},
                                                     {padding_causal, "padding-causal-mask"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<CausalAlign>>& spellings() {
+  using enum CausalAlign;
+  // PyTorch's CausalVariant calls them lower-right and upper-left.
+  static const std::vector<Spelling<CausalAlign>> table = {{bottom_right, "bottom-right"},
+                                                           {top_left, "top-left"},
+                                                           {bottom_right, "lower-right"},
+                                                           {top_left, "upper-left"}};
   return table;
 }
 
@@ -47,6 +59,8 @@ const std::vector<Spelling<Packing>>& spellings() {
 namespace {
 
 using Group = Flag::Group;
+
+constexpr unsigned kCaseCommands = kRuns | kPlan | kCheckFiles | kAdvise;
 
 // A case's length is the sum of its documents, which may be far above kMaxLength.
 constexpr int64_t kMostTokensInResults = int64_t{1} << 48;
@@ -94,8 +108,52 @@ FieldLabel mask_label(const Case& c) {
 }
 
 FieldLabel window_label(const Case& c) {
-  if (c.window == 0) return {};
-  return {.phrase = "window " + abbreviated(c.window)};
+  if (c.edges.window == 0) return {};
+  return {.phrase = "window " + abbreviated(c.edges.window)};
+}
+
+// "Chunks of" is the label of --ring-seq-size.
+FieldLabel chunk_label(const Case& c) {
+  if (c.edges.chunk == 0) return {};
+  return {.phrase = "chunked attention " + abbreviated(c.edges.chunk)};
+}
+
+FieldLabel block_causal_label(const Case& c) {
+  if (c.edges.block_causal == 0) return {};
+  return {.phrase = "block-causal " + abbreviated(c.edges.block_causal)};
+}
+
+FieldLabel kv_dtype_label(const Case& c) {
+  if (!c.kv_dtype) return {};
+  return {.phrase = text("{} KV", name_of(*c.kv_dtype))};
+}
+
+// Queries and results cannot have every dtype that keys can.
+constexpr CaseMember dtype_member() {
+  CaseMember member = case_member<&Case::dtype>();
+  member.accepts = [](std::string_view word) {
+    const std::optional<DType> dtype = value_named<DType>(word);
+    return dtype && !traits_of(*dtype).is_only_for_kv;
+  };
+  member.names = [] {
+    std::vector<std::string> names;
+    for (const DTypeTraits& row : kDTypes) {
+      if (!row.is_only_for_kv) names.emplace_back(row.name);
+    }
+    return names;
+  };
+  return member;
+}
+
+// Keys and values that have the case's dtype go on following it. So that must be set first.
+constexpr CaseMember kv_dtype_member() {
+  CaseMember member = case_member<&Case::dtype>();
+  member.get = [](const Case& c) { return FieldValue(std::string(name_of(c.dtype_of_kv()))); };
+  member.set = [](Case& c, const FieldValue& value) {
+    c.kv_dtype = value_named<DType>(std::get<std::string>(value)).value();
+    if (c.kv_dtype == c.dtype) c.kv_dtype.reset();
+  };
+  return member;
 }
 
 // A layer has only one packing, which therefore goes without saying.
@@ -158,25 +216,25 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
   {.key = "head_dim", .member = case_member<&Case::head_dim>(),
    .flag = {.name = "head-dim", .alias = "dim-head", .value = "N,..",
             .commands = kRuns | kPlan | kAdvise, .group = Group::shape, .common = true,
-            .help = "From 1 to 256 (default: 128)"},
+            .help = "From 1 to 576 (default: 128)"},
    .count = {.most = kMaxHeadDim, .most_in_results = INT32_MAX}, .custom_parsing = true,
    .csv = CsvPlace::start, .custom_label = dims_label},
 
   {.key = "value_dim", .member = case_member<&Case::value_dim>(),
    .flag = {.name = "value-dim", .value = "N", .commands = kRuns | kPlan | kAdvise,
             .group = Group::shape,
-            .help = "From 1 to 256 (default: --head-dim)"},
-   .count = {.most = kMaxHeadDim, .most_in_results = INT32_MAX}, .custom_parsing = true,
+            .help = "From 1 to 512 (default: --head-dim, up to that limit)"},
+   .count = {.most = kMaxValueDim, .most_in_results = INT32_MAX}, .custom_parsing = true,
    .csv = CsvPlace::start, .custom_label = no_label},
 
-  {.key = "dtype", .member = case_member<&Case::dtype>(),
-   .flag = {.name = "dtype", .value = "NAME,..", .commands = kRuns | kPlan | kCheckFiles | kAdvise,
+  {.key = "dtype", .member = dtype_member(),
+   .flag = {.name = "dtype", .value = "NAME,..", .commands = kCaseCommands,
             .group = Group::shape, .common = true,
             .help = "bf16 (default), fp16, or on the CPU fp32"},
    .csv = CsvPlace::start, .custom_label = dtype_label},
 
   {.key = "mask", .member = case_member<&Case::mask>(),
-   .flag = {.name = "mask", .value = "NAME,..", .commands = kRuns | kPlan | kCheckFiles | kAdvise,
+   .flag = {.name = "mask", .value = "NAME,..", .commands = kCaseCommands,
             .group = Group::mask, .common = true,
             .help = "none, causal (default), padding or padding-causal"},
    .csv = CsvPlace::start, .custom_label = mask_label},
@@ -194,14 +252,14 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
    .custom_parsing = true, .csv = CsvPlace::after_outcome},
 
   {.key = "documents", .member = case_member<&Case::documents>(),
-   .flag = {.name = "documents", .value = "N,..", .commands = kRuns | kPlan | kCheckFiles | kAdvise,
+   .flag = {.name = "documents", .value = "N,..", .commands = kCaseCommands,
             .group = Group::mask,
             .help = "Sequences packed end to end; 4x128 repeats, random:N cuts --seq-len into N, "
                     "and random:N:MAX draws N of up to MAX tokens"},
    .custom_parsing = true, .csv = CsvPlace::after_outcome},
 
-  {.key = "window", .member = case_member<&Case::window>(),
-   .flag = {.name = "window", .value = "W", .commands = kRuns | kPlan | kCheckFiles | kAdvise,
+  {.key = "window", .member = case_member<&Case::edges, &MaskEdges::window>(),
+   .flag = {.name = "window", .value = "W", .commands = kCaseCommands,
             .group = Group::mask,
             .help = "A query sees keys less than W positions away"},
    .count = {.most = kMaxLength}, .zero_is_off = true, .csv = CsvPlace::after_outcome,
@@ -328,6 +386,47 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
   {.key = "strided", .member = case_member<&Case::strided>(),
    .flag = {.name = "strided", .commands = kRuns, .group = Group::features,
             .help = "For --impl: give it views that are not contiguous"}},
+
+  {.key = "window_size", .member = case_member<&Case::edges, &MaskEdges::window_size>(),
+   .flag = {.name = "window-size", .value = "L,R", .commands = kCaseCommands, .group = Group::mask,
+            .help = "A query sees L keys before it and R after, as in FlashAttention; -1 is no "
+                    "bound"},
+   .count = {.least = WindowSize::kNoBound, .most = kMaxLength}},
+
+  {.key = "causal_align", .member = case_member<&Case::edges, &MaskEdges::align>(),
+   .flag = {.name = "causal-align", .value = "NAME,..", .commands = kCaseCommands,
+            .group = Group::mask,
+            .help = "The queries are the last positions (bottom-right, the default) or the first "
+                    "(top-left)"}},
+
+  {.key = "chunk", .member = case_member<&Case::edges, &MaskEdges::chunk>(),
+   .flag = {.name = "chunk", .value = "N,..", .commands = kCaseCommands, .group = Group::mask,
+            .help = "A query sees only its own run of N positions, as in Llama 4"},
+   .count = {.most = kMaxLength}, .zero_is_off = true, .custom_label = chunk_label},
+
+  {.key = "block_causal", .member = case_member<&Case::edges, &MaskEdges::block_causal>(),
+   .flag = {.name = "block-causal", .value = "N,..", .commands = kCaseCommands,
+            .group = Group::mask,
+            .help = "A query sees every key up to the end of its own run of N positions"},
+   .count = {.most = kMaxLength}, .zero_is_off = true, .custom_label = block_causal_label},
+
+  {.key = "query_documents", .member = case_member<&Case::query_documents>(),
+   .flag = {.name = "query-documents", .value = "N,..", .commands = kCaseCommands,
+            .group = Group::mask,
+            .help = "The queries of each of --documents are its last N tokens",
+            .listed_before = "window"},
+   .custom_parsing = true},
+
+  {.key = "latent", .member = case_member<&Case::latent>(),
+   .flag = {.name = "latent", .commands = kCaseCommands, .group = Group::shape,
+            .help = "V is the first --value-dim columns of K, as in DeepSeek's absorbed attention",
+            .listed_before = "dtype"}},
+
+  {.key = "kv_dtype", .member = kv_dtype_member(),
+   .flag = {.name = "kv-dtype", .value = "NAME,..", .commands = kCaseCommands,
+            .group = Group::shape,
+            .help = "fp8 stores K and V as e4m3 with scales (default: --dtype)"},
+   .custom_label = kv_dtype_label},
 });
 // clang-format on
 
@@ -347,9 +446,10 @@ constexpr size_t member_count() {
   }
 }
 
-// Case::layer has no row, since each member of Layer has one.
-static_assert(kCaseFields.size() == member_count<Case>() - 1 + member_count<Layer>(),
-              "every member of Case and of Layer needs a row in kCaseFields");
+// Case::edges and Case::layer have no rows, since each of their members has one.
+static_assert(kCaseFields.size() ==
+                  member_count<Case>() - 2 + member_count<MaskEdges>() + member_count<Layer>(),
+              "every member of Case, MaskEdges and Layer needs a row in kCaseFields");
 
 // A case with nothing but defaults. This is the one place for those that follow from other fields.
 // On the command line, a model, a file or a list of lengths may replace them (tool/cli/jobs.cpp).
@@ -358,7 +458,8 @@ Case dependent_defaults(const Case& c) {
           .heads = kDefaultHeads,
           .kv_heads = c.heads,
           .head_dim = kDefaultHeadDim,
-          .value_dim = c.head_dim,
+          .value_dim = std::min(c.head_dim, kMaxValueDim),
+          .kv_dtype = c.dtype,
           .scale = 1 / std::sqrt(c.head_dim)};
 }
 
@@ -388,6 +489,7 @@ std::string plain_phrase(const CaseField& field, const FieldValue& value) {
       break;
     case FieldKind::count:
     case FieldKind::seed:
+    case FieldKind::pair:
     case FieldKind::word:
       break;
   }
@@ -410,7 +512,9 @@ FieldValue default_value(const CaseField& field, const Case& c) {
 }
 
 bool is_off(const CaseField& field, const Case& c) {
-  const bool can_be_off = field.zero_is_off || field.member.kind == FieldKind::lengths;
+  const FieldKind kind = field.member.kind;
+  const bool can_be_off =
+      field.zero_is_off || kind == FieldKind::lengths || kind == FieldKind::pair;
   return can_be_off && field.member.get(c) == default_value(field, c);
 }
 
@@ -433,6 +537,8 @@ std::string typed_value(FieldKind kind, const FieldValue& value) {
       return text("{}", std::get<double>(value));
     case FieldKind::lengths:
       return unmistakable_list(join(std::get<std::vector<int64_t>>(value), ","));
+    case FieldKind::pair:
+      return join(std::get<std::vector<int64_t>>(value), ",");
     case FieldKind::choice:
     case FieldKind::word:
       return std::get<std::string>(value);

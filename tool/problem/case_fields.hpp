@@ -81,7 +81,7 @@ const CaseField* find_case_field(std::string_view flag);
 // The value that a field has when nothing gives one. Some follow from earlier fields of `c`.
 FieldValue default_value(const CaseField& field, const Case& c);
 
-// Whether the field holds an empty list, or a 0 that means off.
+// Whether the field holds an empty list, a window without bounds, or a 0 that means off.
 bool is_off(const CaseField& field, const Case& c);
 
 FieldLabel field_label(const CaseField& field, const Case& c);

@@ -16,6 +16,7 @@ enum class FieldKind {
   seed,     // uint64_t
   real,     // double
   lengths,  // std::vector<int64_t>
+  pair,     // std::vector<int64_t>: the two sides of a WindowSize
   choice,   // std::string: the name of an enum's value
   word,     // std::string
 };
@@ -46,6 +47,8 @@ constexpr FieldKind field_kind_of() {
     return FieldKind::real;
   } else if constexpr (std::is_same_v<T, std::vector<int64_t>>) {
     return FieldKind::lengths;
+  } else if constexpr (std::is_same_v<T, WindowSize>) {
+    return FieldKind::pair;
   } else if constexpr (std::is_enum_v<T>) {
     return FieldKind::choice;
   } else {
@@ -54,7 +57,7 @@ constexpr FieldKind field_kind_of() {
   }
 }
 
-// `path` leads from a case to the member: &Case::window, or &Case::layer and then &Layer::dim.
+// `path` leads from a case to the member: &Case::heads, or &Case::layer and then &Layer::dim.
 template <auto... path>
 class CaseMemberAt {
  public:
@@ -77,6 +80,8 @@ class CaseMemberAt {
       return std::string(name_of(member));
     } else if constexpr (kKind == FieldKind::count) {
       return int64_t{member};
+    } else if constexpr (kKind == FieldKind::pair) {
+      return std::vector{member.left, member.right};
     } else {
       return member;
     }
@@ -88,6 +93,9 @@ class CaseMemberAt {
       member = value_named<T>(std::get<std::string>(value)).value();
     } else if constexpr (kKind == FieldKind::count) {
       member = static_cast<T>(std::get<int64_t>(value));
+    } else if constexpr (kKind == FieldKind::pair) {
+      const auto& sides = std::get<std::vector<int64_t>>(value);
+      member = {.left = sides.at(0), .right = sides.at(1)};
     } else {
       member = std::get<T>(value);
     }

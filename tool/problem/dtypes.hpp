@@ -12,7 +12,7 @@ namespace ringbench {
 struct DTypeTraits {
   DType dtype;
   std::string_view name;
-  std::array<std::string_view, 2> other_names;  // An empty one is unused.
+  std::array<std::string_view, 3> other_names;  // An empty one is unused.
   // Half the gap between neighbouring values, relative to the smaller of them.
   double unit_roundoff;
   // The largest absolute error of rounding a tiny weight. For fp16 it is half the smallest number.
@@ -24,6 +24,7 @@ struct DTypeTraits {
   // The default atol and rtol of allclose, for values of ordinary size.
   double default_tolerance;
   bool runs_on_gpus;
+  bool is_only_for_kv = false;  // No query, result or gradient has it.
 };
 
 // The rows are in the order of the enum.
@@ -52,6 +53,17 @@ inline constexpr std::array kDTypes = {
                 .exp_roundings = 64,
                 .default_tolerance = 1e-4,
                 .runs_on_gpus = false},
+    // The reference takes the stored values as exact, and kernels widen them, so only the size and
+    // the roundoff of this row are used.
+    DTypeTraits{.dtype = DType::fp8,
+                .name = "fp8",
+                .other_names = {"e4m3", "fp8_e4m3", "float8_e4m3fn"},
+                .unit_roundoff = 0x1p-4,
+                .underflow = 0x1p-10,
+                .exp_roundings = 0,
+                .default_tolerance = 0,
+                .runs_on_gpus = true,
+                .is_only_for_kv = true},
 };
 
 constexpr const DTypeTraits& traits_of(DType dtype) {

@@ -24,7 +24,7 @@ std::vector<Feature> departures_of(const Case& c) {
   const bool is_cross = c.query_len != c.seq_len;
   const bool has_padding = is_padded(c.mask);
   const bool has_mask_or_bias =
-      is_cross || has_padding || c.window > 0 || !c.documents.empty() || c.alibi;
+      is_cross || has_padding || c.edges.window > 0 || !c.documents.empty() || c.alibi;
 
   std::vector<Feature> found;
   const auto add_if = [&](bool departs, Feature feature) {
@@ -42,7 +42,7 @@ std::vector<Feature> departures_of(const Case& c) {
   add_if(is_cross, Feature::unequal_lengths);
   add_if(!has_usual_scale(c), Feature::scale);
   add_if(!c.documents.empty(), Feature::documents);
-  add_if(c.window > 0, Feature::window);
+  add_if(c.edges.window > 0, Feature::window);
   add_if(has_padding, Feature::padding);
   add_if(c.softcap > 0, Feature::softcap);
   add_if(c.alibi, Feature::alibi);

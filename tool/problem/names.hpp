@@ -57,6 +57,7 @@ std::optional<Enum> value_named(std::string_view word) {
 // clang-format off
 template <> const std::vector<Spelling<DType>>& spellings();
 template <> const std::vector<Spelling<Mask>>& spellings();
+template <> const std::vector<Spelling<CausalAlign>>& spellings();
 template <> const std::vector<Spelling<Layout>>& spellings();
 template <> const std::vector<Spelling<Packing>>& spellings();
 template <> const std::vector<Spelling<Pattern>>& spellings();

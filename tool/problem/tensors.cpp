@@ -33,11 +33,13 @@ constexpr std::array kTensorTable = {
     TensorTraits{.id = TensorId::k,
                  .name = "k",
                  .other_names = {"key", "keys", "key_states", "key_layer", "xk"},
-                 .extents = kLikeK},
+                 .extents = kLikeK,
+                 .elements = TensorElements::kv_dtype},
     TensorTraits{.id = TensorId::v,
                  .name = "v",
                  .other_names = {"value", "values", "value_states", "value_layer", "xv"},
-                 .extents = kLikeV},
+                 .extents = kLikeV,
+                 .elements = TensorElements::kv_dtype},
     TensorTraits{
         .id = TensorId::dout, .name = "dout", .gradient_of = TensorId::out, .extents = kLikeOut},
     TensorTraits{.id = TensorId::sinks,
@@ -92,6 +94,7 @@ constexpr std::array kTensorTable = {
                  .role = TensorRole::cache,
                  .cache_of = TensorId::k,
                  .extents = {Extent::varies, Extent::page_size, Extent::kv_heads, Extent::head_dim},
+                 .elements = TensorElements::kv_dtype,
                  .fixed_layout = Layout::bshd},
     TensorTraits{
         .id = TensorId::v_cache,
@@ -100,6 +103,7 @@ constexpr std::array kTensorTable = {
         .role = TensorRole::cache,
         .cache_of = TensorId::v,
         .extents = {Extent::varies, Extent::page_size, Extent::kv_heads, Extent::value_dim},
+        .elements = TensorElements::kv_dtype,
         .fixed_layout = Layout::bshd},
     TensorTraits{.id = TensorId::block_tables,  // [sequences, pages a sequence]
                  .name = "block_tables",
@@ -166,11 +170,15 @@ constexpr std::array kTensorTable = {
     TensorTraits{.id = TensorId::k_scale,
                  .name = "k_scale",
                  .other_names = {"k_descale"},
-                 .role = TensorRole::scale},
+                 .role = TensorRole::scale,
+                 .extents = {.heads = Extent::kv_heads},
+                 .elements = TensorElements::fp32},
     TensorTraits{.id = TensorId::v_scale,
                  .name = "v_scale",
                  .other_names = {"v_descale"},
-                 .role = TensorRole::scale},
+                 .role = TensorRole::scale,
+                 .extents = {.heads = Extent::kv_heads},
+                 .elements = TensorElements::fp32},
 
     TensorTraits{.id = TensorId::x, .name = "x", .extents = kLikeX, .read_from_files = false},
     // Every token of the layer is both a query and a key. A row of dx counts as a key's, because it
@@ -299,7 +307,7 @@ TensorId tensor_named(std::string_view spelling) {
 
 bool is_per_head(TensorId tensor) {
   const Extents& extents = traits_of(tensor).extents;
-  return extents.heads == Extent::heads && extents.rows == Extent::one;
+  return extents.heads != Extent::one && extents.rows == Extent::one;
 }
 
 std::optional<TensorId> cache_for(TensorId tensor) {
@@ -326,6 +334,8 @@ DType dtype_of(const Case& c, TensorId tensor) {
   switch (traits_of(tensor).elements) {
     case TensorElements::case_dtype:
       return c.dtype;
+    case TensorElements::kv_dtype:
+      return c.dtype_of_kv();
     case TensorElements::fp32:
       return DType::fp32;
     case TensorElements::integer:

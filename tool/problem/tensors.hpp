@@ -113,7 +113,7 @@ struct Extents {
   Extent dim = Extent::one;
 };
 
-enum class TensorElements { case_dtype, fp32, integer };
+enum class TensorElements { case_dtype, kv_dtype, fp32, integer };
 
 struct TensorTraits {
   TensorId id;
@@ -162,7 +162,7 @@ inline bool is_per_query(TensorId tensor) {
 }
 inline bool is_per_key(TensorId tensor) { return traits_of(tensor).extents.rows == Extent::keys; }
 
-// Whether it has one number for each head, whatever the token.
+// Whether it has one number for each head or KV head, whatever the token.
 bool is_per_head(TensorId tensor);
 
 // The cache that holds `tensor` when it is paged, if it can be.

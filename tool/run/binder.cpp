@@ -4,6 +4,7 @@
 #include "tool/plan/moves.hpp"
 #include "tool/plan/pages.hpp"
 #include "tool/plan/seeds.hpp"
+#include "tool/problem/document_spans.hpp"
 
 namespace ringbench {
 
@@ -25,9 +26,9 @@ const int32_t* Binder::query_positions(const Shard& queries) {
   if (table != nullptr) return table;
   std::vector<int32_t> positions;
   for (int64_t b = 0; b < c_.batch; ++b) {
-    for (int64_t row = 0; row < queries.size(); ++row) {
-      positions.push_back(static_cast<int32_t>(c_.query_position(b, queries.token(row))));
-    }
+    const QueryPositions position_of(c_, b);
+    for (int64_t row = 0; row < queries.size(); ++row)
+      positions.push_back(static_cast<int32_t>(position_of(queries.token(row))));
   }
   return table = arena_.table(positions);
 }
@@ -54,7 +55,9 @@ Block Binder::block(const op::Pairing& p) {
               .intervals = intervals(p),
               .scale = static_cast<float>(c_.scale),
               .heads = {first, first / group, group},
-              .modifiers = {static_cast<float>(c_.softcap), floats(p.slopes), dropout_of(c_)}};
+              .modifiers = {static_cast<float>(c_.softcap), floats(p.slopes), dropout_of(c_)},
+              .k_scales = floats(p.scales.k),
+              .v_scales = floats(p.scales.v)};
   Shard keys = p.keys;
   if (p.paged) {
     const PageTable table = page_table_of(c_, p.keys);

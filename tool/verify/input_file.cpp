@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "kernels/attention.hpp"
 #include "tool/base/lists.hpp"
 #include "tool/problem/fail.hpp"
 #include "tool/problem/names.hpp"
@@ -46,6 +48,12 @@ int64_t page_of(const StoredTensor& tables, int64_t sequence, int64_t index) {
   return static_cast<int64_t>(std::clamp(page, -0x1p62, 0x1p62));
 }
 
+// fp8 has no infinity, so its largest value must be compared.
+bool is_held_by(DType dtype, float value) {
+  if (dtype == DType::fp8) return std::abs(value) <= kLargestE4m3;
+  return std::isfinite(round_to(dtype, value));
+}
+
 // Describes a value that is not finite in `dtype`.
 std::string bad_value_text(float value, DType dtype) {
   if (std::isnan(value)) return "NaN";
@@ -57,12 +65,11 @@ std::string bad_value_text(float value, DType dtype) {
 
 bool is_finite_in(DType dtype, std::span<const float> values) {
   // Every dtype holds this number, and the compiler can vectorise the comparison with it.
-  constexpr float kSmallEnough = 65504;
+  constexpr float kSmallEnough = kLargestE4m3;
   int small = 0;
   for (const float value : values) small += static_cast<int>(std::abs(value) <= kSmallEnough);
   if (small == std::ssize(values)) return true;
-  return std::ranges::all_of(values,
-                             [&](float value) { return std::isfinite(round_to(dtype, value)); });
+  return std::ranges::all_of(values, [&](float value) { return is_held_by(dtype, value); });
 }
 
 InputFile::InputFile(const std::string& path, const std::vector<std::string>& ignore,
@@ -131,16 +138,26 @@ std::vector<StoredView> InputFile::views(TensorId tensor) const {
 
 // The heads may lie along any axis, as in the [1, heads, 1, 1] that broadcasts over scores.
 StoredView InputFile::per_head_view(TensorId tensor, const TensorPart& part) const {
+  const bool is_scale = traits_of(tensor).role == TensorRole::scale;
   const Shape q = shape(TensorId::q);
   const std::vector<int64_t>& found = part.stored->shape;
-  const bool may_have_batch = traits_of(tensor).extents.batch == Extent::batch;
-  if (may_have_batch && found == std::vector{q.batch, q.heads}) return {part.stored, "bh"};
+  const int64_t heads = is_scale ? shape(TensorId::k).heads : q.heads;
+  // FlashAttention's scales have a batch axis. scale_reader makes sure that its rows are alike.
+  const bool may_have_batch = is_scale || traits_of(tensor).extents.batch == Extent::batch;
+  if (may_have_batch && found == std::vector{q.batch, heads}) return {part.stored, "bh"};
   std::string axes;
   for (const int64_t extent : found) axes += extent == 1 ? '1' : 'h';
   StoredView view(part.stored, axes);
-  if (std::ranges::count(axes, 'h') <= 1 && view.shape().heads == q.heads) return view;
+  if (std::ranges::count(axes, 'h') <= 1 && view.shape().heads == heads) return view;
+  if (is_scale && std::ranges::count(axes, 'h') == 0) return view;
+  if (is_scale) {
+    refuse(
+        "{} has shape {}, but a scale is one number, or one for each of the {} KV heads; scales "
+        "for each token or block cannot be read, so multiply them in before saving",
+        part.label(), part.shape_text(), heads);
+  }
   refuse("{} in {} has shape {}, but there are {} heads", name_of(tensor), quote(part.path),
-         quote(join(found)), q.heads);
+         quote(join(found)), heads);
 }
 
 // The shape that q, k and v give a result or `dout`.
@@ -195,7 +212,24 @@ std::vector<StoredView> InputFile::input_views(TensorId tensor) const {
   return views;
 }
 
+std::optional<int64_t> InputFile::value_dim() const {
+  if (provides(TensorId::v)) return shape(TensorId::v).dim;
+  if (!has(TensorId::out) || first_part(TensorId::out).shape.empty()) return {};
+  // The heads are merged into the last axis if `out` has one row for each token of q.
+  const std::vector<int64_t>& out = first_part(TensorId::out).shape;
+  const Shape q = input_views(TensorId::q).front().shape();
+  const double rows = std::accumulate(out.begin(), out.end() - 1, 1.0, std::multiplies<>());
+  const bool has_merged_heads = out.size() < 4 && out.back() % q.heads == 0 &&
+                                rows == static_cast<double>(q.batch) * static_cast<double>(q.rows);
+  return has_merged_heads ? out.back() / q.heads : out.back();
+}
+
 Shape InputFile::shape(TensorId tensor) const {
+  if (tensor == TensorId::v && !provides(tensor)) {
+    Shape latent = shape(TensorId::k);
+    latent.dim = value_dim().value_or(std::min(latent.dim, kMaxValueDim));
+    return latent;
+  }
   const std::vector<StoredView> views = input_views(tensor);
   Shape total = views.front().shape();
   // A tensor without elements can claim any number of rows, so their sum could overflow.
@@ -240,8 +274,8 @@ void InputFile::require_agreement() const {
 
 DType InputFile::dtype() const {
   const Stored type = first_part(TensorId::q).type;
-  for (const TensorId tensor : {TensorId::k, TensorId::v}) {
-    if (first_part(stored_id(tensor)).type != type) {
+  for (const TensorId tensor : keys_and_values()) {
+    if (!has_fp8_kv() && first_part(stored_id(tensor)).type != type) {
       refuse("q and {} in {} differ in dtype; choose one with --dtype", name_of(tensor),
              tensors_.source(tensor));
     }
@@ -272,9 +306,15 @@ RowReader InputFile::paged_reader(TensorId tensor) const {
 }
 
 std::vector<TensorId> InputFile::used(const Case& c) const {
-  std::vector<TensorId> tensors = {TensorId::q, TensorId::k, TensorId::v};
-  if (paged())
-    tensors.insert(tensors.end(), {TensorId::k_cache, TensorId::v_cache, TensorId::block_tables});
+  std::vector<TensorId> tensors = keys_and_values();
+  tensors.insert(tensors.begin(), TensorId::q);
+  if (paged()) {
+    for (const TensorId tensor : keys_and_values()) tensors.push_back(stored_id(tensor));
+    tensors.push_back(TensorId::block_tables);
+  }
+  for (const TensorId scale : {TensorId::k_scale, TensorId::v_scale}) {
+    if (has(scale)) tensors.push_back(scale);
+  }
   if (c.backward && has(TensorId::dout)) tensors.push_back(TensorId::dout);
   if (c.sinks && has(TensorId::sinks)) tensors.push_back(TensorId::sinks);
   if (c.alibi && has(TensorId::alibi_slopes)) tensors.push_back(TensorId::alibi_slopes);
@@ -282,8 +322,9 @@ std::vector<TensorId> InputFile::used(const Case& c) const {
 }
 
 void InputFile::require_pages(const Case& c) const {
-  const int64_t pages =
-      std::min(first_part(TensorId::k_cache).shape[0], first_part(TensorId::v_cache).shape[0]);
+  int64_t pages = INT64_MAX;
+  for (const TensorId tensor : keys_and_values())
+    pages = std::min(pages, first_part(stored_id(tensor)).shape[0]);
   const StoredTensor& tables = first_part(TensorId::block_tables);
   const int64_t page_rows = page_size();
   for (int64_t b = 0; b < c.batch; ++b) {
@@ -300,9 +341,10 @@ void InputFile::require_pages(const Case& c) const {
 
 void InputFile::require_finite(TensorId tensor, DType dtype, const RowId& row,
                                std::span<const float> values) const {
+  if (dtype == DType::fp8) require_fp8_values(tensor, row, values);
   if (is_finite_in(dtype, values)) return;
-  const float value = *std::ranges::find_if(
-      values, [&](float each) { return !std::isfinite(round_to(dtype, each)); });
+  const float value =
+      *std::ranges::find_if_not(values, [&](float each) { return is_held_by(dtype, each); });
   refuse("{} in {} holds {} at batch row {}, token {}, head {}", name_of(tensor),
          tensors_.source(tensor), bad_value_text(value, dtype), row.batch, row.token, row.head);
 }
@@ -330,7 +372,9 @@ void InputFile::require_usable(const Case& c) const {
     for (const TensorId tensor : tensors) {
       // Caches are read as k and v.
       if (traits_of(tensor).role == TensorRole::input) require_finite_rows(c, tensor);
+      if (traits_of(tensor).role == TensorRole::scale) scale_reader(tensor, c.latent);
     }
+    if (c.latent && provides(TensorId::v)) require_values_in_keys(c);
   });
 }
 

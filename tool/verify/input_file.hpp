@@ -33,8 +33,14 @@ class InputFile {
   int64_t page_size() const;
 
   // The shape of q, k or v over all ranks. Paged keys have as many rows as their tables have room
-  // for.
+  // for. Without a v, the values are taken to be latent, with the dim that `value_dim` gives.
   Shape shape(TensorId tensor) const;
+
+  // The dim of v, or else of `out`. It is unset if the file has neither.
+  std::optional<int64_t> value_dim() const;
+
+  // Refuses a file that has no values of its own, for a case that is not latent.
+  void require_values() const { input_views(TensorId::v); }
 
   // The ranks' rows are taken to add up to the sequence, unless this says otherwise.
   void set_lengths(const SequenceLengths& lengths) { lengths_ = lengths; }
@@ -43,8 +49,19 @@ class InputFile {
   // for each head. This refuses one that differs from q, k and v in more than its tokens.
   std::vector<StoredView> views(TensorId tensor) const;
 
-  // The dtype that q, k and v share. fp64 is run as fp32.
+  // The dtype of q, which k and v must share unless they are fp8. fp64 is run as fp32.
   DType dtype() const;
+
+  // Whether k and v are stored in fp8, or have scales and so must hold its values.
+  bool has_fp8_kv() const;
+
+  // Refuses keys and values that the file shows not to be of this dtype. `is_stated` says whether
+  // the user named it, without which plain bytes are not taken for fp8.
+  void require_kv_dtype(DType dtype, bool is_stated) const;
+
+  // Reads k_scale or v_scale, which is 1 if it is absent. Latent values have their keys' scale
+  // unless they have their own. This refuses one that is not finite, or that differs between files.
+  RowReader scale_reader(TensorId scale, bool latent) const;
 
   // Reads a tensor that is whole or paged. The reader keeps the file open.
   RowReader reader(TensorId tensor) const;
@@ -62,7 +79,8 @@ class InputFile {
   // Refuses block tables that lack a page for one of the case's real keys.
   void require_pages(const Case& c) const;
 
-  // Refuses a row of the tensor that is not finite in `dtype`.
+  // Refuses a row of the tensor that is not finite in `dtype`. Beside scales it also refuses keys
+  // and values that fp8 does not hold exactly.
   void require_finite(TensorId tensor, DType dtype, const RowId& row,
                       std::span<const float> values) const;
 
@@ -80,6 +98,10 @@ class InputFile {
   StoredView per_head_view(TensorId tensor, const TensorPart& part) const;
   RowReader paged_reader(TensorId tensor) const;
   void require_agreement() const;
+  std::vector<TensorId> keys_and_values() const;  // It has v only if the file does.
+  std::optional<TensorId> some_scale() const;
+  void require_fp8_values(TensorId tensor, const RowId& row, std::span<const float> values) const;
+  void require_values_in_keys(const Case& c) const;
   void require_finite_rows(const Case& c, TensorId tensor) const;
 
   TensorSet tensors_;

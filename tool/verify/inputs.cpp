@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numbers>
 
 #include "kernels/random.hpp"
 #include "tool/plan/seeds.hpp"
@@ -11,7 +12,22 @@
 namespace ringbench {
 namespace {
 
+// Generated fp8 keys and values have these deviations, which use much of its range. Their scales
+// bring them back to about --input-std, and differ enough that one cannot stand in for the other.
+constexpr double kFp8KeyDeviation = 16;
+constexpr double kFp8ValueDeviation = 40;
+
+// No scale is a power of two, and neighbouring heads have very different ones.
+RowReader generated_scales(double usual) {
+  return [usual](const RowId& row, std::span<float> scale) {
+    const double spread = std::fmod(static_cast<double>(row.head + 1) * std::numbers::phi, 1);
+    scale[0] = static_cast<float>(usual * (0.6 + 0.8 * spread));
+  };
+}
+
 double deviation_of(const Job& job, TensorId tensor, Pattern pattern) {
+  if (job.c.has_fp8_kv() && tensor == TensorId::k) return kFp8KeyDeviation;
+  if (job.c.has_fp8_kv() && tensor == TensorId::v) return kFp8ValueDeviation;
   // A projection then keeps the size of what it projects.
   if (traits_of(tensor).role == TensorRole::weight)
     return 1 / std::sqrt(shape_of(job.c, tensor).dim);
@@ -22,7 +38,13 @@ double deviation_of(const Job& job, TensorId tensor, Pattern pattern) {
 }
 
 // Makes the inputs that are not bell-shaped around zero. It is unset for the others.
-RowReader formula_of(const Case& c, TensorId tensor) {
+RowReader formula_of(const Job& job, TensorId tensor) {
+  const Case& c = job.c;
+  if (traits_of(tensor).role == TensorRole::scale) {
+    const bool of_keys = tensor == TensorId::k_scale || c.latent;
+    return generated_scales(job.checking.input_std /
+                            (of_keys ? kFp8KeyDeviation : kFp8ValueDeviation));
+  }
   const auto noise = [key = random_key(c, name_of(tensor))](int64_t index) {
     return random_element(key, index, 1);
   };
@@ -47,7 +69,7 @@ InputTensor generated_input(const Job& job, const Port& port, Pattern pattern) {
                     .dtype = port.view.dtype,
                     .key = random_key(c, name_of(port.tensor)),
                     .deviation = static_cast<float>(deviation_of(job, port.tensor, pattern)),
-                    .stored = formula_of(c, port.tensor)};
+                    .stored = formula_of(job, port.tensor)};
   // The port has only one rank's tokens.
   if (is_per_query(port.tensor) || is_per_key(port.tensor))
     input.shape.rows = shape_of(c, port.tensor).rows;
@@ -73,6 +95,9 @@ void round_row(DType dtype, std::span<float> values) {
       break;
     case DType::fp16:
       for (float& value : values) value = round_to(DType::fp16, value);
+      break;
+    case DType::fp8:
+      for (float& value : values) value = round_to(DType::fp8, value);
       break;
     case DType::fp32:
       break;
@@ -102,11 +127,14 @@ Inputs inputs_of(const Job& job, const Plan& plan, const Sample& sample, Pattern
   Inputs inputs;
   for (const Port& port : plan.ports(0).inputs) {
     InputTensor input = generated_input(job, port, pattern);
-    if (file && file->provides(port.tensor)) input.stored = file->reader(port.tensor);
+    if (file && traits_of(port.tensor).role == TensorRole::scale) {
+      input.stored = file->scale_reader(port.tensor, c.latent);
+    } else if (file && file->provides(port.tensor)) {
+      input.stored = file->reader(port.tensor);
+    }
     inputs.emplace(port.tensor, std::move(input));
   }
-  if (pattern == Pattern::needle)
-    plant_needles(c, plan, sample.edge_queries, inputs.at(TensorId::q), inputs.at(TensorId::k));
+  if (pattern == Pattern::needle) plant_needles(c, plan, sample.edge_queries, inputs);
   if (c.backward && !sample.complete && !inputs.at(TensorId::dout).stored)
     make_sparse(inputs.at(TensorId::dout), sample.queries);
   return inputs;

@@ -59,6 +59,8 @@ bool confirms(const InputFile& file, TensorId tensor) {
   const bool is_likely = file.layout() == Layout::bshd || has_more_tokens_than_heads(file);
   if (tensor == TensorId::lse) return is_likely && lse_confirms(file, shape);
   if (tensor == TensorId::out) return is_likely && out_confirms(file, shape);
+  if (traits_of(tensor).role == TensorRole::scale)
+    return shape.back() > 1 && shape.back() == file.shape(TensorId::k).heads;
   if (is_per_head(tensor)) return shape.back() == file.shape(TensorId::q).heads;
   if (traits_of(tensor).role == TensorRole::offsets) return offsets_confirm(file, stored);
   if (tensor == TensorId::topk_indices)

@@ -39,12 +39,13 @@ std::vector<Needle> needles_for(const Plan& plan, const RowId& query, uint64_t k
 
 // Moves a row of k along `query`, whose elements are all 1 or -1, until their product is `wanted`.
 void turn_key(InputTensor& k, const RowId& row, const std::vector<float>& query, double wanted) {
-  constexpr double kLargestShift = 64;  // A tiny scale must not make a key overflow.
+  // A tiny scale must not make a key overflow. fp8 saturates, and needs all of its range.
+  const double largest_shift = k.dtype == DType::fp8 ? kLargestE4m3 : 64;
   std::vector<float> values(query.size());
   k.read(row, values);
   const double product = std::inner_product(values.begin(), values.end(), query.begin(), 0.0);
   const double shift = std::clamp((wanted - product) / static_cast<double>(query.size()),
-                                  -kLargestShift, kLargestShift);
+                                  -largest_shift, largest_shift);
   for (size_t d = 0; d < values.size(); ++d) values[d] += static_cast<float>(shift) * query[d];
   k.patches[row] = std::move(values);
 }
@@ -52,8 +53,9 @@ void turn_key(InputTensor& k, const RowId& row, const std::vector<float>& query,
 }  // namespace
 
 void plant_needles(const Case& c, const Plan& plan, const std::vector<RowId>& queries,
-                   InputTensor& q, InputTensor& k) {
+                   Inputs& inputs) {
   if (c.scale == 0) return;
+  InputTensor& q = inputs.at(TensorId::q);
   // The LSE of the other keys is about log(length) + 1/2, so a needle outweighs them all.
   const double score = std::log(c.seq_len) + 3;
   for (const RowId& query : queries) {
@@ -65,7 +67,11 @@ void plant_needles(const Case& c, const Plan& plan, const std::vector<RowId>& qu
     for (const Needle& needle : needles_for(plan, query, key)) {
       if (needle.token < 0 || needle.token >= c.real_keys(query.batch)) continue;
       const RowId row{.batch = query.batch, .token = needle.token, .head = query.head / c.group()};
-      turn_key(k, row, direction, (score + needle.extra_score) / c.scale);
+      float k_scale = 1;
+      if (c.has_fp8_kv()) inputs.at(TensorId::k_scale).read({.head = row.head}, {&k_scale, 1});
+      if (k_scale == 0) continue;
+      turn_key(inputs.at(TensorId::k), row, direction,
+               (score + needle.extra_score) / (c.scale * k_scale));
     }
   }
 }

@@ -10,6 +10,6 @@ namespace ringbench {
 
 // Adds patches to q and k.
 void plant_needles(const Case& c, const Plan& plan, const std::vector<RowId>& queries,
-                   InputTensor& q, InputTensor& k);
+                   Inputs& inputs);
 
 }  // namespace ringbench

@@ -19,16 +19,6 @@ reference::Vector per_head_values(const Inputs& inputs, TensorId tensor) {
   return values;
 }
 
-reference::Reader reference_reader(const InputTensor& input, const ParallelFor& parallel) {
-  return [&input, &parallel](const reference::Row& row, std::span<double> values) {
-    parallel.checkpoint();
-    thread_local std::vector<float> narrow;
-    narrow.resize(values.size());
-    input.read(from_reference(row), narrow);
-    std::ranges::copy(narrow, values.begin());
-  };
-}
-
 // A task reads the whole of the other side, so it should have many rows. But those should stay in
 // the cache, and every thread should have a task.
 std::vector<RowTask> tasks_of(std::span<const RowId> rows, int64_t heads_in_a_group, int threads) {
@@ -63,11 +53,33 @@ reference::MaskRules mask_rules_of(const Case& c) {
   reference::MaskRules rules{.queries = c.query_len,
                              .keys = c.seq_len,
                              .causal = is_causal(c.mask),
-                             .window = c.window,
+                             .window = c.edges.window,
+                             .window_left = c.edges.window_size.left,
+                             .window_right = c.edges.window_size.right,
+                             .chunk = c.edges.chunk,
+                             .block_causal = c.edges.block_causal,
+                             .top_left = c.edges.align == CausalAlign::top_left,
                              .lengths = c.lengths,
                              .query_lengths = c.query_lengths};
-  rules.pack(c.documents);
+  rules.pack(c.documents, c.query_documents);
   return rules;
+}
+
+reference::Reader exact_reader(const Case& c, const Inputs& inputs, TensorId tensor,
+                               const ParallelFor& parallel) {
+  const InputTensor& input = inputs.at(c.latent && tensor == TensorId::v ? TensorId::k : tensor);
+  reference::Vector scales;
+  if (tensor == TensorId::k) scales = per_head_values(inputs, TensorId::k_scale);
+  if (tensor == TensorId::v) scales = per_head_values(inputs, TensorId::v_scale);
+  return [&input, &parallel, scales](const reference::Row& row, std::span<double> values) {
+    parallel.checkpoint();
+    thread_local std::vector<float> stored;
+    stored.resize(input.shape.dim);
+    input.read(from_reference(row), stored);
+    std::copy_n(stored.begin(), values.size(), values.begin());
+    if (scales.empty()) return;
+    for (double& value : values) value *= scales[row.head];
+  };
 }
 
 reference::Attention reference_attention(const Case& c, const Inputs& inputs, reference::Mask mask,
@@ -90,10 +102,10 @@ reference::Attention reference_attention(const Case& c, const Inputs& inputs, re
     };
   }
   if (c.layer) return attention;
-  attention.q = reference_reader(inputs.at(TensorId::q), parallel);
-  attention.k = reference_reader(inputs.at(TensorId::k), parallel);
-  attention.v = reference_reader(inputs.at(TensorId::v), parallel);
-  if (c.backward) attention.dout = reference_reader(inputs.at(TensorId::dout), parallel);
+  attention.q = exact_reader(c, inputs, TensorId::q, parallel);
+  attention.k = exact_reader(c, inputs, TensorId::k, parallel);
+  attention.v = exact_reader(c, inputs, TensorId::v, parallel);
+  if (c.backward) attention.dout = exact_reader(c, inputs, TensorId::dout, parallel);
   return attention;
 }
 

@@ -9,6 +9,11 @@ namespace ringbench {
 
 reference::MaskRules mask_rules_of(const Case& c);
 
+// Reads q, k, v or dout as attention means them: fp8 keys and values times their scales, and latent
+// values from the keys. It refers to `inputs` and `parallel`.
+reference::Reader exact_reader(const Case& c, const Inputs& inputs, TensorId tensor,
+                               const ParallelFor& parallel);
+
 // The readers of q, k, v and dout refer to `inputs` and `parallel`. They are unset for a layer,
 // which makes those tensors itself.
 reference::Attention reference_attention(const Case& c, const Inputs& inputs, reference::Mask mask,

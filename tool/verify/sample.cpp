@@ -97,7 +97,7 @@ void pick_edge_queries(RowPicker& picker, const Case& c, const Plan& plan) {
       picker.pick_around(b, band.query_begin);
       picker.pick(b, band.query_begin + 1);
       // From this query on, the window hides the band's first key.
-      if (c.window > 0) picker.pick_around(b, band.key_begin - band.back + 1);
+      if (c.edges.window > 0) picker.pick_around(b, band.key_begin - band.back + 1);
     }
   }
   pick_shard_edges(picker, plan.ranks, plan.queries);

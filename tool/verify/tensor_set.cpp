@@ -83,6 +83,19 @@ std::string paths_text(const std::vector<std::string>& paths) {
   return join(quoted, ", ", " and ");
 }
 
+// The same bytes, read as e4m3.
+TensorPart as_fp8(TensorPart part) {
+  struct Retyped {
+    std::shared_ptr<const StoredTensor> bytes;  // It keeps the file open.
+    StoredTensor tensor;
+  };
+  const auto retyped =
+      std::make_shared<Retyped>(Retyped{.bytes = part.stored, .tensor = *part.stored});
+  retyped->tensor.type = Stored::fp8;
+  part.stored = {retyped, &retyped->tensor};
+  return part;
+}
+
 void require_type(TensorId tensor, const TensorPart& part) {
   const StoredTensor& stored = *part.stored;
   if (traits_of(tensor).role == TensorRole::page_table) {
@@ -92,8 +105,19 @@ void require_type(TensorId tensor, const TensorPart& part) {
            quote(part.path));
   }
   if (is_mask(tensor) || tensor == TensorId::token_index) {
-    if (stored.type != Stored::other) return;
+    if (stored.type != Stored::other && stored.type != Stored::fp8) return;
     refuse("{} must hold booleans, integers, bf16, fp16, fp32 or fp64", part.label());
+  }
+  if (traits_of(tensor).elements == TensorElements::kv_dtype) {
+    if (stored.is_float()) return;
+    refuse("{} in {} must be bf16, fp16, fp32, fp64 or fp8 (e4m3fn, and no other kind)",
+           name_of(tensor), quote(part.path));
+  }
+  if (stored.type == Stored::fp8) {
+    refuse(
+        "{} in {} is fp8, which only keys and values may be; save it in a wider dtype, with its "
+        "scale multiplied in",
+        name_of(tensor), quote(part.path));
   }
   if (!stored.is_float())
     refuse("{} in {} must be bf16, fp16, fp32 or fp64", name_of(tensor), quote(part.path));
@@ -172,11 +196,6 @@ void TensorSet::add_file(const std::string& path, const FileOptions& options) {
       left_out_.insert(spelling);
     } else if (!traits.read_from_files) {
       unknown_.push_back(part);
-    } else if (traits.role == TensorRole::scale) {
-      refuse(
-          "{} scales a quantised tensor, which cannot be read; multiply it in before saving, and "
-          "leave it out with {}",
-          part.label(), part.ignore_flag());
     } else if (traits.role == TensorRole::packed) {
       add_packed(traits, part);
     } else {
@@ -191,6 +210,11 @@ void TensorSet::add_file(const std::string& path, const FileOptions& options) {
 }
 
 void TensorSet::add_part(TensorId tensor, const TensorPart& part) {
+  if (traits_of(tensor).elements == TensorElements::kv_dtype &&
+      part.stored->type == Stored::uint8) {
+    in_raw_bytes_.insert(tensor);
+    return add_part(tensor, as_fp8(part));
+  }
   std::vector<TensorPart>& parts = known_[tensor];
   if (parts.empty() || parts.back().path != part.path) {
     parts.push_back(part);
@@ -241,8 +265,10 @@ const std::vector<TensorPart>& TensorSet::parts(TensorId tensor) const {
   const auto found = known_.find(tensor);
   if (found == known_.end()) {
     const std::vector<std::string> names = others({});
-    refuse("there is no tensor named {} in {}; found {}", name_of(tensor), paths_text(paths_),
-           names.empty() ? "nothing" : quote(join(names)));
+    const bool is_values = traits_of(tensor).cache_of.value_or(tensor) == TensorId::v;
+    refuse("there is no tensor named {} in {}; found {}{}", name_of(tensor), paths_text(paths_),
+           names.empty() ? "nothing" : quote(join(names)),
+           is_values ? "; if V is the first columns of K, add --latent" : "");
   }
   for (const TensorPart& part : found->second) require_type(tensor, part);
   return found->second;

@@ -53,6 +53,9 @@ class TensorSet {
   // Whether the tensor came packed with others along the axis that FlashAttention uses.
   bool is_packed_by_token(TensorId tensor) const { return packed_by_token_.contains(tensor); }
 
+  // Keys and values in plain bytes are read as fp8, but the file does not say that they are.
+  bool is_in_raw_bytes(TensorId tensor) const { return in_raw_bytes_.contains(tensor); }
+
   // These name, for a message, the files that hold the tensor, and its name in them.
   std::string source(TensorId tensor) const;
   std::string spelling(TensorId tensor) const;
@@ -92,6 +95,7 @@ class TensorSet {
   std::vector<TensorPart> unknown_;
   std::set<std::string> left_out_;
   std::set<TensorId> packed_by_token_;
+  std::set<TensorId> in_raw_bytes_;
   std::optional<Layout> layout_;
   int ranks_ = 1;
 };

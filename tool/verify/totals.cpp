@@ -2,24 +2,27 @@
 
 #include <cmath>
 
+#include "reference/vectors.hpp"
+
 namespace ringbench {
 namespace {
 
 void add_keys(GroupTotals& totals, const Case& c, const Inputs& inputs,
               const reference::MaskRules& mask, const HeadGroup& group,
               const ParallelFor& parallel) {
-  std::vector<float> k(c.head_dim), v(c.value_dim);
-  totals.lowest_v = totals.highest_v = v;
-  for (RowId row{group.batch, 0, group.kv_head}; row.token < c.seq_len; ++row.token) {
-    parallel.checkpoint();
+  const reference::Reader read_k = exact_reader(c, inputs, TensorId::k, parallel);
+  const reference::Reader read_v = exact_reader(c, inputs, TensorId::v, parallel);
+  std::vector<double> k(c.head_dim), v(c.value_dim);
+  totals.lowest_v = totals.highest_v = std::vector<float>(c.value_dim);
+  for (reference::Row row{group.batch, 0, group.kv_head}; row.token < c.seq_len; ++row.token) {
     if (!mask.is_real_key(row.batch, row.token)) continue;
-    inputs.at(TensorId::k).read(row, k);
-    inputs.at(TensorId::v).read(row, v);
-    totals.largest_k = std::max(totals.largest_k, norm_of(k));
-    totals.largest_v = std::max(totals.largest_v, norm_of(v));
+    read_k(row, k);
+    read_v(row, v);
+    totals.largest_k = std::max(totals.largest_k, reference::norm(k));
+    totals.largest_v = std::max(totals.largest_v, reference::norm(v));
     for (size_t d = 0; d < v.size(); ++d) {
-      totals.lowest_v[d] = std::min(totals.lowest_v[d], v[d]);
-      totals.highest_v[d] = std::max(totals.highest_v[d], v[d]);
+      totals.lowest_v[d] = std::min(totals.lowest_v[d], static_cast<float>(v[d]));
+      totals.highest_v[d] = std::max(totals.highest_v[d], static_cast<float>(v[d]));
     }
   }
 }

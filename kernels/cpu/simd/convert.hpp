@@ -57,6 +57,8 @@ HWY_INLINE void widen_row(const void* source, DType dtype, int64_t count, float*
     case DType::fp32:
       for (; i + kLanes <= count; i += kLanes) store(load(floats + i), target + i);
       break;
+    case DType::fp8:
+      break;
   }
   for (; i < count; ++i) target[i] = load_element(source, dtype, i);
 }
@@ -100,6 +102,8 @@ inline void narrow(const float* source, int64_t count, DType dtype, void* target
       break;
     case DType::fp32:
       for (; i + kLanes <= count; i += kLanes) store(load(source + i), floats + i);
+      break;
+    case DType::fp8:
       break;
   }
   for (; i < count; ++i) store_element(target, dtype, i, source[i]);

@@ -210,6 +210,7 @@ inline ColumnLoops loops_for(const Rows& rows) {
     case DType::fp16:
       return loops_of<DType::fp16>(rows.columns);
     case DType::fp32:
+    case DType::fp8:
       break;
   }
   return loops_of<DType::fp32>(rows.columns);

@@ -41,6 +41,7 @@ FieldValue other_value(const CaseField& field, const Case& c) {
     case FieldKind::real:
       return std::get<double>(now) == field.real.most ? field.real.least : field.real.most;
     case FieldKind::lengths:
+    case FieldKind::pair:
       return std::vector<int64_t>{5, 11};
     case FieldKind::choice: {
       std::vector<std::string> names = field.member.names();

@@ -10,7 +10,7 @@ using Kinds = std::vector<int>;
 // The plain case, with a window, with documents, with both, and on two ranks. Each is first run
 // forward and then backward.
 std::vector<Job> small_suite() {
-  const auto window = [](Case& c) { c.window = 30; };
+  const auto window = [](Case& c) { c.edges.window = 30; };
   const auto documents = [](Case& c) { c.documents = {40, 8, 48}; };
   const auto both = [&](Case& c) {
     window(c);
@@ -58,9 +58,9 @@ TEST_P(FailureKinds, ABugThatShowsEverywhereIsOneKind) {
 }
 
 TEST_P(FailureKinds, TwoIgnoredMasksAreTwoKinds) {
-  EXPECT_EQ(
-      kinds_of(wrong_when([](const Case& c) { return c.window > 0 || !c.documents.empty(); })),
-      (Kinds{0, 0, 1, 1, 2, 2, 1, 1, 0, 0}));
+  EXPECT_EQ(kinds_of(wrong_when(
+                [](const Case& c) { return c.edges.window > 0 || !c.documents.empty(); })),
+            (Kinds{0, 0, 1, 1, 2, 2, 1, 1, 0, 0}));
 }
 
 TEST_P(FailureKinds, OutcomesAndPlacesAreToldApart) {
@@ -74,14 +74,14 @@ TEST_P(FailureKinds, OutcomesAndPlacesAreToldApart) {
 
 TEST_P(FailureKinds, ABugInEveryCaseHidesNoneInAnotherTensor) {
   Function function{[](const Job& job) {
-    if (job.c.window > 0) return wrong_in({TensorId::out, TensorId::lse});
+    if (job.c.edges.window > 0) return wrong_in({TensorId::out, TensorId::lse});
     if (job.c.backward && !job.c.documents.empty()) return wrong_in({TensorId::lse, TensorId::dk});
     return wrong_in({TensorId::lse});
   }};
   EXPECT_EQ(kinds_of(function), (Kinds{1, 1, 2, 2, 1, 3, 2, 2, 1, 1}));
   if (!shrinks()) return;
   const std::vector<Result> results = function.validate(small_suite());
-  EXPECT_GT(results[2].impl->smallest->c.window, 0);
+  EXPECT_GT(results[2].impl->smallest->c.edges.window, 0);
   EXPECT_FALSE(results[5].impl->smallest->c.documents.empty());
 }
 
@@ -91,7 +91,8 @@ TEST_P(FailureKinds, AnLseThatIsSlightlyOffExplainsOnlySlightErrors) {
     result.checks[0].max_abs_error = 0.02;
     result.checks[0].worst.expected = 5;
     if (job.c.backward) result.checks.push_back({.tensor = TensorId::dq, .max_row_error = 0.03});
-    if (job.c.window > 0) result.checks.push_back({.tensor = TensorId::out, .max_row_error = 1});
+    if (job.c.edges.window > 0)
+      result.checks.push_back({.tensor = TensorId::out, .max_row_error = 1});
     return result;
   }};
   EXPECT_EQ(kinds_of(function), (Kinds{1, 1, 2, 2, 1, 1, 2, 2, 1, 1}));
@@ -100,7 +101,7 @@ TEST_P(FailureKinds, AnLseThatIsSlightlyOffExplainsOnlySlightErrors) {
 TEST_P(FailureKinds, AChangedInputHidesNoWrongResult) {
   Function function{[](const Job& job) {
     Result result = ended(Outcome::wrong, "changes k");
-    if (job.c.window > 0) result = wrong_in({TensorId::out});
+    if (job.c.edges.window > 0) result = wrong_in({TensorId::out});
     result.impl->changed_inputs = true;
     return result;
   }};
@@ -111,12 +112,12 @@ TEST_P(FailureKinds, LooseRoundingHidesNoGrossErrorInTheSameTensor) {
   Function function{[](const Job& job) {
     Result result = wrong_in({TensorId::out});
     result.checks[0].share_of_bound = job.c.backward ? 8 : 2;
-    if (job.c.window > 0) result.checks[0].share_of_bound = 60;
+    if (job.c.edges.window > 0) result.checks[0].share_of_bound = 60;
     return result;
   }};
   EXPECT_EQ(kinds_of(function), (Kinds{1, 1, 2, 2, 1, 1, 2, 2, 1, 1}));
   if (!shrinks()) return;
-  EXPECT_GT(function.validate(small_suite())[2].impl->smallest->c.window, 0);
+  EXPECT_GT(function.validate(small_suite())[2].impl->smallest->c.edges.window, 0);
 }
 
 TEST_P(FailureKinds, OneErrorIsOneKindInEveryDtype) {
@@ -132,7 +133,7 @@ TEST_P(FailureKinds, OneErrorIsOneKindInEveryDtype) {
 
 TEST_P(FailureKinds, AWrongOutExplainsNoGradientWhereOutIsRight) {
   Function function{[](const Job& job) {
-    if (job.c.window == 0) return wrong_in({TensorId::out});
+    if (job.c.edges.window == 0) return wrong_in({TensorId::out});
     return job.c.backward ? wrong_in({TensorId::dk}) : ended(Outcome::right);
   }};
   EXPECT_EQ(kinds_of(function), (Kinds{1, 1, 0, 2, 1, 1, 0, 2, 1, 1}));

@@ -79,7 +79,7 @@ TEST(FunctionSummary, AMistakeInEveryCaseIsToldOnce) {
   const std::string command = "ringbench validate --impl " + std::string(120, 'x');
   results.front().impl->smallest = {.c = small, .command = command};
   results.push_back(declined());
-  results.back().job.c.window = 8;
+  results.back().job.c.edges.window = 8;
 
   const std::string expected = R"(CPU: Test CPU (pytorch, 1 thread a rank)
 torch 2.16

@@ -162,7 +162,7 @@ TEST(Halving, IsNoWorseThanTheMiddleRowUnderAnyMask) {
     c.algorithm = algorithms[draw % algorithms.size()];
     c.mask = static_cast<Mask>(random() % 4);
     if (is_padded(c.mask)) c.lengths = {up_to_length()};
-    if (random() % 3 == 0) c.window = up_to_length();
+    if (random() % 3 == 0) c.edges.window = up_to_length();
     if (random() % 3 == 0) c.documents = drawn_documents(random, length);
 
     const Outline outline = outline_of(c);
@@ -174,7 +174,7 @@ TEST(Halving, IsNoWorseThanTheMiddleRowUnderAnyMask) {
     EXPECT_LE(sum / heaviest_turns_if_cut_in_the_middle(c), 1.01)
         << c.algorithm << " on " << ranks << ", " << length << " tokens, mask "
         << static_cast<int>(c.mask) << ", lengths " << testing::PrintToString(c.lengths)
-        << ", window " << c.window << ", documents " << testing::PrintToString(c.documents);
+        << ", window " << c.edges.window << ", documents " << testing::PrintToString(c.documents);
   }
 }
 

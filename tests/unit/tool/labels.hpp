@@ -21,10 +21,10 @@ inline void require(bool condition, const char* otherwise) {
 
 // The interface's definition, written out again.
 inline bool visible(const Case& c, int64_t b, int64_t query, int64_t key) {
-  const int64_t position = c.query_position(b, query);
+  const int64_t position = c.real_keys(b) - c.real_queries(b) + query;
   if (query >= c.real_queries(b) || key >= c.real_keys(b)) return false;
   if (is_causal(c.mask) && key > position) return false;
-  if (c.window > 0 && std::abs(position - key) >= c.window) return false;
+  if (c.edges.window > 0 && std::abs(position - key) >= c.edges.window) return false;
   int64_t begin = 0;
   for (const int64_t length : c.documents) {
     if (key >= begin && key < begin + length) return position >= begin && position < begin + length;

@@ -41,7 +41,7 @@ Case draw_case() {
   for (int64_t left = chance(3) ? c.seq_len : 0; left > 0; left -= c.documents.back()) {
     c.documents.push_back(draw(1, left));
   }
-  c.window = chance(3) ? draw(1, 12) : 0;
+  c.edges.window = chance(3) ? draw(1, 12) : 0;
   c.sinks = chance(2);
   c.alibi = chance(2);
   c.page_size = !is_baseline(c) && chance(3) ? draw(1, 5) : 0;

@@ -191,7 +191,7 @@ TEST(AllGather, MovesAsMuchByCollectivesAsBySendsUnderAnyMask) {
     for (const int64_t length : {64, 65}) {
       Case c = causal("allgather", 4, length);
       c.backward = true;
-      c.window = window;
+      c.edges.window = window;
       const StepCost total = total_of(cost_of(c, plan_of(c), 1).steps);
       EXPECT_EQ(total.sent_bytes, 2 * 3 * 16 * 4 + (length - 16) * 8);
       EXPECT_EQ(total.received_bytes, 2 * (length - 16) * 4 + 3 * 16 * 8);
@@ -237,7 +237,7 @@ TEST(Plans, ACausalRingIsAtMostPOverTwoPMinusOneEfficient) {
 TEST(Plans, ABlockStopsAfterTheLastRankThatNeedsIt) {
   Case c = causal("ring", 8, 512);
   EXPECT_EQ(bytes_sent(c, 7), 0);
-  c.window = 64;
+  c.edges.window = 64;
   EXPECT_EQ(plan_of(c).steps, 2);
 }
 

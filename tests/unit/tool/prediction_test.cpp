@@ -26,7 +26,7 @@ Case drawn_case(std::mt19937& random) {
          .head_dim = 128,
          .value_dim = 128,
          .mask = pick({Mask::causal, Mask::causal, Mask::none}),
-         .window = pick({0, 0, 1000, 50000})};
+         .edges = {.window = pick({0, 0, 1000, 50000})}};
   c.heads = c.kv_heads * pick({1, 4});
   c.query_len = decodes(c) ? 1 : c.seq_len;
   c.backward = !decodes(c) && pick({false, true});
@@ -86,7 +86,7 @@ TEST(Prediction, ItMakesFewStepsAndShortOnesForThousandsOfRanks) {
              .kv_heads = 8,
              .head_dim = 64,
              .value_dim = 64,
-             .window = window,
+             .edges = {.window = window},
              .backward = true};
       settle_group_size(c);
       Plan plan = abridged_plan_of(c, 8);
@@ -138,7 +138,7 @@ TEST(Prediction, APlanWithoutDocumentsStandsForOneWithThem) {
         predicted_time(part.c, plan_of(part.c), machine, {.scale = part.scale}).total();
     errors.push_back(
         std::abs(quick / predicted_time(c, plan_of(c), machine, kExhaustive).total() - 1));
-    if (c.window == 0) {
+    if (c.edges.window == 0) {
       EXPECT_LT(errors.back(), 0.08);
     }
   });

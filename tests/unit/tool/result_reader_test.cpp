@@ -21,7 +21,7 @@ Result odd_result() {
   const Case c{.algorithm = "hybrid", .ranks = 6, .ring_seq_size = 7, .ulysses_size = 2,
                .seq_len = 90, .query_len = 30, .batch = 2, .heads = 12, .kv_heads = 4,
                .head_dim = 48, .value_dim = 40, .dtype = DType::fp16, .mask = Mask::padding,
-               .lengths = {90, 8}, .query_lengths = {30, 3}, .documents = {50, 40}, .window = 11,
+               .lengths = {90, 8}, .query_lengths = {30, 3}, .documents = {50, 40}, .edges = {.window = 11},
                .scale = -0.3, .softcap = 20, .alibi = true, .sinks = true, .dropout = 0.1,
                .backward = true, .layout = Layout::sbhd, .packing = Packing::kvpacked,
                .page_size = 16,

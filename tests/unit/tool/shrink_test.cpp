@@ -22,7 +22,7 @@ void add_every_feature(Case& c) {
   c.lengths = {101, 61, 7};
   c.query_lengths = {50, 3, 7};
   c.documents = {37, 11, 53};
-  c.window = 30;
+  c.edges.window = 30;
   c.scale = 0.3;
   c.softcap = 3;
   c.alibi = c.sinks = c.backward = c.strided = true;
@@ -54,8 +54,9 @@ TEST(Shrinking, KeepsWhatTheBugNeeds) {
             " --seq-len 2 --heads 4 --kv-heads 2 --head-dim 8");
   EXPECT_EQ(smallest([](const Case& c) { return c.documents.size() > 1 && c.ranks > 1; }),
             " --ranks 2 --seq-len 4 --heads 1 --head-dim 8 --documents 2,2");
-  EXPECT_EQ(smallest([](const Case& c) { return c.window > 0 && c.window < c.seq_len; }),
-            " --seq-len 4 --heads 1 --head-dim 8 --window 2");
+  EXPECT_EQ(
+      smallest([](const Case& c) { return c.edges.window > 0 && c.edges.window < c.seq_len; }),
+      " --seq-len 4 --heads 1 --head-dim 8 --window 2");
   EXPECT_EQ(smallest([](const Case& c) { return c.real_keys(c.batch - 1) < c.seq_len; }),
             " --seq-len 2 --heads 1 --head-dim 8 --mask padding-causal --lengths 1");
   EXPECT_EQ(smallest([](const Case& c) { return c.groups > 1 && c.dout_scale < 1; }),
@@ -178,7 +179,7 @@ class ShrinkingAnyBug : public testing::Test {
       c.lengths.push_back(drawn(1, c.seq_len));
     for (int64_t room = drawn(0, 1) * c.seq_len; room > 0; room -= c.documents.back())
       c.documents.push_back(drawn(1, room));
-    if (is_drawn()) c.window = drawn(2, 40);
+    if (is_drawn()) c.edges.window = drawn(2, 40);
     c.alibi = is_drawn();
     c.backward = is_drawn();
     c.strided = is_drawn();
@@ -192,7 +193,7 @@ class ShrinkingAnyBug : public testing::Test {
             .batch = drawn(1, c.batch),
             .kv_heads = drawn(1, c.kv_heads),
             .head_dim = 8 * drawn(1, c.head_dim / 8),
-            .window = c.window > 0 && is_drawn() ? drawn(2, c.window) : 0,
+            .edges = {.window = c.edges.window > 0 && is_drawn() ? drawn(2, c.edges.window) : 0},
             .alibi = c.alibi && is_drawn(),
             .backward = c.backward && is_drawn(),
             .micro_batches = static_cast<int>(drawn(1, c.micro_batches))};
@@ -204,7 +205,8 @@ class ShrinkingAnyBug : public testing::Test {
 
 // These are all but the length, whose least value depends on what the ranks divide.
 std::vector<int64_t> sizes_of(const Case& c) {
-  return {c.ranks, c.batch, c.kv_heads, c.head_dim, c.window, c.alibi, c.backward, c.micro_batches};
+  return {c.ranks,        c.batch, c.kv_heads, c.head_dim,
+          c.edges.window, c.alibi, c.backward, c.micro_batches};
 }
 
 TEST_F(ShrinkingAnyBug, EndsAtItsThresholdsAndTriesOnlyValidCasesOnce) {

@@ -63,7 +63,7 @@ class CaseDrawer {
     c.mask = static_cast<Mask>(one_in(4) ? from(2, 3) : from(0, 1));
     if (is_padded(c.mask)) c.lengths = each(c.batch, c.seq_len);
     if (is_padded(c.mask) && one_in(3)) c.query_lengths = each(c.batch, c.query_len);
-    c.window = one_in(3) ? from(1, 12) : 0;
+    c.edges.window = one_in(3) ? from(1, 12) : 0;
   }
 
   std::mt19937_64 random_;
@@ -204,7 +204,7 @@ TEST(Sizing, ARingWithoutTablesHasTheStepsOfOneWithThem) {
       if (drawer.one_in(2)) c.query_len = c.seq_len *= 40;
       SCOPED_TRACE(case_key(c));
       Case general = c;
-      if (c.mask == Mask::causal && c.window == 0) {
+      if (c.mask == Mask::causal && c.edges.window == 0) {
         general.mask = Mask::padding_causal;
         general.lengths.assign(c.batch, c.seq_len);
       } else {

@@ -29,7 +29,7 @@ struct Sight {
 
 Sight dense_sight(const Case& c) {
   return {.causal = is_causal(c.mask),
-          .window = static_cast<double>(c.window > 0 ? c.window : c.seq_len),
+          .window = static_cast<double>(c.edges.window > 0 ? c.edges.window : c.seq_len),
           .most_keys = static_cast<double>(c.seq_len)};
 }
 
@@ -64,11 +64,11 @@ double share_within_documents(std::span<const int64_t> documents, Case& c) {
   const double pairs = busiest_block(dense_sight(c), documents, c.seq_len, blocks);
   if (blocks > 1) {
     const int64_t longest = std::ranges::max(documents);
-    if (c.window == 0 || longest < c.window) c.window = longest;
+    if (c.edges.window == 0 || longest < c.edges.window) c.edges.window = longest;
   } else if (!algorithm.stripes_tokens && ulysses_group(c) < c.ranks) {
-    c.window *= std::ssize(documents);
+    c.edges.window *= std::ssize(documents);
   }
-  if (c.window >= c.seq_len) c.window = 0;
+  if (c.edges.window >= c.seq_len) c.edges.window = 0;
   return pairs / busiest_block(dense_sight(c), std::span(&c.seq_len, 1), c.seq_len, blocks);
 }
 

@@ -140,7 +140,7 @@ KernelTime KernelTimer::tiled(const PassCost& cost, double pairs, double rows,
 
   // Under a causal mask the longest row sees twice what the mean row does.
   const double mean_row = pairs / rows;
-  if (c_.window > 0) columns = std::min(columns, c_.window);
+  if (c_.edges.window > 0) columns = std::min(columns, c_.edges.window);
   const double longest_row =
       std::max(mean_row, std::min(2 * mean_row, static_cast<double>(columns)));
   const double longest_tile =

@@ -32,7 +32,7 @@ double key_bytes_scale(const AdviceRequest& request, const LayerGroup& group, co
 void decode_from(int64_t entries, Case& c) {
   c.query_len = 1;
   c.seq_len = std::max<int64_t>(entries, 1);
-  c.window = 0;  // The cache has dropped the older keys.
+  c.edges.window = 0;  // The cache has dropped the older keys.
 }
 
 Case dense_case(const AdviceRequest& request, const Candidate& candidate, const LayerGroup& group) {
@@ -48,7 +48,7 @@ Case dense_case(const AdviceRequest& request, const Candidate& candidate, const 
          .value_dim = group.value_dim,
          .dtype = request.dtype,
          .mask = request.mask,
-         .window = group.window < request.length ? group.window : 0,
+         .edges = {.window = group.window < request.length ? group.window : 0},
          .backward = request.phase == ModelPhase::train};
   if (reads_latent_vectors(request, group)) {
     c.kv_heads = 1;
@@ -66,7 +66,7 @@ Case dense_case(const AdviceRequest& request, const Candidate& candidate, const 
 // A compressed layer's queries see their window, and entries from the whole sequence before them.
 LayerPart entries_part(const LayerGroup& group, const LayerPart& window) {
   LayerPart entries = window;
-  entries.c.window = 0;
+  entries.c.edges.window = 0;
   entries.tokens_per_key = group.compress_ratio;
   entries.selected_keys = group.selected_keys;
   entries.scale.key_bytes /= static_cast<double>(group.compress_ratio);
@@ -81,7 +81,7 @@ LayerPart indexer_part(const AdviceRequest& request, const LayerGroup& group, Ca
   c.kv_heads = 1;
   c.head_dim = group.index_dim;
   c.value_dim = 1;
-  c.window = 0;
+  c.edges.window = 0;
   c.backward = false;  // No gradient passes through the choice of keys.
   WorkScale scale{.key_bytes = cache_format_scale(request), .weighs_values = false};
   if (request.phase == ModelPhase::decode) {

@@ -45,7 +45,7 @@ std::vector<int> fullest_members(const Case& c, const std::vector<int>& ranks) {
 // With a window, or in a ring that does not close, the ranks at the two ends have less traffic than
 // those between.
 bool ends_have_less_traffic(const Case& c) {
-  return c.window > 0 || algorithm_named(c.algorithm).blocks_stop_at_last_rank;
+  return c.edges.window > 0 || algorithm_named(c.algorithm).blocks_stop_at_last_rank;
 }
 
 // Returns the few ranks among which the slowest is found.
@@ -104,7 +104,7 @@ class RankTimer {
  public:
   RankTimer(const Case& c, const Plan& plan, const StepTimer& timer, const WorkScale& scale,
             int rank)
-      : plan_(plan), timer_(timer), scale_(scale), rank_(rank), has_odd_hops_(c.window > 0) {}
+      : plan_(plan), timer_(timer), scale_(scale), rank_(rank), has_odd_hops_(c.edges.window > 0) {}
 
   // Times the cycles of these steps, which include the first and the last, and the cycle in the
   // middle of each gap between them. It times others only where the time changes.

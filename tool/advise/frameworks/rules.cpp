@@ -66,6 +66,8 @@ std::string_view torch_dtype_name(DType dtype) {
       return "float16";
     case DType::fp32:
       return "float32";
+    case DType::fp8:
+      return "float8_e4m3fn";
   }
   return {};
 }

@@ -101,7 +101,7 @@ std::optional<std::string> why_unsupported(const Platform& platform, const Case&
   if (platform.on_gpus() && !traits_of(c.dtype).runs_on_gpus) {
     std::vector<std::string_view> names;
     for (const DTypeTraits& row : kDTypes) {
-      if (row.runs_on_gpus) names.push_back(row.name);
+      if (row.runs_on_gpus && !row.is_only_for_kv) names.push_back(row.name);
     }
     return text("{} runs only on the CPU; use --dtype {}, or --device cpu", traits_of(c.dtype).name,
                 join(names, ", ", " or "));

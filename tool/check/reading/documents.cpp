@@ -4,6 +4,7 @@
 #include <set>
 
 #include "tool/check/reading/offsets.hpp"
+#include "tool/problem/document_spans.hpp"
 #include "tool/problem/fail.hpp"
 
 namespace ringbench {
@@ -56,8 +57,9 @@ GivenDocuments documents_of_ids(const PlacedFiles& files, const reference::MaskR
   for (int64_t batch = 0; batch < c.batch; ++batch) {
     const std::vector<int64_t>& keys = given.key_ids.emplace_back(for_batch_row(ids, batch));
     std::vector<int64_t>& queries = given.query_ids.emplace_back(c.query_len);
+    const QueryPositions position_of(c, batch);
     for (int64_t query = 0; query < c.query_len; ++query)
-      queries[query] = keys[std::clamp<int64_t>(c.query_position(batch, query), 0, c.seq_len - 1)];
+      queries[query] = keys[std::clamp<int64_t>(position_of(query), 0, c.seq_len - 1)];
   }
   return given;
 }

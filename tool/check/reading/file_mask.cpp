@@ -62,7 +62,7 @@ void take_padding(const reference::MaskRules& rules, const std::string& name, Ca
       refuse_to_run(name, "has padding that does not follow the real tokens");
     c.lengths.push_back(end - real.begin());
   }
-  if (c.query_len != c.seq_len && (is_causal(c.mask) || c.window > 0 || c.alibi))
+  if (c.query_len != c.seq_len && (is_causal(c.mask) || c.edges.window > 0 || c.alibi))
     refuse_to_run(name, "puts padding among the positions of the queries");
   c.mask = is_causal(c.mask) ? Mask::padding_causal : Mask::padding;
 }

@@ -49,9 +49,9 @@ std::string mask_reading(const PlacedFiles& files, const FileMask& mask,
                                            source_of_flag(flags, "mask", source))};
   if (is_causal(c.mask) && c.query_len != c.seq_len)
     clauses.emplace_back("the queries are the last positions");
-  if (c.window > 0) {
+  if (c.edges.window > 0) {
     clauses.push_back(
-        text("a window of {} ({})", grouped(c.window), source_of_flag(flags, "window")));
+        text("a window of {} ({})", grouped(c.edges.window), source_of_flag(flags, "window")));
   }
   for (const std::string_view flag : {"lengths", "query-lengths"}) {
     if (!flags.given.contains(flag)) continue;

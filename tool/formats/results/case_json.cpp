@@ -31,6 +31,13 @@ FieldValue field_from(const CaseField& field, const Cursor& json) {
       return *json.non_negative();
     case FieldKind::lengths:
       return json.each([](const Cursor& length) { return length.count({.most = INT32_MAX}); });
+    case FieldKind::pair: {
+      const std::vector<int64_t> sides = json.each([&](const Cursor& side) {
+        return side.count({.least = field.count.least, .most = field.count.most});
+      });
+      if (sides.size() != 2) json.expected("a list of two numbers");
+      return sides;
+    }
     case FieldKind::choice:
       if (!field.member.accepts(json.word())) {
         json.expected(join(field.member.names(), ", ", " or "));

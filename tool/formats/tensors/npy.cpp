@@ -32,6 +32,8 @@ constexpr std::array kNumpyTypes = {
     NumpyType{.code = "i4", .name = "int32", .type = Stored::int32},
     NumpyType{.code = "i8", .name = "int64", .type = Stored::int64},
     NumpyType{.code = "u1", .name = "uint8", .type = Stored::uint8},
+    // Each kind of float8 is saved as one opaque byte, so only the user can say which it is.
+    NumpyType{.code = "V1", .name = "void8", .type = Stored::uint8},
     NumpyType{.code = "u2", .name = "uint16", .type = Stored::uint16},
     NumpyType{.code = "u4", .name = "uint32", .type = Stored::uint32},
     NumpyType{.code = "u8", .name = "uint64", .type = Stored::uint64},

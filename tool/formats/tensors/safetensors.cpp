@@ -25,6 +25,7 @@ constexpr std::array kSafetensorsTypes = {
     SafetensorsType{.name = "F16", .type = Stored::fp16},
     SafetensorsType{.name = "F32", .type = Stored::fp32},
     SafetensorsType{.name = "F64", .type = Stored::fp64},
+    SafetensorsType{.name = "F8_E4M3", .type = Stored::fp8},
     SafetensorsType{.name = "BOOL", .type = Stored::boolean},
     SafetensorsType{.name = "I8", .type = Stored::int8},
     SafetensorsType{.name = "I16", .type = Stored::int16},

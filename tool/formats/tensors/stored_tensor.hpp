@@ -22,6 +22,7 @@ enum class Stored {
   fp16,
   fp32,
   fp64,
+  fp8,  // It is e4m3 without infinities.
   boolean,
   int8,
   int16,
@@ -47,6 +48,7 @@ inline constexpr std::array kStoredTypes = {
     StoredTraits{.type = Stored::fp16, .name = "fp16", .bytes = 2, .is_float = true},
     StoredTraits{.type = Stored::fp32, .name = "fp32", .bytes = 4, .is_float = true},
     StoredTraits{.type = Stored::fp64, .name = "fp64", .bytes = 8, .is_float = true},
+    StoredTraits{.type = Stored::fp8, .name = "fp8", .bytes = 1, .is_float = true},
     StoredTraits{.type = Stored::boolean, .name = "bool", .bytes = 1},
     StoredTraits{.type = Stored::int8, .name = "int8", .bytes = 1},
     StoredTraits{.type = Stored::int16, .name = "int16", .bytes = 2},
@@ -75,13 +77,15 @@ constexpr Stored stored_as(DType dtype) {
       return Stored::fp16;
     case DType::fp32:
       return Stored::fp32;
+    case DType::fp8:
+      return Stored::fp8;
   }
   __builtin_unreachable();
 }
 
-// The inverse of stored_as. It is unset for the types in which no case computes, such as fp64.
+// The inverse of stored_as. It is unset for the types that no case has, such as fp64.
 constexpr std::optional<DType> dtype_of(Stored type) {
-  for (const DType dtype : {DType::bf16, DType::fp16, DType::fp32}) {
+  for (const DType dtype : {DType::bf16, DType::fp16, DType::fp32, DType::fp8}) {
     if (stored_as(dtype) == type) return dtype;
   }
   return std::nullopt;
@@ -147,6 +151,8 @@ struct StoredTensor {
         return run.template decode<float>();
       case Stored::fp64:
         return run.template decode<double>();
+      case Stored::fp8:
+        return run.template decode<uint8_t>([](uint8_t bits) { return from_e4m3(bits); });
       case Stored::boolean:
         return run.template decode<uint8_t>([](uint8_t byte) { return byte != 0; });
       case Stored::int8:

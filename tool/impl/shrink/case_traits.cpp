@@ -23,7 +23,7 @@ CaseTraits case_traits(const Case& c) {
       {not_causal, !is_causal(c.mask)},
       {padding, is_padded(c.mask)},
       {documents, !c.documents.empty()},
-      {window, c.window > 0},
+      {window, c.edges.window > 0},
       {scale, c.scale != default_scale(c)},
       {softcap, c.softcap > 0},
       {alibi, c.alibi},
@@ -49,7 +49,7 @@ CaseTraits case_traits(const Case& c) {
       {undivided_heads, c.heads % c.ranks != 0},
       {undivided_kv_heads, c.kv_heads % c.ranks != 0},
       {unaligned_dims, leave_remainder({c.head_dim, c.value_dim}, kDimAlignment)},
-      {window_of_one, c.window == 1},
+      {window_of_one, c.edges.window == 1},
   };
   CaseTraits traits;
   for (const auto& [trait, is_present] : table) {

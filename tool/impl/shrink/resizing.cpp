@@ -80,8 +80,9 @@ Case scaled_to(const Case& c, int64_t seq_len, int ranks) {
   for (int64_t& length : scaled.lengths) length = scaled_size(length, c.seq_len, seq_len);
   for (int64_t& length : scaled.query_lengths)
     length = scaled_size(length, c.query_len, scaled.query_len);
-  if (c.window > 2)
-    scaled.window = std::clamp<int64_t>(scaled_size(c.window, c.seq_len, seq_len), 2, c.window);
+  if (c.edges.window > 2)
+    scaled.edges.window =
+        std::clamp<int64_t>(scaled_size(c.edges.window, c.seq_len, seq_len), 2, c.edges.window);
   return scaled;
 }
 

@@ -83,7 +83,7 @@ std::vector<Case> without_a_feature(const Case& c) {
   without(&Case::micro_batches);
   without(&Case::strided);
   without(&Case::documents);
-  without(&Case::window);
+  without(&Case::edges);
   without(&Case::softcap);
   without(&Case::alibi);
   without(&Case::sinks);
@@ -154,7 +154,8 @@ std::vector<Case> with_fewer_tokens(const Case& c) {
 
 std::vector<Case> with_smaller_masks(const Case& c) {
   std::vector<Case> cases;
-  for (const int64_t window : smaller_counts(c.window)) cases.emplace_back(c).window = window;
+  for (const int64_t window : smaller_counts(c.edges.window))
+    cases.emplace_back(c).edges.window = window;
   add_smaller_documents(c, cases);
   add_shorter_rows(c, &Case::lengths, cases);
   add_shorter_rows(c, &Case::query_lengths, cases);
@@ -178,7 +179,7 @@ std::vector<Case> on_ranks(const Case& c, int ranks) {
     if (seq_len == 0) continue;
     Case scaled = scaled_to(with_heads, seq_len, ranks);
     cases.push_back(scaled);
-    scaled.window = c.window;
+    scaled.edges.window = c.edges.window;
     cases.push_back(scaled);
   }
   return cases;

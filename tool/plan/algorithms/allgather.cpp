@@ -16,14 +16,14 @@ constexpr int64_t kGatheredBytes = int64_t{256} << 20;
 constexpr int64_t kFewestRounds = 4;
 
 int64_t kv_heads_per_round(const Case& c) {
-  const int64_t head_bytes = c.batch * c.seq_len * (c.head_dim + c.value_dim) * size_of(c.dtype);
+  const int64_t head_bytes = c.batch * c.seq_len * c.kv_row_bytes();
   return std::max<int64_t>(std::min(kGatheredBytes / head_bytes, c.kv_heads / kFewestRounds), 1);
 }
 
 // Views packed keys and values as one tensor, for the copies that treat them alike.
 View as_tokens(const KeyValues& kv) {
   View tokens = kv.k;
-  tokens.shape.dim = kv.k.shape.heads * (kv.k.shape.dim + kv.v.shape.dim);
+  tokens.shape.dim = kv.k.shape.heads * (kv.k.shape.dim + (kv.latent ? 0 : kv.v.shape.dim));
   tokens.shape.heads = 1;
   return tokens;
 }
@@ -114,7 +114,7 @@ class GatherPipeline {
     work.q = own.q;
     return {.own = own,
             .work = work,
-            .arriving = work.packed({"kv_arriving"}, c_.dtype, c_.seq_len),
+            .arriving = work.packed({"kv_arriving"}, c_.dtype_of_kv(), c_.seq_len),
             .leaving = work.packed({"dkv_leaving"}, DType::fp32, c_.seq_len),
             .rank = rank};
   }
@@ -150,13 +150,8 @@ class GatherPipeline {
     return view;
   }
 
-  static void copy(Step& step, const KeyValues& target, const KeyValues& source) {
-    step.operations.emplace_back(op::Copy{target.k, source.k});
-    step.operations.emplace_back(op::Copy{target.v, source.v});
-  }
-
   void pack_keys(Step& step, const Round& r) const {
-    copy(step, own_part(r.arriving, r), r.own.kv);
+    add_copies(step, own_part(r.arriving, r), r.own.kv);
   }
 
   void gather(Step& step, const Round& r) const {
@@ -241,7 +236,7 @@ class GatherPipeline {
             op::Copy{.target = sums, .source = sums, .addend = returned(r, run)});
       }
     }
-    copy(step, r.own.dkv, sum);
+    add_copies(step, r.own.dkv, sum);
   }
 
   Case c_;

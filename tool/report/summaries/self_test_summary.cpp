@@ -22,7 +22,7 @@ std::string fault_table_heading(const Case& c) {
 std::string fault_case_text(const Case& c) {
   std::vector<std::string> parts = {c.algorithm, abbreviated(c.seq_len)};
   if (c.mask != Mask::none) parts.emplace_back(name_of(c.mask));
-  if (c.window > 0) parts.emplace_back("window");
+  if (c.edges.window > 0) parts.emplace_back("window");
   if (!c.documents.empty()) parts.emplace_back("documents");
   if (c.group() > 1) parts.push_back(text("{}:{} heads", c.heads, c.kv_heads));
   if (c.sinks) parts.emplace_back("sinks");

@@ -83,8 +83,8 @@ bool striped_diagonal(EditablePlan& plan) {
 
 bool window_edge(EditablePlan& plan) {
   Case wider = plan.c;
-  ++wider.window;
-  return plan.c.window > 0 && set_visibility(plan, visibility_of(wider));
+  ++wider.edges.window;
+  return plan.c.edges.window > 0 && set_visibility(plan, visibility_of(wider));
 }
 
 bool document_leak(EditablePlan& plan) {

@@ -23,7 +23,7 @@ Case case_for(Case c, Scenario scenario) {
       c.mask = Mask::causal;
       break;
     case Scenario::window:
-      c.window = length / 4;
+      c.edges.window = length / 4;
       break;
     case Scenario::documents:
       c.documents = {length / 2 + 1, length - length / 2 - 1};
@@ -39,7 +39,7 @@ Case case_for(Case c, Scenario scenario) {
     case Scenario::short_decode:
       c.algorithm = "tree";
       c.query_len = 1;
-      c.window = std::min<int64_t>(length / 4, 1024);
+      c.edges.window = std::min<int64_t>(length / 4, 1024);
       break;
     case Scenario::groups:
       c.heads = 4;
