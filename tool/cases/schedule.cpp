@@ -56,7 +56,8 @@ double seconds_per_run(const ScheduledJob& s, const Plan& plan, int64_t pairs,
   if (is_baseline(c)) {
     Case unmasked = c;  // The baseline computes every score, whether it is seen or not.
     unmasked.mask = Mask::none;
-    unmasked.edges.window = 0;
+    unmasked.edges = {};
+    unmasked.query_documents.clear();
     unmasked.documents.clear();
     return flops_of(unmasked) / (units * rates.naive_flops);
   }

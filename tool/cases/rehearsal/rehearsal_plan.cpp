@@ -14,7 +14,7 @@ constexpr int64_t kRowLength = 128;
 constexpr int64_t kMostRandomRows = 32749;
 
 View random_numbers(const Case& c) {
-  const int64_t elements = c.batch * c.seq_len * c.kv_heads * (c.head_dim + c.value_dim);
+  const int64_t elements = c.batch * c.seq_len * c.kv_heads * c.kv_width();
   const int64_t rows = std::min(ceil_div(elements, kRowLength), kMostRandomRows);
   return dense_view({"arrivals"}, DType::fp32, {1, rows, 1, kRowLength});
 }

@@ -31,6 +31,14 @@ bool sink_per_rank(EditablePlan& plan);
 bool block_lse_backward(EditablePlan& plan);
 bool lost_hop(EditablePlan& plan);
 
+// These misread fp8 or latent keys and values (storage.cpp).
+bool forget_k_scale(EditablePlan& plan);
+bool forget_v_scale(EditablePlan& plan);
+bool swap_scales(EditablePlan& plan);
+bool first_head_scale(EditablePlan& plan);
+bool latent_last_columns(EditablePlan& plan);
+bool latent_no_rotary(EditablePlan& plan);
+
 // These change whole tensors on their way in or out (tensors.cpp).
 bool zero_output(EditablePlan& plan);
 bool permuted_output(EditablePlan& plan);

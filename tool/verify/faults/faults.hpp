@@ -21,6 +21,8 @@ enum class Scenario {
   groups,
   sinks,
   rotary,
+  fp8,
+  latent,
   backward,
   causal_backward,
 };

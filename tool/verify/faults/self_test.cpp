@@ -52,6 +52,14 @@ Case case_for(Case c, Scenario scenario) {
       c.layer = {.dim = c.head_dim, .rotary = true, .auto_shard_seq = false};
       c.packing = Packing::qkvpacked;
       break;
+    case Scenario::fp8:
+      c.heads = c.kv_heads = 2;
+      c.kv_dtype = DType::fp8;
+      break;
+    case Scenario::latent:
+      c.latent = true;
+      c.value_dim = c.head_dim - ceil_div(c.head_dim, 9);  // DeepSeek has 512 of 576.
+      break;
     case Scenario::causal_backward:  // The last hop is then the least part of the first keys' sums.
       c.mask = Mask::causal;
       [[fallthrough]];
