@@ -4,12 +4,11 @@
 #include "kernels/cpu/execute.hpp"
 #include "kernels/cpu/factors.hpp"
 #include "kernels/cpu/softmax.hpp"
+#include "kernels/cpu/spans.hpp"
 #include "kernels/cpu/strands.hpp"
 
 namespace ringbench::cpu {
 namespace {
-
-constexpr int64_t kMostColumns = 128;  // in a task
 
 // Tasks are numbered by batch row, then bundle of KV heads, then span of keys.
 struct Split {
@@ -18,7 +17,7 @@ struct Split {
     const int64_t columns = Group::most_columns(block);
     group_columns = columns == 1 ? 1 : round_up(columns, kColumnsAtOnce);
     // Heads are bundled only where a key's heads lie together in memory.
-    const int64_t room = kMostColumns / round_up(columns, kColumnsAtOnce);
+    const int64_t room = kMostDecodeColumns / round_up(columns, kColumnsAtOnce);
     kv_heads =
         block.k.strides.head <= block.k.strides.row ? std::min(room, block.k.shape.heads) : 1;
     bundles = ceil_div(block.k.shape.heads, kv_heads);
@@ -49,36 +48,35 @@ struct Bundle {
     panel = columns.panel(columns.all());
   }
 
-  // One of `count` nearly equal parts of the keys that the columns see.
-  Range span(int64_t index, int64_t count) const {
-    const int64_t size = ceil_div(panel.reach.size(), count);
-    return panel.reach.within(
-        {panel.reach.first + index * size, panel.reach.first + (index + 1) * size});
-  }
-
   Range kv_heads;
   Columns columns;
   Panel panel;
 };
+
+Interleaved interleaved(Arena& arena, const Split& split, int64_t dim) {
+  return {.data = arena.take<float>(split.kv_heads * split.group_columns * padded(dim)),
+          .at_once = std::min(split.group_columns, kColumnsAtOnce),
+          .dim = padded(dim)};
+}
 
 class DecodeWorker {
  public:
   DecodeWorker(Arena& arena, const Block& block, const InstructionSet& set, const Split& split)
       : block_(block),
         set_(set),
+        columns_(split.kv_heads * split.group_columns),
         softmax_(set, block.modifiers),
         keys_(arena, block, block.k, set, split.kv_heads, split.group_columns),
         values_(arena, block, block.v, set, split.kv_heads, split.group_columns),
         paired_(keys_.in_place() && Multiplier(set, block.k.dtype).paired()),
-        queries_(arena.dense(split.task_columns, kQueryStride)),
-        sums_(arena.dense(split.task_columns, kQueryStride)
-                  .corner(split.task_columns, padded(block.v.shape.dim))),
-        totals_(arena.dense(sums_.rows, sums_.columns)),
+        queries_(interleaved(arena, split, block.q.shape.dim)),
+        sums_(interleaved(arena, split, block.v.shape.dim)),
+        totals_(interleaved(arena, split, block.v.shape.dim)),
         scores_(arena.dense(kDecodeTile, split.task_columns)) {}
 
   // Leaves each column's output in its row of `partials`, followed by its LSE.
   void attend(const Bundle& bundle, Range keys, const Matrix& partials) {
-    start(bundle.columns);
+    start(bundle);
     for (int64_t first = keys.first; first < keys.last; first += kDecodeTile) {
       attend_tile(bundle, keys.within({first, first + kDecodeTile}));
     }
@@ -95,7 +93,7 @@ class DecodeWorker {
     const auto dot_rows = paired_ ? set_.pairs.dot_rows : set_.dot_rows;
     keys_.seek(bundle.columns.batch, bundle.kv_heads, tile, bundle.panel.reach.first);
     for (int64_t step = 0; step < length; ++step) {
-      dot_rows(keys_.rows(step), queries_, block_.scale, scores_at(step));
+      dot_rows(keys_.rows(step), queries_, scales_.data(), scores_at(step));
     }
 
     const ScoreTile scores{scores_.corner(tile.size(), bundle.columns.count), &bundle.columns, 0,
@@ -105,34 +103,50 @@ class DecodeWorker {
     softmax_.weigh(scores);
     scores_.sub_rows({tile.size(), kStrands * length}).clear();
 
-    sums_.clear();
+    std::fill_n(sums_.data, columns_ * sums_.dim, 0.0F);
     values_.seek(bundle.columns.batch, bundle.kv_heads, tile, bundle.panel.reach.first);
     for (int64_t step = 0; step < length; ++step) {
       set_.weigh_rows(values_.rows(step), scores_at(step), sums_);
     }
-    for (int64_t c = 0; c < bundle.columns.count; ++c) {
-      blend(totals_.row(c), rescale[c], sums_.row(c), 1.0F, sums_.columns);
+    for (int64_t c = 0; c < columns_; ++c) {
+      for (int64_t d = 0; d < sums_.dim; d += kDimStep) {
+        blend(totals_.at(c, d), rescale[c], sums_.at(c, d), 1.0F, kDimStep);
+      }
     }
   }
 
-  void start(const Columns& columns) {
-    softmax_.reset(columns.count);
-    totals_.clear();
+  void start(const Bundle& bundle) {
+    softmax_.reset(bundle.columns.count);
+    std::fill_n(totals_.data, columns_ * totals_.dim, 0.0F);
     scores_.clear();  // the columns that only fill up a vector get no products
-    const Matrix queries = gather(set_, block_.q, columns, columns.all(), queries_);
-    if (paired_) return set_.pairs.along(queries, queries);
-    std::array<float, kMaxHeadDim> query;
-    for (int64_t c = 0; c < columns.count; ++c) {
-      std::copy_n(queries_.row(c), block_.q.shape.dim, query.begin());
-      for (int64_t d = 0; d < block_.q.shape.dim; ++d) queries_.row(c)[keys_.slot(d)] = query[d];
+    for (int64_t i = 0; i < bundle.kv_heads.size(); ++i) {
+      scales_[i] = score_scale(block_, bundle.kv_heads.first + i);
     }
+    load_queries(bundle.columns);
+  }
+
+  void load_queries(const Columns& columns) {
+    const Tensor& q = block_.q;
+    std::fill_n(queries_.data, columns_ * queries_.dim, 0.0F);
+    for (int64_t c = 0; c < columns.count; ++c) {
+      if (columns.idle(c)) continue;
+      std::array<float, kMaxHeadDim> query;
+      set_.widen(columns.in(q, c), q.dtype, q.shape.dim, query.data());
+      for (int64_t d = 0; d < q.shape.dim; ++d) {
+        *queries_.at(c, paired_ ? d : keys_.slot(d)) = query[d];
+      }
+    }
+    if (!paired_) return;
+    const Matrix steps{queries_.data, columns_ * queries_.dim / kDimStep, kDimStep, kDimStep};
+    set_.pairs.along(steps, steps);
   }
 
   void finish(const Columns& columns, const Matrix& partials) {
     const int64_t value_dim = block_.v.shape.dim;
     for (int64_t c = 0; c < columns.count; ++c) {
+      if (columns.filler(c)) continue;
       float* partial = partials.row(c);
-      for (int64_t d = 0; d < value_dim; ++d) partial[d] = totals_.row(c)[values_.slot(d)];
+      for (int64_t d = 0; d < value_dim; ++d) partial[d] = *totals_.at(c, values_.slot(d));
       scale(partial, softmax_.normalizer(c), value_dim);
       partial[value_dim] = softmax_.lse(c);
     }
@@ -140,26 +154,26 @@ class DecodeWorker {
 
   const Block& block_;
   const InstructionSet& set_;
+  int64_t columns_;  // without those that only fill up a vector
   Softmax softmax_;
   StrandReader keys_;
   StrandReader values_;
-  bool paired_;     // whether the keys go to a bf16 dot instruction as they are
-  Matrix queries_;  // [columns, dim]
-  Matrix sums_;     // [columns, value dim]: of one tile
-  Matrix totals_;   // of all tiles so far
-  Matrix scores_;   // [keys, columns]
+  bool paired_;  // whether the keys go to a bf16 dot instruction as they are
+  Interleaved queries_;
+  Interleaved sums_;                              // of one tile
+  Interleaved totals_;                            // of all tiles so far
+  Matrix scores_;                                 // [keys, columns]
+  std::array<float, kMostDecodeColumns> scales_;  // of each KV head's scores
 };
 
 class Decoder {
  public:
   Decoder(Arena& arena, const Attend& attend, const Context& context)
-      : attend_(attend),
-        block_(attend.block),
+      : block_(attend.block),
         context_(context),
         split_(block_, context),
         bundles_(block_.q.shape.batch * split_.bundles),
-        partials_(
-            arena.dense(bundles_ * split_.spans * split_.task_columns, block_.v.shape.dim + 1)),
+        partials_(arena, attend, bundles_, split_.spans, split_.task_columns),
         workspaces_(arena, context.threads, block_, *context.set, split_) {}
 
   void run() const {
@@ -168,49 +182,22 @@ class Decoder {
       Arena arena = workspaces_.of(thread);
       const Bundle mine = bundle(task / split_.spans);
       DecodeWorker(arena, block_, *context_.set, split_)
-          .attend(mine, mine.span(task % split_.spans, split_.spans), partials_of(task));
+          .attend(mine, span_of(mine.panel.reach, task % split_.spans, split_.spans),
+                  partials_.of(task));
     });
     parallel_for(context_, bundles_, [&](int64_t index, int /*thread*/) {
-      const Bundle merged = bundle(index);
-      for (int64_t c = 0; c < merged.columns.count; ++c) {
-        if (!merged.columns.filler(c)) merge_spans(index, merged.columns, c);
-      }
+      partials_.merge(*context_.set, index, bundle(index).columns);
     });
   }
 
  private:
   Bundle bundle(int64_t index) const { return {block_, *context_.set, split_, index}; }
 
-  Matrix partials_of(int64_t task) const {
-    return partials_.sub_rows({task * split_.task_columns, (task + 1) * split_.task_columns});
-  }
-
-  void merge_spans(int64_t bundle, const Columns& columns, int64_t c) const {
-    const int64_t value_dim = block_.v.shape.dim;
-    const auto partial = [&](int64_t span) {
-      return partials_of(bundle * split_.spans + span).row(c);
-    };
-    float max_lse = kEmptyLse;
-    for (int64_t span = 0; span < split_.spans; ++span) {
-      max_lse = std::max(max_lse, partial(span)[value_dim]);
-    }
-    std::array<float, kMaxHeadDim> sums{};
-    float total = 0.0F;
-    for (int64_t span = 0; span < split_.spans; ++span) {
-      const float weight = relative_weight(partial(span)[value_dim], max_lse);
-      add_scaled(sums.data(), weight, partial(span), value_dim);
-      total += weight;
-    }
-    write_result(*context_.set, attend_, columns, c, sums.data(), normalizer(total),
-                 total_lse(max_lse, total));
-  }
-
-  const Attend& attend_;
   const Block& block_;
   const Context& context_;
   Split split_;
   int64_t bundles_;
-  Matrix partials_;  // [tasks * columns, value dim + 1]
+  Partials partials_;
   Workspaces<DecodeWorker> workspaces_;
 };
 
@@ -219,8 +206,10 @@ class Decoder {
 bool suits_decode(const Block& block, const Context& context) {
   const int64_t columns = Group::most_columns(block);
   const int64_t groups = block.q.shape.batch * block.k.shape.heads;
-  if (columns == 0 || groups == 0 || columns > kMostColumns) return false;
-  // Wider groups fill the forward pass's lanes, but that pass does not split keys over threads.
+  if (columns == 0 || groups == 0 || columns > kMostDecodeColumns) return false;
+  // The forward pass widens a latent row once, for both products and for every column.
+  if (block.is_latent() && columns > kColumnsAtOnce && columns >= context.set->lanes) return false;
+  // Wider groups fill the forward pass's lanes, but its tasks are coarser.
   const int64_t panels = groups * ceil_div(columns, context.set->panel_width);
   return columns <= 16 || 2 * panels <= context.threads;
 }

@@ -61,7 +61,7 @@ Matrix Multiplier::pack_along(const Matrix& values, const Matrix& storage) const
 
 Matrix Multiplier::gather_along(const Block& block, const Tensor& keys, const Group& group,
                                 Range rows, const Matrix& storage) const {
-  if (!paired_ || keys.shape.dim % kDimStep != 0) {
+  if (!pairs_as_stored(keys)) {
     return pack_along(gather(set_, block, keys, group, rows, storage), storage);
   }
   // The rows are pairs already, and copying them as fp32 keeps every bit.
@@ -78,7 +78,7 @@ Matrix Multiplier::pack_down(const Matrix& values, const Matrix& storage) const 
 
 Matrix Multiplier::gather_down(const Block& block, const Tensor& keys, const Group& group,
                                Range rows, const Matrix& storage) const {
-  if (!paired_ || keys.shape.dim % kDimStep != 0) {
+  if (!pairs_as_stored(keys)) {
     return pack_down(gather(set_, block, keys, group, rows, storage), storage);
   }
   std::array<const char*, kKeyTile> starts;

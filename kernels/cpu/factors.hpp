@@ -100,6 +100,11 @@ class Multiplier {
                   const Panels& target) const;
 
  private:
+  // Other rows are widened and then packed, which loses nothing: bf16 holds every fp8 value.
+  bool pairs_as_stored(const Tensor& keys) const {
+    return paired_ && keys.dtype == DType::bf16 && keys.shape.dim % kDimStep == 0;
+  }
+
   const InstructionSet& set_;
   bool paired_;
   Prefetcher ahead_;

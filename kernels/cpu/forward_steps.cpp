@@ -21,6 +21,7 @@ ForwardSteps::ForwardSteps(Arena& arena, const Attend& attend, const Context& co
       lookahead_(arena, 2) {}
 
 void ForwardSteps::load_queries(const Chunk& chunk) {
+  scale_ = score_scale(block_, chunk.group.kv_head);
   for (const Panel& panel : chunk.panels()) {
     multiply.pack_panel(block_.q, chunk.columns, panel.columns, staging_, queries_);
   }
@@ -40,14 +41,20 @@ Matrix ForwardSteps::load_values(const Chunk& chunk, Range tile) {
   return multiply.gather_down(block_, block_.v, chunk.group, tile, values_);
 }
 
+Matrix ForwardSteps::load_values(const Chunk& chunk, Range tile, const Matrix& keys) {
+  // Keys are paired along their rows, and values down their columns.
+  if (!block_.is_latent() || multiply.paired()) return load_values(chunk, tile);
+  return keys.corner(keys.rows, block_.v.shape.dim);
+}
+
 void ForwardSteps::look_ahead(const Chunk& chunk, Range tile) {
   lookahead_.add(block_, block_.k, chunk.group, tile);
-  lookahead_.add(block_, block_.v, chunk.group, tile);
+  if (!block_.is_latent()) lookahead_.add(block_, block_.v, chunk.group, tile);
   multiply.prefetch(lookahead_.take());
 }
 
 void ForwardSteps::score(const Panel& panel, const Matrix& keys, const ScoreTile& scores) {
-  multiply({scores.values, upright(keys), queries_[panel.columns], block_.scale});
+  multiply({scores.values, upright(keys), queries_[panel.columns], scale_});
   shape_scores(set_, block_.modifiers, panel, scores);
 }
 
@@ -94,6 +101,16 @@ void ForwardSteps::write_results(const Chunk& chunk) {
     }
     write_result(set_, attend_, chunk.columns, c, totals_.row(c), softmax.normalizer(c),
                  softmax.lse(c));
+  }
+}
+
+void ForwardSteps::write_partials(const Chunk& chunk, const Matrix& partials) {
+  end_stretch(chunk);
+  for (int64_t c = 0; c < chunk.columns.count; ++c) {
+    float* partial = partials.row(c);
+    std::copy_n(totals_.row(c), totals_.columns, partial);
+    scale(partial, softmax.normalizer(c), totals_.columns);
+    partial[totals_.columns] = softmax.lse(c);
   }
 }
 

@@ -22,6 +22,8 @@ class ForwardSteps {
   // Each result is good until the next call.
   Matrix load_keys(const Chunk& chunk, Range tile);
   Matrix load_values(const Chunk& chunk, Range tile);
+  // The same straight after load_keys, whose result has the values of a latent block.
+  Matrix load_values(const Chunk& chunk, Range tile, const Matrix& keys);
   void look_ahead(const Chunk& chunk, Range tile);
 
   void score(const Panel& panel, const Matrix& keys, const ScoreTile& scores);
@@ -31,6 +33,8 @@ class ForwardSteps {
   void end_tile(const Chunk& chunk, int64_t index);
 
   void write_results(const Chunk& chunk);
+  // For a chunk that has met only a span of its keys: see Partials.
+  void write_partials(const Chunk& chunk, const Matrix& partials);
 
   Multiplier multiply;
   Softmax softmax;
@@ -52,6 +56,7 @@ class ForwardSteps {
   Lookahead lookahead_;
   PerColumn<float> totals_max_;
   bool has_totals_ = false;
+  float scale_ = 0.0F;  // of the scores of the queries that are loaded
 };
 
 // Spreads the chunks of a block over the threads.

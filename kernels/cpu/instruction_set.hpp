@@ -27,8 +27,22 @@ constexpr int64_t kLookBeyond = 12 * kCacheLine;
 // Its loops take one column or this many, and this many elements of a row, at a time.
 constexpr int64_t kColumnsAtOnce = 4;
 constexpr int64_t kDimStep = 32;
-// The stride of its queries and outputs, which being constant costs no register.
-constexpr int64_t kQueryStride = kMaxHeadDim + kLineWords;
+// A task has at most this many columns.
+constexpr int64_t kMostDecodeColumns = 128;
+
+// Decode's queries or outputs, as [columns, dim]. The columns that its loops take at once take
+// turns every kDimStep elements. They are then a constant distance apart at any dim, which costs
+// no register.
+struct Interleaved {
+  float* data = nullptr;
+  int64_t at_once = 1;
+  int64_t dim = 0;  // a multiple of kDimStep
+
+  float* at(int64_t column, int64_t d) const {
+    const int64_t turn = column & (at_once - 1);
+    return data + (column - turn) * dim + (d / kDimStep * at_once + turn) * kDimStep + d % kDimStep;
+  }
+};
 
 // A key or a value from each strand, where it lies, for some neighbouring KV heads. Rows are read
 // two vectors at a time, and bf16 is cheapest to widen as a vector of the even elements and a
@@ -81,8 +95,9 @@ struct Pairs {
   void (*exponentiate_down)(const Matrix& scores, const float* shift, float* sums) = nullptr;
   // Does the work of `exponentiate` and `differentiate`, and pairs their results, in one pass.
   void (*differentiate)(const BackwardTile& tile) = nullptr;
-  // Decode's `dot_rows` for bf16 keys, with queries in pairs along their rows (simd/decode.hpp).
-  void (*dot_rows)(const Rows& keys, const Matrix& queries, float scale,
+  // Decode's `dot_rows` for bf16 keys (simd/decode.hpp). Each kDimStep elements of a query are
+  // paired in place.
+  void (*dot_rows)(const Rows& keys, const Interleaved& queries, const float* scales,
                    const Matrix& scores) = nullptr;
 };
 
@@ -117,10 +132,14 @@ struct InstructionSet {
   void (*drop)(const ScoreTile& tile, const Modifiers& modifiers);
 
   // simd/decode.hpp
-  void (*dot_rows)(const Rows& keys, const Matrix& queries, float scale, const Matrix& scores);
-  void (*weigh_rows)(const Rows& values, const Matrix& weights, const Matrix& outputs);
+  void (*dot_rows)(const Rows& keys, const Interleaved& queries, const float* scales,
+                   const Matrix& scores);
+  void (*weigh_rows)(const Rows& values, const Matrix& weights, const Interleaved& outputs);
   uint32_t (*read)(const uint32_t* words, int64_t count, int streams);
 };
+
+// By code, for a set that has no faster way to widen fp8.
+extern const std::array<float, 256> kFp8Values;
 
 extern const InstructionSet kAvx512Bf16;
 extern const InstructionSet kAvx512;

@@ -5,6 +5,12 @@
 
 namespace ringbench::cpu {
 
+const std::array<float, 256> kFp8Values = [] {
+  std::array<float, 256> values{};
+  for (size_t code = 0; code < values.size(); ++code) values[code] = from_e4m3(code);
+  return values;
+}();
+
 std::vector<const InstructionSet*> instruction_sets() {
   std::vector<const InstructionSet*> sets;
 #if defined(__x86_64__)

@@ -27,7 +27,8 @@ struct Context {
   std::atomic<uint64_t>* progress = nullptr;  // if set, advanced many times a second while working
 };
 
-// Depends on shapes, strides, dtypes and which pointers are set, never on what they point to.
+// Depends on shapes, strides, dtypes, which pointers are set and whether a block is latent, never
+// on what the pointers point to.
 int64_t scratch_bytes(const Launch& launch, const Context& context);
 
 // Returns when the work is done. Allocates nothing.

@@ -65,6 +65,9 @@ void write_result(const InstructionSet& set, const Attend& attend, const Columns
                   int64_t c, float* values, float factor, float lse) {
   const Tensor& out = attend.result.out;
   const int64_t index = columns.index(attend.block.q.shape, c);
+  if (const Block& block = attend.block; block.v_scales != nullptr) {
+    factor *= block.v_scales[block.heads.kv_head(columns.head[c])];
+  }
   if (columns.idle(c)) {
     std::fill_n(values, out.shape.dim, 0.0F);
     factor = 0.0F;

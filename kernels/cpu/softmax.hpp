@@ -10,6 +10,11 @@ namespace ringbench::cpu {
 void shape_scores(const InstructionSet& set, const Modifiers& modifiers, const Panel& panel,
                   const ScoreTile& scores, const Matrix& cap_derivatives = {});
 
+// What multiplies the products of queries with the keys of a KV head, as those are stored.
+inline float score_scale(const Block& block, int64_t kv_head) {
+  return block.k_scales != nullptr ? block.scale * block.k_scales[kv_head] : block.scale;
+}
+
 void apply_dropout(const InstructionSet& set, const Modifiers& modifiers, const ScoreTile& tile);
 
 // The running maximum and sum of each column.
@@ -44,7 +49,7 @@ class Softmax {
 };
 
 // Writes a column's result: the state (factor * values, lse), merged with the prior and the sink.
-// `values` is used up.
+// `values` is used up. It is a sum of values as they are stored, so this applies their scale.
 void write_result(const InstructionSet& set, const Attend& attend, const Columns& columns,
                   int64_t c, float* values, float factor, float lse);
 

@@ -26,6 +26,35 @@ HWY_INLINE Floats load_fp16(const uint16_t* from) {
   }
 }
 
+// An fp8 value over this is the fp16 with the same sign, exponent and mantissa, subnormals
+// included. So hardware that widens fp16 widens fp8, and no step meets a subnormal fp32.
+constexpr float kFp8OverFp16 = 256.0F;
+
+// Takes fp8 codes that have been sign-extended to 16 bits.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> fp8_to_fp16(Tag tag, hn::Vec<Tag> codes) {
+  // The exponent's fifth bit is now a copy of the sign. It must be set in NaN alone, which is the
+  // only code in which adding one carries that far.
+  const auto shifted = hn::ShiftLeft<7>(codes);
+  const auto carried = hn::Add(shifted, hn::Set(tag, 0x80));
+  return hn::Xor(shifted, hn::And(carried, hn::Set(tag, 0x4000)));
+}
+
+HWY_INLINE Floats load_fp8(const uint8_t* from) {
+  if constexpr (kHardwareFp16) {
+    const hn::Rebind<int8_t, FloatTag> bytes;
+    const hn::Rebind<int16_t, FloatTag> halves;
+    const auto codes =
+        hn::PromoteTo(halves, hn::LoadU(bytes, reinterpret_cast<const int8_t*>(from)));
+    const Floats values = hn::PromoteTo(kFloat, hn::BitCast(kFp16, fp8_to_fp16(halves, codes)));
+    return hn::Mul(values, splat(kFp8OverFp16));
+  } else {
+    float lanes[kLanes];
+    std::transform(from, from + kLanes, lanes, [](uint8_t code) { return kFp8Values[code]; });
+    return load(lanes);
+  }
+}
+
 // The nearest bf16, in the upper half of each word. Some versions of Highway truncate instead.
 HWY_INLINE Words round_to_bf16(Floats value) {
   const Words bits = as_words(value);
@@ -44,6 +73,7 @@ HWY_INLINE void store_fp16(Floats value, uint16_t* to) {
 }
 
 HWY_INLINE void widen_row(const void* source, DType dtype, int64_t count, float* target) {
+  const auto* bytes = static_cast<const uint8_t*>(source);
   const auto* halves = static_cast<const uint16_t*>(source);
   const auto* floats = static_cast<const float*>(source);
   int64_t i = 0;
@@ -58,6 +88,7 @@ HWY_INLINE void widen_row(const void* source, DType dtype, int64_t count, float*
       for (; i + kLanes <= count; i += kLanes) store(load(floats + i), target + i);
       break;
     case DType::fp8:
+      for (; i + kLanes <= count; i += kLanes) store(load_fp8(bytes + i), target + i);
       break;
   }
   for (; i < count; ++i) target[i] = load_element(source, dtype, i);
@@ -103,7 +134,7 @@ inline void narrow(const float* source, int64_t count, DType dtype, void* target
     case DType::fp32:
       for (; i + kLanes <= count; i += kLanes) store(load(source + i), floats + i);
       break;
-    case DType::fp8:
+    case DType::fp8:  // only inputs are narrowed to it, and that is never timed
       break;
   }
   for (; i < count; ++i) store_element(target, dtype, i, source[i]);

@@ -4,7 +4,7 @@
 
 #include <type_traits>
 
-#include "kernels/cpu/simd/convert.hpp"
+#include "kernels/cpu/simd/fp8_staging.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ringbench::cpu::HWY_NAMESPACE {
@@ -24,6 +24,9 @@ HWY_INLINE void load_piece(const char* row, int64_t element, Piece& piece) {
   } else if constexpr (kType == DType::fp16) {
     piece[0] = load_fp16(halves);
     piece[1] = load_fp16(halves + kLanes);
+  } else if constexpr (kType == DType::fp8) {
+    piece[0] = load_staged_fp8(row, element);
+    piece[1] = load_staged_fp8(row, element + kLanes);
   } else {
     static_assert(kType == DType::fp32);
     piece[0] = load(words);
@@ -35,6 +38,7 @@ HWY_INLINE void load_piece(const char* row, int64_t element, Piece& piece) {
 // hardware gets it as far as the L2 cache.
 template <DType kType, int64_t kCount>
 HWY_INLINE void prefetch_beyond(const char* row, int64_t element) {
+  if (kType == DType::fp8 && kStagesFp8) return;
   constexpr int64_t kBytes = kCount * size_of(kType);
   RINGBENCH_UNROLL
   for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) {
@@ -90,7 +94,7 @@ HWY_INLINE void dot_keys(const char* const* starts, int64_t offset, int64_t dim,
         const int half = i / kColumns;
         const int c = i % kColumns;
         const Floats query =
-            in_register(load(queries + step + c * kQueryStride + d + half * kLanes));
+            in_register(load(queries + step * kColumns + c * kDimStep + d + half * kLanes));
         RINGBENCH_UNROLL
         for (int k = 0; k < kKeys; ++k) {
           Floats& sum = sums[k * kColumns + c];
@@ -111,9 +115,11 @@ HWY_INLINE void dot_paired_keys(const char* const* starts, int64_t offset, int64
   RINGBENCH_UNROLL
   for (Floats& sum : sums) sum = splat(0.0F);
   for (int64_t word = 0; word < dim / 2; word += kLanes) {
+    constexpr uint64_t kStepWords = kDimStep / 2;
+    const float* pairs = queries + word / kStepWords * kColumns * kDimStep + word % kStepWords;
     Floats query[kColumns];
     RINGBENCH_UNROLL
-    for (int c = 0; c < kColumns; ++c) query[c] = load(queries + c * kQueryStride + word);
+    for (int c = 0; c < kColumns; ++c) query[c] = load(pairs + c * kDimStep);
     RINGBENCH_UNROLL
     for (int k = 0; k < kKeys; ++k) {
       prefetch_beyond<DType::bf16, kPiece>(starts[k] + offset, 2 * word);
@@ -156,6 +162,9 @@ void dot_columns(const Rows& keys, int64_t offset, const float* queries, float s
   }
 }
 
+// A constant stride for the weights leaves the registers for the strands.
+constexpr int64_t kWeightStride = kMostDecodeColumns + kLineWords;
+
 // Summing so few rows keeps the chains of dependent multiply-adds short, and those of neighbouring
 // pieces overlap.
 template <DType kType, int kColumns>
@@ -178,14 +187,14 @@ void weigh_columns(const Rows& values, int64_t offset, const float* weights, flo
       load_piece<kType>(rows[r], d, value);
       RINGBENCH_UNROLL
       for (int c = 0; c < kColumns; ++c) {
-        const Floats factor = splat(weights[r * kQueryStride + c]);
+        const Floats factor = splat(weights[r * kWeightStride + c]);
         sums[c][0] = in_register(hn::MulAdd(factor, value[0], sums[c][0]));
         sums[c][1] = in_register(hn::MulAdd(factor, value[1], sums[c][1]));
       }
     }
     RINGBENCH_UNROLL
     for (int c = 0; c < kColumns; ++c) {
-      float* output = outputs + c * kQueryStride + d;
+      float* output = outputs + (d & -kDimStep) * (kColumns - 1) + c * kDimStep + d;
       store(hn::Add(load(output), sums[c][0]), output);
       store(hn::Add(load(output + kLanes), sums[c][1]), output + kLanes);
     }
@@ -209,41 +218,49 @@ inline ColumnLoops loops_for(const Rows& rows) {
       return loops_of<DType::bf16>(rows.columns);
     case DType::fp16:
       return loops_of<DType::fp16>(rows.columns);
-    case DType::fp32:
     case DType::fp8:
+      return loops_of<DType::fp8>(rows.columns);
+    case DType::fp32:
       break;
   }
   return loops_of<DType::fp32>(rows.columns);
 }
 
-// scores[r, column] = scale * (the column's head of keys[r]) . queries[column]
+// scores[r, column] = scales[the column's head] * (that head of keys[r]) . queries[column]
 template <class PairStep = void>
-void dot_rows(const Rows& keys, const Matrix& queries, float scale, const Matrix& scores) {
+void dot_rows(const Rows& keys, const Interleaved& queries, const float* scales,
+              const Matrix& scores) {
   auto dot = loops_for(keys).dot;
   if constexpr (!std::is_void_v<PairStep>) {
     dot = keys.columns == 1 ? dot_columns<DType::bf16, 1, PairStep>
                             : dot_columns<DType::bf16, kColumnsAtOnce, PairStep>;
   }
+  HeadReader reader(keys);
   for (int64_t head = 0; head < keys.heads; ++head) {
+    const auto [rows, offset] = reader.read(head);
+    const float scale = scales[head] * reader.gain();
     for (int64_t c = head * keys.columns; c < (head + 1) * keys.columns; c += kColumnsAtOnce) {
-      dot(keys, head * keys.head_bytes, queries.row(c), scale, scores.data + c, scores.stride);
+      dot(rows, offset, queries.data + c * queries.dim, scale, scores.data + c, scores.stride);
     }
   }
 }
 
 // outputs[column] += the sum over r of weights[r, column] * (the column's head of values[r])
-inline void weigh_rows(const Rows& values, const Matrix& weights, const Matrix& outputs) {
+inline void weigh_rows(const Rows& values, const Matrix& weights, const Interleaved& outputs) {
   const auto weigh = loops_for(values).weigh;
-  // A copy with a constant stride leaves the registers for the strands.
-  HWY_ALIGN float spaced[kStrands * kQueryStride];
+  HeadReader reader(values);
+  HWY_ALIGN float spaced[kStrands * kWeightStride];
+  const Floats gain = splat(reader.gain());
   for (int64_t c = 0; c < weights.columns; c += kLanes) {
     RINGBENCH_UNROLL
-    for (int r = 0; r < kStrands; ++r)
-      store(load(weights.row(r) + c), spaced + r * kQueryStride + c);
+    for (int r = 0; r < kStrands; ++r) {
+      store(hn::Mul(load(weights.row(r) + c), gain), spaced + r * kWeightStride + c);
+    }
   }
   for (int64_t head = 0; head < values.heads; ++head) {
+    const auto [rows, offset] = reader.read(head);
     for (int64_t c = head * values.columns; c < (head + 1) * values.columns; c += kColumnsAtOnce) {
-      weigh(values, head * values.head_bytes, spaced + c, outputs.row(c));
+      weigh(rows, offset, spaced + c, outputs.data + c * outputs.dim);
     }
   }
 }

@@ -118,6 +118,9 @@ void multiply_strip(const Product& product, int64_t column, int64_t vectors, Pre
 
 template <class Step, int kRows, int kVectors>
 void multiply(const Product& product, Prefetcher& ahead) {
+  // A narrow product takes taller tiles, to have enough sums to hide the instruction's latency.
+  if (product.target.columns == kLanes) return multiply_rows<Step, 8, 1>(product, 0, 0, ahead);
+  if (product.target.columns == 2 * kLanes) return multiply_rows<Step, 6, 2>(product, 0, 0, ahead);
   for (int64_t column = 0; column < product.target.columns;) {
     const int64_t remaining = (product.target.columns - column) / kLanes;
     // A strip of one vector has too few sums to hide the instruction's latency, so avoid it.
