@@ -98,6 +98,9 @@ struct Attention {
   float sharpness = 1.0F;
   float softcap = 0.0F;
   int64_t page_size = 0;
+  DType kv_dtype = dtype;
+  int64_t value_dim = std::min(dim, kMaxValueDim);
+  bool latent = false;
 
   Interval seen_by(int32_t query) const {
     const int32_t last = causal ? keys - queries + query + 1 : keys;
@@ -111,7 +114,7 @@ struct Attention {
   double flops() const {
     double pairs = 0;
     for (int32_t q = 0; q < queries; ++q) pairs += seen_by(q).last - seen_by(q).first;
-    return pairs * heads * 4 * dim;
+    return pairs * heads * 2 * (dim + value_dim);
   }
 };
 
@@ -124,8 +127,18 @@ Attend make_attend(Bench& bench, const Attention& a) {
   auto* positions = bench.allocate<int32_t>(a.keys);
   std::iota(positions, positions + a.keys, 0);
 
-  Block block{bench.random(a.dtype, queries), bench.random(a.dtype, keys),
-              bench.random(a.dtype, keys), intervals};
+  const auto as_values = [&](Shape shape) {
+    shape.dim = a.value_dim;
+    return shape;
+  };
+  Block block{bench.random(a.dtype, queries), bench.random(a.kv_dtype, keys), {}, intervals};
+  block.v = a.latent ? Tensor{block.k.data, a.kv_dtype, as_values(keys), block.k.strides}
+                     : bench.random(a.kv_dtype, as_values(keys));
+  if (a.kv_dtype == DType::fp8) {
+    auto* scales = bench.allocate<float>(a.kv_heads);
+    std::fill_n(scales, a.kv_heads, 1.0F);
+    block.k_scales = block.v_scales = scales;
+  }
   block.scale = a.sharpness / std::sqrt(static_cast<float>(a.dim));
   block.heads.group = a.heads / a.kv_heads;
   block.modifiers = {
@@ -137,7 +150,8 @@ Attend make_attend(Bench& bench, const Attention& a) {
     block.pages = {table, keys.batch};
   }
   return {.block = block,
-          .result = {bench.random(a.dtype, queries), bench.allocate<float>(a.queries * a.heads)}};
+          .result = {bench.random(a.dtype, as_values(queries)),
+                     bench.allocate<float>(a.queries * a.heads)}};
 }
 
 void forward(Bench& bench, const Attention& a) {
@@ -154,7 +168,7 @@ void forward_and_backward(Bench& bench, const Attention& a) {
   auto* transposed = bench.allocate<Interval>(a.keys);
   for (int32_t key = 0; key < a.keys; ++key) transposed[key] = a.seeing(key);
   const RowDots delta{bench.allocate<float>(a.queries * a.heads), attend.result.out,
-                      bench.random(a.dtype, block.q.shape)};
+                      bench.random(a.dtype, attend.result.out.shape)};
   const auto gradient = [&](const Tensor& of) { return bench.random(DType::fp32, of.shape); };
   const AttendBackward backward{
       block,      transposed,        delta.right,       attend.result.lse,
@@ -163,7 +177,8 @@ void forward_and_backward(Bench& bench, const Attention& a) {
 }
 
 void decode(Bench& bench, const Attention& a) {
-  bench.time_reading(make_attend(bench, a), 2.0 * a.keys * a.kv_heads * a.dim * size_of(a.dtype));
+  bench.time_reading(make_attend(bench, a),
+                     2.0 * a.keys * a.kv_heads * a.dim * size_of(a.kv_dtype));
 }
 
 void project(Bench& bench, bool transposed) {
@@ -210,6 +225,9 @@ bool add_all() {
   add("forward/softcap", forward, {.softcap = 50});
   add("forward/16k", forward, {.keys = 16384, .heads = 1});
   add("forward/32k_window1k", forward, {.keys = 32768, .heads = 1, .window = 1024});
+  add("forward/32k_window256", forward, {.keys = 32768, .heads = 1, .window = 256});
+  add("forward/fp8", forward, {.heads = 1, .kv_dtype = DType::fp8});
+  add("forward/dim512", forward, {.keys = 4096, .heads = 1, .dim = 512});
   const std::vector<const InstructionSet*> sets = instruction_sets();
   for (const InstructionSet* set : sets) {
     add("forward/2k_fp32", forward, {.dtype = DType::fp32, .keys = 2048}, set);
@@ -218,12 +236,35 @@ bool add_all() {
   add("naive/2k", naive, {.keys = 2048});
   add("both_passes/bf16", forward_and_backward, {.keys = 4096});
   add("both_passes/one_head", forward_and_backward, {.heads = 1});
+  add("both_passes/dim512", forward_and_backward, {.keys = 2048, .heads = 1, .dim = 512});
 
   constexpr int32_t kCache = 128 << 10;
-  add("decode/grouped", decode, {.keys = kCache, .queries = 1, .heads = 32, .kv_heads = 8});
-  add("decode/paged", decode,
-      {.keys = kCache, .queries = 1, .heads = 32, .kv_heads = 8, .page_size = 16});
-  add("decode/ungrouped", decode, {.keys = kCache, .queries = 1, .heads = 8});
+  for (const DType kv_dtype : {DType::bf16, DType::fp8}) {
+    const std::string suffix = kv_dtype == DType::fp8 ? "_fp8" : "";
+    const auto step = [&](int32_t heads, int32_t kv_heads, int64_t page_size = 0) {
+      return Attention{.keys = kCache,
+                       .queries = 1,
+                       .heads = heads,
+                       .kv_heads = kv_heads,
+                       .page_size = page_size,
+                       .kv_dtype = kv_dtype};
+    };
+    add("decode/grouped" + suffix, decode, step(32, 8));
+    add("decode/paged" + suffix, decode, step(32, 8, 16));
+    add("decode/ungrouped" + suffix, decode, step(8, 8));
+    add("decode/one_kv_head" + suffix, decode, step(8, 1));
+    // Arithmetic bounds these, so they are set beside that peak.
+    for (const int32_t heads : {16, 128}) {
+      add("latent_decode/" + std::to_string(heads) + "_heads" + suffix, forward,
+          {.keys = kCache * 16 / heads,
+           .queries = 1,
+           .heads = heads,
+           .kv_heads = 1,
+           .dim = kMaxHeadDim,
+           .kv_dtype = kv_dtype,
+           .latent = true});
+    }
+  }
 
   add("project/forward", project, false);
   add("project/gradient", project, true);

@@ -72,14 +72,50 @@ Modifiers make_modifiers(Trial& trial, const AttentionCase& c) {
   return modifiers;
 }
 
+struct Cache {
+  Tensor rows;
+  const float* scales = nullptr;
+};
+
+// Scaled, its values have a deviation near 1. As stored, fp8 ones may be mostly subnormal, or reach
+// the largest exponent.
+Cache make_cache(Trial& trial, const AttentionCase& c, const Shape& shape) {
+  if (!c.fp8) return {trial.normal(c.dtype, shape, c.layout)};
+  const auto deviation = trial.random.pick<float>({0x1p-6F, 1, 128});
+  std::vector<float> scales(shape.heads);
+  for (float& scale : scales) {
+    scale = trial.random.between(50, 150) / (100 * deviation);
+    if (trial.random.one_in(4)) scale = -scale;
+  }
+  return {trial.normal(DType::fp8, shape, c.layout, deviation), trial.array(scales)};
+}
+
+Tensor first_columns(Tensor tensor, int64_t count) {
+  tensor.shape.dim = count;
+  return tensor;
+}
+
+// V's scales are its own even so, because a file may give them.
+Cache make_latent_values(Trial& trial, const AttentionCase& c, const Cache& keys) {
+  Cache values{first_columns(keys.rows, c.value_dim)};
+  if (!c.fp8) return values;
+  std::vector<float> scales(keys.scales, keys.scales + keys.rows.shape.heads);
+  for (float& scale : scales) scale *= trial.random.between(50, 150) / 100.0F;
+  values.scales = trial.array(scales);
+  return values;
+}
+
 }  // namespace
 
 AttentionCase draw_case(uint64_t seed, const std::vector<DType>& dtypes, int64_t most_queries,
-                        int64_t most_keys) {
+                        int64_t most_keys, const Variety& variety) {
   Random random(~seed);
-  const auto draw_dim = [&] {
-    return random.one_in(3) ? random.between(1, kMaxHeadDim)
-                            : random.pick<int64_t>({3, 16, 32, 64, 128});
+  const auto draw_dim = [&](int64_t most) {
+    if (random.one_in(3)) return random.between(1, most);
+    // Large dims that are whole vectors take other paths than most of those above.
+    if (most > 256 && random.one_in(4))
+      return std::min(random.pick<int64_t>({288, 512, 576}), most);
+    return std::min(random.pick<int64_t>({3, 16, 32, 64, 128}), most);
   };
   AttentionCase c{.seed = seed, .dtype = random.pick(dtypes)};
   c.batch = random.between(1, 2);
@@ -88,8 +124,9 @@ AttentionCase draw_case(uint64_t seed, const std::vector<DType>& dtypes, int64_t
   c.heads = random.between(1, 6);
   c.group = random.between(1, 4);
   c.first_head = random.between(0, 5);
-  c.dim = draw_dim();
-  c.value_dim = random.one_in(3) ? draw_dim() : c.dim;
+  c.dim = draw_dim(variety.most_dim);
+  c.value_dim =
+      random.one_in(3) ? draw_dim(variety.most_value_dim) : std::min(c.dim, variety.most_value_dim);
   c.intervals = static_cast<Intervals>(random.between(0, 4));
   c.padded = random.one_in(2);
   c.layout = static_cast<Layout>(random.between(0, 3));
@@ -101,6 +138,9 @@ AttentionCase draw_case(uint64_t seed, const std::vector<DType>& dtypes, int64_t
   c.prior = static_cast<Prior>(random.between(0, 2));
   c.sinks = random.one_in(4);
   c.fp32_result = random.one_in(2);
+  c.fp8 = variety.fp8 && random.one_in(2);
+  c.latent = variety.latent && random.one_in(3);
+  if (c.latent) c.value_dim = std::min(c.value_dim, c.dim);
   return c;
 }
 
@@ -113,7 +153,7 @@ std::string describe(const AttentionCase& c) {
        << ", layout " << static_cast<int>(c.layout) << ", sharpness " << c.sharpness << ", softcap "
        << c.softcap << ", alibi " << c.alibi << ", dropout " << c.dropout << ", page size "
        << c.page_size << ", prior " << static_cast<int>(c.prior) << ", sinks " << c.sinks
-       << ", fp32 result " << c.fp32_result;
+       << ", fp32 result " << c.fp32_result << ", fp8 " << c.fp8 << ", latent " << c.latent;
   return text.str();
 }
 
@@ -122,8 +162,13 @@ MadeBlock make_block(Trial& trial, const AttentionCase& c) {
   block.heads = {c.first_head, c.first_head / c.group, c.group};
   const int64_t kv_heads = block.heads.kv_head(c.heads - 1) + 1;
   block.q = trial.normal(c.dtype, {c.batch, c.queries, c.heads, c.dim}, c.layout);
-  block.k = trial.normal(c.dtype, {c.batch, c.keys, kv_heads, c.dim}, c.layout);
-  block.v = trial.normal(c.dtype, {c.batch, c.keys, kv_heads, c.value_dim}, c.layout);
+  const Cache k = make_cache(trial, c, {c.batch, c.keys, kv_heads, c.dim});
+  const Cache v = c.latent ? make_latent_values(trial, c, k)
+                           : make_cache(trial, c, {c.batch, c.keys, kv_heads, c.value_dim});
+  block.k = k.rows;
+  block.v = v.rows;
+  block.k_scales = k.scales;
+  block.v_scales = v.scales;
   block.scale = c.sharpness / std::sqrt(static_cast<float>(c.dim));
   block.modifiers = make_modifiers(trial, c);
 
@@ -176,7 +221,7 @@ Block with_pages(Trial& trial, const Block& block, int64_t page_size, Layout lay
   };
   Block result = block;
   result.k = paged(block.k);
-  result.v = paged(block.v);
+  result.v = block.is_latent() ? first_columns(result.k, block.v.shape.dim) : paged(block.v);
   result.pages = {trial.array(table), per_sequence};
   return result;
 }

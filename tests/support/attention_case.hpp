@@ -39,11 +39,23 @@ struct AttentionCase {
   Prior prior = Prior::none;
   bool sinks = false;
   bool fp32_result = false;  // an in-place prior implies it
+  bool fp8 = false;          // K and V are, with a scale of either sign for each KV head
+  bool latent = false;       // V is the first `value_dim` columns of K
 };
+
+// What a drawn case may have.
+struct Variety {
+  int64_t most_dim = 256;
+  int64_t most_value_dim = 256;
+  bool fp8 = false;
+  bool latent = false;
+};
+
+constexpr Variety kFullVariety{kMaxHeadDim, kMaxValueDim, true, true};
 
 // Draws everything else, for at most that many queries and keys.
 AttentionCase draw_case(uint64_t seed, const std::vector<DType>& dtypes, int64_t most_queries,
-                        int64_t most_keys);
+                        int64_t most_keys, const Variety& variety = {});
 
 std::string describe(const AttentionCase& c);
 

@@ -8,13 +8,15 @@ namespace {
 
 constexpr double kStepError = 0x1p-22;  // of an fp32 exp, log or tanh and the step that uses it
 
-// Every row of K or V, widened once.
+// Every row of K or V, widened once and scaled.
 class KeyRows {
  public:
-  explicit KeyRows(const Tensor& tensor) : shape_(tensor.shape) {
+  explicit KeyRows(const Tensor& tensor, const float* scales = nullptr) : shape_(tensor.shape) {
     rows_.resize(shape_.batch * shape_.heads * shape_.rows);
     for_each_row(shape_, [&](int64_t b, int64_t r, int64_t h) {
-      rows_[place(shape_, b, r, h)] = row_values(tensor, b, r, h);
+      std::vector<double>& row = rows_[place(shape_, b, r, h)] = row_values(tensor, b, r, h);
+      if (scales == nullptr) return;
+      for (double& value : row) value *= scales[h];
     });
   }
   const std::vector<double>& operator[](int64_t index) const { return rows_[index]; }
@@ -100,8 +102,8 @@ void accumulate(std::vector<Bounded>& sums, Bounded factor, const std::vector<do
 
 void expect_forward(Trial& trial, const Attend& attend) {
   const Block& block = attend.block;
-  const KeyRows keys(block.k);
-  const KeyRows values(block.v);
+  const KeyRows keys(block.k, block.k_scales);
+  const KeyRows values(block.v, block.v_scales);
   for_each_row(block.q.shape, [&](int64_t b, int64_t r, int64_t h) {
     const int64_t index = place(block.q.shape, b, r, h);
     const std::vector<Pair> pairs = pairs_of(block, keys, b, r, h);
@@ -247,6 +249,42 @@ std::string check_attend(const AttentionCase& c, const Runner& run) {
   return with_case(trial.judge(attend, run), c);
 }
 
+std::string check_every_fp8_code(DType dtype, int64_t queries, int64_t dim, const Runner& run) {
+  constexpr int64_t kCodes = 256;
+  const AttentionCase c{.dtype = dtype,
+                        .batch = kCodes,
+                        .queries = queries,
+                        .dim = dim,
+                        .value_dim = dim,
+                        .fp8 = true};
+  Trial trial(c.seed);
+  Attend attend{.block = make_block(trial, c).block,
+                .result = {trial.blank(DType::fp32, output_shape(c), c.layout),
+                           trial.blank_floats(kCodes * queries)}};
+  Block& block = attend.block;
+  block.scale = 1;
+  block.k_scales = block.v_scales = trial.array<float>({1});
+  // A key's one code becomes the LSE, and the output is the row of values. Neighbouring codes are
+  // at least 2^-9 and a sixteenth apart, which is far more than the bounds.
+  for_each_row(block.q.shape, [&](int64_t b, int64_t r, int64_t h) {
+    fill_row(block.q, b, r, h, 1);
+    fill_row(block.k, b, 0, h, 0);
+    static_cast<uint8_t*>(block.k.row(b, 0, h))[b % dim] = b;
+    for (int64_t d = 0; d < dim; ++d) static_cast<uint8_t*>(block.v.row(b, 0, h))[d] = b + d;
+    const double score = from_e4m3(b);
+    const std::vector<double> values = row_values(block.v, b, 0, h);
+    std::vector<Bounded> out;
+    out.reserve(dim);
+    for (const double value : values) {
+      out.push_back({std::isnan(score) ? score : value, 0x1p-12 * std::abs(value)});
+    }
+    trial.expect_row("out", attend.result.out, b, r, h, out);
+    trial.expect_float("lse", attend.result.lse, place(block.q.shape, b, r, h),
+                       {score, 4 * kStepError * (1 + std::abs(score))});
+  });
+  return with_case(trial.judge(attend, run), c);
+}
+
 std::string check_attend_naively(const AttentionCase& c, const Runner& run) {
   Trial trial(c.seed);
   AttentionCase plain = c;
@@ -254,7 +292,9 @@ std::string check_attend_naively(const AttentionCase& c, const Runner& run) {
   return with_case(trial.judge(AttendNaively{make_attend(trial, plain)}, run), plain);
 }
 
-std::string check_attend_backward(const AttentionCase& c, const Runner& run) {
+std::string check_attend_backward(const AttentionCase& drawn, const Runner& run) {
+  AttentionCase c = drawn;
+  c.fp8 = c.latent = false;
   Trial trial(c.seed);
   const auto [block, transposed] = make_block(trial, c);
   float* lse = trial.blank_floats(c.batch * c.heads * c.queries);

@@ -31,7 +31,9 @@ struct Relocator {
   void operator()(Tensor& x) const { each(x.data); }
   void operator()(State& x) const { each(x.out, x.lse); }
   void operator()(Modifiers& x) const { each(x.slopes, x.query_positions, x.key_positions); }
-  void operator()(Block& x) const { each(x.q, x.k, x.v, x.intervals, x.modifiers, x.pages.table); }
+  void operator()(Block& x) const {
+    each(x.q, x.k, x.v, x.intervals, x.modifiers, x.pages.table, x.k_scales, x.v_scales);
+  }
   void operator()(Attend& x) const { each(x.block, x.prior, x.result, x.sinks); }
   void operator()(AttendNaively& x) const { each(x.attend); }
   void operator()(AttendBackward& x) const {

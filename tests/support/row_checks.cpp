@@ -47,10 +47,7 @@ double inverse_rms(const std::vector<double>& x) {
   return 1 / std::sqrt(dot(x, x).value / std::ssize(x) + kEpsilon);
 }
 
-}  // namespace
-
-std::string check_generate(uint64_t seed, const Runner& run) {
-  RowTrial trial(seed);
+std::string judge_generate(RowTrial trial, uint64_t seed, const Runner& run) {
   std::vector<int32_t> positions(trial.shape.rows);
   std::vector<int32_t> real_rows(trial.shape.batch);
   for (int32_t& position : positions) position = trial.random.between(-50, 1 << 24);
@@ -69,10 +66,7 @@ std::string check_generate(uint64_t seed, const Runner& run) {
   return trial.judge(generate, run);
 }
 
-std::string check_copy(uint64_t seed, const Runner& run) {
-  RowTrial trial(seed);
-  Copy copy{trial.output(trial.any_dtype()), trial.input(trial.dtype)};
-  if (trial.random.one_in(2)) copy.addend = trial.input(trial.any_dtype());
+std::string judge_copy(RowTrial& trial, Copy copy, const Runner& run) {
   const bool adds = copy.addend.data != nullptr;
   if (adds) copy.target = trial.random.pick<Tensor>({copy.target, copy.source, copy.addend});
   // Ties in bf16 and fp16, fp16's overflow and subnormals, and what is not finite.
@@ -91,8 +85,7 @@ std::string check_copy(uint64_t seed, const Runner& run) {
   return trial.judge(copy, run);
 }
 
-std::string check_move_tokens(uint64_t seed, const Runner& run) {
-  RowTrial trial(seed);
+std::string judge_move_tokens(RowTrial trial, const Runner& run) {
   const Shape& from = trial.shape;
   const Shape to{5, 4, from.heads, from.dim};
   MoveTokens move{trial.blank(trial.dtype, to, trial.any_layout()), trial.input(trial.dtype)};
@@ -109,6 +102,47 @@ std::string check_move_tokens(uint64_t seed, const Runner& run) {
   move.moves = trial.array(moves);
   move.count = std::ssize(moves);
   return trial.judge(move, run);
+}
+
+RowTrial fp8_trial(uint64_t seed) {
+  RowTrial trial(seed);
+  trial.dtype = DType::fp8;
+  return trial;
+}
+
+}  // namespace
+
+std::string check_generate(uint64_t seed, const Runner& run) {
+  return judge_generate(RowTrial(seed), seed, run);
+}
+
+std::string check_generate_fp8(uint64_t seed, const Runner& run) {
+  return judge_generate(fp8_trial(seed), seed, run);
+}
+
+std::string check_copy(uint64_t seed, const Runner& run) {
+  RowTrial trial(seed);
+  Copy copy{trial.output(trial.any_dtype()), trial.input(trial.dtype)};
+  if (trial.random.one_in(2)) copy.addend = trial.input(trial.any_dtype());
+  return judge_copy(trial, copy, run);
+}
+
+std::string check_copy_fp8(uint64_t seed, const Runner& run) {
+  RowTrial trial(seed);
+  const DType target = trial.random.pick<DType>({trial.any_dtype(), DType::fp8});
+  if (target != DType::fp8 || trial.random.one_in(2)) trial.dtype = DType::fp8;
+  const auto deviation = trial.random.pick<float>({0x1p-6F, 1, 200});
+  const Copy copy{trial.output(target),
+                  trial.normal(trial.dtype, trial.shape, trial.any_layout(), deviation)};
+  return judge_copy(trial, copy, run);
+}
+
+std::string check_move_tokens(uint64_t seed, const Runner& run) {
+  return judge_move_tokens(RowTrial(seed), run);
+}
+
+std::string check_move_tokens_fp8(uint64_t seed, const Runner& run) {
+  return judge_move_tokens(fp8_trial(seed), run);
 }
 
 std::string check_weigh(uint64_t seed, const Runner& run) {

@@ -24,12 +24,13 @@ class Contract : public testing::TestWithParam<const InstructionSet*> {
   }
 
   static void check_draws(decltype(&test::check_attend) check, uint64_t count, int64_t most_queries,
-                          int64_t most_keys) {
+                          int64_t most_keys, const test::Variety& variety = {}) {
     std::vector<DType> dtypes{DType::bf16, DType::fp16, DType::fp32};
     if (GetParam() == &kEmulatedPairs) dtypes = {DType::bf16};
     for (uint64_t seed = first_seed(); seed < first_seed() + count; ++seed) {
-      ASSERT_EQ(check(test::draw_case(seed, dtypes, most_queries, most_keys), runner_for(seed)),
-                "");
+      ASSERT_EQ(
+          check(test::draw_case(seed, dtypes, most_queries, most_keys, variety), runner_for(seed)),
+          "");
     }
   }
 
@@ -44,6 +45,57 @@ TEST_P(Contract, Forward) { check_draws(test::check_attend, 60, 120, 400); }
 TEST_P(Contract, Decode) { check_draws(test::check_attend, 60, 4, 1200); }
 TEST_P(Contract, Naive) { check_draws(test::check_attend_naively, 20, 80, 300); }
 TEST_P(Contract, Backward) { check_draws(test::check_attend_backward, 30, 120, 400); }
+
+TEST_P(Contract, LargeDimsFp8AndLatentValues) {
+  check_draws(test::check_attend, 40, 40, 300, test::kFullVariety);
+  check_draws(test::check_attend, 50, 3, 700, test::kFullVariety);
+  check_draws(test::check_attend_naively, 12, 30, 200, test::kFullVariety);
+  check_draws(test::check_attend_backward, 12, 30, 200, test::kFullVariety);
+}
+
+TEST_P(Contract, TheLargestDims) {
+  for (const int64_t queries : {1, 3, 30}) {
+    const AttentionCase c{
+        .queries = queries, .keys = 140, .dim = kMaxHeadDim, .value_dim = kMaxValueDim};
+    EXPECT_EQ(test::check_attend(c, runner(*GetParam(), 1)), "");
+    EXPECT_EQ(test::check_attend_naively(c, runner(*GetParam(), 1)), "");
+    EXPECT_EQ(test::check_attend_backward(c, runner(*GetParam(), 1)), "");
+  }
+}
+
+// These reach decode with one column and with four, and the forward pass. A dim of 35 is copied.
+TEST_P(Contract, EveryFp8Code) {
+  for (const int64_t queries : {1, 3, 17}) {
+    for (const int64_t dim : {35, 64}) {
+      EXPECT_EQ(test::check_every_fp8_code(DType::bf16, queries, dim, runner(*GetParam(), 1)), "");
+    }
+  }
+}
+
+TEST_P(Contract, ThreadsShareTheKeysOfFewColumns) {
+  for (uint64_t seed = first_seed(); seed < first_seed() + 16; ++seed) {
+    AttentionCase c = test::draw_case(seed, {DType::bf16}, 1, 1, {40, 40, true, true});
+    c.queries = 2 + seed % 3;
+    c.keys = 3100;
+    c.heads = c.group = 11;
+    c.first_head = 0;
+    EXPECT_EQ(test::check_attend(c, runner(*GetParam(), 2)), "");
+  }
+}
+
+TEST_P(Contract, LatentDecode) {
+  for (const int32_t heads : {4, 8, 16}) {
+    const AttentionCase c{.keys = 300,
+                          .heads = heads,
+                          .group = heads,
+                          .dim = kMaxHeadDim,
+                          .value_dim = kMaxValueDim,
+                          .page_size = 64,
+                          .fp8 = heads != 8,
+                          .latent = true};
+    EXPECT_EQ(test::check_attend(c, runner(*GetParam(), 2)), "");
+  }
+}
 
 TEST_P(Contract, GroupsOfManyChunks) {
   for (const Intervals intervals : {Intervals::causal, Intervals::window, Intervals::documents}) {
@@ -87,6 +139,9 @@ TEST_P(Contract, DecodeOfManyHeads) {
 TEST_P(Contract, Generate) { check_seeds(test::check_generate); }
 TEST_P(Contract, Copy) { check_seeds(test::check_copy); }
 TEST_P(Contract, MoveTokens) { check_seeds(test::check_move_tokens); }
+TEST_P(Contract, GenerateFp8) { check_seeds(test::check_generate_fp8); }
+TEST_P(Contract, CopyFp8) { check_seeds(test::check_copy_fp8); }
+TEST_P(Contract, MoveTokensFp8) { check_seeds(test::check_move_tokens_fp8); }
 TEST_P(Contract, Weigh) { check_seeds(test::check_weigh); }
 TEST_P(Contract, Normalize) { check_seeds(test::check_normalize); }
 TEST_P(Contract, RowDots) { check_seeds(test::check_row_dots); }
@@ -114,6 +169,15 @@ TEST(Checks, CatchSmallFaults) {
     EXPECT_EQ(check(c, spoiling([](Block& block) { test::fill_row(block.k, 0, 0, 0, 0); })),
               "memory outside the outputs was changed (" + test::describe(c) + ")");
   }
+}
+
+TEST(Checks, CatchScalesThatAreLostOrSwapped) {
+  const AttentionCase c{.keys = 200, .heads = 2, .fp8 = true};
+  EXPECT_EQ(test::check_attend(c, spoiling([](Block&) {})), "");
+  EXPECT_NE(test::check_attend(c, spoiling([](Block& block) { block.k_scales = nullptr; })), "");
+  EXPECT_NE(test::check_attend(c, spoiling([](Block& block) { block.v_scales = nullptr; })), "");
+  EXPECT_NE(test::check_attend(c, spoiling([](Block& b) { std::swap(b.k_scales, b.v_scales); })),
+            "");
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Contract, testing::ValuesIn(sets_under_test()),
