@@ -18,6 +18,9 @@ constexpr double kLeastGain = 0.02;
 // not add more than this share of a block's work in waiting.
 constexpr double kMostLoss = 0.01;
 
+// A block of --block-causal is short if a shard has this many times its rows.
+constexpr int64_t kShortBlocksInAShard = 128;
+
 // Whether the rank's query heads fall into two equal parts that read no KV head in common.
 bool heads_halve(const Tensors& t, int64_t group) {
   const int64_t heads = t.q.shape.heads;
@@ -30,8 +33,11 @@ Heads half_of_heads(int64_t heads, int half) { return {half * heads / 2, (half +
 // serves all blocks. A zigzag's blocks have the same share of each document, and a block looks the
 // same to all the ranks after its owner, and to all those before. Padding makes them differ. Under
 // a plain causal mask that does no harm, since the middle row leaves half the visits an empty turn.
+// Runs fall differently on each rank's chunks, so only short blocks, which are nearly causal, do.
 bool blocks_are_alike(const Case& c, const RingSharding& layout) {
   if (!layout.keys(0).borders) return false;
+  if (c.edges.chunk > 0 || c.edges.block_causal * kShortBlocksInAShard > layout.keys(0).size())
+    return false;
   return !is_padded(c.mask) || (is_causal(c.mask) && c.documents.empty() && !c.edges.has_window());
 }
 
@@ -58,10 +64,10 @@ class RowPairs {
   RowPairs(const Visibility& visibility, const Shard& queries, const Shard& keys)
       : visibility_(visibility), queries_(queries), keys_(keys) {
     if (visibility.rows.size() > 1 || keys.borders.tokens->size() > 2) return;
+    if (visibility.bands(0).front().has_runs()) return;
     band_ = &visibility.bands(0).front();
     for (const Shard& run : queries.unfolded()) {
-      query_runs_.push_back(
-          Stretch{run.begin, run.end}.within({band_->query_begin, band_->query_end}));
+      query_runs_.push_back(Stretch{run.begin, run.end}.within(band_->queries()));
     }
     std::erase_if(query_runs_, [](const Stretch& run) { return run.empty(); });
     key_runs_ = keys.unfolded();
@@ -88,7 +94,7 @@ class RowPairs {
   const Visibility& visibility_;
   const Shard& queries_;
   const Shard& keys_;
-  const Band* band_ = nullptr;  // This and the runs are set only if there is one band.
+  const Band* band_ = nullptr;  // This and the runs are set only for one band without steps.
   std::vector<Stretch> query_runs_;
   std::vector<Shard> key_runs_;
 };

@@ -7,11 +7,15 @@
 namespace ringbench {
 
 // Returns the band's queries that stand for all, if they are dealt to the ranks with this period
-// and only the keys before `key_end` count. Until a query's keys reach the last one, the query a
-// period later sees the same shards or more. From then on the query a period earlier does.
+// and only the keys before `key_end` count. The shards and the band's runs repeat together. Until a
+// query's keys reach the last one, the query one repeat later sees the same shards or more. From
+// then on the query one repeat earlier does.
 inline Stretch telling_queries(const Band& band, int64_t key_end, int64_t period) {
-  const int64_t turning = std::clamp(key_end - band.ahead, band.query_begin, band.query_end - 1);
-  return Stretch{turning - period, turning + period}.within({band.query_begin, band.query_end});
+  const Edge edge = band.edge_of_queries();
+  const int64_t repeat = edge.repeat(band.edge_of_keys().repeat(period));
+  const int64_t turning =
+      std::clamp(edge.first_with(key_end - 1), band.query_begin, band.query_end - 1);
+  return Stretch{turning - repeat, turning + repeat}.within(band.queries());
 }
 
 class Holders {

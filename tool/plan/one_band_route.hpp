@@ -27,7 +27,7 @@ class OneBandRoute {
   const RingSharding& sharding_;
   int places_;
   Band band_;
-  Band transposed_;  // Its queries are the keys, and each sees the queries that see it.
+  Band transposed_;
   Holders query_holders_;
   Holders key_holders_;
   // A step asks about the same few places many times. Each entry is one more than the place's

@@ -33,15 +33,19 @@ std::function<Shard(int)> dealing(int64_t length, int64_t chunk, int ranks) {
   return [=](int rank) { return Shard::dealt(length, std::min(chunk, length), ranks, rank); };
 }
 
-// Among the last `length` positions, which is where the queries are.
+// `length` is that of the keys or of the queries.
 Borders borders_of(const Case& c, int64_t length) {
+  const bool has_own_documents = length != c.seq_len && !c.query_documents.empty();
+  // Other queries are in the documents that hold their positions.
+  int64_t border = 0;
+  if (!has_own_documents && c.edges.align == CausalAlign::bottom_right) border = length - c.seq_len;
   std::vector<int64_t> tokens = {0};
   tokens.reserve(c.documents.size() + 2);
-  int64_t border = length - c.seq_len;
-  for (const int64_t document : c.documents) {
-    if (border > 0) tokens.push_back(border);
+  for (const int64_t document : has_own_documents ? c.query_documents : c.documents) {
+    if (border > 0 && border < length) tokens.push_back(border);
     border += document;
   }
+  if (border > 0 && border < length && !c.documents.empty()) tokens.push_back(border);
   tokens.push_back(length);
   return {std::make_shared<const std::vector<int64_t>>(std::move(tokens))};
 }

@@ -2,28 +2,37 @@
 #include "tool/plan/shard_pairs.hpp"
 
 #include <map>
+#include <utility>
 
 #include "tool/plan/holders.hpp"
 
 namespace ringbench {
 namespace {
 
-// Batch rows whose queries are aligned alike differ only in where they end, so the longest of them
-// has every pair that the others have.
-std::vector<std::span<const Band>> longest_rows(const Visibility& visibility) {
+// Returns lists of bands that have every pair of any batch row. Rows whose first queries are
+// aligned alike have the same bands, but for the last of each, which padding may cut short or move.
+std::vector<std::span<const Band>> telling_rows(const Visibility& visibility) {
+  const auto length_of = [](std::span<const Band> bands) {
+    return std::pair(bands.size(), bands.back().key_end);
+  };
   std::map<int64_t, std::span<const Band>> by_alignment;
   for (const std::vector<Band>& bands : visibility.rows) {
     if (bands.empty()) continue;
-    std::span<const Band>& longest = by_alignment[bands.front().ahead];
-    if (longest.empty() || longest.back().key_end < bands.back().key_end) longest = bands;
+    std::span<const Band>& longest = by_alignment[bands.front().offset()];
+    if (longest.empty() || length_of(longest) < length_of(bands)) longest = bands;
   }
   std::vector<std::span<const Band>> rows;
   rows.reserve(by_alignment.size());
   for (const auto& [alignment, bands] : by_alignment) rows.push_back(bands);
+  for (const std::vector<Band>& bands : visibility.rows) {
+    if (bands.empty()) continue;
+    const Band& last = bands.back();
+    const Band& twin = by_alignment[bands.front().offset()][bands.size() - 1];
+    if (twin.offset() != last.offset() || twin.query_end < last.query_end)
+      rows.emplace_back(&last, 1);
+  }
   return rows;
 }
-
-int64_t keys_in(const Band& band) { return band.key_end - band.key_begin; }
 
 class PairMarker {
  public:
@@ -40,7 +49,13 @@ class PairMarker {
 
   void add_row(std::span<const Band> bands) {
     if (period_ == 1) {
-      for (size_t rank = 0; rank < queries_.size(); ++rank) add_contiguous(rank, bands);
+      for (size_t rank = 0; rank < queries_.size(); ++rank) {
+        if (rank > 0 && queries_[rank] == queries_[rank - 1]) {
+          seen_[rank] = seen_[rank - 1];
+        } else {
+          add_contiguous(rank, bands);
+        }
+      }
     } else if (std::ssize(bands) <= period_) {
       for (const Band& band : bands) add_band(band);
     } else {
@@ -50,19 +65,20 @@ class PairMarker {
 
  private:
   // Of the documents that begin at the same place in the shards' period, the longest has every pair
-  // of shards that the others have. One that spans two periods has those of any document.
+  // of shards that the others have. Without runs, one that spans two periods has those of any.
   void add_many_bands(std::span<const Band> bands) {
     std::vector<const Band*> longest(period_);
     const Band* spanning = nullptr;
     for (const Band& band : bands) {
       if (band.key_end <= counted_.begin || band.key_begin >= counted_.end) continue;
-      if (&band == &bands.front() || &band == &bands.back() || !is_comparable(band)) {
-        add_band(band);  // The first may lack some of its queries, and the last may be cut short.
-      } else if (keys_in(band) >= 2 * period_) {
+      if (&band == &bands.back() || band.offset() != bands.front().offset() ||
+          !is_comparable(band)) {
+        add_band(band);  // Padding may cut the last one short.
+      } else if (!band.has_runs() && band.keys().size() >= 2 * period_) {
         spanning = &band;
       } else {
         const Band*& rival = longest[band.key_begin % period_];
-        if (rival == nullptr || keys_in(*rival) < keys_in(band)) rival = &band;
+        if (rival == nullptr || rival->keys().size() < band.keys().size()) rival = &band;
       }
     }
     if (spanning != nullptr) longest = {spanning};
@@ -72,26 +88,35 @@ class PairMarker {
   }
 
   // Whether a longer document would see all that this one does. In a zigzag its chunks would be
-  // longer too, which could put them outside a window, or move the queries' against the keys'.
+  // longer too, which could put them outside a window or a run, or move the queries' against the
+  // keys'. So there the document must be plainly causal, or have no mask.
   bool is_comparable(const Band& band) const {
     if (band.key_begin < counted_.begin || band.key_end > counted_.end) return false;
+    if (band.queries().size() != band.keys().size()) return false;
     if (!queries_.front().borders) return keys_.front().period == period_;
     return same_borders_ && band.query_begin == band.key_begin &&
-           band.first(band.query_end - 1) == band.key_begin;
+           band.first(band.query_end - 1) == band.key_begin &&
+           (band.ahead == 1 || band.last(band.query_begin) == band.key_end);
   }
 
-  // Each query sees its own position, so what a run of them sees has no gaps between documents.
+  // What the queries of neighbouring documents see is marked at once, if it has no gap.
   void add_contiguous(int64_t rank, std::span<const Band> bands) {
-    const Stretch run = Stretch{queries_[rank].begin, queries_[rank].end}.within(
-        {bands.front().query_begin, bands.back().query_end});
-    if (run.empty()) return;
-    const auto band_of = [&](int64_t query) {
-      return *std::ranges::upper_bound(bands, query, {}, &Band::query_end);
-    };
-    mark(rank, {band_of(run.begin).first(run.begin), band_of(run.end - 1).last(run.end - 1)});
+    const Stretch run{queries_[rank].begin, queries_[rank].end};
+    Stretch keys;
+    for (auto band = std::ranges::upper_bound(bands, run.begin, {}, &Band::query_end);
+         band != bands.end() && band->query_begin < run.end; ++band) {
+      const Stretch seen = band->seen_by(run);
+      if (seen.begin == keys.end) {
+        keys.end = seen.end;
+      } else {
+        mark(rank, std::exchange(keys, seen));
+      }
+    }
+    mark(rank, keys);
   }
 
   void add_band(const Band& band) {
+    if (can_stop(band)) return;
     if (queries_.front().borders) {
       add_zigzag(band);
     } else {
@@ -99,12 +124,24 @@ class PairMarker {
     }
   }
 
+  // With runs, few queries stand for others. But the first often show that every shard sees every
+  // other, and then no more are looked at.
+  bool can_stop(const Band& band) {
+    if (!band.has_runs()) return false;
+    const size_t owners = keys_.size();
+    const size_t all = queries_.size() * owners;
+    while (first_unseen_ < all && seen_[first_unseen_ / owners][first_unseen_ % owners])
+      ++first_unseen_;
+    return first_unseen_ == all;
+  }
+
   void add_dealt(const Band& band) {
     const int64_t chunk = queries_.front().chunk;
     const Stretch around = telling_queries(band, std::min(band.key_end, counted_.end), period_);
     for (int64_t index = around.begin / chunk; index * chunk < around.end; ++index) {
-      const Stretch run{index * chunk, (index + 1) * chunk};
-      add_run(index % std::ssize(queries_), band, run.within(around));
+      const int64_t rank = index % std::ssize(queries_);
+      if (rank == 0 && can_stop(band)) return;
+      mark(rank, band.seen_by(Stretch{index * chunk, (index + 1) * chunk}.within(around)));
     }
   }
 
@@ -114,16 +151,11 @@ class PairMarker {
       const ZigzagDocument document(tokens, period_);
       for (const Stretch& chunks : document.chunks_in_use()) {
         for (int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
-          add_run(std::min(chunk, period_ - 1 - chunk), band,
-                  document.tokens_of(chunk).within({band.query_begin, band.query_end}));
+          mark(std::min(chunk, period_ - 1 - chunk), band.seen_by(document.tokens_of(chunk)));
         }
       }
       token = tokens.end;
     }
-  }
-
-  void add_run(int64_t rank, const Band& band, const Stretch& queries) {
-    if (!queries.empty()) mark(rank, {band.first(queries.begin), band.last(queries.end - 1)});
   }
 
   // Notes that the rank's queries see all of these keys.
@@ -146,6 +178,7 @@ class PairMarker {
   bool same_borders_;
   std::optional<DocumentFinder> query_documents_;
   std::vector<std::vector<bool>> seen_;
+  size_t first_unseen_ = 0;  // Row by row, `seen_` is true before this.
 };
 
 }  // namespace
@@ -154,7 +187,7 @@ ShardPairs::ShardPairs(const Visibility& visibility, std::span<const Shard> quer
                        std::span<const Shard> keys, const Stretch& counted) {
   PairMarker marker(queries, keys, counted);
   if (!counted.empty()) {
-    for (const std::span<const Band> bands : longest_rows(visibility)) marker.add_row(bands);
+    for (const std::span<const Band> bands : telling_rows(visibility)) marker.add_row(bands);
   }
   seen_ = marker.take();
 }

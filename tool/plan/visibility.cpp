@@ -1,115 +1,35 @@
 #include "tool/plan/visibility.hpp"
 
+#include "tool/plan/band_pairs.hpp"
 #include "tool/plan/run_pairs.hpp"
 #include "tool/problem/document_spans.hpp"
 
 namespace ringbench {
 namespace {
 
-constexpr int64_t kUnbounded = 4 * kMaxLength;
-
-// The position after the run that holds `position`, where one run begins at `origin`.
-int64_t end_of_run(int64_t position, int64_t origin, int64_t length) {
-  return position - (((position - origin) % length) + length) % length + length;
-}
-
-// The queries of a band lie in one run of each kind.
-void add_bands(const Case& c, const DocumentSpan& document, std::vector<Band>& bands) {
+std::vector<Band> bands_of(const Case& c, int64_t b) {
   const MaskEdges& edges = c.edges;
   const auto side = [](int64_t keys) { return keys == WindowSize::kNoBound ? kUnbounded : keys; };
-  const int64_t back = document.offset - side(edges.left());
-  const int64_t ahead = document.offset + 1 + (c.has_causal_edge() ? 0 : side(edges.right()));
-  for (int64_t query = document.query_begin; query < document.query_end;) {
-    Band band{query, document.query_end, document.key_begin, document.key_end, back, ahead};
-    for (const int64_t length : {edges.chunk, edges.block_causal}) {
-      if (length == 0) continue;
-      const int64_t end = end_of_run(query + document.offset, document.key_begin, length);
-      band.query_end = std::min(band.query_end, end - document.offset);
-      band.key_end = std::min(band.key_end, end);
-      if (length == edges.chunk) band.key_begin = std::max(band.key_begin, end - length);
-    }
-    if (band.key_begin < band.key_end) bands.push_back(band);
-    query = band.query_end;
-  }
-}
+  const int64_t left = side(edges.left());
+  const int64_t right = c.has_causal_edge() ? 0 : side(edges.right());
+  const auto [shorter, longer] = std::minmax(edges.chunk, edges.block_causal);
 
-std::vector<Band> bands_of(const Case& c, int64_t b) {
   const std::vector<DocumentSpan> documents = document_spans(c, b);
   std::vector<Band> bands;
   bands.reserve(documents.size());
-  for (const DocumentSpan& document : documents) add_bands(c, document, bands);
+  for (const DocumentSpan& document : documents) {
+    bands.push_back({.query_begin = document.query_begin,
+                     .query_end = document.query_end,
+                     .key_begin = document.key_begin,
+                     .key_end = document.key_end,
+                     .back = document.offset - left,
+                     .ahead = document.offset + right + 1,
+                     .query_origin = document.key_begin - document.offset,
+                     .key_origin = document.key_begin,
+                     .back_steps = {edges.chunk, 0},
+                     .ahead_steps = {longer, shorter}});
+  }
   return bands;
-}
-
-// The sum of keys.pattern_before(t) over t in [0, end).
-int64_t running_sum(const Shard& keys, int64_t end) {
-  const auto within_period = [&](int64_t length) {
-    const int64_t rising = std::clamp<int64_t>(length - keys.phase, 0, keys.chunk);
-    return rising * (rising - 1) / 2 +
-           keys.chunk * std::max<int64_t>(length - keys.phase - keys.chunk, 0);
-  };
-  const int64_t periods = end / keys.period;
-  const int64_t rest = end % keys.period;
-  int64_t sum = periods * keys.chunk * rest + within_period(rest);
-  if (periods > 0) {
-    sum += periods * (periods - 1) / 2 * keys.chunk * keys.period +
-           periods * within_period(keys.period);
-  }
-  return sum;
-}
-
-// The sum of keys.pattern_before(q + shift) over the tokens q of `queries`.
-int64_t shifted_sum(const Shard& queries, const Shard& keys, int64_t shift) {
-  if (queries.begin >= queries.end) return 0;
-  const auto run = [&](int64_t begin, int64_t end) {
-    return running_sum(keys, std::clamp(end, queries.begin, queries.end) + shift) -
-           running_sum(keys, std::clamp(begin, queries.begin, queries.end) + shift);
-  };
-  if (queries.period == 1) return run(queries.begin, queries.end);
-
-  const auto chunk = [&](int64_t index) {
-    const int64_t begin = index * queries.period + queries.phase;
-    return run(begin, begin + queries.chunk);
-  };
-  const int64_t first = queries.begin / queries.period;
-  const int64_t last = (queries.end - 1) / queries.period;
-  const int64_t inner = last - first - 1;
-  if (inner > 0 && queries.period % keys.period == 0) {
-    // Each whole chunk meets the keys' pattern in the same phase: an arithmetic series.
-    return chunk(first) + (chunk(first + 1) + chunk(last - 1)) * inner / 2 + chunk(last);
-  }
-  int64_t sum = 0;
-  for (int64_t index = first; index <= last; ++index) sum += chunk(index);
-  return sum;
-}
-
-Shard within(Shard shard, int64_t begin, int64_t end) {
-  begin = std::clamp(begin, shard.begin, shard.end);
-  shard.end = std::clamp(end, begin, shard.end);
-  shard.begin = begin;
-  return shard;
-}
-
-// Pairs with key < query + shift.
-int64_t pairs_below(const Shard& queries, const Shard& keys, int64_t shift) {
-  const Shard seeing_some = within(queries, keys.begin - shift, keys.end - shift);
-  const Shard seeing_all = within(queries, keys.end - shift, queries.end);
-  return shifted_sum(seeing_some, keys, shift) -
-         seeing_some.size() * keys.pattern_before(keys.begin) + seeing_all.size() * keys.size();
-}
-
-int64_t pairs_in(const Band& band, const Shard& queries, const Shard& keys) {
-  const Shard q = within(queries, band.query_begin, band.query_end);
-  if (q.begin == q.end) return 0;
-  const Shard k = within(keys, band.first(q.begin), band.last(q.end - 1));
-  if (k.begin == k.end) return 0;
-  if (!q.borders && !k.borders) return pairs_below(q, k, band.ahead) - pairs_below(q, k, band.back);
-  int64_t pairs = 0;
-  const std::vector<Shard> key_runs = k.unfolded();
-  for (const Shard& query_run : q.unfolded()) {
-    for (const Shard& key_run : key_runs) pairs += pairs_in(band, query_run, key_run);
-  }
-  return pairs;
 }
 
 struct DealtTokens {
@@ -189,9 +109,10 @@ class PairCounter {
 
   int64_t operator()(const Band& band) {
     if (key_runs_.is_dealt()) return pairs_in(band, queries_, keys_);
-    const Stretch queries = query_runs_.extent().within({band.query_begin, band.query_end});
-    const Stretch keys = key_runs_.extent().within({band.key_begin, band.key_end});
+    const Stretch queries = query_runs_.extent().within(band.queries());
+    const Stretch keys = key_runs_.extent().within(band.keys());
     if (queries.empty() || keys.empty()) return 0;
+    if (band.has_runs()) return count_with_steps(band, queries, keys);
     const bool has_window = queries.end - 1 + band.back > keys.begin;
     if (!has_window && query_runs_.is_contiguous() && key_runs_.is_contiguous())
       return run_pairs_below(queries, keys, band.ahead);
@@ -217,6 +138,26 @@ class PairCounter {
   }
 
  private:
+  // Most runs of queries see all of a run of keys or none of it, which is quick to find.
+  int64_t count_with_steps(const Band& band, const Stretch& queries, const Stretch& keys) {
+    if (query_runs_.is_dealt()) return pairs_in(band, queries_, keys_);
+    int64_t pairs = 0;
+    query_runs_.for_each(queries, [&](const Stretch& query_run) {
+      const Stretch seen_by_any = band.seen_by(query_run).within(keys);
+      if (seen_by_any.empty()) return;
+      const Stretch seen_by_all{band.first(query_run.end - 1), band.last(query_run.begin)};
+      key_runs_.for_each(seen_by_any, [&](const Stretch& key_run) {
+        if (key_run.empty()) return;
+        if (key_run.begin >= seen_by_all.begin && key_run.end <= seen_by_all.end) {
+          pairs += query_run.size() * key_run.size();
+        } else {
+          pairs += pairs_in(band, {query_run.begin, query_run.end}, {key_run.begin, key_run.end});
+        }
+      });
+    });
+    return pairs;
+  }
+
   const Shard& queries_;
   const Shard& keys_;
   ShardRuns query_runs_;
@@ -275,8 +216,7 @@ bool any_pairs(const Visibility& visibility, const Shard& queries, const Shard& 
 int64_t count_visible_keys(const Visibility& visibility) {
   return sum_over_batch(visibility, [](std::span<const Band> bands) {
     int64_t keys = 0;
-    for (const Band& band : bands)
-      keys += band.last(band.query_end - 1) - band.first(band.query_begin);
+    for (const Band& band : bands) keys += band.seen_by(band.queries()).size();
     return keys;
   });
 }
@@ -297,8 +237,11 @@ std::vector<Interval> intervals_of(const Visibility& visibility, const Shard& qu
     int64_t reached = 0;  // a row that sees nothing stays here, so that neither end decreases
     for (int64_t row = 0; row < rows; ++row) {
       const Interval global = visible_keys(visibility, b, queries.token(row));
-      const int64_t first = global.first < global.last ? keys.rows_before(global.first) : reached;
-      reached = std::max(reached, keys.rows_before(global.last));
+      int64_t first = reached;
+      if (global.first < global.last) {
+        first = keys.rows_before(global.first);
+        reached = keys.rows_before(global.last);
+      }
       intervals.push_back(make_interval(first, reached));
     }
   }

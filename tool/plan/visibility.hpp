@@ -1,31 +1,17 @@
-// A Visibility says which keys each query sees. Masks, windows, padding and documents all become
-// its bands.
+// A Visibility says which keys each query sees. Masks, windows, chunks, padding and documents
+// all become its bands.
 #pragma once
 
 #include <span>
 #include <vector>
 
 #include "kernels/attention.hpp"
-#include "tool/plan/shard.hpp"
-#include "tool/problem/case.hpp"
+#include "tool/plan/band.hpp"
 
 namespace ringbench {
 
-// Query i of [query_begin, query_end) sees key j of [key_begin, key_end) if
-// i + back <= j < i + ahead.
-struct Band {
-  int64_t query_begin = 0;
-  int64_t query_end = 0;
-  int64_t key_begin = 0;
-  int64_t key_end = 0;
-  int64_t back = 0;
-  int64_t ahead = 0;
-
-  int64_t first(int64_t query) const { return std::clamp(query + back, key_begin, key_end); }
-  int64_t last(int64_t query) const { return std::clamp(query + ahead, key_begin, key_end); }
-};
-
-// Each batch row's bands, in order: one a document. A query outside them sees nothing.
+// Each batch row's bands, in order: one a document, so that no two share a query or a key. A query
+// outside them sees nothing.
 struct Visibility {
   int64_t batch = 0;
   std::vector<std::vector<Band>> rows;  // a single entry if all batch rows are alike

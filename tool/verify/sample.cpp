@@ -85,6 +85,32 @@ void pick_shard_edges(RowPicker& picker, int ranks, const std::function<Shard(in
   }
 }
 
+void pick_band_edges(RowPicker& picker, int64_t b, const Band& band) {
+  picker.pick_around(b, band.query_begin);
+  picker.pick(b, band.query_begin + 1);
+  const auto pick_if_inside = [&](int64_t query) {
+    if (query > band.query_begin && query < band.query_end) picker.pick_around(b, query);
+  };
+  // From this query on, a window hides the band's first key, and from that one it shows the last.
+  pick_if_inside(band.key_begin - band.back + 1);
+  if (band.ahead > band.offset() + 1) pick_if_inside(band.key_end - band.ahead);
+  // Only the queries between these two are at the position of a key.
+  pick_if_inside(band.key_begin - band.offset());
+  pick_if_inside(band.key_end - band.offset());
+
+  // These are where the last run begins, which may be short, and where some other does.
+  const int64_t end = std::min(band.query_end, band.key_end - band.offset());
+  const int64_t begin = std::max(band.query_begin, band.query_origin);
+  for (const int64_t step : band.ahead_steps) {
+    if (step == 0) continue;
+    const int64_t first_run = (begin - band.query_origin) / step + 1;
+    const int64_t last_run = (end - 1 - band.query_origin) / step;
+    if (first_run > last_run) continue;
+    const int64_t any_run = first_run + picker.draw(std::max<int64_t>(last_run - first_run, 1));
+    for (const int64_t run : {any_run, last_run}) pick_if_inside(band.query_origin + run * step);
+  }
+}
+
 void pick_edge_queries(RowPicker& picker, const Case& c, const Plan& plan) {
   constexpr int64_t kEdgesOfAKind = 4;
   for (int64_t i = 0; i < std::min(c.batch, kEdgesOfAKind); ++i) {
@@ -92,13 +118,8 @@ void pick_edge_queries(RowPicker& picker, const Case& c, const Plan& plan) {
     picker.pick_around(b, c.real_queries(b));
     const auto bands = plan.visibility.bands(b);
     const int64_t count = std::ssize(bands);
-    for (int64_t n = 0; n < std::min(count, kEdgesOfAKind); ++n) {
-      const Band& band = bands[picker.choose(n, kEdgesOfAKind, count)];
-      picker.pick_around(b, band.query_begin);
-      picker.pick(b, band.query_begin + 1);
-      // From this query on, the window hides the band's first key.
-      if (c.edges.window > 0) picker.pick_around(b, band.key_begin - band.back + 1);
-    }
+    for (int64_t n = 0; n < std::min(count, kEdgesOfAKind); ++n)
+      pick_band_edges(picker, b, bands[picker.choose(n, kEdgesOfAKind, count)]);
   }
   pick_shard_edges(picker, plan.ranks, plan.queries);
 }

@@ -14,7 +14,7 @@ struct Sample {
   std::vector<RowId> queries;
   std::vector<RowId> keys;   // This is empty without a backward pass.
   std::vector<RowId> heads;  // These are the rows of dsinks, if that is judged.
-  // These of the queries are at the edges of shards, padding, windows and documents.
+  // These of the queries are at the edges of shards, padding, windows, runs and documents.
   std::vector<RowId> edge_queries;
 
   const std::vector<RowId>& rows_of(TensorId tensor) const {

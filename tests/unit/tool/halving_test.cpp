@@ -5,7 +5,9 @@
 
 #include <random>
 
+#include "tests/unit/tool/drawn_masks.hpp"
 #include "tests/unit/tool/proof.hpp"
+#include "tool/formats/results/case_key.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/outline.hpp"
 
@@ -91,6 +93,12 @@ TEST(Halving, ZigzagsTurnsAreEvenWithPackedDocuments) {
   }
 }
 
+TEST(Halving, ZigzagsTurnsAreEvenUnderShortBlocks) {
+  Case c = zigzag(8, 65536, 1);
+  c.edges.block_causal = 32;
+  expect_even_turns(c, 0.9, 2);
+}
+
 TEST(Halving, TheTwoHalvesCarryEqualBytes) {
   std::mt19937 random(2);
   for (int draw = 0; draw < 20; ++draw) {
@@ -162,8 +170,10 @@ TEST(Halving, IsNoWorseThanTheMiddleRowUnderAnyMask) {
     c.algorithm = algorithms[draw % algorithms.size()];
     c.mask = static_cast<Mask>(random() % 4);
     if (is_padded(c.mask)) c.lengths = {up_to_length()};
-    if (random() % 3 == 0) c.edges.window = up_to_length();
     if (random() % 3 == 0) c.documents = drawn_documents(random, length);
+    draw_edges(c, draw % 3 == 0 ? 16 : length, [&](int64_t least, int64_t most) {
+      return least + static_cast<int64_t>(random()) % (most - least + 1);
+    });
 
     const Outline outline = outline_of(c);
     double sum = 0;
@@ -171,10 +181,7 @@ TEST(Halving, IsNoWorseThanTheMiddleRowUnderAnyMask) {
       const auto pairs = [&](const RankOutline& r) { return r.cost->steps[index].backward_pairs; };
       sum += pairs(std::ranges::max(outline.ranks, {}, pairs));
     }
-    EXPECT_LE(sum / heaviest_turns_if_cut_in_the_middle(c), 1.01)
-        << c.algorithm << " on " << ranks << ", " << length << " tokens, mask "
-        << static_cast<int>(c.mask) << ", lengths " << testing::PrintToString(c.lengths)
-        << ", window " << c.edges.window << ", documents " << testing::PrintToString(c.documents);
+    EXPECT_LE(sum / heaviest_turns_if_cut_in_the_middle(c), 1.01) << case_key(c);
   }
 }
 

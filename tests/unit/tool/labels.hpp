@@ -1,6 +1,7 @@
 // The numbers that the proof runs on, and what they must come to.
 #pragma once
 
+#include <cmath>
 #include <string_view>
 
 #include "kernels/random.hpp"
@@ -19,19 +20,66 @@ inline void require(bool condition, const char* otherwise) {
   if (!condition) throw Flaw{otherwise};
 }
 
-// The interface's definition, written out again.
-inline bool visible(const Case& c, int64_t b, int64_t query, int64_t key) {
-  const int64_t position = c.real_keys(b) - c.real_queries(b) + query;
-  if (query >= c.real_queries(b) || key >= c.real_keys(b)) return false;
-  if (is_causal(c.mask) && key > position) return false;
-  if (c.edges.window > 0 && std::abs(position - key) >= c.edges.window) return false;
-  int64_t begin = 0;
-  for (const int64_t length : c.documents) {
-    if (key >= begin && key < begin + length) return position >= begin && position < begin + length;
-    begin += length;
+// The definition of the masks, written out again for one query.
+class Query {
+ public:
+  Query(const Case& c, int64_t b, int64_t query) : c_(c), end_(c.real_keys(b)) {
+    if (c.query_documents.empty()) {
+      place_in_batch_row(c.real_queries(b), query);
+    } else {
+      place_in_own_document(query);
+    }
   }
-  return true;
-}
+
+  bool sees(int64_t key) const {
+    const MaskEdges& edges = c_.edges;
+    const auto run = [&](int64_t position, int64_t length) {
+      return std::floor(static_cast<double>(position - begin_) / static_cast<double>(length));
+    };
+    const auto [left, right] = edges.window_size;
+    if (key < begin_ || key >= end_) return false;
+    if (edges.window > 0 && std::abs(position_ - key) >= edges.window) return false;
+    if (left >= 0 && key < position_ - left) return false;
+    if (right >= 0 && key > position_ + right) return false;
+    if (edges.chunk > 0 && run(key, edges.chunk) != run(position_, edges.chunk)) return false;
+    if (edges.block_causal > 0)
+      return run(key, edges.block_causal) <= run(position_, edges.block_causal);
+    return !is_causal(c_.mask) || key <= position_;
+  }
+
+ private:
+  bool is_top_left() const { return c_.edges.align == CausalAlign::top_left; }
+
+  void place_in_batch_row(int64_t queries, int64_t query) {
+    position_ = is_top_left() ? query : end_ - queries + query;
+    const bool has_no_document = !c_.documents.empty() && (position_ < 0 || position_ >= end_);
+    if (query >= queries || has_no_document) end_ = 0;
+    for (const int64_t length : c_.documents) {
+      if (position_ < begin_ + length) {
+        end_ = std::min(end_, begin_ + length);
+        return;
+      }
+      begin_ += length;
+    }
+  }
+
+  void place_in_own_document(int64_t query) {
+    size_t document = 0;
+    for (; query >= c_.query_documents[document]; ++document) {
+      query -= c_.query_documents[document];
+      begin_ += c_.documents[document];
+    }
+    end_ = std::min(end_, begin_ + c_.documents[document]);
+    const int64_t queries = std::min(c_.query_documents[document], end_ - begin_);
+    position_ = is_top_left() ? begin_ + query : end_ - queries + query;
+    if (query >= queries) end_ = 0;
+  }
+
+  const Case& c_;
+  int64_t begin_ = 0;  // Its document has the real keys from this one,
+  int64_t end_;        // and before this. It is 0 if the query is in none.
+  int64_t position_ = 0;
+};
 
 inline Label label(TensorId tensor, int64_t b, int64_t token, int64_t head) {
   return row_key(name_of(tensor)[0], b, token, head);
@@ -54,8 +102,9 @@ class Answers {
   explicit Answers(const Case& c)
       : c_(c), by_query_(c.batch * c.query_len * c.heads), by_key_(c.batch * c.seq_len * c.heads) {
     for_each_row({c.batch, c.query_len, 1}, [&](int64_t b, int64_t query, int64_t) {
+      const Query defined(c, b, query);
       for (int64_t key = 0; key < c.seq_len; ++key) {
-        if (!visible(c, b, query, key)) continue;
+        if (!defined.sees(key)) continue;
         for (int64_t head = 0; head < c.heads; ++head) add(b, query, key, head);
       }
     });

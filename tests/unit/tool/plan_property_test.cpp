@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include "tests/unit/tool/drawn_masks.hpp"
 #include "tests/unit/tool/proof.hpp"
 #include "tool/plan/algorithms.hpp"
 
@@ -41,7 +42,7 @@ Case draw_case() {
   for (int64_t left = chance(3) ? c.seq_len : 0; left > 0; left -= c.documents.back()) {
     c.documents.push_back(draw(1, left));
   }
-  c.edges.window = chance(3) ? draw(1, 12) : 0;
+  draw_edges(c, 12, draw);
   c.sinks = chance(2);
   c.alibi = chance(2);
   c.page_size = !is_baseline(c) && chance(3) ? draw(1, 5) : 0;

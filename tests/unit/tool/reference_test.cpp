@@ -100,6 +100,21 @@ TEST(Reference, GradientsMatchFiniteDifferencesWithEveryModifier) {
   expect_gradients_match_differences(p);
 }
 
+TEST(Reference, GradientsMatchFiniteDifferencesUnderRunsAndCachedPrefixes) {
+  for (const bool top_left : {false, true}) {
+    Problem p;
+    p.rules.queries = 13;
+    p.rules.window_left = 5;
+    p.rules.window_right = 1;
+    p.rules.chunk = 7;
+    p.rules.block_causal = 3;
+    p.rules.top_left = top_left;
+    p.rules.pack({5, 19}, {2, 11});
+    p.a.slopes = {0.25, 0.0625};
+    expect_gradients_match_differences(p);
+  }
+}
+
 TEST(Reference, GradientsMatchFiniteDifferencesUnderAnyPattern) {
   Problem p;
   p.rules.pattern = [](const Row& query, int64_t first, std::span<double> bias) {

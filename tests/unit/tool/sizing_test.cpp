@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "tests/unit/tool/drawn_masks.hpp"
 #include "tool/cases/rehearsal/rehearsal_plan.hpp"
 #include "tool/formats/results/case_key.hpp"
 #include "tool/plan/algorithms.hpp"
@@ -63,7 +64,7 @@ class CaseDrawer {
     c.mask = static_cast<Mask>(one_in(4) ? from(2, 3) : from(0, 1));
     if (is_padded(c.mask)) c.lengths = each(c.batch, c.seq_len);
     if (is_padded(c.mask) && one_in(3)) c.query_lengths = each(c.batch, c.query_len);
-    c.edges.window = one_in(3) ? from(1, 12) : 0;
+    draw_edges(c, 12, std::bind_front(&CaseDrawer::from, this));
   }
 
   std::mt19937_64 random_;
@@ -161,6 +162,7 @@ TEST(Sizing, ARouteWithoutTablesIsTheOneWithThem) {
     for (const char* algorithm : {"ring", "striped", "zigzag", "ring-decode"}) {
       Case c = drawer.draw(algorithm);
       c.documents.clear();
+      c.query_documents.clear();
       c.ranks *= static_cast<int>(drawer.from(1, 4));
       const Plan plan = plan_of(c);
       if (!OneBandRoute::suits(c, plan.visibility)) continue;
@@ -199,12 +201,13 @@ TEST(Sizing, ARingWithoutTablesHasTheStepsOfOneWithThem) {
       Case c = drawer.draw(algorithm);
       if (is_padded(c.mask)) continue;
       c.documents.clear();
+      c.query_documents.clear();
       c.page_size = 0;
       c.query_len = std::min(c.query_len, c.seq_len);
       if (drawer.one_in(2)) c.query_len = c.seq_len *= 40;
       SCOPED_TRACE(case_key(c));
       Case general = c;
-      if (c.mask == Mask::causal && c.edges.window == 0) {
+      if (c.mask == Mask::causal && !c.edges.has_window()) {
         general.mask = Mask::padding_causal;
         general.lengths.assign(c.batch, c.seq_len);
       } else {
@@ -236,6 +239,17 @@ TEST(Sizing, MemoryIsThatOfAWalkThroughEveryStep) {
       ASSERT_EQ(sizer.bytes_of(rank) + random_arrivals_bytes(c),
                 cost_of(c, with_random_arrivals(c, plan), rank).memory_bytes);
     }
+  }
+}
+
+TEST(Sizing, TheShareThatARehearsalValidatesIsAValidCaseWithTheSameMask) {
+  CaseDrawer drawer(6);
+  for (int round = 0; round < 500; ++round) {
+    const Case c = drawer.draw(round % 2 == 0 ? "zigzag" : "tree");
+    const Case share = one_rank_share(c);
+    ASSERT_EQ(why_unsupported(share), std::nullopt) << case_key(c);
+    ASSERT_TRUE(share.edges == c.edges);
+    ASSERT_EQ(share.query_documents.empty(), c.query_documents.empty());
   }
 }
 

@@ -1,6 +1,7 @@
 #include "tool/cases/rehearsal/rehearsal_plan.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "tool/plan/algorithms.hpp"
 
@@ -106,6 +107,12 @@ Case one_rank_share(const Case& c) {
     if (left == 0) break;
     left -= share.documents.emplace_back(std::min(document, left));
   }
+  if (c.query_documents.empty()) return share;
+  // A document that is cut short keeps its share of its queries.
+  share.query_documents.resize(share.documents.size());
+  int64_t& last = share.query_documents.back();
+  last = ceil_div(last * share.documents.back(), c.documents[share.documents.size() - 1]);
+  share.query_len = std::reduce(share.query_documents.begin(), share.query_documents.end());
   return share;
 }
 

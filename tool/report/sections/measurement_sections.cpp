@@ -47,7 +47,8 @@ std::string key_at_any_length(const Case& given) {
   if (c.query_len == c.seq_len) c.query_len = 0;
   c.seq_len = 0;
   // These lists may have been drawn at random for each length, so only their sizes count.
-  for (auto* list : {&c.lengths, &c.query_lengths, &c.documents}) std::ranges::fill(*list, 0);
+  for (auto* list : {&c.lengths, &c.query_lengths, &c.documents, &c.query_documents})
+    std::ranges::fill(*list, 0);
   return case_key(c);
 }
 
