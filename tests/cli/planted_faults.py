@@ -6,6 +6,8 @@ FAULTS = """
     unweighted-merge lse-base2 empty-lse-zero bf16-accumulator gqa-modulo sink-per-rank
     local-rotary dkv-not-returned block-lse-backward gradient-times-ranks
     stray-row out-factor dq-factor dk-factor dv-factor lost-hop
+    window-right-edge window-swapped runs-from-sequence runs-from-shard chunk-as-window
+    causal-in-block other-alignment aligned-to-sequence
 """.split()  # noqa: SIM905
 
 

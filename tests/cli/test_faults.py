@@ -45,6 +45,18 @@ class Injection(CliTest):
     def test_a_fault_is_caught_or_skipped_in_every_algorithm(self):
         needs = {
             "window-edge": {"window": 9},
+            "window-right-edge": {"mask": "none", "window-size": [-1, 5]},
+            "window-swapped": {"mask": "none", "window-size": [5, 2]},
+            "runs-from-sequence": {"documents": [20, 23], "block-causal": 3},
+            "runs-from-shard": {"chunk": 7},
+            "chunk-as-window": {"chunk": 7},
+            "causal-in-block": {"block-causal": 4},
+            "other-alignment": {"query-len": 30},
+            "aligned-to-sequence": {
+                "documents": [20, 23],
+                "query-documents": [9, 21],
+                "query-len": 30,
+            },
             "document-leak": {"documents": [20, 23]},
             "attend-padding": {"mask": "padding", "lengths": [43, 30]},
             "empty-lse-zero": {"window": 9},
@@ -76,6 +88,12 @@ class Injection(CliTest):
         for flags, need in (
             ("window-edge", "--window"),
             ("window-edge --window 400", "--window that hides"),
+            ("window-right-edge --window-size 9,3", "no causal edge"),
+            ("window-swapped --mask none --window-size 3,3", "L and R differ"),
+            ("runs-from-sequence --documents 8,9 --chunk 4", "does not begin at a multiple"),
+            ("runs-from-shard --algorithm ring --ranks 2 --seq-len 16 --chunk 4", "inside a run"),
+            ("other-alignment --algorithm ring", "more or fewer queries"),
+            ("mask-leak --block-causal 4", "causal"),
             ("drop-block --ranks 1", "two or more ranks"),
             ("wrong-direction --ranks 2", "three or more ranks"),
             ("mask-leak --mask none", "causal"),

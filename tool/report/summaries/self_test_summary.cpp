@@ -22,8 +22,14 @@ std::string fault_table_heading(const Case& c) {
 std::string fault_case_text(const Case& c) {
   std::vector<std::string> parts = {c.algorithm, abbreviated(c.seq_len)};
   if (c.mask != Mask::none) parts.emplace_back(name_of(c.mask));
-  if (c.edges.window > 0) parts.emplace_back("window");
-  if (!c.documents.empty()) parts.emplace_back("documents");
+  if (c.edges.has_window()) parts.emplace_back("window");
+  if (c.edges.chunk > 0) parts.emplace_back("chunk");
+  if (c.edges.block_causal > 0) parts.emplace_back("block-causal");
+  if (!c.query_documents.empty()) {
+    parts.emplace_back("prefixes");
+  } else if (!c.documents.empty()) {
+    parts.emplace_back("documents");
+  }
   if (c.group() > 1) parts.push_back(text("{}:{} heads", c.heads, c.kv_heads));
   if (c.sinks) parts.emplace_back("sinks");
   if (c.layer) parts.emplace_back("layer");

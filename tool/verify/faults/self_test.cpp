@@ -28,6 +28,22 @@ Case case_for(Case c, Scenario scenario) {
     case Scenario::documents:
       c.documents = {length / 2 + 1, length - length / 2 - 1};
       break;
+    case Scenario::window_size:
+      c.edges.window_size = {.left = length / 4, .right = length / 8};
+      break;
+    case Scenario::chunks:  // The second document's runs are one token off the sequence's.
+      c.edges.chunk = length / 3;
+      c.documents = {c.edges.chunk + 1, length - c.edges.chunk - 1};
+      break;
+    case Scenario::block_causal:
+      c.edges.block_causal = 4;
+      break;
+    case Scenario::query_documents:  // The last document has a cached prefix of one token.
+      c.mask = Mask::causal;
+      c.documents = {length - length / 4, length / 4};
+      c.query_documents = {length / 4, length / 4 - 1};
+      c.query_len = 2 * (length / 4) - 1;
+      break;
     case Scenario::padding:
       c.mask = Mask::padding;
       c.lengths = {length - 1};
