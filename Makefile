@@ -59,6 +59,7 @@ peers:
 	@$(call build,peers,ringbench)
 	$(BUILD)/deps/peers/bin/python tests/peers/real_model.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/autograd.py $(BUILD)/ringbench
+	$(BUILD)/deps/peers/bin/python tests/peers/dense_masks.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/false_alarms.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/check_pytorch.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/planted_bugs.py $(BUILD)/ringbench

@@ -55,6 +55,27 @@ class KnownCases:
         t = self.saved(f"--algorithm {algorithm} --ranks 4 --window 4", plain(range(16)))
         assert t["out"][0, 10].ravel().tolist() == [8.5] * HEADS
 
+    def test_each_mask_shows_the_keys_that_it_is_defined_to(self):
+        """Each query's first and last key follow from the count and the mean of its values."""
+        cases = (
+            ("--mask none --window-size 2,1", "0-1 0-2 0-3 1-4 2-5 3-6 4-7 5-7"),
+            ("--mask none --chunk 3 --documents 1,7", "0-0 1-3 1-3 1-3 4-6 4-6 4-6 7-7"),
+            ("--block-causal 3 --documents 1,7", "0-0 1-3 1-3 1-3 1-6 1-6 1-6 1-7"),
+            ("--causal-align top-left", "0-0 0-1 0-2"),
+            ("--documents 5,3 --query-documents 3,1", "0-2 0-3 0-4 5-7"),
+        )
+        for algorithm, (flags, rows) in zip(PREFILL, cases):
+            seen = [[int(key) for key in row.split("-")] for row in rows.split()]
+            inputs = plain(range(8), queries=len(seen))
+            t = self.saved(f"--algorithm {algorithm} --ranks 3 {flags}", inputs)
+            counts = np.exp(t["lse"][0, 0].astype(float)).round(3)
+            assert counts.tolist() == [last + 1 - first for first, last in seen], flags
+            assert t["out"][0, :, 0, 0].tolist() == [sum(ends) / 2 for ends in seen], flags
+
+    def test_a_shard_of_queries_past_the_last_key_sees_nothing(self):
+        flags = "--causal-align top-left --seq-len 6 --query-len 24 --window 2 --heads 1"
+        self.passes(f"--algorithm ring --ranks 4 --head-dim 8 --backward --pattern random {flags}")
+
     def changed_rows(self, flags, inputs, change):
         before = self.saved(flags, inputs)["out"]
         change(inputs)

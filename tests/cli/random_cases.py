@@ -5,17 +5,39 @@ import random
 from known_cases import DECODE, EVERY
 
 
+def random_documents(draw, case):
+    """Each document may have queries of its own, which then replace the case's."""
+    length = case["seq-len"]
+    count = draw.randint(1, min(length, 5))
+    if case["query-len"] == length or draw.random() < 0.3:
+        case["documents"] = f"random:{count}"
+        return
+    borders = [0, *sorted(draw.sample(range(1, length), count - 1)), length]
+    case["documents"] = [end - begin for begin, end in zip(borders, borders[1:])]
+    case["query-documents"] = [draw.randint(1, tokens) for tokens in case["documents"]]
+    case["query-len"] = sum(case["query-documents"])
+    case.pop("query-lengths", None)
+
+
 def random_mask(draw, case):
     length, queries, batch = case["seq-len"], case["query-len"], case["batch"]
+
+    def span():
+        return draw.randint(1, draw.choice([min(length, 8), length]))
+
     case["mask"] = draw.choice(["none", "causal", "padding", "padding-causal"])
     if "padding" in case["mask"]:
         case["lengths"] = [draw.randint(1, length) for _ in range(batch)]
         if queries != length and draw.random() < 0.5:
             case["query-lengths"] = [draw.randint(1, queries) for _ in range(batch)]
-    if draw.random() < 0.25:
-        case["documents"] = f"random:{draw.randint(1, min(length, 5))}"
-    if draw.random() < 0.25:
-        case["window"] = draw.randint(1, length)
+    if draw.random() < 0.35:
+        random_documents(draw, case)
+    if draw.random() < 0.2:
+        case["window"] = span()
+    elif draw.random() < 0.25:
+        case["window-size"] = [draw.choice([-1, 0, span(), span()]) for _ in "LR"]
+    edges = {"chunk": span(), "block-causal": span(), "causal-align": "top-left"}
+    case.update({flag: value for flag, value in edges.items() if draw.random() < 0.22})
 
 
 def random_split(draw, case, most_ranks):
