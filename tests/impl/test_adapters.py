@@ -39,6 +39,19 @@ class Adapters(ImplTest):
             importlib.metadata.version("torch")
         )
 
+    def test_pytorch_s_ring_declines_the_masks_that_it_lacks(self):
+        plain = {"ranks": 1, "seq-len": 16, "heads": 2, "head-dim": 8, "pattern": "random"}
+        cases = [
+            {"chunk": 4},
+            {"block-causal": 4},
+            {"causal-align": "top-left", "query-len": 8},
+            {"causal-align": "top-left", "query-len": 8, "mask": "none"},
+            {"latent": True},
+        ]
+        suite = self.write("suite.json", plain | {"cases": cases})
+        results = self.report(f"validate --impl torch --config {suite}")["results"]
+        assert [result["outcome"] for result in results] == ["unsupported"] * 3 + ["right"] * 2
+
     @pytest.mark.parametrize(
         ("impl", "module"),
         [("deepspeed", "deepspeed"), ("ring-attention-pytorch-striped", "ring_attention_pytorch")],

@@ -124,6 +124,41 @@ def attention(q, k, v, **keywords):
     keywords["cu_seqlens"] //= 2
     return result
 """,
+    "cache_spy.py": """
+import json
+
+def attention(q, k, v, *, cu_seqlens_q, k_scale, v_scale, **keywords):
+    seen = {name: keywords[name] for name in ("causal", "window_size")}
+    seen["cu_seqlens_q"] = None if cu_seqlens_q is None else cu_seqlens_q.tolist()
+    seen["dtypes"] = [str(x.dtype) for x in (q, k, v, k_scale, v_scale) if x is not None]
+    seen["scales"] = [x.shape for x in (k_scale, v_scale) if x is not None]
+    seen["v_is_in_k"] = (v.data_ptr(), v.stride()) == (k.data_ptr(), k.stride())
+    with open(f"cache-{keywords['case'].seed}-{dist.get_rank()}.json", "w") as file:
+        json.dump(seen, file)
+    scales = {"k_scale": k_scale, "v_scale": v_scale}
+    return functions.attention(q, k, v, cu_seqlens_q=cu_seqlens_q, **scales, **keywords)
+""",
+    "wrapper.py": """
+def for_training(q, k, v, *, group, causal, scale, window_size, cu_seqlens, lengths, softcap,
+                 alibi_slopes, sinks, token_index, case):
+    return functions.attention(**locals())
+
+def attention(q, k, v, **keywords):
+    return for_training(q, k, v, **keywords)
+""",
+    "scribbler.py": """
+def attention(q, k, v, **keywords):
+    result = functions.attention(q, k, v, **keywords)
+    v.view(torch.uint8).zero_()
+    keywords["k_scale"] *= 2
+    return result
+""",
+    "packed.py": """
+layout, shards = "thd", "zigzag"
+
+def attention(q, k, v, **keywords):
+    return functions.attention(q[None], k[None], v[None], **keywords)[0][0]
+""",
     "worldly.py": """
 def attention(q, k, v, **keywords):
     return functions.attention(q, k, v, **(keywords | {"group": None}))
@@ -131,19 +166,28 @@ def attention(q, k, v, **keywords):
 }
 MODULES |= {f"{name}.py": IN_ANOTHER_FORM.format(layout=name, **FORMS[name]) for name in FORMS}
 
-UNSUPPORTED_WITHOUT = {
-    "causal": {"mask": "none"},
-    "scale": {"scale": 0.5},
-    "window_size": {"window": 3},
-    "cu_seqlens": {"documents": [5, 7]},
-    "lengths": {"lengths": [7]},
-    "softcap": {"softcap": 5},
-    "alibi_slopes": {"alibi": True},
-    "sinks": {"sinks": True},
-    "case": {"query-len": 4},
-    "group": {"groups": 2},
-    "token_index": {"ring-seq-size": 2},
-}
+FP8 = {"kv-dtype": "fp8"}
+LATENT = {"latent": True, "value-dim": 4}
+QUERY_DOCUMENTS = {"documents": [4, 8], "query-documents": [3, 2]}
+UNSUPPORTED_WITHOUT = [
+    ("causal", {"mask": "none"}),
+    ("scale", {"scale": 0.5}),
+    ("window_size", {"window": 3}),
+    ("window_size", {"window-size": [3, -1]}),
+    ("cu_seqlens", {"documents": [5, 7]}),
+    ("lengths", {"lengths": [7]}),
+    ("softcap", {"softcap": 5}),
+    ("alibi_slopes", {"alibi": True}),
+    ("sinks", {"sinks": True}),
+    ("case", {"query-len": 4}),
+    ("case", {"query-len": 4, "causal-align": "top-left"}),
+    ("case", {"chunk": 4}),
+    ("case", {"block-causal": 4}),
+    ("cu_seqlens or case", QUERY_DOCUMENTS),
+    ("k_scale or v_scale", FP8),
+    ("group", {"groups": 2}),
+    ("token_index", {"ring-seq-size": 2}),
+]
 
 CASES = [
     {"impl": "bhsd.py,sbhd.py", "batch": 3, "kv-heads": 1, "backward": True},
@@ -158,11 +202,23 @@ CASES = [
     {"impl": "gap.py"},
     *({"impl": "choosy.py", "seed": seed, "pattern": "all"} for seed in (1, 2, 3)),
     {"impl": "bare.py", "ranks": 1},
-    *({"impl": "bare.py", "ranks": 1} | flags for flags in UNSUPPORTED_WITHOUT.values()),
+    {"impl": "bare.py", "ranks": 1, "causal-align": "top-left"},
+    {"impl": "bare.py", "ranks": 1, **LATENT},
+    *({"impl": "bare.py", "ranks": 1} | flags for _, flags in UNSUPPORTED_WITHOUT),
     {"impl": "spy.py", "seed": 1},
     {"impl": "spy.py", "seed": 2, "mask": "none", "window": 4, "documents": [5, 7], "scale": 0.5},
     {"impl": "spy.py", "seed": 3, "lengths": [12, 7], "softcap": 9, "strided": True},
     {"impl": "spy.py", "seed": 4, "ranks": 1, "groups": 2, "sinks": True, "backward": True},
+    {"impl": "cache_spy.py", "seed": 1},
+    {"impl": "cache_spy.py", "seed": 2, "window-size": [-1, 2], **QUERY_DOCUMENTS},
+    {"impl": "cache_spy.py", "seed": 3, "block-causal": 4, "window": 3},
+    {"impl": "cache_spy.py", "seed": 4, "heads": 4, "kv-heads": 2, "micro-batches": 2, **FP8},
+    {"impl": "cache_spy.py", "seed": 5, "ranks": 1, "groups": 2, "strided": True, **FP8, **LATENT},
+    {"impl": "wrapper.py", "backward": True},
+    {"impl": "scribbler.py", "strided": True, **FP8},
+    {"impl": "scribbler.py", **FP8, **LATENT},
+    {"impl": "packed.py", "backward": True, **QUERY_DOCUMENTS},
+    {"impl": "packed.py", **QUERY_DOCUMENTS, **FP8, **LATENT},
     {"impl": "forgetful.py", "micro-batches": 2},
     {"impl": "worldly.py", "ranks": 1, "groups": 2},
 ]
@@ -233,9 +289,10 @@ def test_supports_declines_and_setup_runs_once_a_case(run):
 
 def test_a_case_needs_its_keywords(run):
     lacking = [
-        ("unsupported", f"the function has no parameter named {key}") for key in UNSUPPORTED_WITHOUT
+        ("unsupported", f"the function has no parameter named {key}")
+        for key, _ in UNSUPPORTED_WITHOUT
     ]
-    assert outcomes(run, "bare.py") == [("right", None), *lacking]
+    assert outcomes(run, "bare.py") == [("right", None)] * 3 + lacking
 
 
 def test_the_values_of_the_keywords(run):
@@ -259,6 +316,45 @@ def test_the_values_of_the_keywords(run):
         plain | {"lengths": [12, 7], "softcap": 9, "contiguous": [False] * 3},
         plain | {"group": [1], "token_index": list(range(12)), "needs_grad": True},
     ]
+
+
+def test_the_values_for_a_cache_and_the_newer_masks(run):
+    assert outcomes(run, "cache_spy.py") == [("right", None)] * 5
+    seen = [json.loads((run[0] / f"cache-{seed}-1.json").read_text()) for seed in range(1, 6)]
+    plain = {
+        "causal": True,
+        "window_size": [-1, -1],
+        "cu_seqlens_q": None,
+        "dtypes": ["torch.bfloat16"] * 3,
+        "scales": [],
+        "v_is_in_k": False,
+    }
+    fp8 = plain | {
+        "dtypes": ["torch.bfloat16", *["torch.float8_e4m3fn"] * 2, *["torch.float32"] * 2],
+        "scales": [[2], [2]],
+    }
+    assert seen == [
+        plain,
+        plain | {"window_size": [-1, 2], "cu_seqlens_q": [0, 3, 5]},
+        plain | {"causal": False, "window_size": [2, 2]},
+        fp8,
+        fp8 | {"v_is_in_k": True},
+    ]
+
+
+def test_kwargs_can_be_passed_on_to_a_function_that_knows_of_no_cache(run):
+    assert outcomes(run, "wrapper.py") == [("right", None)]
+
+
+def test_a_changed_cache_is_wrong(run):
+    assert outcomes(run, "scribbler.py") == [
+        ("wrong", f"the function changed {names} in place on ranks 0-1")
+        for names in ("k_scale and v", "k and k_scale")
+    ]
+
+
+def test_thd_takes_query_documents(run):
+    assert outcomes(run, "packed.py") == [("right", None)] * 2
 
 
 def test_each_micro_batch_and_group_has_its_own_inputs(run):

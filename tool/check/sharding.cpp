@@ -60,6 +60,7 @@ std::optional<Sharding> sharding_named(std::string_view name, Case c, int ranks)
     c.algorithm = "zigzag";
     c.documents.clear();
   }
+  if (c.documents.empty()) c.query_documents.clear();
   if (why_unsupported(c)) return {};
   const Plan plan = plan_of(c);
   return Sharding{.name = std::string(name),

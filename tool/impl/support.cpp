@@ -7,17 +7,22 @@ namespace ringbench {
 namespace {
 
 std::vector<std::string> keywords_needed_by(const Case& c) {
+  // In any other case each query is at the key of its own index, under either alignment.
+  const bool has_own_queries =
+      c.query_len != c.seq_len || !c.query_lengths.empty() || !c.query_documents.empty();
   const std::initializer_list<std::pair<const char*, bool>> needs = {
       {"group", c.groups > 1},
       {"causal", !is_causal(c.mask)},
       {"scale", c.scale != default_scale(c)},
-      {"window_size", c.edges.window > 0},
+      {"window_size", c.edges.has_window()},
       {"cu_seqlens", !c.documents.empty()},
       {"lengths", !c.lengths.empty()},
       {"softcap", c.softcap > 0},
       {"alibi_slopes", c.alibi},
       {"sinks", c.sinks},
-      {"case", c.query_len != c.seq_len || !c.query_lengths.empty()}};
+      {"k_scale", c.has_fp8_kv()},
+      {"v_scale", c.has_fp8_kv()},
+      {"case", has_own_queries || c.edges.has_runs()}};
   std::vector<std::string> keywords;
   for (const auto& [keyword, is_needed] : needs) {
     if (is_needed) keywords.emplace_back(keyword);

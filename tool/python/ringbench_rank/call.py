@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from .implementation import Implementation
-from .tensors import DTYPES, Output, copy_of, from_layout, to_layout
+from .tensors import DTYPES, Output, are_equal, copy_of, from_layout, to_layout
 
 AXIS_NAMES = {"b": "batch", "s": "rows", "t": "rows", "h": "heads", "d": "dim"}
+HEAD_VECTORS = ("sinks", "k_scale", "v_scale")  # Each has a number for each head or KV head.
 
 
 class Malformed(Exception):
@@ -29,18 +30,23 @@ def mask_keywords(case: SimpleNamespace, layout: str, device: torch.device) -> d
     def integers(values: list[int] | None) -> Tensor | None:
         return None if values is None else torch.tensor(values, dtype=torch.int32, device=device)
 
-    causal = case.mask.endswith("causal")
-    window_size = (-1, -1)
+    def offsets(lengths: list[int] | None) -> Tensor | None:
+        return integers(lengths and [0, *itertools.accumulate(lengths)])
+
+    # --block-causal replaces the causal edge, so every keyword is a rule that narrows the mask.
+    causal = case.mask.endswith("causal") and not case.block_causal
+    window_size = tuple(case.window_size or (-1, -1))
     if case.window:
         window_size = (case.window - 1, 0 if causal else case.window - 1)
-    offsets = None
-    if case.documents or layout == "thd":
-        offsets = [0, *itertools.accumulate(case.documents or [case.seq_len])]
+    documents = case.documents
+    if layout == "thd" and not documents:
+        documents = [case.seq_len]
     return {
         "causal": causal,
         "scale": float(case.scale),
         "window_size": window_size,
-        "cu_seqlens": integers(offsets),
+        "cu_seqlens": offsets(documents),
+        "cu_seqlens_q": offsets(case.query_documents),
         "lengths": integers(case.lengths),
         "softcap": float(case.softcap or 0),
         "case": case,
@@ -74,17 +80,20 @@ class Call:
             if has_gradient:
                 self._leaves[name] = leaf
 
-        values = {name: self._given.get(name) for name in ("alibi_slopes", "sinks")} | keywords
-        self._keywords = {name: values[name] for name in implementation.keywords}
+        # A latent V is a view, so a change to it shows as one to K.
+        self._v = self._given["k"][..., : case.value_dim] if case.latent else self._given["v"]
+
+        values = {name: self._given.get(name) for name in ("alibi_slopes", *HEAD_VECTORS)}
+        self._keywords = implementation.taken_from(values | keywords)
         # These are checked too, since every timed run gets the same ones.
-        for name in ("cu_seqlens", "lengths", "token_index"):
+        for name in ("cu_seqlens", "cu_seqlens_q", "lengths", "token_index"):
             if isinstance(value := self._keywords.get(name), Tensor):
                 self._given[name], self._originals[name] = value, value.to("cpu", copy=True)
         self._out_shape = (*self._originals["q"].shape[:-1], case.value_dim)
         self._query_shape = inputs["q"].shape
 
     def _as_taken(self, name: str, tensor: Tensor) -> Tensor:
-        if name == "sinks":
+        if name in HEAD_VECTORS:
             return tensor.flatten()
         if name == "alibi_slopes":
             slopes = tensor.flatten(1)  # Only those of --inputs can differ among the batch rows.
@@ -96,8 +105,7 @@ class Call:
         return self._given["dout"]
 
     def forward(self) -> Any:
-        given = self._given
-        return self._function(given["q"], given["k"], given["v"], **self._keywords)
+        return self._function(self._given["q"], self._given["k"], self._v, **self._keywords)
 
     def forget_gradients(self) -> None:
         for leaf in self._leaves.values():
@@ -182,5 +190,5 @@ class Call:
         return [
             name
             for name, given in self._given.items()
-            if not torch.equal(given.detach().cpu(), self._originals[name])
+            if not are_equal(given.detach().cpu(), self._originals[name])
         ]

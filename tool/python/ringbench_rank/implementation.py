@@ -15,6 +15,9 @@ from typing import Any, Callable
 from .channel import Message
 from .tracebacks import frames_of, headline_of, place_of
 
+# `**kwargs` holds these only in the cases that have them, since wrappers pass it on whole, often to
+# a function that is only for training.
+INFERENCE_KEYWORDS = ("cu_seqlens_q", "k_scale", "v_scale")
 KEYWORDS = (
     "group",
     "causal",
@@ -27,6 +30,7 @@ KEYWORDS = (
     "sinks",
     "token_index",
     "case",
+    *INFERENCE_KEYWORDS,
 )
 LAYOUTS = ("bshd", "bhsd", "sbhd", "thd")
 SHARDS = ("ring", "striped", "zigzag", "head-tail")
@@ -44,7 +48,8 @@ class Implementation:
         self._is_built_in = is_built_in
         self._module = import_adapter(source) if is_built_in else run_file(source)
         self.function = self._function_named(function)
-        self.keywords = keywords_of(self.function, function)
+        self._signature = signature_of(self.function, function)
+        self.keywords = keywords_of(self._signature, function)
         self.layout = self._choice("layout", LAYOUTS)
         self.shards = self._choice("shards", SHARDS)
         self.hooks = {name: hook for name in HOOKS if (hook := self._hook(name))}
@@ -60,6 +65,14 @@ class Implementation:
             "keywords": self.keywords,
             "versions": versions,
         }
+
+    def taken_from(self, values: dict[str, Any]) -> dict[str, Any]:
+        """The function's keyword arguments, from the value of every keyword."""
+        taken = {name: values[name] for name in self.keywords}
+        for name in INFERENCE_KEYWORDS:
+            if values[name] is None and name not in self._signature.parameters:
+                taken.pop(name, None)
+        return taken
 
     def why_unsupported(self, case: SimpleNamespace) -> str | None:
         answer = self.hooks["supports"](case) if "supports" in self.hooks else True
@@ -146,13 +159,16 @@ def run_file(path: str) -> ModuleType:
     return module
 
 
-def keywords_of(function: Callable[..., Any], name: str) -> list[str]:
-    """The keywords to call the function with."""
+def signature_of(function: Callable[..., Any], name: str) -> inspect.Signature:
     try:
         # A torch.nn.Module takes any arguments, and passes them on to its forward().
-        signature = inspect.signature(getattr(function, "forward", function))
+        return inspect.signature(getattr(function, "forward", function))
     except ValueError:
         raise Refusal(f"has no signature for {name}; call it from a Python function") from None
+
+
+def keywords_of(signature: inspect.Signature, name: str) -> list[str]:
+    """The keywords that the function takes."""
     parameters = signature.parameters
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     keywords = [keyword for keyword in KEYWORDS if takes_all or keyword in parameters]

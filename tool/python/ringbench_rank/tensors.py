@@ -16,6 +16,7 @@ from . import descriptors
 from .channel import Message
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+INPUT_DTYPES = DTYPES | {"fp8": torch.float8_e4m3fn}
 
 ALIGNMENT = 64
 
@@ -27,7 +28,7 @@ class Output(NamedTuple):
 
 
 def view_of(memory: Tensor, entry: Message) -> Tensor:
-    dtype = DTYPES[entry["dtype"]]
+    dtype = INPUT_DTYPES[entry["dtype"]]
     size = math.prod(entry["shape"]) * dtype.itemsize
     return memory[entry["offset"] :][:size].view(dtype).view(entry["shape"])
 
@@ -70,6 +71,12 @@ def from_layout(tensor: Tensor, layout: str) -> Tensor:
     if layout == "thd":
         return tensor[None]
     return tensor.permute([layout.index(axis) for axis in "bshd"])
+
+
+def are_equal(a: Tensor, b: Tensor) -> bool:
+    if a.dtype == b.dtype == torch.float8_e4m3fn:  # Few of PyTorch's operations take fp8.
+        a, b = a.view(torch.uint8), b.view(torch.uint8)
+    return bool(torch.equal(a, b))
 
 
 def copy_of(tensor: Tensor, strided: bool) -> Tensor:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
+
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -11,6 +13,10 @@ NO_WINDOW = (-1, -1)
 
 def on_gpus() -> bool:
     return bool(dist.get_backend() == "nccl")
+
+
+def has_window(case: SimpleNamespace) -> bool:
+    return bool(case.window or case.window_size)
 
 
 def visible_keys(

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from . import _flash
+from ._common import has_window
 
 DISTRIBUTION = "ring-flash-attn"
 NO_WINDOW = "its README says windows are not supported"
@@ -35,7 +36,7 @@ def ring_notes(case: SimpleNamespace) -> list[str]:
 
 
 def why_no_ring(case: SimpleNamespace) -> str | None:
-    if case.window:
+    if has_window(case):
         return NO_WINDOW
     return _flash.why_kernel_refuses(case) or _flash.why_uneven(case)
 

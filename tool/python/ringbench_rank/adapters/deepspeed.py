@@ -14,7 +14,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ._common import NO_WINDOW, on_gpus, visible_keys
+from ._common import NO_WINDOW, on_gpus
+from ._whole_mask import whole_mask
 
 # DeepSpeed reads this while it is imported, and would otherwise take any GPU that it finds.
 os.environ["DS_ACCELERATOR"] = "cuda" if on_gpus() else "cpu"
@@ -50,16 +51,6 @@ def local_attention(q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor:
     return out.transpose(1, 2)
 
 
-def query_positions(case: SimpleNamespace, device: torch.device) -> Tensor:
-    """[batch or 1, queries]. A batch row's queries end where its keys do."""
-    queries = torch.arange(case.query_len, device=device)
-    if case.query_len == case.seq_len and not case.query_lengths:
-        return queries
-    real_keys = torch.tensor(case.lengths or [case.seq_len], device=device)
-    real_queries = torch.tensor(case.query_lengths or [case.query_len], device=device)
-    return (real_keys - real_queries)[:, None] + queries
-
-
 def attention(
     q: Tensor,
     k: Tensor,
@@ -75,8 +66,7 @@ def attention(
 ) -> Tensor:
     ulysses = DistributedAttention(local_attention, group, scatter_idx=2, gather_idx=1)
     is_plain = window_size == NO_WINDOW and cu_seqlens is None and lengths is None
-    if is_plain and case.query_len == case.seq_len:
+    if is_plain and case.query_len == case.seq_len and not (case.chunk or case.block_causal):
         return ulysses(q, k, v, batch_dim_idx=0, scale=scale, is_causal=causal)
-    queries, keys = query_positions(case, q.device), torch.arange(case.seq_len, device=q.device)
-    mask = visible_keys(queries, keys, causal, window_size, cu_seqlens, lengths)
+    mask = whole_mask(case, causal, window_size, cu_seqlens, q.device)
     return ulysses(q, k, v, batch_dim_idx=0, scale=scale, attn_mask=mask)

@@ -8,6 +8,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from . import _flash, _ring_flash_attn
+from ._common import has_window
 from ._ring_flash_attn import NO_WINDOW, library, run
 
 distribution = _ring_flash_attn.DISTRIBUTION
@@ -17,7 +18,7 @@ layout = "thd"
 
 def supports(case: SimpleNamespace) -> bool | str:
     # The library's own patch for Hugging Face models gives this function causal windows.
-    if case.window and "causal" not in case.mask:
+    if has_window(case) and "causal" not in case.mask:
         return NO_WINDOW
     return _flash.why_kernel_refuses(case) or _flash.why_uneven(case) or True
 

@@ -37,6 +37,8 @@ def supports(case: SimpleNamespace) -> bool | str:
         return "PyTorch's head-tail shards need a length that twice the ranks divide"
     if "causal" in case.mask and case.query_len != case.seq_len:
         return "PyTorch's causal ring needs as many queries as keys"
+    if case.chunk or case.block_causal:
+        return "PyTorch's ring takes no mask but the causal one"
     if case.value_dim != case.head_dim and not on_gpus():
         return "PyTorch's CPU flash kernel needs V as wide as K"
     return True
