@@ -8,6 +8,9 @@
 
 namespace ringbench {
 
+// FlashAttention 2, on which most functions are built, takes no larger head dim.
+constexpr int64_t kLargestUsualDim = 256;
+
 // A table has its rows in this order.
 enum class Feature {
   one_rank,
@@ -24,11 +27,19 @@ enum class Feature {
   fp16,
   fp32,
   other_head_dims,
+  large_head_dims,
   value_dim,
+  latent,
+  fp8_kv,
   unequal_lengths,
+  top_left,
   scale,
   documents,
+  query_documents,
   window,
+  window_pair,
+  chunk,
+  block_causal,
   padding,
   softcap,
   alibi,

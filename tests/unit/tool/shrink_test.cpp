@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
 #include <random>
 
 #include "tests/unit/tool/made_up_function.hpp"
@@ -61,6 +62,48 @@ TEST(Shrinking, KeepsWhatTheBugNeeds) {
             " --seq-len 2 --heads 1 --head-dim 8 --mask padding-causal --lengths 1");
   EXPECT_EQ(smallest([](const Case& c) { return c.groups > 1 && c.dout_scale < 1; }),
             " --seq-len 2 --heads 1 --head-dim 8 --backward --dout-scale 1e-06 --groups 2");
+}
+
+void add_every_option_of_inference(Case& c) {
+  c.head_dim = 576;
+  c.value_dim = 512;
+  c.latent = true;
+  c.kv_dtype = DType::fp8;
+  c.documents = {37, 11, 48};
+  c.query_documents = {9, 11, 30};
+  c.query_len = 50;
+  c.edges = {
+      .window_size = {30, -1}, .chunk = 20, .block_causal = 12, .align = CausalAlign::top_left};
+}
+
+TEST(Shrinking, KeepsTheMaskOrCacheThatTheBugNeeds) {
+  const auto smallest = [](const std::function<bool(const Case&)>& is_wrong) {
+    return wrong_when(is_wrong).smallest_of(plain_job(add_every_option_of_inference)).command;
+  };
+  EXPECT_EQ(smallest([](const Case&) { return true; }), " --seq-len 2 --heads 1 --head-dim 8");
+  EXPECT_EQ(smallest([](const Case& c) { return c.edges.has_window(); }),
+            " --seq-len 2 --heads 1 --head-dim 8 --window 2");
+  EXPECT_EQ(smallest([](const Case& c) { return c.edges.left() != c.edges.right(); }),
+            " --seq-len 2 --heads 1 --head-dim 8 --window-size 1,-1");
+  EXPECT_EQ(smallest([](const Case& c) { return c.edges.chunk > 2 && c.edges.chunk < c.seq_len; }),
+            " --seq-len 4 --heads 1 --head-dim 8 --chunk 3");
+  EXPECT_EQ(smallest([](const Case& c) { return c.edges.block_causal > 1; }),
+            " --seq-len 2 --heads 1 --head-dim 8 --block-causal 2");
+  EXPECT_EQ(smallest([](const Case& c) {
+              return c.edges.align == CausalAlign::top_left && c.query_len < c.seq_len;
+            }),
+            " --seq-len 4 --query-len 2 --heads 1 --head-dim 8 --causal-align top-left");
+  EXPECT_EQ(smallest([](const Case& c) {
+              return c.query_documents.size() > 1 && c.query_len < c.seq_len;
+            }),
+            " --seq-len 4 --query-len 2 --heads 1 --head-dim 8 --documents 2,2 "
+            "--query-documents 1,1");
+  EXPECT_EQ(smallest([](const Case& c) { return c.latent && c.value_dim < c.head_dim; }),
+            " --seq-len 2 --heads 1 --head-dim 16 --value-dim 8 --latent");
+  EXPECT_EQ(smallest([](const Case& c) { return c.has_fp8_kv() && c.kv_heads > 1; }),
+            " --seq-len 2 --heads 2 --head-dim 8 --kv-dtype fp8");
+  EXPECT_EQ(smallest([](const Case& c) { return c.head_dim > 256; }),
+            " --seq-len 2 --heads 1 --head-dim 264");
 }
 
 TEST(Shrinking, KeepsThePatternThatShowsTheBug) {
@@ -184,6 +227,32 @@ class ShrinkingAnyBug : public testing::Test {
     c.backward = is_drawn();
     c.strided = is_drawn();
     c.micro_batches = static_cast<int>(drawn(1, 3));
+    draw_newer_fields(c);
+  }
+
+  void draw_newer_fields(Case& c) {
+    if (c.edges.window == 0 && is_drawn()) c.edges.window_size = {drawn(-1, 20), drawn(-1, 20)};
+    if (is_drawn()) c.edges.chunk = drawn(1, 40);
+    if (is_drawn()) c.edges.block_causal = drawn(1, 40);
+    if (is_drawn()) c.edges.align = CausalAlign::top_left;
+    if (!c.documents.empty() && c.seq_len > 4 * c.ranks && is_drawn()) {
+      for (const int64_t length : c.documents)
+        c.query_documents.push_back(drawn((length + 1) / 2, length));
+      c.query_len = std::reduce(c.query_documents.begin(), c.query_documents.end());
+    }
+    c.latent = !c.backward && is_drawn();
+    if (!c.backward && is_drawn()) c.kv_dtype = DType::fp8;
+  }
+
+  MaskEdges draw_least_edges(const MaskEdges& edges) {
+    const auto up_to = [&](int64_t size) { return size > 1 && is_drawn() ? drawn(2, size) : 0; };
+    MaskEdges least{.window = up_to(edges.window),
+                    .chunk = up_to(edges.chunk),
+                    .block_causal = up_to(edges.block_causal)};
+    const auto [left, right] = edges.window_size;
+    if (left > 0 && right > 0 && is_drawn()) least.window_size = {drawn(1, left), drawn(1, right)};
+    if (is_drawn()) least.align = edges.align;
+    return least;
   }
 
   // The bug strikes every case that is at least this large, and has these switches on.
@@ -193,7 +262,9 @@ class ShrinkingAnyBug : public testing::Test {
             .batch = drawn(1, c.batch),
             .kv_heads = drawn(1, c.kv_heads),
             .head_dim = 8 * drawn(1, c.head_dim / 8),
-            .edges = {.window = c.edges.window > 0 && is_drawn() ? drawn(2, c.edges.window) : 0},
+            .kv_dtype = is_drawn() ? c.kv_dtype : std::nullopt,
+            .latent = c.latent && is_drawn(),
+            .edges = draw_least_edges(c.edges),
             .alibi = c.alibi && is_drawn(),
             .backward = c.backward && is_drawn(),
             .micro_batches = static_cast<int>(drawn(1, c.micro_batches))};
@@ -205,8 +276,21 @@ class ShrinkingAnyBug : public testing::Test {
 
 // These are all but the length, whose least value depends on what the ranks divide.
 std::vector<int64_t> sizes_of(const Case& c) {
-  return {c.ranks,        c.batch, c.kv_heads, c.head_dim,
-          c.edges.window, c.alibi, c.backward, c.micro_batches};
+  return {c.ranks,
+          c.batch,
+          c.kv_heads,
+          c.head_dim,
+          c.edges.window,
+          c.alibi,
+          c.backward,
+          c.micro_batches,
+          c.edges.window_size.left,
+          c.edges.window_size.right,
+          c.edges.chunk,
+          c.edges.block_causal,
+          c.edges.align == CausalAlign::top_left,
+          c.latent,
+          c.has_fp8_kv()};
 }
 
 TEST_F(ShrinkingAnyBug, EndsAtItsThresholdsAndTriesOnlyValidCasesOnce) {
@@ -232,6 +316,25 @@ TEST_F(ShrinkingAnyBug, EndsAtItsThresholdsAndTriesOnlyValidCasesOnce) {
       EXPECT_EQ(why_invalid(one.c), std::nullopt);
       EXPECT_TRUE(tried.insert(flags_of(one)).second);
     }
+  }
+}
+
+TEST_F(ShrinkingAnyBug, KeepsOnlyTheQueryDocumentsThatItNeeds) {
+  for (int tested = 0; tested < 100 && !HasFailure();) {
+    const Job job = plain_job([&](Case& c) { draw_fields(c); });
+    if (job.c.query_documents.empty() || job.c.query_len == job.c.seq_len) continue;
+    ++tested;
+    const int64_t least = drawn(1, std::ssize(job.c.query_documents));
+    Function function = wrong_when([&](const Case& c) {
+      return std::ssize(c.query_documents) >= least && c.query_len < c.seq_len;
+    });
+    const Smallest smallest = function.smallest_of(job);
+    SCOPED_TRACE(flags_of(job) + " became" + smallest.command);
+
+    EXPECT_EQ(std::ssize(smallest.c.query_documents), least);
+    EXPECT_LE(smallest.c.seq_len, 2 * least + 3);  // Sizes that were even stay so.
+    EXPECT_EQ(smallest.c.ranks, 1);
+    EXPECT_EQ(smallest.c.edges, MaskEdges{});
   }
 }
 

@@ -13,7 +13,13 @@ enum class CaseTrait {
   not_causal,
   padding,
   documents,
-  window,
+  query_documents,
+  window,       // It is of either kind.
+  window_pair,  // It is given by --window-size.
+  open_window,  // It has no bound on one side.
+  chunk,
+  block_causal,
+  top_left,
   scale,
   softcap,
   alibi,
@@ -21,11 +27,14 @@ enum class CaseTrait {
   scaled_dout,
   fp16,
   fp32,
+  fp8_kv,
+  latent,
   batch,
   grouped_heads,
   unequal_lengths,  // There are more queries than keys, or fewer.
+  extra_queries,    // There are more.
   unequal_dims,
-  chunks,  // Tokens are dealt to the ranks --ring-seq-size at a time.
+  ring_seq_size,
   strided,
   micro_batches,
   groups,
@@ -39,10 +48,12 @@ enum class CaseTrait {
   short_shards,        // Some rank has fewer than two tokens.
   empty_shards,        // Some rank has none.
   uneven_documents,    // Twice the ranks do not divide some document.
+  uneven_queries,      // They do not divide the queries of some document.
   undivided_heads,     // The ranks do not divide the heads.
   undivided_kv_heads,  // The ranks do not divide the KV heads.
   unaligned_dims,      // A dim is not a multiple of kDimAlignment.
-  window_of_one,       // FlashAttention writes it with a 0, which is often taken to mean off.
+  large_dims,          // A dim is above kLargestUsualDim.
+  zero_in_window,      // FlashAttention's pair holds a 0, which is often taken to mean off.
 };
 
 using CaseTraits = std::set<CaseTrait>;

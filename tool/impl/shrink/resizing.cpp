@@ -32,6 +32,40 @@ void limit_each(std::vector<int64_t>& lengths, int64_t limit) {
   for (int64_t& length : lengths) length = std::min(length, limit);
 }
 
+// A window of one key and a run of one position hide most bugs, so each stops short of that.
+MaskEdges scaled_edges(MaskEdges edges, int64_t from, int64_t to) {
+  const auto scale = [&](int64_t& size, int64_t least) {
+    if (size > least) size = std::clamp(scaled_size(size, from, to), least, size);
+  };
+  for (int64_t* size : {&edges.window, &edges.chunk, &edges.block_causal}) scale(*size, 2);
+  for (int64_t* side : {&edges.window_size.left, &edges.window_size.right}) scale(*side, 1);
+  return edges;
+}
+
+// Drops the queries for which the documents have no room.
+void cut_query_documents(Case& c) {
+  if (c.query_documents.empty()) return;
+  c.query_documents.resize(c.documents.size());
+  for (size_t i = 0; i < c.documents.size(); ++i)
+    c.query_documents[i] = std::min(c.query_documents[i], c.documents[i]);
+  c.query_len = total_length(c.query_documents);
+}
+
+// Shares `c.query_len` out in multiples of `unit`. What one document cannot hold goes to the first
+// that have room.
+void scale_query_documents(Case& c, int64_t unit) {
+  if (c.query_documents.empty()) return;
+  const int64_t wanted = std::max(c.query_len, std::ssize(c.documents) * unit);
+  c.query_documents.resize(c.documents.size());
+  c.query_documents = scaled_documents(c.query_documents, wanted, unit);
+  cut_query_documents(c);
+  for (size_t i = 0; i < c.documents.size(); ++i) {
+    const int64_t added = std::min(wanted - c.query_len, c.documents[i] - c.query_documents[i]);
+    c.query_documents[i] += added;
+    c.query_len += added;
+  }
+}
+
 }  // namespace
 
 std::vector<int64_t> smaller_counts(int64_t count, int64_t unit) {
@@ -74,15 +108,15 @@ Case scaled_to(const Case& c, int64_t seq_len, int ranks) {
     scaled.query_len = scaled_size(c.query_len, c.seq_len, seq_len, unit);
   }
   if (!c.documents.empty()) {
-    const int64_t unit = unit_if(!case_traits(c).contains(CaseTrait::uneven_documents));
+    const CaseTraits traits = case_traits(c);
+    const int64_t unit = unit_if(!traits.contains(CaseTrait::uneven_documents));
     scaled.documents = scaled_documents(c.documents, seq_len, unit);
+    scale_query_documents(scaled, unit_if(!traits.contains(CaseTrait::uneven_queries)));
   }
   for (int64_t& length : scaled.lengths) length = scaled_size(length, c.seq_len, seq_len);
   for (int64_t& length : scaled.query_lengths)
     length = scaled_size(length, c.query_len, scaled.query_len);
-  if (c.edges.window > 2)
-    scaled.edges.window =
-        std::clamp<int64_t>(scaled_size(c.edges.window, c.seq_len, seq_len), 2, c.edges.window);
+  scaled.edges = scaled_edges(c.edges, c.seq_len, seq_len);
   return scaled;
 }
 
@@ -90,7 +124,8 @@ Case cut_to(const Case& c, int64_t seq_len) {
   Case cut = c;
   cut.seq_len = seq_len;
   limit_each(cut.lengths, seq_len);
-  if (c.query_len == c.seq_len) cut = with_query_len(cut, seq_len);
+  if (c.query_len == c.seq_len) cut.query_len = seq_len;
+  limit_each(cut.query_lengths, cut.query_len);
 
   cut.documents.clear();
   int64_t room = seq_len;
@@ -98,18 +133,23 @@ Case cut_to(const Case& c, int64_t seq_len) {
     if (room > 0) cut.documents.push_back(std::min(document, room));
     room -= document;
   }
+  cut_query_documents(cut);
   return cut;
 }
 
-Case with_documents(const Case& c, std::vector<int64_t> documents) {
+Case with_documents(const Case& c, std::vector<int64_t> documents, std::vector<int64_t> query_documents) {
   Case changed = cut_to(c, total_length(documents));
   changed.documents = std::move(documents);
+  changed.query_documents = std::move(query_documents);
+  cut_query_documents(changed);
   return changed;
 }
 
 Case with_query_len(Case c, int64_t query_len) {
   c.query_len = query_len;
   limit_each(c.query_lengths, query_len);
+  const bool is_even = !case_traits(c).contains(CaseTrait::uneven_queries);
+  scale_query_documents(c, is_even ? chunk_count(c) : 1);
   return c;
 }
 

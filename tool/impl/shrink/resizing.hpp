@@ -10,8 +10,8 @@ namespace ringbench {
 // the remainder that `count` leaves by `unit`, but for some that only cut that remainder.
 std::vector<int64_t> smaller_counts(int64_t count, int64_t unit = 1);
 
-// The queries, the documents, the padding and the window keep their share of the length. Sizes that
-// twice the ranks divided are rounded so that twice the new `ranks` do.
+// The queries, the documents, the padding, the window and the runs keep their share of the length.
+// Sizes that twice the ranks divided are rounded so that twice the new `ranks` do.
 Case scaled_to(const Case& c, int64_t seq_len, int ranks);
 
 // The sequence loses its end, and all that lies before that stays as it is.
@@ -21,9 +21,12 @@ Case cut_to(const Case& c, int64_t seq_len);
 std::vector<int64_t> scaled_documents(const std::vector<int64_t>& documents, int64_t seq_len,
                                       int64_t unit);
 
-// The length becomes the documents' total.
-Case with_documents(const Case& c, std::vector<int64_t> documents);
+// The length becomes the documents' total. `query_documents` is empty if the case has none, and is
+// otherwise cut to fit the documents.
+Case with_documents(const Case& c, std::vector<int64_t> documents,
+                    std::vector<int64_t> query_documents);
 
+// Documents that have their own queries keep their shares of them, and at least one each.
 Case with_query_len(Case c, int64_t query_len);
 
 // It keeps `count` batch rows, from `first` on.

@@ -25,29 +25,73 @@ std::vector<int64_t> smaller_counts_in_any_unit(int64_t count, int64_t unit) {
   return counts;
 }
 
+// The items from `first` to `last` become one, which is their sum. An empty list stays so.
+std::vector<int64_t> with_items_merged(std::vector<int64_t> list, size_t first, size_t last) {
+  if (list.empty()) return list;
+  list[first] = std::accumulate(list.begin() + first, list.begin() + last + 1, int64_t{0});
+  list.erase(list.begin() + first + 1, list.begin() + last + 1);
+  return list;
+}
+
+std::vector<int64_t> without_item(std::vector<int64_t> list, size_t index) {
+  if (!list.empty()) list.erase(list.begin() + index);
+  return list;
+}
+
+std::vector<int64_t> with_item(std::vector<int64_t> list, size_t index, int64_t value) {
+  list[index] = value;
+  return list;
+}
+
 void add_smaller_documents(const Case& c, std::vector<Case>& cases) {
   const std::vector<int64_t>& all = c.documents;
+  const std::vector<int64_t>& queries = c.query_documents;
   if (all.empty()) return;
-  for (const int64_t count : smaller_counts(std::ssize(all))) {
-    std::vector<int64_t> merged(all.begin(), all.begin() + count);
-    merged.back() += std::accumulate(all.begin() + count, all.end(), int64_t{0});
-    cases.push_back(with_documents(c, merged));
-  }
-  cases.push_back(with_documents(c, scaled_documents(all, c.seq_len, chunk_count(c))));
+  const auto add_merged = [&](size_t first, size_t last) {
+    cases.push_back(with_documents(c, with_items_merged(all, first, last),
+                                   with_items_merged(queries, first, last)));
+  };
+  for (const int64_t count : smaller_counts(std::ssize(all))) add_merged(count - 1, all.size() - 1);
+  cases.push_back(with_documents(c, scaled_documents(all, c.seq_len, chunk_count(c)), queries));
 
   for (size_t i = 0; i < std::min(all.size(), kMostItemsChanged); ++i) {
-    std::vector<int64_t> others = all;
-    others.erase(others.begin() + i);
-    if (!others.empty()) cases.push_back(with_documents(c, others));
-    if (i < others.size()) {
-      others[i] += all[i];
-      cases.push_back(with_documents(c, others));
-    }
-    for (const int64_t length : smaller_counts(all[i], chunk_count(c))) {
-      std::vector<int64_t> shorter = all;
-      shorter[i] = length;
-      cases.push_back(with_documents(c, shorter));
-    }
+    if (all.size() > 1)
+      cases.push_back(with_documents(c, without_item(all, i), without_item(queries, i)));
+    if (i + 1 < all.size()) add_merged(i, i + 1);
+    for (const int64_t length : smaller_counts(all[i], chunk_count(c)))
+      cases.push_back(with_documents(c, with_item(all, i, length), queries));
+  }
+  for (size_t i = 0; i < std::min(queries.size(), kMostItemsChanged); ++i) {
+    for (const int64_t count : smaller_counts(queries[i], chunk_count(c)))
+      cases.push_back(with_documents(c, all, with_item(queries, i, count)));
+  }
+}
+
+void add_nearer_edges(const Case& c, std::vector<Case>& cases) {
+  for (const auto size : {&MaskEdges::window, &MaskEdges::chunk, &MaskEdges::block_causal}) {
+    for (const int64_t smaller : smaller_counts(c.edges.*size))
+      cases.emplace_back(c).edges.*size = smaller;
+  }
+  for (const auto side : {&WindowSize::left, &WindowSize::right}) {
+    for (const int64_t smaller : smaller_counts(std::max<int64_t>(c.edges.window_size.*side, 0)))
+      cases.emplace_back(c).edges.window_size.*side = smaller;
+  }
+}
+
+void add_plainer_edges(const Case& c, std::vector<Case>& cases) {
+  const MaskEdges plain;
+  const auto without = [&](auto MaskEdges::* rule) {
+    cases.emplace_back(c).edges.*rule = plain.*rule;
+  };
+  without(&MaskEdges::window);
+  without(&MaskEdges::window_size);
+  without(&MaskEdges::chunk);
+  without(&MaskEdges::block_causal);
+  without(&MaskEdges::align);
+  if (c.edges.window_size) {
+    // A bug that any window shows is then of one kind, whichever flag gave the window.
+    without(&MaskEdges::window_size);
+    cases.back().edges.window = std::min(std::max(c.edges.left(), c.edges.right()) + 1, kMaxLength);
   }
 }
 
@@ -83,12 +127,16 @@ std::vector<Case> without_a_feature(const Case& c) {
   without(&Case::micro_batches);
   without(&Case::strided);
   without(&Case::documents);
-  without(&Case::edges);
+  cases.back().query_documents.clear();
+  without(&Case::query_documents);
+  add_plainer_edges(c, cases);
   without(&Case::softcap);
   without(&Case::alibi);
   without(&Case::sinks);
   without(&Case::ring_seq_size);
   without(&Case::dtype);
+  without(&Case::kv_dtype);
+  without(&Case::latent);
   without(&Case::query_lengths);
   without(&Case::lengths);
   cases.back().query_lengths.clear();
@@ -154,8 +202,7 @@ std::vector<Case> with_fewer_tokens(const Case& c) {
 
 std::vector<Case> with_smaller_masks(const Case& c) {
   std::vector<Case> cases;
-  for (const int64_t window : smaller_counts(c.edges.window))
-    cases.emplace_back(c).edges.window = window;
+  add_nearer_edges(c, cases);
   add_smaller_documents(c, cases);
   add_shorter_rows(c, &Case::lengths, cases);
   add_shorter_rows(c, &Case::query_lengths, cases);
@@ -179,7 +226,7 @@ std::vector<Case> on_ranks(const Case& c, int ranks) {
     if (seq_len == 0) continue;
     Case scaled = scaled_to(with_heads, seq_len, ranks);
     cases.push_back(scaled);
-    scaled.edges.window = c.edges.window;
+    scaled.edges = c.edges;
     cases.push_back(scaled);
   }
   return cases;

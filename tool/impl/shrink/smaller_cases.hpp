@@ -14,7 +14,8 @@ std::vector<Case> with_fewer_heads(const Case& c);
 std::vector<Case> with_smaller_dims(const Case& c);
 std::vector<Case> with_fewer_tokens(const Case& c);
 
-// Each has a narrower window, fewer or shorter documents, or fewer real tokens in a batch row.
+// Each has a narrower window, shorter runs, fewer or shorter documents, fewer queries in one, or
+// fewer real tokens in a batch row.
 std::vector<Case> with_smaller_masks(const Case& c);
 
 std::vector<Case> with_fewer_groups(const Case& c);
