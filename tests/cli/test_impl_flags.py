@@ -108,6 +108,16 @@ class Conformance(ImplFlagsTest):
         alone = [self.listed(f"validate --impl {name}", *self.FIELDS) for name in ("b.py", "a.py")]
         assert self.listed("validate --impl b.py,a.py", *self.FIELDS) == alone[0] + alone[1]
 
+    def test_it_holds_nothing_that_a_function_must_have_been_written_for(self):
+        """A function that takes `case` or `**kwargs` would be given such cases, and blamed."""
+        off = {
+            **dict.fromkeys(["window_size", "chunk", "block_causal", "query_documents"]),
+            "causal_align": "bottom-right",
+            "latent": False,
+        }
+        assert set(self.listed("validate --impl a.py", *off)) == {tuple(off.values())}
+        assert "fp8" not in self.listed("validate --impl a.py", "kv_dtype")
+
     def test_a_flag_beside_it_wins(self):
         found = self.listed("validate --impl a.py --config conformance --ranks 2", "ranks")
         assert len(found) > 10
