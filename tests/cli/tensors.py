@@ -5,6 +5,7 @@ import json
 import math
 import struct
 import zipfile
+from pathlib import Path
 from unittest import mock
 
 import ml_dtypes
@@ -13,6 +14,15 @@ import safetensors.numpy
 
 # Importing ml_dtypes also teaches NumPy, and through it safetensors, this type.
 bfloat16 = ml_dtypes.bfloat16
+e4m3 = ml_dtypes.float8_e4m3fn
+
+SAFETENSORS_TYPES = {
+    "BF16": bfloat16,
+    "F16": np.float16,
+    "F32": np.float32,
+    "F8_E4M3": e4m3,
+    "I32": np.int32,
+}
 
 
 def wave(shape, rate, dtype=np.float32):
@@ -22,7 +32,11 @@ def wave(shape, rate, dtype=np.float32):
 
 
 def load_tensors(path):
-    return safetensors.numpy.load_file(path)
+    """Reads what ringbench saves. safetensors' own reader for NumPy lacks fp8."""
+    return {
+        name: np.frombuffer(t["data"], SAFETENSORS_TYPES[t["dtype"]]).reshape(t["shape"])
+        for name, t in safetensors.deserialize(Path(path).read_bytes())
+    }
 
 
 def safetensors_bytes(tensors, metadata=None):

@@ -160,9 +160,10 @@ std::vector<RepeatedLength> parse_lengths(std::string_view flag, std::string_vie
 }
 
 std::vector<int64_t> parse_window_size(std::string_view flag, std::string_view pair) {
-  const std::vector<std::string> words = split(pair, ',');
+  const std::vector<std::string> words = items_of_list(pair);
   // Two numbers are what the flag takes, so 32,768 is a pair. But nobody writes a side as 096.
-  if (words.size() != 2 || without_leading_zeros(pair) != join(words, ",")) {
+  const std::string typed = join(words, ",");
+  if (words.size() != 2 || without_leading_zeros(typed) != typed) {
     refuse(
         "--{} takes the keys before and after a query, such as 4095,0 or -1,128, not {}; one "
         "number "

@@ -114,6 +114,7 @@ Reason bad_query_documents(const Case& c) {
 }
 
 Reason bad_kv_dtype(const Case& c) {
+  if (c.dtype == DType::fp8) return "only keys and values can be fp8, not queries and results";
   if (!c.kv_dtype) return {};
   if (!c.has_fp8_kv()) {
     return text(
