@@ -51,17 +51,38 @@ void keep(Reach& reach, int64_t from, int64_t to) {
   reach.last = std::min(reach.last, to);
 }
 
+// The runs of neighbouring keys that are real.
+std::vector<Reach> runs_of(const std::vector<bool>& real) {
+  std::vector<Reach> runs;
+  for (int64_t key = 0; key < std::ssize(real); ++key) {
+    if (!real[key]) continue;
+    if (runs.empty() || runs.back().last < key) runs.push_back({.first = key});
+    runs.back().last = key + 1;
+  }
+  return runs;
+}
+
+// Makes the reach begin at a real key, and end no later than the last one.
+void drop_padded_ends(Reach& reach, const std::vector<Reach>& real_runs) {
+  const auto run = std::ranges::upper_bound(real_runs, reach.first, {}, &Reach::last);
+  if (run == real_runs.end()) return keep(reach, 0, 0);
+  keep(reach, run->first, real_runs.back().last);
+}
+
 class RuleMask {
  public:
   explicit RuleMask(MaskRules rules) : rules_(std::move(rules)) {
-    for (const std::vector<int64_t>& ids : rules_.key_segments) {
-      std::map<int64_t, Reach>& spans = segment_spans_.emplace_back();
-      for (int64_t key = 0; key < std::ssize(ids); ++key)
-        spans.try_emplace(ids[key], Reach{.first = key}).first->second.last = key + 1;
-    }
-    for (const std::vector<bool>& real : rules_.real_keys) {
-      real_spans_.push_back({.first = std::find(real.begin(), real.end(), true) - real.begin(),
-                             .last = real.rend() - std::find(real.rbegin(), real.rend(), true)});
+    for (const std::vector<bool>& real : rules_.real_keys) real_runs_.push_back(runs_of(real));
+    if (rules_.key_segments.empty()) return;
+    segment_spans_.resize(std::max(rules_.key_segments.size(), rules_.real_keys.size()));
+    for (int64_t batch = 0; batch < std::ssize(segment_spans_); ++batch) {
+      const std::vector<int64_t>& ids = for_batch_row(rules_.key_segments, batch);
+      for (int64_t key = 0; key < std::ssize(ids); ++key) {
+        if (!rules_.real_keys.empty() && !for_batch_row(rules_.real_keys, batch)[key]) continue;
+        Reach& span =
+            segment_spans_[batch].try_emplace(ids[key], Reach{.first = key}).first->second;
+        span.last = key + 1;
+      }
     }
   }
 
@@ -72,27 +93,26 @@ class RuleMask {
     Reach reach{.first = document.key_begin, .last = document.key_end, .position = at};
     if (reach.empty()) return reach;
     keep(reach, 0, unpadded(rules_, batch).key_end);
+    if (!segment_spans_.empty()) {
+      const Reach segment = segment_span(batch, query);
+      keep(reach, segment.first, segment.last);
+    }
+    if (!real_runs_.empty()) drop_padded_ends(reach, for_batch_row(real_runs_, batch));
+
+    const int64_t origin = reach.first;
     if (const int64_t block = rules_.block_causal; block > 0) {
-      keep(reach, 0, run_start(at, document.key_begin, block) + block);
+      keep(reach, 0, run_start(at, origin, block) + block);
     } else if (rules_.causal) {
       keep(reach, 0, at + 1);
     }
     if (rules_.chunk > 0) {
-      const int64_t start = run_start(at, document.key_begin, rules_.chunk);
+      const int64_t start = run_start(at, origin, rules_.chunk);
       keep(reach, start, start + rules_.chunk);
     }
     if (rules_.window_left >= 0) keep(reach, at - rules_.window_left, rules_.keys);
     if (rules_.window_right >= 0) keep(reach, 0, at + rules_.window_right + 1);
     if (rules_.window > 0) keep(reach, at - rules_.window + 1, at + rules_.window);
     if (!rules_.padded_queries_attend && is_masked_out(rules_, batch, at)) keep(reach, 0, 0);
-    if (!real_spans_.empty()) {
-      const Reach& real = for_batch_row(real_spans_, batch);
-      keep(reach, real.first, real.last);
-    }
-    if (!segment_spans_.empty()) {
-      const Reach segment = segment_span(batch, query);
-      keep(reach, segment.first, segment.last);
-    }
     return reach;
   }
 
@@ -126,9 +146,9 @@ class RuleMask {
   }
 
   MaskRules rules_;
-  // For each list of ids, the keys from the first to the last that have an id.
+  // For each list of ids, the keys from the first real one to the last that have an id.
   std::vector<std::map<int64_t, Reach>> segment_spans_;
-  std::vector<Reach> real_spans_;  // Each runs from the first real key to the last.
+  ByBatchRow<Reach> real_runs_;
 };
 
 }  // namespace

@@ -75,7 +75,8 @@ struct MaskRules {
   int64_t window_left = -1;
   int64_t window_right = -1;
 
-  // Runs of this many positions are counted from the first key of each document. 0 is off.
+  // Runs of this many positions are counted from the first real key of each document or segment
+  // id, as transformers counts them under left padding. 0 is off.
   int64_t chunk = 0;         // A query sees only its own run.
   int64_t block_causal = 0;  // It sees up to the end of its own run, whatever `causal` says.
 

@@ -104,8 +104,10 @@ class Names(FilesTest):
         result = self.accepts(renamed(RIGHT, dq="q_grad"), "--ignore dq,lse")
         assert (judged(result), result["ignored"]) == (["out", "dk", "dv"], ["lse", "q_grad"])
 
-    def test_scales_of_quantised_tensors_are_refused(self):
-        self.refuses(RIGHT | {"k_scale": np.array(2, np.float32)}, "'k_scale'", "multiply")
+    def test_a_scale_beside_tensors_that_are_not_quantised_is_refused(self):
+        scale = {"k_scale": np.array(2, np.float32)}
+        self.refuses(only(RIGHT) | scale, "'k_scale'", "multiply")
+        self.refuses(RIGHT | scale, "k_scale", "no gradients")
 
     def test_packed_tensors(self):
         right = attend(random_inputs(batch=2, kv_heads=HEADS), CAUSAL)

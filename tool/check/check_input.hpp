@@ -22,6 +22,14 @@ struct GivenOutput {
   DType saved_as = DType::fp32;   // fp64 counts as fp32.
 };
 
+// Whether the result depends on where the queries lie among the keys of their document.
+inline bool positions_matter(const Case& c) {
+  return is_causal(c.mask) || c.edges.has_window() || c.edges.has_runs() || c.alibi;
+}
+
+// Where a kernel rounds as it applies the scales of fp8 keys and values (dequantising.hpp).
+enum class Dequantising { exact, rounds_products, rounds_scales_and_products };
+
 struct CheckInput {
   // The case has the shapes, the dtype and the scores' options. It cannot describe every mask, so
   // `mask` is the one to judge by.
@@ -29,6 +37,7 @@ struct CheckInput {
   reference::MaskRules mask;
   bool mask_is_added = false;  // A dense mask holds floats, which a kernel adds to its scores.
   Inputs inputs;               // Padded rows may hold anything, and all others are finite.
+  Dequantising dequantising = Dequantising::exact;
   std::map<TensorId, GivenOutput> outputs;
 
   // It is set if the files or the flags say how the tokens were shared out among several ranks.

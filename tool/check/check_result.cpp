@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "tool/check/dequantising.hpp"
 #include "tool/check/row_choice.hpp"
 #include "tool/verify/row_comparer.hpp"
 #include "tool/verify/verdict.hpp"
@@ -273,7 +274,8 @@ CheckResult::CheckResult(CheckInput given, ParallelFor& parallel)
     : input(std::move(given)),
       survey(input, parallel),
       rounding(rounding_of(input, input.job.checking)),
-      oracle(input.c(), rounding, input.inputs, survey.mask, survey.nonzero_dout_rows, parallel) {}
+      oracle(input.c(), rounding, dequantised(input.c(), input.inputs, input.dequantising),
+             survey.mask, survey.nonzero_dout_rows, parallel) {}
 
 bool CheckResult::passed() const {
   return std::ranges::all_of(tensors, [](const auto& entry) { return entry.second.check.passed; });

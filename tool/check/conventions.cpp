@@ -6,6 +6,7 @@
 #include "reference/vectors.hpp"
 #include "tool/base/lists.hpp"
 #include "tool/base/text.hpp"
+#include "tool/check/dequantising.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/verify/nonzero_rows.hpp"
 
@@ -17,8 +18,9 @@ constexpr size_t kProbedRows = 16;
 // The mean of the rows' squared errors, each over its bound, if the files held `input`'s results.
 double misfit(const CheckResult& result, const CheckInput& input, TensorId tensor,
               const std::vector<RowId>& queries, ParallelFor& parallel) {
-  const Oracle oracle(input.c(), result.rounding, input.inputs, reference::mask_of(input.mask),
-                      result.survey.nonzero_dout_rows, parallel);
+  const Oracle oracle(input.c(), result.rounding,
+                      dequantised(input.c(), input.inputs, input.dequantising),
+                      reference::mask_of(input.mask), result.survey.nonzero_dout_rows, parallel);
   const Expected expected = oracle.of_queries(queries);
   std::vector<float> values(shape_of(input.c(), tensor).dim);
   double sum = 0;
@@ -83,6 +85,7 @@ std::vector<Convention> scaling_conventions(const CheckInput& input) {
   std::vector<Convention> all;
   const auto add = [&](const std::vector<TensorId>& tensors, std::string_view by, double factor,
                        double meant) {
+    if (c.has_fp8_kv() && tensors.back() == TensorId::k) return;  // Its own scale comes first.
     int exponent = 0;
     if (!std::isnormal(meant) || std::abs(std::frexp(meant, &exponent)) == 0.5) return;
     all.push_back(
@@ -106,7 +109,35 @@ std::vector<Convention> scaling_conventions(const CheckInput& input) {
   return all;
 }
 
+// A kernel that dequantises may also scale q.
+std::vector<Convention> rounding_conventions(const CheckInput& input) {
+  std::vector<Convention> all = scaling_conventions(input);
+  for (const Convention& dequantising : dequantising_conventions(input)) {
+    all.push_back(dequantising);
+    for (Convention& both : scaling_conventions(dequantising.input)) {
+      both.note = text("{} {}", dequantising.note, both.note);
+      all.push_back(std::move(both));
+    }
+  }
+  return all;
+}
+
 }  // namespace
+
+std::vector<Convention> dequantising_conventions(const CheckInput& input) {
+  std::vector<Convention> all;
+  for (const Dequantising how : inexact_dequantisings(input)) {
+    all.push_back(
+        {.note = text("The results show that k and v were multiplied by their {}scales and rounded "
+                      "to {} before attention. That is a correct way to dequantise them, so they "
+                      "were judged as such.",
+                      how == Dequantising::rounds_scales_and_products ? "rounded " : "",
+                      name_of(input.c().dtype)),
+         .input = input});
+    all.back().input.dequantising = how;
+  }
+  return all;
+}
 
 std::optional<Convention> attending_padding(const CheckResult& surveyed, ParallelFor& parallel) {
   const CheckInput& input = surveyed.input;
@@ -171,7 +202,7 @@ std::optional<Convention> scaling_before_rounding(const CheckResult& failed,
     rows = evenly_from(rows, kProbedRows);
     double least = kClearlyCloser * misfit(failed, input, witness, rows, parallel);
     std::optional<Convention> best;
-    for (Convention& convention : scaling_conventions(input)) {
+    for (Convention& convention : rounding_conventions(input)) {
       const double own = misfit(failed, convention.input, witness, rows, parallel);
       if (own < least && own <= 1) {
         least = own;

@@ -19,7 +19,11 @@ std::optional<Convention> attending_padding(const CheckResult& surveyed, Paralle
 // should see none, and such a query has a dout. It then adds to dk and dv.
 std::optional<Convention> attending_without_keys(const CheckResult& failed, ParallelFor& parallel);
 
-// The result is set if rounding q or k after scaling it brings a failed result's outputs closer.
+// These are the ways to round fp8 keys and values once their scales have been applied.
+std::vector<Convention> dequantising_conventions(const CheckInput& input);
+
+// The result is set if one of those, or rounding q or k after the scores' scale has been applied,
+// brings a failed result's outputs closer.
 std::optional<Convention> scaling_before_rounding(const CheckResult& failed, ParallelFor& parallel);
 
 }  // namespace ringbench

@@ -1,5 +1,6 @@
 #include "tool/check/judgement.hpp"
 
+#include "tool/base/clock.hpp"
 #include "tool/base/lists.hpp"
 #include "tool/base/text.hpp"
 #include "tool/check/conventions.hpp"
@@ -40,6 +41,22 @@ std::unique_ptr<CheckResult> compared(const CheckInput& input, std::vector<std::
     return other;
   }
   return result;
+}
+
+// A mistake can hide the way in which the kernel dequantises, whose rounding then hides the
+// mistake.
+Diagnosis diagnosis_of(const CheckResult& failed, double seconds, ParallelFor& parallel) {
+  const Stopwatch clock;
+  Diagnosis diagnosis = diagnose(failed, seconds, parallel);
+  for (Convention& convention : dequantising_conventions(failed.input)) {
+    if (!diagnosis.has_unknown_mistake || clock.seconds() > seconds) break;
+    CheckResult other(std::move(convention.input), parallel);
+    compare_outputs(other, parallel, {});
+    if (other.passed()) continue;
+    Diagnosis own = diagnose(other, seconds - clock.seconds(), parallel);
+    if (!own.has_unknown_mistake) return own;
+  }
+  return diagnosis;
 }
 
 // A tensor can be within its bounds and still be less exact than its dtype allows.
@@ -155,7 +172,7 @@ Judgement judge(const std::vector<CheckInput>& parts, double diagnosis_seconds,
     } else {
       require_meaningful_failure(*result);
       if (judgement.passed() && diagnosis_seconds > 0) {
-        Diagnosis diagnosis = diagnose(*result, diagnosis_seconds, parallel);
+        Diagnosis diagnosis = diagnosis_of(*result, diagnosis_seconds, parallel);
         judgement.diagnosis = std::move(diagnosis.sentences);
         judgement.is_unexplained = diagnosis.has_unknown_mistake;
       }

@@ -106,20 +106,36 @@ class RowChooser {
     return rows;
   }
 
-  // These are the queries at which the reach stops moving as it did: the ends of documents and of
-  // padding, and the first that a window holds back.
-  std::vector<RowId> mask_edges() const {
+  // These are the queries at which the reach stops moving as it did: the ends of documents, runs
+  // and padding, and the first that a window holds back. A jump counts once, though it is also
+  // followed by another step.
+  std::vector<RowId> edges_of(const reference::Mask& mask) const {
     std::vector<RowId> edges;
     for (int64_t b = 0; b < c_.batch; ++b) {
       reference::Reach before, step;
       for (int64_t token = 0; token <= c_.query_len; ++token) {
         reference::Reach now;
-        if (token < c_.query_len) now = survey_.mask.reach(b, token);
+        if (token < c_.query_len) now = mask.reach(b, token);
         const reference::Reach moved{now.first - before.first, now.last - before.last};
-        if (moved.first != step.first || moved.last != step.last) edges.push_back({b, token});
+        const bool follows_an_edge = !edges.empty() && edges.back() == RowId{b, token - 1};
+        if ((moved.first != step.first || moved.last != step.last) && !follows_an_edge)
+          edges.push_back({b, token});
         before = now;
         step = moved;
       }
+    }
+    return edges;
+  }
+
+  // Short runs have so many edges that those of the other rules are also sought without them.
+  RowSet some_mask_edges() const {
+    constexpr int64_t kMostEdges = 16;
+    RowSet edges;
+    add_some(edges, edges_of(survey_.mask), kMostEdges);
+    reference::MaskRules rules = input_.mask;
+    for (int64_t* run : {&rules.block_causal, &rules.chunk}) {
+      if (std::exchange(*run, 0) > 0)
+        add_some(edges, edges_of(reference::mask_of(rules)), kMostEdges);
     }
     return edges;
   }
@@ -137,7 +153,6 @@ class RowChooser {
   }
 
   void sample_queries() {
-    constexpr int64_t kMostEdges = 16;
     constexpr int64_t kMostNeedles = 512;
     constexpr int64_t kMostSparseRows = 1024;
     if (real_queries_.empty()) return;
@@ -145,10 +160,8 @@ class RowChooser {
     add_some(queries_, real_queries_, std::ssize(real_queries_) <= count ? count : count / 2);
     if (queries_.size() == real_queries_.size()) return;
     pick_spread(TensorId::out, count / 2);
-    RowSet edges;
-    add_some(edges, mask_edges(), kMostEdges);
-    for (const RowId& edge : edges) {
-      for (const int64_t token : {edge.token - 1, edge.token})
+    for (const RowId& edge : some_mask_edges()) {
+      for (const int64_t token : {edge.token - 1, edge.token, edge.token + 1})
         pick(TensorId::out, edge.batch, token);
     }
     add_some(queries_, needle_queries(), kMostNeedles);

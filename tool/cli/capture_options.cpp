@@ -38,6 +38,13 @@ bool gives_setting(const Options& options, const std::string& name) {
   return options.has(name) && canonical(options.view(name)) != "auto";
 }
 
+// Either of two flags gives the window. This is the other one if `name` is one, and else empty.
+std::string other_window_flag(const std::string& name) {
+  if (name == "window") return "window-size";
+  if (name == "window-size") return "window";
+  return "";
+}
+
 void take_setting(const CaptureRecord& record, const std::string& name, CaptureOptions& taken) {
   recorded_values(record, name);
   taken.options = taken.options.with(name, record.settings.at(name));
@@ -105,6 +112,12 @@ CaptureOptions options_to_check(const Capture& capture, const Options& given) {
           "--ignore {0}",
           name, quote(given.view(name)), quote(record.path), quote(word));
     }
+    if (const std::string other = other_window_flag(name); given.has(other)) {
+      refuse(
+          "--{0} is given, but {1} records --{2} {3}; leave the flag out, or if the record is "
+          "wrong, add --ignore {2}",
+          other, quote(record.path), name, quote(word));
+    }
     take_setting(record, name, taken);
   }
   pad_mask_for_lengths(taken);
@@ -126,7 +139,7 @@ CaptureOptions options_to_run(const Options& given) {
   taken.options = given.with("inputs", record.path);
   std::vector<std::string> words;
   for (const auto& [name, word] : record.settings) {
-    if (gives_setting(given, name)) continue;
+    if (gives_setting(given, name) || given.has(other_window_flag(name))) continue;
     take_setting(record, name, taken);
     words.push_back(text("{} {}", name, quote(word)));
   }

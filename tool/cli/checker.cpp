@@ -3,6 +3,7 @@
 #include "tool/base/clock.hpp"
 #include "tool/check/hidden_dtype.hpp"
 #include "tool/check/reading/dense_mask.hpp"
+#include "tool/check/reading/file_mask.hpp"
 #include "tool/check/reading/file_outputs.hpp"
 #include "tool/cli/checking_options.hpp"
 #include "tool/cli/jobs.hpp"
@@ -84,6 +85,14 @@ Options with_implied_flags(Options options, const TensorSet& tensors) {
   return with_mask_for(options, tensors).with("algorithm", "ring");
 }
 
+// No flag asked for the backward pass, so the message of why_invalid would not help.
+void require_no_gradients_of_cache(const Case& c) {
+  if (!c.backward || (!c.latent && !c.has_fp8_kv())) return;
+  refuse(
+      "{} for inference, and no gradients of it can be judged; leave them out with --ignore 'd*'",
+      c.latent ? "--latent is" : "an fp8 cache, which a k_scale or v_scale implies, is");
+}
+
 // Without a batch, sbhd is the same as bshd.
 bool are_alike(Layout a, Layout b, const TensorSet& tensors) {
   const bool has_batch = tensors.parts(TensorId::q).front().stored->shape.size() == 4;
@@ -122,7 +131,8 @@ FilesAsRead Checker::read(const InputFile& file, const Options& options) const {
       JobSet(options.with("layout", name_of(file.layout())), whole)
           .jobs({.ranks = {tensors_.ranks()}, .seq_lens = {1}, .patterns = {Pattern::file}});
   if (jobs.size() > 1) refuse("check judges one case; give each flag a single value");
-  if (const auto reason = why_invalid(jobs.front().c))
+  require_no_gradients_of_cache(jobs.front().c);
+  if (const auto reason = why_invalid_before_reading(jobs.front().c))
     refuse("{} (the tensors were read as {})", *reason, name_of(file.layout()));
   ParallelFor parallel(threads_, make_poll());
   return read_files(whole, jobs.front(), flags_, parallel);

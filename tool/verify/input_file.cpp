@@ -142,8 +142,11 @@ StoredView InputFile::per_head_view(TensorId tensor, const TensorPart& part) con
   const Shape q = shape(TensorId::q);
   const std::vector<int64_t>& found = part.stored->shape;
   const int64_t heads = is_scale ? shape(TensorId::k).heads : q.heads;
-  // FlashAttention's scales have a batch axis. scale_reader makes sure that its rows are alike.
-  const bool may_have_batch = is_scale || traits_of(tensor).extents.batch == Extent::batch;
+  // FlashAttention's scales have a row for each sequence, also where those are packed into one
+  // batch row. scale_reader makes sure that the rows are alike.
+  if (is_scale && found.size() == 2 && found[0] > 0 && found[1] == heads)
+    return {part.stored, "bh"};
+  const bool may_have_batch = traits_of(tensor).extents.batch == Extent::batch;
   if (may_have_batch && found == std::vector{q.batch, heads}) return {part.stored, "bh"};
   std::string axes;
   for (const int64_t extent : found) axes += extent == 1 ? '1' : 'h';
@@ -374,7 +377,10 @@ void InputFile::require_usable(const Case& c) const {
       if (traits_of(tensor).role == TensorRole::input) require_finite_rows(c, tensor);
       if (traits_of(tensor).role == TensorRole::scale) scale_reader(tensor, c.latent);
     }
-    if (c.latent && provides(TensorId::v)) require_values_in_keys(c);
+    if (c.latent && provides(TensorId::v)) {
+      require_values_in_keys(c, reader(TensorId::k), reader(TensorId::v),
+                             [](const RowId&) { return true; });
+    }
   });
 }
 

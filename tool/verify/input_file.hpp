@@ -59,6 +59,8 @@ class InputFile {
   // the user named it, without which plain bytes are not taken for fp8.
   void require_kv_dtype(DType dtype, bool is_stated) const;
 
+  std::optional<TensorId> some_scale() const;  // It is k_scale or v_scale, if the file has one.
+
   // Reads k_scale or v_scale, which is 1 if it is absent. Latent values have their keys' scale
   // unless they have their own. This refuses one that is not finite, or that differs between files.
   RowReader scale_reader(TensorId scale, bool latent) const;
@@ -75,6 +77,11 @@ class InputFile {
   // Loads the inputs of `c`, which must be whole or paged. It refuses those that do not fit `c`,
   // and real rows that are not finite in its dtype.
   void require_usable(const Case& c) const;
+
+  // Refuses a v beside --latent whose real rows are not the first columns of k's.
+  void require_values_in_keys(const Case& c, const RowReader& read_keys,
+                              const RowReader& read_values,
+                              const std::function<bool(const RowId&)>& is_real) const;
 
   // Refuses block tables that lack a page for one of the case's real keys.
   void require_pages(const Case& c) const;
@@ -99,9 +106,7 @@ class InputFile {
   RowReader paged_reader(TensorId tensor) const;
   void require_agreement() const;
   std::vector<TensorId> keys_and_values() const;  // It has v only if the file does.
-  std::optional<TensorId> some_scale() const;
   void require_fp8_values(TensorId tensor, const RowId& row, std::span<const float> values) const;
-  void require_values_in_keys(const Case& c) const;
   void require_finite_rows(const Case& c, TensorId tensor) const;
 
   TensorSet tensors_;

@@ -84,13 +84,14 @@ void InputFile::require_fp8_values(TensorId tensor, const RowId& row,
       scale.ignore_flag());
 }
 
-void InputFile::require_values_in_keys(const Case& c) const {
-  const RowReader read_keys = reader(TensorId::k);
-  const RowReader read_values = reader(TensorId::v);
+void InputFile::require_values_in_keys(const Case& c, const RowReader& read_keys,
+                                       const RowReader& read_values,
+                                       const std::function<bool(const RowId&)>& is_real) const {
   std::vector<float> keys(c.head_dim);
   std::vector<float> values(c.value_dim);
   for_each_real_row(c, TensorId::k, [&](const RowId& row) {
     reading_hooks.poll();
+    if (!is_real(row)) return;
     read_keys(row, keys);
     read_values(row, values);
     if (std::equal(values.begin(), values.end(), keys.begin())) return;

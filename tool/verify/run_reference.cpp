@@ -49,25 +49,30 @@ std::vector<RowTask> tasks_of(std::span<const RowId> rows, int64_t heads_in_a_gr
 
 }  // namespace
 
+void set_edges(reference::MaskRules& rules, const MaskEdges& edges) {
+  rules.window = edges.window;
+  rules.window_left = edges.window_size.left;
+  rules.window_right = edges.window_size.right;
+  rules.chunk = edges.chunk;
+  rules.block_causal = edges.block_causal;
+  rules.top_left = edges.align == CausalAlign::top_left;
+}
+
 reference::MaskRules mask_rules_of(const Case& c) {
   reference::MaskRules rules{.queries = c.query_len,
                              .keys = c.seq_len,
                              .causal = is_causal(c.mask),
-                             .window = c.edges.window,
-                             .window_left = c.edges.window_size.left,
-                             .window_right = c.edges.window_size.right,
-                             .chunk = c.edges.chunk,
-                             .block_causal = c.edges.block_causal,
-                             .top_left = c.edges.align == CausalAlign::top_left,
                              .lengths = c.lengths,
                              .query_lengths = c.query_lengths};
+  set_edges(rules, c.edges);
   rules.pack(c.documents, c.query_documents);
   return rules;
 }
 
 reference::Reader exact_reader(const Case& c, const Inputs& inputs, TensorId tensor,
                                const ParallelFor& parallel) {
-  const InputTensor& input = inputs.at(c.latent && tensor == TensorId::v ? TensorId::k : tensor);
+  const bool is_in_keys = c.latent && !inputs.contains(tensor);
+  const InputTensor& input = inputs.at(is_in_keys ? TensorId::k : tensor);
   reference::Vector scales;
   if (tensor == TensorId::k) scales = per_head_values(inputs, TensorId::k_scale);
   if (tensor == TensorId::v) scales = per_head_values(inputs, TensorId::v_scale);

@@ -8,9 +8,10 @@
 namespace ringbench {
 
 reference::MaskRules mask_rules_of(const Case& c);
+void set_edges(reference::MaskRules& rules, const MaskEdges& edges);
 
 // Reads q, k, v or dout as attention means them: fp8 keys and values times their scales, and latent
-// values from the keys. It refers to `inputs` and `parallel`.
+// values from the keys, unless `inputs` has a v. It refers to `inputs` and `parallel`.
 reference::Reader exact_reader(const Case& c, const Inputs& inputs, TensorId tensor,
                                const ParallelFor& parallel);
 

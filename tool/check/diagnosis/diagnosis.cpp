@@ -119,6 +119,7 @@ class Diagnoser {
       if (!own.check.passed) describe(tensor, own);
     }
     for (const FailedTensor& failed : failed_) {
+      try_family(failed, wrong_kv_scales);  // A wrong v_scale is a factor too, which says less.
       try_family(failed, wrong_factors);
       if (!is_per_head(failed.tensor)) try_family(failed, misplacements);
     }
@@ -127,8 +128,9 @@ class Diagnoser {
       for (const Passes passes : passes_to_search(failed.tensor)) {
         failed.passes = passes;
         for (const Family family :
-             {other_masks, other_attentions, ring_mistakes, miscounted_blocks, assembly_mistakes,
-              fitted_scales, wrong_inputs, miscounted_tiles, rounded_lses}) {
+             {other_masks, other_query_documents, other_attentions, latent_mistakes, ring_mistakes,
+              miscounted_blocks, assembly_mistakes, fitted_scales, wrong_inputs, miscounted_tiles,
+              rounded_lses}) {
           try_family(failed, family);
         }
       }

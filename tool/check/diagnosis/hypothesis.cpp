@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "reference/vectors.hpp"
+#include "tool/check/dequantising.hpp"
 
 namespace ringbench {
 
@@ -21,7 +22,7 @@ Oracle oracle_with(const FailedTensor& failed, const Case& c, Inputs inputs, ref
   const CheckResult& result = failed.result;
   return {c,
           result.rounding,
-          std::move(inputs),
+          dequantised(c, std::move(inputs), result.input.dequantising),
           std::move(mask),
           result.survey.nonzero_dout_rows,
           failed.parallel};

@@ -67,6 +67,13 @@ HypothesisGroups misplacements(const FailedTensor& failed);
 // It is attention, but under another mask than was asked for.
 HypothesisGroups other_masks(const FailedTensor& failed);
 
+// Its documents have other numbers of queries.
+HypothesisGroups other_query_documents(const FailedTensor& failed);
+
+// The scales of fp8 keys and values were misapplied, or latent keys were misread.
+HypothesisGroups wrong_kv_scales(const FailedTensor& failed);
+HypothesisGroups latent_mistakes(const FailedTensor& failed);
+
 // It has other scores, or another grouping of heads.
 HypothesisGroups other_attentions(const FailedTensor& failed);
 

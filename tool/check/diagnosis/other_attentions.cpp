@@ -32,6 +32,13 @@ class OtherAttentions {
     add_scale(1, ": none at all");
     add_scale(1 / dim, ": 1/head dim");
     add_scale(1 / std::sqrt(c_.value_dim), ": 1/sqrt(value dim)");
+    if (c_.latent) {
+      // Before K is absorbed, a head has this many columns beside its rotary ones.
+      constexpr int64_t kUsualPlainColumns = 128;
+      const int64_t expanded = kUsualPlainColumns + c_.head_dim - c_.value_dim;
+      add_scale(1 / std::sqrt(expanded),
+                text(": 1/sqrt({}), for the heads before they are absorbed", expanded));
+    }
     add_scale(1 / std::sqrt(dim * c_.heads), ": 1/sqrt(heads * head dim)");
     add_scale(c_.scale * std::numbers::ln2, ": exp2 without log2(e)");
     add_scale(c_.scale * std::numbers::log2e, ": log2(e) without exp2");
@@ -72,7 +79,8 @@ class OtherAttentions {
     };
     Inputs inputs = input_.inputs;
     for (auto& [tensor, input] : inputs) {
-      if (!is_per_key(tensor)) input.stored = rows_moved(input.stored, their_row);
+      if (traits_of(tensor).extents.heads == Extent::heads)
+        input.stored = rows_moved(input.stored, their_row);
     }
     Hypothesis hypothesis =
         other_case(failed_,
@@ -91,7 +99,7 @@ class OtherAttentions {
          {std::pair(TensorId::k, TensorId::v), std::pair(TensorId::q, TensorId::k),
           std::pair(TensorId::q, TensorId::v)}) {
       Inputs inputs = input_.inputs;
-      if (!same_shape(inputs[one].shape, inputs[other].shape)) continue;
+      if (!inputs.contains(other) || !same_shape(inputs[one].shape, inputs[other].shape)) continue;
       std::swap(inputs[one], inputs[other]);
       groups_.push_back({other_case(
           failed_, text("attention with {} and {} swapped", name_of(one), name_of(other)), c_,

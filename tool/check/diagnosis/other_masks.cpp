@@ -4,8 +4,8 @@
 #include <set>
 
 #include "tool/base/text.hpp"
+#include "tool/check/diagnosis/fitted_masks.hpp"
 #include "tool/check/diagnosis/other_masks.hpp"
-#include "tool/check/diagnosis/running_sums.hpp"
 #include "tool/problem/names.hpp"
 
 namespace ringbench {
@@ -14,20 +14,6 @@ namespace {
 using reference::Document;
 using reference::MaskRules;
 using reference::Reach;
-
-Mask with_causality_flipped(Mask mask) {
-  switch (mask) {
-    case Mask::none:
-      return Mask::causal;
-    case Mask::causal:
-      return Mask::none;
-    case Mask::padding:
-      return Mask::padding_causal;
-    case Mask::padding_causal:
-      break;
-  }
-  return Mask::padding;
-}
 
 // Moves the borders between documents, and the queries with their keys.
 void move_borders(MaskRules& rules, int64_t by) {
@@ -49,15 +35,12 @@ void move_borders(MaskRules& rules, int64_t by) {
 class OtherMasks {
  public:
   explicit OtherMasks(const FailedTensor& failed)
-      : failed_(failed), rules_(failed.input().mask), c_(failed.c()) {}
+      : failed_(failed), rules_(failed.input().mask), c_(failed.c()), given_(FlaggedMask::of(c_)) {}
 
   HypothesisGroups finish() { return std::move(groups_); }
 
   void add_ignored_rules() {
-    const Mask other = with_causality_flipped(c_.mask);
-    add(text("attention with {} mask (--mask {})", rules_.causal ? "no causal" : "a causal",
-             name_of(other)),
-        [](MaskRules& rules) { rules.causal = !rules.causal; });
+    if (c_.edges.block_causal == 0) add_flagged(given_.with_causal(!given_.causal));
     for (const IgnorableRule& rule : ignorable_rules(failed_.input())) {
       add(text("attention that ignores {}", rule.name), rule.remove);
       if (rules_.causal || !rules_.pattern) continue;
@@ -67,22 +50,15 @@ class OtherMasks {
             rules.causal = true;
           });
     }
+    if (c_.edges.block_causal > 0)
+      add_flagged(given_.with_block_causal(0).with_causal(!given_.causal));
   }
 
   void add_causal_edges() {
-    if (!rules_.causal) return;
-    if (!rules_.documents.empty()) {
-      add("a causal mask aligned top-left in each document, not bottom-right",
-          [](MaskRules& rules) {
-            for (std::vector<Document>& documents : rules.documents) {
-              for (Document& d : documents)
-                d.key_end = std::min(d.key_end, d.key_begin + d.query_end - d.query_begin);
-            }
-          });
-    } else if (c_.seq_len != c_.query_len || !rules_.query_lengths.empty()) {
-      add_edge("a causal mask aligned top-left, as PyTorch's is_causal is, not bottom-right",
-               [](const Reach&, int64_t query) { return query + 1; });
-    }
+    const bool has_other_keys =
+        c_.seq_len != c_.query_len || !rules_.query_lengths.empty() || !rules_.documents.empty();
+    if (has_other_keys && positions_matter(c_)) add_flagged(given_.realigned());
+    if (!c_.has_causal_edge()) return;
     for (const int64_t shift : {1, -1}) add_shift(shift);
     for (const DType dtype : {DType::bf16, DType::fp16}) add_rounded_positions(dtype);
   }
@@ -93,70 +69,121 @@ class OtherMasks {
     add(words + "each begins one token late", [](MaskRules& rules) { move_borders(rules, 1); });
     add(words + "each begins one token early", [](MaskRules& rules) { move_borders(rules, -1); });
     add_reach(words + "each query also sees the last key of the document before", {},
-              [](Reach& reach, int64_t) { reach.first -= 1; });
+              [](Reach& reach) { reach.first -= 1; });
     add_reach(words + "no query sees the first key of its document", {},
-              [](Reach& reach, int64_t) { reach.first += reach.first > 0 ? 1 : 0; });
-    if (rules_.causal) return;
+              [](Reach& reach) { reach.first += reach.first > 0 ? 1 : 0; });
+    if (c_.has_causal_edge()) return;
     add_reach(words + "each query also sees the first key of the next document", {},
-              [](Reach& reach, int64_t) { reach.last += 1; });
+              [](Reach& reach) { reach.last += 1; });
     add_reach(words + "no query sees the last key of its document", {},
-              [](Reach& reach, int64_t) { reach.last -= 1; });
+              [](Reach& reach) { reach.last -= 1; });
   }
 
+  void add_misread_window() {
+    if (!c_.edges.has_window()) return;
+    constexpr int64_t kNoBound = WindowSize::kNoBound;
+    const int64_t left = c_.edges.left();
+    const int64_t right = c_.edges.right();
+    const auto moved = [](int64_t side, int64_t by) {
+      return side < 0 ? side : std::max<int64_t>(side + by, 0);
+    };
+    for (const int64_t by : {1, -1}) {
+      add_flagged(given_.with_window(moved(left, by), right));
+      if (c_.has_causal_edge()) continue;
+      add_flagged(given_.with_window(moved(left, by), moved(right, by)));
+      add_flagged(given_.with_window(left, moved(right, by)));
+    }
+    if (c_.edges.window_size) add_flagged(given_.with_window(right, left));
+    if (!c_.has_causal_edge()) {
+      for (const int64_t other : {kNoBound, left, int64_t{0}})
+        add_flagged(given_.with_window(left, other));
+      add_flagged(given_.with_window(kNoBound, right));
+    }
+    if (left < 1 || c_.edges.chunk > 0) return;
+    for (const int64_t size : {left + 1, left})
+      add_flagged(given_.without_window().with_chunk(size));
+  }
+
+  void add_misread_runs() {
+    if (!c_.edges.has_runs()) return;
+    if (!rules_.documents.empty() || !rules_.key_segments.empty() || !rules_.real_keys.empty())
+      add_flagged({.causal = given_.causal, .edges = given_.edges, .runs_start_with_row = true});
+    if (const int64_t chunk = c_.edges.chunk; chunk > 0) {
+      for (const int64_t side : {chunk - 1, chunk})
+        add_flagged(given_.with_chunk(0).with_window(side, side));
+    }
+    add_flagged(given_.with_chunk(c_.edges.block_causal).with_block_causal(c_.edges.chunk));
+  }
+
+  // Finds the keys that some rows saw, and adds the masks that would give them just those.
+  void add_fitted_masks() {
+    const FittedMasks fitted = fitted_masks(failed_);
+    for (const auto& [seen, given] : fitted.intervals) {
+      if (c_.has_causal_edge() && seen.last != given.last)
+        add_shift(seen.last - given.position - 1);
+    }
+    for (const FlaggedMask& mask : fitted.masks)
+      add_flagged(mask, lookalike_words(mask, fitted.masks));
+    for (const auto& [seen, given] : fitted.intervals) {
+      if (seen.last == given.last || c_.edges.block_causal > 0) continue;
+      add_edge(text("attention that is causal but for a prefix of {}, which all see one another",
+                    counted(seen.last, "token")),
+               [prefix = seen.last](const Reach& reach) {
+                 return std::max(reach.position + 1, prefix);
+               });
+    }
+  }
+
+  // Only `out` shows which keys a query saw, so the sizes in other tensors are guessed.
   void add_usual_sizes() {
-    if (rules_.window > 0) {
-      for (const int64_t by : {1, -1}) add_window(rules_.window + by, "that is off by one ");
+    const auto add_window = [&](int64_t window) {
+      if (window >= 1 && window < c_.seq_len)
+        add_flagged(given_.with_window(window - 1, window - 1));
+    };
+    // Under a causal mask, a window or a chunk first shows at the position that is its size.
+    if (is_per_query(failed_.tensor)) {
+      const RowId& first = failed_.sampled_rows()[std::ranges::min(failed_.wrong_rows)];
+      const Reach reach = failed_.mask().reach(first.batch, first.token);
+      add_window(reach.position - reach.first);
+      if (reach.position > reach.first)
+        add_flagged(given_.with_chunk(reach.position - reach.first));
     }
-    // Under a causal mask, a window first shows at the position that is its width.
-    const RowId& first = failed_.sampled_rows()[std::ranges::min(failed_.wrong_rows)];
-    if (is_per_query(failed_.tensor))
-      add_window(failed_.mask().reach(first.batch, first.token).position, "");
     for (int64_t power = 2; power < c_.seq_len; power *= 2) {
-      for (const int64_t window : {power, power + 1}) add_window(window, "");
-      add_block_causal(power);
-      add_chunks(power);
+      for (const int64_t window : {power, power + 1}) add_window(window);
+      add_flagged(given_.with_block_causal(power));
+      add_flagged(given_.without_window().with_chunk(power));
     }
-  }
-
-  // Finds the keys that a wrong row saw, and adds the masks that would give it just those.
-  void add_masks_of_row(size_t index) {
-    const RowId& row = failed_.sampled_rows()[index];
-    const Reach given = failed_.mask().reach(row.batch, row.token);
-    const reference::Mask all_keys =
-        mask_of_pairs(failed_, [this](const reference::Row& query, int64_t key) {
-          return rules_.is_real_key(query.batch, key) ? 0 : reference::kHidden;
-        });
-    const TokenInterval seen =
-        RunningSums(failed_, index, all_keys, std::identity()).seen({given.first, given.last});
-    if (seen.first != given.first) {
-      add_window(given.position - seen.first + 1, "");
-      for (const int64_t size : divisors(seen.first, given.position - seen.first + 1))
-        add_chunks(size);
-    }
-    if (seen.last == given.last) return;
-    if (rules_.causal) add_shift(seen.last - given.last);
-    if (!rules_.causal) add_window(seen.last - given.position, "");
-    for (const int64_t size : divisors(seen.last - given.first, seen.last - given.position))
-      add_block_causal(size);
-    add_edge(text("attention that is causal but for a prefix of {}, which all see one another",
-                  counted(seen.last, "token")),
-             [prefix = seen.last](const Reach& reach, int64_t) {
-               return std::max(reach.position + 1, prefix);
-             });
   }
 
  private:
   using ChangeRules = std::function<void(MaskRules&)>;
-  using ChangeReach = std::function<void(Reach&, int64_t query)>;
+  using ChangeReach = std::function<void(Reach&)>;
 
-  // The first few divisors of `n` from `least` on.
-  static std::vector<int64_t> divisors(int64_t n, int64_t least) {
-    constexpr size_t kMost = 12;
-    std::vector<int64_t> found;
-    for (int64_t d = std::max<int64_t>(least, 2); d <= n && found.size() < kMost; ++d) {
-      if (n % d == 0) found.push_back(d);
+  void add_flagged(const FlaggedMask& mask, const std::string& remark = "") {
+    add_flagged_as(mask, mask_description(failed_.input(), mask) + remark);
+  }
+
+  void add_flagged_as(const FlaggedMask& mask, std::string description) {
+    if (mask == given_ || std::ranges::count(flagged_, mask) > 0) return;
+    flagged_.push_back(mask);
+    groups_.push_back(
+        {other_mask(failed_, std::move(description),
+                    [&input = failed_.input(), mask] { return mask_under(input, mask); })});
+  }
+
+  // A few queries, as in decode, may not tell a window from a chunk.
+  std::string lookalike_words(const FlaggedMask& mask,
+                              const std::vector<FlaggedMask>& others) const {
+    const FlagChanges own(c_, mask);
+    for (const FlaggedMask& other : others) {
+      const FlagChanges flags(c_, other);
+      if (other == mask || other.runs_start_with_row || flags.added.size() != own.added.size() ||
+          (other.edges.has_runs() == mask.edges.has_runs()) ||
+          !give_same_keys(failed_.input(), mask, other))
+        continue;
+      return text("; these queries would see the same keys under {}", flags.words());
     }
-    return found;
+    return "";
   }
 
   void add(const std::string& description, const ChangeRules& change) {
@@ -176,7 +203,7 @@ class OtherMasks {
                                                                            int64_t query) {
             Reach reach = old(batch, query);
             if (reach.empty()) return reach;
-            change_reach(reach, query);
+            change_reach(reach);
             return Reach{std::max<int64_t>(reach.first, 0), std::min(reach.last, keys),
                          reach.position};
           };
@@ -186,12 +213,10 @@ class OtherMasks {
 
   // Replaces the causal edge. `end_of` is given the reach that the query would have without one.
   void add_edge(const std::string& description,
-                const std::function<int64_t(const Reach&, int64_t query)>& end_of) {
+                const std::function<int64_t(const Reach&)>& end_of) {
     add_reach(
         description, [](MaskRules& rules) { rules.causal = false; },
-        [end_of](Reach& reach, int64_t query) {
-          reach.last = std::min(reach.last, end_of(reach, query));
-        });
+        [end_of](Reach& reach) { reach.last = std::min(reach.last, end_of(reach)); });
   }
 
   void add_shift(int64_t shift) {
@@ -200,7 +225,10 @@ class OtherMasks {
     if (shift == 1) words = "a causal edge that is off by one: each query also sees the next key";
     if (shift == -1)
       words = "a causal edge that is off by one, without the diagonal: no query sees its own key";
-    add_edge(words, [shift](const Reach& reach, int64_t) { return reach.position + 1 + shift; });
+    if (shift <= 0)
+      return add_edge(words, [shift](const Reach& reach) { return reach.position + 1 + shift; });
+    const FlaggedMask late = given_.with_causal(false).with_window(c_.edges.left(), shift);
+    add_flagged_as(late, text("{} ({})", words, FlagChanges(c_, late).words()));
   }
 
   // A query then sees every key whose position is rounded to no more than its own.
@@ -212,7 +240,7 @@ class OtherMasks {
     add_edge(text("a causal mask whose positions are compared in {}, which cannot tell neighbours "
                   "apart past {:g}",
                   name_of(dtype), 1 / unit_roundoff(dtype)),
-             [rounded](const Reach& reach, int64_t) {
+             [rounded](const Reach& reach) {
                const auto keys = std::views::iota(reach.first, reach.last);
                const auto is_seen = [&](int64_t key) {
                  return rounded(key) <= rounded(reach.position);
@@ -221,63 +249,12 @@ class OtherMasks {
              });
   }
 
-  void add_window(int64_t window, std::string_view remark) {
-    if (window < 1 || window >= c_.seq_len || window == rules_.window ||
-        !windows_.insert(window).second)
-      return;
-    add(text("attention with a window {}(--window {})", remark, window),
-        [window](MaskRules& rules) { rules.window = window; });
-  }
-
-  // If the runs could be the shards of a ring, one that exchanges no blocks gives the same chunks.
-  std::string ring_with_chunks_of(int64_t size) const {
-    const int64_t ranks = c_.seq_len / size;
-    if (!rules_.documents.empty() || ranks * size != c_.seq_len || ranks > kMostShards) return "";
-    const auto& sharding = failed_.input().sharding;
-    if (sharding && (sharding->name != "ring" || sharding->ranks() != ranks)) return "";
-    return text(", which is the same as when each rank sees only its own keys ({} ranks, ring)",
-                ranks);
-  }
-
-  // Two bugs of a ring give a block-causal mask, but only for runs that suit its ranks.
-  std::string ring_with_blocks_of(int64_t size) const {
-    const auto& sharding = failed_.input().sharding;
-    if (!sharding) return "";
-    const int ranks = sharding->ranks();
-    if (size == ranks)
-      return text(", which is the same as a mask of local row numbers ({} ranks, striped)", ranks);
-    if (size * ranks == c_.seq_len)
-      return text(", which is the same as when a rank's own block has no mask ({} ranks, ring)",
-                  ranks);
-    return "";
-  }
-
-  // These two count their runs from the start of the document.
-  void add_block_causal(int64_t size) {
-    if (rules_.window > 0) return;
-    add_edge(text("block-causal attention: a query sees every key up to the end of its run of {}{}",
-                  size, ring_with_blocks_of(size)),
-             [size](const Reach& reach, int64_t) {
-               return reach.first + ((reach.position - reach.first) / size + 1) * size;
-             });
-  }
-
-  void add_chunks(int64_t size) {
-    add_reach(
-        text("attention in chunks: a query sees only keys of its own run of {}{}", size,
-             ring_with_chunks_of(size)),
-        [](MaskRules& rules) { rules.window = 0; },
-        [size](Reach& reach, int64_t) {
-          reach.first += std::max<int64_t>(reach.position - reach.first, 0) / size * size;
-          reach.last = std::min(reach.last, reach.first + size);
-        });
-  }
-
   const FailedTensor& failed_;
   const MaskRules& rules_;
   const Case& c_;
+  FlaggedMask given_;
   std::set<std::string> tried_;
-  std::set<int64_t> windows_;
+  std::vector<FlaggedMask> flagged_;
   HypothesisGroups groups_;
 };
 
@@ -302,7 +279,18 @@ std::vector<IgnorableRule> ignorable_rules(const CheckInput& input) {
   }
   if (given.pattern && !input.partial_rank)
     found.push_back({"the file's mask", [](MaskRules& rules) { rules.pattern = nullptr; }});
-  if (given.window > 0) found.push_back({"the window", [](MaskRules& rules) { rules.window = 0; }});
+  if (input.c().edges.has_window()) {
+    found.push_back({"the window", [](MaskRules& rules) {
+                       rules.window = 0;
+                       rules.window_left = rules.window_right = WindowSize::kNoBound;
+                     }});
+  }
+  if (given.chunk > 0) found.push_back({"the chunks", [](MaskRules& rules) { rules.chunk = 0; }});
+  if (given.block_causal > 0) {
+    found.push_back({given.causal ? "the blocks of --block-causal, and is causal by tokens"
+                                  : "the block-causal mask",
+                     [](MaskRules& rules) { rules.block_causal = 0; }});
+  }
   if (found.size() > 1) {
     found.push_back({"every mask but the causal one", [each = found](MaskRules& rules) {
                        for (const IgnorableRule& rule : each) rule.remove(rules);
@@ -316,11 +304,10 @@ HypothesisGroups other_masks(const FailedTensor& failed) {
   masks.add_ignored_rules();
   masks.add_causal_edges();
   masks.add_document_edges();
+  masks.add_misread_window();
+  masks.add_misread_runs();
+  if (failed.tensor == TensorId::out) masks.add_fitted_masks();
   masks.add_usual_sizes();
-  if (failed.tensor == TensorId::out) {
-    masks.add_masks_of_row(failed.wrong_rows.front());
-    masks.add_masks_of_row(std::ranges::min(failed.wrong_rows));
-  }
   return masks.finish();
 }
 

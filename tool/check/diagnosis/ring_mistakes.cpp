@@ -71,7 +71,7 @@ class RingMistakes {
   }
 
   void add_wrong_diagonals() {
-    if (!failed_.input().mask.causal) return;
+    if (!failed_.c().has_causal_edge()) return;
     for (const int64_t shift : {1, -1}) {
       add_pairs(text("a causal edge that is off by one for other ranks' keys: one too {}",
                      shift > 0 ? "many" : "few"),
@@ -107,7 +107,7 @@ class RingMistakes {
         ranks.insert(sharding_.queries.owner(row.token));
     }
     std::vector<IgnorableRule> rules = ignorable_rules(failed_.input());
-    if (failed_.input().mask.causal)
+    if (failed_.c().has_causal_edge())
       rules.push_back({"the causal mask", [](reference::MaskRules& mask) { mask.causal = false; }});
     const auto is_remote = [&s = sharding_](int64_t query, int64_t key) {
       return s.step(query, key) != 0;
@@ -206,7 +206,7 @@ class RingMistakes {
               [&mask = mask_, renumber](const Row& query, int64_t key) {
                 return mask.bias(at_token(query, renumber(Side::queries, query.token)), key);
               });
-    if (!failed_.input().mask.causal || ignorable_rules(failed_.input()).empty()) return;
+    if (!failed_.c().has_causal_edge() || ignorable_rules(failed_.input()).empty()) return;
     add(words(", but for its causal edge"), [&failed = failed_, bias_under] {
       reference::MaskRules rules = failed.input().mask;
       rules.causal = false;

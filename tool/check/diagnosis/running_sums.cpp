@@ -81,6 +81,18 @@ RunningSums::RunningSums(const FailedTensor& failed, size_t index, const referen
     : actual_(failed.actual(index)),
       is_normalised_(failed.tensor == TensorId::out),
       length_(is_per_key(failed.tensor) ? failed.c().query_len : failed.c().seq_len) {
+  add_terms(failed, failed.sampled_rows()[index], mask, place_of);
+}
+
+RunningSums::RunningSums(const FailedTensor& failed, const RowId& query, std::vector<float> columns,
+                         const reference::Mask& mask, const TokenInterval& keys)
+    : actual_(std::move(columns)), is_normalised_(true), length_(keys.last - keys.first) {
+  add_terms(failed, query, mask, [&](int64_t key) { return key - keys.first; });
+}
+
+void RunningSums::add_terms(const FailedTensor& failed, const RowId& row,
+                            const reference::Mask& mask,
+                            const std::function<int64_t(int64_t)>& place_of) {
   constexpr int64_t kMostElements = 16 << 20;
   const size_t dim = actual_.size();
   step_ = static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(length_ * dim, kMostElements)));
@@ -88,10 +100,10 @@ RunningSums::RunningSums(const FailedTensor& failed, size_t index, const referen
   sums_.resize((steps_ + 1) * dim);
   weights_.resize(steps_ + 1);
   const auto sum_at = [&](int64_t step) { return std::span(sums_).subspan(step * dim, dim); };
-  trace_row(failed, failed.sampled_rows()[index], mask, [&](const reference::Term& term) {
+  trace_row(failed, row, mask, [&](const reference::Term& term) {
     if (term.of != term_kind(failed.tensor)) return;
     const int64_t after = place_of(term.token) / step_ + 1;
-    reference::add(sum_at(after), term.weight, term.vector);
+    reference::add(sum_at(after), term.weight, term.vector.first(dim));
     weights_[after] += term.weight;
   });
   for (int64_t step = 1; step <= steps_; ++step) {
@@ -131,11 +143,27 @@ TokenInterval RunningSums::miscounted(int times) const {
   return search.finish();
 }
 
-TokenInterval RunningSums::seen(const TokenInterval& likely) const {
+TokenInterval RunningSums::seen(const TokenInterval& likely, int64_t position) const {
   Search search(*this, {.inside = 1, .outside = 0});
   search.move_last(likely.first / step_);
   search.move_first(std::min(ceil_div(likely.last, step_), steps_));
+  // Half of a narrow interval fits no better than none of it, so both ends must be near at once.
+  const int64_t own = position / step_;
+  const auto further = [](int64_t distance) { return distance + 1 + distance / 8; };
+  for (int64_t before = 0; before <= own; before = further(before)) {
+    for (int64_t after = 1; own + after <= steps_; after = further(after))
+      search.consider(own - before, own + after);
+  }
   return search.finish();
+}
+
+double RunningSums::misfit_if_seen(const TokenInterval& places) const {
+  const int64_t first = places.first / step_;
+  const int64_t last = ceil_div(places.last, step_);
+  if (first >= last) return INFINITY;
+  const double squares = misfit(first, last, {.inside = 1, .outside = 0});
+  if (std::isnan(squares)) return INFINITY;
+  return squares;
 }
 
 }  // namespace ringbench

@@ -30,7 +30,8 @@ class MatchedRows {
         misfits_[indices[n]] = 0;  // Stacks differ in what they give such a query.
         continue;
       }
-      const bool within_bound = row_error(values, predicted[n]) <= predicted[n].bound;
+      const double bound = bound_of(failed, predicted[n], failed.expected_rows()[indices[n]]);
+      const bool within_bound = row_error(values, predicted[n]) <= bound;
       if (!within_bound) return;  // The bound may be NaN.
       misfits_[indices[n]] = misfit_of(values, predicted[n]);
       rows_.push_back(
@@ -62,6 +63,15 @@ class MatchedRows {
   }
 
  private:
+  // A hypothesis can make the scores so large that its own bound would hold any output.
+  static double bound_of(const FailedTensor& failed, const ExpectedRow& predicted,
+                         const ExpectedRow& given) {
+    constexpr double kMostOfRow = 0.05;
+    if (failed.tensor != TensorId::out || predicted.noise <= 4 * given.noise)
+      return predicted.bound;
+    return std::min(predicted.bound, std::max(kMostOfRow * predicted.size, given.bound));
+  }
+
   static bool sees_no_key(TensorId tensor, const ExpectedRow& row) {
     if (tensor == TensorId::lse) return row.value[0] == reference::kHidden;
     return tensor == TensorId::out && row.terms == 0;

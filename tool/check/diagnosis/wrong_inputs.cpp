@@ -109,9 +109,22 @@ class NarrowTransfer {
   std::map<TensorId, std::vector<float>> largest_;
 };
 
+// Kernels for an fp8 cache often quantise the queries too.
+void add_narrow_queries(HypothesisGroups& groups, const FailedTensor& failed) {
+  for (const WireFormat& format : kWireFormats) {
+    if (format.digits != 4) continue;
+    groups.push_back({Hypothesis{
+        .description =
+            text("attention with q rounded to {}; --allow 8-bit-scores accepts that", format.name),
+        .recompute = NarrowTransfer(failed, {TensorId::q}, format, nullptr),
+        .changes_forward = true}});
+  }
+}
+
 void add_narrow_transfers(HypothesisGroups& groups, const FailedTensor& failed,
                           const Sharding* sharding) {
   using enum TensorId;
+  if (failed.c().has_fp8_kv()) return;  // No format has fewer bits for them.
   // Keys and values are not to blame for an error that is as large as the row.
   const ExpectedRow& worst = failed.expected_rows()[failed.wrong_rows.front()];
   if (row_error(failed.actual(failed.wrong_rows.front()), worst) > 4 * worst.size) return;
@@ -120,6 +133,7 @@ void add_narrow_transfers(HypothesisGroups& groups, const FailedTensor& failed,
     for (const std::vector<TensorId>& tensors : {std::vector{v}, std::vector{k, v}, std::vector{k},
                                                  std::vector{q, k}, std::vector{q, k, v}}) {
       if (tensors.front() == q && sharding != nullptr) continue;  // A ring does not send q.
+      if (failed.c().latent && tensors.back() == v) continue;
       const std::string names = join(names_of(tensors), " and ");
       std::string description = text("attention with {} rounded to {}", names, format.name);
       if (tensors == std::vector{q, k} && format.digits == 4)
@@ -201,14 +215,16 @@ void add_wrapped_offsets(HypothesisGroups& groups, const FailedTensor& failed,
                          const Sharding* sharding, int bits, bool in_bytes) {
   using enum TensorId;
   const Case& c = failed.c();
-  const int64_t limit = (int64_t{1} << bits) / (in_bytes ? size_of(c.dtype) : 1);
+  const auto limit_of = [&](TensorId tensor) {
+    return (int64_t{1} << bits) / (in_bytes ? size_of(dtype_of(c, tensor)) : 1);
+  };
   std::set<std::vector<TensorId>> choices;
   for (std::vector<TensorId> tensors :
        {std::vector{q}, {k}, {v}, {k, v}, {q, k, v}, {dout}, {q, k, v, dout}}) {
     std::erase_if(tensors, [&](TensorId tensor) {
       const int ranks = sharding != nullptr ? sharding->ranks() : 1;
       return !failed.input().inputs.contains(tensor) ||
-             shape_of(c, tensor).elements() / ranks <= limit;
+             shape_of(c, tensor).elements() / ranks <= limit_of(tensor);
     });
     if (!tensors.empty()) choices.insert(tensors);
   }
@@ -217,7 +233,7 @@ void add_wrapped_offsets(HypothesisGroups& groups, const FailedTensor& failed,
     for (const TensorId tensor : tensors) {
       inputs.at(tensor).stored =
           std::bind_front(read_wrapped, std::cref(failed.input().inputs.at(tensor)), c.layout,
-                          sharding != nullptr ? &sharding->of(tensor) : nullptr, limit);
+                          sharding != nullptr ? &sharding->of(tensor) : nullptr, limit_of(tensor));
     }
     groups.push_back({other_case(
         failed,
@@ -233,6 +249,7 @@ void add_wrapped_offsets(HypothesisGroups& groups, const FailedTensor& failed,
 HypothesisGroups wrong_inputs(const FailedTensor& failed) {
   if (failed.passes == Passes::backward) return {};
   HypothesisGroups groups;
+  if (failed.c().has_fp8_kv()) add_narrow_queries(groups, failed);
   add_narrow_transfers(groups, failed, nullptr);
   for (const Sharding& sharding : failed.shardings) {
     add_mixed_batches(groups, failed, sharding);

@@ -9,9 +9,10 @@ namespace {
 
 constexpr std::string_view kCaptureVersion = "1";
 
-constexpr auto kCaptureSettingNames =
-    std::to_array<const char*>({"layout", "shards", "ring-seq-size", "dtype", "mask", "window",
-                                "lengths", "query-lengths", "scale", "softcap"});
+constexpr auto kCaptureSettingNames = std::to_array<const char*>(
+    {"layout", "shards", "ring-seq-size", "dtype", "mask", "window", "window-size", "causal-align",
+     "chunk", "block-causal", "lengths", "query-lengths", "documents", "query-documents", "scale",
+     "softcap", "latent", "kv-dtype"});
 
 struct CaptureMetadata {
   const std::map<std::string, std::string>& values;

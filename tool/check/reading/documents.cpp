@@ -12,14 +12,28 @@ namespace {
 
 using DocumentList = std::vector<reference::Document>;
 
-// Documents with these numbers of keys, whose queries are the batch row's last positions.
+// Documents with these numbers of keys and of queries. Without the latter, the queries are the
+// batch row's last positions, or its first.
 DocumentList documents_of_lengths(const reference::MaskRules& padding, int64_t batch,
-                                  const std::vector<int64_t>& lengths) {
-  reference::MaskRules row{.queries = padding.queries, .keys = padding.keys};
+                                  const std::vector<int64_t>& lengths,
+                                  const std::vector<int64_t>& query_counts) {
+  reference::MaskRules row{
+      .queries = padding.queries, .keys = padding.keys, .top_left = padding.top_left};
   if (!padding.lengths.empty()) row.lengths = {padding.lengths[batch]};
   if (!padding.query_lengths.empty()) row.query_lengths = {padding.query_lengths[batch]};
-  row.pack(lengths);
+  row.pack(lengths, query_counts);
   return row.documents.front();
+}
+
+// The keys' ids or positions gave these lengths, and --query-documents may place the queries.
+DocumentList documents_of_key_runs(const PlacedFiles& files, const reference::MaskRules& padding,
+                                   int64_t batch, const std::vector<int64_t>& lengths) {
+  const std::vector<int64_t>& counts = files.c.query_documents;
+  if (!counts.empty() && counts.size() != lengths.size()) {
+    refuse("--query-documents gives {}, but batch row {} of the files has {}; give one for each",
+           counted(std::ssize(counts), "length"), batch, counted(std::ssize(lengths), "document"));
+  }
+  return documents_of_lengths(padding, batch, lengths, counts);
 }
 
 // The lengths of the runs of equal ids. The result is unset if an id has several runs.
@@ -49,10 +63,16 @@ GivenDocuments documents_of_ids(const PlacedFiles& files, const reference::MaskR
   for (int64_t batch = 0; batch < c.batch; ++batch) {
     const auto lengths = runs_of_equal_ids(for_batch_row(ids, batch));
     if (!lengths) break;
-    given.runs.push_back(documents_of_lengths(padding, batch, *lengths));
+    given.runs.push_back(documents_of_key_runs(files, padding, batch, *lengths));
   }
   if (std::ssize(given.runs) == c.batch) return given;
 
+  if (!c.query_documents.empty()) {
+    refuse(
+        "{} has ids whose tokens are apart, so --query-documents cannot place the queries; save "
+        "q_segment_ids and kv_segment_ids",
+        given.source);
+  }
   given.runs.clear();
   for (int64_t batch = 0; batch < c.batch; ++batch) {
     const std::vector<int64_t>& keys = given.key_ids.emplace_back(for_batch_row(ids, batch));
@@ -132,6 +152,20 @@ DocumentList documents_on_prefixes(const PlacedFiles& files, const std::vector<i
   return documents;
 }
 
+// Queries that follow a cached prefix are not the first positions of their document.
+void require_no_prefix(const std::string& source, const std::vector<int64_t>& positions,
+                       const std::vector<int64_t>& lengths) {
+  int64_t end = 0;
+  for (const int64_t queries : lengths) {
+    end += queries;
+    if (positions[end - 1] < queries) continue;
+    refuse(
+        "--causal-align top-left makes the queries the first positions, but {} puts query {} at "
+        "position {}; leave out the flag, or the tensor with --ignore",
+        source, end - 1, positions[end - 1]);
+  }
+}
+
 GivenDocuments documents_of_positions(const PlacedFiles& files,
                                       const reference::MaskRules& padding) {
   const Side side = side_that_fits(files, TensorId::position_ids);
@@ -140,11 +174,13 @@ GivenDocuments documents_of_positions(const PlacedFiles& files,
   for (int64_t batch = 0; batch < files.c.batch; ++batch) {
     const std::vector<int64_t>& own = for_batch_row(positions, batch);
     const std::vector<int64_t> lengths = runs_of_positions(own, padding, side, batch);
+    if (padding.top_left && side == Side::queries && files.c.query_len < files.c.seq_len)
+      require_no_prefix(given.source, own, lengths);
     if (lengths.size() == 1) {
       given.runs.push_back(
           {{.query_end = files.c.real_queries(batch), .key_end = files.c.real_keys(batch)}});
     } else if (side == Side::keys || files.c.query_len == files.c.seq_len) {
-      given.runs.push_back(documents_of_lengths(padding, batch, lengths));
+      given.runs.push_back(documents_of_key_runs(files, padding, batch, lengths));
     } else {
       given.runs.push_back(documents_on_prefixes(files, own, lengths));
     }
@@ -194,6 +230,29 @@ void require_same_documents(const GivenDocuments& a, const GivenDocuments& b, co
   }
 }
 
+// Whether a case with these documents would be valid, and have the same ones as the rules.
+bool are_documents_of(const reference::MaskRules& rules, const std::vector<int64_t>& lengths,
+                      const std::vector<int64_t>& query_counts) {
+  if (std::reduce(lengths.begin(), lengths.end()) != rules.keys) return false;
+  if (!query_counts.empty()) {
+    const auto holds = [](int64_t keys, int64_t queries) {
+      return 1 <= queries && queries <= keys;
+    };
+    if (!std::ranges::equal(lengths, query_counts, holds) || !rules.query_lengths.empty() ||
+        std::reduce(query_counts.begin(), query_counts.end()) != rules.queries)
+      return false;
+  }
+  // Padding moves the queries that a case gives to a document, but not those that offsets do.
+  int64_t batch_rows = std::ssize(rules.documents);
+  if (!query_counts.empty()) batch_rows = std::max(batch_rows, std::ssize(rules.lengths));
+  for (int64_t batch = 0; batch < batch_rows; ++batch) {
+    if (for_batch_row(rules.documents, batch) !=
+        documents_of_lengths(rules, batch, lengths, query_counts))
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::optional<GivenDocuments> read_documents(const PlacedFiles& files,
@@ -208,8 +267,10 @@ std::optional<GivenDocuments> read_documents(const PlacedFiles& files,
   }
   if (!files.c.documents.empty()) {
     reference::MaskRules flagged = padding;
-    flagged.pack(files.c.documents);
-    all.push_back({.source = "--documents", .runs = flagged.documents});
+    flagged.pack(files.c.documents, files.c.query_documents);
+    all.push_back({.source = files.c.query_documents.empty() ? "--documents"
+                                                             : "--documents and --query-documents",
+                   .runs = flagged.documents});
   }
   for (GivenDocuments& given : documents_of_segments(files, padding))
     all.push_back(std::move(given));
@@ -224,18 +285,19 @@ std::optional<GivenDocuments> read_documents(const PlacedFiles& files,
   return std::move(first);
 }
 
-std::optional<std::vector<int64_t>> lengths_for_case(const reference::MaskRules& rules) {
+std::optional<Case> with_documents_of(const reference::MaskRules& rules, Case c) {
   if (rules.documents.empty()) return {};
-  std::vector<int64_t> lengths;
+  std::vector<int64_t> query_counts;
+  c.documents.clear();
   for (const reference::Document& document : rules.documents.front()) {
-    if (document.key_end > document.key_begin)
-      lengths.push_back(document.key_end - document.key_begin);
+    if (document.key_end == document.key_begin) continue;
+    c.documents.push_back(document.key_end - document.key_begin);
+    query_counts.push_back(document.query_end - document.query_begin);
   }
-  if (std::accumulate(lengths.begin(), lengths.end(), int64_t{0}) != rules.keys) return {};
-  for (int64_t batch = 0; batch < std::ssize(rules.documents); ++batch) {
-    if (rules.documents[batch] != documents_of_lengths(rules, batch, lengths)) return {};
-  }
-  return lengths;
+  if (are_documents_of(rules, c.documents, c.query_documents)) return c;
+  if (!c.query_documents.empty() || !are_documents_of(rules, c.documents, query_counts)) return {};
+  c.query_documents = std::move(query_counts);
+  return c;
 }
 
 }  // namespace ringbench

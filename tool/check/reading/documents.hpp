@@ -18,8 +18,9 @@ struct GivenDocuments {
 std::optional<GivenDocuments> read_documents(const PlacedFiles& files,
                                              const reference::MaskRules& padding);
 
-// The documents' lengths as a Case has them, which needs every batch row to be filled with the same
-// ones. The result is unset otherwise.
-std::optional<std::vector<int64_t>> lengths_for_case(const reference::MaskRules& rules);
+// Gives the case the rules' documents, and queries of their own if they need them. That needs every
+// batch row to be filled with the same ones, and any query documents that the case has to be
+// theirs. The result is unset otherwise.
+std::optional<Case> with_documents_of(const reference::MaskRules& rules, Case c);
 
 }  // namespace ringbench

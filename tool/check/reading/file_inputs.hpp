@@ -1,4 +1,4 @@
-// This reads the inputs of attention from the files: q, k, v, dout, sinks and slopes.
+// This reads the inputs of attention from the files: q, k, v, dout, sinks, slopes and scales.
 #pragma once
 
 #include "tool/base/parallel_for.hpp"

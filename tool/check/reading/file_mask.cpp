@@ -1,5 +1,6 @@
 #include "tool/check/reading/file_mask.hpp"
 
+#include "tool/check/check_input.hpp"
 #include "tool/check/reading/documents.hpp"
 #include "tool/check/reading/padding.hpp"
 #include "tool/check/reading/topk_indices.hpp"
@@ -28,13 +29,22 @@ bool documents_hide_nothing(const reference::MaskRules& rules, const Case& c) {
 }
 
 void add_documents(const PlacedFiles& files, FileMask& mask) {
+  const Case& c = files.c;
+  const bool awaits_documents = c.documents.empty() && !c.query_documents.empty();
   std::optional<GivenDocuments> given = read_documents(files, mask.rules);
+  if (!given && awaits_documents) refuse("{}", why_invalid(c).value());
   if (!given) return;
   mask.documents_source = given->source;
   mask.rules.documents = std::move(given->runs);
   mask.rules.query_segments = std::move(given->query_ids);
   mask.rules.key_segments = std::move(given->key_ids);
-  if (documents_hide_nothing(mask.rules, files.c)) mask.rules.documents.clear();
+  if (awaits_documents && !with_documents_of(mask.rules, c)) {
+    refuse(
+        "--query-documents is {}, which does not fit the documents of {} and the {} rows of q; "
+        "correct the flag, or leave it out",
+        quote(join(c.query_documents)), mask.documents_source, c.query_len);
+  }
+  if (!awaits_documents && documents_hide_nothing(mask.rules, c)) mask.rules.documents.clear();
 }
 
 [[noreturn]] void refuse_to_run(const std::string& name, std::string_view reason) {
@@ -46,11 +56,11 @@ void add_documents(const PlacedFiles& files, FileMask& mask) {
 
 void take_documents(const FileMask& mask, Case& c) {
   if (mask.rules.documents.empty() && mask.rules.key_segments.empty()) return;
-  if (mask.documents_source == "--documents") return;
-  const auto lengths = lengths_for_case(mask.rules);
-  if (!lengths)
+  if (mask.documents_source.starts_with("--documents")) return;
+  std::optional<Case> with_documents = with_documents_of(mask.rules, c);
+  if (!with_documents)
     refuse_to_run(mask.documents_source, "gives documents that do not fill every batch row alike");
-  c.documents = *lengths;
+  c = *std::move(with_documents);
 }
 
 // A case pads only at the end, and takes the queries of cross attention to be aligned with that.
@@ -62,7 +72,7 @@ void take_padding(const reference::MaskRules& rules, const std::string& name, Ca
       refuse_to_run(name, "has padding that does not follow the real tokens");
     c.lengths.push_back(end - real.begin());
   }
-  if (c.query_len != c.seq_len && (is_causal(c.mask) || c.edges.window > 0 || c.alibi))
+  if (c.query_len != c.seq_len && (positions_matter(c) || !c.documents.empty()))
     refuse_to_run(name, "puts padding among the positions of the queries");
   c.mask = is_causal(c.mask) ? Mask::padding_causal : Mask::padding;
 }
@@ -95,6 +105,11 @@ FileMask read_mask(const PlacedFiles& files, ParallelFor& parallel) {
   return mask;
 }
 
+std::optional<std::string> why_invalid_before_reading(Case c) {
+  if (c.documents.empty()) c.query_documents.clear();
+  return why_invalid(c);
+}
+
 Case with_mask_of_file(const InputFile& file, Case c) {
   const TensorSet& tensors = file.tensors();
   for (const TensorId tensor : dense_masks_in(tensors))
@@ -108,7 +123,7 @@ Case with_mask_of_file(const InputFile& file, Case c) {
   // A padding mask that lacks --lengths may be about to get them from the file.
   const Mask asked = c.mask;
   if (c.lengths.empty()) c.mask = is_causal(asked) ? Mask::causal : Mask::none;
-  const bool is_valid = !why_invalid(c);
+  const bool is_valid = !why_invalid_before_reading(c);
   c.mask = asked;
   if (!is_valid) return c;
 

@@ -61,7 +61,7 @@ bool repeats_queries(const InputFile& file) {
 
 bool repeats_keys(const InputFile& file, int64_t queries) {
   for (const TensorId tensor : {TensorId::k, TensorId::v}) {
-    if (!is_the_same_in_every_file(file, tensor)) return false;
+    if (file.has(tensor) && !is_the_same_in_every_file(file, tensor)) return false;
   }
   const int64_t rows = rows_in_first_file(file, TensorId::k);
   const bool queries_differ =

@@ -92,8 +92,8 @@ FilesAsRead read_files(const InputFile& file, const Job& job, const ReadingFlags
       .mask_is_added = std::ranges::any_of(dense_masks_in(file.tensors()), holds_floats),
       .inputs = read_inputs(files, mask.rules, parallel),
       .files_are_shards = has_input_in_shards(file, job.c)};
+  input.job.c = with_documents_of(mask.rules, job.c).value_or(job.c);
   input.job.c.algorithm = shards.name;
-  if (const auto lengths = lengths_for_case(mask.rules)) input.job.c.documents = *lengths;
 
   FilesAsRead read{.used = used};
   if (flags.shards.partial()) {

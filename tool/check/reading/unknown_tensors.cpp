@@ -184,10 +184,11 @@ void refuse_unknown_tensors(const InputFile& file, const Case& c) {
 }
 
 std::vector<std::string> notes_on_ignored_settings(const TensorSet& tensors) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kFlagsByWord = {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kFlagsByWord = {
       {{"scale", "--scale"},
        {"scaling", "--scale"},
        {"window", "--window"},
+       {"chunk", "--chunk"},
        {"causal", "--mask"},
        {"softcap", "--softcap"}}};
   std::set<std::string> notes;
