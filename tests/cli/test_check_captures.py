@@ -25,6 +25,7 @@ from dense_attention import (
     without,
     zigzag,
 )
+from ml_dtypes import float8_e4m3fn
 from tensors import bfloat16, load_tensors, safetensors_bytes
 
 RIGHT = attend(random_inputs(), CAUSAL)
@@ -252,6 +253,55 @@ class FromNumPy(CaptureTest):
         case = self.result()["case"]
         assert (case["mask"], case["window"]) == ("none", 4)
 
+    @pytest.mark.parametrize(
+        ("settings", "sees"),
+        [
+            ({"window_size": (8, 2)}, (DISTANCE <= 8) & (DISTANCE >= -2)),
+            ({"window_size": (3, -1), "causal": False}, DISTANCE <= 3),
+            ({"window_size": (-1, 2), "causal": True}, CAUSAL),
+            ({"chunk": 5}, CAUSAL & same_document(np.arange(24) // 5)),
+            (
+                {"block_causal": 6, "window_size": (7, -1), "causal": True},
+                np.tri(4, dtype=bool).repeat(6, 0).repeat(6, 1) & (DISTANCE <= 7),
+            ),
+        ],
+    )
+    def test_a_mask_is_recorded_as_check_takes_it(self, settings, sees):
+        tensors = attend(random_inputs(), sees)
+        self.capture(tensors, **settings)
+        self.result()
+        ringbench.check(tensors, **{"causal": "chunk" in settings} | settings).assert_passed()
+
+    def test_query_documents_aligned_top_left(self):
+        sees = np.zeros((5, 24), bool)
+        sees[:3, :3], sees[3:, 10:12] = np.tri(3), np.tri(2)
+        settings = {"documents": [10, 14], "query_documents": np.array([3, 2])}
+        self.capture(attend(random_inputs(queries=5), sees), causal_align="top-left", **settings)
+        assert reading(self.result(), "documents").endswith("3 and 2 queries (from the capture)")
+
+    def test_a_window_flag_of_either_kind_must_not_replace_the_record(self):
+        self.capture(attend(random_inputs(), CAUSAL & (DISTANCE < 4)), window_size=(3, 0))
+        self.refused("check dump --window-size 3,0", "records --window '4'", "--ignore window")
+        self.result("--window-size 3,0 --ignore window")
+
+    def test_a_pair_that_looks_like_one_number(self):
+        verdict = ringbench.check(RIGHT, window_size=(32, 768))
+        assert verdict.json["results"][0]["case"]["window_size"] == [32, 768]
+
+    def test_a_paged_latent_cache_in_raw_bytes_with_its_scale(self):
+        inputs = random_inputs(queries=3, kv_heads=1)
+        stored = (40 * inputs["k"]).astype(float8_e4m3fn)
+        k = 0.03 * stored.astype(np.float32)
+        right = attend(inputs | {"k": k, "v": k}, CAUSAL[-3:])
+        tensors = {"q": right["q"], "k": None, "v": None, "out": right["out"][..., :6]}
+        cache = {
+            "k_cache": stored.view(np.uint8).reshape(3, 8, 1, DIM),
+            "block_tables": [[0, 1, 2]],
+        }
+        self.capture(tensors | cache, k_scale=0.03, kv_dtype="fp8")
+        case = self.result()["case"]
+        assert (case["latent"], case["kv_dtype"], case["value_dim"]) == (True, "fp8", 6)
+
     def test_lengths_that_look_like_one_number(self):
         lengths = np.array([32, 128])
         inputs = random_inputs(batch=2, queries=128, keys=128)
@@ -292,7 +342,9 @@ class FromNumPy(CaptureTest):
             ({"layout": "hbsd"}, "use one of bshd"),
             ({"shards": "round"}, "use one of ring"),
             ({"window_size": 8}, "pass a pair"),
-            ({"window_size": (8, 2), "causal": False}, "equally far"),
+            ({"causal_align": "left"}, "use one of bottom-right"),
+            ({"kv_dtype": "fp8_e5m2"}, "use 'fp8' for e4m3"),
+            ({"documents": 24}, "an integer for each document"),
             ({"lengths": [1.5]}, "an integer for each"),
             ({"is_causal": True}, "is_causal=True, which is neither"),
             ({"group": "cp"}, "not initialised"),

@@ -6,10 +6,12 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ._tensors import is_torch_tensor
+from ._flags import plain_value
+from ._tensors import FP8, is_torch_tensor
 
 _LAYOUTS = ("bshd", "bhsd", "sbhd", "thd")
 _SHARDS = ("ring", "striped", "zigzag", "head-tail", "partial")
+_ALIGNMENTS = ("bottom-right", "top-left")
 _HALF_DTYPES = {"torch.bfloat16": "bf16", "torch.float16": "fp16"}
 
 
@@ -21,27 +23,48 @@ def settings_of(
     ring_seq_size: int | None,
     causal: bool | None,
     window_size: Sequence[int] | None,
+    causal_align: str | None,
+    chunk: int | None,
+    block_causal: int | None,
     lengths: Any,
     query_lengths: Any,
+    documents: Any,
+    query_documents: Any,
     scale: float | None,
     softcap: float | None,
+    kv_dtype: Any,
 ) -> dict[str, str]:
-    settings = _mask_settings(causal, window_size)
+    settings = _mask_settings(causal, window_size, is_block_causal=bool(block_causal))
     if layout is not None:
         settings["layout"] = _layout_setting(layout, q_shape)
     if shards is not None:
         settings["shards"] = _one_of("shards", shards, _SHARDS)
-    if ring_seq_size:
-        settings["ring-seq-size"] = str(operator.index(ring_seq_size))
-    if lengths is not None:
-        settings["lengths"] = _lengths_setting("lengths", lengths)
-    if query_lengths is not None:
-        settings["query-lengths"] = _lengths_setting("query_lengths", query_lengths)
+    if causal_align is not None:
+        settings["causal-align"] = _one_of("causal_align", causal_align, _ALIGNMENTS)
+    counts = {"ring-seq-size": ring_seq_size, "chunk": chunk, "block-causal": block_causal}
+    settings |= {flag: str(operator.index(count)) for flag, count in counts.items() if count}
+    for keyword, listed, unit in (
+        ("lengths", lengths, "batch row"),
+        ("query_lengths", query_lengths, "batch row"),
+        ("documents", documents, "document"),
+        ("query_documents", query_documents, "document"),
+    ):
+        if listed is not None:
+            settings[keyword.replace("_", "-")] = _lengths_setting(keyword, listed, unit)
     if scale is not None:
         settings["scale"] = repr(float(scale))
     if softcap:
         settings["softcap"] = repr(float(softcap))
+    if kv_dtype is not None:
+        if not is_fp8(kv_dtype):
+            raise ValueError(f"kv_dtype is {kv_dtype!r}; use 'fp8' for e4m3, or leave it out")
+        settings["kv-dtype"] = "fp8"
     return settings
+
+
+def is_fp8(dtype: Any) -> bool:
+    """Whether this dtype, or name of one, is e4m3. vLLM calls that fp8 or fp8_e4m3."""
+    return plain_value(dtype) in ("fp8", "fp8_e4m3", FP8)
 
 
 def autocast_dtype(tensors: Mapping[str, Any]) -> dict[str, str]:
@@ -51,7 +74,9 @@ def autocast_dtype(tensors: Mapping[str, Any]) -> dict[str, str]:
         return {}
     import torch
 
-    has_wider_input = any(getattr(tensors[name], "dtype", None) is torch.float32 for name in "qkv")
+    has_wider_input = any(
+        getattr(tensors.get(name), "dtype", None) is torch.float32 for name in "qkv"
+    )
     if has_wider_input and torch.is_autocast_enabled(out.device.type):
         return {"dtype": _HALF_DTYPES[str(out.dtype)]}
     return {}
@@ -74,16 +99,18 @@ def _layout_setting(layout: str, q_shape: Sequence[int]) -> str:
     return "bshd"  # `check` reads three axes as this layout without its batch.
 
 
-def _lengths_setting(keyword: str, lengths: Any) -> str:
+def _lengths_setting(keyword: str, lengths: Any, unit: str) -> str:
     listed = lengths.tolist() if hasattr(lengths, "tolist") else lengths
     try:
         # The last comma keeps 32,768 from being taken for one number.
         return "".join(f"{operator.index(length)}," for length in listed)
     except TypeError:
-        raise TypeError(f"{keyword} is {listed!r}; pass an integer for each batch row") from None
+        raise TypeError(f"{keyword} is {listed!r}; pass an integer for each {unit}") from None
 
 
-def _mask_settings(causal: bool | None, window_size: Sequence[int] | None) -> dict[str, str]:
+def _mask_settings(
+    causal: bool | None, window_size: Sequence[int] | None, is_block_causal: bool
+) -> dict[str, str]:
     try:
         left, right = map(operator.index, (-1, -1) if window_size is None else window_size)
     except (TypeError, ValueError):
@@ -91,19 +118,18 @@ def _mask_settings(causal: bool | None, window_size: Sequence[int] | None) -> di
             f"window_size is {window_size!r}; pass a pair as in FlashAttention, such as (W - 1, 0) "
             "for a causal window of W tokens"
         ) from None
+    left, right = max(left, -1), max(right, -1)
     # A window that ends at the query is causal by itself.
     if right == 0:
         causal = True
-    elif right > 0 and causal is None:
+    elif causal is None and (left, right) != (-1, -1):
         causal = False
-    if not causal and max(left, -1) != max(right, -1):
-        raise ValueError(
-            f"window_size is {(left, right)}, but a window that is not causal must reach equally "
-            "far to both sides; add causal=True, or pass the mask as attn_mask"
-        )
     settings = {}
     if causal is not None:
         settings["mask"] = "causal" if causal else "none"
-    if left >= 0:
+    # --window reaches equally far to both sides, unless a causal edge cuts it.
+    if left != right and (is_block_causal or not causal):
+        settings["window-size"] = f"{left},{right}"
+    elif left >= 0:
         settings["window"] = str(left + 1)
     return settings

@@ -31,7 +31,7 @@ def check(tensors: Source | Iterable[Source], /, **flags: Any) -> Verdict:
     name that the command reads), a path, or a list of those, such as one dict for each rank.
 
     The keywords are the flags of `ringbench check --help-all`: `layout="bhsd"`, `causal=False`,
-    `window=64`, `documents=[3, 5]`, `shards="zigzag"`. None leaves a flag out.
+    `window_size=(63, 0)`, `documents=[3, 5]`, `shards="zigzag"`. None leaves a flag out.
 
     Raises InputError if the command refuses the input, TypeError for a value that cannot be given
     to it, and RuntimeError if it breaks.

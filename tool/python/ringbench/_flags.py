@@ -14,21 +14,22 @@ def flag_words(flags: Mapping[str, Any]) -> list[str]:
     """A word for each keyword that is neither None nor an empty list."""
     words = []
     for keyword, given in flags.items():
-        value = _plain(given)
+        value = plain_value(given)
         if value is None:
             continue
         items = value if isinstance(value, _LISTS) else [value]
         if items:
-            spelt = ",".join(_spelt(keyword, _plain(item)) for item in items)
-            # The last comma keeps 32,768 from being taken for one number.
-            if re.fullmatch(r"\d+(,\d+)+", spelt) and isinstance(value, _LISTS):
+            spelt = ",".join(_spelt(keyword, plain_value(item)) for item in items)
+            # The last comma keeps 32,768 from being taken for one number, which a pair never is.
+            is_list = isinstance(value, _LISTS) and keyword != "window_size"
+            if is_list and re.fullmatch(r"\d+(,\d+)+", spelt):
                 spelt += ","
             # With `=`, a value that begins with a dash cannot be taken for another flag.
             words.append(f"--{keyword.replace('_', '-')}={spelt}")
     return words
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     """Turns the scalars, arrays and dtypes of NumPy and PyTorch into Python's own values."""
     if isinstance(value, type):  # numpy.float16
         return value.__name__

@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-# NumPy and PyTorch give these the same names. NumPy's bfloat16 is that of ml_dtypes.
+# NumPy and PyTorch give these the same names. NumPy has bfloat16 and fp8 from ml_dtypes.
+FP8 = "float8_e4m3fn"
 _DTYPES = frozenset(
-    ["bool", "bfloat16", "float16", "float32", "float64"]
+    ["bool", FP8, "bfloat16", "float16", "float32", "float64"]
     + [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 )
 
@@ -122,6 +123,11 @@ def _copy_of_array(name: str, value: Any) -> Any:
 
 
 def _require_dtype(name: str, dtype: str) -> None:
+    if dtype.startswith("float8") and dtype != FP8:
+        raise TypeError(
+            f"'{name}' has the dtype {dtype}, but the only fp8 that can be judged is {FP8}; "
+            "convert it to the dtype of the output, and multiply its scale in"
+        )
     if dtype not in _DTYPES:
         raise TypeError(
             f"'{name}' has the dtype {dtype}; pass bfloat16, float16, float32 or float64, "
@@ -136,4 +142,6 @@ def _as_tensor(copy: Any) -> Any:
         return copy
     if copy.dtype.name == "bfloat16":
         return torch.from_numpy(copy.view(np.int16)).view(torch.bfloat16)
+    if copy.dtype.name == FP8:
+        return torch.from_numpy(copy.view(np.uint8)).view(torch.float8_e4m3fn)
     return torch.from_numpy(copy)
