@@ -6,9 +6,12 @@ add_library(ringbench_cuda_kernels STATIC
   variants/backward_general.cu
   variants/backward_plain.cu
   variants/decode.cu
+  variants/decode_compact.cu
+  variants/forward_fp8.cu
   variants/forward_general.cu
   variants/forward_plain.cu
   variants/forward_small.cu
+  variants/large.cu
   attend.cpp
   kernels.cpp
   layer.cu

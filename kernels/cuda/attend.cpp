@@ -8,20 +8,29 @@
 namespace ringbench::cuda {
 namespace {
 
-constexpr int64_t kChunk = 8;  // the 16-bit elements that one asynchronous copy moves
-
 // The first that can take a block is the fastest.
 constexpr const Variant<ForwardArguments>* kForward[] = {
     &kForward64,         &kGeneralForward64, &kForward128,      &kSmallForward128,
     &kGeneralForward128, &kForward256,       &kSmallForward256, &kGeneralForward256};
 constexpr const Variant<DecodeArguments>* kDecode[] = {&kDecode64, &kDecode128, &kDecode256};
+constexpr const Variant<ForwardArguments>* kFp8Forward[] = {&kFp8Forward64, &kFp8Forward128,
+                                                            &kFp8Forward256};
+constexpr const Variant<DecodeArguments>* kCompactDecode[] = {&kCompactDecode64, &kCompactDecode128,
+                                                              &kCompactDecode256};
 constexpr const Variant<BackwardArguments>* kBackward[] = {&kBackward64,  &kGeneralBackward64,
                                                            &kBackward128, &kGeneralBackward128,
                                                            &kBackward256, &kGeneralBackward256};
 
+bool is_fp8(const Block& block) { return block.k.dtype == DType::fp8; }
+
 bool is_plain(const Block& block) {
-  return !block.modifiers.any() && block.pages.table == nullptr && block.scale >= FLT_MIN;
+  return !block.modifiers.any() && block.pages.table == nullptr && block.scale >= FLT_MIN &&
+         !is_fp8(block);
 }
+
+int64_t larger_dim(const Block& block) { return std::max(block.q.shape.dim, block.v.shape.dim); }
+
+bool needs_large_kernel(const Block& block) { return larger_dim(block) > kDecode256.tiling.dim; }
 
 // The blocks that a multiprocessor has shared memory for.
 int resident_blocks(const Context& context, const AnyKernel& kernel) {
@@ -36,7 +45,7 @@ const Variant<Arguments>* choose(Queue& queue, const Variant<Arguments>* const (
                                  const Block& block) {
   const bool plain = is_plain(block);
   for (const Variant<Arguments>* variant : variants) {
-    if (std::max(block.q.shape.dim, block.v.shape.dim) > variant->tiling.dim) continue;
+    if (larger_dim(block) > variant->tiling.dim) continue;
     const AnyKernel& kernel = variant->kernels.bf16;
     const int warps = resident_blocks(queue.context(), kernel) * kernel.threads / 32;
     if (variant->tiling.general ? warps > 0 : plain && warps >= 8) return variant;
@@ -45,19 +54,34 @@ const Variant<Arguments>* choose(Queue& queue, const Variant<Arguments>* const (
   return nullptr;
 }
 
+// The elements that one asynchronous copy moves.
+int64_t chunk_of(const Tensor& tensor) { return 16 / size_of(tensor.dtype); }
+
 // The tensor itself if it can be read in chunks, else a copy with zeros up to the next chunk.
 Tensor in_chunks(Queue& queue, const Tensor& tensor) {
-  if (is_aligned(tensor, kChunk) || tensor.shape.elements() == 0) return tensor;
-  Tensor padded = queue.reserve(tensor.dtype, tensor.shape, kChunk);
+  if (is_aligned(tensor, chunk_of(tensor)) || tensor.shape.elements() == 0) return tensor;
+  Tensor padded = queue.reserve(tensor.dtype, tensor.shape, chunk_of(tensor));
   padded.shape.dim = padded.strides.head;
-  if (padded.shape.dim != tensor.shape.dim) queue.zero(padded.data, 2 * padded.shape.elements());
+  if (padded.shape.dim != tensor.shape.dim) {
+    queue.zero(padded.data, size_of(padded.dtype) * padded.shape.elements());
+  }
   enqueue(queue, Copy{{padded.data, padded.dtype, tensor.shape, padded.strides}, tensor});
   return padded;
 }
 
 Block in_chunks(Queue& queue, Block block) {
-  if (block.q.dtype == DType::fp32) queue.fail(cudaErrorNotSupported);
-  for (Tensor* tensor : {&block.q, &block.k, &block.v}) *tensor = in_chunks(queue, *tensor);
+  if (size_of(block.q.dtype) != 2) queue.fail(cudaErrorNotSupported);
+  const bool is_latent = block.is_latent();
+  block.q = in_chunks(queue, block.q);
+  block.k = in_chunks(queue, block.k);
+  if (is_latent) {
+    // More of K's columns fill V's last chunk. Their sums are never stored.
+    block.v.data = block.k.data;
+    block.v.strides = block.k.strides;
+    block.v.shape.dim = std::min(round_up(block.v.shape.dim, chunk_of(block.v)), block.k.shape.dim);
+  } else {
+    block.v = in_chunks(queue, block.v);
+  }
   return block;
 }
 
@@ -65,6 +89,7 @@ Block in_chunks(Queue& queue, Block block) {
 // partial results in scratch memory, which are then merged.
 template <class Launcher>
 void in_splits(Queue& queue, Attend attend, int64_t splits, Launcher launch) {
+  if (attend.block.v.shape.dim > kMaxValueDim) queue.fail(cudaErrorNotSupported);
   attend.block = in_chunks(queue, attend.block);
   if (splits == 1 && is_aligned(attend.result.out, 2) &&
       (attend.prior.out.data == nullptr || is_aligned(attend.prior.out, 2))) {
@@ -91,7 +116,8 @@ Schedule schedule_of(const Queue& queue, const Block& block, int64_t tiles) {
 }
 
 void enqueue_forward(Queue& queue, const Attend& attend) {
-  const auto* variant = choose(queue, kForward, attend.block);
+  const auto* variant = is_fp8(attend.block) ? choose(queue, kFp8Forward, attend.block)
+                                             : choose(queue, kForward, attend.block);
   if (variant == nullptr) return;
   const Tensor& q = attend.block.q;
   const Schedule schedule =
@@ -127,9 +153,19 @@ int64_t group_rows(const Block& block) {
   return block.q.shape.rows * std::min<int64_t>(block.heads.group, block.q.shape.heads);
 }
 
+const Variant<DecodeArguments>* choose_decode(Queue& queue, const Block& block) {
+  if (needs_large_kernel(block)) {
+    const bool is_short = group_rows(block) <= kShortLarge.tiling.queries;
+    return choose(queue, {is_short ? &kShortLarge : &kLarge}, block);
+  }
+  if (is_fp8(block) || block.is_latent()) return choose(queue, kCompactDecode, block);
+  return choose(queue, kDecode, block);
+}
+
+// The large kernel is launched as the decode kernel is, however many queries there are.
 void enqueue_decode(Queue& queue, const Attend& attend) {
   const Block& block = attend.block;
-  const auto* variant = choose(queue, kDecode, block);
+  const auto* variant = choose_decode(queue, block);
   if (variant == nullptr) return;
   const auto& kernel = variant->kernels.of(block.q.dtype);
   const int64_t row_tiles = ceil_div(group_rows(block), variant->tiling.queries);
@@ -155,7 +191,7 @@ bool suits_decode(const Block& block, const Context& context) {
 // A tensor map cannot describe a tensor without rows.
 bool wgmma_is_able(const Block& block, const Context& context) {
   return context.wgmma != WgmmaUse::never && is_plain(block) && block.k.shape.rows > 0 &&
-         std::max(block.q.shape.dim, block.v.shape.dim) <= kHopperForward128.tiling.dim;
+         larger_dim(block) <= kHopperForward128.tiling.dim;
 }
 
 // Aligns the inputs and measures their magnitudes, for a kernel that takes `tile_keys` at a time.
@@ -188,7 +224,7 @@ void enqueue(Queue& queue, const Attend& attend) {
   if (attend.result.out.shape.elements() == 0) return;
   if (uses_wgmma(attend.block, queue.context())) {
     enqueue_wgmma_forward(queue, attend);
-  } else if (suits_decode(attend.block, queue.context())) {
+  } else if (needs_large_kernel(attend.block) || suits_decode(attend.block, queue.context())) {
     enqueue_decode(queue, attend);
   } else {
     enqueue_forward(queue, attend);
@@ -206,7 +242,7 @@ void enqueue(Queue& queue, const AttendNaively& naively) {
 
 void enqueue(Queue& queue, const AttendBackward& backward) {
   const Block& block = backward.block;
-  if (block.pages.table != nullptr) queue.fail(cudaErrorNotSupported);
+  if (block.pages.table != nullptr || is_fp8(block)) queue.fail(cudaErrorNotSupported);
   if (block.q.shape.elements() == 0 || block.k.shape.elements() == 0) return;
   if (uses_wgmma_backward(block, queue.context())) {
     enqueue_hopper(queue, prepare_backward(queue, backward, kHopperBackward128.tiling.keys));

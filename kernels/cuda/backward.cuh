@@ -37,7 +37,8 @@ RINGBENCH_DEVICE void differentiate_softmax(const AttendBackward& backward, Span
   rows.rows.first += Share::row();
   keys.first += Share::column();
   const Queries<Share::kRows> queries(rows.batch, rows.head, rows.rows);
-  const Scorer<Share::kRows, Share::kColumns, C::kGeneral> scorer(backward.block, queries);
+  const Scorer<Share::kRows, Share::kColumns, C::kGeneral> scorer(backward.block, queries,
+                                                                  backward.block.scale);
   Statistics<Share::kRows> statistics(backward, queries);
   await_fetches();  // after the loads above, which would otherwise sink to where they are needed
 

@@ -1,65 +1,33 @@
 // Attention for a few queries, which is bound by memory. A block takes one split of one KV head's
 // keys, and its rows are all the (query, head) pairs of that head's group, so K and V are read
-// once. Warps that no rows are left for take slices of the keys instead. Both stages of the
-// pipeline are in flight except while one is being read.
+// once. Warps that no rows are left for take slices of the keys instead.
 #pragma once
 
 #include "kernels/cuda/epilogue.cuh"
-#include "kernels/cuda/fetch.cuh"
-#include "kernels/cuda/variants.hpp"
+#include "kernels/cuda/group_rows.cuh"
+#include "kernels/cuda/stages.cuh"
 
 namespace ringbench::cuda {
 
 template <class T>
 struct Decode : T {
-  static constexpr int kStages = 2;
+  static constexpr bool kCompact = false;
   static constexpr int kSlice = 16;  // the rows, and the keys, that a warp takes at a time
   static_assert(T::kQueries == kSlice * T::kWarps && T::kKeys == kSlice * T::kWarps);
 
   using Q = SharedTile<T::kQueries, T::kDim, 0>;
   using K = SharedTile<T::kKeys, T::kDim, Q::kEnd>;
   using V = SharedTile<T::kKeys, T::kDim, K::kEnd>;
-  static constexpr int kStageBytes = V::kEnd - Q::kEnd;
-  static constexpr int kSharedBytes = Q::kEnd + kStages * kStageBytes;
+  using Pipeline = Stages<Q::kEnd, V::kEnd - Q::kEnd, T::kThreads>;
+  static constexpr int kSharedBytes = Pipeline::kEnd;
   static_assert(T::kThreads * sizeof(Partial<kSlice, T::kDim>) <= kSharedBytes);
 };
 
-// A tile of the rows that share a KV head, query by query.
-struct GroupRows {
-  int batch;
-  int kv_head;
-  int first_head;
-  int heads;
-  Interval rows;  // empty if the group ends before the tile
-
-  RINGBENCH_DEVICE GroupRows(const Block& block, int batch_row, int local_kv_head, Interval tile)
-      : batch(batch_row), kv_head(local_kv_head) {
-    const int start = (block.heads.first_kv + kv_head) * block.heads.group - block.heads.first;
-    first_head = max(start, 0);
-    heads = min(start + block.heads.group, static_cast<int>(block.q.shape.heads)) - first_head;
-    rows = {tile.first, min(tile.last, heads * static_cast<int>(block.q.shape.rows))};
-  }
-
-  RINGBENCH_DEVICE int count() const { return rows.last - rows.first; }
-
-  RINGBENCH_DEVICE Row operator()(int r) const {
-    const uint32_t row = min(rows.first + r, rows.last - 1);
-    return {batch, static_cast<int>(row / heads), first_head + static_cast<int>(row % heads),
-            r < count()};
-  }
+// For a cache that is fp8, or latent, or both. A latent one's tile of K serves as V too.
+template <class T>
+struct CompactDecode : Decode<T> {
+  static constexpr bool kCompact = true;
 };
-
-// Splits divide the keys that are seen, not those that there is room for, in whole tiles.
-template <int kKeys>
-RINGBENCH_DEVICE Interval split_of(const Block& block, const GroupRows& group, int split,
-                                   uint32_t splits) {
-  const Reach reach(block.intervals[group(0).token(block.q.shape)],
-                    block.intervals[group(group.count() - 1).token(block.q.shape)]);
-  const uint32_t count = reach.any.last - reach.any.first;
-  const uint32_t share = ((count + kKeys - 1) / kKeys + splits - 1) / splits * kKeys;
-  return {reach.any.first + static_cast<int>(min(share * split, count)),
-          reach.any.first + static_cast<int>(min(share * (split + 1), count))};
-}
 
 // Leaves in each of the first `row_warps` warps the merger of all that share its rows.
 template <class C>
@@ -91,6 +59,8 @@ RINGBENCH_DEVICE void merge_warps(Partial<C::kSlice, C::kDim>& partial, int row_
 template <DType kType, class C>
 __global__ void __launch_bounds__(C::kThreads) decode_kernel(const DecodeArguments arguments) {
   const Block& block = arguments.attend.block;
+  const bool is_fp8 = C::kCompact && block.k.dtype == DType::fp8;
+  const bool is_latent = C::kCompact && block.is_latent();
   const typename C::Q q{};
   report_progress(arguments.progress);
 
@@ -105,46 +75,45 @@ __global__ void __launch_bounds__(C::kThreads) decode_kernel(const DecodeArgumen
   const int warp_row = warp_index() % row_warps * C::kSlice;
   Queries<C::kSlice> queries([&](int r) { return group(warp_row + r); });
   const Mask mask(block, queries);
-  const Scorer<C::kSlice, C::kSlice, true> scorer(block, queries);
+  const Scales scales(block, group.kv_head, is_fp8);
+  const Scorer<C::kSlice, C::kSlice, true> scorer(block, queries, scales.scores);
   OnlineSoftmax<C::kSlice, C::kDim> softmax;
 
   PagedReader<typename C::K, C::kThreads> k_reader(block.k, span, block.pages);
   PagedReader<typename C::V, C::kThreads> v_reader(block.v, span, block.pages);
-  const auto fetch_stage = [&](int shift, int first_key) {
-    if (first_key < span.rows.last) {
-      k_reader.fetch_next({shift});
-      v_reader.fetch_next({shift});
-    }
-    ptx::commit_copies();
+  typename C::Pipeline stages(is_fp8);
+  int key = span.rows.first;
+  const auto fetch = [&](int shift, int ahead) {
+    if (key + ahead * C::kKeys >= span.rows.last) return;
+    stages.fetch_next(k_reader, shift);
+    if (!is_latent) stages.fetch_next(v_reader, shift);
+  };
+  const auto widen = [&](int shift) {
+    C::Pipeline::template widen<kType, typename C::K>(shift);
+    if (!is_latent) C::Pipeline::template widen<kType, typename C::V>(shift);
   };
   if (span.rows.first < span.rows.last) gather<C::kThreads>(q, block.q, group);
-#pragma unroll 1
-  for (int stage = 0; stage < C::kStages; ++stage) {
-    fetch_stage(stage * C::kStageBytes, span.rows.first + stage * C::kKeys);
-  }
+  stages.start(fetch);
 
-  int shift = 0;
-  for (int key = span.rows.first; key < span.rows.last; key += C::kKeys) {
-    await_fetches<C::kStages - 1>();
+  for (; key < span.rows.last; key += C::kKeys) {
+    const typename C::K k{stages.acquire(fetch, widen)};
+    const typename C::V v{is_latent ? k.shift + C::K::kBegin - C::V::kBegin : k.shift};
 #pragma unroll 1
     for (int slice = warp_index() / row_warps * C::kSlice;
          slice < min(C::kKeys, span.rows.last - key); slice += C::kKeys / row_warps) {
       const Interval keys{key + slice, span.rows.last};
       Fragment<C::kSlice, C::kSlice> scores;
-      multiply_add<kType, C::kDim>(scores, rows_of(q, warp_row),
-                                   rows_of(typename C::K{shift}, slice));
+      multiply_add<kType, C::kDim>(scores, rows_of(q, warp_row), rows_of(k, slice));
       scorer.modify(scores, keys);
       mask.apply(scores, keys.first);
       softmax.exponentiate(scores, scorer.to_log2());
       scorer.drop(scores, scorer.dropped(keys));
-      softmax.template accumulate<kType>(scores, columns_of(typename C::V{shift}, 0, slice));
+      softmax.template accumulate<kType>(scores, columns_of(v, 0, slice));
     }
-    __syncthreads();
-    fetch_stage(shift, key + C::kStages * C::kKeys);
-    shift = (shift + C::kStageBytes) % (C::kStages * C::kStageBytes);
+    stages.release(fetch);
   }
 
-  auto partial = softmax.finish(scorer.gain());
+  auto partial = softmax.finish(scorer.gain() * scales.output);
   merge_warps<C>(partial, row_warps);
   if (warp_index() >= row_warps) return;
   for (Row& query : queries.at) query.batch += task.split * block.q.shape.batch;
@@ -154,6 +123,11 @@ __global__ void __launch_bounds__(C::kThreads) decode_kernel(const DecodeArgumen
 template <class T, class C = Decode<T>>
 Variant<DecodeArguments> decode_variant() {
   return variant_of<C>(decode_kernel<DType::bf16, C>, decode_kernel<DType::fp16, C>);
+}
+
+template <class T>
+Variant<DecodeArguments> compact_decode_variant() {
+  return decode_variant<T, CompactDecode<T>>();
 }
 
 }  // namespace ringbench::cuda

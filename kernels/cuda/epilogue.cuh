@@ -56,14 +56,12 @@ RINGBENCH_DEVICE void store_result(const Attend& attend, const Queries<kRows>& q
   }
 }
 
-// Merges the prior and the sinks, and stores the result. The prior is aligned to pairs too.
-template <DType kType, int kRows, int kDim>
-RINGBENCH_DEVICE void write_result(const Attend& attend, const Queries<kRows>& queries,
-                                   Partial<kRows, kDim>& partial, int first_column = 0) {
+// Finishes a result's columns from `first_column` on. The prior is aligned to pairs too.
+template <int kRows, int kDim>
+RINGBENCH_DEVICE void add_prior_and_sinks(const Attend& attend, const Queries<kRows>& queries,
+                                          Partial<kRows, kDim>& partial, int first_column) {
   const int column = first_column + partial.out.column(0);
   const int columns_left = static_cast<int>(attend.result.out.shape.dim) - column;
-
-  // All reads come before any write: the result may be the prior, and loads can then overlap.
 #pragma unroll
   for (int i = 0; i < kRows / 8; ++i) {
     const Row& row = queries.at[i];
@@ -83,6 +81,13 @@ RINGBENCH_DEVICE void write_result(const Attend& attend, const Queries<kRows>& q
       own[j + 1] = fmaf(merged.second, pair.y, own[j + 1]);
     }
   }
+}
+
+// All reads come before any write: the result may be the prior, and loads can then overlap.
+template <DType kType, int kRows, int kDim>
+RINGBENCH_DEVICE void write_result(const Attend& attend, const Queries<kRows>& queries,
+                                   Partial<kRows, kDim>& partial, int first_column = 0) {
+  add_prior_and_sinks(attend, queries, partial, first_column);
   __syncwarp();
   store_result<kType>(attend, queries, partial, first_column);
 }

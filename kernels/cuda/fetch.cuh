@@ -95,13 +95,21 @@ class PagedReader {
   }
 
   RINGBENCH_DEVICE void fetch_next(Tile tile) {
-    const uint16_t* found = Row{page_, row_, span_.head}.in<uint16_t>(tensor_);
+    visit_next<uint16_t>([&](int pass, uint64_t row, int dim) {
+      Copy::copy(tile, pass, reinterpret_cast<const uint16_t*>(row + 2 * Copy::column()), dim,
+                 row != 0);
+    });
+  }
+
+  // Calls visit(pass, address, dim) for this thread's rows of the next tile. A row that is not real
+  // has the address 0.
+  template <class Element, class Visit>
+  RINGBENCH_DEVICE void visit_next(Visit visit) {
+    const Element* found = Row{page_, row_, span_.head}.in<Element>(tensor_);
     const uint64_t address = page_ < 0 ? 0 : reinterpret_cast<uint64_t>(found);
 #pragma unroll
     for (int pass = 0; pass < Copy::kPasses; ++pass) {
-      const uint64_t row = __shfl_sync(kAllLanes, address, pass, 8);
-      Copy::copy(tile, pass, reinterpret_cast<const uint16_t*>(row + 2 * Copy::column()),
-                 tensor_.shape.dim, row != 0);
+      visit(pass, __shfl_sync(kAllLanes, address, pass, 8), tensor_.shape.dim);
     }
     span_.rows.first += Tile::kRows;
     look_up();

@@ -4,13 +4,14 @@
 #pragma once
 
 #include "kernels/cuda/epilogue.cuh"
-#include "kernels/cuda/fetch.cuh"
+#include "kernels/cuda/fp8.cuh"
 #include "kernels/cuda/variants.hpp"
 
 namespace ringbench::cuda {
 
 template <class T>
 struct Forward : T {
+  static constexpr bool kFp8 = false;
   static constexpr int kWarpQueries = T::kQueries / T::kWarps;
 
   using Q = SharedTile<T::kQueries, T::kDim, 0>;
@@ -26,6 +27,40 @@ struct Forward : T {
     } else {
       return Reader<Tile, T::kThreads>(tensor, keys);
     }
+  }
+
+  template <class TileReader, class Tile>
+  RINGBENCH_DEVICE static void fetch_next(TileReader& reader, Tile tile) {
+    reader.fetch_next(tile);
+  }
+
+  template <DType kType, class Tile>
+  RINGBENCH_DEVICE static void await(Tile /*tile*/) {
+    await_fetches();
+  }
+};
+
+// K and V are never in flight together, so their bytes take turns in one place.
+template <class T>
+struct Fp8Forward : Forward<T> {
+  static_assert(T::kGeneral, "a scale of K may be negative");
+  static constexpr bool kFp8 = true;
+
+  template <class Tile>
+  using Bytes = Staging<Tile, T::kThreads, Forward<T>::V::kEnd>;
+  static constexpr int kSharedBytes = Bytes<typename Forward<T>::K>::kEnd;
+
+  template <class Tile>
+  RINGBENCH_DEVICE static void fetch_next(PagedReader<Tile, T::kThreads>& reader, Tile /*tile*/) {
+    Bytes<Tile>().fetch_next(reader);
+  }
+
+  // No warp still reads the tile, because the other one has been awaited since.
+  template <DType kType, class Tile>
+  RINGBENCH_DEVICE static void await(Tile tile) {
+    ptx::wait_copies<0>();
+    Bytes<Tile>().template widen_into<kType>(tile);
+    __syncthreads();
   }
 };
 
@@ -52,7 +87,8 @@ __global__ void __launch_bounds__(C::kThreads) forward_kernel(const ForwardArgum
     return Queries<C::kWarpQueries>(task.batch, task.head,
                                     {ptx::opaque(top) + warp_row, rows.last});
   };
-  const Scorer<C::kWarpQueries, C::kKeys, C::kGeneral> scorer(block, queries());
+  const Scales scales(block, kv_head, C::kFp8);
+  const Scorer<C::kWarpQueries, C::kKeys, C::kGeneral> scorer(block, queries(), scales.scores);
   OnlineSoftmax<C::kWarpQueries, C::kDim> softmax;
 
   const Span span{task.batch, kv_head, reach.any};
@@ -61,12 +97,12 @@ __global__ void __launch_bounds__(C::kThreads) forward_kernel(const ForwardArgum
   if (!is_empty(reach.any)) {
     // A padded query's NaN stays in its own row of the scores, which the mask replaces.
     Reader<typename C::Q, C::kThreads>(block.q, {task.batch, task.head, rows}).fetch_next(q);
-    k_reader.fetch_next(k);
+    C::fetch_next(k_reader, k);
     ptx::commit_copies();
   }
   for (Interval keys = reach.any; keys.first < keys.last; keys.first += C::kKeys) {
-    await_fetches();
-    v_reader.fetch_next(v);
+    C::template await<kType>(k);
+    C::fetch_next(v_reader, v);
     ptx::commit_copies();
 
     Fragment<C::kWarpQueries, C::kKeys> scores;
@@ -74,8 +110,8 @@ __global__ void __launch_bounds__(C::kThreads) forward_kernel(const ForwardArgum
     scorer.modify(scores, keys);
     if (reach.is_edge(keys.first, C::kKeys)) Mask(block, queries()).apply(scores, keys.first);
 
-    await_fetches();
-    if (keys.first + C::kKeys < keys.last) k_reader.fetch_next(k);
+    C::template await<kType>(v);
+    if (keys.first + C::kKeys < keys.last) C::fetch_next(k_reader, k);
     ptx::commit_copies();
 
     softmax.exponentiate(scores, scorer.to_log2());
@@ -83,13 +119,18 @@ __global__ void __launch_bounds__(C::kThreads) forward_kernel(const ForwardArgum
     softmax.template accumulate<kType>(scores, columns_of(v));
   }
 
-  auto partial = softmax.finish(scorer.gain());
+  auto partial = softmax.finish(scorer.gain() * scales.output);
   write_result<kType>(attend, queries(), partial);
 }
 
 template <class T, class C = Forward<T>>
 Variant<ForwardArguments> forward_variant() {
   return variant_of<C>(forward_kernel<DType::bf16, C>, forward_kernel<DType::fp16, C>);
+}
+
+template <class T>
+Variant<ForwardArguments> fp8_forward_variant() {
+  return forward_variant<T, Fp8Forward<T>>();
 }
 
 }  // namespace ringbench::cuda

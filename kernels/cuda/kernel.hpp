@@ -42,7 +42,8 @@ struct KernelPair {
     switch (dtype) {
       case DType::bf16:
         return bf16;
-      case DType::fp32:  // The queue has already failed for this dtype, and launches nothing.
+      case DType::fp32:  // The queue has already failed for these two, and launches nothing.
+      case DType::fp8:
       case DType::fp16:
         break;
     }

@@ -54,7 +54,7 @@ struct RotateRows {
   template <int kWidth>
   RINGBENCH_DEVICE void operator()(const Team<kWidth>& team) const {
     const auto row = team.row_of(target);
-    const PackedRow<kWidth> turns{angles.row(0, team.row.row, 0), DType::fp32};
+    const PackedRow<kWidth> turns{row_address(angles, 0, team.row.row, 0), DType::fp32};
     team.each([&](int column) {
       const Pack<kWidth> pairs[] = {turns.load(2 * column), turns.load(2 * column + kWidth)};
       const auto cosine = [&](int i) { return pairs[2 * i / kWidth][2 * i % kWidth]; };

@@ -8,6 +8,9 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / 32;
 
+// Short rows do not pay for the registers and the shared memory of the longest.
+constexpr int kShortDim = 256;
+
 struct MergeArguments {
   Attend attend;
   State partials;
@@ -15,9 +18,12 @@ struct MergeArguments {
   int row_warps;  // the warps that share a row: a power of two
 };
 
-// Lanes go along a row and warps along its splits, so even one row has many loads in flight.
-__global__ void __launch_bounds__(kThreads) merge_kernel(const MergeArguments arguments) {
-  __shared__ float sums[kWarps][kMaxHeadDim];
+// Lanes go along a row and warps along its splits, so even one row has many loads in flight. Unless
+// it is told that two blocks are enough, the assembler spills long rows to make room for more.
+template <int kDim>
+__global__ void __launch_bounds__(kThreads, kDim > kShortDim ? 2 : 0)
+    merge_kernel(const MergeArguments arguments) {
+  __shared__ float sums[kWarps][kDim];
   const Attend& attend = arguments.attend;
   const State& partials = arguments.partials;
   const int splits = arguments.splits;
@@ -42,18 +48,18 @@ __global__ void __launch_bounds__(kThreads) merge_kernel(const MergeArguments ar
   total = sum_over(32, total);
   const Merge merged = merge_prior_and_sink(attend, row, total_lse(max_lse, total));
 
-  float sum[kMaxHeadDim / 32] = {};
+  float sum[kDim / 32] = {};
 #pragma unroll 4
   for (int s = member; s < splits; s += row_warps) {
     const float weight = relative_weight(lse_of(s), max_lse);
-    const float* out = row_in(s).in<float>(partials.out) + lane_index();
+    const float* out = row_in(s).template in<float>(partials.out) + lane_index();
 #pragma unroll
-    for (int d = 0; d < kMaxHeadDim; d += 32) {
+    for (int d = 0; d < kDim; d += 32) {
       sum[d / 32] += weight * (d + lane_index() < dim ? out[d] : 0.0F);
     }
   }
 #pragma unroll
-  for (int d = 0; d < kMaxHeadDim; d += 32) sums[warp_index()][d + lane_index()] = sum[d / 32];
+  for (int d = 0; d < kDim; d += 32) sums[warp_index()][d + lane_index()] = sum[d / 32];
   __syncthreads();  // the prior's LSE has been read too, so the result's may replace it
 
   if (!row.real) return;
@@ -63,11 +69,12 @@ __global__ void __launch_bounds__(kThreads) merge_kernel(const MergeArguments ar
     for (int other = 0; other < row_warps; ++other) value += sums[warp_index() - member + other][d];
     value *= normalizer(total) * merged.first;
     if (merged.second != 0.0F) value += merged.second * row.in<float>(attend.prior.out)[d];
-    store_element(row.in(result), result.dtype, d, value);
+    without_fp8(result.dtype, [&](DType dtype) { store_element(row.in(result), dtype, d, value); });
   }
 }
 
-const Kernel<MergeArguments> kMerge(merge_kernel, kThreads);
+const Kernel<MergeArguments> kMerge(merge_kernel<kShortDim>, kThreads);
+const Kernel<MergeArguments> kLongMerge(merge_kernel<kMaxValueDim>, kThreads);
 
 }  // namespace
 
@@ -76,7 +83,8 @@ void enqueue_merge(Queue& queue, const Attend& attend, const State& partials) {
   const int splits = partials.out.shape.batch / shape.batch;
   int row_warps = 1;
   while (row_warps < kWarps && 4 * row_warps < splits) row_warps *= 2;
-  queue.launch(kMerge, ceil_div(shape.batch * shape.rows * shape.heads, kWarps / row_warps),
+  queue.launch(shape.dim <= kShortDim ? kMerge : kLongMerge,
+               ceil_div(shape.batch * shape.rows * shape.heads, kWarps / row_warps),
                {attend, partials, splits, row_warps});
 }
 

@@ -2,7 +2,7 @@
 // cores, as a framework's would, so the baseline is slow for the honest reason.
 #include "kernels/cuda/enqueue.hpp"
 #include "kernels/cuda/epilogue.cuh"
-#include "kernels/cuda/fetch.cuh"
+#include "kernels/cuda/fp8.cuh"
 #include "kernels/cuda/rows.cuh"
 
 namespace ringbench::cuda {
@@ -13,6 +13,7 @@ constexpr int kWarpRows = 16;
 constexpr int kThreads = 32 * kTile / kWarpRows;
 using Left = SharedTile<kTile, kTile, 0>;
 using Right = SharedTile<kTile, kTile, Left::kEnd>;
+using RightBytes = Staging<Right, kThreads, Right::kEnd>;
 
 struct NaiveArguments {
   Attend attend;
@@ -56,7 +57,25 @@ RINGBENCH_DEVICE void fetch(Tile tile, Tensor tensor, const Span& span, int colu
   ptx::commit_copies();
 }
 
-template <DType kType>
+// Fetches the right factor from K or V, and waits for both factors.
+template <DType kType, bool kFp8>
+RINGBENCH_DEVICE void await_factors(Tensor tensor, const Span& span, int column) {
+  if constexpr (kFp8) {
+    const Pages none;
+    tensor.data = static_cast<uint8_t*>(tensor.data) + column;
+    tensor.shape.dim -= column;
+    PagedReader<Right, kThreads> reader(tensor, span, none);
+    RightBytes().fetch_next(reader);
+    ptx::commit_copies();
+    ptx::wait_copies<0>();
+    RightBytes().widen_into<kType>(Right());
+  } else {
+    fetch(Right(), tensor, span, column);
+  }
+  await_fetches();
+}
+
+template <DType kType, bool kFp8>
 __global__ void __launch_bounds__(kThreads) scores_kernel(const NaiveArguments arguments) {
   const Block& block = arguments.attend.block;
   const Place place(block, arguments.scores.shape);
@@ -66,13 +85,13 @@ __global__ void __launch_bounds__(kThreads) scores_kernel(const NaiveArguments a
   Fragment<kWarpRows, kTile> scores;
   for (int d = 0; d < block.q.shape.dim; d += kTile) {
     fetch(Left(), block.q, place.rows, d);
-    fetch(Right(), block.k, {place.rows.batch, place.kv_head, keys}, d);
-    await_fetches();
+    await_factors<kType, kFp8>(block.k, {place.rows.batch, place.kv_head, keys}, d);
     multiply_add<kType, kTile>(scores, rows_of(Left(), warp_index() * kWarpRows), rows_of(Right()));
     __syncthreads();
   }
   const auto queries = place.queries();
-  Scorer<kWarpRows, kTile, true>(block, queries).modify(scores, keys);
+  const Scales scales(block, place.kv_head, kFp8);
+  Scorer<kWarpRows, kTile, true>(block, queries, scales.scores).modify(scores, keys);
   Mask(block, queries).apply(scores, keys.first);
   scores.each_pair([&](float low, float high, int i, int j) {
     float* to = queries.at[i].in<float>(arguments.scores) + keys.first + scores.column(j);
@@ -109,7 +128,7 @@ struct SoftmaxRows : NaiveArguments {
   }
 };
 
-template <DType kType>
+template <DType kType, bool kFp8>
 __global__ void __launch_bounds__(kThreads) values_kernel(const NaiveArguments arguments) {
   const Block& block = arguments.attend.block;
   const Place place(block, arguments.attend.result.out.shape);
@@ -120,27 +139,39 @@ __global__ void __launch_bounds__(kThreads) values_kernel(const NaiveArguments a
   Partial<kWarpRows, kTile> partial;
   for (int key = 0; key < real_keys; key += kTile) {
     fetch(Left(), arguments.probabilities, place.rows, key);
-    fetch(Right(), block.v, {batch, place.kv_head, {key, real_keys}}, place.column);
-    await_fetches();
+    await_factors<kType, kFp8>(block.v, {batch, place.kv_head, {key, real_keys}}, place.column);
     multiply_add<kType, kTile>(partial.out, rows_of(Left(), warp_index() * kWarpRows),
                                columns_of(Right()));
     __syncthreads();
   }
   const auto queries = place.queries();
+  const float gain = gain_of(block.modifiers.dropout) * Scales(block, place.kv_head, kFp8).output;
 #pragma unroll
   for (int i = 0; i < kWarpRows / 8; ++i) {
     const int64_t index = queries.at[i].statistic(block.q.shape);
-    const float factor = gain_of(block.modifiers.dropout) * normalizer(arguments.totals[index]);
+    const float factor = gain * normalizer(arguments.totals[index]);
     partial.lse[i] = arguments.lse[index];
     for (float& value : partial.out.at[i]) value *= factor;
   }
   write_result<kType>(arguments.attend, queries, partial, place.column);
 }
 
-const KernelPair<NaiveArguments> kScores{{scores_kernel<DType::bf16>, kThreads, Right::kEnd},
-                                         {scores_kernel<DType::fp16>, kThreads, Right::kEnd}};
-const KernelPair<NaiveArguments> kValues{{values_kernel<DType::bf16>, kThreads, Right::kEnd},
-                                         {values_kernel<DType::fp16>, kThreads, Right::kEnd}};
+struct Products {
+  KernelPair<NaiveArguments> scores;
+  KernelPair<NaiveArguments> values;
+};
+
+template <bool kFp8>
+Products products_of() {
+  constexpr int kBytes = kFp8 ? RightBytes::kEnd : Right::kEnd;
+  return {{{scores_kernel<DType::bf16, kFp8>, kThreads, kBytes},
+           {scores_kernel<DType::fp16, kFp8>, kThreads, kBytes}},
+          {{values_kernel<DType::bf16, kFp8>, kThreads, kBytes},
+           {values_kernel<DType::fp16, kFp8>, kThreads, kBytes}}};
+}
+
+const Products kProducts = products_of<false>();
+const Products kFp8Products = products_of<true>();
 
 }  // namespace
 
@@ -155,9 +186,10 @@ void enqueue_naive(Queue& queue, const Attend& attend) {
                                  queue.reserve<float>(rows),
                                  queue.reserve<float>(rows),
                                  queue.context().progress};
-  queue.launch(kScores.of(dtype), Place::count(shape), arguments);
+  const Products& products = attend.block.k.dtype == DType::fp8 ? kFp8Products : kProducts;
+  queue.launch(products.scores.of(dtype), Place::count(shape), arguments);
   launch_rows<kWide>(queue, SoftmaxRows{arguments}, shape);
-  queue.launch(kValues.of(dtype), Place::count(attend.result.out.shape), arguments);
+  queue.launch(products.values.of(dtype), Place::count(attend.result.out.shape), arguments);
 }
 
 }  // namespace ringbench::cuda

@@ -32,6 +32,25 @@ RINGBENCH_DEVICE void store_shared(uint32_t shared, uint32_t word) {
   asm volatile("st.shared.b32 [%0], %1;" ::"r"(shared), "r"(word));
 }
 
+RINGBENCH_DEVICE void store_shared_chunk(uint32_t shared, uint2 low, uint2 high) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(shared), "r"(low.x), "r"(low.y),
+               "r"(high.x), "r"(high.y));
+}
+
+RINGBENCH_DEVICE uint2 load_shared_pair(uint32_t shared) {
+  uint2 words;
+  asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(words.x), "=r"(words.y) : "r"(shared));
+  return words;
+}
+
+// Nibble i of `selector` names the byte of `word` that becomes byte i. With 8 added, it gives eight
+// copies of that byte's top bit instead.
+RINGBENCH_DEVICE uint32_t permute(uint32_t word, uint32_t selector) {
+  uint32_t result;
+  asm("prmt.b32 %0, %1, %1, %2;" : "=r"(result) : "r"(word), "r"(selector));
+  return result;
+}
+
 // Four 8 x 8 matrices of 16-bit numbers. Lane l holds columns 2 (l % 4) and the next of row l / 4.
 struct Matrices {
   uint32_t word[4];
@@ -83,6 +102,20 @@ RINGBENCH_DEVICE uint32_t pack(float low, float high) {
   } else {
     static_assert(kType == DType::fp16);
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  }
+  return word;
+}
+
+// Subnormal factors count. sm_80 has no plain product of bf16, and adding -0 changes no number.
+template <DType kType>
+RINGBENCH_DEVICE uint32_t multiply_pairs(uint32_t a, uint32_t b) {
+  constexpr uint32_t kNegativeZeros = 0x80008000U;
+  uint32_t word;
+  if constexpr (kType == DType::bf16) {
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(word) : "r"(a), "r"(b), "r"(kNegativeZeros));
+  } else {
+    static_assert(kType == DType::fp16);
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(word) : "r"(a), "r"(b), "r"(kNegativeZeros));
   }
   return word;
 }

@@ -44,15 +44,19 @@ struct alignas(16) Chunk {
   Element at[16 / sizeof(Element)];
 };
 
-// A row in memory, of any dtype.
-template <int kWidth>
+// A row in memory, of any dtype but fp8 unless kMayBeFp8.
+template <int kWidth, bool kMayBeFp8 = false>
 struct PackedRow {
+  static_assert(kWidth == 1 || !kMayBeFp8);
+
   void* data;
   DType dtype;
 
   RINGBENCH_DEVICE Pack<kWidth> load(int column) const {
-    if constexpr (kWidth == 1) {
+    if constexpr (kMayBeFp8) {
       return {load_element(data, dtype, column)};
+    } else if constexpr (kWidth == 1) {
+      return {without_fp8(dtype, [&](DType type) { return load_element(data, type, column); })};
     } else {
       switch (dtype) {
         case DType::fp32: {
@@ -61,6 +65,7 @@ struct PackedRow {
         }
         case DType::bf16:
         case DType::fp16:
+        case DType::fp8:
           break;
       }
       const Chunk<uint32_t> pairs = *chunk<uint32_t>(2 * column);
@@ -74,8 +79,10 @@ struct PackedRow {
   template <class Element>
   RINGBENCH_DEVICE void store(int column, Element element) const {
     const auto x = Pack<kWidth>::of(element);
-    if constexpr (kWidth == 1) {
+    if constexpr (kMayBeFp8) {
       store_element(data, dtype, column, x[0]);
+    } else if constexpr (kWidth == 1) {
+      without_fp8(dtype, [&](DType type) { store_element(data, type, column, x[0]); });
     } else {
       switch (dtype) {
         case DType::fp32:
@@ -87,6 +94,8 @@ struct PackedRow {
           break;
         case DType::fp16:
           *chunk<uint32_t>(2 * column) = narrow<DType::fp16>(x);
+          break;
+        case DType::fp8:
           break;
       }
     }
@@ -115,8 +124,9 @@ struct Team {
 
   RINGBENCH_DEVICE bool leads() const { return lane == 0 && row.real; }
 
-  RINGBENCH_DEVICE PackedRow<kWidth> row_of(const Tensor& tensor) const {
-    return {row.in(tensor), tensor.dtype};
+  template <bool kMayBeFp8 = false>
+  RINGBENCH_DEVICE PackedRow<kWidth, kMayBeFp8> row_of(const Tensor& tensor) const {
+    return {row_address<kMayBeFp8>(tensor, row.batch, row.row, row.head), tensor.dtype};
   }
 
   // Calls visit(column) with the first column of each of this lane's packs.

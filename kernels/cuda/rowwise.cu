@@ -7,11 +7,12 @@ namespace ringbench::cuda {
 namespace {
 
 // random_element ends in a product that nothing is added to, so no FMA can change its rounding.
+template <bool kMayBeFp8>
 struct GenerateRows : Generate {
   template <int kWidth>
   RINGBENCH_DEVICE void operator()(const Team<kWidth>& team) const {
     const Row& row = team.row;
-    const auto to = team.row_of(target);
+    const auto to = team.template row_of<kMayBeFp8>(target);
     if (real_rows != nullptr && row.row >= real_rows[row.batch]) {
       team.each([&](int column) { to.store(column, [](int) { return __builtin_nanf(""); }); });
       return;
@@ -24,12 +25,13 @@ struct GenerateRows : Generate {
   }
 };
 
+template <bool kMayBeFp8>
 struct CopyRows : Copy {
   template <int kWidth>
   RINGBENCH_DEVICE void operator()(const Team<kWidth>& team) const {
-    const auto to = team.row_of(target);
-    const auto from = team.row_of(source);
-    const auto plus = team.row_of(addend);
+    const auto to = team.template row_of<kMayBeFp8>(target);
+    const auto from = team.template row_of<kMayBeFp8>(source);
+    const auto plus = team.template row_of<kMayBeFp8>(addend);
     team.each([&](int column) {
       auto x = from.load(column);
       if (addend.data != nullptr) {
@@ -41,21 +43,53 @@ struct CopyRows : Copy {
   }
 };
 
-// A team's row is a move, and its columns count 16-bit halves whatever the dtype.
+// Copies a team's row bit for bit. Its columns count units of Small, or a wide team's pairs of
+// bytes, whatever the dtype.
+template <class Small, int kWidth>
+RINGBENCH_DEVICE void copy_bits(const Team<kWidth>& team, void* target, const void* source) {
+  using Unit = std::conditional_t<kWidth == 1, Small, Chunk<uint32_t>>;
+  Unit* to = static_cast<Unit*>(target);
+  const Unit* from = static_cast<const Unit*>(source);
+  team.each([&](int column) { to[column / kWidth] = from[column / kWidth]; });
+}
+
+// From fp8 to fp8, which needs no conversion.
+struct CopyBytes : Copy {
+  template <int kWidth>
+  RINGBENCH_DEVICE void operator()(const Team<kWidth>& team) const {
+    copy_bits<uint8_t>(team, team.row.template in<uint8_t>(target),
+                       team.row.template in<uint8_t>(source));
+  }
+};
+
+// A team's row is a move.
+template <bool kFp8>
 struct MoveRows : MoveTokens {
   template <int kWidth>
   RINGBENCH_DEVICE void operator()(const Team<kWidth>& team) const {
-    using Unit = std::conditional_t<kWidth == 1, uint16_t, Chunk<uint32_t>>;
-    const auto units = [&](const Tensor& tensor, uint64_t token) {
+    const auto row_of = [&](const Tensor& tensor, uint64_t token) {
       const uint64_t batch = token / tensor.shape.rows;
-      return static_cast<Unit*>(
-          tensor.row(batch, token - batch * tensor.shape.rows, team.row.head));
+      return row_address<kFp8>(tensor, batch, token - batch * tensor.shape.rows, team.row.head);
     };
-    Unit* to = units(target, moves[team.row.row].to);
-    const Unit* from = units(source, moves[team.row.row].from);
-    team.each([&](int column) { to[column / kWidth] = from[column / kWidth]; });
+    void* to = row_of(target, moves[team.row.row].to);
+    const void* from = row_of(source, moves[team.row.row].from);
+    copy_bits<std::conditional_t<kFp8, uint8_t, uint16_t>>(team, to, from);
   }
 };
+
+// Runs work that calls copy_bits on the rows of two fp8 tensors.
+template <class Work>
+void launch_byte_rows(Queue& queue, const Work& work, Shape shape) {
+  constexpr int kChunkBytes = sizeof(Chunk<uint32_t>);
+  if (is_aligned(work.target, kChunkBytes) && is_aligned(work.source, kChunkBytes)) {
+    shape.dim /= 2;
+    launch_rows<kWide>(queue, work, shape);
+  } else {
+    launch_rows<1>(queue, work, shape);
+  }
+}
+
+bool is_fp8(const Tensor& tensor) { return tensor.dtype == DType::fp8; }
 
 struct WeighRows : Weigh {
   RINGBENCH_DEVICE void operator()(const Team<1>& team) const {
@@ -93,18 +127,34 @@ struct DotRows : RowDots {
 }  // namespace
 
 void enqueue(Queue& queue, const Generate& generate) {
-  launch_rows(queue, GenerateRows{generate}, generate.target.shape, {generate.target});
+  const Tensor& target = generate.target;
+  if (is_fp8(target)) {
+    launch_rows<1>(queue, GenerateRows<true>{generate}, target.shape);
+  } else {
+    launch_rows(queue, GenerateRows<false>{generate}, target.shape, {target});
+  }
 }
 
 void enqueue(Queue& queue, const Copy& copy) {
-  launch_rows(queue, CopyRows{copy}, copy.target.shape, {copy.target, copy.source, copy.addend});
+  const Shape& shape = copy.target.shape;
+  if (is_fp8(copy.target) && is_fp8(copy.source) && copy.addend.data == nullptr) {
+    launch_byte_rows(queue, CopyBytes{copy}, shape);
+  } else if (is_fp8(copy.target) || is_fp8(copy.source) || is_fp8(copy.addend)) {
+    launch_rows<1>(queue, CopyRows<true>{copy}, shape);
+  } else {
+    launch_rows(queue, CopyRows<false>{copy}, shape, {copy.target, copy.source, copy.addend});
+  }
 }
 
 void enqueue(Queue& queue, const MoveTokens& move) {
   const Shape& shape = move.target.shape;
-  launch_rows(queue, MoveRows{move},
-              {1, move.count, shape.heads, shape.dim * size_of(move.target.dtype) / 2},
-              {move.target, move.source});
+  if (is_fp8(move.target)) {
+    launch_byte_rows(queue, MoveRows<true>{move}, {1, move.count, shape.heads, shape.dim});
+  } else {
+    launch_rows(queue, MoveRows<false>{move},
+                {1, move.count, shape.heads, shape.dim * size_of(move.target.dtype) / 2},
+                {move.target, move.source});
+  }
 }
 
 void enqueue(Queue& queue, const Weigh& weigh) {

@@ -84,8 +84,8 @@ class Scorer {
   using Scores = Fragment<kRows, kKeys>;
   static_assert(Scores::kOwnRows * Scores::kOwnColumns <= 32, "dropout takes a bit per element");
 
-  RINGBENCH_DEVICE Scorer(const Block& block, const Queries<kRows>& queries)
-      : scale_(block.scale), modifiers_(block.modifiers) {
+  RINGBENCH_DEVICE Scorer(const Block& block, const Queries<kRows>& queries, float scale)
+      : scale_(scale), modifiers_(block.modifiers) {
     if (!modifiers_.any()) return;
 #pragma unroll
     for (int i = 0; i < Scores::kOwnRows; ++i) {
@@ -163,8 +163,8 @@ class Scorer<kRows, kKeys, false> {
  public:
   using Scores = Fragment<kRows, kKeys>;
 
-  RINGBENCH_DEVICE Scorer(const Block& block, const Queries<kRows>& /*queries*/)
-      : scale_(block.scale) {}
+  RINGBENCH_DEVICE Scorer(const Block& /*block*/, const Queries<kRows>& /*queries*/, float scale)
+      : scale_(scale) {}
 
   RINGBENCH_DEVICE float to_log2() const { return scale_ * kLog2E; }
   RINGBENCH_DEVICE Scores modify(Scores& /*scores*/, Interval /*keys*/) const {

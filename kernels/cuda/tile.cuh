@@ -18,6 +18,7 @@ struct SharedTile {
   static constexpr int kRows = kRowCount;
   static constexpr int kColumns = kColumnCount;
   static constexpr int kPitch = 2 * round_up(kColumns, 64);
+  static constexpr int kBegin = kStart;
   static constexpr int kEnd = kStart + kRows * kPitch;
   static_assert(kRows % 16 == 0 && kColumns % 16 == 0 && kStart % 128 == 0);
 

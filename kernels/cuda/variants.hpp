@@ -41,7 +41,8 @@ struct ForwardArguments {
   volatile uint32_t* progress;
 };
 
-// Split s of batch row b writes batch row s * batch + b of the result.
+// For the decode kernel and the large one. Split s of batch row b writes batch row s * batch + b of
+// the result.
 struct DecodeArguments {
   struct Task {
     int batch;
@@ -115,7 +116,10 @@ Variant<Arguments> variant_of(void (*bf16)(Arguments), void (*fp16)(Arguments),
 extern const Variant<ForwardArguments> kForward64, kForward128, kForward256;
 extern const Variant<ForwardArguments> kSmallForward128, kSmallForward256;
 extern const Variant<ForwardArguments> kGeneralForward64, kGeneralForward128, kGeneralForward256;
+extern const Variant<ForwardArguments> kFp8Forward64, kFp8Forward128, kFp8Forward256;
 extern const Variant<DecodeArguments> kDecode64, kDecode128, kDecode256;
+extern const Variant<DecodeArguments> kCompactDecode64, kCompactDecode128, kCompactDecode256;
+extern const Variant<DecodeArguments> kShortLarge, kLarge;
 extern const Variant<BackwardArguments> kBackward64, kBackward128, kBackward256;
 extern const Variant<BackwardArguments> kGeneralBackward64, kGeneralBackward128,
     kGeneralBackward256;

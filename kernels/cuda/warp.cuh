@@ -31,6 +31,30 @@ RINGBENCH_DEVICE void report_progress(volatile uint32_t* progress) {
 
 RINGBENCH_DEVICE bool is_empty(Interval interval) { return interval.first >= interval.last; }
 
+// Calls use(dtype) with a constant that is not fp8. Only keys and values are ever fp8, and this
+// spares the kernels for other tensors all code for it.
+template <class Use>
+RINGBENCH_DEVICE auto without_fp8(DType dtype, Use use) {
+  switch (dtype) {
+    case DType::fp32:
+      return use(DType::fp32);
+    case DType::bf16:
+      return use(DType::bf16);
+    case DType::fp16:
+    case DType::fp8:
+      break;
+  }
+  return use(DType::fp16);
+}
+
+// Tensor::row, likewise for any dtype but fp8 unless kMayBeFp8.
+template <bool kMayBeFp8 = false>
+RINGBENCH_DEVICE void* row_address(const Tensor& tensor, int64_t b, int64_t r, int64_t h) {
+  if (kMayBeFp8) return tensor.row(b, r, h);
+  const int64_t bytes = without_fp8(tensor.dtype, [](DType dtype) { return size_of(dtype); });
+  return static_cast<char*>(tensor.data) + tensor.strides.offset(b, r, h) * bytes;
+}
+
 // A row of a tensor. One that is not `real` reads as zeros and is never written.
 struct Row {
   int batch;
@@ -43,7 +67,9 @@ struct Row {
     return static_cast<Element*>(tensor.data) + tensor.strides.offset(batch, row, head);
   }
 
-  RINGBENCH_DEVICE void* in(const Tensor& tensor) const { return tensor.row(batch, row, head); }
+  RINGBENCH_DEVICE void* in(const Tensor& tensor) const {
+    return row_address(tensor, batch, row, head);
+  }
 
   // Its index in a dense [batch, heads, rows], as the LSE is.
   RINGBENCH_DEVICE int64_t statistic(const Shape& shape) const {

@@ -17,7 +17,9 @@ struct ConflictSite {
 struct KernelCounters {
   std::string name;  // demangled
   int64_t blocks = 0;
-  int64_t mma_flops = 0;  // wgmma's too
+  int64_t mma_flops = 0;         // wgmma's too
+  int64_t async_copies = 0;      // cp.async that read global memory, by thread
+  int64_t async_copy_bytes = 0;  // that they read
   int64_t bank_conflicts = 0;
   int64_t main_loop_conflicts = 0;  // those met between a warp's first mma and its last
   std::vector<ConflictSite> sites;  // the instructions that had any

@@ -11,6 +11,9 @@
 
 namespace ringbench {
 
+// Larger head dims have no backward pass on a GPU, and only one forward kernel.
+inline constexpr int64_t kLargestOrdinaryDim = 256;
+
 struct GpuKernel {
   std::string_view name;
 
@@ -22,6 +25,7 @@ struct GpuKernel {
   // The largest head dim and value dim that it takes in each pass, or 0 if it lacks that pass.
   int64_t largest_forward_dim;
   int64_t largest_backward_dim;
+  bool takes_fp8;  // K and V
 
   // Whether `--kernel auto` must first see it validate a few small cases on this machine.
   bool needs_trial;
@@ -39,6 +43,7 @@ inline constexpr std::array kGpuKernels = {
               .chips = "sm_90 (H100, H200)",
               .largest_forward_dim = 128,
               .largest_backward_dim = 128,
+              .takes_fp8 = false,
               .needs_trial = true,
               .mode_if_named = cuda::WgmmaUse::always,
               .mode_if_auto = cuda::WgmmaUse::when_best},
@@ -48,7 +53,8 @@ inline constexpr std::array kGpuKernels = {
         .newest_chip = INT_MAX,
         .chips = "sm_80 (A100), sm_86 (A10, RTX 30), sm_89 (L40S, RTX 40), sm_90 (H100) or later",
         .largest_forward_dim = kMaxHeadDim,
-        .largest_backward_dim = kMaxHeadDim,
+        .largest_backward_dim = kLargestOrdinaryDim,
+        .takes_fp8 = true,
         .needs_trial = false,
         .mode_if_named = cuda::WgmmaUse::never,
         .mode_if_auto = cuda::WgmmaUse::never},

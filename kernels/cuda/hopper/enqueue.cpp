@@ -32,6 +32,8 @@ CUtensorMapDataType data_type_of(DType dtype) {
       return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
     case DType::fp16:
       return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+    case DType::fp8:
+      return CU_TENSOR_MAP_DATA_TYPE_UINT8;
     case DType::fp32:
       break;
   }

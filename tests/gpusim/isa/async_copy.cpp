@@ -22,6 +22,8 @@ void issue(Warp& warp, const Instruction& instruction) {
     if (source_bytes > 0) {
       check_alignment(sources[lane], bytes);
       source = warp.block().global.locate(sources[lane], source_bytes, Access::read);
+      ++warp.block().totals.async_copies;
+      warp.block().totals.async_copy_bytes += source_bytes;
     }
     check_alignment(targets[lane], bytes);
     warp.block().shared.begin_async_write(targets[lane], bytes, warp.thread());

@@ -179,6 +179,21 @@ TEST(Instructions, DotProductsAndFlushingComparisonsFollowTheManual) {
   EXPECT_EQ(run_lanes<RareForms>(3), std::vector<uint32_t>({1 + 0x100 * 2 + 3 * 5, 7, 8}));
 }
 
+// The least and the largest subnormal number, as the kernels' widening of fp8 multiplies them.
+struct SubnormalPairs {
+  __device__ uint32_t operator()(uint32_t lane) const {
+    uint32_t r = 0x80008000;
+    if (lane == 0)
+      asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(r) : "r"(0x807f0001), "r"(0x7b807b80));
+    if (lane == 1) asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(r) : "r"(0x83ff0001), "r"(0x64006400));
+    return r;
+  }
+};
+
+TEST(Instructions, ProductsOfHalvesKeepSubnormalFactors) {
+  EXPECT_EQ(run_lanes<SubnormalPairs>(2), std::vector<uint32_t>({0xbc7e3900, 0xabfe0400}));
+}
+
 TEST(Instructions, BitFieldsAndPermutesFollowTheManual) {
   const std::vector<uint32_t> expected = {0x44ff1121, 0xfffffff3, 0x8,        0x8765fbc1,
                                           0x87651111, 0x128,      0xffffffff, 0xf3218765};

@@ -19,9 +19,10 @@ const std::vector<DType> kDTypes{DType::bf16, DType::fp16};
 uint64_t first_seed() { return uint64_t{1000} * testing::UnitTest::GetInstance()->random_seed(); }
 
 void check_draws(decltype(&test::check_attend) check, uint64_t count, int64_t most_queries,
-                 int64_t most_keys) {
+                 int64_t most_keys, const test::Variety& variety = {}) {
   for (uint64_t seed = first_seed(); seed < first_seed() + count; ++seed) {
-    ASSERT_EQ(check(test::draw_case(seed, kDTypes, most_queries, most_keys), runner()), "");
+    ASSERT_EQ(check(test::draw_case(seed, kDTypes, most_queries, most_keys, variety), runner()),
+              "");
   }
 }
 
@@ -92,6 +93,64 @@ TEST(Decode, TakesAnyGroupAndAnyNumberOfSplits) {
                             .sinks = true};
       EXPECT_EQ(test::check_attend(c, runner(context)), "");
     }
+  }
+}
+
+TEST(LargeLatentOrFp8, RandomCases) {
+  check_draws(test::check_attend, 12, 90, 150, test::kFullVariety);
+  check_draws(test::check_attend, 30, 4, 400, test::kFullVariety);
+  check_draws(test::check_attend_naively, 8, 70, 130, test::kFullVariety);
+}
+
+// Several tiles of keys pass through each stage, and the last is incomplete.
+void check_with_and_without_options(AttentionCase c) {
+  Context context = device_context();
+  context.multiprocessors = 1;
+  c.seed = first_seed();
+  c.intervals = Intervals::causal;
+  c.prior = Prior::in_place;
+  EXPECT_EQ(test::check_attend(c, runner(context)), "");
+  c.dtype = DType::fp16;
+  c.softcap = 5;
+  c.alibi = c.sinks = c.padded = true;
+  c.dropout = 0.25F;
+  c.page_size = 24;
+  EXPECT_EQ(test::check_attend(c, runner(context)), "");
+}
+
+TEST(LargeLatentOrFp8, EveryVariantOfOrdinaryDims) {
+  for (const int64_t dim : {64, 128, 256}) {
+    AttentionCase c{.queries = 3, .keys = 400, .dim = dim, .value_dim = dim - 8};
+    for (const auto& [fp8, latent] : {std::pair{true, false}, {false, true}, {true, true}}) {
+      c.fp8 = fp8;
+      c.latent = latent;
+      check_with_and_without_options(c);
+    }
+    check_with_and_without_options(
+        {.queries = 140, .keys = 170, .dim = dim, .value_dim = dim, .fp8 = true});
+  }
+}
+
+TEST(LargeLatentOrFp8, EveryVariantOfLargeDims) {
+  for (const int64_t queries : {2, 14}) {
+    for (const bool fp8 : {false, true}) {
+      for (const bool latent : {false, true}) {
+        check_with_and_without_options({.queries = queries,
+                                        .keys = 140,
+                                        .heads = 5,
+                                        .group = 5,
+                                        .dim = kMaxHeadDim,
+                                        .value_dim = kMaxValueDim,
+                                        .fp8 = fp8,
+                                        .latent = latent});
+      }
+    }
+  }
+}
+
+TEST(LargeLatentOrFp8, EveryCodeIsWidenedExactly) {
+  for (const DType dtype : kDTypes) {
+    EXPECT_EQ(test::check_every_fp8_code(dtype, 1, 16, runner()), "");
   }
 }
 
@@ -193,6 +252,9 @@ TEST(Progress, AdvancesDuringAttention) {
 TEST(Rowwise, Generate) { check_seeds(test::check_generate); }
 TEST(Rowwise, Copy) { check_seeds(test::check_copy); }
 TEST(Rowwise, MoveTokens) { check_seeds(test::check_move_tokens); }
+TEST(Rowwise, GenerateFp8) { check_seeds(test::check_generate_fp8); }
+TEST(Rowwise, CopyFp8) { check_seeds(test::check_copy_fp8); }
+TEST(Rowwise, MoveTokensFp8) { check_seeds(test::check_move_tokens_fp8); }
 TEST(Rowwise, Weigh) { check_seeds(test::check_weigh); }
 TEST(Rowwise, Normalize) { check_seeds(test::check_normalize); }
 TEST(Rowwise, RowDots) { check_seeds(test::check_row_dots); }

@@ -69,6 +69,54 @@ TEST_P(Counters, DecodeOfAGroup) {
 INSTANTIATE_TEST_SUITE_P(Dim, Counters, testing::Values(64, 128),
                          testing::PrintToStringParamName());
 
+// The attention kernel reads each stored byte of the cache once, 16 bytes at a time, and multiplies
+// one tile of rows by each key. `padded_width` is the columns of K and V that it multiplies.
+void expect_one_pass(const test::AttentionCase& c, int64_t padded_width) {
+  SCOPED_TRACE(test::describe(c));
+  test::Trial trial(0);
+  Block block = test::make_block(trial, c).block;
+  if (c.page_size > 0) block = test::with_pages(trial, block, c.page_size, c.layout);
+  const State result{trial.blank(c.dtype, {1, c.queries, c.heads, c.value_dim}, c.layout),
+                     trial.blank_floats(c.queries * c.heads)};
+  gpusim::reset_counters();
+  std::ignore = trial.judge(Attend{.block = block, .result = result}, runner());
+  const gpusim::KernelCounters counted = gpusim::counters().at(0);
+
+  const int64_t rows = c.queries * c.heads;
+  int64_t bytes = c.keys * c.dim * size_of(block.k.dtype);
+  if (!c.latent) bytes += c.keys * c.value_dim * size_of(block.v.dtype);
+  // The large kernel loads its queries straight into registers.
+  if (c.dim <= 256) bytes += counted.blocks * rows * c.dim * size_of(c.dtype);
+  EXPECT_EQ(counted.async_copy_bytes, bytes);
+  EXPECT_EQ(counted.async_copy_bytes, 16 * counted.async_copies);
+  EXPECT_EQ(counted.mma_flops, 2 * rows * c.keys * padded_width);
+  EXPECT_EQ(counted.bank_conflicts, 0);
+}
+
+TEST(CacheCounters, DecodeReadsLatentKeysOnceAndFp8AsBytes) {
+  for (const int64_t dim : {64, 128, 256, 576}) {
+    const int64_t value_dim = std::min(dim, kMaxValueDim);
+    for (const bool fp8 : {false, true}) {
+      for (const bool latent : {false, true}) {
+        expect_one_pass({.keys = 256,
+                         .heads = 16,
+                         .group = 16,
+                         .dim = dim,
+                         .value_dim = value_dim,
+                         .page_size = 16,
+                         .fp8 = fp8,
+                         .latent = latent},
+                        dim + value_dim);
+      }
+    }
+  }
+}
+
+TEST(CacheCounters, ThirtyTwoLatentQueriesShareOnePass) {
+  expect_one_pass({.queries = 32, .keys = 128, .dim = 576, .value_dim = 512, .latent = true},
+                  576 + 512);
+}
+
 // Of causal attention by the wgmma kernel, at dim 64.
 gpusim::KernelCounters count_wgmma(const Context& context, int64_t tokens) {
   test::Trial trial(0);

@@ -15,9 +15,11 @@ constexpr Context kChip{.multiprocessors = 108, .shared_bytes = 166912};
 
 // Its pointers are never followed.
 Attend attend_of(DType dtype, int64_t batch, int64_t queries, int64_t keys, int64_t dim) {
+  int64_t address = 0;  // K and V at one address would be latent.
   const auto tensor = [&](int64_t rows) {
     const Shape shape{batch, rows, 8, dim};
-    return Tensor{reinterpret_cast<void*>(4096), dtype, shape, dense_strides(shape)};
+    address += 4096;
+    return Tensor{reinterpret_cast<void*>(address), dtype, shape, dense_strides(shape)};
   };
   return {.block = {tensor(queries), tensor(keys), tensor(keys)}, .result = {tensor(queries)}};
 }
@@ -32,6 +34,13 @@ TEST(KernelTable, GivesTheLargestDimsThatTheKernelsTake) {
   EXPECT_FALSE(uses_wgmma_backward(block(row.largest_backward_dim + 1), context));
 }
 
+TEST(KernelTable, SaysThatWgmmaTakesNoFp8) {
+  const GpuKernel& row = kGpuKernels.front();
+  Block block = attend_of(DType::bf16, 1, 512, 512, 64).block;
+  block.k.dtype = block.v.dtype = DType::fp8;
+  EXPECT_EQ(uses_wgmma(block, {.multiprocessors = 132, .wgmma = row.mode_if_named}), row.takes_fp8);
+}
+
 TEST(Scratch, AlignedTensorsAreReadInPlace) {
   EXPECT_EQ(scratch_bytes(attend_of(DType::bf16, 2, 1 << 20, 1 << 20, 72), kChip), 0);
 }
@@ -39,6 +48,17 @@ TEST(Scratch, AlignedTensorsAreReadInPlace) {
 TEST(Scratch, OthersAreCopiedWithPaddedRows) {
   EXPECT_EQ(scratch_bytes(attend_of(DType::bf16, 2, 1 << 24, 1 << 24, 70), kChip),
             3 * (int64_t{2} << 24) * 8 * 72 * 2);
+}
+
+TEST(Scratch, AnFp8CacheIsNeverWidenedAndALatentOneIsCopiedOnce) {
+  Attend attend = attend_of(DType::bf16, 2, 1 << 20, 1 << 20, 80);
+  attend.block.k.dtype = attend.block.v.dtype = DType::fp8;
+  EXPECT_EQ(scratch_bytes(attend, kChip), 0);
+
+  attend = attend_of(DType::bf16, 2, 1 << 20, 1 << 20, 72);
+  attend.block.k.dtype = DType::fp8;
+  attend.block.v = attend.block.k;
+  EXPECT_EQ(scratch_bytes(attend, kChip), (int64_t{2} << 20) * 8 * 80);
 }
 
 TEST(Scratch, DecodeSplitsOneSequenceOverTheWholeChip) {
@@ -56,7 +76,12 @@ TEST(Scratch, AShortChunkOfALongSequenceIsSplitToo) {
 TEST(Run, RefusesWhatNoKernelTakes) {
   EXPECT_EQ(run(Project{}, kChip), cudaErrorNotSupported);
   EXPECT_EQ(run(attend_of(DType::fp32, 1, 100, 100, 64), kChip), cudaErrorNotSupported);
-  EXPECT_EQ(run(attend_of(DType::bf16, 1, 100, 100, 264), kChip), cudaErrorNotSupported);
+  EXPECT_EQ(run(attend_of(DType::fp8, 1, 100, 100, 64), kChip), cudaErrorNotSupported);
+  EXPECT_EQ(run(attend_of(DType::bf16, 1, 100, 100, kMaxValueDim + 8), kChip),
+            cudaErrorNotSupported);
+  const int64_t too_large = kGeneralGpuKernel.largest_backward_dim + 8;
+  EXPECT_EQ(run(AttendBackward{attend_of(DType::bf16, 1, 100, 100, too_large).block}, kChip),
+            cudaErrorNotSupported);
   EXPECT_EQ(run(attend_of(DType::bf16, 1 << 26, 1024, 1, 8), kChip), cudaErrorInvalidConfiguration);
 }
 

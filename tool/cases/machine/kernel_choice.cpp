@@ -54,6 +54,7 @@ bool any_launch(const Case& c, Uses uses) {
 
 bool uses_preferred_forward(const Case& c, const PreferredKernel& preferred, const Gpu& gpu) {
   if (std::max(c.head_dim, c.value_dim) > preferred.kernel().largest_forward_dim) return false;
+  if (c.has_fp8_kv() && !preferred.kernel().takes_fp8) return false;
   return any_launch<op::Attend>(c, [&](const op::Attend& attend) {
     return !attend.naively && takes_forward_block(preferred, outline_of(c, attend.pairing), gpu);
   });
@@ -64,6 +65,12 @@ bool uses_preferred_backward(const Case& c, const PreferredKernel& preferred) {
   return any_launch<op::AttendBackward>(c, [&](const op::AttendBackward& backward) {
     return takes_backward_block(preferred, outline_of(c, backward.pairing));
   });
+}
+
+// As in "--head-dim is 512".
+std::string larger_dim_text(const Case& c) {
+  if (c.value_dim > c.head_dim) return text("--value-dim is {}", c.value_dim);
+  return text("--head-dim is {}", c.head_dim);
 }
 
 }  // namespace
@@ -107,6 +114,29 @@ KernelChoice choose_gpu_kernel(const PlatformOptions& options, const HostInvento
   }
   choice.name = choice.gpu.kernel().name;
   return choice;
+}
+
+std::optional<std::string> why_no_gpu_kernel_takes(const Case& c,
+                                                   const PreferredKernel& preferred) {
+  const int64_t dim = std::max(c.head_dim, c.value_dim);
+  if (c.backward && dim > kGeneralGpuKernel.largest_backward_dim) {
+    return text(
+        "{}, and the backward pass on a GPU takes at most {}; leave out --backward, or use "
+        "--device cpu",
+        larger_dim_text(c), kGeneralGpuKernel.largest_backward_dim);
+  }
+  if (!preferred.named) return {};
+  const GpuKernel& kernel = preferred.kernel();
+  if (c.has_fp8_kv() && !kernel.takes_fp8) {
+    return text("--kernel {} does not take --kv-dtype fp8; use auto or {}", kernel.name,
+                kGeneralGpuKernel.name);
+  }
+  // Ordinary dims that a named kernel lacks run on the general one, as its modifiers do.
+  if (dim > std::max(kernel.largest_forward_dim, kLargestOrdinaryDim)) {
+    return text("{}, and --kernel {} takes at most {}; use auto or {}", larger_dim_text(c),
+                kernel.name, kernel.largest_forward_dim, kGeneralGpuKernel.name);
+  }
+  return {};
 }
 
 void assign_kernels(Placement& placement, const Case& c, const KernelChoice& choice,

@@ -23,6 +23,9 @@ KernelChoice choose_cpu_kernel(const PlatformOptions& options);
 KernelChoice choose_gpu_kernel(const PlatformOptions& options, const HostInventory& hosts,
                                const std::optional<KernelTrial>& earlier);
 
+// Why the GPU's kernels, or the one that --kernel names, cannot run the case.
+std::optional<std::string> why_no_gpu_kernel_takes(const Case& c, const PreferredKernel& preferred);
+
 // Sets the placement's kernel for each pass of a case that can run. On a GPU that is the preferred
 // kernel if any launch of any rank uses it, and otherwise the general one.
 void assign_kernels(Placement& placement, const Case& c, const KernelChoice& choice,

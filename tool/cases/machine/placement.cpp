@@ -106,6 +106,9 @@ std::optional<std::string> why_unsupported(const Platform& platform, const Case&
     return text("{} runs only on the CPU; use --dtype {}, or --device cpu", traits_of(c.dtype).name,
                 join(names, ", ", " or "));
   }
+  if (platform.on_gpus()) {
+    if (auto reason = why_no_gpu_kernel_takes(c, platform.kernel.gpu)) return reason;
+  }
   return why_ranks_cannot_start(platform, c.ranks, placement);
 }
 

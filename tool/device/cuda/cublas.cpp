@@ -31,6 +31,8 @@ cudaDataType cublas_type(DType dtype) {
       return CUDA_R_16BF;
     case DType::fp16:
       return CUDA_R_16F;
+    case DType::fp8:
+      return CUDA_R_8F_E4M3;
     case DType::fp32:
       break;
   }

@@ -217,8 +217,9 @@ class CudaDevice final : public Device {
   // A GPU cannot be told to drop lines, so others are read in. Written ones would have to be
   // written back during the run.
   void evict(std::span<const std::span<std::byte>> /*regions*/) override {
-    constexpr int64_t kRowBytes = kMaxHeadDim * sizeof(float);
-    const Shape shape{1, 2 * int64_t{properties_.l2CacheSize} / kRowBytes, 1, kMaxHeadDim};
+    constexpr int64_t kDim = 256;
+    constexpr int64_t kRowBytes = kDim * sizeof(float);
+    const Shape shape{1, 2 * int64_t{properties_.l2CacheSize} / kRowBytes, 1, kDim};
     if (!flusher_) flusher_ = allocate(shape.rows * (kRowBytes + sizeof(float)));
     const Tensor rows{flusher_.get(), DType::fp32, shape, dense_strides(shape)};
     launch(RowDots{static_cast<float*>(rows.data) + shape.elements(), rows, rows}, nullptr);
