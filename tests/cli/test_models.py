@@ -69,6 +69,22 @@ class Models(CliTest):
         ):
             assert self.values({**WINDOWED, **keys}, LAYERS) == expected, keys
 
+    def test_the_masks_of_layer_groups(self):
+        chunk = {"attention_chunk_size": 64}
+        both = {"layer_types": ["chunked_attention"] * 5 + ["sliding_attention"] * 3}
+        for keys, expected in (
+            ({"model_type": "llama4_text", **chunk}, [(6, None, 64, None), (2, None, None, None)]),
+            ({**WINDOWED, **chunk}, [(8, 256, None, None)]),
+            ({**WINDOWED, **chunk, **both}, [(5, None, 64, None), (3, 256, None, None)]),
+            ({"model_type": "sdar", "block_size": 16}, [(8, None, None, 16)]),
+            ({"model_type": "llada2_moe"}, [(8, None, None, 32)]),
+            ({**WINDOWED, "use_bidirectional_attention": True}, [(8, 129, None, None)]),
+            ({**WINDOWED, "use_bidirectional_attention": "vision"}, [(8, 256, None, None)]),
+        ):
+            groups = self.advice({**GROUPED, **keys})["model"]["layer_groups"]
+            names = ("count", "window", "chunk", "block_causal")
+            assert [tuple(map(group.get, names)) for group in groups] == expected, keys
+
     def test_a_missing_value_names_its_key_and_its_flag(self):
         def without(key):
             return {k: v for k, v in GROUPED.items() if k != key}
@@ -133,9 +149,6 @@ class Models(CliTest):
         assert self.shape("validate --config model/suite.json") == (12, 4, 64, 64)
         assert self.shape("sweep --model model --heads 8 --head-dim 16") == (8, 4, 16, 16)
         assert self.shape("validate --model deepseek-v3 --heads 2") == (2, 2, 192, 128)
-        out, err = self.run_command("plan --model gemma-3-1b")
-        assert "head dim 256" in out
-        assert "22 sliding layers, add --window 512" in err
 
     def test_runs_take_files_that_advise_refuses(self):
         for keys in (
@@ -149,11 +162,6 @@ class Models(CliTest):
             name = self.write("config.json", {**GROUPED, **keys})
             self.run_command(f"advise 8 8k --model {name} --phase decode", 2)
             assert self.shape(f"validate --model {name}") == (12, 4, 64, 64)
-
-    def test_a_run_is_told_of_layers_with_other_heads(self):
-        out, err = self.run_command("plan --model gemma-4-26b-a4b")
-        assert "head dim 256" in out
-        assert "other heads in 5 layers" in err
 
     def test_tensors_have_to_agree_with_the_model(self):
         tensors = {name: wave([1, 5, 2, 8], 0.1) for name in ("q", "k", "v", "out")}

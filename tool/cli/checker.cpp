@@ -8,6 +8,7 @@
 #include "tool/cli/checking_options.hpp"
 #include "tool/cli/jobs.hpp"
 #include "tool/launch/interrupt.hpp"
+#include "tool/report/advice/phrases.hpp"
 #include "tool/report/progress_line.hpp"
 #include "tool/verify/layouts.hpp"
 #include "tool/verify/verdict.hpp"
@@ -32,6 +33,18 @@ ReadingFlags reading_flags_of(const CaptureOptions& all) {
     if (options.has(flag.name)) reading.given.emplace(flag.name);
   }
   if (!options.name<Layout>("layout")) reading.given.erase("layout");  // It may be "auto".
+  return reading;
+}
+
+// Neither a default nor the files give these fields another value, so --model did.
+ReadingFlags with_flags_of_model(ReadingFlags reading, const Options& options, const Case& c) {
+  if (!options.has("model")) return reading;
+  for (const char* flag :
+       {"mask", "window", "chunk", "block-causal", "scale", "softcap", "latent"}) {
+    const CaseField& field = *find_case_field(flag);
+    if (!options.has(flag) && field.member.get(c) != default_value(field, c))
+      reading.from_model.emplace(flag);
+  }
   return reading;
 }
 
@@ -127,15 +140,20 @@ std::function<void()> Checker::make_poll() const {
 FilesAsRead Checker::read(const InputFile& file, const Options& options) const {
   InputFile whole = file;
   whole.set_lengths(sequence_lengths(file, flags_.shards));
-  const std::vector<Job> jobs =
-      JobSet(options.with("layout", name_of(file.layout())), whole)
-          .jobs({.ranks = {tensors_.ranks()}, .seq_lens = {1}, .patterns = {Pattern::file}});
+  const JobSet set(options.with("layout", name_of(file.layout())), whole);
+  const Defaults defaults{
+      .ranks = {tensors_.ranks()}, .seq_lens = {1}, .patterns = {Pattern::file}};
+  const std::vector<Job> jobs = set.jobs(defaults);
   if (jobs.size() > 1) refuse("check judges one case; give each flag a single value");
   require_no_gradients_of_cache(jobs.front().c);
   if (const auto reason = why_invalid_before_reading(jobs.front().c))
     refuse("{} (the tensors were read as {})", *reason, name_of(file.layout()));
   ParallelFor parallel(threads_, make_poll());
-  return read_files(whole, jobs.front(), flags_, parallel);
+  FilesAsRead files = read_files(whole, jobs.front(),
+                                 with_flags_of_model(flags_, options, jobs.front().c), parallel);
+  for (const std::string& note : set.model_notes(defaults))
+    files.findings.notes.push_back(as_sentence(note));
+  return files;
 }
 
 Judgement Checker::judged(const FilesAsRead& files, double diagnosis_seconds) const {

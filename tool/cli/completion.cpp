@@ -5,6 +5,7 @@
 #include "tool/check/reading/rank_files.hpp"
 #include "tool/cli/checking_options.hpp"
 #include "tool/cli/commands/commands.hpp"
+#include "tool/cli/model_layer_words.hpp"
 #include "tool/formats/configs/embedded.hpp"
 #include "tool/impl/impl_name.hpp"
 #include "tool/plan/algorithms.hpp"
@@ -66,6 +67,7 @@ std::string values_of(const Flag& flag) {
       {"kernel", all_kernel_names()},
       {"loss", all_names<Loss>()},
       {"model", built_in("models")},
+      {"model-layer", layer_kind_words()},
       {"offload", all_names<Offload>()},
       {"pattern", pattern_words()},
       {"phase", all_names<ModelPhase>()},

@@ -8,15 +8,16 @@
 namespace ringbench {
 
 JobSet::JobSet(Options options, InputFile file)
-    : options_(std::move(options)),
-      impls_(impl_names(options_)),
-      config_(model_for_run(options_)),
-      file_(std::move(file)) {
-  require_model_in_file();
+    : options_(std::move(options)), impls_(impl_names(options_)), file_(std::move(file)) {
+  open_model();
 }
 
-JobSet::JobSet(Options options)
-    : options_(std::move(options)), impls_(impl_names(options_)), config_(model_for_run(options_)) {
+JobSet::JobSet(Options options) : options_(std::move(options)), impls_(impl_names(options_)) {
+  open_inputs();
+  open_model();
+}
+
+void JobSet::open_inputs() {
   if (!options_.has("inputs")) {
     if (options_.has("ignore")) refuse("--ignore leaves out tensors of --inputs; add that flag");
     return;
@@ -33,32 +34,42 @@ JobSet::JobSet(Options options)
         "--dout-scale multiplies a generated dout, but --inputs has one; add --ignore dout, or "
         "leave the flag out");
   }
-  require_model_in_file();
 }
 
-void JobSet::require_model_in_file() const {
-  if (!config_) return;
-  const auto describe = [](const Model& m) {
-    return text("{}:{} heads with dims {} and {}", m.heads, m.kv_heads, m.head_dim, m.value_dim);
-  };
-  const std::string wanted = describe(config_->model);
-  const std::string found = describe({.heads = file_->shape(TensorId::q).heads,
-                                      .kv_heads = file_->shape(TensorId::k).heads,
-                                      .head_dim = file_->shape(TensorId::q).dim,
-                                      .value_dim = file_->shape(TensorId::v).dim});
-  if (found != wanted) {
-    refuse("--model has {}, but the tensors have {}; leave the flag out", wanted, found);
+void JobSet::open_model() {
+  if (options_.has("model")) {
+    model_.emplace(options_, file_);
+  } else if (options_.has("model-layer")) {
+    refuse("--model-layer chooses among the layers of --model; add that flag");
   }
 }
 
-std::vector<std::string> JobSet::model_notes() const {
-  if (!config_) return {};
-  std::vector<std::string> notes = config_->notes;
-  if (const Model& m = config_->model; m.window > 0 && !options_.has("window")) {
-    notes.push_back(text("--model gives only the heads; for its {}, add --window {}",
-                         counted(m.sliding_layers, "sliding layer"), m.window));
+// The model, with only the kinds of layer that these cases are to be made of.
+ModelCases JobSet::model_for(const std::vector<Case>& plain, const Defaults& defaults) const {
+  ModelCases model = *model_;
+  const bool is_for_check = file_ && !options_.has("inputs");
+  if (is_for_check) model.keep_kind_of_tensors(plain.front());
+  if (defaults.single) model.keep_first_kind();
+  if (std::ssize(plain) * model.kinds() > kMaxCases) {
+    refuse("with {} of layer the lists pass the limit of {} cases; give --model-layer",
+           counted(model.kinds(), "kind"), grouped(kMaxCases));
   }
-  return notes;
+  return model;
+}
+
+std::vector<Case> JobSet::with_model(std::vector<Case> plain, const Defaults& defaults) const {
+  if (!model_) return plain;
+  std::vector<LayersCase> made = model_for(plain, defaults).cases_for(plain);
+  std::vector<Case> cases;
+  cases.reserve(made.size());
+  for (LayersCase& one : made) cases.push_back(std::move(one.c));
+  return cases;
+}
+
+std::vector<std::string> JobSet::model_notes(const Defaults& defaults) const {
+  if (!model_) return {};
+  const std::vector<Case> plain = plain_cases(defaults);
+  return model_for(plain, defaults).notes(plain);
 }
 
 std::vector<std::string> JobSet::require_usable_inputs(const Defaults& defaults) const {
@@ -67,9 +78,8 @@ std::vector<std::string> JobSet::require_usable_inputs(const Defaults& defaults)
 
 std::vector<std::string> JobSet::require_usable_inputs(const std::vector<Job>& jobs) const {
   constexpr double kSecondsWorthANote = 10;
-  std::vector<std::string> notes = model_notes();
-  if (!file_) return notes;
-  notes.insert(notes.end(), capture_notes_.begin(), capture_notes_.end());
+  if (!file_) return {};
+  std::vector<std::string> notes = capture_notes_;
 
   // Scanning the file is slow. Its outcome depends only on the dtypes and on which keys are real.
   using Needs = std::tuple<DType, DType, Counts>;

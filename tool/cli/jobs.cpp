@@ -109,18 +109,13 @@ std::vector<LazyJob> JobSet::lazy_jobs(const Defaults& defaults) const {
   if (file_) usual_patterns = {Pattern::file};
   const Checking shared_checking =
       checking_of(options_, usual_patterns, defaults.reference_seconds);
-  const Case shared = shared_fields();
-  std::optional<int64_t> most_queries;
-  if (!shared.query_lengths.empty()) most_queries = std::ranges::max(shared.query_lengths);
-  if (!shared.query_documents.empty())
-    most_queries = std::reduce(shared.query_documents.begin(), shared.query_documents.end());
 
   // Two combinations can come to the same case, as the baseline does for every rank count. The
   // lists follow from the other fields, so they are not compared. A file may change the mask.
   std::vector<Case> distinct;
   std::vector<LazyJob> jobs;
-  for (Case& c : every_combination(shared, defaults)) {
-    set_dependent_fields(c, most_queries);
+  for (Case& c : with_model(plain_cases(defaults), defaults)) {
+    settle_for_algorithm(c);
     const Case compared = options_.has("inputs") ? without_lists(with_lists(c)) : c;
     if (std::ranges::find(distinct, compared) != distinct.end()) continue;
     distinct.push_back(compared);
@@ -134,6 +129,17 @@ std::vector<LazyJob> JobSet::lazy_jobs(const Defaults& defaults) const {
   return jobs;
 }
 
+std::vector<Case> JobSet::plain_cases(const Defaults& defaults) const {
+  const Case shared = shared_fields();
+  std::optional<int64_t> most_queries;
+  if (!shared.query_lengths.empty()) most_queries = std::ranges::max(shared.query_lengths);
+  if (!shared.query_documents.empty())
+    most_queries = std::reduce(shared.query_documents.begin(), shared.query_documents.end());
+  std::vector<Case> cases = every_combination(shared, defaults);
+  for (Case& c : cases) set_dependent_fields(c, most_queries);
+  return cases;
+}
+
 // Sets the fields that no list can vary, and the defaults of the choices that a list can.
 Case JobSet::shared_fields() const {
   require_layer_for_its_options(options_);
@@ -144,8 +150,7 @@ Case JobSet::shared_fields() const {
     for (const FieldValue& value : options_.field_values(field)) field.member.set(c, value);
   }
 
-  const int64_t usual_heads = config_ ? config_->model.heads : kDefaultHeads;
-  c.heads = sizes("heads", TensorId::q, &Shape::heads, {usual_heads}).front();
+  c.heads = sizes("heads", TensorId::q, &Shape::heads, {kDefaultHeads}).front();
   c.lengths = fixed_lengths(options_, "lengths", c.seed);
   c.query_lengths = fixed_lengths(options_, "query-lengths", c.seed);
   c.documents = fixed_lengths(options_, "documents", c.seed);
@@ -155,7 +160,6 @@ Case JobSet::shared_fields() const {
   if (file_ && !options_.has("dtype")) c.dtype = file_->dtype();
   if (file_) c.layout = file_->layout();
   if (file_ && file_->has_fp8_kv()) c.kv_dtype = DType::fp8;
-  if (file_ && !c.latent) file_->require_values();
   if (options_.has("lengths") || options_.has("query-lengths")) c.mask = Mask::padding_causal;
   if (options_.on("layer")) c.packing = Packing::qkvpacked;
   return c;
@@ -169,8 +173,8 @@ std::vector<Case> JobSet::every_combination(const Case& shared, const Defaults& 
       continue;
     multiply(cases, field.flag.name, options_.field_values(field));
   }
-  multiply(cases, "kv-heads", kv_head_counts(shared));
-  multiply(cases, "head-dim", head_dims(defaults));
+  multiply(cases, "kv-heads", sizes("kv-heads", TensorId::k, &Shape::heads, {shared.heads}));
+  multiply(cases, "head-dim", sizes("head-dim", TensorId::q, &Shape::dim, {defaults.head_dim}));
   multiply(cases, "batch", batch_sizes(shared));
   multiply(cases, "seq-len", seq_lens(shared, defaults));
   std::vector<std::string> names = impls_;
@@ -194,11 +198,7 @@ void JobSet::set_dependent_fields(Case& c, std::optional<int64_t> most_queries) 
   queries = most_queries.value_or(queries);
   c.query_len = sizes("query-len", TensorId::q, &Shape::rows, {queries}).front();
 
-  // A model whose two dims are equal keeps them so under --head-dim.
-  int64_t value_dim = std::get<int64_t>(default_value(*find_case_field("value-dim"), c));
-  if (config_ && config_->model.value_dim != config_->model.head_dim) {
-    value_dim = config_->model.value_dim;
-  }
+  const int64_t value_dim = std::get<int64_t>(default_value(*find_case_field("value-dim"), c));
   if (file_ && !file_->value_dim()) {
     c.value_dim = options_.count("value-dim", kMaxValueDim).value_or(value_dim);
   } else {
@@ -209,6 +209,11 @@ void JobSet::set_dependent_fields(Case& c, std::optional<int64_t> most_queries) 
     c.scale = std::get<double>(default_value(*find_case_field("scale"), c));
 
   require_room_for_documents(options_, c.seq_len);
+}
+
+// These fields depend on the algorithm, and on heads that may be a model's.
+void JobSet::settle_for_algorithm(Case& c) const {
+  if (file_ && !c.latent) file_->require_values();
   if (options_.on("layer") && c.layer.dim == 0) c.layer.dim = c.heads * c.head_dim;
   if (is_baseline(c) || !c.layer.ring_attn) c.ranks = 1;
   if (is_baseline(c)) c.page_size = 0;
@@ -247,18 +252,6 @@ JobSet::Counts JobSet::sizes(std::string_view flag, TensorId tensor, int64_t Sha
            name_of(tensor), found);
   }
   return {found};
-}
-
-// A model with as many KV heads as heads keeps them equal under --heads.
-JobSet::Counts JobSet::kv_head_counts(const Case& shared) const {
-  int64_t usual = shared.heads;
-  if (config_ && config_->model.kv_heads != config_->model.heads) usual = config_->model.kv_heads;
-  return sizes("kv-heads", TensorId::k, &Shape::heads, {usual});
-}
-
-JobSet::Counts JobSet::head_dims(const Defaults& defaults) const {
-  const int64_t usual = config_ ? config_->model.head_dim : defaults.head_dim;
-  return sizes("head-dim", TensorId::q, &Shape::dim, {usual});
 }
 
 JobSet::Counts JobSet::batch_sizes(const Case& shared) const {

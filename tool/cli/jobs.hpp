@@ -2,14 +2,14 @@
 //
 // Most fields of a case are read by their rows in tool/problem/case_fields.cpp alone. jobs.cpp
 // has the logic of the others, whose values depend on other fields, on a model or on a file.
-// job_inputs.cpp opens the model and the file, and checks them.
+// job_inputs.cpp opens the model and the file, and applies or checks them.
 #pragma once
 
 #include <functional>
 #include <span>
 
 #include "tool/cli/defaults.hpp"
-#include "tool/cli/model_options.hpp"
+#include "tool/cli/model_cases.hpp"
 #include "tool/verify/input_file.hpp"
 
 namespace ringbench {
@@ -23,44 +23,50 @@ class JobSet {
  public:
   // This opens the files that --inputs and --model name.
   explicit JobSet(Options options);
-  // The cases get their shapes from `file`, but no mask, since `check` reads that for itself.
+  // The cases get their shapes from `file`, but no mask, since `check` reads that for itself. Of a
+  // model they get the one kind of layer that the tensors are of.
   JobSet(Options options, InputFile file);
 
   // A job may still contradict itself. Whether that is an error depends on the other jobs.
   std::vector<Job> jobs(const Defaults& defaults) const;
   std::vector<LazyJob> lazy_jobs(const Defaults& defaults) const;
 
-  // Refuses an input file that a job cannot use. Returns what the user should know about the file
-  // and about the model.
+  // Refuses an input file that a job cannot use. Returns what the user should know about the file.
   std::vector<std::string> require_usable_inputs(const std::vector<Job>& jobs) const;
   // The same for all of this set's jobs, which are built only if there is a file.
   std::vector<std::string> require_usable_inputs(const Defaults& defaults) const;
 
+  // What the user should know about --model, and about the layers that its cases stand for.
+  std::vector<std::string> model_notes(const Defaults& defaults) const;
+
  private:
   using Counts = std::vector<int64_t>;
 
-  // A case is built in these four steps, and has no lists of lengths between the first and last.
+  // A case is built in these steps, and has no lists of lengths between the first and last.
+  // plain_cases takes the first three.
+  std::vector<Case> plain_cases(const Defaults& defaults) const;
   Case shared_fields() const;
   std::vector<Case> every_combination(const Case& shared, const Defaults& defaults) const;
   void set_dependent_fields(Case& c, std::optional<int64_t> most_queries) const;
+  std::vector<Case> with_model(std::vector<Case> plain, const Defaults& defaults) const;
+  void settle_for_algorithm(Case& c) const;
   Case with_lists(Case c) const;
 
   Counts sizes(std::string_view flag, TensorId tensor, int64_t Shape::* axis,
                Counts otherwise) const;
-  Counts kv_head_counts(const Case& shared) const;
-  Counts head_dims(const Defaults& defaults) const;
   Counts batch_sizes(const Case& shared) const;
   Counts seq_lens(const Case& shared, const Defaults& defaults) const;
   Counts rank_counts(const Case& shared, const Defaults& defaults) const;
   bool is_added_baseline(const Case& c) const;
 
-  void require_model_in_file() const;
-  std::vector<std::string> model_notes() const;
+  void open_inputs();
+  void open_model();
+  ModelCases model_for(const std::vector<Case>& plain, const Defaults& defaults) const;
 
   Options options_;
   std::vector<std::string> impls_;
-  std::optional<ModelConfig> config_;
   std::optional<InputFile> file_;
+  std::optional<ModelCases> model_;
   std::vector<std::string> capture_notes_;
 };
 

@@ -135,19 +135,6 @@ void note_changes_to_model(const Options& options, const ModelFlags& flags, cons
 
 }  // namespace
 
-std::optional<ModelConfig> model_for_run(const Options& options) {
-  if (!options.has("model")) return {};
-  // For a run these flags may be lists.
-  const auto first = [&](std::string_view flag) -> std::optional<int64_t> {
-    if (!options.has(flag)) return {};
-    return options.counts(flag, kMaxHeads)->front();
-  };
-  return load_model_heads(*options.word("model"), {.heads = first("heads"),
-                                                   .kv_heads = first("kv-heads"),
-                                                   .head_dim = first("head-dim"),
-                                                   .value_dim = first("value-dim")});
-}
-
 ModelConfig model_for_advice(const Options& options, ModelPhase phase, const LayerGroup& fallback) {
   const ModelFlags flags{.heads = options.count("heads", kMaxHeads),
                          .kv_heads = options.count("kv-heads", kMaxHeads),

@@ -111,6 +111,9 @@ std::optional<double> Options::real(std::string_view flag, double least, double 
 std::vector<FieldValue> Options::field_values(const CaseField& field) const {
   const std::optional<std::string> given = word(field.flag.name);
   if (!given) return {};
+  // This turns off what a model would bring.
+  if (field.zero_is_off && !field.custom_parsing && canonical(*given) == "none")
+    return {field.member.get(Case{})};
   if (!field.multiplies_cases()) return {parse_field(field, *given)};
   if (field.member.kind == FieldKind::count) {
     const std::vector<int64_t> counts = parse_counts(field.flag.name, *given, field.count.most);

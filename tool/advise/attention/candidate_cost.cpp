@@ -6,6 +6,7 @@
 #include "tool/advise/attention/attended_pairs.hpp"
 #include "tool/advise/attention/model_kernels.hpp"
 #include "tool/base/text.hpp"
+#include "tool/formats/configs/model_families.hpp"
 #include "tool/plan/abridged.hpp"
 #include "tool/plan/algorithms.hpp"
 
@@ -24,6 +25,16 @@ struct LayerCost {
   }
 };
 
+// `sweep --model` gives a case these, and the advisor's cases do without them.
+Case without_extras_of_model(Case c, const Model& model) {
+  if (model.has_sinks) c.sinks = false;
+  if (model.has_softcap) c.softcap = 0;
+  if (family_has_alibi(model.family)) c.alibi = false;
+  if (c.edges.window >= c.seq_len) c.edges.window = 0;
+  if (c.edges.chunk >= c.seq_len) c.edges.chunk = 0;
+  return c;
+}
+
 // Returns the fastest measurement of exactly this case, or null. The seed and the scale change
 // only the values that are computed, so they need not match.
 const Result* measurement_of(const AdviceRequest& request, const Case& c) {
@@ -31,7 +42,7 @@ const Result* measurement_of(const AdviceRequest& request, const Case& c) {
   for (const Result& result : request.measured) {
     // Most results differ in these, which are cheaper to compare than a copy of the whole case.
     if (result.job.c.ranks != c.ranks || result.job.c.seq_len != c.seq_len) continue;
-    Case measured = result.job.c;
+    Case measured = without_extras_of_model(result.job.c, request.model);
     measured.seed = c.seed;
     measured.scale = c.scale;
     if (measured != c) continue;

@@ -15,7 +15,8 @@ namespace ringbench {
 struct ReadingFlags {
   ShardFlags shards;
   std::set<std::string, std::less<>> given;  // The flags that have a value, without their dashes.
-  std::set<std::string, std::less<>> recorded;  // Those of them whose value is a capture's.
+  std::set<std::string, std::less<>> recorded;    // Those of them whose value is a capture's.
+  std::set<std::string, std::less<>> from_model;  // These are not given, and --model sets them.
 };
 
 struct FilesAsRead {

@@ -13,6 +13,7 @@ std::string source_of_flag(const ReadingFlags& flags, std::string_view flag,
                            std::string_view otherwise = "the default") {
   if (flags.recorded.contains(flag)) return "from the capture";
   if (flags.given.contains(flag)) return text("from --{}", flag);
+  if (flags.from_model.contains(flag)) return "from --model";
   return std::string(otherwise);
 }
 

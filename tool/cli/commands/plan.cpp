@@ -19,7 +19,7 @@ ExitCode plan(const Invocation& invocation) {
   for (const Job& job : jobs) outlines.push_back(outline_of(job.c));
   const auto is_supported = [](const Outline& outline) { return !outline.why_unsupported; };
   if (std::ranges::none_of(outlines, is_supported)) refuse("{}", *outlines.front().why_unsupported);
-  for (const std::string& note : set.require_usable_inputs(jobs)) tell("note", note);
+  for (const std::string& note : set.model_notes(defaults)) tell("note", note);
   output.finish([&] { return plan_json(outlines); }, plan_summary(outlines));
   return ExitCode::success;
 }

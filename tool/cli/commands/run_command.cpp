@@ -1,6 +1,7 @@
 #include "tool/cli/commands/run_command.hpp"
 
 #include "tool/advise/measured.hpp"
+#include "tool/base/lists.hpp"
 #include "tool/cases/machine/placement.hpp"
 #include "tool/cli/impl_options.hpp"
 #include "tool/cli/run_exit_code.hpp"
@@ -122,7 +123,9 @@ class Run {
     const Host& host = platform.hosts.coordinator;
     settings_.reference_threads = host.cores;
     const int units = platform.on_gpus() ? platform.hosts.gpu_count() : host.cores;
-    std::vector<Job> jobs = jobs_of(defaults(platform, units));
+    const Defaults chosen = defaults(platform, units);
+    std::vector<Job> jobs = jobs_of(chosen);
+    tell_model_notes(chosen);
     const auto inputs_path = options_.word("save-inputs");
     if (inputs_path && !options_.on("dry-run")) {
       save_inputs(jobs.front(), *inputs_path, host);
@@ -184,6 +187,14 @@ class Run {
     // A sweep keeps the cases of one problem side by side.
     if (sets_.size() > 1 && !settings_.timing_options) sort_by_impl(jobs);
     return jobs;
+  }
+
+  void tell_model_notes(const Defaults& defaults) const {
+    std::vector<std::string> notes;
+    for (const JobSet& set : sets_) {
+      for (const std::string& note : set.model_notes(defaults)) add_once(notes, note);
+    }
+    for (const std::string& note : notes) tell("note", note);
   }
 
   static bool is_skipped(const ScheduledJob& s) { return s.skip.has_value(); }

@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "tool/formats/configs/model_reading.hpp"
-#include "tool/formats/configs/named_file.hpp"
 
 namespace ringbench {
 namespace {
@@ -13,30 +12,9 @@ namespace {
 constexpr ConfigKind kModels{
     .flag = "model", .folder = "models", .noun = "preset", .most_bytes = kMaxModelBytes};
 
-// Diffusers writes this key, and Transformers does not.
-bool is_diffusion_model(const ConfigKeys& keys) { return keys.find({"_class_name"}).has_value(); }
-
-// A multimodal model's language model has the type of the whole, with "_text" after it.
-ModelReading start_reading(const ConfigKeys& keys, const ModelFlags& flags) {
-  std::string type = keys.word({"_class_name", "model_type"});
-  if (type.ends_with("-text")) type.erase(type.rfind('-'));
-  return {.keys = keys, .flags = flags, .type = type, .family = model_family(type)};
-}
-
 // A diffusion model has no model_type, and its size is counted only if its class is known.
 bool is_listed_family(const ModelReading& reading) {
   return reading.family.support != FamilySupport::unlisted || is_diffusion_model(reading.keys);
-}
-
-bool is_causal_model(const ModelReading& reading) {
-  const ConfigKeys& keys = reading.keys;
-  if (const auto stated = keys.is_on({"is_causal", "causal"})) return *stated;
-  if (is_diffusion_model(keys) || is_bidirectional_gemma(keys)) return false;
-  const auto classes = keys.find({"architectures"});
-  if (classes && plain_text(*classes->value).find("ForMaskedLM") != std::string::npos) return false;
-  const bool reads_images = keys.find({"patch_size"}) && !keys.find({"vocab_size"});
-  if (reading.family.is_encoder || reads_images) return keys.is_on({"is_decoder"}).value_or(false);
-  return true;
 }
 
 // YaRN may be switched on without a change to the stated length.
@@ -104,9 +82,7 @@ Architecture read_architecture(ModelReading& reading) {
     read_blocks(reading, trunk.hidden_dim, layers);
     add_recurrences(reading, usual, kinds, trunk.hidden_dim, layers);
   }
-  if (std::ranges::none_of(layers,
-                           [](const ModelLayer& layer) { return layer.attention.has_value(); }))
-    refuse("{} has no attention layer", reading.keys.what());
+  require_attention_layer(reading.keys, layers);
   if (!reading.why_no_size.empty()) return {.layers = layers};
   return {.layers = layers, .trunk = trunk};
 }
@@ -127,7 +103,29 @@ void note_what_is_counted(ModelReading& reading) {
   }
 }
 
-// The file that a model is read from, if it is not a preset.
+}  // namespace
+
+// Diffusers writes this key, and Transformers does not.
+bool is_diffusion_model(const ConfigKeys& keys) { return keys.find({"_class_name"}).has_value(); }
+
+// A multimodal model's language model has the type of the whole, with "_text" after it.
+ModelReading start_reading(const ConfigKeys& keys, const ModelFlags& flags) {
+  std::string type = keys.word({"_class_name", "model_type"});
+  if (type.ends_with("-text")) type.erase(type.rfind('-'));
+  return {.keys = keys, .flags = flags, .type = type, .family = model_family(type)};
+}
+
+bool is_causal_model(const ModelReading& reading) {
+  const ConfigKeys& keys = reading.keys;
+  if (const auto stated = keys.is_on({"is_causal", "causal"})) return *stated;
+  if (is_diffusion_model(keys) || is_bidirectional_gemma(keys)) return false;
+  const auto classes = keys.find({"architectures"});
+  if (classes && plain_text(*classes->value).find("ForMaskedLM") != std::string::npos) return false;
+  const bool reads_images = keys.find({"patch_size"}) && !keys.find({"vocab_size"});
+  if (reading.family.is_encoder || reads_images) return keys.is_on({"is_decoder"}).value_or(false);
+  return true;
+}
+
 NamedFile model_file(const std::string& name_or_path) {
   std::error_code ignored;
   std::filesystem::path path(name_or_path);
@@ -135,7 +133,10 @@ NamedFile model_file(const std::string& name_or_path) {
   return load_named(kModels, name_or_path, path.string());
 }
 
-}  // namespace
+void require_attention_layer(const ConfigKeys& keys, const std::vector<ModelLayer>& layers) {
+  const auto attends = [](const ModelLayer& layer) { return layer.attention.has_value(); };
+  if (std::ranges::none_of(layers, attends)) refuse("{} has no attention layer", keys.what());
+}
 
 void ModelReading::give_up_size(std::string reason) {
   if (why_no_size.empty()) why_no_size = std::move(reason);
@@ -178,37 +179,6 @@ ModelConfig load_model(const std::string& name_or_path, const ModelFlags& flags)
   const NamedFile file = model_file(name_or_path);
   ModelConfig config = parse_model(file.content, file.what, flags);
   config.model.name = file.name;
-  return config;
-}
-
-ModelConfig load_model_heads(const std::string& name_or_path, const ModelFlags& flags) {
-  const NamedFile file = model_file(name_or_path);
-  const Json json = parse_python_json(file.content, file.what);
-  const ConfigKeys keys(json, file.what);
-  ModelReading reading = start_reading(keys, flags);
-  const LayerGroup usual = read_heads(reading);
-  ModelConfig config{.model = {.name = file.name,
-                               .heads = usual.heads,
-                               .kv_heads = usual.kv_heads,
-                               .head_dim = usual.head_dim,
-                               .value_dim = usual.value_dim,
-                               .latent_dim = usual.latent_dim,
-                               .rotary_dim = usual.rotary_dim},
-                     .notes = reading.notes};
-  try {
-    const LayerKinds kinds = read_layer_kinds(reading);
-    config.model.sliding_layers = std::ranges::count(kinds.kinds, LayerKind::sliding);
-    if (config.model.sliding_layers > 0) config.model.window = kinds.window;
-    const auto differs = [&](const ModelLayer& layer) {
-      return layer.attention && (layer.attention->heads != usual.heads ||
-                                 layer.attention->head_dim != usual.head_dim ||
-                                 layer.attention->kv_heads != usual.kv_heads);
-    };
-    if (const int64_t count = std::ranges::count_if(read_attention(reading, usual, kinds), differs))
-      config.notes.push_back(text("{} has other heads in {}", file.what, counted(count, "layer")));
-  } catch (const Error&) {
-    return config;  // The layers serve only for notes, so a fault in them stops nothing.
-  }
   return config;
 }
 

@@ -39,8 +39,4 @@ ModelConfig parse_model(std::string_view content, std::string_view what,
 // Reads a file or a folder's config.json if there is one, and else the preset of that name.
 ModelConfig load_model(const std::string& name_or_path, const ModelFlags& flags = {});
 
-// As load_model, but it needs only the heads and their dims. It adds the window and the number of
-// sliding layers if it can read them.
-ModelConfig load_model_heads(const std::string& name_or_path, const ModelFlags& flags);
-
 }  // namespace ringbench

@@ -59,13 +59,18 @@ void read_flux2(const ModelReading& reading, size_t double_layers, Trunk& trunk,
 
 }  // namespace
 
+void add_single_stream_layers(const ConfigKeys& keys, const LayerGroup& usual,
+                              std::vector<ModelLayer>& layers) {
+  const CountRange room{.least = 0, .most = kMaxLayers - std::ssize(layers)};
+  layers.resize(layers.size() + keys.count({"num_single_layers"}, room).value_or(0),
+                {.attention = usual});
+}
+
 Trunk read_diffusion_transformer(ModelReading& reading, const LayerGroup& usual,
                                  std::vector<ModelLayer>& layers) {
   const ConfigKeys& keys = reading.keys;
   const size_t double_layers = layers.size();
-  const CountRange room{.least = 0, .most = kMaxLayers - std::ssize(layers)};
-  layers.resize(layers.size() + keys.count({"num_single_layers"}, room).value_or(0),
-                {.attention = usual});
+  add_single_stream_layers(keys, usual, layers);
   keys.pass_over({"joint_attention_dim", "cross_attention_dim"});
 
   Trunk trunk{.hidden_dim = usual.heads * usual.head_dim, .gated_mlp = false, .qk_norm = true};

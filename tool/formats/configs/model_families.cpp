@@ -38,6 +38,7 @@ constexpr auto kModelFamilies = std::to_array<ModelFamily>({
     {.types = "gemma2 vaultgemma",
      .kv_heads = 4,
      .head_dim = 256,
+     .query_scalar = 256,
      .ties_output = true,
      .full_period = 2},
     {.types = "gemma3",
@@ -45,6 +46,7 @@ constexpr auto kModelFamilies = std::to_array<ModelFamily>({
      .kv_heads = 4,
      .head_dim = 256,
      .vocabulary = 262208,
+     .query_scalar = 256,
      .ties_output = true,
      .full_period = 6},
     {.types = "gemma3n", .ties_output = true, .full_period = 5},
@@ -121,6 +123,13 @@ ModelFamily model_family(std::string_view type) {
   }
   return {.support = FamilySupport::unlisted};
 }
+
+bool family_does_not_scale_scores(std::string_view type) {
+  return lists_family("diffusion-gemma gemma3n gemma4 gemma4-unified gpt-neo longt5 mt5 t5 umt5",
+                      type);
+}
+
+bool family_has_alibi(std::string_view type) { return lists_family("bloom mpt", type); }
 
 bool family_has_qk_norm(std::string_view type) {
   return type.starts_with("qwen3") ||

@@ -27,6 +27,7 @@ struct ModelFamily {
   int64_t vocabulary = 0;
   int64_t mlp_ratio = 0;   // This is the MLP's width over the hidden size.
   int64_t block_size = 0;  // Only a family that is causal by blocks has one.
+  int64_t query_scalar = 0;  // Scores are divided by its root, in place of the head dim's.
   bool multi_query = false;
   bool ties_output = false;
 
@@ -42,6 +43,10 @@ struct ModelFamily {
 };
 
 ModelFamily model_family(std::string_view type);
+
+// The first have a softmax scale of 1, and the second have ALiBi unless the config turns it off.
+bool family_does_not_scale_scores(std::string_view type);
+bool family_has_alibi(std::string_view type);
 
 // These change what a layer saves for its backward pass.
 bool family_has_qk_norm(std::string_view type);

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "tool/formats/configs/config_keys.hpp"
-#include "tool/formats/configs/model_config.hpp"
 #include "tool/formats/configs/model_families.hpp"
+#include "tool/formats/configs/model_kinds.hpp"
+#include "tool/formats/configs/named_file.hpp"
 
 namespace ringbench {
 
@@ -50,6 +51,13 @@ struct LayerKinds {
   int64_t chunk = 0;
 };
 
+// model_config.cpp: the file or the preset, and what holds for the whole model.
+NamedFile model_file(const std::string& name_or_path);
+ModelReading start_reading(const ConfigKeys& keys, const ModelFlags& flags);
+bool is_diffusion_model(const ConfigKeys& keys);
+bool is_causal_model(const ModelReading& reading);
+void require_attention_layer(const ConfigKeys& keys, const std::vector<ModelLayer>& layers);
+
 // model_heads.cpp: the shape of the attention that layers have unless a key sets them apart.
 LayerGroup read_heads(ModelReading& reading);
 std::optional<int64_t> stated_hidden_dim(const ConfigKeys& keys);
@@ -82,6 +90,12 @@ void read_mlps(ModelReading& reading, const LayerKinds& kinds, Trunk& trunk,
 // model_diffusion.cpp: it stands in for read_trunk and read_mlps, and may add layers.
 Trunk read_diffusion_transformer(ModelReading& reading, const LayerGroup& usual,
                                  std::vector<ModelLayer>& layers);
+void add_single_stream_layers(const ConfigKeys& keys, const LayerGroup& usual,
+                              std::vector<ModelLayer>& layers);
+
+// model_scores.cpp: what is done to the scores before the softmax.
+ScoreRules read_score_rules(ModelReading& reading, const LayerGroup& usual);
+bool has_sinks(const ModelReading& reading, const LayerGroup& shape);
 
 // model_cache.cpp: whether the checkpoint asks for an fp8 KV cache.
 bool read_fp8_cache(ModelReading& reading);

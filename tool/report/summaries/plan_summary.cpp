@@ -227,7 +227,12 @@ Document plans_side_by_side(const std::vector<Outline>& outlines, const CaseLabe
   for (const Outline& outline : outlines) {
     if (!outline.why_unsupported) table.rows.push_back(plan_row(outline, labels));
   }
-  const std::string first_algorithm = table.rows.front().front().value;
+  std::string one_case = "--algorithm " + table.rows.front().front().value;
+  const auto has_first_algorithm = [&](const Outline& outline) {
+    return outline.c.algorithm == outlines.front().c.algorithm;
+  };
+  if (std::ranges::all_of(outlines, has_first_algorithm))
+    one_case = "one value for each list, and beside --model a --model-layer";
 
   Document summary;
   summary.add(Paragraph{.words = labels.shared(), .wrap = Wrap::hanging});
@@ -241,8 +246,7 @@ Document plans_side_by_side(const std::vector<Outline>& outlines, const CaseLabe
                   .wrap = Wrap::hanging});
   }
   summary.add(Paragraph{.words = meaning_of_bytes(outlines)});
-  summary.add(Paragraph{.words = "For ranks, steps and a picture, give one case: --algorithm " +
-                                 first_algorithm});
+  summary.add(Paragraph{.words = "For ranks, steps and a picture, give one case: " + one_case});
   return summary;
 }
 
