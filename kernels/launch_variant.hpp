@@ -12,6 +12,7 @@ struct AttendBackward;
 struct Generate;
 struct Copy;
 struct MoveTokens;
+struct MaxLse;
 struct Weigh;
 struct Normalize;
 struct RowDots;
@@ -20,7 +21,8 @@ struct RmsNormBackward;
 struct Project;
 struct Rotate;
 
-using Launch = std::variant<Attend, AttendNaively, AttendBackward, Generate, Copy, MoveTokens,
-                            Weigh, Normalize, RowDots, RmsNorm, RmsNormBackward, Project, Rotate>;
+using Launch =
+    std::variant<Attend, AttendNaively, AttendBackward, Generate, Copy, MoveTokens, MaxLse, Weigh,
+                 Normalize, RowDots, RmsNorm, RmsNormBackward, Project, Rotate>;
 
 }  // namespace ringbench

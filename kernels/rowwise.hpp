@@ -35,6 +35,13 @@ struct MoveTokens {
   int64_t count = 0;
 };
 
+// The largest of several partial results' LSEs, for each query and head.
+struct MaxLse {
+  float* max_lse = nullptr;     // [batch, heads, queries]
+  const float* lses = nullptr;  // [partials, batch, heads, queries]
+  Shape shape;                  // Its dim counts the partials.
+};
+
 // Makes a partial result summable: sums[..., :dim] = weight * out and sums[..., dim] = weight,
 // where weight = relative_weight(lse, max_lse).
 struct Weigh {

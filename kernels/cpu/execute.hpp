@@ -33,6 +33,7 @@ void execute(const Project& project, const Context& context);
 void execute(const Generate& generate, const Context& context);
 void execute(const Copy& copy, const Context& context);
 void execute(const MoveTokens& move, const Context& context);
+void execute(const MaxLse& maximum, const Context& context);
 void execute(const Weigh& weigh, const Context& context);
 void execute(const Normalize& normalize, const Context& context);
 void execute(const RowDots& dots, const Context& context);

@@ -128,6 +128,18 @@ void execute(const MoveTokens& move, const Context& context) {
   });
 }
 
+void execute(const MaxLse& maximum, const Context& context) {
+  const Shape& shape = maximum.shape;
+  const int64_t stride = shape.batch * shape.heads * shape.rows;
+  parallel_rows(context, shape, [&](int64_t b, int64_t r, int64_t h) {
+    const int64_t i = place(shape, b, r, h);
+    float largest = kEmptyLse;
+    for (int64_t partial = 0; partial < shape.dim; ++partial)
+      largest = std::max(largest, maximum.lses[partial * stride + i]);
+    maximum.max_lse[i] = largest;
+  });
+}
+
 void execute(const Weigh& weigh, const Context& context) {
   const Shape& shape = weigh.partial.out.shape;
   parallel_rows(context, shape, [&](int64_t b, int64_t r, int64_t h) {

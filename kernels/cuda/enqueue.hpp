@@ -19,6 +19,7 @@ void enqueue_hopper(Queue& queue, const BackwardArguments& prepared);
 void enqueue(Queue& queue, const Generate& generate);
 void enqueue(Queue& queue, const Copy& copy);
 void enqueue(Queue& queue, const MoveTokens& move);
+void enqueue(Queue& queue, const MaxLse& maximum);
 void enqueue(Queue& queue, const Weigh& weigh);
 void enqueue(Queue& queue, const Normalize& normalize);
 void enqueue(Queue& queue, const RowDots& dots);

@@ -91,6 +91,18 @@ void launch_byte_rows(Queue& queue, const Work& work, Shape shape) {
 
 bool is_fp8(const Tensor& tensor) { return tensor.dtype == DType::fp8; }
 
+// A team's columns are the partials.
+struct MaxLseRows : MaxLse {
+  RINGBENCH_DEVICE void operator()(const Team<1>& team) const {
+    const int64_t index = team.row.statistic(shape);
+    const int64_t stride = shape.batch * shape.heads * shape.rows;
+    float largest = kEmptyLse;
+    team.each([&](int partial) { largest = fmaxf(largest, lses[partial * stride + index]); });
+    largest = max_over(team.lanes, largest);
+    if (team.leads()) max_lse[index] = largest;
+  }
+};
+
 struct WeighRows : Weigh {
   RINGBENCH_DEVICE void operator()(const Team<1>& team) const {
     const int64_t index = team.row.statistic(sums.shape);
@@ -155,6 +167,10 @@ void enqueue(Queue& queue, const MoveTokens& move) {
                 {1, move.count, shape.heads, shape.dim * size_of(move.target.dtype) / 2},
                 {move.target, move.source});
   }
+}
+
+void enqueue(Queue& queue, const MaxLse& maximum) {
+  launch_rows<1>(queue, MaxLseRows{maximum}, maximum.shape);
 }
 
 void enqueue(Queue& queue, const Weigh& weigh) {

@@ -1,11 +1,13 @@
 """Small forms of faults that sharded attention has had elsewhere, for any device."""
 
+import itertools
+
 import numpy as np
 import pytest
 from tensors import wave
 
 PREFILL = ("ring", "striped", "zigzag", "allgather", "ulysses", "hybrid")
-DECODE = ("tree", "ring-decode")
+DECODE = ("tree", "ring-decode", "dcp")
 EVERY = (*PREFILL, *DECODE)
 ALL_PREFILL = "--algorithm " + ",".join(PREFILL)
 HEADS = 4  # enough for Ulysses on four ranks
@@ -20,7 +22,7 @@ def plain(values, queries=None):
 
 class KnownCases:
     def test_ranks_without_keys_do_not_spoil_decode(self):
-        self.passes("--algorithm tree,ring-decode --seq-len 5 --ranks 8 --head-dim 16")
+        self.passes("--algorithm tree,ring-decode,dcp --seq-len 5 --ranks 8 --head-dim 16")
 
     @pytest.mark.parametrize("algorithm", DECODE)
     def test_empty_partials_merge_to_the_one_key_there_is(self, algorithm):
@@ -86,7 +88,7 @@ class KnownCases:
         def change(inputs):
             inputs["v"][0, 0] = 1000
 
-        for algorithm, window in zip(EVERY, (64, 200) * 4):
+        for algorithm, window in zip(EVERY, itertools.cycle((64, 200))):
             flags = f"--algorithm {algorithm} --ranks 4 --window {window}"
             changed = self.changed_rows(flags, plain([1] * 512), change)
             assert changed == list(range(window))

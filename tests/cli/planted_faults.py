@@ -8,6 +8,7 @@ FAULTS = """
     stray-row out-factor dq-factor dk-factor dv-factor lost-hop
     window-right-edge window-swapped runs-from-sequence runs-from-shard chunk-as-window
     causal-in-block other-alignment aligned-to-sequence
+    heads-to-wrong-rank gather-axis unweighted-sum first-heads-lse
 """.split()  # noqa: SIM905
 
 

@@ -69,7 +69,7 @@ class Times(AdvisorTest):
     def test_decode_reads_the_cache_once(self):
         advice = self.plain("8 1m --phase decode --heads 32 --kv-heads 8")
         self.assert_near(self.one(advice, "tree", 1)["predicted_ms"], 4 * GIB / 1e9)
-        assert {c["algorithm"] for c in advice["candidates"]} == {"tree", "ring-decode"}
+        assert {c["algorithm"] for c in advice["candidates"]} == {"tree", "ring-decode", "dcp"}
         assert (advice["best"]["algorithm"], advice["best"]["ranks"]) == ("tree", 8)
         assert self.advice("32 8k --phase decode")["best"]["ranks"] == 1
 

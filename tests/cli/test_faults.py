@@ -79,10 +79,13 @@ class Injection(CliTest):
             assert result["status"] in ("fail", "skipped"), case
             if result["status"] == "fail":
                 caught.setdefault(case["algorithm"], set()).add(case["inject"])
-        assert set(FAULTS) - caught["ring"] == {"striped-diagonal", "permuted-output"}
-        assert set(FAULTS) - caught["striped"] == {"empty-lse-zero"}
+        of_dcp = {"heads-to-wrong-rank", "gather-axis", "unweighted-sum", "first-heads-lse"}
+        assert set(FAULTS) - of_dcp - caught["ring"] == {"striped-diagonal", "permuted-output"}
+        assert set(FAULTS) - of_dcp - caught["striped"] == {"empty-lse-zero"}
         merges = {"drop-block", "repeat-block", "unweighted-merge", "lse-base2", "empty-lse-zero"}
         assert merges | {"bf16-accumulator", "sink-per-rank"} <= caught["tree"]
+        of_any_decode = (merges - {"empty-lse-zero"}) | {"gqa-modulo", "sink-per-rank"}
+        assert of_dcp | of_any_decode | {"out-factor"} <= caught["dcp"]
 
     def test_a_fault_that_cannot_show_is_refused_with_what_it_needs(self):
         for flags, need in (

@@ -19,6 +19,7 @@ std::string check_attend_backward(const AttentionCase& drawn, const Runner& run)
 std::string check_generate(uint64_t seed, const Runner& run);
 std::string check_copy(uint64_t seed, const Runner& run);
 std::string check_move_tokens(uint64_t seed, const Runner& run);
+std::string check_max_lse(uint64_t seed, const Runner& run);
 std::string check_weigh(uint64_t seed, const Runner& run);
 std::string check_normalize(uint64_t seed, const Runner& run);
 std::string check_row_dots(uint64_t seed, const Runner& run);

@@ -42,6 +42,7 @@ struct Relocator {
   void operator()(Generate& x) const { each(x.target, x.positions, x.real_rows); }
   void operator()(Copy& x) const { each(x.target, x.source, x.addend); }
   void operator()(MoveTokens& x) const { each(x.target, x.source, x.moves); }
+  void operator()(MaxLse& x) const { each(x.max_lse, x.lses); }
   void operator()(Weigh& x) const { each(x.sums, x.partial, x.max_lse); }
   void operator()(Normalize& x) const { each(x.result, x.sums, x.max_lse); }
   void operator()(RowDots& x) const { each(x.dots, x.left, x.right); }

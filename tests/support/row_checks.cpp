@@ -145,6 +145,24 @@ std::string check_move_tokens_fp8(uint64_t seed, const Runner& run) {
   return judge_move_tokens(fp8_trial(seed), run);
 }
 
+std::string check_max_lse(uint64_t seed, const Runner& run) {
+  RowTrial trial(seed);
+  float* lses = trial.blank_floats(trial.shape.elements());
+  const MaxLse maximum{.max_lse = trial.per_row(), .lses = lses, .shape = trial.shape};
+  const int64_t rows = trial.shape.elements() / trial.shape.dim;
+  for (int64_t i = 0; i < rows; ++i) {
+    const bool sees_no_key = trial.random.one_in(8);
+    float largest = kEmptyLse;
+    for (int64_t partial = 0; partial < trial.shape.dim; ++partial) {
+      const bool empty = sees_no_key || trial.random.one_in(8);
+      lses[partial * rows + i] = empty ? kEmptyLse : trial.random.normal(30) - 60;
+      largest = std::max(largest, lses[partial * rows + i]);
+    }
+    trial.expect_float("max_lse", maximum.max_lse, i, {largest, 0});
+  }
+  return trial.judge(maximum, run);
+}
+
 std::string check_weigh(uint64_t seed, const Runner& run) {
   RowTrial trial(seed);
   float* max_lse = trial.per_row();

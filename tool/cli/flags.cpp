@@ -231,7 +231,7 @@ constexpr auto kHelpForCommands = std::to_array<HelpForCommand>({
   {.flag = "transport", .command = kDoctor, .common = false, .help = "auto (default), shm, nccl or mpi"},
   {.flag = "algorithm", .command = kPlan, .common = true,
    .help = "ring, striped, tree (the default three), zigzag, allgather, ulysses, hybrid, "
-           "ring-decode, naive or all"},
+           "ring-decode, dcp, naive or all"},
   {.flag = "mask", .command = kAdvise, .common = false, .help = "causal or none (default: the model's, or causal)"},
   {.flag = "dtype", .command = kAdvise, .common = false},
   {.flag = "model", .command = kAdvise, .common = true,

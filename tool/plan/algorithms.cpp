@@ -19,6 +19,7 @@ Plan hybrid_plan(const Case& c);
 Plan tree_plan(const Case& c);
 Plan ring_decode_plan(const Case& c);
 Plan naive_plan(const Case& c);
+Plan dcp_plan(const Case& c);
 std::optional<std::string> why_ulysses_unsupported(const Case& c);
 std::optional<std::string> why_hybrid_unsupported(const Case& c);
 int64_t hybrid_group_size(const Case& c);
@@ -59,6 +60,8 @@ constexpr std::array kAlgorithms = {
     Algorithm{.name = "ring-decode", .kind = Algorithm::Kind::decode, .plan = ring_decode_plan},
     Algorithm{
         .name = "naive", .kind = Algorithm::Kind::baseline, .plan = naive_plan, .by_default = true},
+    Algorithm{
+        .name = "dcp", .kind = Algorithm::Kind::decode, .plan = dcp_plan, .stripes_tokens = true},
 };
 
 // `why_forward_only` is printed after the algorithm's name.

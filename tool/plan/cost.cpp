@@ -208,8 +208,8 @@ std::vector<int64_t> MemorySizer::likeness_of(int rank) const {
   const Shard keys = plan_.keys(rank);
   const Heads heads = plan_.share(rank).heads;
   const int64_t pages = c_.page_size > 0 ? cache_views(c_, keys).k.shape.batch : 0;
-  return {plan_.queries(rank).size(), keys.size(), pages, heads.size(),
-          heads.read(c_.group()).size()};
+  return {plan_.queries(rank).size(),   keys.size(),  pages,
+          plan_.own_heads(rank).size(), heads.size(), heads.read(c_.group()).size()};
 }
 
 // This leaves out the intervals that the sizings have counted.

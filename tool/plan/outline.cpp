@@ -99,7 +99,7 @@ Outline outline_of(const Case& c) {
   double total = 0;
   for (int rank = 0; rank < c.ranks; ++rank) {
     outline.ranks.push_back({plan.queries(rank).size(), plan.keys(rank).size(),
-                             plan.share(rank).heads, work_of(plan, rank)});
+                             plan.own_heads(rank), plan.share(rank).heads, work_of(plan, rank)});
     total += outline.ranks.back().pairs;
   }
   const auto busiest = std::ranges::max_element(outline.ranks, {}, &RankOutline::pairs);

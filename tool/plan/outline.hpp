@@ -13,6 +13,7 @@ constexpr int kMostRanksShown = 8;
 struct RankOutline {
   int64_t queries = 0;  // the tokens that it is given
   int64_t keys = 0;
+  Heads own_heads;   // the query heads that it is given
   Heads heads;       // the heads that it computes
   double pairs = 0;  // summed over them
   std::optional<RankCost> cost;

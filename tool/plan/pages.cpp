@@ -66,8 +66,9 @@ KeyValues cache_views(const Case& c, const Shard& keys) {
 }
 
 Plan with_paged_cache(const Case& c, Plan plan) {
-  const auto write = [c, queries = plan.queries, keys = plan.keys](int rank) {
-    const Tensors t = tensors_of(c, queries(rank), keys(rank));
+  const auto write = [c, queries = plan.queries, keys = plan.keys,
+                      heads = plan.own_heads](int rank) {
+    const Tensors t = tensors_of(c, queries(rank), keys(rank), heads(rank));
     const KeyValues cache = cache_views(c, t.keys);
     constexpr auto kRoute = op::MoveTokens::Route::page;
     Step step{.operations = {op::MoveTokens{cache.k, t.kv.k, kRoute, t.keys}}};

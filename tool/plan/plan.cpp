@@ -7,8 +7,8 @@ namespace {
 
 // Q, K and V, or their gradients. `names` are those of q, k, v, kv and qkv.
 std::pair<View, KeyValues> lay_out(const Case& c, const std::array<std::string_view, 5>& names,
-                                   int64_t queries, int64_t keys) {
-  const Shape q{c.batch, queries, c.heads, c.head_dim};
+                                   const Shape& out, int64_t keys) {
+  const Shape q{c.batch, out.rows, out.heads, c.head_dim};
   const Shape k{c.batch, keys, c.kv_heads, c.head_dim};
   const Shape v{c.batch, keys, c.kv_heads, c.value_dim};
   const View q_alone = dense_view({names[0]}, c.dtype, q, c.layout);
@@ -74,7 +74,7 @@ void append_phase(Plan& plan, Phase last) {
 }
 
 Ports Tensors::ports() const {
-  Ports ports{{{TensorId::q, q, queries},
+  Ports ports{{{TensorId::q, q, queries, first_head},
                {TensorId::k, kv.k, keys},
                {TensorId::v, kv.latent ? View{} : kv.v, keys},
                {TensorId::dout, dout, queries},
@@ -82,8 +82,8 @@ Ports Tensors::ports() const {
                {TensorId::sinks, sinks, Shard::whole(1)},
                {TensorId::k_scale, scales.k, Shard::whole(1)},
                {TensorId::v_scale, scales.v, Shard::whole(1)}},
-              {{TensorId::out, result.out, queries},
-               {TensorId::lse, result.lse, queries},
+              {{TensorId::out, result.out, queries, first_head},
+               {TensorId::lse, result.lse, queries, first_head},
                {TensorId::dq, dq, queries},
                {TensorId::dk, dkv.k, keys},
                {TensorId::dv, dkv.v, keys}}};
@@ -113,15 +113,20 @@ View whole_view(const Case& c, TensorId tensor) {
 }
 
 Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys) {
+  return tensors_of(c, queries, keys, {0, c.heads});
+}
+
+Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys, const Heads& heads) {
   Tensors t{.queries = queries, .keys = keys, .scales = scales_of(c), .layout = c.layout};
-  const Shape out{c.batch, queries.size(), c.heads, c.value_dim};
-  std::tie(t.q, t.kv) = lay_out(c, {"q", "k", "v", "kv", "qkv"}, out.rows, keys.size());
+  t.first_head = heads.first;
+  const Shape out{c.batch, queries.size(), heads.size(), c.value_dim};
+  std::tie(t.q, t.kv) = lay_out(c, {"q", "k", "v", "kv", "qkv"}, out, keys.size());
   t.result = {dense_view({"out"}, c.dtype, out, c.layout), per_query_view({"lse"}, out)};
   if (c.alibi) t.slopes = whole_view(c, TensorId::alibi_slopes);
   if (c.sinks) t.sinks = whole_view(c, TensorId::sinks);
   if (c.backward) {
     t.dout = dense_view({"dout"}, c.dtype, out, c.layout);
-    std::tie(t.dq, t.dkv) = lay_out(c, {"dq", "dk", "dv", "dkv", "dqkv"}, out.rows, keys.size());
+    std::tie(t.dq, t.dkv) = lay_out(c, {"dq", "dk", "dv", "dkv", "dqkv"}, out, keys.size());
   }
   return t;
 }
@@ -171,6 +176,7 @@ Plan plan_over(const Case& c, std::function<Shard(int)> queries, std::function<S
   plan.ports = [c, queries = plan.queries, keys = plan.keys](int rank) {
     return tensors_of(c, queries(rank), keys(rank)).ports();
   };
+  plan.own_heads = [heads = c.heads](int) { return Heads{0, heads}; };
   plan.heads = c.heads;
   plan.share = [queries = plan.queries, all = Shard::whole(c.seq_len), heads = c.heads](int rank) {
     return Share{queries(rank), all, {0, heads}};

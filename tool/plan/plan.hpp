@@ -10,11 +10,17 @@
 
 namespace ringbench {
 
-// A tensor that a rank is given or must produce. Row r of the view is token shard.token(r).
+// A tensor that a rank is given or must produce. Row r of the view is token shard.token(r), and its
+// head h is head first_head + h.
 struct Port {
   TensorId tensor = TensorId::unknown;
   View view;
   Shard shard;
+  int64_t first_head = 0;
+
+  RowId global_row(const RowId& local) const {
+    return {local.batch, shard.token(local.token), first_head + local.head};
+  }
 };
 
 struct Ports {
@@ -52,6 +58,7 @@ struct Plan {
   Visibility visibility;
   std::function<Shard(int rank)> queries;
   std::function<Shard(int rank)> keys;
+  std::function<Heads(int rank)> own_heads;  // the query heads that a rank is given and ends with
   std::function<Ports(int rank)> ports;
   bool replicated = false;  // every rank ends with all rows of the outputs
 
@@ -65,6 +72,8 @@ struct Plan {
   // In order. In the other steps, a rank's memory depends only on how many tokens, pages and heads
   // it has.
   std::vector<SizedSteps> sized_steps;
+
+  bool splits_heads() const { return own_heads(0).size() < heads; }
 };
 
 // Consecutive steps of a plan.
@@ -112,6 +121,9 @@ struct Tensors {
 View whole_view(const Case& c, TensorId tensor);
 
 Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys);
+
+// The same for a rank that is given only some of the query heads, beside all the KV heads.
+Tensors tensors_of(const Case& c, const Shard& queries, const Shard& keys, const Heads& heads);
 
 // Working tensors for some of the heads, in buffers of their own. They are sbhd, so that a range of
 // rows is one span, and their gradients are the fp32 sums. Only the sinks and the scales are the

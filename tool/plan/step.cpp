@@ -30,6 +30,7 @@ Accesses touch(const op::AttendBackward& o) {
 Accesses touch(const op::Clear& o) { return {{}, {o.target}}; }
 Accesses touch(const op::Copy& o) { return {spans({o.source, o.addend}), spans({o.target})}; }
 Accesses touch(const op::MoveTokens& o) { return {spans({o.source}), spans({o.target})}; }
+Accesses touch(const op::MaxLse& o) { return {{o.lses}, spans({o.max_lse})}; }
 Accesses touch(const op::Weigh& o) {
   return {spans({o.partial.out, o.partial.lse, o.max_lse}), spans({o.sums})};
 }

@@ -60,6 +60,11 @@ struct MoveTokens {
   Shard shard;
 };
 
+struct MaxLse {
+  View max_lse;
+  Span lses;  // Several arrays like `max_lse`, end to end.
+};
+
 struct Weigh {
   View sums;
   StateView partial;
@@ -97,7 +102,7 @@ struct Rotate {
 }  // namespace op
 
 using Operation = std::variant<op::Attend, op::AttendBackward, op::Clear, op::Copy, op::MoveTokens,
-                               op::Weigh, op::Normalize, op::RowDots, op::RmsNorm,
+                               op::MaxLse, op::Weigh, op::Normalize, op::RowDots, op::RmsNorm,
                                op::RmsNormBackward, op::Project, op::Rotate>;
 
 // Between two ranks, sends meet receives in order and within the same step.

@@ -111,6 +111,14 @@ Work Binder::work_of(const op::Copy& o) {
   return Copy{tensor(o.target), tensor(o.source), tensor(o.addend)};
 }
 
+Work Binder::work_of(const op::MaxLse& o) {
+  Shape shape = o.max_lse.shape;
+  shape.dim = o.lses.count / shape.elements();
+  return MaxLse{.max_lse = floats(o.max_lse),
+                .lses = static_cast<const float*>(arena_.address(o.lses)),
+                .shape = shape};
+}
+
 Work Binder::work_of(const op::Weigh& o) {
   return Weigh{tensor(o.sums), state(o.partial), floats(o.max_lse)};
 }

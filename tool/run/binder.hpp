@@ -27,6 +27,7 @@ class Binder {
   Work work_of(const op::Clear& o);
   Work work_of(const op::Copy& o);
   Work work_of(const op::MoveTokens& o);
+  Work work_of(const op::MaxLse& o);
   Work work_of(const op::Weigh& o);
   Work work_of(const op::Normalize& o);
   Work work_of(const op::RowDots& o);

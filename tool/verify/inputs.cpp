@@ -70,9 +70,8 @@ InputTensor generated_input(const Job& job, const Port& port, Pattern pattern) {
                     .key = random_key(c, name_of(port.tensor)),
                     .deviation = static_cast<float>(deviation_of(job, port.tensor, pattern)),
                     .stored = formula_of(job, port.tensor)};
-  // The port has only one rank's tokens.
-  if (is_per_query(port.tensor) || is_per_key(port.tensor))
-    input.shape.rows = shape_of(c, port.tensor).rows;
+  // The port has only one rank's tokens and heads.
+  if (is_per_query(port.tensor) || is_per_key(port.tensor)) input.shape = shape_of(c, port.tensor);
   return input;
 }
 

@@ -49,7 +49,7 @@ void Observer::see(const RowId& local, std::span<const float> values) {
   if (cached_ != nullptr) {
     see_cache(local, values);
   } else {
-    see_output({local.batch, port_.shard.token(local.token), local.head}, values);
+    see_output(port_.global_row(local), values);
   }
 }
 

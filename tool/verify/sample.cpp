@@ -124,6 +124,33 @@ void pick_edge_queries(RowPicker& picker, const Case& c, const Plan& plan) {
   pick_shard_edges(picker, plan.ranks, plan.queries);
 }
 
+// A batch row's last query, which sees the most keys under a causal mask.
+RowId last_query(const Case& c, int64_t b, int64_t head) {
+  return {.batch = b, .token = std::max<int64_t>(c.real_queries(b) - 1, 0), .head = head};
+}
+
+// Where the ranks end with different heads, their shards have edges there too.
+void pick_head_edges(RowPicker& picker, const Case& c, const Plan& plan) {
+  if (!plan.splits_heads()) return;
+  for (int rank = 0; rank < plan.ranks; ++rank) {
+    const Heads own = plan.own_heads(rank);
+    if (own.size() == 0) continue;
+    for (const int64_t head : {own.first, own.last - 1})
+      picker.insert(last_query(c, rank % c.batch, head));
+  }
+}
+
+// A head's rows so far may be none, or only padding.
+void pick_missing_heads(RowPicker& picker, const Case& c) {
+  std::vector<bool> has_real_row(query_shape(c).heads);
+  for (const RowId& row : picker.rows()) {
+    if (!has_real_row[row.head]) has_real_row[row.head] = row.token < c.real_queries(row.batch);
+  }
+  for (int64_t head = 0; head < std::ssize(has_real_row); ++head) {
+    if (!has_real_row[head]) picker.insert(last_query(c, head % c.batch, head));
+  }
+}
+
 // dout is zero outside the sampled queries, so the keys worth checking are those that they see.
 std::vector<RowId> sample_keys(const Case& c, const Plan& plan, const std::vector<RowId>& queries) {
   RowPicker picker(c, key_shape(c));
@@ -177,6 +204,7 @@ Sample sample_of(const Job& job, const Plan& plan) {
   const double share = affordable_share(job);
   RowPicker picker(c, shape);
   pick_edge_queries(picker, c, plan);
+  pick_head_edges(picker, c, plan);
   Sample sample{.complete = share >= 1 || job.checking.all_rows, .edge_queries = picker.rows()};
   if (sample.complete) {
     sample.queries = all_rows(shape);
@@ -186,6 +214,7 @@ Sample sample_of(const Job& job, const Plan& plan) {
   const auto affordable = static_cast<int64_t>(share * static_cast<double>(count_rows(shape)));
   picker.spread(kFewestRows);
   picker.fill_randomly(std::max({affordable, kFewestRows, shape.heads}));
+  pick_missing_heads(picker, c);
   sample.queries = picker.rows();
   if (c.backward) sample.keys = sample_keys(c, plan, sample.queries);
   return sample;

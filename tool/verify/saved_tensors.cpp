@@ -74,9 +74,7 @@ Destination cache_destination(const Case& c, const Shard& keys) {
 
 Destination destination_of(const Case& c, const Port& port) {
   if (is_cache(port.tensor)) return cache_destination(c, port.shard);
-  return [shard = port.shard](const RowId& row) {
-    return RowId{row.batch, shard.token(row.token), row.head};
-  };
+  return [port](const RowId& row) { return port.global_row(row); };
 }
 
 void add_block_tables(TensorFile& file, const PageTable& table) {

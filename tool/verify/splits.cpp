@@ -47,9 +47,19 @@ Split split_by_rank(const Case& c, int ranks, const std::function<int(Side, int6
 Split split_of(const Case& c, const Plan& plan) {
   const std::vector<uint16_t> queries = ranks_of_tokens(c.query_len, plan.ranks, plan.queries);
   const std::vector<uint16_t> keys = ranks_of_tokens(c.seq_len, plan.ranks, plan.keys);
-  return split_by_rank(c, plan.ranks, [&](Side side, int64_t token) {
+  Split split = split_by_rank(c, plan.ranks, [&](Side side, int64_t token) {
     return side == Side::keys ? keys[token] : queries[token];
   });
+  if (plan.splits_heads()) return with_common_queries(std::move(split));
+  return split;
+}
+
+Split with_common_queries(Split split) {
+  split.describe = [by_rank = std::move(split.describe)](Side side, int shard) -> std::string {
+    if (side == Side::queries) return "the queries";
+    return by_rank(side, shard);
+  };
+  return split;
 }
 
 Split split_into_runs(const Case& c, int runs) {

@@ -33,6 +33,9 @@ using Splits = std::vector<Split>;
 Split split_by_rank(const Case& c, int ranks, const std::function<int(Side, int64_t)>& rank_of);
 Split split_of(const Case& c, const Plan& plan);
 
+// Ranks that split the heads each have all the queries, so those are not named after a rank.
+Split with_common_queries(Split split);
+
 // These two need no knowledge of the ranks. Every usual sharding is made of runs or of stripes.
 Split split_into_runs(const Case& c, int runs);
 Split split_into_stripes(const Case& c, int stripes);

@@ -142,6 +142,7 @@ TEST_P(Contract, MoveTokens) { check_seeds(test::check_move_tokens); }
 TEST_P(Contract, GenerateFp8) { check_seeds(test::check_generate_fp8); }
 TEST_P(Contract, CopyFp8) { check_seeds(test::check_copy_fp8); }
 TEST_P(Contract, MoveTokensFp8) { check_seeds(test::check_move_tokens_fp8); }
+TEST_P(Contract, MaxLse) { check_seeds(test::check_max_lse); }
 TEST_P(Contract, Weigh) { check_seeds(test::check_weigh); }
 TEST_P(Contract, Normalize) { check_seeds(test::check_normalize); }
 TEST_P(Contract, RowDots) { check_seeds(test::check_row_dots); }

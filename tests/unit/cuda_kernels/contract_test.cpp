@@ -255,6 +255,7 @@ TEST(Rowwise, MoveTokens) { check_seeds(test::check_move_tokens); }
 TEST(Rowwise, GenerateFp8) { check_seeds(test::check_generate_fp8); }
 TEST(Rowwise, CopyFp8) { check_seeds(test::check_copy_fp8); }
 TEST(Rowwise, MoveTokensFp8) { check_seeds(test::check_move_tokens_fp8); }
+TEST(Rowwise, MaxLse) { check_seeds(test::check_max_lse); }
 TEST(Rowwise, Weigh) { check_seeds(test::check_weigh); }
 TEST(Rowwise, Normalize) { check_seeds(test::check_normalize); }
 TEST(Rowwise, RowDots) { check_seeds(test::check_row_dots); }

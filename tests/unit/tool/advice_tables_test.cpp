@@ -5,6 +5,7 @@
 #include "tool/advise/frameworks/frameworks.hpp"
 #include "tool/advise/search/candidates.hpp"
 #include "tool/formats/configs/hardware_json.hpp"
+#include "tool/plan/abridged.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
 
@@ -65,7 +66,8 @@ TEST(AlgorithmTable, EachRowDescribesItsPlan) {
     bool gathers = false;
     for (int64_t index = 0; index < plan.steps; ++index) {
       for (const Transfer& transfer : plan.step(0, index).transfers)
-        gathers = gathers || transfer.kind == TransferKind::all_gather;
+        gathers = gathers ||
+                  (transfer.kind == TransferKind::all_gather && holds_keys(transfer.span.buffer));
     }
     EXPECT_EQ(algorithm.gathers_keys, gathers);
   }

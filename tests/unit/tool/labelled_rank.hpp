@@ -32,10 +32,10 @@ class LabelledRank {
       memory_[buffer].assign(bytes / 2, derive(rank, bytes));  // nothing starts as zero
     }
     for (const Port& port : ports_.inputs) {
-      for_each_row(port.view.shape,
-                   [&, input = at(port.view)](int64_t b, int64_t row, int64_t head) {
-                     input(b, row, head) = label(port.tensor, b, port.shard.token(row), head);
-                   });
+      for_each_row(port.view.shape, [&, input = at(port.view)](int64_t b, int64_t row,
+                                                               int64_t head) {
+        input(b, row, head) = label(port.tensor, b, port.shard.token(row), port.first_head + head);
+      });
     }
   }
 
@@ -105,6 +105,11 @@ class LabelledRank {
 
   void run(const op::Clear& o) { std::ranges::fill(cells(o.target), 0); }
   void run(const op::Copy& o) { copy(o.target, o.source, o.addend); }
+  // Labels have no order, so the partials' weights are all 1.
+  void run(const op::MaxLse& o) {
+    require(o.lses.count == c_.ranks * o.max_lse.shape.elements(), "a maximum lacks a rank's LSEs");
+    dense(o.max_lse);
+  }
   void run(const op::Weigh& o) { copy(o.sums, o.partial.out, {}); }
   void run(const op::Normalize& o) {
     copy(o.result.out, o.sums, {});

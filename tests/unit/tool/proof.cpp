@@ -103,18 +103,20 @@ void require_right_outputs(const Case& c, const Plan& plan, const Answers& answe
     for (const Port& port : rank.ports().outputs) {
       if (is_cache(port.tensor)) continue;  // proved by the decode that reads it
       std::vector<int>& counts = owners[port.tensor];
-      counts.resize(shape_of(c, port.tensor).rows);
-      for (int64_t row = 0; row < port.shard.size(); ++row) ++counts.at(port.shard.token(row));
-      for_each_row(
-          port.view.shape, [&, output = rank.at(port.view)](int64_t b, int64_t row, int64_t head) {
-            require(output(b, row, head) == answers.of(port.tensor, b, port.shard.token(row), head),
-                    "a pair is missed, repeated or computed on the wrong data");
-          });
+      const Shape whole = shape_of(c, port.tensor);
+      counts.resize(whole.batch * whole.rows * whole.heads);
+      for_each_row(port.view.shape,
+                   [&, output = rank.at(port.view)](int64_t b, int64_t row, int64_t head) {
+                     const RowId id = port.global_row({b, row, head});
+                     ++counts.at((b * whole.rows + id.token) * whole.heads + id.head);
+                     require(output(b, row, head) == answers.of(port.tensor, b, id.token, id.head),
+                             "a pair is missed, repeated or computed on the wrong data");
+                   });
     }
   }
   for (const auto& [name, counts] : owners) {
     require(std::ranges::count(counts, plan.replicated ? c.ranks : 1) == std::ssize(counts),
-            "a token has no owner, or two");
+            "a row has no owner, or two");
   }
 }
 

@@ -102,9 +102,10 @@ int64_t RankRunner::real_tokens(const Port& port, int64_t b) const {
 void RankRunner::load(const Port& port, const InputTensor& source) {
   const Tensor target = executor_.tensor(port.tensor);
   const Shard& shard = port.shard;
-  if (source.stored) {
+  // A device generates heads from the first.
+  if (source.stored || port.view.shape.heads < source.shape.heads) {
     return staging_.write(target, [&](const RowId& local, std::span<float> values) {
-      const RowId row{local.batch, shard.token(local.token), local.head};
+      const RowId row = port.global_row(local);
       if (row.token < real_tokens(port, row.batch)) return source.read(row, values);
       std::ranges::fill(values, NAN);
     });

@@ -35,6 +35,8 @@ Json rank_json(const RankOutline& rank) {
   }
   return object({{"queries", rank.queries},
                  {"keys", rank.keys},
+                 {"first_own_head", rank.own_heads.first},
+                 {"own_heads", rank.own_heads.size()},
                  {"first_head", rank.heads.first},
                  {"heads", rank.heads.size()},
                  {"pairs", count_json(rank.pairs)},

@@ -15,7 +15,7 @@ namespace {
 
 // The mark of each algorithm's style, as its number in chart_shapes. The style sheet gives each
 // style a colour, and has some more for users' functions, whose styles follow these.
-constexpr std::array kShapeOfStyle = {0, 1, 2, 3, 4, 0, 3, 1, 4, 2};
+constexpr std::array kShapeOfStyle = {0, 1, 2, 3, 4, 0, 3, 1, 4, 2, 0};
 constexpr size_t kShapeCount = 5;
 constexpr size_t kFunctionColours = 6;
 

@@ -13,7 +13,8 @@ constexpr std::string_view kPageStyle = R"css(
   --good: #157347; --bad: #c0262d; --bad-ground: #fdf0f0;
   --s0: #2563eb; --s1: #d9590b; --s2: #0d8f6f; --s3: #0b87ad; --s4: #d1347f;
   --s5: #9a7b00; --s6: #9345d8; --s7: #8d5b3c; --s8: #737d8c; --s9: #5b8c12;
-  --s10: #1b1f27; --s11: #a3162b; --s12: #3f2f9e; --s13: #1d5c3a; --s14: #b015b0; --s15: #55707a;
+  --s10: #8a6f8f; --s11: #1b1f27; --s12: #a3162b; --s13: #3f2f9e; --s14: #1d5c3a; --s15: #b015b0;
+  --s16: #55707a;
 }
 @media screen and (prefers-color-scheme: dark) {
   :root {
@@ -21,7 +22,8 @@ constexpr std::string_view kPageStyle = R"css(
     --good: #56cf92; --bad: #ff8a8a; --bad-ground: #2d1b1f;
     --s0: #6ea3ff; --s1: #ff9a4d; --s2: #3ccba5; --s3: #4cc9ee; --s4: #f77eb9;
     --s5: #dcbd3f; --s6: #c08cf5; --s7: #c79b7c; --s8: #939dac; --s9: #a3d155;
-    --s10: #f4f5f7; --s11: #ff5c6c; --s12: #8d86ff; --s13: #b9f0c4; --s14: #f25cf2; --s15: #ffe3b0;
+    --s10: #bfa5c4; --s11: #f4f5f7; --s12: #ff5c6c; --s13: #8d86ff; --s14: #b9f0c4; --s15: #f25cf2;
+    --s16: #ffe3b0;
   }
 }
 * { box-sizing: border-box; margin: 0; min-width: 0; }
@@ -137,7 +139,7 @@ text.up { text-anchor: end; }
 .s6 { color: var(--s6); } .s7 { color: var(--s7); } .s8 { color: var(--s8); }
 .s9 { color: var(--s9); } .s10 { color: var(--s10); } .s11 { color: var(--s11); }
 .s12 { color: var(--s12); } .s13 { color: var(--s13); } .s14 { color: var(--s14); }
-.s15 { color: var(--s15); }
+.s15 { color: var(--s15); } .s16 { color: var(--s16); }
 
 .stacks .legend { gap: 3px 14px; }
 .stacks .legend i { width: 22px; height: 14px; }

@@ -28,6 +28,13 @@ const char* step_or_steps(size_t count) { return count == 1 ? "step" : "steps"; 
 // Every rank that is shown has a cost.
 const RankCost& cost_of_rank(const Outline& outline, int rank) { return *outline.ranks[rank].cost; }
 
+// It is empty, which leaves out the column, if the ranks are given all the heads.
+std::string own_heads_text(const Outline& outline, const Heads& own) {
+  if (outline.ranks.back().own_heads.size() == outline.c.heads) return "";
+  if (own.size() == 0) return "none";
+  return range_text(own.first, own.last);
+}
+
 Table ranks_table(const Outline& outline) {
   const double most_pairs = outline.ranks[outline.busiest].pairs;
   Table table;
@@ -40,6 +47,7 @@ Table ranks_table(const Outline& outline) {
     table.rows.push_back({{"rank", text("{}", rank)},
                           {"queries", grouped(work.queries)},
                           {"keys", grouped(work.keys)},
+                          {"own heads", own_heads_text(outline, work.own_heads)},
                           {"heads", range_text(work.heads.first, work.heads.last)},
                           {"pairs", pairs_text(work.pairs)},
                           {"load", precise_percent_text(load)},

@@ -15,6 +15,8 @@ constexpr std::string_view kGradients = "--backward without --layer, and tokens 
 
 constexpr std::string_view kRotaryColumns = "--latent, and a --value-dim below --head-dim";
 
+constexpr std::string_view kSplitHeads = "--algorithm dcp, with two or more ranks and heads";
+
 constexpr std::array kFaults = {
     Fault{.name = "zero-output",
           .edit = edit::zero_output,
@@ -136,6 +138,24 @@ constexpr std::array kFaults = {
           .scenario = Scenario::short_decode,
           .needs = "merged partial results, and queries that see nothing of one rank and at most "
                    "4,096 keys"},
+    Fault{.name = "heads-to-wrong-rank",
+          .edit = edit::heads_to_wrong_rank,
+          .scenario = Scenario::dcp,
+          .needs = kSplitHeads},
+    Fault{
+        .name = "gather-axis",
+        .edit = edit::gather_axis,
+        .scenario = Scenario::dcp,
+        .needs =
+            "--algorithm dcp, with two or more ranks and heads, and several queries or batch rows"},
+    Fault{.name = "unweighted-sum",
+          .edit = edit::unweighted_sum,
+          .scenario = Scenario::dcp,
+          .needs = "--algorithm tree or dcp, and two or more ranks"},
+    Fault{.name = "first-heads-lse",
+          .edit = edit::first_heads_lse,
+          .scenario = Scenario::dcp,
+          .needs = kSplitHeads},
     Fault{.name = "gqa-modulo",
           .edit = edit::gqa_modulo,
           .scenario = Scenario::groups,

@@ -22,6 +22,7 @@ enum class Scenario {
   padding,
   uneven,
   short_decode,
+  dcp,
   groups,
   sinks,
   rotary,

@@ -138,6 +138,32 @@ bool unweighted_merge(EditablePlan& plan) {
   return true;
 }
 
+// The ranks' outputs are added up as they are, and the LSE stays right.
+bool unweighted_sum(EditablePlan& plan) {
+  plan.replace<op::Weigh>([](const op::Weigh& weigh) -> Operations {
+    View outputs = weigh.sums;
+    outputs.shape = weigh.partial.out.shape;
+    return {weigh, op::Copy{.target = outputs, .source = weigh.partial.out}};
+  });
+  plan.replace<op::Normalize>([](const op::Normalize& normalize) -> Operations {
+    View outputs = normalize.sums;
+    outputs.shape = normalize.result.out.shape;
+    return {normalize, op::Copy{.target = normalize.result.out, .source = outputs}};
+  });
+  return merges_by_reduction(plan);
+}
+
+// Every rank cuts its LSEs from the start of those of all the heads. The output stays right.
+bool first_heads_lse(EditablePlan& plan) {
+  const Heads own = plan.original.own_heads(plan.rank);
+  if (own.first == 0 || own.size() == 0) return false;
+  const View first = plan.all<op::Weigh>().front()->max_lse.heads({0, own.size()});
+  plan.replace<op::Normalize>([&](const op::Normalize& normalize) -> Operations {
+    return {op::Copy{.target = normalize.max_lse, .source = first}, normalize};
+  });
+  return true;
+}
+
 bool lse_base2(EditablePlan& plan) {
   return before_merges(plan, [&](const StateView& partial) -> Operations {
     const View natural = scratch_like({"natural_lse"}, partial.lse);

@@ -57,6 +57,11 @@ Case case_for(Case c, Scenario scenario) {
       c.query_len = 1;
       c.edges.window = std::min<int64_t>(length / 4, 1024);
       break;
+    case Scenario::dcp:
+      c.algorithm = "dcp";
+      c.query_len = 2;
+      c.heads = c.ranks;
+      break;
     case Scenario::groups:
       c.heads = 4;
       c.kv_heads = 2;

@@ -1,6 +1,7 @@
 // These faults add steps around a plan, which change whole tensors on their way in or out.
 #include <cmath>
 
+#include "tool/plan/algorithms.hpp"
 #include "tool/verify/faults/edits.hpp"
 
 namespace ringbench::edit {
@@ -44,21 +45,37 @@ View one_head(View view, int64_t head) {
 enum class Regroup { to_modulo, from_modulo };
 
 // Moves each query head h to a place in the group of KV head h mod kv_heads, or back from there.
-Step regrouping(const Case& c, const std::vector<Port>& ports, Regroup direction) {
-  Step step;
-  for (const Port& port : ports) {
-    if (port.view.shape.heads != c.heads) continue;
-    const View before = scratch_like({"regrouped"}, port.view);
-    step.operations.emplace_back(op::Copy{.target = before, .source = port.view});
+Operations regrouping(const Case& c, const std::vector<View>& views, Regroup direction) {
+  Operations operations;
+  for (const View& view : views) {
+    if (view.shape.heads != c.heads) continue;
+    const View before = scratch_like({"regrouped"}, view);
+    operations.emplace_back(op::Copy{.target = before, .source = view});
     for (int64_t head = 0; head < c.heads; ++head) {
       int64_t from = head;
       int64_t to = head % c.kv_heads * c.group() + head / c.kv_heads;
       if (direction == Regroup::from_modulo) std::swap(from, to);
-      step.operations.emplace_back(
-          op::Copy{.target = one_head(port.view, to), .source = one_head(before, from)});
+      operations.emplace_back(
+          op::Copy{.target = one_head(view, to), .source = one_head(before, from)});
     }
   }
-  return step;
+  return operations;
+}
+
+Step regrouping_step(const Case& c, const std::vector<Port>& ports, Regroup direction) {
+  std::vector<View> views(ports.size());
+  std::ranges::transform(ports, views.begin(), &Port::view);
+  return {.operations = regrouping(c, views, direction)};
+}
+
+// This is for ranks that have all the heads only while they attend.
+Operations regrouped_call(const Case& c, const op::Attend& attend) {
+  Operations operations =
+      regrouping(c, {attend.pairing.q, attend.pairing.slopes, attend.sinks}, Regroup::to_modulo);
+  operations.emplace_back(attend);
+  std::ranges::move(regrouping(c, {attend.result.out, attend.result.lse}, Regroup::from_modulo),
+                    std::back_inserter(operations));
+  return operations;
 }
 
 }  // namespace
@@ -70,7 +87,7 @@ bool zero_output(EditablePlan& plan) {
 
 // The shards are joined end to end, and the result is taken for the sequence.
 bool permuted_output(EditablePlan& plan) {
-  if (plan.original.replicated || plan.c.query_len > plan.c.seq_len ||
+  if (plan.original.replicated || decodes(plan.c) || plan.c.query_len > plan.c.seq_len ||
       in_shard_order(plan.original))
     return false;
   const View out = view_of(plan.ports.outputs, TensorId::out);
@@ -94,9 +111,33 @@ bool permuted_output(EditablePlan& plan) {
 
 bool gqa_modulo(EditablePlan& plan) {
   if (plan.c.layer || plan.c.kv_heads == 1 || plan.c.group() == 1) return false;
+  if (plan.original.splits_heads()) {
+    plan.replace<op::Attend>(std::bind_front(regrouped_call, plan.c));
+    return true;
+  }
   plan.steps.insert(plan.steps.begin() + plan.original.setup_steps,
-                    regrouping(plan.c, plan.ports.inputs, Regroup::to_modulo));
-  plan.steps.push_back(regrouping(plan.c, plan.ports.outputs, Regroup::from_modulo));
+                    regrouping_step(plan.c, plan.ports.inputs, Regroup::to_modulo));
+  plan.steps.push_back(regrouping_step(plan.c, plan.ports.outputs, Regroup::from_modulo));
+  return true;
+}
+
+// Each rank ends with the results of the next rank's heads.
+bool heads_to_wrong_rank(EditablePlan& plan) {
+  if (!plan.original.splits_heads()) return false;
+  for (const TensorId tensor : {TensorId::out, TensorId::lse}) {
+    const View own = view_of(plan.ports.outputs, tensor);
+    const View other = gather_output(plan, tensor)[(plan.rank + 1) % plan.original.ranks];
+    const Heads common{0, std::min(own.shape.heads, other.shape.heads)};
+    plan.add_step({op::Copy{.target = own.heads(common), .source = other.heads(common)}});
+  }
+  return true;
+}
+
+// The gathered queries lie rank after rank, and are read as if each token's heads lay together.
+bool gather_axis(EditablePlan& plan) {
+  if (!plan.original.splits_heads() || plan.c.batch * plan.c.query_len == 1) return false;
+  View& q = plan.all<op::Attend>().front()->pairing.q;
+  q = dense_view(q.buffer, q.dtype, q.shape);
   return true;
 }
 
@@ -143,7 +184,7 @@ bool small_factor(EditablePlan& plan, TensorId tensor) {
   constexpr float kFactor = 1.02F;
   const View target = view_of(plan.ports.outputs, tensor);
   Step& step = plan.steps.emplace_back();
-  if (plan.rank != plan.original.ranks - 1 || plan.c.layer || !target || target.shape.rows == 0)
+  if (plan.rank != plan.original.ranks - 1 || plan.c.layer || target.shape.elements() == 0)
     return false;
   const StateView wide{.out = dense_view({"factor_rows"}, DType::fp32, target.shape),
                        .lse = per_query_view({"factor_log"}, target.shape)};
