@@ -48,6 +48,8 @@ struct CheckInput {
 
   const Case& c() const { return job.c; }
   bool has_output(TensorId tensor) const { return outputs.contains(tensor); }
+  // Each output then has one part, with the ranks' heads joined.
+  bool splits_heads() const { return sharding && sharding->splits_heads(); }
 };
 
 }  // namespace ringbench

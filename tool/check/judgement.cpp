@@ -181,6 +181,10 @@ Judgement judge(const std::vector<CheckInput>& parts, double diagnosis_seconds,
     for (const auto& entry : result->tensors) merge_check(judgement.checks, entry.second.check);
   }
   if (!has_judged) refuse_empty_mask();
+  if (parts.front().splits_heads()) {
+    for (Check& check : judgement.checks)
+      check.worst.rank = parts.front().sharding->owner_of_head(check.worst.row.head);
+  }
   if (!failed_ranks.empty() && diagnosis_seconds > 0) {
     judgement.diagnosis.insert(
         judgement.diagnosis.begin(),

@@ -88,6 +88,16 @@ class RowChooser {
       pick(tensor, static_cast<int64_t>(derive(1, turn_) % c_.batch), token);
   }
 
+  // Each gets its last real row.
+  void pick_missing_heads() {
+    std::vector<bool> is_picked(c_.heads);
+    for (const RowId& row : queries_) is_picked[row.head] = true;
+    for (auto row = real_queries_.rbegin(); row != real_queries_.rend(); ++row) {
+      if (!is_picked[row->head]) queries_.insert(*row);
+      is_picked[row->head] = true;
+    }
+  }
+
   // They stay out of the sample, so that naming the sharding changes no other row's test.
   std::vector<RowId> with_shard_edges(TensorId tensor, std::vector<RowId> rows) const {
     if (!input_.sharding) return rows;
@@ -160,6 +170,7 @@ class RowChooser {
     add_some(queries_, real_queries_, std::ssize(real_queries_) <= count ? count : count / 2);
     if (queries_.size() == real_queries_.size()) return;
     pick_spread(TensorId::out, count / 2);
+    pick_missing_heads();
     for (const RowId& edge : some_mask_edges()) {
       for (const int64_t token : {edge.token - 1, edge.token, edge.token + 1})
         pick(TensorId::out, edge.batch, token);

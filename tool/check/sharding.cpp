@@ -51,6 +51,10 @@ const TokenOwners& Sharding::of(TensorId tensor) const {
   return is_per_key(tensor) ? keys : queries;
 }
 
+int Sharding::owner_of_head(int64_t head) const {
+  return static_cast<int>(std::ranges::upper_bound(heads, head, {}, &Heads::last) - heads.begin());
+}
+
 std::string Sharding::label() const { return text("{}, {}", counted(ranks(), "rank"), name); }
 
 std::optional<Sharding> sharding_named(std::string_view name, Case c, int ranks) {
@@ -63,9 +67,12 @@ std::optional<Sharding> sharding_named(std::string_view name, Case c, int ranks)
   if (c.documents.empty()) c.query_documents.clear();
   if (why_unsupported(c)) return {};
   const Plan plan = plan_of(c);
+  std::vector<Heads> heads(plan.splits_heads() ? ranks : 0);
+  for (int rank = 0; rank < std::ssize(heads); ++rank) heads[rank] = plan.own_heads(rank);
   return Sharding{.name = std::string(name),
                   .queries = owners_of(c.query_len, ranks, plan.queries),
-                  .keys = owners_of(c.seq_len, ranks, plan.keys)};
+                  .keys = owners_of(c.seq_len, ranks, plan.keys),
+                  .heads = std::move(heads)};
 }
 
 }  // namespace ringbench

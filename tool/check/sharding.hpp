@@ -11,6 +11,9 @@ namespace ringbench {
 constexpr std::array<std::string_view, 4> kShardingNames = {"ring", "striped", "zigzag",
                                                             "head-tail"};
 
+// Under this name the ranks split the query heads, and the keys are dealt to them.
+constexpr std::string_view kDcpShards = "dcp";
+
 // Says which rank holds each token of a sequence, and in which of its rows.
 class TokenOwners {
  public:
@@ -44,8 +47,11 @@ class TokenOwners {
 struct Sharding {
   std::string name;
   TokenOwners queries, keys;
+  std::vector<Heads> heads;  // Each rank's query heads. It is empty if every rank has them all.
 
   int ranks() const { return keys.ranks(); }
+  bool splits_heads() const { return !heads.empty(); }
+  int owner_of_head(int64_t head) const;
   const TokenOwners& of(TensorId tensor) const;
   std::string label() const;  // An example is "4 ranks, striped".
 
@@ -56,8 +62,8 @@ struct Sharding {
 };
 
 // Shares out the case's tokens over `ranks` in the way that has this name, which is one of
-// kShardingNames. A zigzag starts afresh in each of `c.documents`. The result is unset if the case
-// cannot be sharded so.
+// kShardingNames or kDcpShards. A zigzag starts afresh in each of `c.documents`. The result is
+// unset if the case cannot be sharded so.
 std::optional<Sharding> sharding_named(std::string_view name, Case c, int ranks);
 
 }  // namespace ringbench

@@ -31,9 +31,11 @@ Survey::Survey(const CheckInput& input, ParallelFor& parallel)
 }
 
 Split split_of(const Case& c, const Sharding& sharding) {
-  return split_by_rank(c, sharding.ranks(), [&](Side side, int64_t token) {
+  Split split = split_by_rank(c, sharding.ranks(), [&](Side side, int64_t token) {
     return (side == Side::keys ? sharding.keys : sharding.queries).owner(token);
   });
+  if (sharding.splits_heads()) return with_common_queries(std::move(split));
+  return split;
 }
 
 }  // namespace ringbench

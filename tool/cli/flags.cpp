@@ -44,7 +44,8 @@ const auto kOtherFlags = std::to_array<Flag>({
    .listed_before = "dtype"},
   {.name = "shards", .value = "NAME", .commands = kCheckFiles, .group = Group::shape,
    .common = true,
-   .help = "Each rank has a file: ring, striped, zigzag (in each document), head-tail or partial"},
+   .help = "Each rank has a file: ring, striped, zigzag (in each document), head-tail, "
+           "partial or dcp"},
 
   {.name = "causal", .commands = kRuns | kPlan | kCheckFiles | kAdvise, .group = Group::mask,
    .help = "--mask causal",

@@ -126,6 +126,7 @@ std::string InputFile::axes_of(TensorId tensor, const TensorPart& part) const {
 
 std::vector<StoredView> InputFile::views(TensorId tensor) const {
   if (is_per_head(tensor)) {
+    if (const auto joined = joined_per_head_view(tensor)) return {*joined};
     std::vector<StoredView> copies;
     for (const TensorPart& part : tensors_.parts(tensor))
       copies.push_back(per_head_view(tensor, part));
@@ -173,17 +174,23 @@ Shape InputFile::implied_shape(TensorId tensor) const {
 }
 
 std::vector<StoredView> InputFile::result_views(TensorId tensor) const {
-  const Shape wanted = implied_shape(tensor);
+  Shape wanted = implied_shape(tensor);
   const std::vector<TensorPart>& parts = tensors_.parts(tensor);
+  std::vector<int64_t> own_heads;
+  if (is_per_query(tensor)) own_heads = heads_in_parts(tensor);
   size_t most_that_fit = 0;
   for (const std::string& axes : possible_axes(tensor, layout_)) {
     std::vector<StoredView> fitting;
     for (const TensorPart& part : parts) {
+      if (!own_heads.empty()) wanted.heads = own_heads[fitting.size()];
       const std::optional<StoredView> view = view_with_shape(part, axes, wanted);
-      if (!view) break;
+      if (!view || (!own_heads.empty() && view->shape().rows != wanted.rows)) break;
       fitting.push_back(*view);
     }
-    if (fitting.size() == parts.size()) return fitting;
+    if (fitting.size() == parts.size()) {
+      if (own_heads.empty()) return fitting;
+      return {StoredView::joined_by_head(std::move(fitting))};
+    }
     most_that_fit = std::max(most_that_fit, fitting.size());
   }
   refuse_shape(tensor, parts[most_that_fit]);
@@ -199,6 +206,8 @@ void InputFile::refuse_shape(TensorId tensor, const TensorPart& part) const {
 }
 
 std::vector<StoredView> InputFile::input_views(TensorId tensor) const {
+  if (tensor == TensorId::q && tensors_.splits_heads())
+    return {StoredView::joined_by_head(queries_by_rank())};
   const TensorId stored = stored_id(tensor);
   const std::vector<TensorPart>& parts = tensors_.parts(stored);
   std::vector<StoredView> views;
@@ -220,7 +229,8 @@ std::optional<int64_t> InputFile::value_dim() const {
   if (!has(TensorId::out) || first_part(TensorId::out).shape.empty()) return {};
   // The heads are merged into the last axis if `out` has one row for each token of q.
   const std::vector<int64_t>& out = first_part(TensorId::out).shape;
-  const Shape q = input_views(TensorId::q).front().shape();
+  const TensorPart& queries = tensors_.parts(TensorId::q).front();
+  const Shape q = StoredView(queries.stored, axes_of(TensorId::q, queries)).shape();
   const double rows = std::accumulate(out.begin(), out.end() - 1, 1.0, std::multiplies<>());
   const bool has_merged_heads = out.size() < 4 && out.back() % q.heads == 0 &&
                                 rows == static_cast<double>(q.batch) * static_cast<double>(q.rows);

@@ -49,6 +49,10 @@ class InputFile {
   // for each head. This refuses one that differs from q, k and v in more than its tokens.
   std::vector<StoredView> views(TensorId tensor) const;
 
+  // If the ranks split the query heads, `views` joins their parts into one. This gives how many
+  // heads each part has, and is empty for any other tensor of the queries.
+  std::vector<int64_t> heads_in_parts(TensorId tensor) const;
+
   // The dtype of q, which k and v must share unless they are fp8. fp64 is run as fp32.
   DType dtype() const;
 
@@ -103,6 +107,8 @@ class InputFile {
   std::vector<StoredView> input_views(TensorId tensor) const;
   std::vector<StoredView> result_views(TensorId tensor) const;
   StoredView per_head_view(TensorId tensor, const TensorPart& part) const;
+  std::vector<StoredView> queries_by_rank() const;
+  std::optional<StoredView> joined_per_head_view(TensorId tensor) const;
   RowReader paged_reader(TensorId tensor) const;
   void require_agreement() const;
   std::vector<TensorId> keys_and_values() const;  // It has v only if the file does.

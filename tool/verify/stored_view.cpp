@@ -27,6 +27,14 @@ StoredView::StoredView(std::shared_ptr<const StoredTensor> tensor, std::string_v
   element_stride_ = dim.stride;
 }
 
+StoredView StoredView::joined_by_head(std::vector<StoredView> parts) {
+  StoredView joined = parts.front();
+  joined.shape_.heads = 0;
+  for (const StoredView& part : parts) joined.shape_.heads += part.shape_.heads;
+  joined.parts_ = std::make_shared<const std::vector<StoredView>>(std::move(parts));
+  return joined;
+}
+
 StoredView StoredView::split_into(int64_t heads) const {
   StoredView split = *this;
   split.shape_.heads = heads;

@@ -169,7 +169,7 @@ std::vector<int64_t> file_numbers(const std::vector<TensorPart>& parts) {
 }
 
 TensorSet::TensorSet(std::vector<std::string> paths, const FileOptions& options)
-    : paths_(std::move(paths)) {
+    : paths_(std::move(paths)), splits_heads_(options.splits_heads) {
   std::set<std::filesystem::path> seen;
   for (const std::string& path : paths_) {
     std::error_code ignored;

@@ -31,6 +31,7 @@ std::vector<int64_t> file_numbers(const std::vector<TensorPart>& parts);
 
 struct FileOptions {
   bool sharded = false;             // A tensor may have a part in each rank's file.
+  bool splits_heads = false;        // The parts of q, out and lse have different heads, not tokens.
   bool in_rank_order = false;       // The order of the paths counts, and their numbers do not.
   std::vector<std::string> ignore;  // Names to leave out, in which '*' stands for any text.
 };
@@ -61,6 +62,7 @@ class TensorSet {
   std::string spelling(TensorId tensor) const;
 
   int ranks() const { return ranks_; }
+  bool splits_heads() const { return splits_heads_; }
   std::optional<Layout> recorded_layout() const { return layout_; }
 
   // The tensors that the files hold, in the order of the table.
@@ -98,6 +100,7 @@ class TensorSet {
   std::set<TensorId> in_raw_bytes_;
   std::optional<Layout> layout_;
   int ranks_ = 1;
+  bool splits_heads_ = false;
 };
 
 }  // namespace ringbench

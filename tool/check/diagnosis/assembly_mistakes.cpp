@@ -85,6 +85,20 @@ void add_unweighted_merges(HypothesisGroups& groups, const FailedTensor& failed,
   }
 }
 
+// The reduce-scatter was given each rank's output as its kernel wrote it.
+Hypothesis unweighted_sum(const FailedTensor& failed, const Sharding& sharding) {
+  auto recompute = [&failed, &sharding](const Sample& sample, const Splits&) {
+    const Expected means = unweighted_merge(failed, sharding, EmptyBlocks::counted, sample.queries);
+    std::vector<ExpectedRow> sums(sample.queries.size());
+    for (size_t i = 0; i < sums.size(); ++i)
+      add_scaled(sums[i], sharding.ranks(), means.at(TensorId::out)[i]);
+    return Expected{{TensorId::out, std::move(sums)}};
+  };
+  return {.description =
+              text("blocks that are added up, not weighted by their LSE ({})", sharding.label()),
+          .recompute = std::move(recompute)};
+}
+
 void add_block_lses(HypothesisGroups& groups, const FailedTensor& failed,
                     const Sharding& sharding) {
   for (const DeltaFrom delta : {DeltaFrom::merged_output, DeltaFrom::block_output}) {
@@ -131,6 +145,8 @@ HypothesisGroups assembly_mistakes(const FailedTensor& failed) {
   if (failed.tensor == TensorId::out) {
     for (const Sharding& sharding : failed.shardings)
       add_unweighted_merges(groups, failed, sharding);
+    if (failed.input().splits_heads())
+      groups.push_back({unweighted_sum(failed, *failed.input().sharding)});
   }
   if (failed.passes != Passes::backward) return groups;
   add_unsummed_groups(groups, failed);

@@ -160,7 +160,8 @@ class Diagnoser {
 
   std::span<const Sharding> possible_shardings() const {
     const auto is_in_shards = [](const auto& output) { return output.second.parts.size() > 1; };
-    const bool is_certain = input_.sharding && std::ranges::any_of(input_.outputs, is_in_shards);
+    const bool is_certain = input_.splits_heads() ||
+                            (input_.sharding && std::ranges::any_of(input_.outputs, is_in_shards));
     return std::span(shardings_).first(is_certain ? 1 : shardings_.size());
   }
 

@@ -38,6 +38,12 @@ std::string ranks_text(const FailedTensor& failed, const std::set<int64_t>& toke
   return best;
 }
 
+std::string owners_of_heads_text(const Sharding& sharding, const std::set<int64_t>& heads) {
+  std::set<int64_t> ranks;
+  for (const int64_t head : heads) ranks.insert(sharding.owner_of_head(head));
+  return text("they are on {} ({})", numbers_text("rank", ranks), sharding.label());
+}
+
 // If a token is on several ranks, the rank that has it first need not be the one that is wrong.
 std::optional<std::string> wrong_copies_text(const FailedTensor& failed) {
   const TokenOwners& owners = failed.input().sharding->of(failed.tensor);
@@ -97,8 +103,11 @@ std::string error_location(const FailedTensor& failed) {
     words += ", " + numbers_text("head", heads);
   }
   if (std::ssize(batch_rows) < c.batch) words += ", " + numbers_text("batch row", batch_rows);
-  if (failed.input().sharding)
+  if (failed.input().splits_heads()) {
+    words += "; " + owners_of_heads_text(*failed.input().sharding, heads);
+  } else if (failed.input().sharding) {
     words += "; " + wrong_copies_text(failed).value_or(ranks_text(failed, tokens));
+  }
   return words;
 }
 

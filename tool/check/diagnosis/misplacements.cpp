@@ -100,6 +100,25 @@ void add_wrong_ranks(HypothesisGroups& groups, const FailedTensor& failed,
   }
 }
 
+void add_heads_on_wrong_ranks(HypothesisGroups& groups, const FailedTensor& failed) {
+  const Sharding& sharding = *failed.input().sharding;
+  const int ranks = sharding.ranks();
+  for (int shift = 1; shift < ranks; ++shift) {
+    const RowPlace place = [&sharding, shift, ranks](RowId row) -> std::optional<RowId> {
+      const int owner = sharding.owner_of_head(row.head);
+      const Heads& there = sharding.heads[(owner + shift) % ranks];
+      row.head += there.first - sharding.heads[owner].first;
+      if (row.head >= there.last) return {};
+      return row;
+    };
+    add_rereading(
+        groups,
+        text("the reference with the heads on the wrong ranks: rank r's are on rank r{:+} ({})",
+             shift > ranks / 2 ? shift - ranks : shift, sharding.label()),
+        [&failed, place](TensorId tensor) { return rows_moved(failed.reader(tensor), place); });
+  }
+}
+
 // A reshape was used where a transpose was needed, in either direction.
 void add_reshapes(HypothesisGroups& groups, const FailedTensor& failed) {
   const Shape shape = shape_of(failed.c(), failed.tensor);
@@ -130,6 +149,7 @@ HypothesisGroups misplacements(const FailedTensor& failed) {
   if (10 * std::ssize(failed.wrong_rows) < sized) return groups;
   for (const Sharding& sharding : failed.orders) add_shard_order(groups, failed, sharding);
   for (const Sharding& sharding : failed.shardings) add_wrong_ranks(groups, failed, sharding);
+  if (failed.input().splits_heads()) add_heads_on_wrong_ranks(groups, failed);
   add_reshapes(groups, failed);
   return groups;
 }

@@ -46,7 +46,8 @@ FileShards named_shards(const InputFile& file, const Case& c, const std::string&
     refuse("these tensors cannot be sharded as {} over {}", name, counted(ranks, "rank"));
   FileShards shards{.name = name,
                     .queries = map_for_all_rows(std::move(sharding->queries)),
-                    .keys = map_for_all_rows(std::move(sharding->keys))};
+                    .keys = map_for_all_rows(std::move(sharding->keys)),
+                    .heads = std::move(sharding->heads)};
   if (name == "ring" && c.ring_seq_size == 0) {
     if (TokenMap own = contiguous_as_in_files(file, c, Side::queries))
       shards.queries = std::move(own);
@@ -79,10 +80,30 @@ void require_index_as_named(const FileShards& indexed, const FileShards& named, 
   }
 }
 
+// Each rank has as many heads as its file says.
+FileShards dcp_shards(const InputFile& file, const Case& c, int ranks) {
+  if (c.backward)
+    refuse("--shards dcp is decode, which has no gradients; leave those out with --ignore");
+  const std::string name(kDcpShards);
+  FileShards shards = file.has(TensorId::token_index) ? indexed_shards(file, c)
+                                                      : named_shards(file, c, name, ranks);
+  if (!shards.keys) refuse("under --shards dcp, token_index needs an entry for each row of k");
+  if (file.tensors().ranks() > 1) {
+    shards.heads.clear();
+    int64_t first = 0;
+    for (const int64_t count : file.heads_in_parts(TensorId::q)) {
+      shards.heads.push_back({first, first + count});
+      first += count;
+    }
+  }
+  return {.name = name, .keys = shards.keys, .heads = shards.heads};
+}
+
 }  // namespace
 
 FileShards read_shards(const InputFile& file, const Case& c, const ShardFlags& flags) {
   const int ranks = flags.ranks.value_or(file.tensors().ranks());
+  if (flags.dcp()) return dcp_shards(file, c, ranks);
   const std::string name = flags.partial() ? "ring" : flags.name.value_or("ring");
   FileShards shards{.name = name};
   if (file.has(TensorId::token_index)) {
@@ -109,8 +130,10 @@ std::optional<Sharding> first_row_sharding(const FileShards& shards, const Case&
     std::iota(all.begin(), all.end(), 0);
     return {tokens_on(side, c), std::vector(either->front().ranks(), all)};
   };
-  return Sharding{
-      .name = shards.name, .queries = owners(Side::queries), .keys = owners(Side::keys)};
+  return Sharding{.name = shards.name,
+                  .queries = owners(Side::queries),
+                  .keys = owners(Side::keys),
+                  .heads = shards.heads};
 }
 
 }  // namespace ringbench

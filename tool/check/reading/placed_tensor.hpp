@@ -18,6 +18,7 @@ using TokenMap = std::shared_ptr<const std::vector<TokenOwners>>;
 struct FileShards {
   std::string name;
   TokenMap queries, keys;
+  std::vector<Heads> heads;  // They are as in a Sharding.
 
   const TokenMap& of(Side side) const { return side == Side::keys ? keys : queries; }
 };

@@ -71,7 +71,7 @@ bool repeats_keys(const InputFile& file, int64_t queries) {
 
 SequenceLengths indexed_lengths(const InputFile& file, const ShardFlags& flags) {
   const auto length = [&](TensorId tensor) {
-    const bool is_whole = flags.partial() && tensor == TensorId::q;
+    const bool is_whole = flags.shards_only_keys() && tensor == TensorId::q;
     if (!is_whole && is_indexed(file, tensor)) return indexed_length(file);
     return rows_in_first_file(file, tensor);
   };
@@ -95,6 +95,7 @@ void require_last_shard(const InputFile& file, const SequenceLengths& lengths) {
 std::vector<std::string> shards_words() {
   std::vector<std::string> words(kShardingNames.begin(), kShardingNames.end());
   words.emplace_back(kPartialShards);
+  words.emplace_back(kDcpShards);
   return words;
 }
 
@@ -135,7 +136,7 @@ SequenceLengths sequence_lengths(const InputFile& file, const ShardFlags& flags)
   }
   if (file.has(TensorId::token_index)) {
     lengths = indexed_lengths(file, flags);
-  } else if (flags.partial()) {
+  } else if (flags.shards_only_keys()) {
     lengths.queries = rows_in_first_file(file, TensorId::q);
   } else {
     if (repeats_queries(file)) lengths.queries = rows_in_first_file(file, TensorId::q);

@@ -2,6 +2,7 @@
 // sequence they make.
 #pragma once
 
+#include "tool/check/sharding.hpp"
 #include "tool/verify/input_file.hpp"
 
 namespace ringbench {
@@ -18,6 +19,8 @@ struct ShardFlags {
   std::optional<int> ranks;
 
   bool partial() const { return name == kPartialShards; }
+  bool dcp() const { return name == kDcpShards; }
+  bool shards_only_keys() const { return partial() || dcp(); }  // Each rank has all the queries.
 };
 
 // Refuses files that show that a rank's is missing.

@@ -188,6 +188,10 @@ std::string shards_reading(const PlacedFiles& files, const ReadingFlags& flags) 
   if (flags.shards.partial())
     return text("{}, each with results over its own keys ({})", ranks,
                 source_of_flag(flags, "shards"));
+  if (flags.shards.dcp() && tensors.ranks() > 1) {
+    return text("{}, each with its own query heads and keys ({})", ranks,
+                source_of_flag(flags, "shards"));
+  }
   std::string words;
   if (tensors.has(TensorId::token_index)) {
     words = text("{} (from {})", ranks, tensors.spelling(TensorId::token_index));

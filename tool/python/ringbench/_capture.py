@@ -58,7 +58,7 @@ def capture(
         group: The ranks that share the sequence, as a process group or a mesh of one dimension.
             With `shards` or `token_index` the default is the world.
         layout: "bshd", "bhsd", "sbhd" or "thd".
-        shards: "ring", "striped", "zigzag", "head-tail" or "partial".
+        shards: "ring", "striped", "zigzag", "head-tail", "partial" or "dcp".
         ring_seq_size: The tokens that are dealt to a rank at a time.
         causal: Whether the mask is causal.
         window_size: The keys seen to the left and to the right, as in FlashAttention.
@@ -125,8 +125,8 @@ def _capture(
 
 
 def _awaits_gradients(tensors: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
-    """None can be judged for one rank's keys alone, or for a latent, paged or fp8 cache."""
-    if given["shards"] == "partial" or "k" not in tensors or "v" not in tensors:
+    """None can be judged for sharded decode, or for a latent, paged or fp8 cache."""
+    if given["shards"] in ("partial", "dcp") or "k" not in tensors or "v" not in tensors:
         return False
     dtypes = (given["kv_dtype"], getattr(tensors["k"], "dtype", None))
     return _GRADIENTS.isdisjoint(tensors) and not any(map(is_fp8, dtypes))

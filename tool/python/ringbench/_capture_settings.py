@@ -10,7 +10,7 @@ from ._flags import plain_value
 from ._tensors import FP8, is_torch_tensor
 
 _LAYOUTS = ("bshd", "bhsd", "sbhd", "thd")
-_SHARDS = ("ring", "striped", "zigzag", "head-tail", "partial")
+_SHARDS = ("ring", "striped", "zigzag", "head-tail", "partial", "dcp")
 _ALIGNMENTS = ("bottom-right", "top-left")
 _HALF_DTYPES = {"torch.bfloat16": "bf16", "torch.float16": "fp16"}
 
