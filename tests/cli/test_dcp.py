@@ -64,7 +64,7 @@ class Verdicts(CliTest):
 
     def test_a_sample_finds_a_small_error_in_the_one_head_of_the_last_rank(self):
         shape = "--seq-len 20k --batch 64 --heads 67 --kv-heads 1 --head-dim 8 --dtype fp32"
-        flags = f"--algorithm dcp --ranks 12 {shape} --window 2k --pattern random"
+        flags = f"--algorithm dcp --ranks 12 {shape} --pattern random"
         (result,) = self.report(f"validate {flags} --inject out-factor", 1)["results"]
         out = result["checks"][0]
         assert out["rows_checked"] < out["rows"]

@@ -210,7 +210,11 @@ ImplReply ImplWorker::reply_from(const Json& json) {
 RankTokens ImplWorker::tokens_in(const Json& json) const {
   if (description_.shards == kOwnSharding)
     return {.queries = tokens_from(json["queries"]), .keys = tokens_from(json["keys"])};
-  return tokens_under(description_.shards, problem_of(job_).c, rank_in_group(job_.c, watch_.rank));
+  RankTokens tokens =
+      tokens_under(description_.shards, problem_of(job_).c, rank_in_group(job_.c, watch_.rank));
+  // Under dcp, token_index() places only the keys.
+  if (json.contains("keys")) tokens.keys = tokens_from(json["keys"]);
+  return tokens;
 }
 
 std::vector<RankOutput> ImplWorker::outputs_in(const Json& calls) const {

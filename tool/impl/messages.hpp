@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "tool/impl/impl_name.hpp"
+#include "tool/plan/view.hpp"
 #include "tool/problem/job.hpp"
 #include "tool/problem/tensors.hpp"
 
@@ -25,6 +26,7 @@ struct RankPlace {
 struct RankTokens {
   std::vector<int32_t> queries;
   std::vector<int32_t> keys;
+  std::optional<Heads> heads;  // The rank's query heads, unless it has them all.
 };
 
 namespace impl_request {

@@ -35,12 +35,15 @@ Inputs problem_inputs(const Job& problem, std::optional<Pattern> pattern) {
 
 RankTokens tokens_under(std::string_view sharding, const Case& problem, int rank) {
   const Sharding all = sharding_named(sharding, problem, problem.ranks).value();
-  return {.queries = all.queries.tokens_of(rank), .keys = all.keys.tokens_of(rank)};
+  RankTokens tokens{.queries = all.queries.tokens_of(rank), .keys = all.keys.tokens_of(rank)};
+  if (all.splits_heads()) tokens.heads = all.heads[rank];
+  return tokens;
 }
 
 Shape shape_on_rank(const Case& c, TensorId tensor, const RankTokens& tokens) {
   Shape shape = shape_of(c, tensor);
   if (is_per_query(tensor)) shape.rows = std::ssize(tokens.queries);
+  if (is_per_query(tensor) && tokens.heads) shape.heads = tokens.heads->size();
   if (is_per_key(tensor)) shape.rows = std::ssize(tokens.keys);
   return shape;
 }
@@ -55,6 +58,7 @@ void write_shard(std::byte* target, const Case& problem, TensorId tensor, const 
   for_each_row(shape, [&](RowId row) {
     if (row.head == 0) made_progress();
     if (is_per_query(tensor)) row.token = tokens.queries[row.token];
+    if (is_per_query(tensor) && tokens.heads) row.head += tokens.heads->first;
     if (is_per_key(tensor)) row.token = tokens.keys[row.token];
     const bool pads_shard = row.token < 0;
     input.read({row.batch, std::max<int64_t>(row.token, 0), row.head}, values);

@@ -19,7 +19,7 @@ Job problem_of(Job job, int group = 0, int micro_batch = 0);
 // it is under a loss mask.
 Inputs problem_inputs(const Job& problem, std::optional<Pattern> pattern);
 
-// What a rank of the group holds under a sharding of kShardingNames.
+// What a rank of the group holds under a sharding of kShardingNames, or kDcpShards.
 RankTokens tokens_under(std::string_view sharding, const Case& problem, int rank);
 
 // The shape of the part of a tensor that a rank with these tokens holds.

@@ -41,6 +41,26 @@ GivenOutput sharded_output(const Case& c, const std::shared_ptr<const Sharding>&
   return output;
 }
 
+// As in `check`, the parts of ranks that split the heads become one.
+GivenOutput with_heads_joined(GivenOutput output, const std::shared_ptr<const Sharding>& sharding) {
+  output.read = [sharding, parts = output.parts](RowId row, std::span<float> values) {
+    const int rank = sharding->owner_of_head(row.head);
+    row.head -= sharding->heads[rank].first;
+    parts[rank].read(row, values);
+  };
+  output.parts.resize(1);
+  output.parts.front().read = output.read;
+  return output;
+}
+
+std::vector<Heads> split_heads_in(const std::vector<RankTokens>& by_rank) {
+  std::vector<Heads> heads;
+  for (const RankTokens& tokens : by_rank) {
+    if (tokens.heads) heads.push_back(*tokens.heads);
+  }
+  return heads;
+}
+
 // As in `check`, equal copies are the total, and unequal ones are the ranks' shares.
 GivenOutput total_of_dsinks(const Case& c, std::vector<const RankOutput*> by_rank) {
   const auto is_copy = [&](const RankOutput* each) { return each->bytes == by_rank[0]->bytes; };
@@ -103,7 +123,8 @@ CheckInput check_input_of(const ImplRun& run, const ProblemId& id) {
   const auto sharding = std::make_shared<const Sharding>(
       Sharding{.name = run.sharding,
                .queries = owners_from(c.query_len, tokens, &RankTokens::queries),
-               .keys = owners_from(c.seq_len, tokens, &RankTokens::keys)});
+               .keys = owners_from(c.seq_len, tokens, &RankTokens::keys),
+               .heads = split_heads_in(tokens)});
   CheckInput input{.job = problem,
                    .mask = mask_rules_of(c),
                    .inputs = as_stored(problem_inputs(problem, run.pattern)),
@@ -121,6 +142,8 @@ CheckInput check_input_of(const ImplRun& run, const ProblemId& id) {
     input.outputs[tensor] = tensor == TensorId::dsinks
                                 ? total_of_dsinks(c, by_rank)
                                 : sharded_output(c, sharding, tokens, by_rank);
+    if (input.splits_heads())
+      input.outputs[tensor] = with_heads_joined(std::move(input.outputs[tensor]), sharding);
   }
   return input;
 }

@@ -1,6 +1,7 @@
 #include "tool/impl/support.hpp"
 
 #include "tool/base/text.hpp"
+#include "tool/check/sharding.hpp"
 #include "tool/impl/shrink/case_traits.hpp"
 
 namespace ringbench {
@@ -28,6 +29,16 @@ std::vector<std::string> keywords_needed_by(const Case& c) {
     if (is_needed) keywords.emplace_back(keyword);
   }
   return keywords;
+}
+
+// vLLM and SGLang also need the heads to divide, since the parts of a collective are equal.
+std::optional<std::string> why_dcp_does_not_fit(const Case& c) {
+  if (c.backward || c.query_len >= c.seq_len) {
+    return "dcp shards are for decode, which has fewer queries than keys and no backward pass; "
+           "use --query-len 1";
+  }
+  if (c.heads % c.ranks != 0) return "dcp shards need --ranks to divide --heads";
+  return {};
 }
 
 std::optional<std::string> why_side_is_invalid(std::string_view noun, int64_t length,
@@ -66,6 +77,9 @@ std::optional<std::string> why_no_function_runs(const Job& job) {
 
 std::optional<std::string> why_function_is_not_told(const ImplDescription& function,
                                                     const Case& c) {
+  if (function.shards == kDcpShards) {
+    if (auto reason = why_dcp_does_not_fit(c)) return reason;
+  }
   std::vector<std::string> missing = keywords_needed_by(c);
   // The flag changes the shards, which either keyword shows.
   const bool knows_its_tokens =

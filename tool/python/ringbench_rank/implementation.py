@@ -33,7 +33,7 @@ KEYWORDS = (
     *INFERENCE_KEYWORDS,
 )
 LAYOUTS = ("bshd", "bhsd", "sbhd", "thd")
-SHARDS = ("ring", "striped", "zigzag", "head-tail")
+SHARDS = ("ring", "striped", "zigzag", "head-tail", "dcp")
 
 # The functions that may stand beside it, and their parameters.
 HOOKS = {"supports": ("case",), "token_index": ("case", "rank"), "setup": ("case", "group")}
@@ -59,9 +59,11 @@ class Implementation:
         if self._is_built_in and hasattr(self._module, "distribution"):
             name = self._module.distribution
             versions[name] = importlib.metadata.version(name)
+        # Under dcp the heads stay split, however the keys are placed.
+        has_own_sharding = "token_index" in self.hooks and self.shards != "dcp"
         return {
             "layout": self.layout,
-            "shards": "token_index" if "token_index" in self.hooks else self.shards,
+            "shards": "token_index" if has_own_sharding else self.shards,
             "keywords": self.keywords,
             "versions": versions,
         }
