@@ -24,7 +24,7 @@ class ServingTest(CliTest):
         (found,) = (
             c
             for c in advice["candidates"]
-            if c["algorithm"] in ("tree", "allgather") and sizes.items() <= c.items()
+            if c["algorithm"] in ("dcp", "allgather") and sizes.items() <= c.items()
         )
         return found
 

@@ -1,6 +1,7 @@
 #include "tool/advise/advice_request.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "tool/advise/frameworks/frameworks.hpp"
 
@@ -13,7 +14,7 @@ bool is_served(const AdviceRequest& request) {
 
 bool splits_within_tensor_group(const AdviceRequest& request) {
   return request.phase == ModelPhase::decode && request.framework != nullptr &&
-         request.framework->decodes_within_tensor_group;
+         request.framework->dcp_style != nullptr;
 }
 
 int64_t gpus_per_replica(const AdviceRequest& request, const Candidate& candidate) {
@@ -24,6 +25,12 @@ int64_t gpus_per_replica(const AdviceRequest& request, const Candidate& candidat
 
 int64_t gpus_per_stage(const AdviceRequest& request, const Candidate& candidate) {
   return gpus_per_replica(request, candidate) / candidate.pipeline_parallel;
+}
+
+int64_t new_tokens(const AdviceRequest& request) {
+  const std::vector<int64_t>& queries = request.options.query_documents;
+  if (queries.empty()) return request.length;
+  return std::reduce(queries.begin(), queries.end());
 }
 
 bool exceeds_context(const AdviceRequest& request) {

@@ -55,6 +55,9 @@ int64_t gpus_per_replica(const AdviceRequest& request, const Candidate& candidat
 // Returns the GPUs of one pipeline stage of a replica. In serving they share the routed experts.
 int64_t gpus_per_stage(const AdviceRequest& request, const Candidate& candidate);
 
+// Returns the tokens of one sequence that pass through the model in training or prefill.
+int64_t new_tokens(const AdviceRequest& request);
+
 // Returns true if the length is more than the model's config allows.
 bool exceeds_context(const AdviceRequest& request);
 

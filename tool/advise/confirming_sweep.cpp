@@ -6,6 +6,7 @@
 #include "tool/base/text.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/problem/case_fields.hpp"
+#include "tool/problem/gpu_kernels.hpp"
 
 namespace ringbench {
 namespace {
@@ -22,11 +23,17 @@ bool should_sweep_one_rank_too(const AdviceRequest& request, const Advice& advic
   });
 }
 
+bool has_kernel_for(const Case& c, DeviceKind device) {
+  if (c.head_dim > kMaxHeadDim || c.value_dim > kMaxValueDim) return false;
+  return device == DeviceKind::cpu || !c.backward ||
+         std::max(c.head_dim, c.value_dim) <= kGeneralGpuKernel.largest_backward_dim;
+}
+
 }  // namespace
 
 std::string confirming_sweep(const AdviceRequest& request, const Advice& advice) {
   const LayerCase layer = layer_cases(request, *advice.best).front();
-  if (!layer.sweep_measures_it) return "";
+  if (!layer.sweep_measures_it || !has_kernel_for(layer.c, advice.device)) return "";
   const Case& c = layer.c;
 
   std::vector<std::string_view> names = {c.algorithm};

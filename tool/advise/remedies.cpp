@@ -65,9 +65,9 @@ void add_serving_changes(const JobOptions& options, OptionChanges& changes) {
                          r.options.memory_utilization = kHighestUtilization;
                        }});
   }
-  if (options.kv_dtype != CacheFormat::fp8) {
+  if (options.kv_dtype != DType::fp8) {
     changes.push_back({.words = "--kv-dtype fp8",
-                       .apply = [](AdviceRequest& r) { r.options.kv_dtype = CacheFormat::fp8; }});
+                       .apply = [](AdviceRequest& r) { r.options.kv_dtype = DType::fp8; }});
   }
   if (options.weights == WeightFormat::bf16) {
     changes.push_back({.words = "--weights fp8",

@@ -127,13 +127,24 @@ class AdviceRequestReader {
 
   void read_inputs() {
     request_.dtype = options_.name<DType>("dtype").value_or(DType::bf16);
-    options_.field_values(*find_case_field("dtype"));  // It refuses fp8.
+    if (request_.dtype == DType::fp8)
+      refuse("--dtype is that of the queries and results, which cannot be fp8; use --kv-dtype fp8");
     request_.mask =
         options_.name<Mask>("mask").value_or(request_.model.causal ? Mask::causal : Mask::none);
     if (is_padded(request_.mask))
       refuse("advise costs the longest sequence, so --mask is causal or none");
     if (options_.has("documents") && request_.phase == ModelPhase::decode)
       refuse("--documents packs a sequence for training or prefill; for decode, use --batch");
+    if (options_.has("block-causal") && request_.phase == ModelPhase::decode) {
+      refuse(
+          "decode's one new token sees the whole cache under any --block-causal; for a block of "
+          "them, use --phase prefill with --documents and --query-documents");
+    }
+    if (options_.on("latent") && request_.phase == ModelPhase::train) {
+      refuse(
+          "--latent is the absorbed form for inference, and such models train with expanded heads; "
+          "use --phase prefill or decode");
+    }
   }
 
   // With results and no --hardware, the profile is that of the measured GPU, or there is none. The
@@ -273,6 +284,21 @@ std::vector<int64_t> documents_of_length(const Options& options, int64_t length)
   return documents;
 }
 
+void require_queries_within_documents(const AdviceRequest& request) {
+  if (request.options.query_documents.empty()) return;
+  if (request.documents.empty())
+    refuse(
+        "--query-documents gives the queries of each of --documents; add that flag, as in "
+        "--documents random:1");
+  const Case c{.seq_len = request.length,
+               .query_len = new_tokens(request),
+               .head_dim = 1,
+               .value_dim = 1,
+               .documents = request.documents,
+               .query_documents = request.options.query_documents};
+  if (const auto reason = why_invalid(c)) refuse("{}", *reason);
+}
+
 }  // namespace
 
 ParsedAdviceRequest parse_advice_request(const Options& options) {
@@ -287,6 +313,7 @@ ParsedAdviceRequest with_gpus_and_length(ParsedAdviceRequest parsed, const Optio
   request.gpus = gpus;
   request.length = length;
   request.documents = documents_of_length(options, length);
+  require_queries_within_documents(request);
   require_gpus_for_given_sizes(parsed);
   if (request.hardware) assume_links(parsed);
   if (const auto reason = why_framework_cannot_run(request)) refuse("{}", *reason);

@@ -40,7 +40,7 @@ const auto kOtherFlags = std::to_array<Flag>({
    .help = "Layers that share the memory (default: the model's, or 1)",
    .listed_before = "dtype"},
   {.name = "sliding-layers", .value = "N", .commands = kAdvise, .group = Group::shape,
-   .help = "Those with --window (default: the model's, or all)",
+   .help = "Those with --window or --window-size (default: the model's, or all)",
    .listed_before = "dtype"},
   {.name = "shards", .value = "NAME", .commands = kCheckFiles, .group = Group::shape,
    .common = true,

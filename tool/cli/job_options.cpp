@@ -38,9 +38,37 @@ void read_training_options(const Options& options, const Framework* framework, J
   read_offload(options, job);
 }
 
-void read_serving_options(const Options& options, const Model& model, JobOptions& job) {
-  job.weights = options.name<WeightFormat>("weights").value_or(model.weights);
-  job.kv_dtype = options.name<CacheFormat>("kv-dtype").value_or(job.kv_dtype);
+// A server keeps its cache in fp8 if the checkpoint says so.
+DType kv_dtype_of_job(const Options& options, const AdviceRequest& request) {
+  const std::optional<DType> given = options.name<DType>("kv-dtype");
+  if (!given) return is_served(request) && request.model.has_fp8_cache ? DType::fp8 : request.dtype;
+  if (*given != DType::fp8 && *given != request.dtype) {
+    refuse("K and V are in the queries' dtype or in fp8; use --kv-dtype {} or fp8, not {}",
+           name_of(request.dtype), name_of(*given));
+  }
+  if (*given == DType::fp8 && request.phase == ModelPhase::train)
+    refuse(
+        "--kv-dtype fp8 is a cache for inference, which has no gradients; use --phase prefill or "
+        "decode");
+  return *given;
+}
+
+void read_queries(const Options& options, AdviceRequest& request) {
+  JobOptions& job = request.options;
+  job.align = options.name<CausalAlign>("causal-align").value_or(job.align);
+  job.query_documents = options.lengths("query-documents");
+  if (request.phase == ModelPhase::decode && job.align == CausalAlign::top_left)
+    refuse("--causal-align top-left would put decode's new token before its cache; leave it out");
+  if (job.query_documents.empty()) return;
+  if (request.phase == ModelPhase::decode)
+    refuse(
+        "--query-documents is prefill on a cached prefix, and decode has one query; use --phase "
+        "prefill");
+  if (request.model.size && (request.phase == ModelPhase::train || !request.model.causal)) {
+    refuse(
+        "--query-documents needs a cached prefix, which a --model has only if it is causal and in "
+        "--phase prefill");
+  }
 }
 
 // The other phase's flags are read too, so that a wrong value is refused, and are then left out.
@@ -49,8 +77,8 @@ void read_options_of_phase(const Options& options, ParsedAdviceRequest& parsed) 
   JobOptions training = request.options;
   JobOptions serving = request.options;
   read_training_options(options, request.framework, training);
-  read_serving_options(options, request.model, serving);
-  std::vector<std::string_view> unused = {"weights", "kv-dtype"};
+  serving.weights = options.name<WeightFormat>("weights").value_or(request.model.weights);
+  std::vector<std::string_view> unused = {"weights"};
   request.options = training;
   if (request.phase != ModelPhase::train) {
     unused = {"global-batch", "zero", "finetune", "loss", "recompute", "offload"};
@@ -97,7 +125,8 @@ void read_job_options(const Options& options, ParsedAdviceRequest& parsed) {
   AdviceRequest& request = parsed.request;
   JobOptions& job = request.options;
   job.batch = options.count("batch", kMaxBatch).value_or(1);
-  job.kv_dtype = *value_named<CacheFormat>(name_of(request.dtype));
+  job.kv_dtype = kv_dtype_of_job(options, request);
+  read_queries(options, request);
   if (const Framework* framework = request.framework) {
     job.zero = framework->default_zero;
     job.loss = framework->default_loss;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/attention.hpp"
+
 namespace ringbench {
 namespace {
 
@@ -25,7 +27,7 @@ std::vector<LayerGroup*> attention_of_layers(std::vector<ModelLayer>& layers) {
 }
 
 // KV heads that equal the heads follow --heads, and a value dim that equals the head dim follows
-// --head-dim, unless they have flags of their own.
+// --head-dim as a case's does, unless they have flags of their own.
 void override_heads(LayerGroup& shape, const ModelFlags& flags) {
   const bool kv_heads_follow = shape.kv_heads == shape.heads;
   const bool value_dim_follows = shape.value_dim == shape.head_dim;
@@ -33,10 +35,20 @@ void override_heads(LayerGroup& shape, const ModelFlags& flags) {
   shape.head_dim = flags.head_dim.value_or(shape.head_dim);
   if (kv_heads_follow) shape.kv_heads = shape.heads;
   if (value_dim_follows) shape.value_dim = shape.head_dim;
+  if (value_dim_follows && flags.head_dim && shape.head_dim <= kMaxHeadDim &&
+      !shape.keys_are_values)
+    shape.value_dim = std::min(shape.value_dim, kMaxValueDim);
   shape.kv_heads = flags.kv_heads.value_or(shape.kv_heads);
   shape.value_dim = flags.value_dim.value_or(shape.value_dim);
   if (shape.keys_are_values && shape.value_dim != shape.head_dim)
     refuse("this model's keys are its values, so --value-dim has to be {}", shape.head_dim);
+
+  if (shape.latent && shape.latent_dim == 0 && shape.value_dim > shape.head_dim) {
+    refuse(
+        "--latent takes V from the first columns of K, so --value-dim {} cannot exceed --head-dim "
+        "{}",
+        shape.value_dim, shape.head_dim);
+  }
 
   // The heads must be valid for a case. The dims may be larger than a kernel could run.
   const Case c{.seq_len = 1,
@@ -87,6 +99,43 @@ void override_windows(const std::vector<LayerGroup*>& shapes, const ModelFlags& 
   }
 }
 
+WindowSize window_size_of_flag(const Options& options) {
+  if (options.has("window") && options.has("window-size"))
+    refuse("--window and --window-size are two ways to give one window; keep one");
+  if (!options.has("window-size")) return {};
+  const std::vector<int64_t> sides = parse_window_size("window-size", options.view("window-size"));
+  return {.left = sides[0], .right = sides[1]};
+}
+
+// --window-size goes to the layers that --window would. It stands there as its keys up to the
+// query's own, which override_runs_and_sides completes.
+std::optional<int64_t> window_of_flags(const Options& options) {
+  if (!options.has("window-size")) return options.count("window", kMaxLength);
+  const int64_t left = window_size_of_flag(options).left;
+  return left == WindowSize::kNoBound ? kMaxLength : left + 1;
+}
+
+// --chunk changes the chunked layers, or else makes every attention layer one.
+void override_runs_and_sides(const std::vector<LayerGroup*>& shapes, const Options& options,
+                             const ModelFlags& flags) {
+  const WindowSize window_size = window_size_of_flag(options);
+  const std::optional<int64_t> block_causal = options.count("block-causal", kMaxLength);
+  const bool has_chunks =
+      std::ranges::any_of(shapes, [](const LayerGroup* shape) { return shape->chunk > 0; });
+  for (LayerGroup* shape : shapes) {
+    for (const std::string_view flag : {"window-size", "chunk", "block-causal"}) {
+      if (options.has(flag) && (shape->selected_keys > 0 || shape->compress_ratio > 0))
+        refuse("--{} is not costed for layers that select or compress their keys; leave it out",
+               flag);
+    }
+    if (flags.chunk && (shape->chunk > 0 || !has_chunks)) shape->chunk = *flags.chunk;
+    shape->block_causal = block_causal.value_or(shape->block_causal);
+    if (!options.has("window-size") || shape->window == 0) continue;
+    shape->window_size = window_size;
+    if (window_size.left == WindowSize::kNoBound) shape->window = 0;
+  }
+}
+
 void require_model_within_limits(const Model& model) {
   if (model.groups.size() > kMostLayerGroups) {
     refuse("--model has {} kinds of attention layer, and the limit is {}", model.groups.size(),
@@ -119,8 +168,20 @@ void note_changes_to_model(const Options& options, const ModelFlags& flags, cons
   const auto has_other_window = [&](const LayerGroup& group) {
     return group.window > 0 && group.window != flags.window;
   };
-  add_if(published.sliding_layers == 0 || std::ranges::any_of(published.groups, has_other_window),
-         "window", flags.window);
+  const WindowSize sides = window_size_of_flag(options);
+  const bool changes_window =
+      published.sliding_layers == 0 || std::ranges::any_of(published.groups, has_other_window);
+  if (!options.has("window-size")) {
+    add_if(changes_window, "window", flags.window);
+  } else if (changes_window || (!published.causal && sides.left != sides.right)) {
+    changes.push_back(text("--window-size {},{}", sides.left, sides.right));
+  }
+  add_if(flags.chunk != published.chunk, "chunk", flags.chunk);
+  add_shape("block-causal", options.count("block-causal", kMaxLength), &LayerGroup::block_causal,
+            "block_size");
+  if (options.on("latent") && published.latent_dim == 0 &&
+      !published.groups.front().keys_are_values)
+    changes.emplace_back("--latent");
   add_if(flags.sliding_layers != published.sliding_layers, "sliding-layers", flags.sliding_layers);
   const auto mask = options.name<Mask>("mask");
   if (mask && (*mask == Mask::causal) != published.causal)
@@ -141,8 +202,9 @@ ModelConfig model_for_advice(const Options& options, ModelPhase phase, const Lay
                          .head_dim = options.count("head-dim", kMaxModelDim),
                          .value_dim = options.count("value-dim", kMaxModelDim),
                          .layers = options.count("layers", kMaxLayers),
-                         .window = options.count("window", kMaxLength),
+                         .window = window_of_flags(options),
                          .sliding_layers = options.count("sliding-layers", kMaxLayers, /*least=*/0),
+                         .chunk = options.count("chunk", kMaxLength),
                          .gives_weights = options.has("weights"),
                          .trains = phase == ModelPhase::train};
   ModelConfig config{.architecture = {.layers = {ModelLayer{.attention = fallback}}}};
@@ -155,7 +217,11 @@ ModelConfig model_for_advice(const Options& options, ModelPhase phase, const Lay
   if (shapes.empty())
     refuse("--layers {} keeps none of the model's attention layers; give more", layers.size());
   override_windows(shapes, flags);
-  for (LayerGroup* shape : shapes) override_heads(*shape, flags);
+  override_runs_and_sides(shapes, options, flags);
+  for (LayerGroup* shape : shapes) {
+    shape->latent = options.on("latent");
+    override_heads(*shape, flags);
+  }
   summarize(config.architecture, config.model);
   require_model_within_limits(config.model);
   if (options.has("model")) note_changes_to_model(options, flags, published, config);

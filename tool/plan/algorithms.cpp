@@ -60,8 +60,11 @@ constexpr std::array kAlgorithms = {
     Algorithm{.name = "ring-decode", .kind = Algorithm::Kind::decode, .plan = ring_decode_plan},
     Algorithm{
         .name = "naive", .kind = Algorithm::Kind::baseline, .plan = naive_plan, .by_default = true},
-    Algorithm{
-        .name = "dcp", .kind = Algorithm::Kind::decode, .plan = dcp_plan, .stripes_tokens = true},
+    Algorithm{.name = "dcp",
+              .kind = Algorithm::Kind::decode,
+              .plan = dcp_plan,
+              .stripes_tokens = true,
+              .splits_query_heads = true},
 };
 
 // `why_forward_only` is printed after the algorithm's name.

@@ -40,6 +40,8 @@ struct Algorithm {
   bool stripes_tokens = false;
   // Under a causal mask a block of keys stops at the last rank, so later ranks have more traffic.
   bool blocks_stop_at_last_rank = false;
+  // Each rank starts and ends with only its own part of the query heads.
+  bool splits_query_heads = false;
 };
 
 std::span<const Algorithm> algorithms();

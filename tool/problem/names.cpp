@@ -146,15 +146,6 @@ const std::vector<Spelling<WeightFormat>>& spellings() {
 }
 
 template <>
-const std::vector<Spelling<CacheFormat>>& spellings() {
-  using enum CacheFormat;
-  static const std::vector<Spelling<CacheFormat>> table = {
-      {bf16, "bf16"},    {fp16, "fp16"},    {fp32, "fp32"}, {fp8, "fp8"},      {bf16, "bfloat16"},
-      {fp16, "float16"}, {fp32, "float32"}, {fp8, "e4m3"},  {fp8, "fp8_e4m3"}, {fp8, "float8"}};
-  return table;
-}
-
-template <>
 const std::vector<Spelling<Loss>>& spellings() {
   using enum Loss;
   static const std::vector<Spelling<Loss>> table = {{full, "full"}, {chunked, "chunked"}};

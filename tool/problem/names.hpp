@@ -74,7 +74,6 @@ template <> const std::vector<Spelling<TimeSource>>& spellings();
 template <> const std::vector<Spelling<Goal>>& spellings();
 template <> const std::vector<Spelling<Finetune>>& spellings();
 template <> const std::vector<Spelling<WeightFormat>>& spellings();
-template <> const std::vector<Spelling<CacheFormat>>& spellings();
 template <> const std::vector<Spelling<Loss>>& spellings();
 template <> const std::vector<Spelling<Offload>>& spellings();
 template <> const std::vector<Spelling<Fit>>& spellings();

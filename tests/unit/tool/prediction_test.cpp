@@ -61,6 +61,31 @@ TEST(Prediction, AFewRanksAndStepsStandForAll) {
   });
 }
 
+// Ranks differ in where their queries fall within a run, so the slowest can be any of them.
+TEST(Prediction, AFewRanksStandForAllUnderChunksBlocksAndCachedPrefixes) {
+  std::mt19937 random(6);
+  const auto pick = [&](std::initializer_list<int64_t> values) {
+    return std::data(values)[random() % values.size()];
+  };
+  for_drawn_cases(7, 600, [&](Case c, const Machine& machine) {
+    c.edges.chunk = pick({0, 3000, 8192, 50000});
+    c.edges.block_causal = pick({0, 0, 4, 6000});
+    if (c.edges.window == 0 && pick({0, 0, 1}) == 1)
+      c.edges.window_size = {pick({-1, 500, 9000}), pick({-1, 0, 2000})};
+    if (!decodes(c)) c.query_len /= pick({1, 1, 1, 8});
+    if (!decodes(c) && pick({0, 0, 1}) == 1) c.edges.align = CausalAlign::top_left;
+    c.latent = !c.backward && pick({0, 1}) == 1;
+    if (!c.backward && pick({0, 1}) == 1) c.kv_dtype = DType::fp8;
+    SCOPED_TRACE(case_key(c));
+    const Plan abridged = abridged_plan_of(c, machine.ranks_per_node);
+    const Plan real = plan_of(c);
+    EXPECT_NEAR(predicted_time(c, abridged, machine).total() /
+                    predicted_time(c, real, machine, kExhaustive).total(),
+                1, 0.03);
+    EXPECT_NEAR(predicted_bytes(c, abridged) / predicted_bytes(c, real, kExhaustive), 1, 0.03);
+  });
+}
+
 TEST(Prediction, AnAbridgedPlanTakesTheRealOnesTimeAndMemory) {
   for_drawn_cases(2, 400, [](const Case& c, const Machine& machine) {
     if (ulysses_group(c) == 1 && !algorithm_named(c.algorithm).gathers_keys) return;
@@ -133,7 +158,7 @@ TEST(Prediction, APlanWithoutDocumentsStandsForOneWithThem) {
     LayerPart part{.c = c};
     for (int64_t left = c.seq_len; left > 0; left -= c.documents.back())
       c.documents.push_back(std::min<int64_t>(left, 1 + random() % (c.seq_len / 4)));
-    account_for_attended_pairs(c.documents, part);
+    account_for_attended_pairs(c.documents, {}, part);
     const double quick =
         predicted_time(part.c, plan_of(part.c), machine, {.scale = part.scale}).total();
     errors.push_back(

@@ -58,11 +58,13 @@ std::shared_ptr<const Advice> odd_advice() {
   model.groups[0].compress_ratio = 9;
   model.groups[0].selected_keys = 10;
   model.groups[0].shares_cache = true;
+  model.groups[0].window_size = {-1, 11};
+  model.groups[0].latent = true;
   model.causal = false;
   model.size = ModelSize{.other = 12};
   model.size->active = 13;
   const JobOptions options{2, 4, 1, Finetune::qlora, Loss::full, true, true, true, WeightFormat::int4,
-                           CacheFormat::fp8, 0.5};
+                           DType::fp8, 0.5, {3, 1}, CausalAlign::top_left};
   return std::make_shared<const Advice>(Advice{
       .model = model, .hardware = "h", .device = DeviceKind::cpu, .framework = "f",
       .framework_version = "v", .goal = Goal::throughput, .options = options, .tensor_parallel = 2,

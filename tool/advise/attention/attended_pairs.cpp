@@ -2,94 +2,83 @@
 
 #include <algorithm>
 
+#include "tool/advise/attention/mask_reach.hpp"
 #include "tool/plan/algorithms.hpp"
 
 namespace ringbench {
 namespace {
 
-// This says which keys of its own document a query sees.
-struct Sight {
-  bool causal = true;
-  double window = 0;     // It sees only the keys nearer than this.
-  double most_keys = 0;  // It attends to at most this many of them.
-
-  // Returns the pairs of the first `queries` of a document.
-  double pairs(double queries, double length) const {
-    if (causal) return up_to_own(queries, std::min(window, most_keys));
-    const double ahead = up_to_own(length, window) - up_to_own(length - queries, window);
-    return std::min(up_to_own(queries, window) + ahead - queries, queries * most_keys);
+// The queries are cut into equal blocks. This returns the most pairs that any block has.
+double busiest_block(const Case& c, int blocks) {
+  const Visibility visibility = visibility_of(c);
+  int64_t busiest = 0;
+  for (int block = 0; block < blocks; ++block) {
+    const Shard queries = Shard::contiguous(c.query_len, blocks, block);
+    busiest = std::max(busiest, count_pairs(visibility, queries, Shard::whole(c.seq_len)));
   }
-
-  // Query number n, from 1, has n keys up to its own, but no more than `limit`.
-  static double up_to_own(double queries, double limit) {
-    const double rising = std::min(queries, limit);
-    return rising * (rising + 1) / 2 + (queries - rising) * limit;
-  }
-};
-
-Sight dense_sight(const Case& c) {
-  return {.causal = is_causal(c.mask),
-          .window = static_cast<double>(c.edges.window > 0 ? c.edges.window : c.seq_len),
-          .most_keys = static_cast<double>(c.seq_len)};
+  return static_cast<double>(busiest);
 }
 
-// The sequence is cut into equal blocks. This returns the most pairs that any block's queries have.
-double busiest_block(const Sight& sight, std::span<const int64_t> documents, int64_t length,
-                     int blocks) {
-  double busiest = 0;
-  size_t document = 0;
-  int64_t border = 0;  // That document begins here.
-  double before_border = 0;
-  double before_block = 0;
-  for (int block = 1; block <= blocks; ++block) {
-    const int64_t end = ceil_div(length * block, blocks);
-    for (; border + documents[document] < end; border += documents[document++]) {
-      const auto tokens = static_cast<double>(documents[document]);
-      before_border += sight.pairs(tokens, tokens);
-    }
-    const double before_end = before_border + sight.pairs(static_cast<double>(end - border),
-                                                          static_cast<double>(documents[document]));
-    busiest = std::max(busiest, before_end - before_block);
-    before_block = before_end;
-  }
-  return busiest;
-}
-
-// A plain ring's blocks need only the keys of their own documents, and its ranks differ in their
-// work. The other algorithms share out each document evenly. A zigzag cuts each into chunks of its
-// own, so a window spans as many more chunks as there are documents.
-double share_within_documents(std::span<const int64_t> documents, Case& c) {
+// Gives a case without documents the window under which its blocks of keys travel as far as they do
+// with them. A plain ring's blocks need only the keys of their own documents. A zigzag cuts each
+// document into pieces of its own, so a window spans as many more pieces as there are documents.
+// Chunks begin anew in each document, so they too become a window.
+void imitate_traffic_of(std::span<const int64_t> documents, Case& c) {
   const Algorithm& algorithm = algorithm_named(c.algorithm);
-  const int blocks = algorithm.blocks_stop_at_last_rank ? c.ranks : 1;
-  const double pairs = busiest_block(dense_sight(c), documents, c.seq_len, blocks);
-  if (blocks > 1) {
-    const int64_t longest = std::ranges::max(documents);
-    if (c.edges.window == 0 || longest < c.edges.window) c.edges.window = longest;
-  } else if (!algorithm.stripes_tokens && ulysses_group(c) < c.ranks) {
-    c.edges.window *= std::ssize(documents);
+  const auto imitated = [&](int64_t side) {
+    if (algorithm.blocks_stop_at_last_rank && c.ranks > 1) {
+      side = std::min(side, std::ranges::max(documents) - 1);
+    } else if (!algorithm.stripes_tokens && ulysses_group(c) < c.ranks) {
+      side = (side + 1) * std::ssize(documents) - 1;
+    }
+    return side < c.seq_len - 1 ? side : WindowSize::kNoBound;
+  };
+  const WindowSize reach = reach_of(c);
+  c.edges = {.window_size = {.left = imitated(reach.left)}};
+  if (reach.right == 0) {
+    c.mask = Mask::causal;
+  } else {
+    c.mask = Mask::none;
+    c.edges.window_size.right = imitated(reach.right);
   }
-  if (c.edges.window >= c.seq_len) c.edges.window = 0;
-  return pairs / busiest_block(dense_sight(c), std::span(&c.seq_len, 1), c.seq_len, blocks);
 }
 
-// The picked keys are taken to be spread evenly over those that the query sees.
-double share_selected(std::span<const int64_t> documents, const LayerPart& part) {
-  const Case& c = part.c;
-  const Sight dense = dense_sight(c);
-  Sight sparse = dense;
-  sparse.most_keys = static_cast<double>(part.selected_keys * part.tokens_per_key);
-  if (decodes(c)) return std::min(sparse.most_keys / dense.window, 1.0);
-  if (documents.empty()) documents = std::span(&c.seq_len, 1);
-  return busiest_block(sparse, documents, c.seq_len, 1) /
-         busiest_block(dense, documents, c.seq_len, 1);
+// A plain ring's ranks differ in their work. The other algorithms share out each document evenly.
+double share_within_documents(const Case& packed, Case& c) {
+  const int blocks = algorithm_named(c.algorithm).blocks_stop_at_last_rank ? c.ranks : 1;
+  if (c.query_len == c.seq_len) {
+    imitate_traffic_of(packed.documents, c);
+  } else {
+    c.edges = {};  // Each document has queries of its own, so all the keys travel.
+  }
+  return busiest_block(packed, blocks) / busiest_block(c, blocks);
+}
+
+// A query attends to as many of its keys as a window of the picked keys would leave it. They are
+// taken to be spread evenly over those that it sees.
+double share_selected(const Case& packed, int64_t selected_tokens) {
+  if (decodes(packed))
+    return std::min(static_cast<double>(selected_tokens) / static_cast<double>(packed.seq_len),
+                    1.0);
+  Case sparse = packed;
+  const WindowSize reach = reach_of(packed);
+  const int64_t right = std::min(reach.right, selected_tokens / 2);
+  sparse.edges.window = 0;
+  sparse.edges.window_size = {std::min(reach.left, selected_tokens - 1 - right), right};
+  return busiest_block(sparse, 1) / busiest_block(packed, 1);
 }
 
 }  // namespace
 
-void account_for_attended_pairs(std::span<const int64_t> documents, LayerPart& part) {
+void account_for_attended_pairs(std::span<const int64_t> documents,
+                                std::span<const int64_t> query_documents, LayerPart& part) {
   part.scale.pairs = 1 / static_cast<double>(part.tokens_per_key);
-  if (part.selected_keys > 0) part.scale.pairs *= share_selected(documents, part);
-  if (documents.size() > 1) part.scale.pairs *= share_within_documents(documents, part.c);
+  Case packed = part.c;
+  packed.documents.assign(documents.begin(), documents.end());
+  packed.query_documents.assign(query_documents.begin(), query_documents.end());
+  if (part.selected_keys > 0)
+    part.scale.pairs *= share_selected(packed, part.selected_keys * part.tokens_per_key);
+  if (documents.size() > 1) part.scale.pairs *= share_within_documents(packed, part.c);
 }
 
 }  // namespace ringbench

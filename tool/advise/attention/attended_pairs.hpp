@@ -8,8 +8,9 @@
 
 namespace ringbench {
 
-// Sets the part's `scale.pairs`. With documents it may also change the case's window, so that the
+// Sets the part's `scale.pairs`. With documents it may also change the case's mask, so that the
 // plan has work and traffic at the hops at which a plan with the documents would.
-void account_for_attended_pairs(std::span<const int64_t> documents, LayerPart& part);
+void account_for_attended_pairs(std::span<const int64_t> documents,
+                                std::span<const int64_t> query_documents, LayerPart& part);
 
 }  // namespace ringbench

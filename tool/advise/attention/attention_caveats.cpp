@@ -22,8 +22,8 @@ void add_caveats_of_layers(const AdviceRequest& request, std::vector<std::string
   const int64_t sparse = layers_where(model, [](const auto& g) { return g.selected_keys > 0; });
   const int64_t compressed =
       layers_where(model, [](const auto& g) { return g.compress_ratio > 0; });
-  const int64_t expanded =
-      layers_where(model, [](const auto& g) { return g.latent_dim > 0 && g.selected_keys == 0; });
+  const int64_t expanded = layers_where(
+      model, [](const auto& g) { return g.latent_dim > 0 && g.selected_keys == 0 && !g.latent; });
   if (sparse > 0) {
     caveats.push_back(
         text("in {}, a query's selected keys are spread evenly over the ranks and run at a dense "
@@ -41,6 +41,8 @@ void add_caveats_of_layers(const AdviceRequest& request, std::vector<std::string
   }
   if (expanded > 0 && request.phase != ModelPhase::decode)
     caveats.emplace_back("latent attention sends each head's expanded keys and values");
+  if (model.chunk > 0 && request.phase == ModelPhase::decode)
+    caveats.emplace_back("the new token is the last of its chunk, and so sees the most keys");
   if (model.linear_layers > 0) {
     caveats.push_back(
         text("attention's time leaves out {}, and the state that a split sequence passes from rank "
@@ -59,13 +61,20 @@ std::vector<std::string> attention_caveats(const AdviceRequest& request) {
     caveats = kernel_caveats(request, layer_cases(request, one_rank));
   }
   add_caveats_of_layers(request, caveats);
-  if (request.documents.size() > 1) {
+  const bool has_prefix = new_tokens(request) < request.length;
+  if (request.options.align == CausalAlign::top_left && !has_prefix)
+    caveats.emplace_back("top-left is the same mask as bottom-right, since every token is a query");
+  if (request.documents.size() > 1 && has_prefix) {
+    caveats.emplace_back(
+        "the documents' pairs are spread evenly over a ring's hops, all their keys travel, and the "
+        "tiles that borders waste are left out");
+  } else if (request.documents.size() > 1) {
     caveats.emplace_back(
         "the documents' pairs are spread evenly over a ring's hops, the plain ring's traffic is "
         "that of the longest document, and the tiles that borders waste are left out");
-    if (request.model.sliding_layers > 0)
+    if (std::ranges::any_of(request.model.groups, &LayerGroup::is_local))
       caveats.emplace_back(
-          "under a window, a zigzag's hops are those of documents of equal length");
+          "under a window or chunks, a zigzag's hops are those of documents of equal length");
   }
   return caveats;
 }

@@ -4,6 +4,7 @@
 
 #include "kernels/attention.hpp"
 #include "tool/advise/attention/attended_pairs.hpp"
+#include "tool/advise/attention/dcp_exchange.hpp"
 #include "tool/advise/attention/model_kernels.hpp"
 #include "tool/base/text.hpp"
 #include "tool/formats/configs/model_families.hpp"
@@ -19,9 +20,11 @@ struct LayerCost {
   bool sliding = false;
   ModelledTime modelled;
   const Result* measured = nullptr;
+  double seconds_after_case = 0;  // This part of `modelled` is one that no sweep measures.
 
   double ms() const {
-    return measured != nullptr ? measured->timing->median_ms : modelled.total() * 1e3;
+    if (measured == nullptr) return modelled.total() * 1e3;
+    return measured->timing->median_ms + seconds_after_case * 1e3;
   }
 };
 
@@ -61,23 +64,50 @@ std::optional<Machine> machine_for(const AdviceRequest& request, const Candidate
                  .use = kernel_use(request)};
 }
 
+double seconds_of_collective(const Collective& call, const Case& c, const Machine& machine) {
+  return collective_seconds(machine.hardware, call.exchange, call.bytes, c.ranks,
+                            machine.ranks_per_node);
+}
+
+ModelledTime time_of_part(const AdviceRequest& request, LayerPart part, const Machine& machine) {
+  account_for_attended_pairs(request.documents, request.options.query_documents, part);
+  const Case& c = part.c;
+  const Plan plan = abridged_plan_of(c, machine.ranks_per_node);
+  ModelledTime time = predicted_time(c, plan, machine, {.scale = part.scale});
+  if (!splits_within_tensor_group(request) || !algorithm_named(c.algorithm).splits_query_heads)
+    return time;
+  // No work hides dcp's collectives, so the server's own take the place of the plan's.
+  time.link = 0;
+  for (const Collective& call : dcp_collectives(dcp_style(request), c, c.batch))
+    time.link += seconds_of_collective(call, c, machine);
+  return time;
+}
+
+// Ranks that are not one tensor-parallel group each have all the heads' projections. So they must
+// end as tree's do, with every head's output.
+double seconds_to_rejoin_heads(const AdviceRequest& request, const Case& c,
+                               const Machine& machine) {
+  if (splits_within_tensor_group(request) || !algorithm_named(c.algorithm).splits_query_heads)
+    return 0;
+  return seconds_of_collective(gather_of_outputs(c), c, machine);
+}
+
 std::vector<LayerCost> layer_costs(const AdviceRequest& request, const Candidate& candidate,
                                    const std::optional<Machine>& machine) {
-  PartCosts<ModelledTime> times([&](LayerPart part) {
-    account_for_attended_pairs(request.documents, part);
-    const Plan plan = abridged_plan_of(part.c, machine->ranks_per_node);
-    return predicted_time(part.c, plan, *machine, {.scale = part.scale});
-  });
+  PartCosts<ModelledTime> times(
+      [&](LayerPart part) { return time_of_part(request, std::move(part), *machine); });
   std::vector<LayerCost> costs;
   for (const LayerGroup& group : request.model.groups) {
-    LayerCost cost{.layers = group.count, .sliding = group.window > 0};
+    LayerCost cost{.layers = group.count, .sliding = group.is_local()};
     if (!request.measured.empty()) {
       const LayerCase layer = layer_case(request, candidate, group);
       if (layer.sweep_measures_it) cost.measured = measurement_of(request, layer.c);
     }
     if (machine) {
-      for (const LayerPart& part : layer_parts(request, candidate, group))
-        cost.modelled.add(times.of(part));
+      const std::vector<LayerPart> parts = layer_parts(request, candidate, group);
+      for (const LayerPart& part : parts) cost.modelled.add(times.of(part));
+      cost.seconds_after_case = seconds_to_rejoin_heads(request, parts.front().c, *machine);
+      cost.modelled.link += cost.seconds_after_case;
     }
     costs.push_back(cost);
   }
@@ -138,6 +168,7 @@ void fill_in_source(const AdviceRequest& request, const std::vector<LayerCost>& 
     costed.measured_bound = breakdown->bound;
   if (std::ranges::all_of(costs, is_measured)) {
     candidate.source = TimeSource::measured;
+    if (costs.front().seconds_after_case > 0) candidate.source = TimeSource::partly_measured;
     candidate.kernel = result.placement.kernel;
   } else {
     candidate.source = TimeSource::partly_measured;
@@ -161,8 +192,12 @@ std::optional<std::string> why_heads_do_not_divide(const LayerGroup& group,
 std::optional<std::string> why_part_has_no_plan(Case c) {
   if (ulysses_group(c) > c.heads)
     return text("Ulysses needs a head for each rank, and a GPU has {}", counted(c.heads, "head"));
-  // Only the kernels limit the dims. A plan can be costed for any.
-  c.head_dim = c.value_dim = kMaxHeadDim;
+  if (algorithm_named(c.algorithm).splits_query_heads && c.heads % c.ranks != 0) {
+    return text("{} needs a size that divides a GPU's {}", c.algorithm, counted(c.heads, "head"));
+  }
+  // A model may have larger dims than a case that runs, and its plan can be costed all the same.
+  c.head_dim = std::min(c.head_dim, kMaxHeadDim);
+  c.value_dim = std::min(c.value_dim, kMaxValueDim);
   return why_unsupported(c);
 }
 

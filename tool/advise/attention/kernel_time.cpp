@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tool/advise/attention/mask_reach.hpp"
 #include "tool/base/text.hpp"
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
@@ -53,8 +54,7 @@ KernelTimer::KernelTimer(const Case& c, const Plan& plan, const Hardware& hardwa
       scale_(scale),
       decodes_(decodes(c)),
       bytes_per_second_(bytes_per_second),
-      bytes_per_key_(static_cast<double>((c.head_dim + c.value_dim) * size_of(c.dtype)) *
-                     scale.key_bytes),
+      bytes_per_key_(static_cast<double>(c.kv_row_bytes()) * scale.key_bytes),
       launch_seconds_(hardware.profile.launch_us / 1e6),
       read_bytes_per_second_(bytes_per_second) {
   const LibraryKernel kernel = library_kernel(hardware, c, use);
@@ -140,7 +140,7 @@ KernelTime KernelTimer::tiled(const PassCost& cost, double pairs, double rows,
 
   // Under a causal mask the longest row sees twice what the mean row does.
   const double mean_row = pairs / rows;
-  if (c_.edges.window > 0) columns = std::min(columns, c_.edges.window);
+  columns = std::min(columns, most_visible_keys(c_));
   const double longest_row =
       std::max(mean_row, std::min(2 * mean_row, static_cast<double>(columns)));
   const double longest_tile =
@@ -191,8 +191,7 @@ KernelTime KernelTimer::split_decode(double bytes, double kv_heads) const {
   const double keys = bytes / bytes_per_key_ / kv_heads;
   double splits = std::min({fit.max_splits, keys / fit.keys_per_split,
                             fit.splits_per_multiprocessor * multiprocessors / kv_heads});
-  const bool cannot_split =
-      fit.splits_only_groups && c_.group() == 1 && use_.cache != CacheFormat::fp8;
+  const bool cannot_split = fit.splits_only_groups && c_.group() == 1 && use_.cache != DType::fp8;
   if (splits < 1 || cannot_split) splits = 1;
 
   double from_memory = bytes / read_bytes_per_second_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/attention.hpp"
 #include "tool/plan/algorithms.hpp"
 
 namespace ringbench {
@@ -11,28 +10,34 @@ namespace {
 // Latent attention expands its cached vector into each head's key and value, unless a query has few
 // keys to share that cost with other queries. All heads then read the vector itself.
 bool reads_latent_vectors(const AdviceRequest& request, const LayerGroup& group) {
-  return group.latent_dim > 0 && (request.phase == ModelPhase::decode || group.selected_keys > 0);
+  if (group.latent_dim == 0) return false;
+  return request.phase == ModelPhase::decode || group.selected_keys > 0 || group.latent;
 }
 
-// Returns the bytes of a cached value over those of the case's dtype.
-double cache_format_scale(const AdviceRequest& request) {
-  if (request.phase == ModelPhase::train || !request.model.causal) return 1;
-  return static_cast<double>(bytes_per_value(request.options.kv_dtype)) / size_of(request.dtype);
+bool values_lie_in_keys(const AdviceRequest& request, const LayerGroup& group) {
+  return reads_latent_vectors(request, group) || group.keys_are_values || group.latent;
 }
 
+// A latent case has no backward pass, so training's has a V of its own, whose bytes are taken off.
 double key_bytes_scale(const AdviceRequest& request, const LayerGroup& group, const Case& c) {
-  const bool is_latent = reads_latent_vectors(request, group);
-  if (group.latent_dim > 0 && !is_latent) return 1;  // The expanded keys are not the cache's.
-  if (!is_latent && !group.keys_are_values) return cache_format_scale(request);
-  // The value is the key, or a part of it.
-  return cache_format_scale(request) * static_cast<double>(c.head_dim) /
-         static_cast<double>(c.head_dim + c.value_dim);
+  if (!c.backward || !values_lie_in_keys(request, group)) return 1;
+  return static_cast<double>(c.head_dim) / static_cast<double>(c.kv_width());
+}
+
+// A window or a chunk that holds the whole sequence is left out.
+MaskEdges edges_of_group(const AdviceRequest& request, const LayerGroup& group) {
+  MaskEdges edges{.window_size = group.window_size,
+                  .block_causal = group.block_causal,
+                  .align = request.options.align};
+  if (!group.window_size && group.window < request.length) edges.window = group.window;
+  if (group.chunk < request.length) edges.chunk = group.chunk;
+  return edges;
 }
 
 void decode_from(int64_t entries, Case& c) {
   c.query_len = 1;
   c.seq_len = std::max<int64_t>(entries, 1);
-  c.edges.window = 0;  // The cache has dropped the older keys.
+  c.edges = {};  // The cache has dropped the keys that the query does not see.
 }
 
 Case dense_case(const AdviceRequest& request, const Candidate& candidate, const LayerGroup& group) {
@@ -40,7 +45,7 @@ Case dense_case(const AdviceRequest& request, const Candidate& candidate, const 
          .ranks = candidate.ranks,
          .ulysses_size = candidate.ulysses_size,
          .seq_len = request.length,
-         .query_len = request.length,
+         .query_len = new_tokens(request),
          .batch = request.options.batch,
          .heads = group.heads / candidate.tensor_parallel,
          .kv_heads = std::max<int64_t>(group.kv_heads / candidate.tensor_parallel, 1),
@@ -48,8 +53,11 @@ Case dense_case(const AdviceRequest& request, const Candidate& candidate, const 
          .value_dim = group.value_dim,
          .dtype = request.dtype,
          .mask = request.mask,
-         .edges = {.window = group.window < request.length ? group.window : 0},
+         .edges = edges_of_group(request, group),
          .backward = request.phase == ModelPhase::train};
+  c.latent = values_lie_in_keys(request, group) && !c.backward;
+  const bool expands_cache = group.latent_dim > 0 && !reads_latent_vectors(request, group);
+  if (request.options.kv_dtype == DType::fp8 && !expands_cache) c.kv_dtype = DType::fp8;
   if (reads_latent_vectors(request, group)) {
     c.kv_heads = 1;
     c.head_dim = group.latent_dim + group.rotary_dim;
@@ -57,7 +65,7 @@ Case dense_case(const AdviceRequest& request, const Candidate& candidate, const 
   }
   if (request.phase == ModelPhase::decode) {
     decode_from(cached_entries(group, request.length), c);
-    // Tensor-parallel GPUs that split the keys among them first gather one another's queries.
+    // Tensor-parallel GPUs that split the keys among them bring their heads together.
     if (splits_within_tensor_group(request)) c.heads *= candidate.ranks;
   }
   return c;
@@ -81,11 +89,16 @@ LayerPart indexer_part(const AdviceRequest& request, const LayerGroup& group, Ca
   c.kv_heads = 1;
   c.head_dim = group.index_dim;
   c.value_dim = 1;
+  c.latent = false;
   c.edges.window = 0;
   c.backward = false;  // No gradient passes through the choice of keys.
-  WorkScale scale{.key_bytes = cache_format_scale(request), .weighs_values = false};
+  WorkScale scale{.weighs_values = false};
   if (request.phase == ModelPhase::decode) {
     decode_from(request.length / tokens_per_key, c);
+    // Every rank has those heads already, so the ranks only merge their results.
+    if (algorithm_named(c.algorithm).splits_query_heads)
+      c.algorithm =
+          std::ranges::find(algorithms(), Algorithm::Kind::decode, &Algorithm::kind)->name;
     return {.c = c, .scale = scale};
   }
   // Ulysses cannot split those heads either, so its ranks gather the index keys.
@@ -108,27 +121,24 @@ int64_t keys_selected_in_decode(const AdviceRequest& request, const LayerGroup& 
 int64_t cached_entries(const LayerGroup& group, int64_t tokens) {
   if (group.compress_ratio > 0)
     return std::min(group.window, tokens) + tokens / group.compress_ratio;
-  return group.window > 0 ? std::min(group.window, tokens) : tokens;
+  return group.local_keys(tokens);
 }
 
 LayerCase layer_case(const AdviceRequest& request, const Candidate& candidate,
                      const LayerGroup& group) {
   Case c = dense_case(request, candidate, group);
   c.documents = request.documents;
+  c.query_documents = request.options.query_documents;
   const bool is_dense = group.compress_ratio == 0 && group.selected_keys == 0;
-  const bool has_plain_keys =
-      cache_format_scale(request) == 1 && key_bytes_scale(request, group, c) == 1;
-  const bool has_kernel = std::max(c.head_dim, c.value_dim) <= kMaxHeadDim;
-  return {.group = group,
-          .c = std::move(c),
-          .sweep_measures_it = is_dense && has_plain_keys && has_kernel};
+  const bool sweep_measures_it = is_dense && key_bytes_scale(request, group, c) == 1;
+  return {.group = group, .c = std::move(c), .sweep_measures_it = sweep_measures_it};
 }
 
 std::vector<LayerCase> layer_cases(const AdviceRequest& request, const Candidate& candidate) {
   std::vector<LayerCase> layers;
-  for (const bool sliding : {false, true}) {
+  for (const bool local : {false, true}) {
     for (const LayerGroup& group : request.model.groups) {
-      if ((group.window > 0) == sliding) layers.push_back(layer_case(request, candidate, group));
+      if (group.is_local() == local) layers.push_back(layer_case(request, candidate, group));
     }
   }
   return layers;

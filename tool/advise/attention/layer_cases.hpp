@@ -13,19 +13,19 @@ struct LayerCase {
   // This is one of the layers as dense attention, with the heads that tensor parallelism leaves a
   // GPU. In decode its keys are those that the cache holds.
   Case c;
-  // A sweep of `c` measures what was costed. It does not if the layer is sparse or compressed, if
-  // its keys take other bytes than the case's, or if ringbench has no kernel for its dims.
+  // A sweep of `c` measures what was costed. It does not if the layer is sparse or compressed, or
+  // trains with keys that are also its values.
   bool sweep_measures_it = false;
 };
 
 LayerCase layer_case(const AdviceRequest& request, const Candidate& candidate,
                      const LayerGroup& group);
 
-// Returns one for each group, with those that have no window first.
+// Returns one for each group, with those that have no window or chunk first.
 std::vector<LayerCase> layer_cases(const AdviceRequest& request, const Candidate& candidate);
 
 // A layer takes the time and the memory of its parts together. A part's case has no documents,
-// since a plan would take time for each of them: packed_documents.hpp accounts for those.
+// since a plan would take time for each of them: attended_pairs.hpp accounts for those.
 struct LayerPart {
   Case c;
   WorkScale scale;  // Its `pairs` is 1 until the two below and the documents are accounted for.

@@ -84,10 +84,13 @@ std::string_view serving_kernel(ChipFamily family, const Case& c, const KernelUs
       c.head_dim == c.value_dim &&
       (c.head_dim == 64 || c.head_dim == 128 || c.head_dim == 256 || c.head_dim == 512);
   if (family == ChipFamily::blackwell && suits_flashinfer) return "TensorRT-LLM";
+  // It takes a latent vector's rotary part as the key, and the rest as the value.
+  if (family == ChipFamily::hopper && c.latent && c.head_dim == 576 && c.value_dim == 512)
+    return kFlash3Name;
   if (family == ChipFamily::hopper && dims.head > 256 && dims.head <= 512) return kFlash4Name;
   if (dims.head <= 256) {
     const std::string_view flash = flash_attention_for(family, dims);
-    const bool too_old = flash == kFlash2Name && (use.sinks || use.cache == CacheFormat::fp8);
+    const bool too_old = flash == kFlash2Name && (use.sinks || use.cache == DType::fp8);
     if (!too_old) return flash;
   }
   if (suits_flashinfer && !use.sinks) return "FlashInfer";
@@ -134,6 +137,8 @@ LibraryKernel contiguous_kernel(const Hardware& hardware, const Case& c, const K
   const KernelDims dims = padded_dims(c);
   if (dims.head > 256 || c.dtype == DType::fp32)
     return {.name = "PyTorch's SDPA or FlexAttention", .basis = RateBasis::slow_kernel};
+  // FlashAttention and cuDNN take chunks as documents, but have no mask of blocks.
+  if (c.edges.block_causal > 0) return {.name = "FlexAttention", .basis = RateBasis::other_kernel};
   if (use.sinks && library == kFlash2Name)
     return {.name = kFlash4Name, .basis = RateBasis::other_kernel};
 
@@ -161,8 +166,8 @@ bool names_known_library(const Hardware& hardware) {
 
 }  // namespace
 
-const DecodeFit* decode_fit(const Hardware& hardware, CacheFormat cache) {
-  if (cache == CacheFormat::fp8 && hardware.fp8_decode) return &*hardware.fp8_decode;
+const DecodeFit* decode_fit(const Hardware& hardware, DType cache) {
+  if (cache == DType::fp8 && hardware.fp8_decode) return &*hardware.fp8_decode;
   if (hardware.decode) return &*hardware.decode;
   return nullptr;
 }
@@ -192,7 +197,7 @@ LibraryKernel library_kernel(const Hardware& hardware, const Case& c, const Kern
   } else if (decodes(c)) {
     kernel.basis = RateBasis::roofline;
     const bool library_lacks_it =
-        padded_dims(c).head > 256 || c.dtype == DType::fp32 || use.cache == CacheFormat::fp8;
+        padded_dims(c).head > 256 || c.dtype == DType::fp32 || use.cache == DType::fp8;
     if (library_lacks_it) kernel.name = serving_kernel(chip_family(hardware), c, use);
   } else {
     kernel = contiguous_kernel(hardware, c, use);

@@ -11,7 +11,7 @@ namespace ringbench {
 // This is what the choice of a kernel and its speed depend on, beside the case.
 struct KernelUse {
   bool serves = false;  // A serving engine runs it, on a paged cache.
-  CacheFormat cache = CacheFormat::bf16;
+  DType cache = DType::bf16;
   bool latent = false;  // In decode, all the heads read one vector, which is both key and value.
   bool sparse = false;  // An indexer picks each query's keys.
   bool sinks = false;
@@ -47,7 +47,7 @@ LibraryKernel library_kernel(const Hardware& hardware, const Case& c, const Kern
 
 // Returns the profile's fit to decode from a cache of this format, or else from one of 16 bits, or
 // else null.
-const DecodeFit* decode_fit(const Hardware& hardware, CacheFormat cache);
+const DecodeFit* decode_fit(const Hardware& hardware, DType cache);
 
 // Returns the first of the ascending `fits` that can hold the head dim, or else the last.
 template <class Fit>

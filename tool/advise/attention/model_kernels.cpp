@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/attention.hpp"
-#include "tool/advise/frameworks/frameworks.hpp"
+#include "tool/advise/frameworks/rules.hpp"
 #include "tool/base/lists.hpp"
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
@@ -40,10 +39,12 @@ std::string assumed_rate_phrase(const LibraryKernel& kernel, const Case& c) {
 // Such a profile has one rate for every shape and dtype.
 std::string ringbench_rate_phrase(const Case& c) {
   if (c.dtype == DType::fp32) return "fp32 is computed as fast as bf16 (--attention-tflops)";
+  constexpr int64_t kLargestUsualDim = 256;
   const int64_t dim = std::max(c.head_dim, c.value_dim);
-  if (dim <= kMaxHeadDim) return "";
-  return text("a kernel for heads of {} is as fast as ringbench's, which stop at {}", dim,
-              kMaxHeadDim);
+  if (dim <= kLargestUsualDim) return "";
+  return text(
+      "heads of {} are computed at the rate that the profile has for 128 (--attention-tflops)",
+      dim);
 }
 
 }  // namespace
@@ -51,7 +52,7 @@ std::string ringbench_rate_phrase(const Case& c) {
 KernelUse kernel_use(const AdviceRequest& request) {
   const Model& model = request.model;
   KernelUse use{.serves = is_served(request) && model.causal,
-                .latent = model.latent_dim > 0,
+                .latent = has_latent_attention(model),
                 .sinks = model.has_sinks,
                 .softcap = model.has_softcap,
                 .within_model = model.layers > 1};
@@ -101,7 +102,7 @@ std::vector<std::string> kernel_caveats(const AdviceRequest& request,
       add_phrase_once(caveats, assumed_rate_phrase(kernel, layer.c));
     }
   }
-  if (use.cache == CacheFormat::fp8 && request.phase == ModelPhase::prefill)
+  if (use.cache == DType::fp8 && request.phase == ModelPhase::prefill)
     caveats.emplace_back("prefill's arithmetic is no faster with an fp8 cache");
   return caveats;
 }

@@ -42,18 +42,36 @@ std::vector<int> fullest_members(const Case& c, const std::vector<int>& ranks) {
   return without_repeats(std::move(members));
 }
 
-// With a window, or in a ring that does not close, the ranks at the two ends have less traffic than
-// those between.
+bool has_local_mask(const Case& c) { return c.edges.has_window() || c.edges.chunk > 0; }
+
+// With a window or chunks, or in a ring that does not close, the ranks at the two ends have less
+// traffic than those between.
 bool ends_have_less_traffic(const Case& c) {
-  return c.edges.window > 0 || algorithm_named(c.algorithm).blocks_stop_at_last_rank;
+  return has_local_mask(c) || algorithm_named(c.algorithm).blocks_stop_at_last_rank;
+}
+
+// Returns the last of the ranks that have the most pairs. That is the very last rank, or near
+// enough, unless its queries fall early in a run, or the queries are fewer than the keys.
+int rank_with_most_pairs(const Case& c, const Plan& plan) {
+  int busiest = c.ranks - 1;
+  if (decodes(c) || (!c.edges.has_runs() && c.query_len == c.seq_len)) return busiest;
+  int64_t most = 0;
+  for (int rank = c.ranks - 1; rank >= 0; rank -= ulysses_group(c)) {
+    const int64_t pairs = pairs_of(plan, rank);
+    if (pairs <= most) continue;
+    most = pairs;
+    busiest = rank;
+  }
+  return busiest;
 }
 
 // Returns the few ranks among which the slowest is found.
-std::vector<int> ranks_to_time(const Case& c, int ranks_per_node) {
+std::vector<int> ranks_to_time(const Case& c, const Plan& plan, int ranks_per_node) {
   const int last = c.ranks - 1;
-  if (algorithm_named(c.algorithm).gathers_keys) return {last};
-  // The first rank has the most tokens, and the last the most work under a causal mask.
-  std::vector<int> ranks = {0, last};
+  const int busiest = rank_with_most_pairs(c, plan);
+  if (algorithm_named(c.algorithm).gathers_keys) return without_repeats({busiest, last});
+  // The first rank has the most tokens.
+  std::vector<int> ranks = {0, busiest, last};
   const int group_size = ulysses_group(c);
   if (ends_have_less_traffic(c) && group_size < c.ranks) {
     // The most traffic crosses the network at the border of the last node.
@@ -104,7 +122,7 @@ class RankTimer {
  public:
   RankTimer(const Case& c, const Plan& plan, const StepTimer& timer, const WorkScale& scale,
             int rank)
-      : plan_(plan), timer_(timer), scale_(scale), rank_(rank), has_odd_hops_(c.edges.window > 0) {}
+      : plan_(plan), timer_(timer), scale_(scale), rank_(rank), has_odd_hops_(has_local_mask(c)) {}
 
   // Times the cycles of these steps, which include the first and the last, and the cycle in the
   // middle of each gap between them. It times others only where the time changes.
@@ -193,7 +211,7 @@ ModelledTime predicted_time(const Case& c, const Plan& plan, const Machine& mach
   const StepTimer timer(c, plan, machine, options.scale);
   ModelledTime slowest;
   for (const int rank :
-       options.exhaustive ? all_ranks(c) : ranks_to_time(c, machine.ranks_per_node)) {
+       options.exhaustive ? all_ranks(c) : ranks_to_time(c, plan, machine.ranks_per_node)) {
     const ModelledTime time = RankTimer(c, plan, timer, options.scale, rank).time_from(steps);
     if (time.total() > slowest.total()) slowest = time;
   }

@@ -1,5 +1,5 @@
-// Plans know only dense attention with separate keys and values. This says how a layer's work
-// differs from its plan's, and applies that to the plan's buffers and steps.
+// Plans know only dense attention, and no latent attention in training. This says how a layer's
+// work differs from its plan's, and applies that to the plan's buffers and steps.
 #pragma once
 
 #include "tool/plan/step.hpp"

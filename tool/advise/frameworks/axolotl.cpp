@@ -56,6 +56,8 @@ Refusal why_not_axolotl_on_deepspeed(const AdviceRequest& request, const Candida
 
 Refusal why_not_ringmaster_ring(const AdviceRequest& request, const Candidate& candidate) {
   const Model& model = request.model;
+  if (has_runs(model))
+    return "needs FlashAttention-2 for its ring, which Transformers cannot give this mask";
   if (!has_flash_attention(request)) return "needs FlashAttention-2 for its ring";
   if (has_window(model)) return "has no sliding window in its ring";
   if (model.has_softcap) return "has no softcap in its ring";

@@ -31,6 +31,8 @@ bool offers(const Framework* framework, std::string_view algorithm) {
 
 std::optional<std::string> why_framework_cannot_run(const AdviceRequest& request) {
   if (request.framework == nullptr) return {};
+  if (!request.framework->serves && new_tokens(request) < request.length)
+    return text("{} has no cached prefix; leave out --query-documents", request.framework->name);
   const Refusal reason = request.framework->why_not_request(request);
   if (!reason) return {};
   return text("{} {}", request.framework->name, *reason);

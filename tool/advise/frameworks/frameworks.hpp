@@ -14,6 +14,18 @@ using Refusal = std::optional<std::string>;
 // Frameworks of one stack hold weights, gradients and activations in the same way.
 enum class Stack { megatron, torchtitan, deepspeed, hugging_face, vllm, sglang };
 
+// This is how the ranks of a server's dcp merge their partial outputs.
+enum class DcpMerge {
+  reduce_scatter,  // They gather the LSEs, and reduce-scatter the weighed outputs in their dtype.
+  all_reduce,      // They gather the LSEs, and all-reduce the weighed outputs in fp32.
+  all_to_all,      // They send each head's output, in its dtype, and LSE to the head's owner.
+};
+
+struct DcpStyle {
+  DcpMerge merge = DcpMerge::reduce_scatter;
+  bool gathers_queries = true;  // Otherwise each rank computes the queries of its whole group.
+};
+
 struct Framework {
   std::string_view name;
   std::string_view alias;    // --framework accepts this too, unless it is empty.
@@ -21,8 +33,9 @@ struct Framework {
   Stack stack = Stack::torchtitan;
   // A framework either serves (prefill and decode) or trains (both passes, or the forward one).
   bool serves = false;
-  // Its decode splits the keys among the GPUs of one tensor-parallel group, and takes no others.
-  bool decodes_within_tensor_group = false;
+  // It is set if decode splits the keys among the GPUs of one tensor-parallel group, and takes no
+  // others. It gives the framework's default for the model.
+  DcpStyle (*dcp_style)(const Model&) = nullptr;
   std::span<const std::string_view> algorithms;  // These are names in the table of algorithms.
 
   // These hold for the options that the user does not give.

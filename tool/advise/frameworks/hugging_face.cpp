@@ -32,7 +32,7 @@ bool has_flash_attention(const AdviceRequest& request) {
   constexpr int64_t kLargestHeadDim = 256;
   const Model& model = request.model;
   if (request.dtype == DType::fp32 || is_older_than_ampere(request)) return false;
-  if (model.family.starts_with("llama4")) return false;  // Its chunks need a mask.
+  if (needs_mask_function(request)) return false;
   // Only FlashAttention-3 and 4 have sinks.
   const int capability = chip_capability(request);
   if (model.has_sinks && capability != kHopperCapability && capability != kBlackwellCapability)
@@ -43,7 +43,8 @@ bool has_flash_attention(const AdviceRequest& request) {
 
 bool has_plain_attention(const AdviceRequest& request) {
   const Model& model = request.model;
-  return !has_window(model) && !model.has_softcap && !model.has_sinks && request.documents.empty();
+  return !has_window(model) && !has_runs(model) && !model.has_softcap && !model.has_sinks &&
+         request.documents.empty();
 }
 
 std::string_view attention_implementation(const AdviceRequest& request,
@@ -77,6 +78,8 @@ Refusal why_not_transformers_request(const AdviceRequest& request) {
 Refusal why_ulysses_needs_a_mask(const AdviceRequest& request, const Candidate& candidate) {
   if (candidate.ranks == 1 || has_plain_attention(request) || has_flash_attention(request))
     return {};
+  if (needs_mask_function(request))
+    return "needs FlashAttention with Ulysses, which Transformers cannot give this mask";
   return "needs FlashAttention for a window, softcap or packed documents with Ulysses";
 }
 

@@ -61,6 +61,7 @@ Refusal why_not_megatron_context_size(const AdviceRequest& request, const Candid
   const Model& model = request.model;
   const std::string_view type = megatron_comm_type(candidate);
   if (request.dtype == DType::fp32) return "has no context parallelism in fp32";
+  if (Refusal reason = why_runs_are_not_split(model)) return reason;
   if (has_compressed_attention(model))
     return "splits compressed attention only in contiguous shards, which are not costed";
   if (has_sparse_attention(model) && type != "all_gather")

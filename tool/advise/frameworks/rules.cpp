@@ -12,6 +12,7 @@ namespace {
 // reads one shape from the config, drops the mask, and passes the other arguments on whole.
 Refusal why_deepspeed_cannot_wrap_attention(const AdviceRequest& request) {
   const Model& model = request.model;
+  if (Refusal reason = why_runs_are_not_split(model)) return reason;
   if (model.has_sinks) return "does not split attention sinks with Ulysses";
   if (model.linear_layers > 0) return "does not split linear attention with Ulysses";
   if (has_sparse_attention(model)) return "does not split sparse attention with Ulysses";
@@ -30,11 +31,17 @@ Refusal why_deepspeed_cannot_wrap_attention(const AdviceRequest& request) {
 }  // namespace
 
 bool has_window(const Model& model) {
-  return std::ranges::any_of(model.groups, [](const LayerGroup& g) { return g.window > 0; });
+  return std::ranges::any_of(model.groups,
+                             [](const LayerGroup& g) { return g.window > 0 || g.window_size; });
+}
+
+bool has_runs(const Model& model) {
+  return std::ranges::any_of(model.groups,
+                             [](const LayerGroup& g) { return g.chunk > 0 || g.block_causal > 0; });
 }
 
 bool has_latent_attention(const Model& model) {
-  return std::ranges::any_of(model.groups, [](const LayerGroup& g) { return g.latent_dim > 0; });
+  return std::ranges::any_of(model.groups, &LayerGroup::has_latent_cache);
 }
 
 bool has_compressed_attention(const Model& model) {
@@ -72,12 +79,31 @@ std::string_view torch_dtype_name(DType dtype) {
   return {};
 }
 
+bool needs_mask_function(const AdviceRequest& request) {
+  if (has_runs(request.model)) return true;
+  const auto has_unequal_sides = [](const LayerGroup& group) {
+    return group.window_size.left != group.window_size.right;
+  };
+  return request.mask != Mask::causal &&
+         std::ranges::any_of(request.model.groups, has_unequal_sides);
+}
+
+Refusal why_runs_are_not_split(const Model& model) {
+  for (const LayerGroup& group : model.groups) {
+    if (group.chunk > 0) return "does not split chunked attention";
+    if (group.block_causal > 0) return "does not split block-causal attention";
+  }
+  return {};
+}
+
 Refusal why_trainer_cannot_prefill(const AdviceRequest& request) {
   if (request.phase != ModelPhase::prefill) return {};
   if (request.model.size && request.options.weights != WeightFormat::bf16)
     return "does not prefill with quantised weights; use --weights bf16";
-  if (request.options.kv_dtype == CacheFormat::fp8)
+  if (request.options.kv_dtype == DType::fp8)
     return "does not prefill with fp8 keys and values; leave out --kv-dtype";
+  if (request.model.groups.front().latent)
+    return "computes each head's own keys and values; leave out --latent";
   return {};
 }
 

@@ -7,6 +7,7 @@ namespace ringbench {
 
 // Each of these is true if any of the model's layers has the feature.
 bool has_window(const Model& model);
+bool has_runs(const Model& model);  // It has chunks, or is causal by blocks.
 bool has_latent_attention(const Model& model);
 // Returns true if any layer keeps one entry for several tokens, as in DeepSeek-V4.
 bool has_compressed_attention(const Model& model);
@@ -21,6 +22,13 @@ int64_t global_batch(const AdviceRequest& request, const Candidate& candidate);
 
 // Returns the name of PyTorch's dtype, as in "bfloat16".
 std::string_view torch_dtype_name(DType dtype);
+
+// Transformers tells FlashAttention only of a causal edge, documents and a window with equal sides.
+// This returns true if the request's mask has more.
+bool needs_mask_function(const AdviceRequest& request);
+
+// This is for context parallelism that knows neither chunks nor blocks.
+Refusal why_runs_are_not_split(const Model& model);
 
 // A trainer that runs the forward pass alone holds its weights, keys and values as in training.
 Refusal why_trainer_cannot_prefill(const AdviceRequest& request);

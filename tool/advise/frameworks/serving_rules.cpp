@@ -20,10 +20,6 @@ constexpr int64_t kBlackwellExpertTile = 128;
 Refusal why_dtype_is_not_served(const AdviceRequest& request) {
   const JobOptions& options = request.options;
   const std::string_view dtype = name_of(request.dtype);
-  if (options.kv_dtype != CacheFormat::fp8 && name_of(options.kv_dtype) != dtype) {
-    return text("caches in the model's dtype or in fp8; use --kv-dtype {} or fp8, not {}", dtype,
-                name_of(options.kv_dtype));
-  }
   if (request.dtype == DType::bf16) {
     if (chip_of(request) == Chip::turing) return "has no bf16 before Ampere; use --dtype fp16";
     return {};
@@ -43,7 +39,7 @@ Refusal why_chip_is_not_served(const AdviceRequest& request) {
   if (chip == Chip::unknown || chip >= Chip::hopper) return {};
   if (has_sparse_latent_attention(model))
     return "has no kernel for this model's sparse attention before Hopper; use another --hardware";
-  if (!lacks_fp8(request) || request.options.kv_dtype != CacheFormat::fp8) return {};
+  if (!lacks_fp8(request) || request.options.kv_dtype != DType::fp8) return {};
 
   // Such layers run on Triton's kernels, which cannot read fp8 on a chip that lacks it.
   const bool has_wide_heads = std::ranges::any_of(
@@ -150,6 +146,11 @@ bool has_sparse_latent_attention(const Model& model) {
 Refusal why_no_server_runs(const AdviceRequest& request) {
   if (!request.model.causal) return "generates only with a causal model; leave out --framework";
   if (request.mask != Mask::causal) return "generates only with a causal mask; use --mask causal";
+  if (request.options.align == CausalAlign::top_left && new_tokens(request) < request.length)
+    return "puts new tokens after the cached ones; leave out --causal-align";
+  if (request.phase == ModelPhase::prefill && request.model.groups.front().latent &&
+      !has_sparse_attention(request.model))
+    return "expands latent attention for prefill; leave out --latent";
   if (Refusal reason = why_dtype_is_not_served(request)) return reason;
   return why_chip_is_not_served(request);
 }
@@ -164,6 +165,7 @@ Refusal why_no_server_runs(const AdviceRequest& request, const Candidate& candid
 Refusal why_decode_is_not_split(const AdviceRequest& request, const Candidate& candidate) {
   const Model& model = request.model;
   if (has_window(model)) return "does not split decode with a sliding window";
+  if (Refusal reason = why_runs_are_not_split(model)) return reason;
   if (model.has_sinks) return "does not split decode with attention sinks";
   if (has_sparse_attention(model) && !has_latent_attention(model))
     return "splits the decode of sparse attention only if it is latent";

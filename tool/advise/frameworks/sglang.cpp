@@ -15,7 +15,7 @@ namespace ringbench {
 namespace serving {
 namespace {
 
-constexpr auto kSglangAlgorithms = std::to_array<std::string_view>({"allgather", "tree"});
+constexpr auto kSglangAlgorithms = std::to_array<std::string_view>({"allgather", "dcp"});
 // The code of other families, Llama's among them, divides the heads among all of --tp-size. SGLang
 // lets those start with a split, and would then mix the tokens of different ranks.
 constexpr auto kSglangPrefillFamilies = std::to_array<std::string_view>(
@@ -31,6 +31,13 @@ constexpr int64_t kSglangMostSparseRanks = 8;
 // SGLang admits this many requests at once, or more, unless it is told otherwise.
 constexpr int64_t kSglangDefaultRequests = 2048;
 
+// See its layers/dcp/comm.py. Only latent attention follows --dcp-comm-backend, whose default on
+// CUDA is an all-to-all, and the sparse models then default to --dcp-replicate-q-proj.
+DcpStyle sglang_dcp_style(const Model& model) {
+  if (!has_latent_attention(model)) return {.merge = DcpMerge::all_reduce};
+  return {.merge = DcpMerge::all_to_all, .gathers_queries = !has_sparse_attention(model)};
+}
+
 Refusal why_not_sglang_request(const AdviceRequest& request) {
   const Model& model = request.model;
   if (request.dtype == DType::fp32) return "has no fp32 kernels for a GPU; use --dtype bf16";
@@ -38,9 +45,11 @@ Refusal why_not_sglang_request(const AdviceRequest& request) {
   if (model.family == "falcon") return "has no Falcon; use --framework vllm";
   if (request.dtype != DType::bf16 && has_sparse_latent_attention(model))
     return "has no sparse latent attention in fp16; use --dtype bf16";
+  if (model.has_fp8_cache && request.options.kv_dtype == DType::fp16)
+    return "has no setting for an fp16 cache if the checkpoint asks for fp8; use --dtype bf16";
   if (request.options.weights == WeightFormat::fp8 && has_experts(model) && lacks_fp8(request))
     return "has no fp8 experts before Ada; use --weights bf16 or int4";
-  if (has_compressed_attention(model) && request.options.kv_dtype != CacheFormat::fp8)
+  if (has_compressed_attention(model) && request.options.kv_dtype != DType::fp8)
     return "caches compressed attention only in fp8; add --kv-dtype fp8";
   return {};
 }
@@ -63,6 +72,7 @@ Refusal why_sglang_cannot_split_latent_prefill(const AdviceRequest& request,
 
 Refusal why_sglang_cannot_split_prefill(const AdviceRequest& request, const Candidate& candidate) {
   const Model& model = request.model;
+  if (Refusal reason = why_runs_are_not_split(model)) return reason;
   if (std::ranges::count(kSglangPrefillFamilies, model.family) == 0)
     return "splits prefill only for some families of --model, such as Qwen3 and DeepSeek";
   if (has_latent_attention(model) || has_sparse_attention(model))
@@ -77,7 +87,7 @@ Refusal why_sglang_cannot_split_decode(const AdviceRequest& request, const Candi
   if (Refusal reason = why_decode_is_not_split(request, candidate)) return reason;
   if (has_sparse_attention(request.model) && chip_of(request) != Chip::blackwell)
     return "splits sparse attention's decode only on data-centre Blackwell";
-  if (request.options.kv_dtype == CacheFormat::fp8 && lacks_fp8(request))
+  if (request.options.kv_dtype == DType::fp8 && lacks_fp8(request))
     return "does not split an fp8 cache before Ada";
   return {};
 }
@@ -158,17 +168,19 @@ void add_sglang_memory_flags(std::vector<std::string>& flags, const AdviceReques
   flags.push_back(text("--chunked-prefill-size {}", chunk));
   if (const auto share = sglang_static_share(request, candidate))
     flags.push_back(text("--mem-fraction-static {:.3f}", *share));
-  // Sliding layers have a pool of their own, by default of 80% as many tokens as the others'.
-  if (has_window(model) && (model.full_layers() > 0 || has_compressed_attention(model))) {
-    const double kept = model.window + static_cast<double>(chunk) / options.batch;
+  // Local layers have a pool of their own, by default of 80% as many tokens as the others'.
+  const int64_t local_keys = std::max(model.window, model.chunk);
+  if (local_keys > 0 && (model.full_layers() > 0 || has_compressed_attention(model))) {
+    const double kept = local_keys + static_cast<double>(chunk) / options.batch;
     const double ratio = std::min(kept / request.length, 1.0);
     flags.push_back(text("--swa-full-tokens-ratio {:g}", std::ceil(ratio * 1e4) / 1e4));
   }
   flags.push_back(text("--dtype {}", torch_dtype_name(request.dtype)));
-  if (options.kv_dtype == CacheFormat::fp8) {
+  if (options.kv_dtype == DType::fp8) {
     flags.emplace_back("--kv-cache-dtype fp8_e4m3");
-  } else if (has_sparse_latent_attention(model)) {
-    flags.emplace_back("--kv-cache-dtype bfloat16");  // On Blackwell it would choose fp8.
+  } else if (has_sparse_latent_attention(model) || model.has_fp8_cache) {
+    // It would choose fp8 for the checkpoint, or for sparse attention on Blackwell.
+    flags.emplace_back("--kv-cache-dtype bfloat16");
   }
   if (quantizes_on_loading(request)) flags.emplace_back("--quantization fp8");
 }
@@ -200,7 +212,7 @@ const Framework kSglang = {.name = "SGLang",
                            .version = "1.0.1",
                            .stack = Stack::sglang,
                            .serves = true,
-                           .decodes_within_tensor_group = true,
+                           .dcp_style = serving::sglang_dcp_style,
                            .algorithms = serving::kSglangAlgorithms,
                            .default_memory_utilization = 0.9,
                            .why_not_request = serving::why_not_sglang_request,

@@ -77,7 +77,8 @@ struct TorchtitanRecipe {
 
 // The all-gather works only with FlexAttention, and so does fp32.
 bool torchtitan_uses_flex(const AdviceRequest& request, const Candidate& candidate) {
-  return gathers_keys_in_torchtitan(candidate) || request.dtype == DType::fp32;
+  return gathers_keys_in_torchtitan(candidate) || request.dtype == DType::fp32 ||
+         has_runs(request.model);
 }
 
 // Each kind of attention in the model is replaced by its context-parallel class.

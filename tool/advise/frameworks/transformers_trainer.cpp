@@ -14,6 +14,7 @@ Refusal why_not_torch_context_parallel(const AdviceRequest& request, const Candi
   // Its own way to combine the two imports a class that Transformers no longer has.
   if (candidate.tensor_parallel > 1) return "cannot combine cp_size with tensor parallelism";
   if (candidate.expert_parallel > 1) return "cannot combine cp_size with expert parallelism";
+  if (Refusal reason = why_runs_are_not_split(model)) return reason;
   if (has_window(model)) return "has no sliding window with cp_size";
   if (model.has_sinks || model.has_softcap) return "has no sinks or softcap with cp_size";
   if (model.linear_layers > 0) return "does not split linear attention with cp_size";

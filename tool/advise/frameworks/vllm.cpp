@@ -12,11 +12,18 @@ namespace ringbench {
 namespace serving {
 namespace {
 
-constexpr auto kVllmAlgorithms = std::to_array<std::string_view>({"allgather", "tree"});
+constexpr auto kVllmAlgorithms = std::to_array<std::string_view>({"allgather", "dcp"});
 // vLLM refuses these families in fp16, in which they overflow.
 constexpr auto kVllmUnstableInFp16 = std::to_array<std::string_view>({"gemma2", "gemma3", "glm4"});
 // From this many heads on a GPU, FlashMLA's sparse fp8 path returns no LSE for a prompt's tokens.
 constexpr int64_t kVllmSparseFp8Heads = 32;
+
+// See set_dcp_defaults in its config/parallel.py and model_executor/models/config.py.
+DcpStyle vllm_dcp_style(const Model& model) {
+  if (model.family == "glm-moe-dsa")
+    return {.merge = DcpMerge::all_to_all, .gathers_queries = false};
+  return {.merge = DcpMerge::reduce_scatter};
+}
 
 Refusal why_not_vllm_request(const AdviceRequest& request) {
   if (Refusal reason = why_no_server_runs(request)) return reason;
@@ -29,7 +36,7 @@ Refusal why_not_vllm_request(const AdviceRequest& request) {
   const bool needs_fp8_cache =
       has_compressed_attention(model) ||
       (has_sparse_latent_attention(model) && chip_of(request) == Chip::rtx_blackwell);
-  if (needs_fp8_cache && request.options.kv_dtype != CacheFormat::fp8)
+  if (needs_fp8_cache && request.options.kv_dtype != DType::fp8)
     return "caches this model's sparse attention only in fp8; add --kv-dtype fp8";
   return {};
 }
@@ -37,7 +44,7 @@ Refusal why_not_vllm_request(const AdviceRequest& request) {
 Refusal why_vllm_cannot_split_prefill(const AdviceRequest& request) {
   if (!has_latent_attention(request.model)) return "splits prefill only for latent attention";
   if (request.model.linear_layers > 0) return "does not split the prefill of linear attention";
-  return {};
+  return why_runs_are_not_split(request.model);
 }
 
 Refusal why_vllm_cannot_split_decode(const AdviceRequest& request, const Candidate& candidate) {
@@ -46,7 +53,7 @@ Refusal why_vllm_cannot_split_decode(const AdviceRequest& request, const Candida
   if (!has_sparse_attention(request.model)) return {};
   const Chip chip = chip_of(request);
   if (chip == Chip::rtx_blackwell) return "does not split sparse attention's decode on this chip";
-  if (chip != Chip::blackwell && request.options.kv_dtype == CacheFormat::fp8 &&
+  if (chip != Chip::blackwell && request.options.kv_dtype == DType::fp8 &&
       request.model.heads / candidate.tensor_parallel >= kVllmSparseFp8Heads) {
     return text("splits a sparse fp8 cache only with fewer than {} heads a GPU",
                 kVllmSparseFp8Heads);
@@ -97,7 +104,11 @@ void add_vllm_memory_flags(std::vector<std::string>& flags, const AdviceRequest&
                        std::max(static_cast<int64_t>(limits.tokens), sequences)));
   flags.push_back(text("--gpu-memory-utilization {:g}", options.memory_utilization));
   flags.push_back(text("--dtype {}", torch_dtype_name(request.dtype)));
-  if (options.kv_dtype == CacheFormat::fp8) flags.emplace_back("--kv-cache-dtype fp8");
+  if (options.kv_dtype == DType::fp8) {
+    flags.emplace_back("--kv-cache-dtype fp8");
+  } else if (request.model.has_fp8_cache) {
+    flags.push_back(text("--kv-cache-dtype {}", torch_dtype_name(request.dtype)));
+  }
   if (quantizes_on_loading(request)) flags.emplace_back("--quantization fp8");
 }
 
@@ -122,7 +133,7 @@ const Framework kVllm = {.name = "vLLM",
                          .version = "0.36.0",
                          .stack = Stack::vllm,
                          .serves = true,
-                         .decodes_within_tensor_group = true,
+                         .dcp_style = serving::vllm_dcp_style,
                          .algorithms = serving::kVllmAlgorithms,
                          .default_memory_utilization = 0.9,
                          .why_not_request = serving::why_not_vllm_request,

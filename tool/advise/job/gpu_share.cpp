@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/portable.hpp"
+#include "tool/advise/attention/dcp_exchange.hpp"
 #include "tool/plan/algorithms.hpp"
 
 namespace ringbench::job_model {
@@ -45,6 +46,15 @@ Parameters plain_weights(const GpuShare& gpu, double count) {
 
 double mlp_matrices(const GpuShare& gpu) { return gpu.size.gated_mlp ? 3 : 2; }
 
+// A server that gathers no queries has the weights that make those of its whole dcp group: their
+// projection, and the keys' half of the latent vector's.
+double copied_query_weights(const GpuShare& gpu, const AlikeLayers& kind, const LayerGroup& group) {
+  if (!splits_within_tensor_group(gpu.request) || dcp_style(gpu.request).gathers_queries) return 0;
+  const double output = static_cast<double>(group.heads * group.value_dim) * gpu.size.hidden_dim;
+  const double of_all_heads = kind.attention - output - kind.kv_projections / 2;
+  return of_all_heads * (gpu.candidate.ranks - 1) / gpu.candidate.tensor_parallel;
+}
+
 LayerShare share_of_layer(const GpuShare& gpu, const AlikeLayers& kind) {
   const double tensor = gpu.candidate.tensor_parallel;
   LayerShare layer{.kind = kind};
@@ -53,6 +63,7 @@ LayerShare share_of_layer(const GpuShare& gpu, const AlikeLayers& kind) {
     layer.group = &gpu.model.groups[*kind.group];
     // A KV head's projections are copied where there are fewer KV heads than GPUs.
     projections += kind.kv_projections / std::min<double>(tensor, layer.group->kv_heads);
+    projections += copied_query_weights(gpu, kind, *layer.group);
   }
   layer.attention =
       matrices_of(gpu, projections, 4, matrix_weight_bytes(gpu, gpu.model.attention_weights));
@@ -81,7 +92,7 @@ GpuShare::GpuShare(const AdviceRequest& asked, const Candidate& split)
       stack(stack_traits(asked, split)),
       serves(is_served(asked)),
       value_bytes(size_of(asked.dtype)),
-      tokens(static_cast<double>(options.batch) * ceil_div(asked.length, split.ranks)),
+      tokens(static_cast<double>(options.batch) * ceil_div(new_tokens(asked), split.ranks)),
       zero_ranks(static_cast<double>(split.data_parallel) * split.ranks),
       ulysses_ranks(ranks_trading_heads(split)),
       ranks(critical_pipeline_ranks(asked, split)) {

@@ -15,8 +15,8 @@ constexpr double kSampledLogitBytes = 3 * kFp32Bytes;
 // A chunk of latent attention expands this many cached tokens at a time into keys and values.
 constexpr double kExpandedTokens = 65536;
 
-// Returns a layer's KV cache for one sequence. A sliding layer also keeps `in_flight` tokens beyond
-// its window, as the first query of a chunk still needs them.
+// Returns a layer's KV cache for one sequence. A local layer also keeps `in_flight` tokens beyond
+// its window or chunk, as the first query of a step still needs them.
 double layer_cache_bytes(const GpuShare& gpu, const LayerShare& layer, int64_t in_flight) {
   if (!gpu.model.causal) return 0;
   const int64_t tensor = gpu.candidate.tensor_parallel;
@@ -25,7 +25,8 @@ double layer_cache_bytes(const GpuShare& gpu, const LayerShare& layer, int64_t i
 
   LayerGroup group = *layer.group;
   if (group.window > 0) group.window += in_flight;
-  if (gpu.stack.caches_beyond_window && group.compress_ratio == 0) group.window = 0;
+  if (group.chunk > 0) group.chunk += in_flight;
+  if (gpu.stack.caches_beyond_window && group.compress_ratio == 0) group.window = group.chunk = 0;
   double split = gpu.candidate.ranks;
   if (gpu.request.phase == ModelPhase::prefill && gpu.stack.copies_prefill_cache) split = 1;
   return cached_bytes(group, gpu.request.length, tensor, gpu.options.kv_dtype) / split + state;
@@ -54,7 +55,7 @@ double served_weight_bytes(const GpuShare& gpu, const PipelineRank& rank) {
 
 double expanded_latent_bytes(const GpuShare& gpu) {
   const Model& model = gpu.model;
-  if (model.latent_dim == 0) return 0;
+  if (model.latent_dim == 0 || model.groups.front().latent) return 0;
   const double heads = static_cast<double>(model.heads) / gpu.candidate.tensor_parallel;
   return kExpandedTokens * heads * (model.head_dim + model.value_dim) * gpu.value_bytes;
 }

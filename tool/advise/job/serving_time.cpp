@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tool/advise/attention/dcp_exchange.hpp"
+#include "tool/advise/attention/layer_cases.hpp"
 #include "tool/advise/job/layer_time.hpp"
 #include "tool/advise/job/rates.hpp"
 #include "tool/advise/job/serving_memory.hpp"
@@ -36,16 +38,21 @@ StepSeconds step_seconds(const GpuShare& gpu, double tokens, double sequences,
   return seconds;
 }
 
-// The ranks of a split decode exchange each query and its partial output, which is in fp32.
+// The ranks of a split decode exchange each query and its partial output, which is in fp32 unless
+// a server has its own way.
 double merge_seconds(const GpuShare& gpu, double sequences) {
+  if (gpu.candidate.ranks == 1) return 0;
   const Model& model = gpu.model;
   GpuGroup group{.ranks = static_cast<double>(gpu.candidate.ranks)};
-  double heads = static_cast<double>(model.heads) / gpu.candidate.tensor_parallel;
   if (splits_within_tensor_group(gpu.request)) {
-    heads *= group.ranks;
-  } else {
-    group.stride = gpu.candidate.tensor_parallel;
+    const Case c = layer_case(gpu.request, gpu.candidate, model.groups.front()).c;
+    double seconds = 0;
+    for (const Collective& call : dcp_collectives(dcp_style(gpu.request), c, sequences))
+      seconds += exchange_seconds(gpu, call.exchange, call.bytes, group);
+    return seconds;
   }
+  group.stride = gpu.candidate.tensor_parallel;
+  const double heads = static_cast<double>(model.heads) / gpu.candidate.tensor_parallel;
   const double dim = std::max(model.value_dim, model.latent_dim);
   const double bytes = sequences * heads * dim * (gpu.value_bytes + kFp32Bytes);
   return exchange_seconds(gpu, Exchange::all_gather, bytes, group);
@@ -81,7 +88,7 @@ StepSeconds decode_step_seconds(const GpuShare& gpu, double sequences) {
 
 // The chunks of a prompt follow one another through the pipeline.
 JobTime prefill_time(const GpuShare& gpu) {
-  const double tokens = static_cast<double>(gpu.options.batch) * gpu.request.length;
+  const double tokens = static_cast<double>(gpu.options.batch) * new_tokens(gpu.request);
   double chunks = 1;
   if (prefills_in_chunks(gpu)) chunks = std::ceil(tokens / step_limits(gpu.request).tokens);
   const StepSeconds chunk =

@@ -30,7 +30,7 @@ class AttentionCosts {
     size_t documents = 0;
     int64_t batch = 1;
     bool recompute = false;
-    CacheFormat kv_dtype = CacheFormat::bf16;
+    DType kv_dtype = DType::bf16;
     std::string algorithm;
 
     auto operator<=>(const Key&) const = default;

@@ -73,6 +73,11 @@ class LengthSearch {
   const AdviceRequest& at_length(int64_t length) {
     request_.length = length;
     if (!request_.documents.empty()) request_.documents = {length / 2, length / 2};
+    // The cached prefixes grow, and the queries stay as many.
+    if (!asked_.options.query_documents.empty()) {
+      const int64_t queries = std::min(ceil_div(new_tokens(asked_), 2), length / 2);
+      request_.options.query_documents = {queries, queries};
+    }
     return request_;
   }
 

@@ -33,6 +33,9 @@ Json layer_group_json(const LayerGroup& group) {
     if (!member.value.is_null()) json[member.key] = member.value;
   }
   if (group.shares_cache) json["shares_cache"] = true;
+  if (group.window_size)
+    json["window_size"] = std::vector{group.window_size.left, group.window_size.right};
+  if (group.latent) json["latent"] = true;
   return json;
 }
 
@@ -123,6 +126,8 @@ Json job_options_json(const JobOptions& options) {
   std::vector<std::string_view> offload;
   if (options.offload_optimizer) offload.push_back(name_of(Offload::optimizer));
   if (options.offload_activations) offload.push_back(name_of(Offload::activations));
+  Json query_documents;
+  if (!options.query_documents.empty()) query_documents = options.query_documents;
   return object({{"batch", options.batch},
                  {"global_batch", unless_off(options.global_batch)},
                  {"zero", options.zero},
@@ -132,7 +137,9 @@ Json job_options_json(const JobOptions& options) {
                  {"offload", offload},
                  {"weights", name_of(options.weights)},
                  {"kv_dtype", name_of(options.kv_dtype)},
-                 {"memory_utilization", options.memory_utilization}});
+                 {"memory_utilization", options.memory_utilization},
+                 {"query_documents", query_documents},
+                 {"causal_align", name_of(options.align)}});
 }
 
 Json settings_block_json(const SettingsBlock& block) {

@@ -5,6 +5,15 @@
 namespace ringbench {
 namespace {
 
+WindowSize group_window_size_from(const Cursor& json) {
+  if (!json) return {};
+  const std::vector<int64_t> sides = json.each([](const Cursor& side) {
+    return side.count({.least = WindowSize::kNoBound, .most = kMaxLength});
+  });
+  if (sides.size() != 2) json.expected("a list of two numbers");
+  return {.left = sides[0], .right = sides[1]};
+}
+
 LayerGroup layer_group_from(const Cursor& json) {
   return {.count = json["count"].count(),
           .heads = json["heads"].count(),
@@ -18,7 +27,9 @@ LayerGroup layer_group_from(const Cursor& json) {
           .rotary_dim = json["rotary_dim"].count(),
           .shares_cache = json["shares_cache"].flag(/*otherwise=*/false),
           .compress_ratio = json["compress_ratio"].count(),
-          .selected_keys = json["selected_keys"].count()};
+          .selected_keys = json["selected_keys"].count(),
+          .window_size = group_window_size_from(json["window_size"]),
+          .latent = json["latent"].flag(/*otherwise=*/false)};
 }
 
 // The file has only the sums of the parameters.
@@ -106,7 +117,10 @@ JobOptions job_options_from(const Cursor& json) {
           .offload_activations = std::ranges::count(offload, name_of(Offload::activations)) > 0,
           .weights = json["weights"].name(usual.weights),
           .kv_dtype = json["kv_dtype"].name(usual.kv_dtype),
-          .memory_utilization = json["memory_utilization"].non_negative().value_or(1)};
+          .memory_utilization = json["memory_utilization"].non_negative().value_or(1),
+          .query_documents = json["query_documents"].each(
+              [](const Cursor& queries) { return queries.count({.most = kMaxLength}); }),
+          .align = json["causal_align"].name(usual.align)};
 }
 
 SettingsBlock settings_block_from(const Cursor& json) {

@@ -25,8 +25,13 @@ struct JobOptions {
   bool offload_activations = false;
 
   WeightFormat weights = WeightFormat::bf16;
-  CacheFormat kv_dtype = CacheFormat::bf16;
+  DType kv_dtype = DType::bf16;
   double memory_utilization = 1;  // The job may use this share of a GPU's memory.
+
+  // Each document has this many queries, and the rest of its keys are cached. If it is empty, every
+  // token is a query.
+  std::vector<int64_t> query_documents{};
+  CausalAlign align = CausalAlign::bottom_right;
 };
 
 // This is one file or command line of a framework's settings.

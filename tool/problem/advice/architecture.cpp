@@ -30,7 +30,8 @@ double key_value_parameters(const Trunk& trunk, const ModelLayer& layer, const L
     return matrix_size(shape.latent_dim, shape.heads * (plain_dim + shape.value_dim));
   }
   int64_t dims = shape.head_dim + shape.value_dim;
-  if (shape.keys_are_values || layer.values_reuse_key_projection) dims = shape.head_dim;
+  if (shape.keys_are_values || shape.latent || layer.values_reuse_key_projection)
+    dims = shape.head_dim;
   return matrix_size(trunk.hidden_dim, shape.kv_heads * dims);
 }
 

@@ -8,7 +8,7 @@ namespace ringbench {
 enum class ModelPhase { train, prefill, decode };
 
 // This says where a candidate's time comes from. It is partly measured if the model has several
-// groups of layers, and only some of them were measured.
+// groups of layers and only some of them were measured, or a modelled exchange follows the case.
 enum class TimeSource { modelled, partly_measured, measured };
 
 // The best candidate has the most tokens a second for each GPU, or finishes one batch soonest.
@@ -18,8 +18,6 @@ enum class Finetune { full, lora, qlora };
 
 // The format of a served model's weights. `int4` stands for any format of four bits with scales.
 enum class WeightFormat { bf16, fp8, int4 };
-
-enum class CacheFormat { bf16, fp16, fp32, fp8 };
 
 // A full loss holds the logits of all of a rank's tokens at once.
 enum class Loss { full, chunked };

@@ -13,26 +13,26 @@ int64_t scaled_fp8_bytes(int64_t values) { return values + 4 * ((values + 127) /
 // Where one vector is both key and value, 64 of its values are rotary, and its scales take 8 bytes.
 constexpr int64_t kSharedVectorExtraBytes = 64 + 8;
 
-bool has_scaled_fp8_cache(const LayerGroup& group, CacheFormat format) {
-  if (format != CacheFormat::fp8) return false;
+bool has_scaled_fp8_cache(const LayerGroup& group, DType format) {
+  if (format != DType::fp8) return false;
   return group.keys_are_values || (group.latent_dim > 0 && group.selected_keys > 0);
 }
 
-int64_t cache_entry_bytes(const LayerGroup& group, int64_t tensor_parallel, CacheFormat format) {
+int64_t cache_entry_bytes(const LayerGroup& group, int64_t tensor_parallel, DType format) {
   const int64_t kv_heads = std::max<int64_t>(group.kv_heads / tensor_parallel, 1);
   if (has_scaled_fp8_cache(group, format)) {
     if (group.latent_dim > 0) return scaled_fp8_bytes(group.latent_dim) + 2 * group.rotary_dim;
     return kv_heads * (group.head_dim + kSharedVectorExtraBytes);
   }
   int64_t values = kv_heads * (group.head_dim + group.value_dim);
-  if (group.keys_are_values) values = kv_heads * group.head_dim;
+  if (group.keys_are_values || group.latent) values = kv_heads * group.head_dim;
   if (group.latent_dim > 0) values = group.latent_dim + group.rotary_dim;
-  return values * bytes_per_value(format);
+  return values * size_of(format);
 }
 
-int64_t index_key_bytes(const LayerGroup& group, CacheFormat format) {
+int64_t index_key_bytes(const LayerGroup& group, DType format) {
   if (has_scaled_fp8_cache(group, format)) return scaled_fp8_bytes(group.index_dim);
-  return group.index_dim * bytes_per_value(format);
+  return group.index_dim * size_of(format);
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ int64_t LayerGroup::local_keys(int64_t length) const {
 }
 
 double cached_bytes(const LayerGroup& group, int64_t length, int64_t tensor_parallel,
-                    CacheFormat format) {
+                    DType format) {
   if (group.shares_cache) return 0;
   int64_t entries = group.local_keys(length);
   int64_t indexed = length;
@@ -57,25 +57,12 @@ double cached_bytes(const LayerGroup& group, int64_t length, int64_t tensor_para
          static_cast<double>(indexed) * static_cast<double>(index_key_bytes(group, format));
 }
 
-double kv_cache_bytes(const Model& model, int64_t length, CacheFormat format) {
+double kv_cache_bytes(const Model& model, int64_t length, DType format) {
   if (!model.causal) return 0;
   double bytes = 0;
   for (const LayerGroup& group : model.groups)
     bytes += static_cast<double>(group.count) * cached_bytes(group, length, 1, format);
   return bytes;
-}
-
-int bytes_per_value(CacheFormat format) {
-  switch (format) {
-    case CacheFormat::fp8:
-      return 1;
-    case CacheFormat::bf16:
-    case CacheFormat::fp16:
-      return 2;
-    case CacheFormat::fp32:
-      return 4;
-  }
-  return 0;
 }
 
 }  // namespace ringbench

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tool/problem/advice/choices.hpp"
+#include "tool/problem/case.hpp"
 
 namespace ringbench {
 
@@ -41,6 +42,13 @@ struct LayerGroup {
   int64_t index_heads = 0;
   int64_t index_dim = 0;
 
+  // Only the flags of the same names set these two. The first stands in place of `window`, which
+  // then counts its keys up to the query's own, or is 0 if those have no bound.
+  WindowSize window_size{};
+  // V is the first `value_dim` columns of K. With a `latent_dim`, prefill too reads that vector.
+  bool latent = false;
+
+  bool has_latent_cache() const { return latent_dim > 0 || latent; }
   // A query sees only nearby keys.
   bool is_local() const { return window > 0 || chunk > 0; }
   // The most keys of a sequence that a causal query sees in its window and chunk, which are all
@@ -155,12 +163,9 @@ struct Model {
 
 // Returns how many bytes one layer of the group caches for a sequence of `length` tokens, on one
 // GPU of `tensor_parallel`. A KV head is copied where there are fewer of them than GPUs.
-double cached_bytes(const LayerGroup& group, int64_t length, int64_t tensor_parallel,
-                    CacheFormat format);
+double cached_bytes(const LayerGroup& group, int64_t length, int64_t tensor_parallel, DType format);
 
 // Returns the whole model's KV cache for one sequence.
-double kv_cache_bytes(const Model& model, int64_t length, CacheFormat format);
-
-int bytes_per_value(CacheFormat format);
+double kv_cache_bytes(const Model& model, int64_t length, DType format);
 
 }  // namespace ringbench

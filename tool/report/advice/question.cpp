@@ -5,6 +5,7 @@
 
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
+#include "tool/report/advice/attention_words.hpp"
 #include "tool/report/numbers.hpp"
 #include "tool/report/result_labels.hpp"
 
@@ -23,9 +24,10 @@ std::string model_and_hardware_text(const Advice& advice) {
   if (!model.name.empty()) words = model.name + ": ";
   if (model.size) words += parameters_text(model.size->parameters()) + ", ";
   words += model_shape_text(model);
-  if (model.sliding_layers > 0)
-    words += text(" ({} with a window of {})", model.sliding_layers, grouped(model.window));
+  if (const std::string masks = layer_masks_text(model); !masks.empty())
+    words += text(" ({})", masks);
   if (model.other_layers > 0) words += text(" ({} without attention)", model.other_layers);
+  for (const std::string& phrase : keys_and_queries_phrases(advice)) words += ", " + phrase;
   if (!advice.hardware.empty())
     words += text(", on {}, {} a node", advice.hardware, advice.gpus_per_node);
   return words + ".";

@@ -5,6 +5,7 @@
 #include "tool/base/text.hpp"
 #include "tool/problem/names.hpp"
 #include "tool/report/advice/answer.hpp"
+#include "tool/report/advice/attention_words.hpp"
 #include "tool/report/advice/columns.hpp"
 #include "tool/report/advice/memory.hpp"
 #include "tool/report/advice/question.hpp"
@@ -16,10 +17,11 @@
 namespace ringbench {
 namespace {
 
-std::string named_model_text(const Model& model) {
+std::string named_model_text(const Advice& advice) {
+  const Model& model = advice.model;
   std::string shape = model_shape_text(model);
-  if (model.window > 0)
-    shape += text(", {} with a window of {}", model.sliding_layers, abbreviated(model.window));
+  if (const std::string masks = layer_masks_text(model); !masks.empty()) shape += ", " + masks;
+  for (const std::string& phrase : keys_and_queries_phrases(advice)) shape += ", " + phrase;
   if (model.name.empty()) return shape;
   return text("{} ({})", model.name, shape);
 }
@@ -29,11 +31,11 @@ Callout advice_request_callout(const Recommendation& recommendation, const std::
   std::string tensor_parallel;
   if (advice.tensor_parallel > 1)
     tensor_parallel = text("tensor-parallel {}", advice.tensor_parallel);
-  return {.tone = Tone::strong,
-          .title = "For " + gpus_and_tokens_text(recommendation),
-          .words = join_with_dots({std::string(name_of(recommendation.phase)),
-                                   named_model_text(advice.model), advice.hardware, tensor_parallel,
-                                   advice.framework, file_name})};
+  return {
+      .tone = Tone::strong,
+      .title = "For " + gpus_and_tokens_text(recommendation),
+      .words = join_with_dots({std::string(name_of(recommendation.phase)), named_model_text(advice),
+                               advice.hardware, tensor_parallel, advice.framework, file_name})};
 }
 
 TableRow saved_memory_cells(const Candidate& candidate) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "tool/base/text.hpp"
+#include "tool/report/advice/attention_words.hpp"
 
 namespace ringbench {
 namespace {
@@ -61,7 +62,7 @@ void add_confirming_sweep(DocumentBlocks& blocks, const Recommendation& recommen
   if (advice.confirm.empty()) {
     blocks.emplace_back(wrapped_paragraph("",
                                           "A sweep cannot confirm it, since it has no case for "
-                                          "these layers' dims, sparsity or cache."));
+                                          "these layers' sparsity, or their dims in this phase."));
     return;
   }
   const Candidate& best = *advice.best;
@@ -69,11 +70,9 @@ void add_confirming_sweep(DocumentBlocks& blocks, const Recommendation& recommen
   std::string words = best.job_memory ? "Confirm attention's time" : "Confirm it";
   if (!advice.hardware.empty() && best.ranks > per_node)
     words += text(" under srun or mpirun, with {} a node", counted(per_node, "rank"));
-  if (best.full_layer_ms && best.sliding_layer_ms) {
-    const char* change =
-        recommendation.phase == ModelPhase::decode ? "use --seq-len" : "add --window";
-    words += text(" (for the sliding layers, {} {})", change, advice.model.window);
-  }
+  const std::string local =
+      local_layers_sweep_text(advice.model, recommendation.phase.value_or(ModelPhase::train));
+  if (best.full_layer_ms && !local.empty()) words += text(" ({})", local);
   blocks.emplace_back(wrapped_paragraph("", words + ":"));
   blocks.emplace_back(command_in_parts(advice.confirm));
 }
