@@ -151,6 +151,11 @@ class Targets:
         seconds = self.seconds(f"sweep --rehearse --dry-run {case}")
         what = "sizing a rehearsal of 1,024 zigzag ranks, backward"
         yield Figure(what, seconds, SECONDS, aim=2, lower_is_better=True)
+        rings = "--algorithm ring,striped,zigzag --ranks 512 --seq-len 10m --documents random:100"
+        for mask in ("--block-causal 4", "--chunk 8k"):
+            what = f"planning three rings of 512 ranks, 10M tokens and 100 documents, `{mask}`"
+            seconds = self.seconds(f"plan {rings} --backward {mask}")
+            yield Figure(what, seconds, SECONDS, aim=2, lower_is_better=True)
 
     def advise(self) -> Iterator[Figure]:
         def slowest(what: str, questions: Iterable[str]) -> Figure:

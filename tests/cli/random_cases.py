@@ -96,6 +96,22 @@ def random_case(draw, dtypes, longest, most_ranks):
     return case
 
 
-def random_suite(seed, count, dtypes, longest=150, most_ranks=6):
+def with_random_heads(draw, case):
+    """The case, perhaps with dims above 256 and, if it is for inference, fp8 or latent keys."""
+    if draw.random() < 0.15 and "layer" not in case:
+        case["head-dim"] = draw.choice([512, 576, draw.randint(257, 576)])
+        case["value-dim"] = draw.choice([512, draw.randint(1, 512)])
+    if case["backward"] or "layer" in case:
+        return case
+    if draw.random() < 0.3:
+        case.update({"kv-dtype": "fp8", "packing": draw.choice(["separate", "kvpacked"])})
+    if draw.random() < 0.3:
+        value_dim = min(case.get("value-dim", 512), case["head-dim"])
+        case.update({"latent": True, "packing": "separate", "value-dim": value_dim})
+    return case
+
+
+def random_suite(seed, count, dtypes, longest=150, most_ranks=6, any_heads=False):
     draw = random.Random(seed)
-    return {"cases": [random_case(draw, dtypes, longest, most_ranks) for _ in range(count)]}
+    cases = [random_case(draw, dtypes, longest, most_ranks) for _ in range(count)]
+    return {"cases": [with_random_heads(draw, case) if any_heads else case for case in cases]}

@@ -49,7 +49,7 @@ class OnTheCpu(KnownCases, CliTest):
         self.passes("--config paged-prefill --heads 2 --kv-heads 1 --documents random:7:200")
 
     def test_random_combinations_of_all_features_pass(self):
-        suite = random_suite(seed=1, count=250, dtypes=["bf16", "fp16", "fp32"])
+        suite = random_suite(seed=1, count=250, dtypes=["bf16", "fp16", "fp32"], any_heads=True)
         assert len(self.passes(f"--config {self.write('suite.json', suite)}")) == 250
 
     def test_a_failure_shows_the_worst_place_with_both_values(self):

@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 from harness import CliTest, strict_json
-from random_cases import random_case
+from random_cases import random_case, with_random_heads
 
 COUNT = int(os.environ.get("RINGBENCH_CASES", "200"))
 SEED = int(os.environ.get("RINGBENCH_SEED", "5"))
@@ -43,6 +43,8 @@ class NoFalseAlarms(CliTest):
         case = random_case(draw, ["bf16", "fp16", "fp32"], 40 if kind == "model" else 150, 6)
         if "layer" in case and kind != "scale":
             return case
+        if kind in ("plain", "scale", "std"):
+            case = with_random_heads(draw, case)
         if kind == "scale":
             case["scale"] = draw.choice([-2, 1, 4, 16])
         elif kind == "std":
