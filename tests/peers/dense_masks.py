@@ -22,7 +22,7 @@ from torch.nn.attention.bias import causal_lower_right
 
 TOLERANCE = 2e-5  # of a tensor's largest value, or of 1
 PREFILL = ("ring", "striped", "zigzag", "allgather", "ulysses", "hybrid")
-DECODE = ("tree", "ring-decode")
+DECODE = ("tree", "ring-decode", "dcp")
 
 
 @dataclass
