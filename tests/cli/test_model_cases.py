@@ -157,7 +157,7 @@ class Caches(ModelTest):
     def test_only_decode_is_latent(self):
         latent, expanded = (128, 1, 576, 512, True), (128, 128, 192, 128, False)
         for flags, expected in (
-            ("--algorithm ring,tree,ring-decode", [expanded, latent, latent]),
+            ("--algorithm ring,tree,ring-decode,dcp", [expanded, latent, latent, latent]),
             ("--backward", [expanded]),
             ("--latent", [latent]),
             (f"{DECODE} --heads 16", [(16, 1, 576, 512, True)]),
