@@ -115,6 +115,23 @@ TEST(Proof, FindsRowsAndHeadsOutOfPlace) {
             "a head has another's slope");
 }
 
+TEST(Proof, FindsHeadsThatEndOnTheWrongRank) {
+  const Case c = with_heads(causal("dcp", 4, 24), 8, 2);
+  const auto take_first_heads = [](Step& s) {
+    std::get<op::Normalize>(s.operations.back()).sums.offset = 0;
+  };
+  EXPECT_EQ(flaw_after(take_first_heads, c, 6),
+            "a pair is missed, repeated or computed on the wrong data");
+
+  Plan plan = plan_of(c);
+  plan.ports = [inner = plan.ports](int rank) {
+    Ports ports = inner(rank);
+    if (rank == 3) ports.outputs.front().view.shape.heads = 1;
+    return ports;
+  };
+  EXPECT_EQ(disprove(c, plan), "a row has no owner, or two");
+}
+
 TEST(Zigzag, HoldsAChunkFromEachEndOfEachDocument) {
   Case c = causal("zigzag", 2, 12);
   EXPECT_EQ(tokens_of(plan_of(c).keys(0)), (Counts{0, 1, 2, 9, 10, 11}));
