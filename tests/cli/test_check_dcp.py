@@ -1,9 +1,11 @@
 """`check --shards dcp`: each rank's file has its own query heads and its own keys."""
 
 import numpy as np
+import pytest
 from dense_attention import FilesTest, attend, only, random_inputs, reading, without
 
 KEYS = np.arange(24)
+OWNERS = KEYS % 4
 STRIPES = [KEYS[rank::4] for rank in range(4)]
 CAUSAL = np.tri(3, 24, 21, dtype=bool)
 INPUTS = random_inputs(batch=2, queries=3)
@@ -85,6 +87,18 @@ class Mistakes(FilesTest):
         result = self.rejects(files_of(RIGHT | {"out": out}), DCP)
         assert "added up, not weighted" in diagnosis(result)
 
-    def test_a_lost_ranks_keys_are_named(self):
-        lost = only(attend(INPUTS, CAUSAL & (KEYS % 4 != 3)))
-        assert "rank 3's keys are left out" in diagnosis(self.rejects(files_of(lost), DCP))
+    @pytest.mark.parametrize(
+        ("sees", "words"),
+        [
+            (CAUSAL & (OWNERS != 3), "block: rank 3's keys are left out"),
+            (CAUSAL & (OWNERS < 2), "blocks: rank 2's keys are left out; rank 3's"),
+            (CAUSAL & np.equal.outer(range(4), OWNERS)[:, None], "heads see only its own keys"),
+            (np.tri(3, 6, 3, dtype=bool).repeat(4, axis=1), "the last of each rank's own keys"),
+        ],
+    )
+    def test_the_keys_that_the_heads_saw_are_named(self, sees, words):
+        assert words in diagnosis(self.rejects(files_of(only(attend(INPUTS, sees))), DCP))
+
+    def test_another_interleave_is_named(self):
+        pairs = KEYS.reshape(3, 4, 2).swapaxes(0, 1).reshape(4, 6)
+        assert "--ring-seq-size 2" in diagnosis(self.rejects(files_of(RIGHT, pairs), DCP))

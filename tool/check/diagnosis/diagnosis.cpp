@@ -129,8 +129,8 @@ class Diagnoser {
         failed.passes = passes;
         for (const Family family :
              {other_masks, other_query_documents, other_attentions, latent_mistakes, ring_mistakes,
-              miscounted_blocks, assembly_mistakes, fitted_scales, wrong_inputs, miscounted_tiles,
-              rounded_lses}) {
+              dcp_mistakes, miscounted_blocks, assembly_mistakes, fitted_scales, wrong_inputs,
+              miscounted_tiles, rounded_lses}) {
           try_family(failed, family);
         }
       }

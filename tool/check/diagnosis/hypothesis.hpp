@@ -87,6 +87,9 @@ HypothesisGroups miscounted_tiles(const FailedTensor& failed);
 // A ring has masked its blocks by the wrong positions.
 HypothesisGroups ring_mistakes(const FailedTensor& failed);
 
+// Ranks that split the query heads have not exchanged results, or have misplaced their keys.
+HypothesisGroups dcp_mistakes(const FailedTensor& failed);
+
 // The parts are right in themselves, but wrongly put together.
 HypothesisGroups assembly_mistakes(const FailedTensor& failed);
 

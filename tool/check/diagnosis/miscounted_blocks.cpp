@@ -68,6 +68,7 @@ class BlockPatterns {
     };
     add_blocks(text("rank {}'s keys are", there_),
                [there = there_](int, int b) { return b == there; });
+    if (sharding_.splits_heads()) return;  // Every rank has all the queries.
     add_blocks(text("ring step {0}, in which rank r meets the keys of rank r-{0}, is", step_),
                in_step());
     add_blocks(text("on rank {}, rank {}'s keys are", here_, there_), in_pair());
@@ -95,9 +96,11 @@ class BlockPatterns {
 
   void add(const std::string& words, const InPattern& pattern) {
     if (tokens_.empty()) {
-      tokens_ = text("the queries of {} on rank {}, and the keys of {} on rank {}",
-                     tokens_text(sharding_.queries, here_), here_,
-                     tokens_text(sharding_.keys, there_), there_);
+      if (!sharding_.splits_heads()) {
+        tokens_ = text("the queries of {} on rank {}, and ", tokens_text(sharding_.queries, here_),
+                       here_);
+      }
+      tokens_ += text("the keys of {} on rank {}", tokens_text(sharding_.keys, there_), there_);
     }
     group_.push_back(counting_blocks(
         failed_, sharding_,
@@ -130,7 +133,8 @@ std::optional<Hypothesis> listed_blocks(const FailedTensor& failed, const Shardi
   std::vector<std::string> words;
   for (const auto& [block, times] : counts) {
     if (words.size() == kMostBlocks) break;
-    words.push_back(text("on rank {}, rank {}'s keys are {}", block.first, block.second,
+    const std::string where = sharding.splits_heads() ? "" : text("on rank {}, ", block.first);
+    words.push_back(text("{}rank {}'s keys are {}", where, block.second,
                          times == 0 ? "left out" : "counted twice"));
   }
   if (counts.size() > kMostBlocks)

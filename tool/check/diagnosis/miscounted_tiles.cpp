@@ -86,6 +86,7 @@ class TileSearch {
       tokens.insert(order_.token_at(side, place));
     std::string words = numbers_text("token", tokens);
     if (!failed_.input().sharding) return words;
+    if (side == Side::queries && failed_.input().splits_heads()) return words;
     const TokenOrder by_rank{&*failed_.input().sharding};
     for (const int64_t token : tokens) ranks.insert(by_rank.owners(side).owner(token));
     return text("{} on {}", words, numbers_text("rank", ranks));

@@ -242,6 +242,7 @@ class RingMistakes {
 }  // namespace
 
 HypothesisGroups ring_mistakes(const FailedTensor& failed) {
+  if (failed.input().splits_heads()) return {};
   HypothesisGroups groups;
   for (const Sharding& order : failed.orders) RingMistakes(failed, order, groups).add_shard_order();
   for (const Sharding& sharding : failed.shardings) {
