@@ -9,6 +9,7 @@ FAULTS = """
     window-right-edge window-swapped runs-from-sequence runs-from-shard chunk-as-window
     causal-in-block other-alignment aligned-to-sequence
     heads-to-wrong-rank gather-axis unweighted-sum first-heads-lse
+    forget-k-scale forget-v-scale swap-scales first-head-scale latent-last-columns latent-no-rotary
 """.split()  # noqa: SIM905
 
 

@@ -152,5 +152,5 @@ class Manual(CliTest):
     def test_help_shows_a_flag_as_each_command_takes_it(self):
         assert "--head-dim N,.." in self.run_command("sweep --help")[0]
         lists = re.findall(r"--(\S+) \S+,\.\.", self.run_command("advise --help-all")[0])
-        assert lists == ["documents", "offload"]
+        assert lists == ["documents", "query-documents", "offload"]
         assert re.search(r"--ranks N +The ranks that computed", self.run_command("check --help")[0])

@@ -69,6 +69,8 @@ class Injection(CliTest):
         needs |= {
             f: {"backward": True} for f in ("dq-factor", "dk-factor", "dv-factor", "lost-hop")
         }
+        needs |= {f: {"kv-dtype": "fp8"} for f in FAULTS if "-scale" in f}
+        needs |= {f: {"latent": True, "value-dim": 5} for f in FAULTS if f.startswith("latent-")}
         cases = [{"inject": fault, **needs.get(fault, {})} for fault in FAULTS]
         cases.append({"inject": "empty-lse-zero", "window": 9, "query-len": 1})
         suite = self.write("suite.json", {"query-len": 43, "cases": cases})
@@ -105,6 +107,9 @@ class Injection(CliTest):
             ("gqa-modulo --kv-heads 1", "--kv-heads above 1"),
             ("bf16-accumulator --alibi", "no --alibi"),
             ("dkv-not-returned", "--backward"),
+            ("forget-k-scale", "--kv-dtype fp8"),
+            ("swap-scales --kv-dtype fp8 --latent", "without --latent"),
+            ("latent-last-columns --latent", "--value-dim below --head-dim"),
         ):
             self.refused(f"validate --inject {flags}", need)
         self.refused("validate --inject drop-blok", "did you mean drop-block?")

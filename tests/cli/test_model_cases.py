@@ -70,11 +70,9 @@ class Masks(ModelTest):
         assert cases == [(16, 8, 256, 256, 1024), (16, 2, 512, 512, None)]
         assert "head dim 512 and full attention stands for 5 layers (5, 11, 17, 23, 29)" in notes
 
-    def test_kinds_share_a_case_where_the_window_hides_nothing(self):
+    def test_every_length_has_every_kind(self):
         cases, notes = self.planned(MIXED, ("seq_len", "window"), "--seq-len 5,6")
-        assert cases == [(6, 5), (5, None), (6, None)]
-        assert "at 5 tokens, a case with 4:2 heads, head dim 8 and full attention stands" in notes
-        assert "stands for 6 layers (0-5)" in notes
+        assert cases == [(5, 5), (6, 5), (5, None), (6, None)]
         assert "window 5 stands for 4 layers (0-1, 3-4)" in notes
         assert "hides nothing in up to 5 tokens" in notes
 

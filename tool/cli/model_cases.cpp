@@ -59,9 +59,11 @@ std::vector<LayersCase> ModelCases::cases_of_kinds(const Case& plain) const {
 
   std::vector<LayersCase> cases;
   for (size_t i = 0; i < exact.size(); ++i) {
-    // A function need not take a window that hides nothing.
+    // A function need not take a window that hides nothing, and a file's tensors cannot show one.
+    // Any other run keeps it, so that a sweep has every length of every kind.
     Case c = without_idle_edges(exact[i]);
-    if (!options_.has("impl") && std::ranges::count(exact, c) == 0) c = exact[i];
+    const bool stands_for_another = file_ && std::ranges::count(exact, c) > 0;
+    if (!options_.has("impl") && !stands_for_another) c = exact[i];
     auto same = std::ranges::find(cases, c, &LayersCase::c);
     if (same == cases.end()) same = cases.insert(same, {.c = c, .kind = i});
     if (c == exact[i] && c != exact[same->kind]) same->kind = i;

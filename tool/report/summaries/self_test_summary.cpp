@@ -32,6 +32,8 @@ std::string fault_case_text(const Case& c) {
   }
   if (c.group() > 1) parts.push_back(text("{}:{} heads", c.heads, c.kv_heads));
   if (c.sinks) parts.emplace_back("sinks");
+  if (c.has_fp8_kv()) parts.emplace_back("fp8");
+  if (c.latent) parts.emplace_back("latent");
   if (c.layer) parts.emplace_back("layer");
   if (c.backward) parts.emplace_back("backward");
   return join(parts);
