@@ -120,7 +120,7 @@ class Scores(ModelTest):
             ("glm-5", DECODE, 1 / 16),
             (LATENT | rope, DECODE, yarn(8, 0.707) / 2),
             (SMALL | rope, "", DIM**-0.5),
-            ("gemma-3-27b", "", 168**-0.5),
+            ("gemma-3-27b", "--model-layer full", 168**-0.5),
             ("gemma-4-31b", "--model-layer full", 1),
             (SMALL | {"attention_multiplier": 0.25}, "", 0.25),
             (SMALL, "--head-dim 16", 0.25),
