@@ -72,6 +72,7 @@ struct Gradient {
   double dot;           // The gradient by q . k, which is the weight of k in dq and of q in dk.
   double dot_squared;   // The square of `dot`, had nothing cancelled within it.
   double from_delta;    // The part of that which is delta's.
+  double products;      // The most that `dot` could have from dout . v, given their norms.
   double dot_by_delta;  // How `dot` moves with the query's delta.
 };
 
@@ -84,6 +85,7 @@ Gradient gradient(const Attention& a, const Pair& pair) {
           .dot = pair.p * pair.slope * centred,
           .dot_squared = square(pair.p * a.scale * centred) + from_delta,
           .from_delta = from_delta,
+          .products = pair.p * a.scale * keep * softmax.dout_norm * pair.key->v_norm,
           .dot_by_delta = pair.p * pair.slope};
 }
 
@@ -221,12 +223,13 @@ void add_output(const Attention& a, std::vector<Query>& queries, const Trace& tr
 void add_delta(Query& query) {
   if (query.dout.empty()) return;
   Softmax& softmax = query.softmax;
+  softmax.dout_norm = norm(query.dout);
   softmax.delta = dot(query.dout, query.out.value);
   for (size_t d = 0; d < query.dout.size(); ++d)
     softmax.delta_terms += square(query.dout[d] * query.out.value[d]);
   softmax.delta_terms = std::sqrt(softmax.delta_terms);
   softmax.delta_exposure =
-      norm(query.dout) * (1 + query.out.exposure / std::sqrt(query.dout.size()));
+      softmax.dout_norm * (1 + query.out.exposure / std::sqrt(query.dout.size()));
 }
 
 void read_query(const Attention& a, Query& query) {
@@ -305,6 +308,7 @@ class KeySums {
       for (Sum* sum : {&key.dk, &key.dv}) {
         sum->terms = std::sqrt(sum->terms);
         sum->exposure = std::sqrt(sum->exposure);
+        sum->products = std::sqrt(sum->products);
         sum->from_delta = std::sqrt(sum->from_delta);
       }
     }
@@ -328,6 +332,7 @@ class KeySums {
     add_term(dv, firsts_[i], {Term::Of::dv, i, token, g.weight, query_.dout, dout_norm_}, trace_);
     dk.terms += g.dot_squared * square(q_norm_);
     dk.from_delta += g.from_delta * square(q_norm_);
+    dk.products += square(g.products * q_norm_);
     dv.terms += square(g.weight * dout_norm_);
     dk_noise_[i].add(std::sqrt(g.dot_squared) * q_norm_, query_.softmax.noise);
     dv_noise_[i].add(g.weight * dout_norm_, query_.softmax.noise);
@@ -377,6 +382,7 @@ void add_query_gradients(const Attention& a, std::span<Query> queries, const Tra
     add_term(dq, first_keys[i], {Term::Of::dq, i, key.token, g.dot, key.k, key.k_norm}, trace);
     add(dq_by_delta[i], g.dot_by_delta, key.k);
     dq.terms += g.dot_squared * square(key.k_norm);
+    dq.products += square(g.products * key.k_norm);
     dq.exposure += square(a.scale * key.k_norm);
   });
   for (size_t i = 0; i < queries.size(); ++i) {
@@ -384,6 +390,7 @@ void add_query_gradients(const Attention& a, std::span<Query> queries, const Tra
     const Softmax& softmax = queries[i].softmax;
     const double by_delta = norm(dq_by_delta[i]);
     dq.terms = std::sqrt(dq.terms + square(softmax.delta_terms * by_delta));
+    dq.products = std::sqrt(dq.products);
     dq.exposure = std::sqrt(dq.exposure + square(softmax.delta_exposure * by_delta));
   }
 }

@@ -31,6 +31,7 @@ struct Sum {
   double terms = 0;       // The root of the sum of the terms' squared norms.
   double exposure = 0;    // The error if every weight were off by 1. Underflow is multiplied by it.
   double from_delta = 0;  // The part of `terms` that is the same error for all of a query's keys.
+  double products = 0;    // `terms` of dq or dk, had nothing cancelled within each dout . v.
   double noise = 0;       // A sum over queries has the mean of their noise, weighted by its terms.
   int64_t count = 0;      // The number of terms.
   int64_t span = 0;       // The tokens from that of the first term to that of the last.
@@ -45,6 +46,7 @@ struct Softmax {
   double top_score = 0;
   double noise = 0;  // The caller may set this to the relative error of the query's weights.
 
+  double dout_norm = 0;
   double delta = 0;           // dout . out
   double delta_terms = 0;     // How far rounding the output by a relative 1 would move delta.
   double delta_exposure = 0;  // How far underflow in the output and its weights would move it.

@@ -98,3 +98,11 @@ class NoFalseAlarms(CliTest):
                 if result["status"] != "pass"
             ]
         assert len(failures) == 0, "\n" + "\n".join(failures)
+
+    def test_a_dout_that_cancels_against_the_only_value(self):
+        """A sink takes nearly all the weight, so delta's rounding does not cover that of dP."""
+        q, k, v, dout = np.random.default_rng(0).standard_normal((4, 1, 1, 8, 64))
+        dout -= v * (dout * v).sum(-1, keepdims=True) / (v * v).sum(-1, keepdims=True)
+        tensors = {"q": q, "k": k, "v": v, "dout": dout, "sinks": np.full(8, 12.0)}
+        name = self.write("in.safetensors", {n: t.astype(np.float32) for n, t in tensors.items()})
+        self.passes(f"--inputs {name} --algorithm ring --ranks 1 --backward --sinks --layout bshd")

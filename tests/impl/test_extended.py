@@ -134,7 +134,7 @@ def random_case(seed):
         "kv-heads": draw.choice([1, 2, 4]),
         "head-dim": 16,
         "value-dim": draw.choice([8, 16]),
-        "dtype": draw.choice(["bf16", "fp16"]),
+        "dtype": draw.choice(["bf16", "fp16", "fp32"]),
         "pattern": draw.choice(["random", "peaked", "needle"]),
         **{name: draw.random() < 0.25 for name in ("alibi", "sinks", "strided")},
         **random_mask(draw, seq_len, batch),

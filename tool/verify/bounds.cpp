@@ -93,9 +93,12 @@ ExpectedRow expected_row(const Case& c, const Rounding& rounding, TensorId tenso
   const double underflow = traits_of(c.dtype).underflow * (3 * sum.exposure + own_elements);
 
   ExpectedRow row{.value = sum.value, .size = std::max(length, sum.terms), .noise = noise};
-  row.bound = (roundoff + noise) * (2 * length + 3 * sum.terms) + underflow;
+  // dout . v is summed in fp32, and keeps that error however far it cancels.
+  const double cancelled = 2 * unit_roundoff(DType::fp32) * sum.products;
+  row.bound = std::max((roundoff + noise) * (2 * length + 3 * sum.terms), cancelled) + underflow;
   row.bias = reference::norm(std::array{2.5 * roundoff * length, noise * row.size}) + underflow;
-  row.deviation = kDeviationOfBound * ((roundoff + noise) * row.size + underflow);
+  row.deviation =
+      kDeviationOfBound * (std::max((roundoff + noise) * row.size, cancelled / 3) + underflow);
   row.shared = kDeviationOfBound * roundoff * sum.from_delta;
   // A key is quantised once for all the queries that see it, and a query for all its keys.
   if (rounding.scores_in_int8) row.shared += row.deviation;
