@@ -6,7 +6,7 @@
 
 #include "kernels/random.hpp"
 #include "kernels/tensor.hpp"
-#include "tool/problem/case.hpp"
+#include "tool/problem/tensors.hpp"
 
 namespace ringbench::proof {
 
