@@ -176,6 +176,34 @@ check_nccl() {
            {"algorithm": "ring", "backward": true, "heads": 16, "seq-len": "'"$((2 * ranks))"'k"}]}')" "${flags[@]}"
 }
 
+# check_inference TRANSPORT: large dims, latent attention, fp8 and dcp, which run on mma everywhere.
+check_inference() {
+  local latent='"latent": true, "head-dim": 576, "value-dim": 512, "kv-heads": 1'
+  on_one_gpu stage large-dims validate "$(suite large-dims '{
+ "algorithm": ["zigzag", "tree"], "ranks": 2, "seq-len": 3000, "heads": 8, "kv-heads": 2,
+ "cases": [{"head-dim": [320, 512], "dtype": ["bf16", "fp16"]},
+           {"head-dim": 576, "softcap": 30, "sinks": true, "page-size": 16}]}')" --kernel mma
+  expect="latent=true" on_one_gpu stage latent validate "$(suite latent '{
+ "algorithm": "tree", "ranks": 2, "seq-len": 3000,
+ "cases": [{'"$latent"', "heads": 16, "page-size": 64, "dtype": ["bf16", "fp16"]},
+           {'"$latent"', "heads": 128},
+           {'"$latent"', "algorithm": "zigzag", "heads": 4}]}')" --kernel mma
+  expect="kv_dtype=fp8" on_one_gpu stage fp8 validate "$(suite fp8 '{
+ "algorithm": ["zigzag", "tree"], "ranks": 2, "seq-len": 3000, "heads": 8, "kv-heads": 2, "kv-dtype": "fp8",
+ "cases": [{"head-dim": [64, 128, 256], "dtype": ["bf16", "fp16"]},
+           {'"$latent"', "page-size": 64}]}')" --kernel mma
+  expect="algorithm=dcp transport=$1" stage dcp validate "$(suite dcp '{
+ "algorithm": "dcp", "ranks": '"$ranks"', "seq-len": 3000, "heads": '"$((4 * ranks))"', "kv-heads": 1,
+ "cases": [{"query-len": 4}, {'"$latent"', "kv-dtype": "fp8", "page-size": 64}]}')" --kernel mma
+  stage inference-rates sweep "$(suite inference-rates '{
+ "algorithm": "tree", "ranks": 1, "seq-len": "128k", "heads": 16, "max-time": 0.3,
+ "cases": [{"kv-heads": 2}, {"kv-heads": 2, "kv-dtype": "fp8"},
+           {'"$latent"'}, {'"$latent"', "kv-dtype": "fp8"},
+           {'"$latent"', "algorithm": ["tree", "dcp"], "ranks": '"$ranks"'},
+           {"algorithm": "ring", "seq-len": "8k", "head-dim": 512},
+           {"algorithm": "ring", "seq-len": "8k", "kv-dtype": "fp8"}]}')" --kernel mma
+}
+
 check_kernels_alone() {
   if [[ ! -x $binary-kernel-check ]]; then
     cannot_run kernels "$(basename "$binary")-kernel-check is not beside the binary; \`make gpu-check\` builds it with GoogleTest"
@@ -232,6 +260,7 @@ run_stages() {
   stage sweep sweep "$(suite sweep '{
  "algorithm": ["ring", "striped", "tree"], "ranks": [1, '"$gpus"'], "seq-len": ["4k", "16k", "64k"],
  "heads": 16, "max-time": 0.3}')"
+  check_inference "$transport"
   on_one_gpu stage masks validate masks --kernel "${kernels[0]}"
   sanitize
   compare_with_pytorch

@@ -121,6 +121,9 @@ class TestGpuCheck:
         assert (run.returncode, run.stderr) == (0, ""), run.stdout
         first = ["doctor", "wgmma-trial", "wgmma", "wgmma-rates", "nccl", "breakdown", "rehearsal"]
         assert stages(run, "passed")[:7] == first
+        assert {"large-dims", "latent", "fp8", "dcp", "inference-rates"} < set(
+            stages(run, "passed")
+        )
         assert stages(run, "cannot run here: .") == ["kernels", "sanitizers", "pytorch"]
         assert (self.original / "summary.txt").read_text() == run.stdout
 
@@ -190,7 +193,7 @@ class TestGpuCheck:
     def test_several_gpus_must_use_nccl(self):
         self.alter("doctor", lambda r: r["context"]["devices"].extend(r["context"]["devices"]))
         (self.recorded / "doctor.log").write_text(self.doctor_says(RINGBENCH_NCCL="absent"))
-        run = self.replay(["nccl", "breakdown"], FAILS="nccl")
+        run = self.replay(["nccl", "breakdown", "dcp"], FAILS="nccl")
         assert "transport is shm, not nccl" in run.stdout
 
     def test_a_machine_without_a_gpu_fails(self):

@@ -1,6 +1,7 @@
 #!/bin/sh
 # check_spills.sh PTXAS OBJECT...
-# Fails if a plain forward or backward kernel of dim 64 or 128 has a stack frame, where spills go.
+# Fails if one of these has a stack frame, where spills go: a plain forward or backward kernel of
+# dim 64 or 128, a merge kernel, or in bf16 a kernel for large dims, fp8 or latent values.
 # An object holds its PTX as text, so only the assembler runs again.
 set -eu
 export LC_ALL=C
@@ -10,7 +11,9 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # forward_kernel or backward_kernel of Tiles<64 or 128, ..., false>, mangled
-entry='\.entry \w*ward_kernel\w*TilesILi(64|128)E\w*Lb0E\w*'
+plain='ward_kernel\w*TilesILi(64|128)E\w*Lb0E'
+inference='DTypeE0E\w*(Large|CompactDecode|Fp8Forward)'
+entry="\\.entry \\w*($plain|$inference|merge_kernel)\\w*"
 for object in "$@"; do
   grep -qaE "$entry" "$object" || continue
   grep -azE "$entry" "$object" | tr -d '\0' | sed -n '/^\.version/,$p' >"$work/module.ptx"
@@ -24,4 +27,4 @@ grep -E 'Compiling|stack frame|Used' "$work/log"
 kernels=$(grep -c 'stack frame' "$work/log")
 clean=$(grep -c ' 0 bytes stack frame, 0 bytes spill stores' "$work/log")
 echo "$clean of $kernels kernels have no stack frame"
-[ "$clean" -eq "$kernels" ] && [ "$kernels" -ge 16 ]
+[ "$clean" -eq "$kernels" ] && [ "$kernels" -ge 36 ]
