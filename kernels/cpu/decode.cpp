@@ -85,29 +85,24 @@ class DecodeWorker {
 
  private:
   void attend_tile(const Bundle& bundle, Range tile) {
-    const int64_t length = strand_length(tile);
-    const auto scores_at = [&](int64_t step) {
-      return Matrix{scores_.row(step), kStrands, scores_.columns, length * scores_.stride};
-    };
-
     const auto dot_rows = paired_ ? set_.pairs.dot_rows : set_.dot_rows;
     keys_.seek(bundle.columns.batch, bundle.kv_heads, tile, bundle.panel.reach.first);
-    for (int64_t step = 0; step < length; ++step) {
-      dot_rows(keys_.rows(step), queries_, scales_.data(), scores_at(step));
-    }
+    keys_.read(scores_, [&](const Rows& keys, const Matrix& scores) {
+      dot_rows(keys, queries_, scales_.data(), scores);
+    });
 
     const ScoreTile scores{scores_.corner(tile.size(), bundle.columns.count), &bundle.columns, 0,
                            tile.first};
     shape_scores(set_, block_.modifiers, bundle.panel, scores);
     const float* rescale = softmax_.cover(scores);
     softmax_.weigh(scores);
-    scores_.sub_rows({tile.size(), kStrands * length}).clear();
+    scores_.sub_rows({tile.size(), kStrands * strand_length(tile)}).clear();
 
     std::fill_n(sums_.data, columns_ * sums_.dim, 0.0F);
     values_.seek(bundle.columns.batch, bundle.kv_heads, tile, bundle.panel.reach.first);
-    for (int64_t step = 0; step < length; ++step) {
-      set_.weigh_rows(values_.rows(step), scores_at(step), sums_);
-    }
+    values_.read(scores_, [&](const Rows& values, const Matrix& weights) {
+      set_.weigh_rows(values, weights, sums_);
+    });
     for (int64_t c = 0; c < columns_; ++c) {
       for (int64_t d = 0; d < sums_.dim; d += kDimStep) {
         blend(totals_.at(c, d), rescale[c], sums_.at(c, d), 1.0F, kDimStep);

@@ -44,17 +44,26 @@ struct Interleaved {
   }
 };
 
-// A key or a value from each strand, where it lies, for some neighbouring KV heads. Rows are read
+// A tile's keys or values, where they lie, for some neighbouring KV heads. Rows are read
 // two vectors at a time, and bf16 is cheapest to widen as a vector of the even elements and a
-// vector of the odd: queries and outputs are kept in that order.
+// vector of the odd: queries and outputs are kept in that order. Staged fp8 is split likewise.
 struct Rows {
-  std::array<const char*, kStrands> starts{};
+  const char* const* starts = nullptr;  // strand after strand
+  int64_t length = 0;                   // of a strand
+  bool is_paged = false;
+  int64_t row_bytes = 0;  // from one row of a page to the next
   int64_t heads = 0;
   int64_t head_bytes = 0;  // from one head to the next
   int64_t columns = 0;     // for each head: 1, or a multiple of kColumnsAtOnce
   int64_t dim = 0;         // a multiple of kDimStep
   DType dtype = DType::fp32;
 };
+
+// Where element `d` goes if each `run` elements, a power of two, have their even ones first.
+constexpr int64_t evens_first(int64_t d, int64_t run) {
+  const int64_t within = d & (run - 1);
+  return d - within + within % 2 * (run / 2) + within / 2;
+}
 
 // Rows of a tensor that are to be gathered. A null row stands for zeros.
 struct RowList {
@@ -105,6 +114,7 @@ struct InstructionSet {
   std::string_view name;
   int64_t lanes = 0;        // floats in a vector
   int64_t panel_width = 0;  // columns in a product's register tile
+  bool stages_fp8 = false;  // see simd/fp8_heads.hpp
 
   // simd/product.hpp
   Arithmetic floats;

@@ -23,21 +23,30 @@ class StrandReader {
   // page or are past the tile's end.
   void seek(int64_t batch, Range kv_heads, Range tile, int64_t stand_in);
 
-  // Key `step` of each strand. Good until the next call.
-  const Rows& rows(int64_t step);
+  // Calls body(rows, their part of `by_key`) until it has had the whole tile.
+  template <class Body>
+  void read(const Matrix& by_key, const Body& body) {
+    if (in_place()) return body(rows_, by_key);
+    for (int64_t step = 0; step < rows_.length; ++step) {
+      body(padded_copy(step),
+           Matrix{by_key.row(step), kStrands, by_key.columns, rows_.length * by_key.stride});
+    }
+  }
 
   // Where element `d` of a row meets a query or an output: see Rows.
   int64_t slot(int64_t d) const {
-    if (!in_place() || tensor_.dtype != DType::bf16) return d;
-    const int64_t within = d & (2 * set_.lanes - 1);
-    return d - within + within % 2 * set_.lanes + within / 2;
+    if (!in_place()) return d;
+    if (tensor_.dtype == DType::bf16) return evens_first(d, 2 * set_.lanes);
+    if (tensor_.dtype == DType::fp8 && set_.stages_fp8) return evens_first(d, kDimStep);
+    return d;
   }
 
   // Otherwise rows are copied, to pad them with zeros.
   bool in_place() const { return tensor_.shape.dim % kDimStep == 0; }
 
  private:
-  const Rows& padded_copy();
+  // Of row `step` of each strand. Good until the next call.
+  const Rows& padded_copy(int64_t step);
 
   const Block& block_;
   const Tensor& tensor_;
@@ -45,7 +54,7 @@ class StrandReader {
   Matrix staging_;
   Rows rows_;
   Rows copy_;
-  int64_t length_ = 0;
+  std::array<const char*, kStrands> copy_starts_;
   std::array<const char*, kDecodeTile> starts_;
 };
 

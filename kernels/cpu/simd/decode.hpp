@@ -1,50 +1,13 @@
 // Decode's two products. There are too few columns to fill the lanes, so the head dimension lies
-// across them, and keys and values go from memory to the multiplier without being copied.
+// across them, and keys and values go from memory to the multiplier without being gathered.
 #pragma once
 
 #include <type_traits>
 
-#include "kernels/cpu/simd/fp8_staging.hpp"
+#include "kernels/cpu/simd/fp8_heads.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ringbench::cpu::HWY_NAMESPACE {
-
-// The unit in which a row is read. See Rows for the order of its elements.
-using Piece = Floats[2];
-constexpr int64_t kPiece = 2 * kLanes;
-
-template <DType kType>
-HWY_INLINE void load_piece(const char* row, int64_t element, Piece& piece) {
-  const auto* halves = reinterpret_cast<const uint16_t*>(row) + element;
-  const auto* words = reinterpret_cast<const float*>(row + element * size_of(kType));
-  if constexpr (kType == DType::bf16) {
-    const Words pairs = as_words(in_register(load(words)));
-    piece[0] = as_floats(hn::ShiftLeft<16>(pairs));
-    piece[1] = as_floats(hn::And(pairs, splat(kUpperHalf)));
-  } else if constexpr (kType == DType::fp16) {
-    piece[0] = load_fp16(halves);
-    piece[1] = load_fp16(halves + kLanes);
-  } else if constexpr (kType == DType::fp8) {
-    piece[0] = load_staged_fp8(row, element);
-    piece[1] = load_staged_fp8(row, element + kLanes);
-  } else {
-    static_assert(kType == DType::fp32);
-    piece[0] = load(words);
-    piece[1] = load(words + kLanes);
-  }
-}
-
-// Asks for what lies a little further along a strand than `count` elements from `element` on. The
-// hardware gets it as far as the L2 cache.
-template <DType kType, int64_t kCount>
-HWY_INLINE void prefetch_beyond(const char* row, int64_t element) {
-  if (kType == DType::fp8 && kStagesFp8) return;
-  constexpr int64_t kBytes = kCount * size_of(kType);
-  RINGBENCH_UNROLL
-  for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) {
-    __builtin_prefetch(row + element * size_of(kType) + byte + kLookBeyond);
-  }
-}
 
 #if HWY_TARGET == HWY_SCALAR
 HWY_INLINE void sum_four(const Floats* vectors, float scale, float* sums) {
@@ -74,33 +37,60 @@ HWY_INLINE void sum_four(const Floats* vectors, float scale, float* sums) {
 }
 #endif
 
+// These add kDimStep elements of each key to its sums. One column has many keys, whose pieces would
+// not all fit in the registers.
+template <int kKeys, class Head>
+HWY_INLINE void dot_step_of_column(Head& head, int first, int64_t step, const float* query,
+                                   Floats* sums) {
+  RINGBENCH_UNROLL
+  for (int64_t d = 0; d < kDimStep; d += kPiece) {
+    const Piece factors{in_register(load(query + d)), in_register(load(query + d + kLanes))};
+    RINGBENCH_UNROLL
+    for (int k = 0; k < kKeys; ++k) {
+      if (d == k * kPiece % kDimStep) head.look_ahead(first + k, step);
+      Piece piece;
+      head.load(first + k, step, d, piece);
+      sums[k] = in_register(hn::MulAdd(piece[0], factors[0], sums[k]));
+      sums[k] = in_register(hn::MulAdd(piece[1], factors[1], sums[k]));
+    }
+  }
+}
+
+template <int kKeys, int kColumns, class Head>
+HWY_INLINE void dot_step(Head& head, int first, int64_t step, const float* queries, Floats* sums) {
+  RINGBENCH_UNROLL
+  for (int k = 0; k < kKeys; ++k) head.look_ahead(first + k, step);
+#pragma GCC unroll 2
+  for (int64_t d = 0; d < kDimStep; d += kPiece) {
+    Piece pieces[kKeys];
+    RINGBENCH_UNROLL
+    for (int k = 0; k < kKeys; ++k) head.load(first + k, step, d, pieces[k]);
+    RINGBENCH_UNROLL
+    for (int i = 0; i < 2 * kColumns; ++i) {
+      const int half = i / kColumns;
+      const int c = i % kColumns;
+      const Floats query = in_register(load(queries + c * kDimStep + d + half * kLanes));
+      RINGBENCH_UNROLL
+      for (int k = 0; k < kKeys; ++k) {
+        Floats& sum = sums[k * kColumns + c];
+        sum = in_register(hn::MulAdd(pieces[k][half], query, sum));
+      }
+    }
+  }
+}
+
 // Leaves the lanes of kKeys x kColumns dot products in `lane_sums`, still to be added up.
-template <DType kType, int kKeys, int kColumns>
-HWY_INLINE void dot_keys(const char* const* starts, int64_t offset, int64_t dim,
-                         const float* queries, Floats* lane_sums) {
+template <int kKeys, int kColumns, class Head>
+HWY_INLINE void dot_keys(Head& head, int first, int64_t dim, const float* queries,
+                         Floats* lane_sums) {
   Floats sums[kKeys * kColumns];
   RINGBENCH_UNROLL
   for (Floats& sum : sums) sum = splat(0.0F);
   for (int64_t step = 0; step < dim; step += kDimStep) {
-    RINGBENCH_UNROLL
-    for (int k = 0; k < kKeys; ++k) prefetch_beyond<kType, kDimStep>(starts[k] + offset, step);
-#pragma GCC unroll 2
-    for (int64_t d = 0; d < kDimStep; d += kPiece) {
-      Piece pieces[kKeys];
-      RINGBENCH_UNROLL
-      for (int k = 0; k < kKeys; ++k) load_piece<kType>(starts[k] + offset, step + d, pieces[k]);
-      RINGBENCH_UNROLL
-      for (int i = 0; i < 2 * kColumns; ++i) {
-        const int half = i / kColumns;
-        const int c = i % kColumns;
-        const Floats query =
-            in_register(load(queries + step * kColumns + c * kDimStep + d + half * kLanes));
-        RINGBENCH_UNROLL
-        for (int k = 0; k < kKeys; ++k) {
-          Floats& sum = sums[k * kColumns + c];
-          sum = in_register(hn::MulAdd(pieces[k][half], query, sum));
-        }
-      }
+    if constexpr (kColumns == 1) {
+      dot_step_of_column<kKeys>(head, first, step, queries + step, sums);
+    } else {
+      dot_step<kKeys, kColumns>(head, first, step, queries + step * kColumns, sums);
     }
   }
   RINGBENCH_UNROLL
@@ -109,24 +99,27 @@ HWY_INLINE void dot_keys(const char* const* starts, int64_t offset, int64_t dim,
 
 // The same with a bf16 dot instruction, whose products are as exact. The queries are pairs too.
 template <class PairStep, int kKeys, int kColumns>
-HWY_INLINE void dot_paired_keys(const char* const* starts, int64_t offset, int64_t dim,
+HWY_INLINE void dot_paired_keys(const HeadInPlace<DType::bf16>& head, int first, int64_t dim,
                                 const float* queries, Floats* lane_sums) {
   Floats sums[kKeys * kColumns];
   RINGBENCH_UNROLL
   for (Floats& sum : sums) sum = splat(0.0F);
-  for (int64_t word = 0; word < dim / 2; word += kLanes) {
-    constexpr uint64_t kStepWords = kDimStep / 2;
-    const float* pairs = queries + word / kStepWords * kColumns * kDimStep + word % kStepWords;
-    Floats query[kColumns];
+  for (int64_t step = 0; step < dim; step += kDimStep) {
     RINGBENCH_UNROLL
-    for (int c = 0; c < kColumns; ++c) query[c] = load(pairs + c * kDimStep);
-    RINGBENCH_UNROLL
-    for (int k = 0; k < kKeys; ++k) {
-      prefetch_beyond<DType::bf16, kPiece>(starts[k] + offset, 2 * word);
-      const Floats key = load(reinterpret_cast<const float*>(starts[k] + offset) + word);
+    for (int64_t word = 0; word < kDimStep / 2; word += kLanes) {
+      Floats query[kColumns];
       RINGBENCH_UNROLL
-      for (int c = 0; c < kColumns; ++c) {
-        sums[k * kColumns + c] = PairStep::apply(key, query[c], sums[k * kColumns + c]);
+      for (int c = 0; c < kColumns; ++c)
+        query[c] = load(queries + step * kColumns + c * kDimStep + word);
+      RINGBENCH_UNROLL
+      for (int k = 0; k < kKeys; ++k) {
+        head.look_ahead(first + k, step);
+        const Floats key =
+            load(reinterpret_cast<const float*>(head.start(first + k)) + step / 2 + word);
+        RINGBENCH_UNROLL
+        for (int c = 0; c < kColumns; ++c) {
+          sums[k * kColumns + c] = PairStep::apply(key, query[c], sums[k * kColumns + c]);
+        }
       }
     }
   }
@@ -135,20 +128,20 @@ HWY_INLINE void dot_paired_keys(const char* const* starts, int64_t offset, int64
 }
 
 // The lanes are added up last, where the long chain of shuffles cannot hold up the multiplications.
-template <DType kType, int kColumns, class PairStep = void>
-void dot_columns(const Rows& keys, int64_t offset, const float* queries, float scale, float* scores,
-                 int64_t stride) {
-  // Eight sums hide the latency of a multiply-add, and sixteen that of the dot instruction.
-  constexpr int kSums = std::is_void_v<PairStep> ? 8 : 16;
-  constexpr int kKeys = std::min<int>(kSums / kColumns, kStrands);
+template <int kColumns, class PairStep, class Head>
+HWY_INLINE void dot_columns(Head& head, int64_t dim, const float* queries, float scale,
+                            float* scores, int64_t stride) {
+  // Sixteen sums hide the latency of the dot instruction.
+  constexpr int kSums = std::is_void_v<PairStep> ? Head::kSums : 16;
+  constexpr int kKeys = std::clamp<int>(kSums / kColumns, 2, kStrands);
   Floats lane_sums[kStrands * kColumns];
   RINGBENCH_UNROLL
   for (int r = 0; r < kStrands; r += kKeys) {
     Floats* sums = lane_sums + r * kColumns;
     if constexpr (std::is_void_v<PairStep>) {
-      dot_keys<kType, kKeys, kColumns>(&keys.starts[r], offset, keys.dim, queries, sums);
+      dot_keys<kKeys, kColumns>(head, r, dim, queries, sums);
     } else {
-      dot_paired_keys<PairStep, kKeys, kColumns>(&keys.starts[r], offset, keys.dim, queries, sums);
+      dot_paired_keys<PairStep, kKeys, kColumns>(head, r, dim, queries, sums);
     }
   }
   RINGBENCH_UNROLL
@@ -165,104 +158,140 @@ void dot_columns(const Rows& keys, int64_t offset, const float* queries, float s
 // A constant stride for the weights leaves the registers for the strands.
 constexpr int64_t kWeightStride = kMostDecodeColumns + kLineWords;
 
-// Summing so few rows keeps the chains of dependent multiply-adds short, and those of neighbouring
-// pieces overlap.
-template <DType kType, int kColumns>
-void weigh_columns(const Rows& values, int64_t offset, const float* weights, float* outputs) {
-  const char* rows[kStrands];
+// Takes kPieces pieces of each row, from element `d` of a step on. Summing so few rows keeps the
+// chains of dependent multiply-adds short, and those of neighbouring pieces overlap.
+template <int kPieces, int kColumns, class Head>
+HWY_INLINE void weigh_pieces(Head& head, int64_t step, int64_t d, const float* weights,
+                             float* outputs) {
+  Piece sums[kPieces * kColumns];
   RINGBENCH_UNROLL
-  for (int r = 0; r < kStrands; ++r) rows[r] = values.starts[r] + offset;
-  const int64_t dim = values.dim;
-  for (int64_t d = 0; d < dim; d += kPiece) {
-    if (d * size_of(kType) % kCacheLine == 0) {
-      RINGBENCH_UNROLL
-      for (const char* row : rows) prefetch_beyond<kType, kPiece>(row, d);
-    }
-    Piece sums[kColumns];
-    RINGBENCH_UNROLL
-    for (Piece& sum : sums) sum[0] = sum[1] = splat(0.0F);
-    RINGBENCH_UNROLL
-    for (int r = 0; r < kStrands; ++r) {
-      Piece value;
-      load_piece<kType>(rows[r], d, value);
-      RINGBENCH_UNROLL
-      for (int c = 0; c < kColumns; ++c) {
-        const Floats factor = splat(weights[r * kWeightStride + c]);
-        sums[c][0] = in_register(hn::MulAdd(factor, value[0], sums[c][0]));
-        sums[c][1] = in_register(hn::MulAdd(factor, value[1], sums[c][1]));
-      }
-    }
+  for (Piece& sum : sums) sum[0] = sum[1] = splat(0.0F);
+  RINGBENCH_UNROLL
+  for (int i = 0; i < kStrands * kPieces; ++i) {
+    const int r = i / kPieces;
+    const int64_t element = d + i % kPieces * kPiece;
+    if (element == 0) head.look_ahead(r, step);
+    Piece value;
+    head.load(r, step, element, value);
     RINGBENCH_UNROLL
     for (int c = 0; c < kColumns; ++c) {
-      float* output = outputs + (d & -kDimStep) * (kColumns - 1) + c * kDimStep + d;
-      store(hn::Add(load(output), sums[c][0]), output);
-      store(hn::Add(load(output + kLanes), sums[c][1]), output + kLanes);
+      const Floats factor = splat(weights[r * kWeightStride + c]);
+      Piece& sum = sums[i % kPieces * kColumns + c];
+      sum[0] = in_register(hn::MulAdd(factor, value[0], sum[0]));
+      sum[1] = in_register(hn::MulAdd(factor, value[1], sum[1]));
     }
+  }
+  RINGBENCH_UNROLL
+  for (int i = 0; i < kPieces * kColumns; ++i) {
+    float* output = outputs + step * kColumns + i % kColumns * kDimStep + d + i / kColumns * kPiece;
+    store(hn::Add(load(output), sums[i][0]), output);
+    store(hn::Add(load(output + kLanes), sums[i][1]), output + kLanes);
   }
 }
 
-struct ColumnLoops {
-  decltype(&dot_columns<DType::fp32, 1>) dot;
-  decltype(&weigh_columns<DType::fp32, 1>) weigh;
+template <class PairStep>
+struct DotProduct {
+  HWY_INLINE void begin(int64_t step) { step_scores = scores.row(step); }
+
+  template <int kColumns, class Head>
+  HWY_INLINE void apply(Head& head, int64_t h, int64_t c) const {
+    dot_columns<kColumns, PairStep>(head, queries.dim, queries.data + c * queries.dim,
+                                    gain * scales[h], step_scores + c, length * scores.stride);
+  }
+
+  Interleaved queries;
+  const float* scales;
+  Matrix scores;
+  int64_t length;
+  float gain;
+  float* step_scores = nullptr;
 };
 
-template <DType kType>
-ColumnLoops loops_of(int64_t columns) {
-  if (columns == 1) return {dot_columns<kType, 1>, weigh_columns<kType, 1>};
-  return {dot_columns<kType, kColumnsAtOnce>, weigh_columns<kType, kColumnsAtOnce>};
+struct WeighProduct {
+  HWY_INLINE void begin(int64_t step) const {
+    for (int64_t c = 0; c < weights.columns; c += kLanes) {
+      RINGBENCH_UNROLL
+      for (int r = 0; r < kStrands; ++r) {
+        const Floats some = load(weights.row(r * length + step) + c);
+        store(hn::Mul(some, splat(gain)), step_weights + r * kWeightStride + c);
+      }
+    }
+  }
+
+  template <int kColumns, class Head>
+  HWY_INLINE void apply(Head& head, int64_t /*h*/, int64_t c) const {
+    // One column has too few sums in a piece to hide the latency of a multiply-add.
+    constexpr int kPieces = kColumns == 1 && 2 * kPiece <= kDimStep ? 2 : 1;
+    for (int64_t step = 0; step < outputs.dim; step += kDimStep) {
+      // GCC would broadcast all the weights before the loop, and have no registers for them.
+      const float* factors = step_weights + c;
+      asm volatile("" : "+r"(factors));
+#pragma GCC unroll 2
+      for (int64_t d = 0; d < kDimStep; d += kPieces * kPiece) {
+        weigh_pieces<kPieces, kColumns>(head, step, d, factors, outputs.data + c * outputs.dim);
+      }
+    }
+  }
+
+  Matrix weights;
+  Interleaved outputs;
+  int64_t length;
+  float gain;
+  float* step_weights;  // [kStrands, kWeightStride]
+};
+
+template <DType kType, class Product>
+void walk(const Rows& rows, const Product& product) {
+  if (rows.columns == 1) return walk_in_place<kType, 1>(rows, product);
+  walk_in_place<kType, kColumnsAtOnce>(rows, product);
 }
 
-inline ColumnLoops loops_for(const Rows& rows) {
+template <class Product>
+void walk_fp8(const Rows& rows, const Product& product) {
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+  walk<DType::fp8>(rows, product);
+#else
+  if (rows.columns == 1) return walk_staging_ahead(rows, product);
+  walk_staging_first(rows, product);
+#endif
+}
+
+template <class Product>
+void walk_any(const Rows& rows, const Product& product) {
   switch (rows.dtype) {
     case DType::bf16:
-      return loops_of<DType::bf16>(rows.columns);
+      return walk<DType::bf16>(rows, product);
     case DType::fp16:
-      return loops_of<DType::fp16>(rows.columns);
+      return walk<DType::fp16>(rows, product);
     case DType::fp8:
-      return loops_of<DType::fp8>(rows.columns);
+      return walk_fp8(rows, product);
     case DType::fp32:
       break;
   }
-  return loops_of<DType::fp32>(rows.columns);
+  walk<DType::fp32>(rows, product);
 }
 
-// scores[r, column] = scales[the column's head] * (that head of keys[r]) . queries[column]
+// What turns the values that a product loads into the stored ones.
+inline float gain_of(const Rows& rows) {
+  return rows.dtype == DType::fp8 && kHardwareFp16 ? kFp8OverFp16 : 1.0F;
+}
+
+// scores[key, column] = scales[the column's head] * (that head of the key) . queries[column]
 template <class PairStep = void>
 void dot_rows(const Rows& keys, const Interleaved& queries, const float* scales,
               const Matrix& scores) {
-  auto dot = loops_for(keys).dot;
-  if constexpr (!std::is_void_v<PairStep>) {
-    dot = keys.columns == 1 ? dot_columns<DType::bf16, 1, PairStep>
-                            : dot_columns<DType::bf16, kColumnsAtOnce, PairStep>;
-  }
-  HeadReader reader(keys);
-  for (int64_t head = 0; head < keys.heads; ++head) {
-    const auto [rows, offset] = reader.read(head);
-    const float scale = scales[head] * reader.gain();
-    for (int64_t c = head * keys.columns; c < (head + 1) * keys.columns; c += kColumnsAtOnce) {
-      dot(rows, offset, queries.data + c * queries.dim, scale, scores.data + c, scores.stride);
-    }
+  const DotProduct<PairStep> product{queries, scales, scores, keys.length, gain_of(keys)};
+  if constexpr (std::is_void_v<PairStep>) {
+    walk_any(keys, product);
+  } else {
+    walk<DType::bf16>(keys, product);
   }
 }
 
-// outputs[column] += the sum over r of weights[r, column] * (the column's head of values[r])
+// outputs[column] += the sum over keys of weights[key, column] * (the column's head of the value)
 inline void weigh_rows(const Rows& values, const Matrix& weights, const Interleaved& outputs) {
-  const auto weigh = loops_for(values).weigh;
-  HeadReader reader(values);
-  HWY_ALIGN float spaced[kStrands * kWeightStride];
-  const Floats gain = splat(reader.gain());
-  for (int64_t c = 0; c < weights.columns; c += kLanes) {
-    RINGBENCH_UNROLL
-    for (int r = 0; r < kStrands; ++r) {
-      store(hn::Mul(load(weights.row(r) + c), gain), spaced + r * kWeightStride + c);
-    }
-  }
-  for (int64_t head = 0; head < values.heads; ++head) {
-    const auto [rows, offset] = reader.read(head);
-    for (int64_t c = head * values.columns; c < (head + 1) * values.columns; c += kColumnsAtOnce) {
-      weigh(rows, offset, spaced + c, outputs.data + c * outputs.dim);
-    }
-  }
+  HWY_ALIGN float step_weights[kStrands * kWeightStride];
+  walk_any(values, WeighProduct{weights, outputs, values.length, gain_of(values), step_weights});
 }
 
 // Decode's limit: loads every word and does next to nothing. The words are cut into `streams`

@@ -29,6 +29,7 @@ consteval InstructionSet make_set(std::string_view name) {
   return {.name = name,
           .lanes = kLanes,
           .panel_width = kVectors * kLanes,
+          .stages_fp8 = kHardwareFp16,
           .floats = {multiply<FloatStep, kRows, kVectors>, spin<FloatStep, kRows, kVectors>},
           .pairs = pairs,
           .widen = widen,

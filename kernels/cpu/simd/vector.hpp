@@ -40,7 +40,8 @@ HWY_INLINE Words as_words(Floats floats) { return hn::BitCast(kWord, floats); }
 
 // Stops an x86 compiler from loading a vector again for each instruction that uses it, and from
 // reordering the multiply-adds into longer chains.
-HWY_INLINE Floats in_register(Floats vector) {
+template <class Vector>
+HWY_INLINE Vector in_register(Vector vector) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   asm("" : "+v"(vector.raw));
 #endif
