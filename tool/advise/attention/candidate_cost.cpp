@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/attention.hpp"
-#include "tool/advise/attention/attended_pairs.hpp"
 #include "tool/advise/attention/dcp_exchange.hpp"
 #include "tool/advise/attention/model_kernels.hpp"
 #include "tool/base/text.hpp"
@@ -69,8 +68,8 @@ double seconds_of_collective(const Collective& call, const Case& c, const Machin
                             machine.ranks_per_node);
 }
 
-ModelledTime time_of_part(const AdviceRequest& request, LayerPart part, const Machine& machine) {
-  account_for_attended_pairs(request.documents, request.options.query_documents, part);
+ModelledTime time_of_part(const AdviceRequest& request, const LayerPart& part,
+                          const Machine& machine) {
   const Case& c = part.c;
   const Plan plan = abridged_plan_of(c, machine.ranks_per_node);
   ModelledTime time = predicted_time(c, plan, machine, {.scale = part.scale});
@@ -93,9 +92,11 @@ double seconds_to_rejoin_heads(const AdviceRequest& request, const Case& c,
 }
 
 std::vector<LayerCost> layer_costs(const AdviceRequest& request, const Candidate& candidate,
-                                   const std::optional<Machine>& machine) {
-  PartCosts<ModelledTime> times(
-      [&](LayerPart part) { return time_of_part(request, std::move(part), *machine); });
+                                   const std::optional<Machine>& machine, AttendedPairs& pairs) {
+  PartCosts<ModelledTime> times([&](LayerPart part) {
+    pairs.account_for(part);
+    return time_of_part(request, part, *machine);
+  });
   std::vector<LayerCost> costs;
   for (const LayerGroup& group : request.model.groups) {
     LayerCost cost{.layers = group.count, .sliding = group.is_local()};
@@ -222,9 +223,9 @@ std::optional<std::string> why_not_plannable(const AdviceRequest& request,
   return why_no_kernel(request, layer_cases(request, candidate));
 }
 
-void fill_in_costs(const AdviceRequest& request, CostedCandidate& costed) {
+void fill_in_costs(const AdviceRequest& request, AttendedPairs& pairs, CostedCandidate& costed) {
   const std::optional<Machine> machine = machine_for(request, costed.candidate);
-  const std::vector<LayerCost> costs = layer_costs(request, costed.candidate, machine);
+  const std::vector<LayerCost> costs = layer_costs(request, costed.candidate, machine, pairs);
   costed.candidate.memory = attention_memory(request, costed.candidate);
   fill_in_times(costs, machine.has_value(), costed);
   if (costed.candidate.predicted_ms) fill_in_source(request, costs, costed);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tool/advise/advice_request.hpp"
+#include "tool/advise/attention/attended_pairs.hpp"
 #include "tool/advise/attention/prediction.hpp"
 
 namespace ringbench {
@@ -29,7 +30,7 @@ MemoryUse attention_memory(const AdviceRequest& request, const Candidate& candid
 std::vector<std::string> attention_caveats(const AdviceRequest& request);
 
 // Fills in the memory and, if they can be measured or modelled, the times and their source. The
-// caller must have checked that the candidate can be planned.
-void fill_in_costs(const AdviceRequest& request, CostedCandidate& costed);
+// caller must have checked that the candidate can be planned. `pairs` has the request's documents.
+void fill_in_costs(const AdviceRequest& request, AttendedPairs& pairs, CostedCandidate& costed);
 
 }  // namespace ringbench

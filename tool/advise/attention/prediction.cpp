@@ -65,13 +65,35 @@ int rank_with_most_pairs(const Case& c, const Plan& plan) {
   return busiest;
 }
 
+// Appends the rank, and those that follow it in its ring.
+void add_places_from(const Case& c, int rank, int places, std::vector<int>& ranks) {
+  for (int i = 0; i < places; ++i) ranks.push_back((rank + i * ulysses_group(c)) % c.ranks);
+}
+
+// Fewer queries than keys may see only some ranks' blocks, which then pass through the ranks after
+// those. This returns the ranks at both ends of the visible keys, and the next few.
+std::vector<int> ranks_after_visible_keys(const Case& c, const Plan& plan) {
+  constexpr int kPlacesToFillSlots = 5;
+  std::vector<int> ranks;
+  if (decodes(c) || c.query_len == c.seq_len) return ranks;
+  const int64_t first = visible_keys(plan.visibility, 0, 0).first;
+  const int64_t last = visible_keys(plan.visibility, 0, c.query_len - 1).last - 1;
+  for (int rank = 0; rank < c.ranks; ++rank) {
+    const Shard keys = plan.keys(rank);
+    if (keys.contains(first) || keys.contains(last))
+      add_places_from(c, rank, kPlacesToFillSlots, ranks);
+  }
+  return ranks;
+}
+
 // Returns the few ranks among which the slowest is found.
 std::vector<int> ranks_to_time(const Case& c, const Plan& plan, int ranks_per_node) {
   const int last = c.ranks - 1;
   const int busiest = rank_with_most_pairs(c, plan);
   if (algorithm_named(c.algorithm).gathers_keys) return without_repeats({busiest, last});
   // The first rank has the most tokens.
-  std::vector<int> ranks = {0, busiest, last};
+  std::vector<int> ranks = ranks_after_visible_keys(c, plan);
+  ranks.insert(ranks.end(), {0, busiest, last});
   const int group_size = ulysses_group(c);
   if (ends_have_less_traffic(c) && group_size < c.ranks) {
     // The most traffic crosses the network at the border of the last node.
@@ -86,9 +108,17 @@ std::vector<int> ranks_to_time(const Case& c, const Plan& plan, int ranks_per_no
 }
 
 // Returns the few ranks among which the fullest is found.
-std::vector<int> ranks_to_size(const Case& c) {
+std::vector<int> ranks_to_size(const Case& c, const Plan& plan) {
   const int last = c.ranks - 1;
   if (algorithm_named(c.algorithm).gathers_keys) return {last};
+  if (c.edges.has_runs() || (c.query_len != c.seq_len && !decodes(c))) {
+    // Neighbours differ in whether their queries begin a run, and so in whether a block visits.
+    constexpr int kNeighbours = 4;
+    std::vector<int> ranks = ranks_after_visible_keys(c, plan);
+    for (const int first : {0, std::max(c.ranks - kNeighbours * ulysses_group(c), 0)})
+      add_places_from(c, first, kNeighbours, ranks);
+    return fullest_members(c, ranks);
+  }
   if (!ends_have_less_traffic(c)) return fullest_members(c, {0});
   // In a longer ring, the last but one receives a block in each slot and sends its own.
   const int last_but_one = last - ulysses_group(c);
@@ -206,8 +236,12 @@ ModelledTime predicted_time(const Case& c, const Plan& plan, const Machine& mach
   // A pass takes this many steps to settle into its rhythm, and this many to end.
   constexpr int64_t kStartingSteps = 3;
   constexpr int64_t kEndingSteps = 5;
-  const std::vector<int64_t> steps =
-      steps_at_edges(plan, options.exhaustive ? plan.steps : kStartingSteps, kEndingSteps);
+  // Few queries under a local mask see a block or two, which may come at any hop of a short ring.
+  constexpr int64_t kMostStepsOfShortRing = 200;
+  const bool has_lone_hops =
+      c.query_len != c.seq_len && has_local_mask(c) && plan.steps <= kMostStepsOfShortRing;
+  const std::vector<int64_t> steps = steps_at_edges(
+      plan, options.exhaustive || has_lone_hops ? plan.steps : kStartingSteps, kEndingSteps);
   const StepTimer timer(c, plan, machine, options.scale);
   ModelledTime slowest;
   for (const int rank :
@@ -225,7 +259,7 @@ double predicted_bytes(const Case& c, const Plan& plan, const PredictionOptions&
   const std::vector<int64_t> steps =
       steps_at_edges(plan, options.exhaustive ? plan.steps : kStepsToFillBuffers, /*tail=*/1);
   double fullest = 0;
-  for (const int rank : options.exhaustive ? all_ranks(c) : ranks_to_size(c)) {
+  for (const int rank : options.exhaustive ? all_ranks(c) : ranks_to_size(c, plan)) {
     std::map<Buffer, int64_t> buffers = port_buffers(plan, rank);
     for (const int64_t index : steps) note_buffers(plan.step(rank, index), buffers);
     double bytes = 0;

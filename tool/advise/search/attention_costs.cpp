@@ -9,11 +9,11 @@
 namespace ringbench {
 namespace {
 
-void cost_or_rule_out(const AdviceRequest& request, CostedCandidate& costed) {
+void cost_or_rule_out(const AdviceRequest& request, AttendedPairs& pairs, CostedCandidate& costed) {
   Candidate& candidate = costed.candidate;
   candidate.reason = why_not_plannable(request, candidate).value_or("");
   if (!candidate.reason.empty()) return;
-  fill_in_costs(request, costed);
+  fill_in_costs(request, pairs, costed);
   if (candidate.predicted_ms) return;
   candidate.reason = request.hardware
                          ? "it was not measured, and the profile has no links"
@@ -83,7 +83,7 @@ AttentionCosts::Key AttentionCosts::key_of(const AdviceRequest& request,
   return key;
 }
 
-void AttentionCosts::cost_the_new(const AdviceRequest& request,
+void AttentionCosts::cost_the_new(const AdviceRequest& request, AttendedPairs& pairs,
                                   std::span<Candidate* const> candidates) {
   std::vector<CostedCandidate*> added;
   for (const Candidate* candidate : candidates) {
@@ -97,10 +97,11 @@ void AttentionCosts::cost_the_new(const AdviceRequest& request,
   std::ranges::sort(added, std::greater{},
                     [](const CostedCandidate* costed) { return costed->candidate.ranks; });
   run_on_search_threads(std::ssize(added),
-                        [&](int64_t i) { cost_or_rule_out(request, *added[i]); });
+                        [&](int64_t i) { cost_or_rule_out(request, pairs, *added[i]); });
 }
 
 const CostedCandidate& AttentionCosts::one_rank_cost(const AdviceRequest& request,
+                                                     AttendedPairs& pairs,
                                                      int64_t tensor_parallel) {
   std::vector<const CostedCandidate*> all;
   for (const Candidate& candidate :
@@ -109,7 +110,7 @@ const CostedCandidate& AttentionCosts::one_rank_cost(const AdviceRequest& reques
     const auto [entry, is_new] = costs_.try_emplace(key_of(request, candidate));
     if (is_new) {
       entry->second.candidate = candidate;
-      cost_or_rule_out(request, entry->second);
+      cost_or_rule_out(request, pairs, entry->second);
     }
     all.push_back(&entry->second);
   }
@@ -120,11 +121,12 @@ const CostedCandidate& AttentionCosts::one_rank_cost(const AdviceRequest& reques
 }
 
 void AttentionCosts::fill_in(const AdviceRequest& request, std::span<Candidate* const> candidates) {
-  cost_the_new(request, candidates);
+  AttendedPairs pairs(request.documents, request.options.query_documents);
+  cost_the_new(request, pairs, candidates);
   std::map<int64_t, const CostedCandidate*> one_rank_by_tensor_size;
   for (Candidate* candidate : candidates) {
     const CostedCandidate*& one_rank = one_rank_by_tensor_size[candidate->tensor_parallel];
-    if (one_rank == nullptr) one_rank = &one_rank_cost(request, candidate->tensor_parallel);
+    if (one_rank == nullptr) one_rank = &one_rank_cost(request, pairs, candidate->tensor_parallel);
     const CostedCandidate& costed = costs_.at(key_of(request, *candidate));
     copy_attention_costs(costed.candidate, *candidate);
     fill_in_efficiency_and_bound(costed, *one_rank, *candidate);

@@ -37,8 +37,10 @@ class AttentionCosts {
   };
 
   static Key key_of(const AdviceRequest& request, const Candidate& candidate);
-  void cost_the_new(const AdviceRequest& request, std::span<Candidate* const> candidates);
-  const CostedCandidate& one_rank_cost(const AdviceRequest& request, int64_t tensor_parallel);
+  void cost_the_new(const AdviceRequest& request, AttendedPairs& pairs,
+                    std::span<Candidate* const> candidates);
+  const CostedCandidate& one_rank_cost(const AdviceRequest& request, AttendedPairs& pairs,
+                                       int64_t tensor_parallel);
 
   std::map<Key, CostedCandidate> costs_;
   std::map<Key, std::optional<MemoryUse>> memories_;
