@@ -17,6 +17,12 @@ int farthest_seen(const Band& band, const Shard& shard, const Holders& holders, 
     for (const Stretch& run : ZigzagDocument({0, shard.end}, shard.period).runs_of(shard.phase))
       look_from(run);
   } else if (shard.period > 1) {
+    if (band.has_runs()) {
+      // Runs only narrow a window, so the search through their long repeat can stop at its reach.
+      Band window = band;
+      window.back_steps = window.ahead_steps = {};
+      most = farthest_seen(window, shard, holders, most, hops_to);
+    }
     const Stretch around = telling_queries(band, band.key_end, shard.period);
     for (int64_t first = around.begin / shard.period * shard.period + shard.phase;
          first < around.end && hops < most; first += shard.period) {
