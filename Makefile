@@ -62,6 +62,7 @@ peers:
 	$(BUILD)/deps/peers/bin/python tests/peers/dense_masks.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/false_alarms.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/check_pytorch.py $(BUILD)/ringbench
+	$(BUILD)/deps/peers/bin/python tests/peers/masks_and_caches.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/planted_bugs.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/planted_functions.py $(BUILD)/ringbench
 	$(BUILD)/deps/peers/bin/python tests/peers/model_sizes.py $(BUILD)/ringbench

@@ -215,6 +215,11 @@ class Fp8(CacheTest):
     def test_such_a_kernel_has_its_other_mistakes_named(self):
         wrong = with_scales(through=bfloat16, sees=True)
         assert self.cause(FP8 | wrong).startswith("out and lse match attention with no causal mask")
+        # This mistake is small enough for an --allow, which must not be advised in its place.
+        close = np.float32([0.0317, 0.0321])
+        rounded = (scale.astype(bfloat16) for scale in (close[0], V_SCALE))
+        wrong = {"k_scale": close} | with_scales(*rounded, through=bfloat16)
+        assert "the first KV head's k_scale for every head" in self.cause(FP8 | wrong)
 
     def test_other_mistakes_are_named_beside_scales(self):
         k, v = (

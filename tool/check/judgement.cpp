@@ -49,12 +49,13 @@ Diagnosis diagnosis_of(const CheckResult& failed, double seconds, ParallelFor& p
   const Stopwatch clock;
   Diagnosis diagnosis = diagnose(failed, seconds, parallel);
   for (Convention& convention : dequantising_conventions(failed.input)) {
-    if (!diagnosis.has_unknown_mistake || clock.seconds() > seconds) break;
+    if (diagnosis.matches_all || clock.seconds() > seconds) break;
+    convention.input.job.checking.all_rows = false;  // That could take far longer than `seconds`.
     CheckResult other(std::move(convention.input), parallel);
     compare_outputs(other, parallel, {});
     if (other.passed()) continue;
     Diagnosis own = diagnose(other, seconds - clock.seconds(), parallel);
-    if (!own.has_unknown_mistake) return own;
+    if (own.matches_all) return own;
   }
   return diagnosis;
 }

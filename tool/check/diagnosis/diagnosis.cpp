@@ -136,7 +136,9 @@ class Diagnoser {
       }
     }
     describe_unexplained();
-    return {.sentences = sentences_.finish(), .has_unknown_mistake = has_unknown_mistake_};
+    return {.sentences = sentences_.finish(),
+            .has_unknown_mistake = has_unknown_mistake_,
+            .matches_all = explained_.size() == failed_.size()};
   }
 
  private:

@@ -9,6 +9,7 @@ namespace ringbench {
 struct Diagnosis {
   std::vector<std::string> sentences;  // They are about the checks that failed.
   bool has_unknown_mistake = false;
+  bool matches_all = false;  // A hypothesis matches each tensor that has wrong rows.
 };
 
 // No hypothesis is begun after `seconds`.

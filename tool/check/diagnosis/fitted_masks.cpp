@@ -34,7 +34,8 @@ void add_divisors(std::set<int64_t>& sizes, int64_t n) {
 
 struct ScoredMask {
   FlaggedMask mask;
-  size_t changes = 0;  // A flag that is added counts 2, and one that is dropped 1.
+  size_t changes = 0;          // A flag that is added counts 2, and one that is dropped 1.
+  bool has_two_sizes = false;  // Its window has two different bounds, which can fit by chance.
   double misfit = 0;
 };
 
@@ -141,6 +142,7 @@ class EdgeSearch {
                    const std::vector<int64_t>& lefts, const std::vector<int64_t>& rights) const {
     if (runs.runs_start_with_row && !runs.edges.has_runs()) return;
     for (const int64_t left : lefts) {
+      if (!runs.has_causal_edge()) add_if_it_fits(found, runs.with_window(left, left));
       for (const int64_t right : rights) {
         const bool is_given = left == base_.edges.left() && right == base_.edges.right();
         add_if_it_fits(found, is_given ? runs : runs.with_window(left, right));
@@ -159,7 +161,12 @@ class EdgeSearch {
     const FlagChanges flags(c_, mask);
     const size_t changes =
         2 * flags.added.size() + flags.dropped.size() + (mask.runs_start_with_row ? 1 : 0);
-    if (changes > 0) found.push_back({.mask = mask, .changes = changes, .misfit = misfit});
+    if (changes == 0) return;
+    const auto [left, right] = mask.edges.window_size;
+    found.push_back({.mask = mask,
+                     .changes = changes,
+                     .has_two_sizes = left >= 0 && right >= 0 && left != right,
+                     .misfit = misfit});
   }
 
   const Case& c_;
@@ -178,8 +185,9 @@ std::vector<FlaggedMask> masks_that_fit(const FailedTensor& failed,
   if (c.edges.has_runs()) bases.emplace_back(FlaggedMask::of(c)).runs_start_with_row = true;
   std::vector<ScoredMask> found;
   for (const FlaggedMask& base : bases) EdgeSearch(failed, rows, base).add_masks(found);
-  std::ranges::stable_sort(
-      found, {}, [](const ScoredMask& one) { return std::pair(one.changes, one.misfit); });
+  std::ranges::stable_sort(found, {}, [](const ScoredMask& one) {
+    return std::tuple(one.changes, one.has_two_sizes, one.misfit);
+  });
   std::vector<FlaggedMask> masks;
   for (const ScoredMask& one : found) {
     if (masks.size() < kMostMasks) add_once(masks, one.mask);
