@@ -15,11 +15,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from turns import MET, ROUNDS, Figure, Shortest, processor, take_turns
+from turns import MET, ROUNDS, Figure, Rate, Shortest, processor, take_turns, typical
 
 PRESETS = Path(__file__).parents[2] / "configs/models"
 SWEEP = "sweep --max-time 0.4 --json -"
 DECODE = "--seq-len 128k --heads 32 --kv-heads 8 --ranks 2"
+LATENT = "--algorithm tree --latent --kv-heads 1 --head-dim 576 --value-dim 512 --ranks 1"
+MASKS = (
+    "--chunk 2k",
+    "--window-size 1024,0",
+    "--window-size 1024,1024 --mask none",
+    "--block-causal 2k",
+)
 TIMES, SHARE, SECONDS = "{:.2f} times", "{:.1%}", "{:.1f} s"
 
 
@@ -33,6 +40,7 @@ class Targets:
     def __init__(self, binary: str) -> None:
         self.binary = binary
         self.shortest = Shortest()
+        self.rates: dict[str, list[Rate]] = {}
 
     def command(self, words: str) -> list[str]:
         return [self.binary, *words.split(), "--device", "cpu"]
@@ -85,6 +93,44 @@ class Targets:
             ceiling=flops[0] / flops[1],
             lower_is_better=True,
         )
+
+    def masks(self) -> Iterator[Figure]:
+        def ms_per_flop(flags: str) -> float:
+            (timing,) = self.sweep(f"--algorithm ring --seq-len 16k --heads 1 --ranks 1 {flags}")
+            return float(timing["min_ms"] / (timing["tflops"] * timing["median_ms"]))
+
+        causal = ms_per_flop("")
+        for flags in MASKS:
+            what = f"time for each visible pair at 16k with `{flags}` against plain causal"
+            cost = ms_per_flop(flags) / causal
+            # The two must agree within a fifth, either way.
+            yield Figure(what, cost, SHARE, aim=1.2, ceiling=0.8, lower_is_better=True)
+
+    def fp8(self) -> Iterator[Figure]:
+        for flags, aim in (
+            ("--ranks 1", 1.3),
+            ("--ranks 2", 1.3),
+            ("--ranks 1 --page-size 16", 1.3),
+            # Arithmetic bounds grouped heads, and fp8 spares none of it.
+            ("--ranks 1 --heads 32 --kv-heads 8", None),
+            ("--ranks 1 --heads 8 --kv-heads 1", None),
+        ):
+            bf16, fp8 = self.sweep(f"--algorithm tree --seq-len 128k --kv-dtype bf16,fp8 {flags}")
+            what = f"fp8 against bf16, decoding 128k keys with `{flags}`"
+            yield Figure(what, bf16["min_ms"] / fp8["min_ms"], TIMES, aim, ceiling=2)
+
+    def latent(self) -> Iterator[Figure]:
+        for flags, aim in (
+            ("--heads 16 --seq-len 256k", 0.5),
+            ("--heads 16 --seq-len 256k --kv-dtype fp8", None),
+            ("--heads 128 --seq-len 32k", None),
+        ):
+            (timing,) = self.sweep(f"{LATENT} {flags}")
+            rates = self.rates.setdefault(flags, [])
+            rates.append(Rate(timing["tflops"], timing["tflops"] / timing["share_of_limit"]))
+            rate = typical(rates)
+            what = f"latent decode as a share of its roofline, with `{flags}`"
+            yield Figure(what, rate.value / rate.peak, SHARE, aim, ceiling=1)
 
     def decode(self) -> Iterator[Figure]:
         (paged,) = self.sweep(f"--algorithm tree {DECODE} --page-size 16")
@@ -183,7 +229,7 @@ class Targets:
 
 
 # Ratios of two times take turns. The others take seconds each, and are measured once.
-BY_TURNS = ("scaling", "window", "decode", "algorithms", "rehearsal")
+BY_TURNS = ("scaling", "window", "masks", "decode", "fp8", "latent", "algorithms", "rehearsal")
 ONCE = ("validate", "memory", "reference", "sizing", "advise")
 
 

@@ -31,6 +31,18 @@ class Sweep(CliTest):
         kv_bytes = decode["kv_gb_per_s"] * decode["median_ms"] * 1e6
         assert kv_bytes == pytest.approx(128 * 2 * 32 * 2, abs=5e-8)
 
+    def test_rates_count_a_byte_for_fp8_and_no_values_of_a_latent_case(self):
+        case = "--algorithm tree --seq-len 128 --heads 4 --kv-heads 1 --head-dim 48 --value-dim 32"
+        for flags, width in (("", 48 + 32), ("--latent", 48)):
+            report = self.report(f"sweep {case} --ranks 1 --samples 1 --kv-dtype bf16,fp8 {flags}")
+            bf16, fp8 = (result["timing"] for result in report["results"])
+            for timing, size in ((bf16, 2), (fp8, 1)):
+                seconds = timing["median_ms"] / 1e3
+                assert timing["kv_gb_per_s"] * 1e9 * seconds == pytest.approx(128 * width * size)
+                assert timing["tflops"] * 1e12 * seconds == pytest.approx(128 * 4 * 2 * (48 + 32))
+                # Bandwidth is not measured for so small a case, but the multiply-add rate is.
+                assert (timing["share_of_limit"] is not None) == bool(flags)
+
     def test_decode_and_shared_cores_never_compete_for_the_best(self):
         crowded = f"--ranks 2 --threads {os.cpu_count()} --algorithm ring,tree"
         report = self.report(f"sweep --seq-len 64 --heads 1 --samples 1 {crowded}")

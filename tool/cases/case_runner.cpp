@@ -67,7 +67,7 @@ class CaseRunner {
 
   Timing time(const TimingOptions& timing_options) {
     workers_.ask(request::Fill{});
-    std::optional<double> peak = measure_peak();
+    const Peaks peaks = measure_peaks();
     Sampler sampler(timing_options);
     if (checked_run_ms_) sampler.add(*checked_run_ms_);
     int64_t throttled = 0;
@@ -88,7 +88,7 @@ class CaseRunner {
     Timing timing = sampler.timing();
     timing.throttled_samples = throttled;
     add_rates(timing, job_.c, plan_);
-    if (peak) add_share_of_peak(timing, *peak);
+    add_share_of_peak(timing, peaks);
     if (timing_options.breakdown) timing.breakdown = measure_breakdown(workers_, timing);
     if (timing_options.trace) timing.timeline = record_timeline(workers_);
     confirm_inputs();
@@ -96,28 +96,49 @@ class CaseRunner {
   }
 
  private:
+  // The machine's limits that the case is set against. One that was not measured is 0.
+  struct Peaks {
+    double flops = 0;  // a second
+    double bytes = 0;
+
+    // Of the limit that is nearer, which is the case's roofline.
+    double share(const Timing& timing) const {
+      return std::max(flops > 0 ? timing.tflops * 1e12 / flops : 0,
+                      bytes > 0 ? timing.kv_gb_per_s * 1e9 / bytes : 0);
+    }
+  };
+
   // A rate above the peak shows that something else was running while the peak was measured.
-  void add_share_of_peak(Timing& timing, double peak) {
+  void add_share_of_peak(Timing& timing, Peaks peaks) {
     constexpr int kMostRepeats = 3;
-    const double rate = decodes(job_.c) ? timing.kv_gb_per_s * 1e9 : timing.tflops * 1e12;
-    for (int repeat = 0; repeat < kMostRepeats && rate > peak; ++repeat)
-      peak = std::max(peak, *measure_peak());
-    timing.share_of_limit = rate / peak;
+    if (peaks.flops == 0 && peaks.bytes == 0) return;
+    for (int repeat = 0; repeat < kMostRepeats && peaks.share(timing) > 1; ++repeat) {
+      const Peaks again = measure_peaks();
+      peaks = {std::max(peaks.flops, again.flops), std::max(peaks.bytes, again.bytes)};
+    }
+    timing.share_of_limit = peaks.share(timing);
   }
 
   void confirm_inputs() { confirm_inputs_of(job_, workers_); }
 
-  // The CPU's multiply-add rate in FLOP/s or, for decode, its read bandwidth in bytes a second.
-  std::optional<double> measure_peak() {
+  Peaks measure_peaks() {
     const Placement& place = result_.placement;
     if (place.device != DeviceKind::cpu || place.oversubscribed) return {};
-    if (!decodes(job_.c)) {
+    Peaks peaks;
+    // Many heads share each latent key, so arithmetic usually bounds that decode.
+    if (!decodes(job_.c) || job_.c.latent) {
       const auto rates = workers_.ask_for<double>(request::MeasurePeak{job_.c.dtype});
-      return std::accumulate(rates.begin(), rates.end(), 0.0);
+      peaks.flops = std::accumulate(rates.begin(), rates.end(), 0.0);
     }
+    if (decodes(job_.c)) peaks.bytes = measure_bandwidth();
+    return peaks;
+  }
+
+  double measure_bandwidth() const {
+    const Placement& place = result_.placement;
     // Measuring bandwidth takes half a gigabyte, which would dwarf a smaller case.
     constexpr int64_t kSmallestStream = 256 << 20;
-    if (place.hosts > 1 || result_.peak_bytes_per_rank * job_.c.ranks < kSmallestStream) return {};
+    if (place.hosts > 1 || result_.peak_bytes_per_rank * job_.c.ranks < kSmallestStream) return 0;
     // One process measures it, because the ranks' best rates come at different moments and their
     // sum would be too high.
     return cpu::measure_read_bandwidth(
