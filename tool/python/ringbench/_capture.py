@@ -11,7 +11,7 @@ from typing import Any
 from ._capture_file import CaptureFile
 from ._capture_ranks import group_of
 from ._capture_settings import autocast_dtype, is_fp8, settings_of
-from ._tensors import host_copy, is_torch_tensor
+from ._tensors import FP8, host_copy, is_torch_tensor
 
 _GRADIENTS = frozenset({"dout", "dq", "dk", "dv", "dsinks"})
 _SCALES = frozenset({"k_scale", "v_scale", "k_descale", "v_descale"})
@@ -110,6 +110,12 @@ def _capture(
             )
     if isinstance(tensors["out"], tuple):
         raise TypeError("'out' is a tuple; pass the output alone, and the LSE as lse=")
+    for name in ("q", "out"):
+        if is_fp8(getattr(tensors[name], "dtype", None)):
+            raise TypeError(
+                f"'{name}' has the dtype {FP8}, which only keys and values may have; convert it to "
+                "a wider dtype, and multiply its scale in"
+            )
     if not any(map(is_torch_tensor, tensors.values())):
         _file_for(folder, tensors, group, given).write()
         return
