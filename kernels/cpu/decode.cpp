@@ -87,9 +87,7 @@ class DecodeWorker {
   void attend_tile(const Bundle& bundle, Range tile) {
     const auto dot_rows = paired_ ? set_.pairs.dot_rows : set_.dot_rows;
     keys_.seek(bundle.columns.batch, bundle.kv_heads, tile, bundle.panel.reach.first);
-    keys_.read(scores_, [&](const Rows& keys, const Matrix& scores) {
-      dot_rows(keys, queries_, scales_.data(), scores);
-    });
+    keys_.read([&](const Rows& keys) { dot_rows(keys, queries_, scales_.data(), scores_); });
 
     const ScoreTile scores{scores_.corner(tile.size(), bundle.columns.count), &bundle.columns, 0,
                            tile.first};
@@ -100,9 +98,7 @@ class DecodeWorker {
 
     std::fill_n(sums_.data, columns_ * sums_.dim, 0.0F);
     values_.seek(bundle.columns.batch, bundle.kv_heads, tile, bundle.panel.reach.first);
-    values_.read(scores_, [&](const Rows& values, const Matrix& weights) {
-      set_.weigh_rows(values, weights, sums_);
-    });
+    values_.read([&](const Rows& values) { set_.weigh_rows(values, scores_, sums_); });
     for (int64_t c = 0; c < columns_; ++c) {
       for (int64_t d = 0; d < sums_.dim; d += kDimStep) {
         blend(totals_.at(c, d), rescale[c], sums_.at(c, d), 1.0F, kDimStep);

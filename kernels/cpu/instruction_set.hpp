@@ -50,6 +50,7 @@ struct Interleaved {
 struct Rows {
   const char* const* starts = nullptr;  // strand after strand
   int64_t length = 0;                   // of a strand
+  Range steps;                          // the rows of each strand that are to be read
   bool is_paged = false;
   int64_t row_bytes = 0;  // from one row of a page to the next
   int64_t heads = 0;

@@ -23,13 +23,13 @@ class StrandReader {
   // page or are past the tile's end.
   void seek(int64_t batch, Range kv_heads, Range tile, int64_t stand_in);
 
-  // Calls body(rows, their part of `by_key`) until it has had the whole tile.
+  // Calls body(rows) until it has had the whole tile.
   template <class Body>
-  void read(const Matrix& by_key, const Body& body) {
-    if (in_place()) return body(rows_, by_key);
-    for (int64_t step = 0; step < rows_.length; ++step) {
-      body(padded_copy(step),
-           Matrix{by_key.row(step), kStrands, by_key.columns, rows_.length * by_key.stride});
+  void read(const Body& body) {
+    if (in_place()) return body(rows_);
+    const int64_t at_once = staging_.rows / kStrands;
+    for (int64_t first = 0; first < rows_.length; first += at_once) {
+      body(padded_copy(rows_.steps.within({first, first + at_once})));
     }
   }
 
@@ -45,8 +45,8 @@ class StrandReader {
   bool in_place() const { return tensor_.shape.dim % kDimStep == 0; }
 
  private:
-  // Of row `step` of each strand. Good until the next call.
-  const Rows& padded_copy(int64_t step);
+  // Good until the next call.
+  const Rows& padded_copy(Range steps);
 
   const Block& block_;
   const Tensor& tensor_;
@@ -54,7 +54,7 @@ class StrandReader {
   Matrix staging_;
   Rows rows_;
   Rows copy_;
-  std::array<const char*, kStrands> copy_starts_;
+  std::array<const char*, kDecodeTile> copy_starts_;
   std::array<const char*, kDecodeTile> starts_;
 };
 

@@ -123,7 +123,7 @@ HWY_NOINLINE void walk_staging_first(const Rows& view, Product product) {
   const Rows rows = view;
   StagedRows staged;
   StagedHead head{staged};
-  for (int64_t step = 0; step < rows.length; ++step) {
+  for (int64_t step = rows.steps.first; step < rows.steps.last; ++step) {
     const Strands starts = strands_at(rows, step);
     product.begin(step);
     for (int64_t h = 0; h < rows.heads; ++h) {
@@ -142,14 +142,14 @@ HWY_NOINLINE void walk_staging_ahead(const Rows& view, Product product) {
   StagedRows buffers[2];
   StagedRows* ready = &buffers[0];
   StagedRows* spare = &buffers[1];
-  Strands starts = strands_at(rows, 0);
+  Strands starts = strands_at(rows, rows.steps.first);
   stage_head(starts, 0, rows.dim, *ready);
-  for (int64_t step = 0; step < rows.length; ++step) {
+  for (int64_t step = rows.steps.first; step < rows.steps.last; ++step) {
     product.begin(step);
     for (int64_t h = 0; h < rows.heads; ++h) {
       // The very last head has none after it, and stages one that is never read.
       const int64_t next = h + 1 < rows.heads ? h + 1 : 0;
-      if (next == 0) starts = strands_at(rows, std::min(step + 1, rows.length - 1));
+      if (next == 0) starts = strands_at(rows, std::min(step + 1, rows.steps.last - 1));
       StagingHead head{{*ready}, {starts, next * rows.head_bytes, *spare}};
       product.template apply<1>(head, h, h);
       head.next.finish(rows.dim);

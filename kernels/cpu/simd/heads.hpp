@@ -82,7 +82,7 @@ class HeadInPlace {
 template <DType kType, int kColumns, class Product>
 HWY_NOINLINE void walk_in_place(const Rows& view, Product product) {
   const Rows rows = view;
-  for (int64_t step = 0; step < rows.length; ++step) {
+  for (int64_t step = rows.steps.first; step < rows.steps.last; ++step) {
     const Strands starts = strands_at(rows, step);
     product.begin(step);
     for (int64_t h = 0; h < rows.heads; ++h) {

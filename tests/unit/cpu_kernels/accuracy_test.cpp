@@ -144,6 +144,25 @@ TEST(CpuAccuracy, NanInARealKeyReachesTheOutput) {
   }
 }
 
+// Decode converts a head while it multiplies the one before, and looks for NaN only afterwards.
+TEST(CpuAccuracy, AnFp8NanReachesItsOwnOutputsAndNoOthers) {
+  for (const int64_t queries : {1, 3, 40}) {
+    for (const uint8_t nan : {0x7f, 0xff}) {
+      Forward forward({.queries = queries, .keys = 300, .heads = 3, .fp8 = true});
+      const Block& block = forward.attend.block;
+      static_cast<uint8_t*>(block.k.row(0, 150, 1))[41] = nan;
+      static_cast<uint8_t*>(block.v.row(0, 77, 2))[6] = nan;
+      for (const InstructionSet* set : sets_under_test()) {
+        run_with_scratch(forward.attend, {set, 1});
+        const std::vector<float> out = contents(forward.attend.result.out);
+        for (int64_t i = 0; i < 3 * 64; ++i) {
+          ASSERT_EQ(std::isnan(out[i]), i / 64 == 1 || i == 2 * 64 + 6) << name_of(*set) << i;
+        }
+      }
+    }
+  }
+}
+
 TEST(CpuKernels, GradientsAreTheSameOnEveryRun) {
   Forward forward({.queries = 700,
                    .keys = 700,
