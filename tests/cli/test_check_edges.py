@@ -136,6 +136,15 @@ class Flags(FilesTest):
             assert result["case"]["query_documents"] == [6, 3]
             assert "with 6 and 3 queries" in reading(result, "documents")
 
+    def test_the_queries_of_documents_that_padding_cuts_off_are_padding(self):
+        flags = "--mask padding --lengths 8 --documents 10,14 --query-documents 6,3"
+        inputs = random_inputs(batch=1, queries=9, keys=24)
+        sees = np.zeros((9, 24), bool)
+        sees[:6, :8] = True
+        self.accepts(attend(inputs, sees), flags)
+        sees[6:, :8] = True
+        self.rejects(attend(inputs, sees), flags)
+
     def test_a_flag_that_contradicts_the_files_is_refused(self):
         tensors = results_of("--documents 10,14 --query-documents 6,3", 9)
         offsets = {"cu_seqlens_q": offsets_of([6, 3]), "cu_seqlens_k": offsets_of([10, 14])}

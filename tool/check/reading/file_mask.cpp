@@ -44,7 +44,9 @@ void add_documents(const PlacedFiles& files, FileMask& mask) {
         "correct the flag, or leave it out",
         quote(join(c.query_documents)), mask.documents_source, c.query_len);
   }
-  if (!awaits_documents && documents_hide_nothing(mask.rules, c)) mask.rules.documents.clear();
+  // Under --query-documents, even a single document says which of the queries are padding.
+  if (c.query_documents.empty() && documents_hide_nothing(mask.rules, c))
+    mask.rules.documents.clear();
 }
 
 [[noreturn]] void refuse_to_run(const std::string& name, std::string_view reason) {
