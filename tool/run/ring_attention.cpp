@@ -4,6 +4,7 @@
 
 #include "tool/plan/algorithms.hpp"
 #include "tool/problem/fail.hpp"
+#include "tool/problem/gpu_kernels.hpp"
 #include "tool/run/executor.hpp"
 
 namespace ringbench {
@@ -80,6 +81,12 @@ class RingAttention::Implementation {
                      .auto_shard_seq = o.auto_shard_seq,
                      .ring_attn = o.ring_attn}};
     if (const auto reason = why_unsupported(c)) refuse("RingAttention: {}", *reason);
+    const bool is_on_gpu = !rank_.device.shares_host_memory();
+    if (const int64_t most = kGeneralGpuKernel.largest_backward_dim;
+        backward && is_on_gpu && o.dim_head > most) {
+      refuse("RingAttention's dim_head is {}, but the backward pass on a GPU takes at most {}",
+             o.dim_head, most);
+    }
     return c;
   }
 

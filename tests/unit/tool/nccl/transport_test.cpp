@@ -12,6 +12,7 @@
 #include "tool/plan/algorithms.hpp"
 #include "tool/problem/fail.hpp"
 #include "tool/run/executor.hpp"
+#include "tool/run/ring_attention.hpp"
 #include "tool/transport/nccl_transport.hpp"
 #include "tool/transport/shm_transport.hpp"
 
@@ -314,6 +315,18 @@ TEST(SpareMultiprocessors, AreNoneForCopiesThroughTheHost) {
   on_ranks(hopper({0, 0}, {"RINGBENCH_SPARE_SMS=30"}), [&](Member& member) {
     const auto shared_memory = make_shm_transport(region, *member.device, member.watch);
     EXPECT_EQ(left_free(member, *shared_memory, kMiB), 0);
+  });
+}
+
+// The second rank has no token, so no kernel of its own would refuse the dim.
+TEST(RingAttentionOnGpus, EveryRankRefusesABackwardPassAtALargeDim) {
+  on_ranks({.hosts = {0, 0}, .timeout_seconds = 5}, [](Member& member) {
+    const Memory zeros = member.upload(Floats(1 << 14));
+    std::byte* any = zeros.get();
+    RingAttention layer({.dim = 8, .dim_head = 264, .heads = 1}, {any, any, any},
+                        {member.rank, member.ranks, *member.device, *member.transport});
+    EXPECT_EQ(error_of([&] { layer.forward_backward(any, any, any, any, 1, 1); }),
+              "RingAttention's dim_head is 264, but the backward pass on a GPU takes at most 256");
   });
 }
 
