@@ -133,7 +133,7 @@ class Costs(AdvisorTest):
         saved, _ = self.run_command("report advice.json --markdown -")
         for text in (out, saved):
             for phrase in (
-                "1 with a window size of 99,7, 1 in chunks of 512, 1 causal by blocks of 4",
+                "1 with a window size of (99, 7), 1 in chunks of 512, 1 causal by blocks of 4",
                 "latent, fp8 keys and values",
                 "queries for 4 tokens of 2 documents, aligned top-left",
             ):

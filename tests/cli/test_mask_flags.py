@@ -21,6 +21,10 @@ class TestMaskFlags(CliTest):
     def test_a_window_is_a_pair(self, typed, pair):
         assert self.case(typed)["window_size"] == pair
 
+    def test_a_pair_is_not_shown_as_one_number(self):
+        out, _ = self.run_command("plan --algorithm ring --window-size 32,768")
+        assert "window size (32, 768)" in out
+
     def test_a_suite_takes_the_json_of_a_case(self):
         fields = {
             "window_size": [32, 768],

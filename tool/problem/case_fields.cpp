@@ -112,6 +112,13 @@ FieldLabel window_label(const Case& c) {
   return {.phrase = "window " + abbreviated(c.edges.window)};
 }
 
+// As it is typed, the pair 32,768 would read as one number.
+FieldLabel window_size_label(const Case& c) {
+  const WindowSize& size = c.edges.window_size;
+  if (!size) return {};
+  return {.phrase = text("window size ({}, {})", size.left, size.right)};
+}
+
 // "Chunks of" is the label of --ring-seq-size.
 FieldLabel chunk_label(const Case& c) {
   if (c.edges.chunk == 0) return {};
@@ -392,7 +399,8 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
    .flag = {.name = "window-size", .value = "L,R", .commands = kCaseCommands, .group = Group::mask,
             .help = "A query sees L keys before it and R after, as in FlashAttention; -1 is no "
                     "bound"},
-   .count = {.least = WindowSize::kNoBound, .most = kMaxLength}},
+   .count = {.least = WindowSize::kNoBound, .most = kMaxLength},
+   .custom_label = window_size_label},
 
   {.key = "causal_align", .member = case_member<&Case::edges, &MaskEdges::align>(),
    .flag = {.name = "causal-align", .value = "NAME,..", .commands = kCaseCommands,

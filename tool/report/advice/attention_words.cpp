@@ -13,7 +13,7 @@ std::vector<std::string> mask_phrases_of(const LayerGroup& group) {
   std::vector<std::string> phrases;
   if (group.window_size) {
     phrases.push_back(
-        text("with a window size of {},{}", group.window_size.left, group.window_size.right));
+        text("with a window size of ({}, {})", group.window_size.left, group.window_size.right));
   } else if (group.window > 0) {
     phrases.push_back(text("with a window of {}", grouped(group.window)));
   }
