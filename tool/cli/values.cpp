@@ -166,8 +166,7 @@ std::vector<int64_t> parse_window_size(std::string_view flag, std::string_view p
   if (words.size() != 2 || without_leading_zeros(typed) != typed) {
     refuse(
         "--{} takes the keys before and after a query, such as 4095,0 or -1,128, not {}; one "
-        "number "
-        "is --window",
+        "number is --window",
         flag, quote(pair));
   }
   std::vector<int64_t> sides;

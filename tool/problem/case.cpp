@@ -126,8 +126,7 @@ Reason bad_kv_dtype(const Case& c) {
   if (c.layer) return "--layer makes K and V in its own dtype; leave out --kv-dtype";
   if (c.packing == Packing::qkvpacked) {
     return "--packing qkvpacked puts Q, K and V in one tensor, which has one dtype; with "
-           "--kv-dtype "
-           "fp8 use kvpacked";
+           "--kv-dtype fp8 use kvpacked";
   }
   return {};
 }

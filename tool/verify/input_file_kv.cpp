@@ -78,8 +78,8 @@ void InputFile::require_fp8_values(TensorId tensor, const RowId& row,
   const TensorPart& scale = tensors_.parts(*some_scale()).front();
   refuse(
       "{} scales an fp8 tensor, but {} holds {} at batch row {}, token {}, head {}, which is no "
-      "e4m3 "
-      "value; save the cache as it is stored, or multiply the scale in and leave it out with {}",
+      "e4m3 value; save the cache as it is stored, or multiply the scale in and leave it out with "
+      "{}",
       scale.label(), name_of(tensor), *inexact, row.batch, row.token, row.head,
       scale.ignore_flag());
 }
