@@ -107,6 +107,8 @@ class Targets:
             yield Figure(what, cost, SHARE, aim=1.2, ceiling=0.8, lower_is_better=True)
 
     def fp8(self) -> Iterator[Figure]:
+        # Checking a pattern takes far longer than timing the case.
+        case = "--algorithm tree --seq-len 128k --kv-dtype bf16,fp8 --pattern random"
         for flags, aim in (
             ("--ranks 1", 1.3),
             ("--ranks 2", 1.3),
@@ -115,7 +117,7 @@ class Targets:
             ("--ranks 1 --heads 32 --kv-heads 8", None),
             ("--ranks 1 --heads 8 --kv-heads 1", None),
         ):
-            bf16, fp8 = self.sweep(f"--algorithm tree --seq-len 128k --kv-dtype bf16,fp8 {flags}")
+            bf16, fp8 = self.sweep(f"{case} {flags}")
             what = f"fp8 against bf16, decoding 128k keys with `{flags}`"
             yield Figure(what, bf16["min_ms"] / fp8["min_ms"], TIMES, aim, ceiling=2)
 
