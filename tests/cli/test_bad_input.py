@@ -44,7 +44,7 @@ class Flags(CliTest):
         self.refused("validate --lengths 5,9 --batch 3", "2 lengths")
         self.refused("validate --lengths 5,9 --seq-len 8", "more than --seq-len")
         self.refused("validate --documents 5,9 --seq-len 8", "add up to 14")
-        self.refused("validate --head-dim 257", "256")
+        self.refused("validate --head-dim 577", "576")
         self.refused("validate --rotary", "--layer")
         self.refused("validate --algorithm tree --backward", "no backward pass")
         self.refused("validate --ranks 1,2 --save out.safetensors", "one case")

@@ -61,6 +61,7 @@ class TestMaskFlags(CliTest):
             ("--documents 10,7 --query-documents 3,1 --query-len 5", "leave out --query-len"),
             ("--documents 10 --query-documents 3 --query-lengths 2", "leave out --query-lengths"),
             ("--documents 10 --query-documents 3 --layer", "self attention"),
+            ("--algorithm dcp --layer", "dcp decodes, so it is not part of the layer"),
             ("--head-dim 577", "from 1 to 576"),
             ("--value-dim 513", "from 1 to 512"),
             ("--latent --head-dim 64 --value-dim 72", "cannot exceed --head-dim 64"),

@@ -81,6 +81,18 @@ std::optional<std::string> why_forward_pass_is_not_enough(const Case& c,
   return {};
 }
 
+std::optional<std::string> why_not_of_its_kind(const Case& c, Algorithm::Kind kind) {
+  switch (kind) {
+    case Algorithm::Kind::prefill:
+      break;
+    case Algorithm::Kind::decode:
+      return why_forward_pass_is_not_enough(c, "decodes");
+    case Algorithm::Kind::baseline:
+      return why_forward_pass_is_not_enough(c, "is a forward baseline");
+  }
+  return {};
+}
+
 }  // namespace
 
 std::span<const Algorithm> algorithms() { return kAlgorithms; }
@@ -113,22 +125,14 @@ int ulysses_group(const Case& c) {
 }
 
 std::optional<std::string> why_unsupported(const Case& c) {
+  const Algorithm& algorithm = algorithm_named(c.algorithm);
+  // This comes first, since decode's one query would otherwise be blamed for not suiting the layer.
+  if (auto reason = why_not_of_its_kind(c, algorithm.kind)) return reason;
   if (auto reason = why_invalid(c)) return reason;
   if (c.groups > 1) return "--groups needs --impl";
   if (c.micro_batches > 1) return "--micro-batches needs --impl";
   if (c.strided) return "--strided needs --impl; an algorithm takes --layout and --packing";
-  const Algorithm& algorithm = algorithm_named(c.algorithm);
-  if (algorithm.why_unsupported != nullptr) {
-    if (auto reason = algorithm.why_unsupported(c)) return reason;
-  }
-  switch (algorithm.kind) {
-    case Algorithm::Kind::prefill:
-      break;
-    case Algorithm::Kind::decode:
-      return why_forward_pass_is_not_enough(c, "decodes");
-    case Algorithm::Kind::baseline:
-      return why_forward_pass_is_not_enough(c, "is a forward baseline");
-  }
+  if (algorithm.why_unsupported != nullptr) return algorithm.why_unsupported(c);
   return {};
 }
 

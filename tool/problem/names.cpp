@@ -20,6 +20,47 @@ const std::vector<Spelling<DType>>& spellings() {
 }
 
 template <>
+const std::vector<Spelling<Mask>>& spellings() {
+  using enum Mask;
+  static const std::vector<Spelling<Mask>> table = {{none, "none"},
+                                                    {causal, "causal"},
+                                                    {padding, "padding"},
+                                                    {padding_causal, "padding-causal"},
+                                                    {none, "no-mask"},
+                                                    {causal, "causal-mask"},
+                                                    {padding, "padding-mask"},
+                                                    {padding_causal, "padding-causal-mask"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<CausalAlign>>& spellings() {
+  using enum CausalAlign;
+  // PyTorch's CausalVariant calls them lower-right and upper-left.
+  static const std::vector<Spelling<CausalAlign>> table = {{bottom_right, "bottom-right"},
+                                                           {top_left, "top-left"},
+                                                           {bottom_right, "lower-right"},
+                                                           {top_left, "upper-left"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Layout>>& spellings() {
+  using enum Layout;
+  static const std::vector<Spelling<Layout>> table = {
+      {bshd, "bshd"}, {bhsd, "bhsd"}, {sbhd, "sbhd"}};
+  return table;
+}
+
+template <>
+const std::vector<Spelling<Packing>>& spellings() {
+  using enum Packing;
+  static const std::vector<Spelling<Packing>> table = {
+      {separate, "separate"}, {kvpacked, "kvpacked"}, {qkvpacked, "qkvpacked"}};
+  return table;
+}
+
+template <>
 const std::vector<Spelling<Pattern>>& spellings() {
   using enum Pattern;
   static const std::vector<Spelling<Pattern>> table = {{random, "random"},

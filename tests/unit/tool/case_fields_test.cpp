@@ -97,7 +97,8 @@ TEST(CaseFields, EachRowHasAMemberOfItsOwn) {
     const Case c = with_changed(changed, usual_case());
     for (const CaseField& field : case_fields()) {
       const bool differs = field.member.get(c) != field.member.get(usual_case());
-      EXPECT_EQ(differs, &field == &changed) << changed.key << " and " << field.key;
+      const bool follows = changed.flag.name == "dtype" && field.flag.name == "kv-dtype";
+      EXPECT_EQ(differs, &field == &changed || follows) << changed.key << " and " << field.key;
     }
   }
 }
