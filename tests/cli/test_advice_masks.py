@@ -89,6 +89,20 @@ class Costs(AdvisorTest):
         assert (halved["model"]["chunk"], halved["model"]["chunked_layers"]) == (4096, 36)
         assert "changed by --chunk 4096" in str(halved["assumptions"])
 
+    @pytest.mark.parametrize(
+        ("model", "flag", "token_bytes"),
+        [
+            ("llama-4-scout", "--chunk none", 48 * 8 * 256 * 2),
+            ("gemma-4-31b", "--window none", (50 * 16 * 512 + 10 * 4 * 1024) * 2),
+            ("gemma-4-31b", "--window-size -1,-1", (50 * 16 * 512 + 10 * 4 * 1024) * 2),
+        ],
+    )
+    def test_none_turns_a_models_mask_off(self, model, flag, token_bytes):
+        advice = self.advice(f"8 64k {DECODE} --model {model} {flag} --block-causal none")
+        assert advice["model"]["kv_cache_bytes"] == LENGTH * token_bytes
+        assert f"changed by {flag}, which" in str(advice["assumptions"])
+        assert "changed by" not in str(self.advice(f"8 64k --model qwen3-8b {flag}")["assumptions"])
+
     def test_only_new_tokens_pass_through_the_model(self):
         words = f"{PREFILL} --model llama-3.1-8b"
         short = self.advice(f"1 4k {words}")["best"]
@@ -113,6 +127,8 @@ class Costs(AdvisorTest):
             (f"{DECODE} --query-documents 1", "decode has one query"),
             ("--window 8 --window-size 7,0", "keep one"),
             ("--chunk 4k,8k", "--chunk"),
+            ("--window none --sliding-layers 1", "keep one"),
+            (f"{DECODE} --model deepseek-v3 --latent=false", "only with V inside K"),
             (f"{PREFILL} --query-documents 1", "each of --documents"),
             (f"{PREFILL} --documents 4k,4k --query-documents 1", "give one for each"),
             (f"{PREFILL} --documents 4k,4k --query-documents 1,5k", "1 to 4096"),

@@ -135,7 +135,8 @@ class AdviceRequestReader {
       refuse("advise costs the longest sequence, so --mask is causal or none");
     if (options_.has("documents") && request_.phase == ModelPhase::decode)
       refuse("--documents packs a sequence for training or prefill; for decode, use --batch");
-    if (options_.has("block-causal") && request_.phase == ModelPhase::decode) {
+    const bool gives_blocks = options_.has("block-causal") && !options_.is_none("block-causal");
+    if (gives_blocks && request_.phase == ModelPhase::decode) {
       refuse(
           "decode's one new token sees the whole cache under any --block-causal; for a block of "
           "them, use --phase prefill with --documents and --query-documents");

@@ -11,6 +11,12 @@ namespace {
 constexpr size_t kMostLayerGroups = 32;
 constexpr double kMostParameters = 1e15;
 
+// Returns the size of a window or a run, which is 0 if the flag turns it off.
+std::optional<int64_t> mask_size_of_flag(const Options& options, std::string_view flag) {
+  if (options.is_none(flag)) return 0;
+  return options.count(flag, kMaxLength);
+}
+
 // A shorter model is the first layers of the whole, and a longer one begins again.
 void override_layer_count(std::vector<ModelLayer>& layers, int64_t count) {
   const std::vector<ModelLayer> whole = layers;
@@ -75,13 +81,16 @@ void override_windows(const std::vector<LayerGroup*>& shapes, const ModelFlags& 
   const auto slides = [](const LayerGroup* shape) { return shape->window > 0; };
   int64_t sliding = std::ranges::count_if(shapes, slides);
   int64_t wanted = sliding;
-  if (flags.window && sliding == 0) wanted = std::ssize(shapes);
+  const bool gives_window = flags.window.value_or(0) > 0;
+  if (gives_window && sliding == 0) wanted = std::ssize(shapes);
+  if (flags.window == 0 && flags.sliding_layers.value_or(0) > 0)
+    refuse("--sliding-layers needs a window, which another flag turns off; keep one of them");
   wanted = flags.sliding_layers.value_or(wanted);
   if (wanted > std::ssize(shapes)) {
     refuse("--sliding-layers is {}, but the model has {}; give --layers too", wanted,
            counted(std::ssize(shapes), "attention layer"));
   }
-  if (wanted > 0 && sliding == 0 && !flags.window) refuse("--sliding-layers needs a --window");
+  if (wanted > 0 && sliding == 0 && !gives_window) refuse("--sliding-layers needs a --window");
 
   const bool adds = wanted > sliding;
   const std::optional<LayerGroup> pattern = first_of_kind(shapes, /*slides=*/adds);
@@ -95,6 +104,8 @@ void override_windows(const std::vector<LayerGroup*>& shapes, const ModelFlags& 
       shape->shares_cache = shares_cache;
       sliding += adds ? 1 : -1;
     }
+    if (flags.window == 0 && shape->compress_ratio > 0)
+      refuse("a layer that compresses its keys needs its window; leave out the window's flag");
     if (slides(shape)) shape->window = flags.window.value_or(shape->window);
   }
 }
@@ -110,21 +121,23 @@ WindowSize window_size_of_flag(const Options& options) {
 // --window-size goes to the layers that --window would. It stands there as its keys up to the
 // query's own, which override_runs_and_sides completes.
 std::optional<int64_t> window_of_flags(const Options& options) {
-  if (!options.has("window-size")) return options.count("window", kMaxLength);
-  const int64_t left = window_size_of_flag(options).left;
-  return left == WindowSize::kNoBound ? kMaxLength : left + 1;
+  if (!options.has("window-size")) return mask_size_of_flag(options, "window");
+  const WindowSize sides = window_size_of_flag(options);
+  if (!sides) return 0;
+  return sides.left == WindowSize::kNoBound ? kMaxLength : sides.left + 1;
 }
 
 // --chunk changes the chunked layers, or else makes every attention layer one.
 void override_runs_and_sides(const std::vector<LayerGroup*>& shapes, const Options& options,
                              const ModelFlags& flags) {
   const WindowSize window_size = window_size_of_flag(options);
-  const std::optional<int64_t> block_causal = options.count("block-causal", kMaxLength);
+  const std::optional<int64_t> block_causal = mask_size_of_flag(options, "block-causal");
   const bool has_chunks =
       std::ranges::any_of(shapes, [](const LayerGroup* shape) { return shape->chunk > 0; });
   for (LayerGroup* shape : shapes) {
     for (const std::string_view flag : {"window-size", "chunk", "block-causal"}) {
-      if (options.has(flag) && (shape->selected_keys > 0 || shape->compress_ratio > 0))
+      const bool is_sparse = shape->selected_keys > 0 || shape->compress_ratio > 0;
+      if (is_sparse && options.has(flag) && !options.is_none(flag))
         refuse("--{} is not costed for layers that select or compress their keys; leave it out",
                flag);
     }
@@ -133,6 +146,18 @@ void override_runs_and_sides(const std::vector<LayerGroup*>& shapes, const Optio
     if (!options.has("window-size") || shape->window == 0) continue;
     shape->window_size = window_size;
     if (window_size.left == WindowSize::kNoBound) shape->window = 0;
+  }
+}
+
+// No framework decodes such a layer, or picks its keys, in another form, so none is costed.
+void require_latent_where_it_is_read(const Model& model, ModelPhase phase) {
+  for (const LayerGroup& group : model.groups) {
+    const bool is_absorbed = phase == ModelPhase::decode || group.selected_keys > 0;
+    if (!group.keys_are_values && (group.latent_dim == 0 || !is_absorbed)) continue;
+    refuse(
+        "--latent is off, but advise costs this model's --phase {} only with V inside K; leave out "
+        "the flag, or give other heads without --model",
+        name_of(phase));
   }
 }
 
@@ -152,7 +177,9 @@ void note_changes_to_model(const Options& options, const ModelFlags& flags, cons
                            ModelConfig& config) {
   std::vector<std::string> changes;
   const auto add_if = [&](bool changed, std::string_view flag, std::optional<int64_t> value) {
-    if (value && changed) changes.push_back(text("--{} {}", flag, *value));
+    if (!value || !changed) return;
+    changes.push_back(
+        text("--{} {}", flag, options.is_none(flag) ? "none" : std::to_string(*value)));
   };
   const auto add_shape = [&](std::string_view flag, std::optional<int64_t> value,
                              int64_t LayerGroup::* member, std::string_view key) {
@@ -169,15 +196,15 @@ void note_changes_to_model(const Options& options, const ModelFlags& flags, cons
     return group.window > 0 && group.window != flags.window;
   };
   const WindowSize sides = window_size_of_flag(options);
-  const bool changes_window =
-      published.sliding_layers == 0 || std::ranges::any_of(published.groups, has_other_window);
+  const bool changes_window = (published.sliding_layers == 0 && flags.window != 0) ||
+                              std::ranges::any_of(published.groups, has_other_window);
   if (!options.has("window-size")) {
     add_if(changes_window, "window", flags.window);
   } else if (changes_window || (!published.causal && sides.left != sides.right)) {
     changes.push_back(text("--window-size {},{}", sides.left, sides.right));
   }
   add_if(flags.chunk != published.chunk, "chunk", flags.chunk);
-  add_shape("block-causal", options.count("block-causal", kMaxLength), &LayerGroup::block_causal,
+  add_shape("block-causal", mask_size_of_flag(options, "block-causal"), &LayerGroup::block_causal,
             "block_size");
   if (options.on("latent") && published.latent_dim == 0 &&
       !published.groups.front().keys_are_values)
@@ -204,7 +231,7 @@ ModelConfig model_for_advice(const Options& options, ModelPhase phase, const Lay
                          .layers = options.count("layers", kMaxLayers),
                          .window = window_of_flags(options),
                          .sliding_layers = options.count("sliding-layers", kMaxLayers, /*least=*/0),
-                         .chunk = options.count("chunk", kMaxLength),
+                         .chunk = mask_size_of_flag(options, "chunk"),
                          .gives_weights = options.has("weights"),
                          .trains = phase == ModelPhase::train};
   ModelConfig config{.architecture = {.layers = {ModelLayer{.attention = fallback}}}};
@@ -224,6 +251,8 @@ ModelConfig model_for_advice(const Options& options, ModelPhase phase, const Lay
   }
   summarize(config.architecture, config.model);
   require_model_within_limits(config.model);
+  if (options.has("latent") && !options.on("latent"))
+    require_latent_where_it_is_read(config.model, phase);
   if (options.has("model")) note_changes_to_model(options, flags, published, config);
   return config;
 }

@@ -108,11 +108,12 @@ std::optional<double> Options::real(std::string_view flag, double least, double 
   return parse_real(flag, *word(flag), least, most);
 }
 
+bool Options::is_none(std::string_view flag) const { return canonical(view(flag)) == "none"; }
+
 std::vector<FieldValue> Options::field_values(const CaseField& field) const {
   const std::optional<std::string> given = word(field.flag.name);
   if (!given) return {};
-  // This turns off what a model would bring.
-  if (field.zero_is_off && !field.custom_parsing && canonical(*given) == "none")
+  if (field.zero_is_off && !field.custom_parsing && is_none(field.flag.name))
     return {field.member.get(Case{})};
   if (!field.multiplies_cases()) return {parse_field(field, *given)};
   if (field.member.kind == FieldKind::count) {

@@ -27,6 +27,7 @@ class Options {
   // The same without a copy, for a value that may be long. It is empty if the flag is absent.
   std::string_view view(std::string_view flag) const;
   bool on(std::string_view flag) const;
+  bool is_none(std::string_view flag) const;  // That word turns off what a model would bring.
   std::optional<int64_t> count(std::string_view flag, int64_t most, int64_t least = 1) const;
   std::optional<std::vector<int64_t>> counts(std::string_view flag, int64_t most) const;
   std::vector<int64_t> lengths(std::string_view flag) const;  // There are none if it is absent.
