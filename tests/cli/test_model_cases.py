@@ -230,6 +230,13 @@ class Check(FilesTest, ModelTest):
         report = self.report(f"check {name} {self.model(MIXED | {'sliding_window': 9})}")
         assert "the window is 5 and the model's 9" in " ".join(report["results"][0]["notes"])
 
+    def test_a_lost_causal_mask_is_noted(self):
+        tensors = only(attend(random_inputs(), CAUSAL | True))
+        result = self.accepts(tensors, f"{self.model(SMALL)} --mask none")
+        assert "the mask is not causal and the model's is" in " ".join(result["notes"])
+        result = self.accepts(self.FULL | {"attn_mask": CAUSAL}, self.model(SMALL))
+        assert "the mask is" not in " ".join(result["notes"])
+
     def test_sinks_are_not_made_up(self):
         model = self.model(SMALL | {"add_full_attention_sink_bias": True})
         result = self.accepts(self.FULL, model)

@@ -4,6 +4,7 @@
 
 #include "kernels/attention.hpp"
 #include "tool/base/lists.hpp"
+#include "tool/check/reading/dense_mask.hpp"
 #include "tool/cli/model_layer_words.hpp"
 #include "tool/plan/algorithms.hpp"
 
@@ -40,7 +41,8 @@ ModelCases::ModelCases(Options options, const std::optional<InputFile>& file)
   if (!file) return;
   file_ = {.values = file->provides(TensorId::v),
            .value_dim = file->value_dim().has_value(),
-           .sinks = file->has(TensorId::sinks)};
+           .sinks = file->has(TensorId::sinks),
+           .dense_mask = !dense_masks_in(file->tensors()).empty()};
   keep_kinds_with_shapes_of(*file);
 }
 

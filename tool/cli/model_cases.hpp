@@ -41,6 +41,7 @@ class ModelCases {
     bool values = false;
     bool value_dim = false;
     bool sinks = false;
+    bool dense_mask = false;
   };
 
   void keep_named_kinds();

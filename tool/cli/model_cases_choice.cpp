@@ -36,8 +36,7 @@ void ModelCases::keep_named_kinds() {
     return layer_kind_word(kind.shape) != word;
   });
   if (model_.kinds.empty()) {
-    refuse("--model-layer is {}, but the model's attention is {}", word,
-           found);
+    refuse("--model-layer is {}, but the model's attention is {}", word, found);
   }
 }
 
@@ -73,6 +72,11 @@ std::vector<std::string> ModelCases::departures(const Case& c, const AttentionKi
     compare(what, static_cast<double>(used), static_cast<double>(own), 0);
   };
   constexpr double kTypedDigits = 1e-3;
+  // Blocks replace the causal edge, and a dense mask may hold it.
+  if (is_causal(c.mask) != model_.causal && c.edges.block_causal == 0 && !file_->dense_mask) {
+    found.emplace_back(model_.causal ? "the mask is not causal and the model's is"
+                                     : "the mask is causal and the model's is not");
+  }
   compare_counts("window", c.edges.left() + 1, kind.shape.window);
   compare_counts("chunk", c.edges.chunk, kind.shape.chunk);
   compare_counts("block", c.edges.block_causal, kind.shape.block_causal);
