@@ -312,6 +312,15 @@ class Names(FilesTest):
         sentence = self.sentence(tensors, "--documents 41,79 --query-documents 9,21")
         assert "(without --query-documents)" in sentence
 
+    def test_the_causal_edge_is_named_as_such_beside_chunks(self):
+        assert "(--mask causal --chunk 50)" in self.sentence(
+            in_bf16("--chunk 50", 120), "--mask none"
+        )
+
+    def test_a_window_is_no_lookalike_of_itself(self):
+        sentence = self.sentence(in_bf16("--window 32", 120), "--block-causal 4")
+        assert sentence.endswith("with a window (--window-size 31,0).")
+
     def test_one_query_cannot_tell_a_chunk_from_a_window(self):
         sentence = self.sentence(in_bf16("--chunk 50", 1), "--layout bshd")
         assert "(--window 20)" in sentence or "(--chunk " in sentence

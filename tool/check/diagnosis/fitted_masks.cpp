@@ -145,6 +145,10 @@ class EdgeSearch {
       if (!runs.has_causal_edge()) add_if_it_fits(found, runs.with_window(left, left));
       for (const int64_t right : rights) {
         const bool is_given = left == base_.edges.left() && right == base_.edges.right();
+        // The causal edge is the usual name for this window, and is tried by itself.
+        const bool is_causal_edge = left == WindowSize::kNoBound && right == 0 && !runs.causal &&
+                                    runs.edges.block_causal == 0;
+        if (is_causal_edge && !is_given) continue;
         add_if_it_fits(found, is_given ? runs : runs.with_window(left, right));
         if (runs.has_causal_edge()) break;  // That hides the right side of any window.
       }

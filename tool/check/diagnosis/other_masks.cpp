@@ -179,6 +179,7 @@ class OtherMasks {
       const FlagChanges flags(c_, other);
       if (other == mask || other.runs_start_with_row || flags.added.size() != own.added.size() ||
           (other.edges.has_runs() == mask.edges.has_runs()) ||
+          (other.edges.has_window() && mask.edges.has_window()) ||
           !give_same_keys(failed_.input(), mask, other))
         continue;
       return text("; these queries would see the same keys under {}", flags.words());
