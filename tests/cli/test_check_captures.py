@@ -281,8 +281,18 @@ class FromNumPy(CaptureTest):
 
     def test_a_window_flag_of_either_kind_must_not_replace_the_record(self):
         self.capture(attend(random_inputs(), CAUSAL & (DISTANCE < 4)), window_size=(3, 0))
-        self.refused("check dump --window-size 3,0", "records --window '4'", "--ignore window")
+        self.refused("check dump --window-size 4,0", "records --window '4'", "--ignore window")
         self.result("--window-size 3,0 --ignore window")
+        self.result("--window-size 3,0")
+        self.refused("check dump --window-size 3,0 --block-causal 2", "records --window '4'")
+        self.capture(attend(random_inputs(), abs(DISTANCE) <= 3), window_size=(3, 3))
+        self.result("--window-size 3,3")
+        self.refused("check dump --window-size 3,0", "records --window '4'")
+
+    def test_values_under_another_name_are_not_latent(self):
+        q, k, v, out = (RIGHT[name] for name in ("q", "k", "v", "out"))
+        ringbench.capture(self.folder / "dump", q, None, None, out, kv=np.stack([k, v], axis=2))
+        assert not self.result()["case"]["latent"]
 
     def test_a_pair_that_looks_like_one_number(self):
         verdict = ringbench.check(RIGHT, window_size=(32, 768))

@@ -45,6 +45,17 @@ std::string other_window_flag(const std::string& name) {
   return "";
 }
 
+// A capture records FlashAttention's pair as --window where that says the same.
+bool repeats_recorded_window(const CaptureRecord& record, const Options& given) {
+  if (!given.has("window-size") || !record.settings.contains("window")) return false;
+  const std::vector<int64_t> sides = parse_window_size("window-size", given.view("window-size"));
+  if (std::get<int64_t>(recorded_values(record, "window").front()) != sides[0] + 1) return false;
+  if (sides[0] == sides[1]) return true;
+  return record.settings.contains("mask") &&
+         std::get<bool>(recorded_values(record, "mask").front()) &&
+         !record.settings.contains("block-causal") && !given.has("block-causal");
+}
+
 void take_setting(const CaptureRecord& record, const std::string& name, CaptureOptions& taken) {
   recorded_values(record, name);
   taken.options = taken.options.with(name, record.settings.at(name));
@@ -112,6 +123,7 @@ CaptureOptions options_to_check(const Capture& capture, const Options& given) {
           "--ignore {0}",
           name, quote(given.view(name)), quote(record.path), quote(word));
     }
+    if (name == "window" && repeats_recorded_window(record, given)) continue;
     if (const std::string other = other_window_flag(name); given.has(other)) {
       refuse(
           "--{0} is given, but {1} records --{2} {3}; leave the flag out, or if the record is "

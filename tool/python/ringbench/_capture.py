@@ -15,7 +15,7 @@ from ._tensors import FP8, host_copy, is_torch_tensor
 
 _GRADIENTS = frozenset({"dout", "dq", "dk", "dv", "dsinks"})
 _SCALES = frozenset({"k_scale", "v_scale", "k_descale", "v_descale"})
-_VALUES = frozenset({"v", "v_cache", "value_cache"})
+_VALUES = frozenset({"v", "kv", "v_cache", "value_cache"})
 _AWAITED = (
     "no backward pass had gone through the captured out; if one has run, capture the very tensor "
     "that the model goes on to use"
