@@ -203,6 +203,27 @@ class Fp8(CacheTest):
         tensors = FP8 | {"k_scale": tiny, "out": with_scales(tiny)["out"][..., ::-1]}
         assert "no explanation" in self.cause(tensors)
 
+    def test_scales_that_were_not_saved_are_no_rounding(self):
+        k, v = (drawn(KEYS, 2, 32, E4M3, 100 + n) for n in range(2))
+        right = attended(Q, k.astype(float) / 100, v.astype(float) / 100)["out"]
+        result = self.rejects({"q": Q, "k": k, "v": v, "kv_scale": np.float32(0.01), "out": right})
+        assert "--allow" not in " ".join(result["diagnosis"])
+        assert result["diagnosis"][-1].startswith("The files have no k_scale or v_scale")
+        assert result["notes"] == [
+            "'kv_scale' is not read; only k_scale and v_scale can say what it does."
+        ]
+
+    @pytest.mark.parametrize("scale", [1, 32**-0.5])
+    def test_a_kernel_may_give_k_scale_to_q(self, scale):
+        def results(k_scale):
+            factors = np.float32(scale * k_scale.repeat(2)[:, None])
+            q = (Q.astype(np.float32) * factors).astype(bfloat16)
+            return with_scales(k_scale=1, q=q, scale=32**-0.5 / scale)
+
+        (note,) = self.accepts(FP8 | results(K_SCALE))["notes"]
+        assert "q was multiplied by k_scale" in note
+        self.rejects(FP8 | results(1.01 * K_SCALE))
+
     def test_a_kernel_may_dequantise_to_bf16_first(self):
         (note,) = self.accepts(FP8 | with_scales(through=bfloat16))["notes"]
         assert "by their scales and rounded to bf16" in note

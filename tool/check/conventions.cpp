@@ -80,6 +80,13 @@ void scale_and_round(CheckInput& input, TensorId tensor, double factor, double m
   scaled.dtype = DType::fp32;
 }
 
+std::string scaling_note(const Case& c, const std::vector<TensorId>& tensors, std::string_view by) {
+  return text(
+      "The results show that {} {} multiplied by {} and rounded to {} before the scores. That is a "
+      "correct way to scale them, so they were judged as such.",
+      join(names_of(tensors), " and "), tensors.size() == 1 ? "was" : "were", by, name_of(c.dtype));
+}
+
 std::vector<Convention> scaling_conventions(const CheckInput& input) {
   const Case& c = input.c();
   std::vector<Convention> all;
@@ -88,13 +95,7 @@ std::vector<Convention> scaling_conventions(const CheckInput& input) {
     if (c.has_fp8_kv() && tensors.back() == TensorId::k) return;  // Its own scale comes first.
     int exponent = 0;
     if (!std::isnormal(meant) || std::abs(std::frexp(meant, &exponent)) == 0.5) return;
-    all.push_back(
-        {.note = text("The results show that {0} {1} multiplied by {2} and rounded to {3} "
-                      "before the scores. That is a correct way to scale them, so they "
-                      "were judged as such.",
-                      join(names_of(tensors), " and "), tensors.size() == 1 ? "was" : "were", by,
-                      name_of(c.dtype)),
-         .input = input});
+    all.push_back({.note = scaling_note(c, tensors, by), .input = input});
     for (const TensorId tensor : tensors) scale_and_round(all.back().input, tensor, factor, meant);
   };
   const auto rounded = [&](double x) { return round_to(c.dtype, static_cast<float>(x)); };
@@ -109,9 +110,32 @@ std::vector<Convention> scaling_conventions(const CheckInput& input) {
   return all;
 }
 
+// A kernel that attends to the stored fp8 keys may give their scale to q.
+std::vector<Convention> key_scale_conventions(const CheckInput& input) {
+  const Case& c = input.c();
+  if (!c.has_fp8_kv() || input.dequantising != Dequantising::exact) return {};
+  const std::vector<float> scales = scales_in(input.inputs, TensorId::k_scale);
+  if (!std::ranges::all_of(scales, [](float scale) { return std::isnormal(scale); })) return {};
+  std::vector<Convention> all;
+  for (const auto& [by, factor] :
+       {std::pair("k_scale", 1.0), std::pair("k_scale times the scale", c.scale)}) {
+    all.push_back({.note = scaling_note(c, {TensorId::q}, by), .input = input});
+    InputTensor& q = all.back().input.inputs.at(TensorId::q);
+    q.stored = [original = q, scales, factor, group = c.group()](const RowId& row,
+                                                                 std::span<float> values) {
+      original.read(row, values);
+      const auto both = static_cast<float>(factor * scales[row.head / group]);
+      for (float& value : values) value = round_to(original.dtype, value * both) / both;
+    };
+    q.dtype = DType::fp32;
+  }
+  return all;
+}
+
 // A kernel that dequantises may also scale q.
 std::vector<Convention> rounding_conventions(const CheckInput& input) {
   std::vector<Convention> all = scaling_conventions(input);
+  std::ranges::move(key_scale_conventions(input), std::back_inserter(all));
   for (const Convention& dequantising : dequantising_conventions(input)) {
     all.push_back(dequantising);
     for (Convention& both : scaling_conventions(dequantising.input)) {

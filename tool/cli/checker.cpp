@@ -106,6 +106,18 @@ void require_no_gradients_of_cache(const Case& c) {
       c.latent ? "--latent is" : "an fp8 cache, which a k_scale or v_scale implies, is");
 }
 
+// A scale that was not saved counts as 1, and no hypothesis could guess it.
+std::optional<std::string> blame_absent_scales(const Case& c, const InputFile& file) {
+  std::vector<TensorId> absent;
+  if (!file.has(TensorId::k_scale)) absent.push_back(TensorId::k_scale);
+  if (!file.has(TensorId::v_scale) && !c.latent) absent.push_back(TensorId::v_scale);
+  if (!c.has_fp8_kv() || absent.empty()) return {};
+  return text(
+      "The files have no {}, so 1 was used. If the kernel was given another scale, save it under "
+      "that name.",
+      join(names_of(absent), ", ", " or "));
+}
+
 // Without a batch, sbhd is the same as bshd.
 bool are_alike(Layout a, Layout b, const TensorSet& tensors) {
   const bool has_batch = tensors.parts(TensorId::q).front().stored->shape.size() == 4;
@@ -219,7 +231,10 @@ Judgement Checker::judge_and_explain(const InputFile& file, const FilesAsRead& f
     const auto sentences = blame_dtype(file, *dtype);
     judgement.diagnosis = sentences ? *sentences : judged(files, kDiagnosisSeconds).diagnosis;
   }
-  if (judgement.is_unexplained) refuse_if_first_rank_may_be_missing(tensors_, flags_.shards);
+  if (!judgement.is_unexplained) return judgement;
+  refuse_if_first_rank_may_be_missing(tensors_, flags_.shards);
+  if (const auto sentence = blame_absent_scales(files.parts.front().c(), file))
+    judgement.diagnosis.push_back(*sentence);
   return judgement;
 }
 

@@ -77,11 +77,22 @@ std::string words_for(const Looseness& looseness) {
 
 }  // namespace
 
+bool errors_rival_results(const FailedTensor& failed) {
+  constexpr double kRivalShare = 0.5;
+  const std::vector<ComparedRow> rows = failed.result.compared_rows(failed.tensor);
+  const int64_t rivals = std::ranges::count_if(rows, [](const ComparedRow& row) {
+    return row_error(row.actual, *row.expected) > kRivalShare * row.expected->size;
+  });
+  return failed.tensor == TensorId::out && 2 * rivals > std::ssize(rows);
+}
+
 std::optional<std::string> looseness_text(const std::vector<const FailedTensor*>& failed) {
   const auto is_spread = [](const FailedTensor* one) {
     return !is_per_head(one->tensor) && errors_are_spread(*one);
   };
   if (std::ranges::none_of(failed, is_spread)) return {};
+  const auto is_far_off = [](const FailedTensor* one) { return errors_rival_results(*one); };
+  if (std::ranges::any_of(failed, is_far_off)) return {};
   std::vector<std::string> accepted;
   for (const Looseness& candidate : candidates_for(failed.front()->result)) {
     if (accepts(candidate, failed)) accepted.push_back(words_for(candidate));

@@ -8,6 +8,7 @@
 #include "reference/vectors.hpp"
 #include "tool/base/text.hpp"
 #include "tool/check/diagnosis/block_weights.hpp"
+#include "tool/check/diagnosis/looseness.hpp"
 #include "tool/check/hidden_dtype.hpp"
 #include "tool/problem/names.hpp"
 
@@ -184,7 +185,7 @@ bool weights_err_both_ways(const FailedTensor& failed, const Split& split) {
 }  // namespace
 
 HypothesisGroups rounded_lses(const FailedTensor& failed) {
-  if (!is_per_query(failed.tensor)) return {};
+  if (!is_per_query(failed.tensor) || errors_rival_results(failed)) return {};
   HypothesisGroups groups;
   for (const DType dtype : {DType::fp16, DType::bf16}) {  // The finer one explains less.
     if (!looks_rounded(failed, dtype)) continue;

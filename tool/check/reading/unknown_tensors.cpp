@@ -184,8 +184,9 @@ void refuse_unknown_tensors(const InputFile& file, const Case& c) {
 }
 
 std::vector<std::string> notes_on_ignored_settings(const TensorSet& tensors) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kFlagsByWord = {
-      {{"scale", "--scale"},
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kFlagsByWord = {
+      {{"kv-scale", "k_scale and v_scale"},
+       {"scale", "--scale"},
        {"scaling", "--scale"},
        {"window", "--window"},
        {"chunk", "--chunk"},
@@ -195,7 +196,9 @@ std::vector<std::string> notes_on_ignored_settings(const TensorSet& tensors) {
   for (const TensorPart& part : tensors.unknown()) {
     for (const auto& [word, flag] : kFlagsByWord) {
       if (canonical(part.spelling).find(word) == std::string::npos) continue;
-      notes.insert(text("{} is not read; only {} can say what it does.", part.ignore_flag(), flag));
+      notes.insert(
+          text("{} is not read; only {} can say what it does.", quote(part.spelling), flag));
+      break;
     }
   }
   return {notes.begin(), notes.end()};
