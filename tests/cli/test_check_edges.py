@@ -321,6 +321,10 @@ class Names(FilesTest):
         sentence = self.sentence(in_bf16("--window 32", 120), "--block-causal 4")
         assert sentence.endswith("with a window (--window-size 31,0).")
 
+    def test_blocks_that_hide_nothing_are_not_named(self):
+        sentence = self.sentence(in_bf16("--mask none", 3), "--layout bshd --chunk 50")
+        assert sentence.endswith("(--mask none, without --chunk).")
+
     def test_one_query_cannot_tell_a_chunk_from_a_window(self):
         sentence = self.sentence(in_bf16("--chunk 50", 1), "--layout bshd")
         assert "(--window 20)" in sentence or "(--chunk " in sentence

@@ -159,7 +159,12 @@ class OtherMasks {
   using ChangeRules = std::function<void(MaskRules&)>;
   using ChangeReach = std::function<void(Reach&)>;
 
+  // Blocks that hide no key from these queries are no more than the lack of a causal edge.
   void add_flagged(const FlaggedMask& mask, const std::string& remark = "") {
+    if (mask.edges.block_causal > 0 && mask.edges.block_causal != c_.edges.block_causal) {
+      const FlaggedMask open = mask.with_block_causal(0).with_causal(false);
+      if (give_same_keys(failed_.input(), mask, open)) return add_flagged(open);
+    }
     add_flagged_as(mask, mask_description(failed_.input(), mask) + remark);
   }
 
