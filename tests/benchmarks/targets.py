@@ -189,10 +189,10 @@ class Targets:
         yield Figure(what, self.seconds(f"validate {case}"), SECONDS, aim=10, lower_is_better=True)
 
     def sizing(self) -> Iterator[Figure]:
-        ranks = "--ranks 1:256 --heads 8 --kv-heads 2 --head-dim 1:55:1"
+        ranks = "--ranks 1:256 --heads 8 --kv-heads 2 --head-dim 1:50:1"
         cases = f"--dry-run --algorithm all {ranks} --documents random:20000:64"
         for flags, name in ((cases, "forward"), (f"{cases} --backward", "backward")):
-            what = f"a dry run of 3,960 cases with 20,000 documents on 1 to 256 ranks, {name}"
+            what = f"a dry run of 4,050 cases with 20,000 documents on 1 to 256 ranks, {name}"
             seconds = self.seconds(f"validate {flags}")
             yield Figure(what, seconds, SECONDS, aim=10, lower_is_better=True)
         case = "--algorithm zigzag --ranks 1024 --seq-len 1m --heads 1 --backward"

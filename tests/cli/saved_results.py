@@ -40,6 +40,7 @@ def made_hostile(value, key=None):
     """A real document, with every text that may be anything replaced."""
     names = {"dtype", "mask", "layout", "packing", "device", "transport", "verdict", "pattern"}
     names |= {"goal", "fit", "finetune", "loss", "offload", "weights", "kv_dtype", "format"}
+    names |= {"causal_align"}
     if isinstance(value, dict):
         extra = {HOSTILE: HOSTILE} if key in ("libraries", "environment") else {}
         return {**{k: made_hostile(v, k) for k, v in value.items()}, **extra}

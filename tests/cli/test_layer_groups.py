@@ -129,10 +129,10 @@ class LayerGroups(CliTest):
         ("words", "has_sweep"),
         [
             ("--model llama-3.1-8b --phase decode", True),
-            ("--model llama-3.1-8b --phase decode --kv-dtype fp8", False),
+            ("--model llama-3.1-8b --phase decode --kv-dtype fp8", True),
             ("--model deepseek-v3 --phase prefill", True),
-            ("--model deepseek-v3 --phase prefill --kv-dtype fp8", False),
-            ("--model deepseek-v3 --phase decode", False),
+            ("--model deepseek-v3 --phase prefill --kv-dtype fp8", True),
+            ("--model deepseek-v3 --phase decode", True),
             ("--model minimax-m3", False),
         ],
     )

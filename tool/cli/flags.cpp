@@ -84,7 +84,7 @@ const auto kOtherFlags = std::to_array<Flag>({
   {.name = "no-skip", .commands = kRuns, .group = Group::run,
    .help = "Fail if any case is skipped"},
   {.name = "config", .value = "NAME|FILE", .commands = kRuns, .group = Group::run, .common = true,
-   .help = "A suite"},
+   .help = "A suite of cases, such as smoke"},
   {.name = "python", .value = "PATH", .commands = kRuns, .group = Group::run,
    .help = "For --impl: an interpreter that has PyTorch (default: $RINGBENCH_PYTHON, or python3)"},
   {.name = "no-shrink", .commands = kRuns, .group = Group::run,

@@ -6,11 +6,12 @@
 namespace ringbench {
 namespace {
 
-std::string flag_line(const Flag& flag) {
+std::string flag_line(const Flag& flag, HelpDetail detail) {
   constexpr size_t kHelpColumn = 27;
   std::string help(flag.help);
   if (!flag.alias.empty()) help += text("; also --{}", flag.alias);
-  if (flag.name == "config") help += text(": {}", join(built_in_suites()));
+  if (flag.name == "config" && detail == HelpDetail::all_flags)
+    help += text(". Built in are {}", join(built_in_suites(), ", ", " and "));
   const std::string usage = text("--{} {}", flag.name, flag.value);
   return text("  {:<{}}{}\n", usage, kHelpColumn - 2, wrapped(help, kHelpColumn, kHelpColumn));
 }
@@ -19,7 +20,8 @@ std::string common_flag_lines(const Command& command) {
   std::string lines = "\n";
   for (const Flag& declared : flags()) {
     const Flag flag = as_taken_by(declared, command.id);
-    if (flag.is_taken_by(command.id) && flag.common) lines += flag_line(flag);
+    if (flag.is_taken_by(command.id) && flag.common)
+      lines += flag_line(flag, HelpDetail::common_flags);
   }
   return lines;
 }
@@ -31,7 +33,7 @@ std::string flag_lines_by_group(const Command& command) {
     if (!flag.is_taken_by(command.id)) continue;
     if (group != flag.group) lines += text("\n{}\n", group_name(flag.group));
     group = flag.group;
-    lines += flag_line(as_taken_by(flag, command.id));
+    lines += flag_line(as_taken_by(flag, command.id), HelpDetail::all_flags);
   }
   return lines;
 }

@@ -62,8 +62,7 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
    .flag = {.name = "algorithm", .value = "NAME,..", .commands = kRuns | kPlan,
             .group = Group::shape, .common = true,
             .help = "ring, striped, tree (the default three), zigzag, allgather, ulysses, "
-                    "hybrid, ring-decode, dcp, naive (which sweep adds), all, or none beside "
-                    "--impl"},
+                    "hybrid, ring-decode, dcp, naive (sweep adds it), all, or none with --impl"},
    .custom_parsing = true, .csv = CsvPlace::start, .custom_label = no_label},
 
   {.key = "ranks", .member = case_member<&Case::ranks>(),

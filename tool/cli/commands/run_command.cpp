@@ -100,7 +100,8 @@ class Run {
     const std::vector<LazyJob> jobs = lazy_jobs_of(sets_, provisional);
     const Job first = jobs.front()();
     const auto is_invalid = [](const LazyJob& job) { return why_invalid(job().c).has_value(); };
-    if (std::ranges::all_of(jobs, is_invalid)) refuse("{}", *why_invalid(first.c));
+    if (std::ranges::all_of(jobs, is_invalid))
+      refuse("{}", first.c.has_impl() ? *why_invalid(first.c) : *why_unsupported(first.c));
     if (provisional.single && jobs.size() * first.checking.patterns.size() > 1) {
       refuse(
           "--save and --save-inputs write one case under one pattern; give each list a single "
