@@ -25,8 +25,8 @@ struct ModelFamily {
   int64_t kv_heads = 0;
   int64_t head_dim = 0;
   int64_t vocabulary = 0;
-  int64_t mlp_ratio = 0;   // This is the MLP's width over the hidden size.
-  int64_t block_size = 0;  // Only a family that is causal by blocks has one.
+  int64_t mlp_ratio = 0;     // This is the MLP's width over the hidden size.
+  int64_t block_size = 0;    // Only a family that is causal by blocks has one.
   int64_t query_scalar = 0;  // Scores are divided by its root, in place of the head dim's.
   bool multi_query = false;
   bool ties_output = false;

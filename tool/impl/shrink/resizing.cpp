@@ -137,7 +137,8 @@ Case cut_to(const Case& c, int64_t seq_len) {
   return cut;
 }
 
-Case with_documents(const Case& c, std::vector<int64_t> documents, std::vector<int64_t> query_documents) {
+Case with_documents(const Case& c, std::vector<int64_t> documents,
+                    std::vector<int64_t> query_documents) {
   Case changed = cut_to(c, total_length(documents));
   changed.documents = std::move(documents);
   changed.query_documents = std::move(query_documents);
