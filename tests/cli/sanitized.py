@@ -23,6 +23,9 @@ class Tour(CliTest):
             "--documents 3,17,9 --window 6 --page-size 4",
             "--seq-len 19 --softcap 9 --alibi --sinks --dropout 0.2 --backward",
             "--seq-len 19 --layer --dim 12 --rotary --backward",
+            "--documents 9,14 --query-documents 3,14 --chunk 4 --block-causal 3 --backward",
+            "--seq-len 19 --query-len 25 --causal-align top-left --window-size 4,2 --mask none",
+            "--seq-len 19 --algorithm ulysses,dcp --kv-dtype fp8 --page-size 4 --latent",
         ],
     )
     def test_every_feature(self, flags):
@@ -33,6 +36,15 @@ class Tour(CliTest):
     def test_every_instruction_set(self, kernel):
         run = self.start(f"validate {ONE} --seq-len 70 --query-len 9 --kernel {kernel}")
         assert run.wait() in ((0,) if kernel == "portable" else (0, 2)), kernel
+
+    def test_the_largest_dims(self):
+        shape = "--device cpu --heads 2 --head-dim 576 --ranks 2 --seq-len 19 --pattern random"
+        self.passes(f"{shape} --algorithm ring,tree --kv-dtype bf16,fp8")
+
+    def test_check_searches_the_mistakes_of_a_cache(self):
+        tensors = self.saved(f"{SMALL} --seq-len 12 --algorithm ring --kv-dtype fp8 --latent")
+        tensors["out"] = tensors["out"][..., ::-1]
+        self.run_command(f"check {self.write('bad.safetensors', tensors)} --latent --chunk 5", 1)
 
     def test_every_planted_fault(self):
         self.run_command("validate --device cpu --self-test --ranks 4 --seq-len 64 --head-dim 4")
@@ -74,6 +86,7 @@ class Tour(CliTest):
             "2 8k --model llama-3.1-8b --framework axolotl --finetune qlora",
             "1,2 4k --model llama-3.2-1b --framework trl",
             "8 32k --model deepseek-v3.2 --framework vllm --hardware h200 --kv-dtype fp8",
+            "8 32k --model llama-4-scout --documents random:3",
             "2 32k --model nemotron-super-49b --framework sglang --phase prefill",
         ],
     )

@@ -92,9 +92,10 @@ class RowChooser {
   void pick_missing_heads() {
     std::vector<bool> is_picked(c_.heads);
     for (const RowId& row : queries_) is_picked[row.head] = true;
-    for (auto row = real_queries_.rbegin(); row != real_queries_.rend(); ++row) {
-      if (!is_picked[row->head]) queries_.insert(*row);
-      is_picked[row->head] = true;
+    for (int64_t i = std::ssize(real_queries_) - 1; i >= 0; --i) {
+      const RowId& row = real_queries_[i];
+      if (!is_picked[row.head]) queries_.insert(row);
+      is_picked[row.head] = true;
     }
   }
 

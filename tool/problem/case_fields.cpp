@@ -44,7 +44,7 @@ constexpr CaseMember kv_dtype_member() {
   CaseMember member = case_member<&Case::dtype>();
   member.get = [](const Case& c) { return FieldValue(std::string(name_of(c.dtype_of_kv()))); };
   member.set = [](Case& c, const FieldValue& value) {
-    c.kv_dtype = value_named<DType>(std::get<std::string>(value)).value();
+    c.kv_dtype = value_named<DType>(std::get<std::string>(value));
     if (c.kv_dtype == c.dtype) c.kv_dtype.reset();
   };
   return member;

@@ -37,7 +37,8 @@ std::vector<Feature> departures_of(const Case& c) {
   add_if(is_uneven && !is_short, Feature::uneven_lengths);
   add_if(has_odd_shards && !is_short, Feature::odd_shards);
   add_if(is_short, Feature::short_sequences);
-  add_if(c.kv_heads != c.heads && !(c.latent && c.kv_heads == 1), Feature::grouped_heads);
+  const bool has_one_latent_head = c.latent && c.kv_heads == 1;
+  add_if(c.kv_heads != c.heads && !has_one_latent_head, Feature::grouped_heads);
   add_if(c.batch > 1 && !has_padding, Feature::batch);
   add_if(c.dtype == DType::fp16, Feature::fp16);
   add_if(c.dtype == DType::fp32, Feature::fp32);

@@ -32,7 +32,7 @@ FieldValue field_from(const CaseField& field, const Cursor& json) {
     case FieldKind::lengths:
       return json.each([](const Cursor& length) { return length.count({.most = INT32_MAX}); });
     case FieldKind::pair: {
-      const std::vector<int64_t> sides = json.each([&](const Cursor& side) {
+      std::vector<int64_t> sides = json.each([&](const Cursor& side) {
         return side.count({.least = field.count.least, .most = field.count.most});
       });
       if (sides.size() != 2) json.expected("a list of two numbers");
