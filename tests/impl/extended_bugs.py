@@ -36,7 +36,8 @@ def counts_chunks_across_documents(q, k, v, *, case, **keywords):
 
 
 def keeps_the_causal_edge(q, k, v, *, case, causal, **keywords):
-    return attention(q, k, v, case=case, causal="causal" in case.mask, **keywords)
+    case = altered(case, block_causal=None) if causal else case
+    return attention(q, k, v, case=case, causal=causal, **keywords)
 
 
 def ignores_the_alignment(q, k, v, *, case, **keywords):

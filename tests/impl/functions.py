@@ -63,7 +63,7 @@ def dense_mask(case, causal, queries, keys, options):
     ahead = keys - positions
     visible = (starts <= keys) & (keys < ends)
     left, right = options["window_size"]
-    if causal:
+    if causal and not case.block_causal:
         visible &= ahead <= 0
     if left >= 0:
         visible &= -ahead <= left

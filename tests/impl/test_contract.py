@@ -336,7 +336,7 @@ def test_the_values_for_a_cache_and_the_newer_masks(run):
     assert seen == [
         plain,
         plain | {"window_size": [-1, 2], "cu_seqlens_q": [0, 3, 5]},
-        plain | {"causal": False, "window_size": [2, 2]},
+        plain | {"window_size": [2, 2]},
         fp8,
         fp8 | {"v_is_in_k": True},
     ]

@@ -33,11 +33,11 @@ def mask_keywords(case: SimpleNamespace, layout: str, device: torch.device) -> d
     def offsets(lengths: list[int] | None) -> Tensor | None:
         return integers(lengths and [0, *itertools.accumulate(lengths)])
 
-    # --block-causal replaces the causal edge, so every keyword is a rule that narrows the mask.
-    causal = case.mask.endswith("causal") and not case.block_causal
+    causal = case.mask.endswith("causal")
     window_size = tuple(case.window_size or (-1, -1))
     if case.window:
-        window_size = (case.window - 1, 0 if causal else case.window - 1)
+        ends_at_query = causal and not case.block_causal
+        window_size = (case.window - 1, 0 if ends_at_query else case.window - 1)
     documents = case.documents
     if layout == "thd" and not documents:
         documents = [case.seq_len]

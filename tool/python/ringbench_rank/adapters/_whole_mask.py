@@ -43,11 +43,12 @@ def whole_mask(
     lengths = case.lengths or [case.seq_len]
     shape = (len(lengths), 1, case.query_len, case.seq_len)
     mask = torch.zeros(shape, dtype=torch.bool, device=device)
+    has_causal_edge = causal and not case.block_causal
     for row, real_keys in enumerate(lengths):
         queries = torch.tensor(query_positions(case, row), device=device)
         keys = torch.arange(real_keys, device=device)
         borders = None if cu_seqlens is None else cu_seqlens.long().clamp(max=real_keys)
-        visible = visible_keys(queries, keys, causal, window_size, borders, None)
+        visible = visible_keys(queries, keys, has_causal_edge, window_size, borders, None)
         # A query sees only keys of its own document, so each key's document gives the runs' start.
         starts = 0 if borders is None else borders[torch.bucketize(keys, borders, right=True) - 1]
         i, j = queries[:, None] - starts, keys - starts
