@@ -44,11 +44,17 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
-void MappedFile::require_same_stamp() const {
+FileStamp MappedFile::current_stamp() const {
   // Opening the file makes NFS ask its server, where stat() would answer from a cache.
   const Descriptor file = open_to_map(path_);
   if (!file && errno == ENOENT) refuse_change("was deleted or moved");
-  const FileStamp now = stamp_of(file, path_);
+  return stamp_of(file, path_);
+}
+
+void MappedFile::require_same_stamp() const {
+  FileStamp now = current_stamp();
+  // A file that is deleted or replaced just after it was opened looks merely changed.
+  if (now != stamp_) now = current_stamp();
   if (now.device != stamp_.device || now.inode != stamp_.inode) refuse_change("was replaced");
   if (now.size < stamp_.size) refuse_change("was truncated");
   if (now != stamp_) refuse_change("changed");

@@ -43,6 +43,8 @@ class MappedFile {
   [[noreturn]] void refuse_change(std::string_view how) const;
 
  private:
+  FileStamp current_stamp() const;  // It is that of whatever file has the path now.
+
   std::string path_;
   FileStamp stamp_;
   std::string_view bytes_;
