@@ -328,7 +328,9 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
 // It converts to any type, so it can stand for any member in an aggregate's initialiser.
 struct AnyMember {
   template <class T>
-  operator T() const;
+  operator T() const {
+    return T();
+  }
 };
 
 // An aggregate has as many members as it takes initialisers.
