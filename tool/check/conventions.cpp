@@ -114,7 +114,7 @@ std::vector<Convention> scaling_conventions(const CheckInput& input) {
 std::vector<Convention> key_scale_conventions(const CheckInput& input) {
   const Case& c = input.c();
   if (!c.has_fp8_kv() || input.dequantising != Dequantising::exact) return {};
-  const std::vector<float> scales = scales_in(input.inputs, TensorId::k_scale);
+  const std::vector<float> scales = per_head_values(input.inputs, TensorId::k_scale);
   if (!std::ranges::all_of(scales, [](float scale) { return std::isnormal(scale); })) return {};
   std::vector<Convention> all;
   for (const auto& [by, factor] :

@@ -25,7 +25,7 @@ std::vector<Dequantising> inexact_dequantisings(const CheckInput& input) {
     return {};
   std::vector<Dequantising> ways;
   for (const TensorId tensor : {TensorId::k_scale, TensorId::v_scale}) {
-    for (const float scale : scales_in(input.inputs, tensor)) {
+    for (const float scale : per_head_values(input.inputs, tensor)) {
       if (round_to(c.dtype, scale) != scale)
         return {Dequantising::rounds_products, Dequantising::rounds_scales_and_products};
       int exponent = 0;
@@ -40,7 +40,7 @@ Inputs dequantised(const Case& c, Inputs inputs, Dequantising how) {
   if (how == Dequantising::exact) return inputs;
   if (!inputs.contains(v)) inputs[v] = values_in_keys(c, inputs, 0);
   for (const auto& [tensor, scale] : {std::pair(k, k_scale), std::pair(v, v_scale)}) {
-    std::vector<float> scales = scales_in(inputs, scale);
+    std::vector<float> scales = per_head_values(inputs, scale);
     if (how == Dequantising::rounds_scales_and_products) {
       for (float& value : scales) value = round_to(c.dtype, value);
     }
@@ -48,14 +48,6 @@ Inputs dequantised(const Case& c, Inputs inputs, Dequantising how) {
     inputs.erase(scale);
   }
   return inputs;
-}
-
-std::vector<float> scales_in(const Inputs& inputs, TensorId scale) {
-  const InputTensor& input = inputs.at(scale);
-  std::vector<float> scales(input.shape.heads);
-  for (int64_t head = 0; head < input.shape.heads; ++head)
-    input.read({.head = head}, {&scales[head], 1});
-  return scales;
 }
 
 InputTensor values_in_keys(const Case& c, const Inputs& inputs, int64_t first_column) {

@@ -13,9 +13,6 @@ std::vector<Dequantising> inexact_dequantisings(const CheckInput& input);
 // Gives the keys and values that such a kernel attends to, which need no scales.
 Inputs dequantised(const Case& c, Inputs inputs, Dequantising how);
 
-// Reads k_scale or v_scale, which has a value for each KV head.
-std::vector<float> scales_in(const Inputs& inputs, TensorId scale);
-
 // Gives a latent case's values a tensor of their own: the columns of K from this one on.
 InputTensor values_in_keys(const Case& c, const Inputs& inputs, int64_t first_column);
 

@@ -127,8 +127,7 @@ class AdviceRequestReader {
 
   void read_inputs() {
     request_.dtype = options_.name<DType>("dtype").value_or(DType::bf16);
-    if (request_.dtype == DType::fp8)
-      refuse("--dtype is that of the queries and results, which cannot be fp8; use --kv-dtype fp8");
+    require_dtype_of_queries(request_.dtype);
     request_.mask =
         options_.name<Mask>("mask").value_or(request_.model.causal ? Mask::causal : Mask::none);
     if (is_padded(request_.mask))

@@ -5,8 +5,7 @@ namespace {
 
 // Gives the value's own name, so that two spellings such as half and fp16 come out equal.
 FieldValue parse_choice(const CaseField& field, const std::string& word) {
-  if (field.flag.name == "dtype" && value_named<DType>(word) == DType::fp8)
-    refuse("--dtype is that of the queries and results, which cannot be fp8; use --kv-dtype fp8");
+  if (field.flag.name == "dtype") require_dtype_of_queries(value_named<DType>(word));
   if (!field.member.accepts(word)) refuse_name(field.flag.name, word, field.member.names());
   Case scratch;
   field.member.set(scratch, word);

@@ -234,6 +234,11 @@ bool parse_switch(std::string_view flag, std::string_view word) {
   refuse("--{} is a switch, so it takes true or false, not {}", flag, quote(word));
 }
 
+void require_dtype_of_queries(std::optional<DType> dtype) {
+  if (dtype == DType::fp8)
+    refuse("--dtype is that of the queries and results, which cannot be fp8; use --kv-dtype fp8");
+}
+
 void refuse_name(std::string_view flag, std::string_view word,
                  const std::vector<std::string>& known) {
   refuse("--{} is {}, not {}{}", flag, join(known, ", ", " or "), quote(word),

@@ -41,6 +41,9 @@ std::optional<bool> switch_value(std::string_view word);
 
 bool parse_switch(std::string_view flag, std::string_view word);
 
+// Refuses a --dtype that only keys and values can have, and names the flag for those.
+void require_dtype_of_queries(std::optional<DType> dtype);
+
 // Refuses a word that is not among `known`, suggesting the nearest.
 [[noreturn]] void refuse_name(std::string_view flag, std::string_view word,
                               const std::vector<std::string>& known);

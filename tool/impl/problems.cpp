@@ -24,8 +24,11 @@ Inputs problem_inputs(const Job& problem, std::optional<Pattern> pattern) {
                           : timed_inputs_of(problem, plan);
   if (c.backward && is_padded(c.mask)) {
     InputTensor& dout = inputs.at(TensorId::dout);
-    const RowReader masked = [c, unmasked = dout](const RowId& row, std::span<float> values) {
-      if (row.token < c.real_queries(row.batch)) return unmasked.read(row, values);
+    std::vector<int64_t> real_queries(c.batch);
+    for (int64_t b = 0; b < c.batch; ++b) real_queries[b] = c.real_queries(b);
+    const RowReader masked = [real_queries, unmasked = dout](const RowId& row,
+                                                             std::span<float> values) {
+      if (row.token < real_queries[row.batch]) return unmasked.read(row, values);
       std::ranges::fill(values, 0);
     };
     dout = {.shape = dout.shape, .dtype = dout.dtype, .stored = masked};

@@ -118,6 +118,15 @@ void InputTensor::read(const RowId& row, std::span<float> values) const {
   round_row(dtype, values);
 }
 
+std::vector<float> per_head_values(const Inputs& inputs, TensorId tensor) {
+  std::vector<float> values;
+  if (!inputs.contains(tensor)) return values;
+  const InputTensor& input = inputs.at(tensor);
+  for_each_row(input.shape,
+               [&](const RowId& row) { input.read(row, {&values.emplace_back(), 1}); });
+  return values;
+}
+
 Inputs inputs_of(const Job& job, const Plan& plan, const Sample& sample, Pattern pattern) {
   const Case& c = job.c;
   std::optional<InputFile> file;

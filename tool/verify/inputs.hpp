@@ -29,6 +29,9 @@ struct InputTensor {
 
 using Inputs = std::map<TensorId, InputTensor>;
 
+// Reads sinks, slopes or scales, as [batch, heads]. It is empty if there is no such input.
+std::vector<float> per_head_values(const Inputs& inputs, TensorId tensor);
+
 // If the sample is incomplete, a random dout is zero outside the sampled queries. The reference
 // then gets exact dK and dV in linear time.
 Inputs inputs_of(const Job& job, const Plan& plan, const Sample& sample, Pattern pattern);

@@ -56,6 +56,7 @@ void plant_needles(const Case& c, const Plan& plan, const std::vector<RowId>& qu
                    Inputs& inputs) {
   if (c.scale == 0) return;
   InputTensor& q = inputs.at(TensorId::q);
+  const std::vector<float> k_scales = per_head_values(inputs, TensorId::k_scale);
   // The LSE of the other keys is about log(length) + 1/2, so a needle outweighs them all.
   const double score = std::log(c.seq_len) + 3;
   for (const RowId& query : queries) {
@@ -67,8 +68,7 @@ void plant_needles(const Case& c, const Plan& plan, const std::vector<RowId>& qu
     for (const Needle& needle : needles_for(plan, query, key)) {
       if (needle.token < 0 || needle.token >= c.real_keys(query.batch)) continue;
       const RowId row{.batch = query.batch, .token = needle.token, .head = query.head / c.group()};
-      float k_scale = 1;
-      if (c.has_fp8_kv()) inputs.at(TensorId::k_scale).read({.head = row.head}, {&k_scale, 1});
+      const float k_scale = k_scales.empty() ? 1 : k_scales[row.head];
       if (k_scale == 0) continue;
       turn_key(inputs.at(TensorId::k), row, direction,
                (score + needle.extra_score) / (c.scale * k_scale));

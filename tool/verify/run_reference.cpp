@@ -6,17 +6,8 @@
 namespace ringbench {
 namespace {
 
-// The result is [batch, heads], or empty if the case has no such input.
-reference::Vector per_head_values(const Inputs& inputs, TensorId tensor) {
-  reference::Vector values;
-  if (!inputs.contains(tensor)) return values;
-  const InputTensor& input = inputs.at(tensor);
-  for_each_row(input.shape, [&](const RowId& row) {
-    float value = 0;
-    input.read(row, {&value, 1});
-    values.push_back(value);
-  });
-  return values;
+reference::Vector widened(const std::vector<float>& values) {
+  return {values.begin(), values.end()};
 }
 
 // A task reads the whole of the other side, so it should have many rows. But those should stay in
@@ -73,7 +64,7 @@ reference::Reader exact_reader(const Case& c, const Inputs& inputs, TensorId ten
                                const ParallelFor& parallel) {
   const bool is_in_keys = c.latent && !inputs.contains(tensor);
   const InputTensor& input = inputs.at(is_in_keys ? TensorId::k : tensor);
-  reference::Vector scales;
+  std::vector<float> scales;
   if (tensor == TensorId::k) scales = per_head_values(inputs, TensorId::k_scale);
   if (tensor == TensorId::v) scales = per_head_values(inputs, TensorId::v_scale);
   return [&input, &parallel, scales](const reference::Row& row, std::span<double> values) {
@@ -96,8 +87,8 @@ reference::Attention reference_attention(const Case& c, const Inputs& inputs, re
                                  .mask = std::move(mask),
                                  .scale = c.scale,
                                  .softcap = c.softcap,
-                                 .slopes = per_head_values(inputs, TensorId::alibi_slopes),
-                                 .sinks = per_head_values(inputs, TensorId::sinks)};
+                                 .slopes = widened(per_head_values(inputs, TensorId::alibi_slopes)),
+                                 .sinks = widened(per_head_values(inputs, TensorId::sinks))};
   if (c.dropout > 0) {
     attention.dropout = [dropout = dropout_of(c), gain = 1 / (1 - c.dropout)](
                             const reference::Row& query, int64_t position, int64_t key) {

@@ -17,8 +17,8 @@ class OtherKvScales {
  public:
   explicit OtherKvScales(const FailedTensor& failed)
       : failed_(failed),
-        of_keys_(scales_in(failed.input().inputs, TensorId::k_scale)),
-        of_values_(scales_in(failed.input().inputs, TensorId::v_scale)),
+        of_keys_(per_head_values(failed.input().inputs, TensorId::k_scale)),
+        of_values_(per_head_values(failed.input().inputs, TensorId::v_scale)),
         tried_({{of_keys_, of_values_}}) {}
 
   HypothesisGroups finish() { return std::move(groups_); }
