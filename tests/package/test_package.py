@@ -49,8 +49,8 @@ class Package(CliTest):
     def test_it_brings_its_manual_and_completions(self):
         share = self.prefix / "share"
         for folder in ("docs", "schema"):
-            for file in (ROOT / folder).glob("*"):
-                assert (share / "doc/ringbench" / folder / file.name).exists(), file
+            for file in (ROOT / folder).rglob("*"):
+                assert (share / "doc/ringbench" / file.relative_to(ROOT)).exists(), file
         script = (share / "bash-completion/completions/ringbench").read_text()
         assert script == self.run_command("completion bash")[0]
 

@@ -40,7 +40,7 @@ def test_every_cpp_folder_of_tool_has_a_place_in_the_order():
 
 
 def test_the_architecture_page_lists_them_in_that_order():
-    page = (ROOT / "docs/architecture.md").read_text()
+    page = (ROOT / "docs/maintainers/architecture.md").read_text()
     listed = re.findall(r"^\| `tool/(\w+)/` \|", page, re.MULTILINE)
     assert [folder for folder in listed if folder != "python"] == FOLDERS
 
