@@ -232,10 +232,8 @@ def show(title: str, note: str, rows: list[Row]) -> None:
     for kind, tolerance in (("memory", MEMORY.tolerance), ("speed", SPEED.tolerance)):
         if alike := [row for row in rows if (row.figure == SPEED) == (kind == "speed")]:
             median = statistics.median(abs(row.error()) for row in alike)
-            met = f"{sum(row.is_met() for row in alike)} of {len(alike)}"
-            print(
-                f"- Of {kind}, {met} are within {tolerance:.0%}. The median error is {median:.0%}."
-            )
+            met = f"{sum(row.is_met() for row in alike)} of {len(alike)} predictions of {kind}"
+            print(f"- {met} are within {tolerance:.0%}. The median error is {median:.0%}.")
     print("\n| Job | Figure | Published | Predicted | Error | Fit |\n" + "|---" * 6 + "|")
     for row in rows:
         error = f"{row.error():+.0%}" if row.is_met() else f"**{row.error():+.0%}**"
@@ -244,48 +242,51 @@ def show(title: str, note: str, rows: list[Row]) -> None:
 
 
 INTRODUCTION = (
-    "Made by `python3 tests/benchmarks/published_jobs.py build/ringbench`, which holds each job's "
-    "flags and source. Every prediction is from [the job model](../docs/job-model.md), and nothing "
-    "here was run on a GPU by ringbench. Misses are in bold. Every job ran, so a fit of `no` is an "
-    "overestimate. The other jobs are the targets' neighbours in the same sources. All the jobs "
-    "were known when the formulas were written, so none is a blind test."
+    "This page compares the predictions of [the job model](../docs/job-model.md) with jobs that "
+    "others have published. It is printed by `python3 tests/benchmarks/published_jobs.py "
+    "build/ringbench`, which holds each job's flags and source. ringbench ran nothing here on a "
+    "GPU. An error beyond the tolerance is in bold. Every job really ran, so a fit of `no` means "
+    "that its memory was overestimated. None of this is a blind test, because all the jobs were "
+    "known when the formulas were written."
 )
 
 TARGETS = (
-    "The rate of matrix products and the runtime's overhead were chosen with these in view. A job "
-    "is asked with its framework, and again without one. Meta gives 380 TFLOP/s, which is turned "
-    "into tokens with attention counted as causal."
+    "The model's rate of matrix products and its runtime overhead were chosen to match these jobs. "
+    "The later sections have other jobs from the same sources. A job is predicted with its "
+    "framework, and again without one. For Llama 3 405B, Meta gives 380 TFLOP/s, which is "
+    "converted to tokens a second by counting attention as causal."
 )
 
 OTHER_JOBS = (
     (
         "torchtitan's benchmarks",
-        "These ran in fp8 on H100s limited to 500 W, and are predicted in bf16 at full power with "
-        "FlashAttention-2. Unlike the advisor, the 405B jobs did not interleave their stages. The "
-        "published memory is what the allocator reserved.",
+        "These jobs ran in fp8 on H100s limited to 500 W, but are predicted in bf16 at full power "
+        "with FlashAttention-2. The advisor interleaves pipeline stages, which the 405B jobs did "
+        "not. The published memory is what the allocator reserved.",
         other_torchtitan_jobs,
     ),
     (
         "SimuMax's B200 table",
-        "The models are cut to 12 layers (70B) or 4. The published memory is that of tensors "
-        "alone, without the runtime's overhead.",
+        "The 70B model is cut to 12 layers, and the others to 4. The published memory counts only "
+        "tensors, without the runtime's overhead.",
         other_simumax_jobs,
     ),
     (
         "TRL's long-context page",
-        "The page's figures for Qwen3-4B imply weights and an optimiser in bf16, where the advisor "
-        "counts fp32.",
+        "The page's figures for Qwen3-4B imply that the weights and the optimiser are in bf16. "
+        "The advisor counts them in fp32.",
         other_trl_jobs,
     ),
     (
         "llm-d's post",
-        "At decode size 8, the post has 11 GiB more overhead than at 1, which the model lacks.",
+        "The decode size is the number of GPUs that share a sequence's cache. The post shows 11 "
+        "GiB more overhead at size 8 than at size 1, and the job model does not count that.",
         other_llm_d_jobs,
     ),
     (
         "Meta's own batch",
-        "The paper's step has 128 sequences. Without recomputation the advisor finds no room to "
-        "interleave the stages, which Meta did.",
+        "A training step in Meta's paper has 128 sequences. Meta interleaved the pipeline stages, "
+        "but without recomputation the advisor finds too little memory to do so.",
         other_meta_jobs,
     ),
 )

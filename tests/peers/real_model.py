@@ -42,7 +42,8 @@ def main() -> int:
     text = arguments.text.read_text() if arguments.text else gpt2.TEXT
     found = gpt2.activations(arguments.model, text, arguments.layers)
 
-    print(f"{arguments.model}, PyTorch {torch.__version__}; worst row error against fp64\n")
+    print(f"The model is {arguments.model}, and PyTorch is {torch.__version__}.")
+    print("The columns for ranks and for PyTorch give the worst row's error against fp64.\n")
     print("| Layer | Largest score | dtype | 1 rank | 3 ranks | 8 ranks | PyTorch | Largest gap |")
     print("|---" * 8 + "|")
     verdicts = [compare(arguments.binary, n, found[n], dtype) for n in found for dtype in DTYPES]

@@ -23,9 +23,10 @@ The ranks ran on {device}.
 Each library's section says what stood in for its kernels.
 
 A failure counts as confirmed when a script in `tests/peers/libraries/` shows its cause without
-ringbench and without the adapter. The script calls the library and takes the relative error against
-fp64 attention, and then takes it again with the cause removed. To run a command of this page,
-add `--python build/deps/conformance/bin/python`."""
+ringbench and without the adapter. The script calls the library and measures the relative error
+against fp64 attention. It then removes the cause and measures again.
+
+To run a command from this page, add `--python build/deps/conformance/bin/python`."""
 
 
 class Library:
@@ -111,7 +112,7 @@ def failure_kind(library: Library, failures: list[Json]) -> str:
     words = f"- **`{first['case']['impl']}`: {first['outcome']} ({plain(first['symptom'])})**"
     words += f" in {len(failures)} of {len(library.results[first['case']['impl']])} cases."
     if all(failure["case"]["backward"] for failure in failures):
-        words += " Only cases with a backward pass fail so."
+        words += " All of them have a backward pass."
     if causes:
         words += f" See {' and '.join(f'defect {number}' for number in causes)}."
     if unconfirmed:
@@ -124,10 +125,10 @@ def failure_kind(library: Library, failures: list[Json]) -> str:
 def section(binary: Path, library: Library) -> Iterator[str]:
     yield f"## {library.title}"
     yield "\n".join(notes(library)) or "No stand-in was used."
-    other_forms = {f"`{i}`": path for i, path in library.files.items() if i != library.name}
-    if other_forms:
-        yield "### Its other forms"
-        yield feature_table(binary, other_forms)
+    other_adapters = {f"`{i}`": path for i, path in library.files.items() if i != library.name}
+    if other_adapters:
+        yield "### Its other adapters"
+        yield feature_table(binary, other_adapters)
     if library.defects:
         yield "### Defects confirmed without ringbench"
         yield "\n".join(defects(library))

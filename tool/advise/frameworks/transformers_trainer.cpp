@@ -11,7 +11,7 @@ namespace {
 Refusal why_not_torch_context_parallel(const AdviceRequest& request, const Candidate& candidate) {
   const Model& model = request.model;
   if (request.options.zero < 2) return "needs FSDP (--zero 2 or 3) with cp_size";
-  // Its own way to combine the two imports a class that Transformers no longer has.
+  // Its own way to combine the two imports a class that Transformers does not have.
   if (candidate.tensor_parallel > 1) return "cannot combine cp_size with tensor parallelism";
   if (candidate.expert_parallel > 1) return "cannot combine cp_size with expert parallelism";
   if (Refusal reason = why_runs_are_not_split(model)) return reason;

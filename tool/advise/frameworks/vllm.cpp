@@ -127,8 +127,8 @@ std::vector<SettingsBlock> vllm_settings(const AdviceRequest& request, const Can
 }  // namespace
 }  // namespace serving
 
-// vLLM's own default is now all the memory that it finds free. The settings ask for 90%, its former
-// default, which leaves room for what an estimate misses.
+// By default vLLM takes all the memory that it finds free. The settings ask for 90%, which leaves
+// room for what an estimate misses.
 const Framework kVllm = {.name = "vLLM",
                          .version = "0.36.0",
                          .stack = Stack::vllm,
