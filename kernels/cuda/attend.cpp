@@ -57,7 +57,8 @@ const Variant<Arguments>* choose(Queue& queue, const Variant<Arguments>* const (
 // The elements that one asynchronous copy moves.
 int64_t chunk_of(const Tensor& tensor) { return 16 / size_of(tensor.dtype); }
 
-// The tensor itself if it can be read in chunks, else a copy with zeros up to the next chunk.
+// Returns the tensor itself if its address, strides and dim are multiples of 16 bytes. Otherwise it
+// returns a copy in scratch memory, with zeros up to the next chunk. A paged cache is copied whole.
 Tensor in_chunks(Queue& queue, const Tensor& tensor) {
   if (is_aligned(tensor, chunk_of(tensor)) || tensor.shape.elements() == 0) return tensor;
   Tensor padded = queue.reserve(tensor.dtype, tensor.shape, chunk_of(tensor));

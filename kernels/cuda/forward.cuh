@@ -1,6 +1,8 @@
 // The forward pass. A block takes a tile of one head's queries through the keys that they see.
 // Warps split the queries, so the softmax needs nothing from another warp and the probabilities
 // stay in registers. V arrives while Q meets K, and the next K while P meets V.
+//
+// Unlike decode, this kernel fetches V's columns again when they are a part of K (a latent cache).
 #pragma once
 
 #include "kernels/cuda/epilogue.cuh"

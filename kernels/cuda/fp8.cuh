@@ -1,5 +1,6 @@
 // fp8 keys and values. They are fetched as bytes and then widened, exactly, into the 16-bit tile
 // that the products read, so nothing after that knows of fp8 but for the two scales.
+// K's scale joins the softmax scale, and V's joins the final division, both in fp32.
 #pragma once
 
 #include "kernels/cuda/fetch.cuh"

@@ -1,5 +1,6 @@
 // Attention the textbook way, in three passes through memory. The two products run on the tensor
 // cores, as a framework's would, so the baseline is slow for the honest reason.
+// The scores and the probabilities take 6 bytes of scratch memory for each pair of query and key.
 #include "kernels/cuda/enqueue.hpp"
 #include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/fp8.cuh"

@@ -101,7 +101,8 @@ class Scorer {
   // The positive factor that turns what `modify` leaves into a power of two's exponent.
   RINGBENCH_DEVICE float to_log2() const { return kLog2E; }
 
-  // Turns dot products into scores. Returns the softcap's derivative.
+  // Turns dot products into scores. Returns the softcap's derivative. The softcap uses tanhf,
+  // because the error of the approximate instruction would be multiplied by the cap.
   RINGBENCH_DEVICE Scores modify(Scores& scores, Interval keys) const {
     Scores derivative = Scores::filled(1.0F);
     if (modifiers_.softcap == 0.0F) {

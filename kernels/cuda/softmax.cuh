@@ -25,6 +25,11 @@ class OnlineSoftmax {
   }
 
   // Turns scores into probabilities relative to each row's maximum so far.
+  //
+  // The scaled maximum is rounded, but the FMA below does not round the scaled score. The largest
+  // exponent is therefore that rounding error and not 0. It grows with the scores, so they must
+  // stay below about 10^8 in magnitude. The total sums the probabilities before they are rounded
+  // to 16 bits.
   template <int kKeys>
   RINGBENCH_DEVICE void exponentiate(Fragment<kRows, kKeys>& scores, float to_log2) {
     max_grew_ = false;

@@ -84,7 +84,9 @@ struct Tiling {
   int dim;  // head and value dims are padded to this
   int queries;
   int keys;
-  bool general;  // takes modifiers, pages and a scale that is not positive
+  // A general variant takes modifiers, pages and a scale that is not positive, behind branches that
+  // all threads take alike. A plain variant has no code for them.
+  bool general;
 };
 
 template <class Arguments>

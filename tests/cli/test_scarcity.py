@@ -1,4 +1,14 @@
-"""Runs that lack disk, descriptors, memory or a reader, or that share a folder."""
+"""Runs that lack disk, descriptors, memory or a reader, or that share a folder.
+
+- A full disk gives exit 3. The file keeps the cases that fitted, and the table goes to stderr.
+- If standard output is a closed pipe, validate and sweep write their files and exit 3. The other
+  commands end by SIGPIPE.
+- A `ulimit -n`, `-v` or `-f` that is too low gives exit 3 with the cause. Shared memory counts as a
+  file, from 2 MiB for one rank to 1 GiB for 256.
+- Under a container's or Slurm's quota, the threads follow the CPU quota, and a case that cannot fit
+  is skipped. The tests imitate control groups with files of their own.
+- If several runs write the same file, even from containers, it holds one run's whole result.
+"""
 
 import os
 import re

@@ -1,4 +1,6 @@
 # Link `gpusim` in place of the CUDA runtime to run an executable's kernels on the simulator.
+# The kernels must be compiled to PTX, with --no-compress. dlopen then finds the stand-ins for NCCL
+# and cuBLAS in the build's gpusim/ folder.
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/gpusim)
 

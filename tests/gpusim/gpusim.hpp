@@ -1,4 +1,13 @@
 // What a test can ask the simulator, beyond the CUDA API. It compiles as C++17, so under nvcc too.
+//
+// To read the counters, call reset_counters(), launch, synchronise, and then call counters().
+//
+// The simulator's source is in these folders:
+// - ptx/ finds a kernel in nvcc's fat binary, and decodes it at its first launch.
+// - isa/ has a rule for each instruction. A scalar instruction takes one `define` line.
+// - core/ runs grids and warps, with their barriers, shared memory and work in flight.
+// - memory/ tracks allocations, their bounds, and the bytes that each operation touches.
+// - runtime/, nccl/ and cublas/ stand in for the three libraries.
 #pragma once
 
 #include <cstdint>

@@ -3,6 +3,9 @@
 # Starts munge and a Slurm cluster of two nodes, and runs the tests in this folder. It needs root, and
 # what `scripts/setup.sh launchers` unpacks.
 #
+# Jobs that use MPI run on the CPU. Jobs that meet in a folder run on the GPU simulator, so they are
+# skipped if there is no CUDA toolkit.
+#
 # All of it runs in namespaces of its own. The network has only a loopback interface, so even the
 # launchers that listen on every address cannot be reached. /run is BUILD/launchers/run, which holds
 # the key, the configuration, the state and the logs. When this script ends, however it does, the

@@ -37,6 +37,7 @@ void require_writable(const std::string& path);
 // Writes the parts, one after another, under a temporary name beside `path`, and renames that file
 // over `path`. A symbolic link is followed, and a file that is replaced keeps its permissions. A
 // stream is written directly. `poll` is called between writes; if it throws, the old file stays.
+// SIGKILL during a write also leaves the old file, with a .ringbench-*.tmp beside it.
 void replace_file(
     const std::string& path, std::span<const std::string_view> parts,
     const std::function<void()>& poll = [] {});

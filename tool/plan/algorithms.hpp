@@ -1,5 +1,14 @@
 // This is the table of algorithms. Each has one row here and one file in algorithms/. Code that
 // needs to know something about an algorithm asks its row, and never compares its name.
+//
+// The tests fail until a new algorithm is also in these places:
+// - The help of --algorithm, in tool/problem/case_fields.cpp.
+// - The table in docs/algorithms.md.
+// - The lists in tests/cli/known_cases.py, and the count of candidates in test_advisor.py there.
+//
+// Some algorithms need more. If the buffers depend on more than a rank's counts of tokens, pages
+// and heads, give the phase a `sizing` (plan.hpp). If a step has a transfer for each of many peers,
+// give it an abridged form for `advise` (abridged.hpp).
 #pragma once
 
 #include <span>

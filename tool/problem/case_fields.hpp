@@ -1,9 +1,21 @@
 // The table of a case's fields. A field's row gives its flag, limits, JSON key, CSV column and
 // label, and puts it in the message to the workers.
 //
-// A new option is a member of Case and a row at the end of the table in case_fields.cpp. The
-// member's initial value is its default, on the command line and in result files that lack it,
-// unless dependent_defaults() there gives another.
+// A new option is a member of Case, or of MaskEdges if it narrows a query's interval. It also needs
+// a row at the end of the table in case_fields.cpp, and the build fails without one. The member's
+// initial value is its default, on the command line and in result files that lack it, unless
+// dependent_defaults() there gives another.
+//
+// In the row, a whole number has `count`, a real number has `real`, and a switch has neither. Leave
+// `csv` out, so that the new column comes last.
+//
+// An option that changes the result also needs code in these places:
+// - tool/plan/ or tool/run/binder.cpp, for the ranks.
+// - tool/verify/run_reference.cpp, for the reference, and reference/ if the mathematics is new.
+// - tool/problem/case.cpp, to refuse the options that it contradicts.
+// - tool/cli/advice_options.cpp, if `advise` takes it.
+// The needle pattern, the choice of a GPU kernel and `check` read the case too. To find those
+// places, search for the member that is most like the new one.
 #pragma once
 
 #include <span>

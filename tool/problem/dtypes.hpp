@@ -1,5 +1,8 @@
 // The table of dtypes says what each is called, and how it rounds. Their sizes and conversions are
 // in kernels/dtype.hpp, because device code needs them too.
+//
+// A choice among dtypes is a switch with no default, so the compiler lists those places when a
+// dtype is added. A search for "= DType::" finds the code that treats one dtype specially.
 #pragma once
 
 #include <array>

@@ -1,5 +1,8 @@
 // This gives a case's inputs under one pattern, as functions of the global position. A rank makes
 // only its own rows and the reference only those that it needs, and both get the same bits.
+//
+// So no process holds a whole sequence, unless it is saved, the algorithm gathers it, or the layer
+// or a user's function is being checked.
 #pragma once
 
 #include <map>

@@ -8,6 +8,9 @@
 namespace ringbench::cuda {
 
 // What the producer tells the consumers with each tile of keys.
+//
+// TMA cannot add at a negative row, so tiles of queries are counted forwards from the first query
+// that sees the keys, and not backwards as the forward pass counts its tiles of keys.
 struct KeyTask {
   Row top;  // the first key, with the query head; not real when no task is left
   int kv_head;

@@ -99,7 +99,8 @@ bool is_narrow(const Block& block) {
   return std::max(block.q.shape.dim, block.v.shape.dim) <= kHopperForward64.tiling.dim;
 }
 
-// The gradient itself if TMA can add to it, and otherwise zeros in scratch memory.
+// Returns the gradient itself if TMA can add to it, which needs an alignment of 4 elements.
+// Otherwise it returns zeros in scratch memory.
 Tensor addable_by_tma(Queue& queue, const Tensor& gradient) {
   constexpr int64_t kAlignment = 16 / sizeof(float);
   if (is_aligned(gradient, kAlignment)) return gradient;

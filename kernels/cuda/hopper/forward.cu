@@ -1,6 +1,8 @@
 // The forward pass on sm_90a. A block stays on its multiprocessor and draws tasks, each a tile of
 // one head's queries. One thread of the first warpgroup, the producer, fetches by TMA. The other
 // two warpgroups, the consumers, take 64 queries each.
+//
+// The producer keeps two stages each of keys and of values in flight, with 128 rows in a stage.
 #include "kernels/cuda/hopper/forward_epilogue.cuh"
 #include "kernels/cuda/hopper/pipeline.cuh"
 

@@ -1,4 +1,6 @@
 // Adds a warp's sums to a gradient in global memory, through shared memory and TMA.
+// The gradient keeps its usual layout, so no kernel has to rearrange it afterwards, and the parts
+// of a task need no merging.
 #pragma once
 
 #include "kernels/cuda/hopper/tile.cuh"

@@ -6,7 +6,8 @@ namespace ringbench::cuda {
 namespace {
 
 constexpr int64_t kMostPartsOfATask = 16;
-constexpr int64_t kMostWavesOfParts = 3;  // which bounds the scratch memory for their results
+// This bounds the scratch memory for the parts' results, to 27 MiB on an H100.
+constexpr int64_t kMostWavesOfParts = 3;
 
 int64_t most_parts_of_a_task(int64_t tiles) {
   return std::min(tiles / kShortestPart, kMostPartsOfATask);

@@ -11,7 +11,9 @@
 
 namespace gpusim {
 
-// What wgmma does on a broken machine. With `additions` it is sound, and TMA adds every box twice.
+// What wgmma does on a broken machine (RINGBENCH_SIM_WGMMA): it gives wrong sums, raises a sticky
+// fault, or hangs. With `additions` it is sound, but TMA adds every box twice, which breaks only
+// the backward kernel.
 enum class Defect { none, wrong, fault, hang, additions };
 
 struct Launch {

@@ -68,7 +68,7 @@ void sync_warp(Warp& warp, const Instruction&) {
 }
 
 // The manual promises only that the choice is fixed. FlashAttention-3 needs it to be lane 0, and
-// other seeds show whether a kernel does.
+// other seeds show whether a kernel does: the elected lane is RINGBENCH_SIM_SEED modulo 32.
 void elect(Warp& warp, const Instruction& instruction) {
   const int first = warp.block().launch.elected_lane;
   const int leader = (first + std::countr_zero(std::rotr(warp.active(), first))) % kLanes;

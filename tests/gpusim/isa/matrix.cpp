@@ -1,5 +1,7 @@
 // ldmatrix, stmatrix and mma. They deal in 8 x 8 matrices of 16-bit elements, one to a register:
 // lane 4r + q holds elements 2q and 2q + 1 of row r.
+//
+// mma rounds every sum to nearest here, so its last bits may differ from the hardware's.
 #include <cstring>
 
 #include "tests/gpusim/isa/address.hpp"

@@ -1,4 +1,18 @@
 // The functions of libnccl.so.2.
+//
+// This stand-in works across processes, and refuses these mistakes:
+// - Two ranks are on one GPU.
+// - A send and its receive differ in count or type.
+// - A collective's buffers overlap without being in place.
+// - A non-blocking communicator is called while it is still busy.
+// - A communicator is aborted during another thread's call.
+// - A call would open a context on another GPU.
+// - The GPU lacks the memory for a peer's buffers, which is 384 MiB for a peer on the same host.
+//
+// A blocked send, a dead peer and a dead link all hang until ncclCommAbort.
+//
+// NCCL_HOSTID, NCCL_COMM_ID, NCCL_COMM_BLOCKING, NCCL_MIN_CTAS, NCCL_MAX_CTAS and
+// NCCL_CGA_CLUSTER_SIZE have their usual meanings.
 #include <cstdio>
 #include <cstring>
 #include <random>

@@ -34,7 +34,8 @@ bool is_dead_link(int a, int b) {
          (pair == to_string(a) + "," + to_string(b) || pair == to_string(b) + "," + to_string(a));
 }
 
-// A dead link is between two processes, which a host's own communicator numbers differently.
+// A dead link is between two processes, which a host's own communicator numbers differently. So
+// RINGBENCH_SIM_DEAD_LINK names them by their ranks in the communicator of all ranks.
 int label_of_process(int rank, int ranks) {
   static std::mutex mutex;
   static int most_ranks = 0;

@@ -26,7 +26,7 @@ struct Chip {
 struct Machine {
   Chip chip;
   bool has_driver;
-  uint64_t memory_bytes;  // per GPU
+  uint64_t memory_bytes;  // per GPU; with 0, cudaSetDevice fails as it does on a full GPU
   uint64_t seed;
   Defect defect;
   std::vector<int> gpus;  // for each visible device, its number in the machine

@@ -1,4 +1,19 @@
 // A simulator written beside a kernel can share its misreading of PTX; CuTe's atoms cannot.
+//
+// So these programs leave every layout, descriptor, tensor map and barrier to CuTe and CUTLASS, and
+// their results must be exact. They cover these forms:
+// - mma.sync, ldmatrix and cp.async, in two GEMMs in bf16 and fp16, with no bank conflict.
+// - wgmma in bf16 and fp16, 64, 80 and 128 wide, on tiles of 64, 80 or 128 rows. The left factor is
+//   in registers or in shared memory. A factor in shared memory may be transposed, except for a
+//   right one that is 80 wide.
+// - stmatrix.x4, plain and transposed.
+// - TMA with a tensor map, also across the tensor's edges: loads and fp32 sums in four dimensions,
+//   and 16-bit stores in four and five. Only the 128-byte swizzle is modelled.
+// - TMA loads and stores without a tensor map. CuTe has no atom for the fp32 sum of this kind, so
+//   that is tested against the PTX manual alone.
+// - mapa, remote mbarrier arrivals and a block's place, in clusters of one block.
+//
+// The kernels' own descriptors and tile addresses must also equal CuTe's, bit for bit.
 #include <numeric>
 #include <random>
 

@@ -1,4 +1,10 @@
 // What sm_90a allows or settles that the manual leaves open, and that FlashAttention-3 relies on.
+//
+// The simulator grants three such things:
+// - elect.sync picks lane 0, under the default seed and other multiples of 32. The tests run
+//   ringbench's own kernels under other seeds too.
+// - A named barrier counts arrivals, so a warp may bar.arrive and then bar.sync within one phase.
+// - One warp's wgmma.wait_group ends the product's reads of shared memory for its whole warpgroup.
 #include <cstdlib>
 
 #include "kernels/cuda/hopper/tile.cuh"

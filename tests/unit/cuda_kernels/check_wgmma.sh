@@ -2,6 +2,10 @@
 # check_wgmma.sh PTXAS OBJECT...
 # Fails if a wgmma kernel spills, if the assembler serialises or repairs it (notices C75xx), or if
 # it starts with fewer registers than setmaxnreg shares out, which would hang.
+#
+# One thing is left to check by eye after a change to an inner loop. In the output of
+# `cuobjdump -sass`, the MUFU.EX2 instructions must come before the second WARPGROUP.DEPBAR.
+# Otherwise the exponentials do not overlap the matrix product.
 set -eu
 export LC_ALL=C
 ptxas=$1
