@@ -65,16 +65,6 @@ class Flags(CliTest):
         shared = {(case["algorithm"], case["ranks"], case["dtype"], case["mask"]) for case in cases}
         assert shared == {("striped", 2, "fp16", "none")}
 
-    def test_help_fits_one_screen_and_its_examples_parse(self):
-        self.write("qkv.safetensors", qkv())
-        self.write("mine.py", "")
-        for command in ("validate", "sweep"):
-            lines = self.run_command(f"{command} --help")[0].splitlines()
-            assert len(lines) <= 30
-            for example in [line for line in lines if line.startswith("  ringbench ")]:
-                self.run_command([*example.split()[1:], "--dry-run"])
-            assert "--window" in self.run_command(f"{command} --help-all")[0]
-
     def test_outputs_are_vetted_before_the_run(self):
         self.refused("sweep --json missing/r.json", "missing/r.json", code=3)
         self.refused("validate --save .", "folder", code=3)

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from harness import CliTest
+from help_pages import COMMANDS, explained_flags, offered_names
 
 
 class Completes:
@@ -30,46 +31,73 @@ class Completes:
         assert done.stderr == ""
         return done.stdout
 
-    def test_commands(self):
-        assert self.offered("ringbench va") == {"validate"}
+    def assert_offers(self, expected):
+        """`expected` maps the words after the program's name to what Tab offers for the last."""
+        found = self.offered([f"ringbench {words}" for words in expected])
+        assert dict(zip(expected, found)) == expected
 
     def test_each_command_has_the_flags_of_its_help(self):
-        commands = re.findall(r"(?m)^  ([a-z]+)  ", self.run_command("--help")[0])
-        assert "doctor" in commands
-        for command in commands:
+        expected = {"va": {"validate"}}
+        for command in COMMANDS:
             usage = self.run_command(f"{command} --help-all")[0]
-            flags = set(re.findall(r"(?:\n  |;\s+also\s+)(--[a-z-]+)", usage))
-            offered = self.offered(f"ringbench {command} --")
-            assert offered == flags | {"--help", "--help-all"}, command
+            aliases = re.findall(r"Also\s+(--[a-z-]+)", usage)
+            expected[f"{command} --"] = {*explained_flags(usage), *aliases, "--help", "--help-all"}
+        self.assert_offers(expected)
 
-    def test_names_and_files(self):
+    def test_names_lists_and_files(self):
         self.write("small.json", "{}")
-        assert self.offered("ringbench sweep --algorithm zi") == {"zigzag"}
-        assert self.offered("ringbench validate --config sm") == {"smoke", "small.json"}
-        assert self.offered("ringbench check sm") == {"small.json"}
-        assert self.offered("ringbench sweep --ranks sm") == set()
+        names = offered_names(self.run_command("completion bash")[0])
+        self.assert_offers(
+            {
+                "sweep --kernel ": set(names["sweep"]["--kernel"]),
+                "validate --pattern ": {"random", "peaked", "needle", "uniform", "all"},
+                "validate --pattern needle,r": {"needle,random"},
+                "sweep --kernel portable,a": set(),
+                "sweep --algorithm n": {"naive", "none"},
+                "plan --algorithm n": {"naive"},
+                "advise --mask ": {"none", "causal"},
+                "validate --config sm": {"smoke", "small.json"},
+                "sweep --impl torch,sm": {"torch,small.json"},
+                "sweep --impl small.json,to": {"small.json,torch"},
+                "check sm": {"small.json"},
+                "advise sm": set(),
+                "sweep --ranks sm": set(),
+                "plan --kernel p": set(),
+                "sweep --json report --cs": set(),
+            }
+        )
 
 
 class Bash(Completes, CliTest):
     shell = "bash"
 
-    def offered(self, line):
-        words = f"COMP_WORDS=({line}) COMP_CWORD={len(line.split()) - 1}"
-        return set(
-            self.in_shell(f'. ./script; {words}; _ringbench; echo "${{COMPREPLY[@]}}"').split()
-        )
+    def offered(self, lines):
+        program = ". ./script"
+        for line in lines:
+            words = line.split(" ")
+            program += f"\nCOMP_WORDS=({shlex.join(words)}) COMP_CWORD={len(words) - 1}"
+            program += '; _ringbench; echo "${COMPREPLY[@]}"'
+        return [set(line.split()) for line in self.in_shell(program).splitlines()]
 
-    def test_lists_and_equals_signs(self):
-        assert self.offered("ringbench sweep --dtype = fp16,b") == {"fp16,bf16"}
+    def test_equals_signs(self):
+        self.assert_offers({"sweep --dtype = fp16,b": {"fp16,bf16"}})
 
 
 @pytest.mark.skipif(not shutil.which("fish"), reason="fish is not installed")
 class Fish(Completes, CliTest):
     shell = "fish"
 
-    def offered(self, line):
-        lines = self.in_shell(f"source script; complete -C {shlex.quote(line)}").splitlines()
-        return {line.split("\t")[0] for line in lines}
+    # fish also offers words that merely contain what was typed.
+    def offered(self, lines):
+        program = "".join(f"; complete -C {shlex.quote(line)}; echo END" for line in lines)
+        answers = self.in_shell(f"source script{program}").split("END\n")
+        return [
+            set(re.findall(rf"(?m)^{re.escape(line.split(' ')[-1])}\S+", answer))
+            for line, answer in zip(lines, answers)
+        ]
+
+    def test_equals_signs(self):
+        self.assert_offers({"sweep --dtype=fp16,b": {"--dtype=fp16,bf16"}})
 
 
 @pytest.mark.skipif(not shutil.which("zsh"), reason="zsh is not installed")
@@ -77,22 +105,24 @@ class Zsh(Completes, CliTest):
     shell = "zsh"
 
     # Completion runs only in the line editor, so Tab is typed at a terminal. It inserts them all.
-    def offered(self, line):
+    def offered(self, lines):
         self.write(
             "start",
             "autoload compinit; compinit -D -u; source ./script; unsetopt list_ambiguous\n"
             "all() { _main_complete; compstate[insert]=all\n"
-            "  (( compstate[nmatches] )) || compadd -U none }\n"
+            "  (( compstate[nmatches] )) || compadd -U NOTHING }\n"
             "zle -C all complete-word all; bindkey '^I' all\n"
-            "ringbench() { print -l -- $@ >offered; exit }\n",
+            "ringbench() { print -- $@ >>offered; echo re$?ady }\n",
         )
-        typed = shlex.quote(f"{line}\t")
-        self.in_shell(
-            "zmodload zsh/zpty; zpty z zsh -fi; zpty -w z 'source ./start; echo re$?ady'\n"
-            f"zpty -r z seen '*re0ady*'; zpty -w z {typed}; zpty -r z"
-        )
-        words = (self.folder / "offered").read_text().split()[len(line.split()) - 2 :]
-        return {word.rstrip("=,") for word in words} - {"none"}
+        program = "zmodload zsh/zpty; zpty z zsh -fi"
+        for typed in ["source ./start; echo re$?ady", *(f"{line}\t" for line in lines)]:
+            program += f"\nzpty -w z {shlex.quote(typed)}; zpty -r z seen '*re0ady*'"
+        self.in_shell(program)
+        answers = (self.folder / "offered").read_text().splitlines()
+        return [
+            {word.rstrip("=,") for word in answer.split()[line.count(" ") - 1 :]} - {"NOTHING"}
+            for line, answer in zip(lines, answers)
+        ]
 
 
 class Program(CliTest):

@@ -130,7 +130,7 @@ Invocation invocation_of(const Command& command, const CommandLine& line) {
   for (const std::string& word : line.other_words) {
     if (looks_like_flag(word)) refuse_unknown_flag(flag_name_in(word), command.id, "flag");
   }
-  if (!command.takes_positionals && !line.other_words.empty()) {
+  if (command.arguments.empty() && !line.other_words.empty()) {
     refuse("{} takes only flags, not {}; lists are written without spaces, as 1,2,8", command.name,
            quote(line.other_words.front()));
   }

@@ -1,100 +1,40 @@
 #include "tool/cli/completion.hpp"
 
-#include "kernels/cpu/kernels.hpp"
-#include "tool/advise/frameworks/frameworks.hpp"
-#include "tool/check/reading/rank_files.hpp"
-#include "tool/cli/checking_options.hpp"
 #include "tool/cli/commands/commands.hpp"
-#include "tool/cli/model_layer_words.hpp"
-#include "tool/formats/configs/embedded.hpp"
-#include "tool/impl/impl_name.hpp"
-#include "tool/plan/algorithms.hpp"
-#include "tool/problem/gpu_kernels.hpp"
-#include "tool/verify/faults/faults.hpp"
+#include "tool/cli/flag_help.hpp"
+#include "tool/cli/flag_names.hpp"
 
 namespace ringbench {
 namespace {
 
-using Words = std::vector<std::string>;
+// What a shell needs to know of one flag of one command.
+struct CompletedFlag {
+  std::string_view name;
+  FlagHelp help;
+  std::string names;  // Those that its value may be, with spaces between them.
 
-template <class Table>
-Words names_in(const Table& table) {
-  Words names;
-  for (const auto& row : table) names.emplace_back(row.name);
-  return names;
-}
-
-Words built_in(std::string_view folder) {
-  Words names;
-  for (const EmbeddedFile& file : embedded_files()) {
-    if (file.folder == folder) names.emplace_back(file.name);
+  bool is_switch() const { return help.value.empty(); }
+  bool takes_path() const {
+    return help.value.find("FILE") != std::string::npos || help.value == "DIR" ||
+           help.value == "PATH";
   }
-  return names;
-}
-
-Words all_kernel_names() {
-  Words names;
-  for (const std::string_view name : cpu::instruction_set_names()) names.emplace_back(name);
-  for (const GpuKernel& kernel : kGpuKernels) names.emplace_back(kernel.name);
-  return names;
-}
-
-Words framework_names() {
-  Words names;
-  for (const Framework* framework : frameworks()) names.push_back(canonical(framework->name));
-  return names;
-}
-
-// The names that a flag takes, with spaces between them. They come from the tables that the flag is
-// parsed by.
-std::string values_of(const Flag& flag) {
-  const CaseField* field = find_case_field(flag.name);
-  if (field != nullptr && field->member.kind == FieldKind::choice) {
-    return join(field->member.names(), " ");
-  }
-  static const std::map<std::string_view, Words> values = {
-      {"algorithm", names_in(algorithms())},
-      {"allow", all_names<Allowance>()},
-      {"config", built_in("suites")},
-      {"device", all_names<DeviceKind>()},
-      {"expect", built_in("hardware")},
-      {"finetune", all_names<Finetune>()},
-      {"framework", framework_names()},
-      {"goal", all_names<Goal>()},
-      {"hardware", built_in("hardware")},
-      {"impl", built_in_impls()},
-      {"inject", names_in(faults())},
-      {"kernel", all_kernel_names()},
-      {"loss", all_names<Loss>()},
-      {"model", built_in("models")},
-      {"model-layer", layer_kind_words()},
-      {"offload", all_names<Offload>()},
-      {"pattern", pattern_words()},
-      {"phase", all_names<ModelPhase>()},
-      {"rows", rows_words()},
-      {"shards", shards_words()},
-      {"transport", all_names<TransportKind>()},
-      {"verdict", all_names<Verdict>()},
-      {"weights", all_names<WeightFormat>()}};
-  const auto found = values.find(flag.name);
-  if (found == values.end()) return "";
-  return join(found->second, " ");
-}
-
-bool takes_path(const Flag& flag) {
-  return flag.value.ends_with("FILE") || flag.value.starts_with("FILE") || flag.value == "DIR" ||
-         flag.value == "PATH";
-}
+  // A word among numbers, as in --chunk none, is the whole value.
+  bool takes_list_of_names() const { return help.takes_list() && !help.value.starts_with("N,"); }
+};
 
 // Each alias counts as a flag of its own, and so do the two that ask for help.
-std::vector<Flag> flags_of(const Command& command) {
-  std::vector<Flag> taken = {{.name = "help", .help = "Show common flags and examples"},
-                             {.name = "help-all", .help = "Show every flag"}};
-  for (Flag flag : flags()) {
+std::vector<CompletedFlag> flags_of(const Command& command) {
+  std::vector<CompletedFlag> taken = {
+      {.name = "help", .help = {.summary = "Show examples and common flags"}},
+      {.name = "help-all", .help = {.summary = "Explain every flag"}}};
+  for (const Flag& flag : flags()) {
     if (!flag.is_taken_by(command.id)) continue;
-    taken.push_back(flag);
-    flag.name = flag.alias;
-    if (!flag.name.empty()) taken.push_back(flag);
+    CompletedFlag completed{.name = flag.name,
+                            .help = help_of(flag, command.id),
+                            .names = join(names_usable_here(flag, command.id), " ")};
+    taken.push_back(completed);
+    completed.name = flag.alias;
+    if (!completed.name.empty()) taken.push_back(completed);
   }
   return taken;
 }
@@ -115,44 +55,47 @@ constexpr std::string_view kCompletionSummary = "Print a shell's completion scri
 // The start of the function finds the word being typed and the one before it. Bash makes three
 // words of --flag=value.
 constexpr std::string_view kBashStart = R"(_ringbench() {
-  local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]} words= paths= listed=
+  local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]} words= paths= list= listed=
   if [[ $word == = ]]; then word=; elif [[ $before == = ]]; then before=${COMP_WORDS[COMP_CWORD - 2]}; fi
 )";
 
-// The end offers `words`, and files if `paths` is set, for the last item of a list.
+// The end offers `words`, and files if `paths` is set. In a `list` it completes the last item.
 constexpr std::string_view kBashEnd = R"(    esac ;;
   esac; fi
-  if [[ $word == *,* ]]; then listed=${word%,*},; fi
-  mapfile -t COMPREPLY < <(compgen -P "$listed" -W "$words" -- "${word##*,}"; [[ $paths ]] && compgen -f -- "$word")
+  if [[ $list && $word == *,* ]]; then listed=${word%,*}, word=${word##*,}; fi
+  mapfile -t COMPREPLY < <(compgen -P "$listed" -W "$words" -- "$word"; [[ $paths ]] && compgen -P "$listed" -f -- "$word")
   if [[ $paths ]]; then compopt -o filenames 2>/dev/null || true; fi
 }
 complete -F _ringbench ringbench
 )";
 
-std::string bash_values_case(const Flag& flag) {
-  std::string pattern = text("--{}", flag.name);
-  if (!flag.alias.empty()) pattern += text("|--{}", flag.alias);
-  const char* paths = takes_path(flag) ? "1" : "";
-  return text("    {}) words='{}' paths={} ;;\n", pattern, values_of(flag), paths);
+std::string bash_values_case(const Command& command, const CompletedFlag& flag) {
+  std::string line = text("    {}:--{}) words='{}'", command.name, flag.name, flag.names);
+  if (flag.takes_path()) line += " paths=1";
+  if (flag.takes_list_of_names()) line += " list=1";
+  return line + " ;;\n";
 }
 
 std::string bash_script() {
   std::string commands;
-  for (const Command* command : kCommands) commands += text("{} ", command->name);
-  commands += text("{} --help --version", kCompletionCommand);
+  std::string values_cases;
+  std::string other_cases = text("    {}:*) words='{}' ;;\n", kCompletionCommand, kShells);
+  for (const Command* command : kCommands) {
+    commands += text("{} ", command->name);
+    std::vector<std::string_view> names;
+    for (const CompletedFlag& flag : flags_of(*command)) {
+      names.push_back(flag.name);
+      if (!flag.is_switch()) values_cases += bash_values_case(*command, flag);
+    }
+    other_cases += text("    {}:-*) words='--{}' ;;\n", command->name, join(names, " --"));
+    if (command->takes_files) other_cases += text("    {}:*) paths=1 ;;\n", command->name);
+  }
 
   std::string script(kBashStart);
-  script += text("  if ((COMP_CWORD == 1)); then words='{}'; else case $before in\n", commands);
-  for (const Flag& flag : flags()) {
-    if (!flag.is_switch()) script += bash_values_case(flag);
-  }
-  script += "    *) case ${COMP_WORDS[1]}:${word:--} in\n";
-  script += text("    {}:*) words='{}' ;;\n", kCompletionCommand, kShells);
-  for (const Command* command : kCommands) {
-    const std::string names = join(names_in(flags_of(*command)), " --");
-    script += text("    {}:-*) words='--{}' ;;\n", command->name, names);
-    if (command->takes_positionals) script += text("    {}:*) paths=1 ;;\n", command->name);
-  }
+  script += text("  if ((COMP_CWORD == 1)); then words='{}{} --help --version'\n", commands,
+                 kCompletionCommand);
+  script += "  else case ${COMP_WORDS[1]}:$before in\n" + values_cases;
+  script += "    *) case ${COMP_WORDS[1]}:${word:--} in\n" + other_cases;
   script += kBashEnd;
   return script;
 }
@@ -179,20 +122,21 @@ if [[ $zsh_eval_context[-1] == loadautofunc ]]; then _ringbench "$@"; else compd
 std::string zsh_quoted(std::string_view words) { return escaped(words, "\\\"$`"); }
 
 // How _arguments completes the flag's value. A space means that there is nothing to offer.
-std::string zsh_action(const Flag& flag) {
-  const std::string values = values_of(flag);
-  if (!takes_path(flag)) {
-    if (values.empty()) return " ";
-    return "_sequence compadd - " + values;
+std::string zsh_action(const CompletedFlag& flag) {
+  if (flag.takes_path() && flag.names.empty()) return "_files";
+  if (flag.takes_path()) {
+    const char* skip_earlier_items = flag.takes_list_of_names() ? "compset -P '*,'; " : "";
+    return text("{{{}compadd {}; _files}}", skip_earlier_items, flag.names);
   }
-  if (values.empty()) return "_files";
-  return text("{{compadd {}; _files}}", values);
+  if (flag.names.empty()) return " ";
+  if (flag.takes_list_of_names()) return "_sequence compadd - " + flag.names;
+  return text("({})", flag.names);
 }
 
-std::string zsh_argument(const Flag& flag) {
-  const std::string help = zsh_quoted(escaped(flag.help, "[]:"));
+std::string zsh_argument(const CompletedFlag& flag) {
+  const std::string help = zsh_quoted(escaped(flag.help.summary, "[]:"));
   if (flag.is_switch()) return text("\"--{}[{}]\"", flag.name, help);
-  return text("\"--{}=[{}]:{}:{}\"", flag.name, help, flag.value, zsh_action(flag));
+  return text("\"--{}=[{}]:{}:{}\"", flag.name, help, flag.help.value, zsh_action(flag));
 }
 
 std::string zsh_script() {
@@ -204,14 +148,35 @@ std::string zsh_script() {
   script += kZshMiddle;
   for (const Command* command : kCommands) {
     script += text("    {}) _arguments", command->name);
-    for (const Flag& flag : flags_of(*command)) script += " \\\n      " + zsh_argument(flag);
-    if (command->takes_positionals) script += " '*:file:_files'";
+    for (const CompletedFlag& flag : flags_of(*command))
+      script += " \\\n      " + zsh_argument(flag);
+    if (command->takes_files) {
+      script += " '*:file:_files'";
+    } else if (!command->arguments.empty()) {
+      script += text(" '*:{}: '", command->arguments);
+    }
     script += " ;;\n";
   }
   script += text("    {}) compadd {} ;;\n", kCompletionCommand, kShells);
   script += kZshEnd;
   return script;
 }
+
+// The first function says whether a command has been typed. The second puts a list's earlier items
+// before each of its arguments, and the third lists the files that could be the last item.
+constexpr std::string_view kFishStart = R"(function __ringbench_in
+  set -l words (commandline -opc)
+  test "$words[2]" = $argv[1]
+end
+function __ringbench_items
+  set -l listed (commandline -ct | string replace -r -- '^--[^=]*=' '' | string match -r -- '.*,')
+  printf '%s\n' "$listed"$argv
+end
+function __ringbench_files
+  __fish_complete_path (commandline -ct | string replace -r -- '^(.*,|--[^=]*=)' '') ''
+end
+complete -c ringbench -f
+)";
 
 std::string fish_command(std::string_view name, std::string_view summary) {
   return text("complete -c ringbench -n __fish_use_subcommand -a {} -d '{}'\n", name,
@@ -220,23 +185,27 @@ std::string fish_command(std::string_view name, std::string_view summary) {
 
 // The start of a line that applies only after the command has been typed.
 std::string fish_within(std::string_view command) {
-  return text("complete -c ringbench -n '__fish_seen_subcommand_from {}'", command);
+  return text("complete -c ringbench -n '__ringbench_in {}'", command);
 }
 
-std::string fish_flag(const Flag& flag) {
-  std::string line = text(" -l {} -d '{}'", flag.name, escaped(flag.help, "\\'"));
+std::string fish_flag(const CompletedFlag& flag) {
+  const std::string line = text(" -l {} -d '{}'", flag.name, escaped(flag.help.summary, "\\'"));
   if (flag.is_switch()) return line;
-  line += takes_path(flag) ? " -rF" : " -x";
-  return line + text(" -a '{}'", values_of(flag));
+  if (flag.takes_list_of_names()) {
+    const char* files = flag.takes_path() ? " (__ringbench_files)" : "";
+    return line + text(" -x -a '(__ringbench_items {}{})'", flag.names, files);
+  }
+  return line + text(" {} -a '{}'", flag.takes_path() ? "-rF" : "-x", flag.names);
 }
 
 std::string fish_script() {
-  std::string script = "complete -c ringbench -f\n";
+  std::string script(kFishStart);
   for (const Command* command : kCommands) {
     script += fish_command(command->name, command->summary);
     const std::string within = fish_within(command->name);
-    if (command->takes_positionals) script += within + " -F\n";
-    for (const Flag& flag : flags_of(*command)) script += text("{}{}\n", within, fish_flag(flag));
+    if (command->takes_files) script += within + " -F\n";
+    for (const CompletedFlag& flag : flags_of(*command))
+      script += text("{}{}\n", within, fish_flag(flag));
   }
   script += fish_command(kCompletionCommand, kCompletionSummary);
   return script + text("{} -a '{}'\n", fish_within(kCompletionCommand), kShells);

@@ -14,12 +14,7 @@ std::span<const Flag> flags();
 // Finds a flag by its name or alias. Case is ignored, and '_' equals '-'. Null means there is none.
 const Flag* find_flag(std::string_view name);
 
-// The flag as one command's help shows it.
-Flag as_taken_by(Flag flag, Commands command);
-
 // Whether the flag says which cases are to run, rather than how they are run, checked or shown.
 bool describes_case(const Flag& flag);
-
-std::string_view group_name(Flag::Group group);
 
 }  // namespace ringbench

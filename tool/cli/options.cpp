@@ -112,8 +112,7 @@ bool Options::is_none(std::string_view flag) const { return canonical(view(flag)
 std::vector<FieldValue> Options::field_values(const CaseField& field) const {
   const std::optional<std::string> given = word(field.flag.name);
   if (!given) return {};
-  if (field.zero_is_off && !field.custom_parsing && is_none(field.flag.name))
-    return {field.member.get(Case{})};
+  if (field.can_be_none() && is_none(field.flag.name)) return {field.member.get(Case{})};
   if (!field.multiplies_cases()) return {parse_field(field, *given)};
   if (field.member.kind == FieldKind::count) {
     const std::vector<int64_t> counts = parse_counts(field.flag.name, *given, field.count.most);

@@ -81,6 +81,8 @@ struct CaseField {
   std::string_view label;
   FieldLabel (*custom_label)(const Case& c) = nullptr;  // It replaces that rule.
 
+  // Whether the flag takes the word "none", which turns off what a model or a suite would bring.
+  bool can_be_none() const { return zero_is_off && !custom_parsing; }
   bool multiplies_cases() const { return flag.takes_list() && member.kind != FieldKind::lengths; }
 };
 

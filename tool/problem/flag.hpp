@@ -20,8 +20,29 @@ enum Commands : unsigned {
 };
 
 struct Flag {
-  // The headings of --help-all, in order.
-  enum class Group { shape, mask, features, checking, run, output };
+  enum class Scope {
+    problem,   // It says what a case computes.
+    checking,  // It says how a case is checked.
+    run,       // It holds for the whole run.
+  };
+
+  // The headings of the help, in order.
+  enum class Group {
+    function,
+    parallelism,
+    job,
+    training,
+    shape,
+    mask,
+    features,
+    storage,
+    layer,
+    inputs,
+    verdict,
+    timing,
+    machine,
+    output,
+  };
 
   // A switch may stand for a value of another flag, as --causal does for --mask causal.
   struct Shorthand {
@@ -34,9 +55,15 @@ struct Flag {
   std::string_view alias;
   std::string_view value;  // What --help calls the value. A switch has none; a list ends in ",..".
   unsigned commands = 0;
-  Group group = Group::features;
-  bool common = false;  // --help shows it, and not only --help-all.
+  Scope scope = Scope::problem;
+  Group group = Group::shape;
+
+  // Only --help-all shows more than the first sentence. In these two texts, {names} stands for the
+  // names that the flag takes, and {most} for its limit. tool/cli/flag_help.cpp fills them in, and
+  // has the texts that differ from one command to another.
   std::string_view help;
+  std::string_view by_default;  // It is empty for a switch, or if the flag's absence means "off".
+
   Shorthand short_for;
 
   // Within a group, --help lists the flags of a case and then the others, each in the order of its
@@ -48,7 +75,7 @@ struct Flag {
   bool is_taken_by(unsigned any_of) const { return (commands & any_of) != 0; }
 
   // The cases of one suite may differ in it.
-  bool varies_by_case() const { return group != Group::run && group != Group::output; }
+  bool varies_by_case() const { return scope != Scope::run; }
 };
 
 }  // namespace ringbench

@@ -1,5 +1,5 @@
 #include "tool/cli/command_line.hpp"
-#include "tool/plan/algorithms.hpp"
+#include "tool/cli/help.hpp"
 
 #include <gtest/gtest.h>
 
@@ -20,6 +20,16 @@ TEST(Flags, NamesAreDistinctAndEveryReferenceLeadsToAFlag) {
     EXPECT_FALSE(flag.help.empty());
   }
   EXPECT_TRUE(std::ranges::is_sorted(flags(), {}, &Flag::group));
+}
+
+TEST(Flags, TheHelpShowsExactlyThoseThatACommandTakes) {
+  for (const Command* command : kCommands) {
+    const std::string help = command_help(*command, HelpDetail::all_flags);
+    for (const Flag& flag : flags()) {
+      const bool is_shown = help.find(text("\n  --{} ", flag.name)) != std::string::npos;
+      EXPECT_EQ(is_shown, flag.is_taken_by(command->id)) << command->name << " --" << flag.name;
+    }
+  }
 }
 
 CommandLine parsed_line(const std::string& words) {
@@ -57,13 +67,6 @@ TEST(CommandLine, KeepsValuesThatLookLikeFlags) {
     const CommandLine line = parsed_line("plan --json=" + value);
     EXPECT_EQ(line.value_of("json"), value);
     EXPECT_FALSE(line.help);
-  }
-}
-
-TEST(Flags, TheHelpNamesEveryAlgorithm) {
-  for (const Algorithm& algorithm : algorithms()) {
-    EXPECT_NE(find_flag("algorithm")->help.find(algorithm.name), std::string::npos)
-        << algorithm.name;
   }
 }
 

@@ -170,11 +170,13 @@ ExitCode advise(const Invocation& invocation) {
 const Command kAdviseCommand = {
     .name = "advise",
     .id = kAdvise,
-    .summary = "Say whether a job fits, how fast it runs and how to split it, on any machine",
+    .summary = "Say whether a job fits on its GPUs, how to split it and how fast it will run",
+    .arguments = "GPUS LENGTH",
     .examples =
         "advise 8 128k --model llama-3.1-8b --recompute --framework torchtitan\n"
+        "advise 8 1m --model qwen3-32b --framework vllm\n"
         "advise 8:64 32k:1m --model config.json --hardware h200 --html advice.html",
-    .run = advise,
-    .takes_positionals = true};
+    .common_flags = "model hardware framework phase recompute finetune html json",
+    .run = advise};
 
 }  // namespace ringbench

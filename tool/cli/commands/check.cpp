@@ -32,13 +32,14 @@ const Command kCheckCommand = {
     .name = "check",
     .id = kCheckFiles,
     .summary = "Judge tensors that another implementation produced, and name the likely bug",
+    .arguments = "FILE...",
+    .takes_files = true,
     .examples =
         "check tensors.safetensors\n"
         "check dump/layer3\n"
         "check inputs.safetensors results.npz --layout bhsd --mask none\n"
-        "check gathered.safetensors --ranks 8 --window 4096\n"
         "check rank*.safetensors --shards zigzag",
-    .run = check,
-    .takes_positionals = true};
+    .common_flags = "layout mask window scale shards ranks ignore json",
+    .run = check};
 
 }  // namespace ringbench

@@ -18,9 +18,11 @@ struct Command {
   std::string_view name;
   Commands id;
   std::string_view summary;
-  std::string_view examples;  // One on each line, without the program's name.
+  std::string_view arguments;  // What the usage line calls its positional arguments, if it has any.
+  bool takes_files = false;    // Those arguments are files or folders.
+  std::string_view examples;   // One on each line, without the program's name.
+  std::string_view common_flags;  // Those that --help explains, with spaces between them.
   ExitCode (*run)(const Invocation&);
-  bool takes_positionals = false;
 };
 
 extern const Command kValidateCommand, kSweepCommand, kAdviseCommand, kCheckCommand, kPlanCommand,

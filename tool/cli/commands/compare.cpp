@@ -60,11 +60,13 @@ ExitCode compare(const Invocation& invocation) {
 const Command kCompareCommand = {
     .name = "compare",
     .id = kCompare,
-    .summary = "Say whether each case is faster, slower or too close to call",
+    .summary = "Say whether each case of two runs is faster, slower or too close to call",
+    .arguments = "OLD NEW",
+    .takes_files = true,
     .examples =
         "compare old.json new.json\n"
         "compare old-runs/ new-runs/ --threshold 10 --json changes.json",
-    .run = compare,
-    .takes_positionals = true};
+    .common_flags = "threshold json",
+    .run = compare};
 
 }  // namespace ringbench

@@ -83,8 +83,9 @@ const Command kDoctorCommand = {
     .summary = "Say whether this machine is ready for ring attention on GPUs, and measure it",
     .examples =
         "doctor\n"
-        "doctor --max-length 128k --timeout 10\n"
-        "doctor --expect h100-sxm",
+        "doctor --json good.json\n"
+        "doctor --expect good.json",
+    .common_flags = "expect ranks device json",
     .run = doctor};
 
 }  // namespace ringbench

@@ -29,11 +29,12 @@ ExitCode plan(const Invocation& invocation) {
 const Command kPlanCommand = {
     .name = "plan",
     .id = kPlan,
-    .summary = "Show who owns, computes and sends what, without running it",
+    .summary = "Show what each rank holds, computes and sends, without running anything",
     .examples =
         "plan --algorithm zigzag --ranks 4 --seq-len 16k\n"
         "plan --algorithm all --ranks 8 --seq-len 1m --heads 32 --kv-heads 8\n"
         "plan --algorithm hybrid --ranks 1024 --seq-len 16m --backward --json plan.json",
+    .common_flags = "algorithm ranks seq-len model backward json",
     .run = plan};
 
 }  // namespace ringbench

@@ -40,10 +40,12 @@ ExitCode report(const Invocation& invocation) {
 const Command kReportCommand = {.name = "report",
                                 .id = kReport,
                                 .summary = "Draw saved results as one page, or as CSV or Markdown",
+                                .arguments = "FILE...",
+                                .takes_files = true,
                                 .examples =
                                     "report sweep.json validate.json --html report.html\n"
                                     "report results/ --csv cases.csv --markdown -",
-                                .run = report,
-                                .takes_positionals = true};
+                                .common_flags = "html csv markdown",
+                                .run = report};
 
 }  // namespace ringbench

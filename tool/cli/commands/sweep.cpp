@@ -45,12 +45,13 @@ ExitCode sweep(const Invocation& invocation) {
 const Command kSweepCommand = {
     .name = "sweep",
     .id = kSweep,
-    .summary = "Validate and time each case, write JSON, and recommend a sequence-parallel size",
+    .summary =
+        "Validate and time attention on this machine, and recommend a sequence-parallel size",
     .examples =
-        "sweep --seq-len 2k:16k --heads 32 --kv-heads 8\n"
-        "sweep --algorithm tree --seq-len 128k --heads 32 --kv-heads 8 --json decode.json\n"
+        "sweep --model llama-3.1-8b --seq-len 8k:128k --backward --json sweep.json\n"
         "sweep --impl mine.py,torch --seq-len 8k:128k --backward\n"
-        "sweep --rehearse --algorithm ring,zigzag --ranks 64 --seq-len 256k --backward",
+        "sweep --algorithm tree --seq-len 128k --heads 32 --kv-heads 8",
+    .common_flags = "impl algorithm ranks seq-len model backward json",
     .run = sweep};
 
 }  // namespace ringbench

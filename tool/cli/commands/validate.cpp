@@ -31,13 +31,14 @@ ExitCode validate(const Invocation& invocation) {
 const Command kValidateCommand = {
     .name = "validate",
     .id = kValidate,
-    .summary = "Run algorithms or your function beside the reference, and judge each case",
+    .summary =
+        "Check that your attention function, or a built-in algorithm, is right on many ranks",
     .examples =
-        "validate\n"
-        "validate --causal --striped-ring-attn --world-size 8 --seq-len 31\n"
         "validate --impl mine.py\n"
-        "validate --self-test --seq-len 256k\n"
-        "validate --inputs qkv.safetensors --algorithm striped --ranks 3 --save out.safetensors",
+        "validate --impl mine.py --ranks 3 --seq-len 6k --backward\n"
+        "validate --algorithm all --ranks 2,8 --model llama-3.1-8b\n"
+        "validate --self-test",
+    .common_flags = "impl algorithm ranks seq-len model backward json",
     .run = validate};
 
 }  // namespace ringbench
