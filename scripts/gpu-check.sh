@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # gpu-check.sh BINARY [FOLDER]
 # Everything that a GPU can show and a simulator cannot, in eight minutes and with no network
-# (docs/gpu-check.md). It fails unless every stage that this machine can run has run and passed.
+# (docs/gpu.md). It fails unless every stage that this machine can run has run and passed.
 set -uo pipefail
 binary=$(realpath -e "${1:?usage: gpu-check.sh BINARY [FOLDER]}") || exit 2
 folder=${2:-gpu-check-$(date -u +%Y%m%dT%H%M%SZ)}

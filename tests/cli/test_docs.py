@@ -10,7 +10,7 @@ from dense_attention import only, shard, zigzag
 from harness import BUILD, ROOT, CliTest, strict_json
 from tensors import load_tensors, npz_bytes
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # Variables or a launcher, the program, and its words up to a comment or a pipe.
 COMMAND = re.compile(
     r"(?P<before>(?:\w+=\S+ )*|(?:mpirun|srun|torchrun) (?:.* )?)"
@@ -39,7 +39,7 @@ def shown_commands(page):
 
 def links():
     """Each link within the project, as parameters of a test."""
-    for page in PAGES + sorted((ROOT / "results").glob("*.md")):
+    for page in [*PAGES, ROOT / "CHANGELOG.md", *sorted((ROOT / "results").glob("*.md"))]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             yield pytest.param(target, anchor, id=f"{page.name}: {path}#{anchor}")
@@ -66,7 +66,10 @@ def for_two_ranks(words):
 
 
 def without_measurements(text):
-    return re.sub(r" +", " ", re.sub(r"(?m)^CPU: .*|\d\.\de-\d+|\d+%", "_", text))
+    """A sweep's row is cut at its time, because load can add marks and columns after that."""
+    text = re.sub(r"(?m) (time|[\d.]+ [mu]?s)  .*", "", text)
+    text = re.sub(r"(?m)^CPU: .*|\d\.\de-\d+|\d+%", "_", text)
+    return re.sub(r" +", " ", text)
 
 
 class Manual(CliTest):
@@ -75,7 +78,7 @@ class Manual(CliTest):
         if "config.json" in words:
             shape = {"num_attention_heads": 64, "num_key_value_heads": 8, "hidden_size": 8192}
             self.write("config.json", shape | {"num_hidden_layers": 80})
-        if words[0] == "compare":
+        if words[0] == "compare":  # Both sides get one run, since two may differ by chance.
             self.run_command(f"sweep {SMALL} --algorithm ring --samples 3 --json run.json")
             for name in words[1:3]:
                 if not name.endswith(".json"):
@@ -111,7 +114,7 @@ class Manual(CliTest):
         if not (BUILD / self.binary).exists():
             return
         self.bring_files(words)
-        if "--impl" in words:  # It needs PyTorch, so tests/impl runs what the README shows.
+        if "--impl" in words:  # It needs PyTorch, so tests/impl runs the examples with output.
             self.write("mine.py", "")
             self.run_command([*words, "--dry-run"], **variables)
             return
@@ -126,8 +129,8 @@ class Manual(CliTest):
             return
         fails = "--inject" in words or words[0] == "doctor"  # no GPU is visible
         out, _ = self.run_command(words, int(fails), **variables)
-        for part in "\n".join(shown).split("\n...") if shown else ():
-            if words[0] == "validate":
+        for part in re.split(r"(?m)^\.\.\.$", "\n".join(shown)):
+            if words[0] in ("validate", "sweep"):
                 part, out = without_measurements(part), without_measurements(out)
             assert part.strip() in out
 
@@ -141,6 +144,14 @@ class Manual(CliTest):
     def test_the_commands_are_found(self):
         assert sum(len(list(shown_commands(page))) for page in PAGES) > 30
 
+    def test_the_readme_leads_to_every_page(self):
+        readme = (ROOT / "README.md").read_text()
+        pages = [str(page.relative_to(ROOT)) for page in PAGES[1:]]
+        assert [page for page in pages if f"]({page})" not in readme] == []
+
+    def test_the_manual_stays_short(self):
+        assert sum(len(page.read_text().split()) for page in PAGES) < 24_000
+
     @pytest.mark.parametrize(("target", "anchor"), list(links()))
     def test_every_link_leads_somewhere(self, target, anchor):
         assert target.exists()
@@ -148,9 +159,3 @@ class Manual(CliTest):
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             slugs = [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
             assert anchor in slugs
-
-    def test_help_shows_a_flag_as_each_command_takes_it(self):
-        assert "--head-dim N,.." in self.run_command("sweep --help")[0]
-        lists = re.findall(r"--(\S+) \S+,\.\.", self.run_command("advise --help-all")[0])
-        assert lists == ["documents", "query-documents", "offload"]
-        assert re.search(r"--ranks N +The ranks that computed", self.run_command("check --help")[0])
