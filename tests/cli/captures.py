@@ -1,4 +1,4 @@
-"""The metadata of a capture's files, written by hand as docs/check-files.md describes it."""
+"""The metadata of a capture's files, written by hand as capture_record.hpp describes it."""
 
 
 def metadata_of(rank, ranks, /, **changes):

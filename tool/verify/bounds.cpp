@@ -1,3 +1,19 @@
+// The bounds model a kernel that computes scores and sums in fp32, and rounds to the dtype its
+// weights (P, and dS in the backward pass) and its results. They follow from the dtype and from
+// magnitudes that the reference computes. Independent roundings are added in squares, so a bound is
+// many standard deviations and not a worst case.
+//
+// The noise is the relative error that fp32 leaves in one weight. In roundings of fp32, it is the
+// sum of these terms:
+//
+// - (4 + sqrt(head dim)) S, where S is `score_size`, which no partial sum of a score exceeds. There
+//   is one rounding for each element, and four for the scale, the change of base and subtracting
+//   the maximum.
+// - 8 times the soft cap, for a few roundings of error in tanh.
+// - (4 + 2 merges) (|LSE| + 1), since each merge rounds an LSE and the difference of two.
+// - One for every 16 keys of a sum. Small terms that join a large total can all round the same way,
+//   so this grows linearly. It assumes that 16 keys or more are summed before they join the total.
+// - The error of the exponential.
 #include "tool/verify/bounds.hpp"
 
 #include <algorithm>
@@ -81,6 +97,28 @@ double weight_noise(const Case& c, const Rounding& rounding, const reference::So
          score_noise(c, rounding, query);
 }
 
+// A row of out, dq, dk or dv is a weighted sum y of vectors. With the unit roundoff u, the norm of
+// its error may be
+//
+//   (u + noise) (2 |y| + 3 T) + underflow (3 E + sqrt(dim))
+//
+// - 2 |y| is one rounding of the result, and one for errors that all the weights share.
+// - T is `terms`. Each weight is off by at most u, with a deviation of at most 0.58 u, so 3 u T is
+//   over five deviations. It is also the floor for a row that cancels: the dq of a query with one
+//   key is exactly 0, but its terms are not.
+// - E is `exposure`. In fp16 a weight or a result below 2^-14 is off by up to 2^-25, whatever its
+//   size. Forward weights are relative to the row's heaviest, and those that vanish all err one
+//   way, so their E is a plain sum.
+//
+// The gradients have further terms, which the reference includes in T and E:
+//
+// - dS = P (dP - delta), and kernels take delta = dout . out from the rounded output. So in T the
+//   factor dP - delta is joined by `delta_terms`. All of a query's keys share that error, so dq
+//   also gets it times |sum of P scale k|. What underflows in the output moves delta too, and so is
+//   part of the E of dq and dk.
+// - dk and dv take the mean of their queries' noise, weighted by what each query adds.
+//
+// expected_layer.cpp carries T and E through the layer's projections.
 ExpectedRow expected_row(const Case& c, const Rounding& rounding, TensorId tensor,
                          const reference::Sum& sum, double noise) {
   const double roundoff = unit_roundoff(c.dtype);
@@ -96,6 +134,7 @@ ExpectedRow expected_row(const Case& c, const Rounding& rounding, TensorId tenso
   // dout . v is summed in fp32, and keeps that error however far it cancels.
   const double cancelled = 2 * unit_roundoff(DType::fp32) * sum.products;
   row.bound = std::max((roundoff + noise) * (2 * length + 3 * sum.terms), cancelled) + underflow;
+  // 2.5 roundoffs are 1% in bf16. PyTorch's right gradients on a real model lean by up to 0.45%.
   row.bias = reference::norm(std::array{2.5 * roundoff * length, noise * row.size}) + underflow;
   row.deviation =
       kDeviationOfBound * (std::max((roundoff + noise) * row.size, cancelled / 3) + underflow);

@@ -1,5 +1,5 @@
 // These bounds say how far rounding can take a correct kernel from the exact answer.
-// docs/validation.md derives them from where kernels round, and docs/check.md adds other kernels.
+// bounds.cpp derives them from where kernels round, and docs/check.md says what other kernels add.
 #pragma once
 
 #include "reference/attention.hpp"

@@ -1,5 +1,12 @@
 // Some things hold for every row, and take only linear time to check. They judge the rows that the
-// sample leaves out. docs/validation.md lists them.
+// sample leaves out. Each allows for the worst rounding that the inputs of its batch row and KV
+// head could give, so they find only gross errors.
+//
+// - Each channel of the output lies between the extremes of that channel of V and 0.
+// - The LSE is no larger than the largest q and k allow. This is not tested under a dense mask.
+// - No row of dq, dk or dv is larger than its inputs allow, and dq is zero where dout is.
+// - Without dropout or sinks, dv sums to the sum of dout over the queries that see a key.
+// - Without those, the sums of q . dq and of k . dk agree. Without a soft cap too, dk sums to zero.
 #pragma once
 
 #include "tool/problem/result.hpp"

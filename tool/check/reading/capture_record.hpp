@@ -1,5 +1,7 @@
 // What `ringbench.capture` records in the metadata of one rank's file. tool/python/ringbench/
-// writes it, and docs/check-files.md lists the keys.
+// writes it. The key `ringbench_capture` marks the file, and gives the version, which is 1. Each
+// member from `rank` on is under its own name, with numbers in decimal and lists joined by commas.
+// Only `group`, `note` and `lost_gradients` may be absent.
 #pragma once
 
 #include <optional>
@@ -25,8 +27,8 @@ struct CaptureRecord {
 
   // These tell one call from another. Ranks that write to one folder count their calls to it alike,
   // and ranks with folders of their own count all their calls with the group alike.
-  std::string run;
-  std::string folder;
+  std::string run;     // It is an opaque id.
+  std::string folder;  // So is this.
   int64_t call = 0;
   int64_t group_call = 0;
   int64_t backward = 0;  // The backward pass that gave the gradients, from 1, or 0 if none did.

@@ -1,5 +1,5 @@
 // This is where reading starts: it turns a user's files and flags into what `judge` is given, and
-// says how it read them. docs/check-files.md has the rules.
+// says how it read them. docs/check-files.md has the main rules.
 #pragma once
 
 #include <set>

@@ -1,4 +1,4 @@
-// Writes the JSON of `ringbench plan` (docs/algorithms.md).
+// Writes the JSON of `ringbench plan` (schema/results.schema.json).
 #pragma once
 
 #include "tool/plan/outline.hpp"

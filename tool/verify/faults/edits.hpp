@@ -1,4 +1,4 @@
-// These edits plant the faults, which docs/validation.md describes. Every rank makes the same call,
+// These edits plant the faults that results/verdicts.md describes. Every rank makes the same call,
 // and it returns whether that rank now computes something else. An edit looks only at operations
 // and ports, so it works for any algorithm.
 #pragma once
