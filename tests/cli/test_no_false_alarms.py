@@ -77,6 +77,16 @@ class NoFalseAlarms(CliTest):
             "--backward --scale 30 --dtype fp16"
         )
 
+    def test_a_score_in_the_millions_may_be_recomputed_otherwise_for_the_backward_pass(self):
+        """The two scores differ by a few units, and so the one weight of 1 by a large factor."""
+        draw = random.Random(SEED)
+        cases = [
+            {"query-len": draw.randint(1, 3), "ranks": draw.randint(1, 2), "seed": seed}
+            for seed in range(12)
+        ]
+        flags = "--algorithm ring --seq-len 40 --heads 32 --backward --scale 10000 --input-std 4"
+        self.passes(f"{flags} --pattern peaked --config {self.write('s.json', {'cases': cases})}")
+
     def test_a_result_too_large_for_fp16_is_not_blamed_on_the_kernel(self):
         flags = "--algorithm ring --seq-len 70 --heads 2 --backward --dtype fp16 --input-std 30"
         (result,) = self.report(f"validate {flags}", 1)["results"]
