@@ -23,6 +23,9 @@ if(RINGBENCH_HAS_CUDA)
 else()
   set(unused "device/cuda/")
   target_sources(ringbench_core PRIVATE device/cuda/absent.cpp)
+  set_property(SOURCE device/cuda/absent.cpp PROPERTY COMPILE_DEFINITIONS
+    "RINGBENCH_WHY_NO_CUDA=\"${RINGBENCH_WHY_NO_CUDA}\""
+    "RINGBENCH_HOW_TO_GET_CUDA=\"${RINGBENCH_HOW_TO_GET_CUDA}\"")
 endif()
 
 set(large_folders verify check)

@@ -136,3 +136,10 @@ class Program(CliTest):
             r"^ringbench [\d.]+ \(commit ([0-9a-f]{10}|unknown)(, modified)?\)$", first
         )
         assert [line.split(":")[0] for line in options] == ["Build", "CUDA", "MPI"]
+
+    def test_a_build_without_cuda_says_why_when_it_runs_since_pip_hides_that(self):
+        cuda = re.search(r"CUDA: +(.*)", self.run_command("--version")[0])[1]
+        note = self.run_command("validate --dry-run")[1]
+        assert ("built without CUDA" in note) == cuda.startswith("off")
+        if cuda.startswith("off"):
+            assert f"without CUDA, as {cuda.removeprefix('off, as ')}; for GPUs, " in note

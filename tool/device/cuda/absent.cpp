@@ -17,8 +17,8 @@ bool takes_backward_block(const PreferredKernel& /*preferred*/, const Block& /*b
 }
 
 GpuInventory list_gpus() {
-  return {.problem =
-              "this ringbench was built without CUDA; rebuild it with a CUDA 12 or 13 toolkit"};
+  return {.problem = "this ringbench was built without CUDA, as " RINGBENCH_WHY_NO_CUDA
+                     "; for GPUs, " RINGBENCH_HOW_TO_GET_CUDA};
 }
 
 std::unique_ptr<Device> make_cuda_device(int /*index*/, cuda::WgmmaUse /*wgmma*/,
