@@ -167,7 +167,7 @@ class Caches(ModelTest):
         ):
             assert self.fields("deepseek-v3", (*SHAPE, "latent"), flags) == expected, flags
         notes = self.planned("deepseek-v3", [], f"{DECODE} --head-dim 64")[1]
-        assert "leaves out the model's latent attention, since --head-dim is not its 576" in notes
+        assert "latent attention, since --head-dim differs from the latent form's 576" in notes
 
     def test_an_fp8_cache_comes_where_it_fits(self):
         named = {"quantization_config": {"quantization": {"kv_cache_quant_algo": "FP8"}}}
@@ -183,6 +183,13 @@ class Caches(ModelTest):
             (SMALL | FP8, "--kv-dtype bf16", ["bf16"]),
         ):
             assert self.fields(model, ["kv_dtype"], flags) == [(e,) for e in expected], flags
+
+    def test_a_scale_that_falls_with_the_layer_is_that_of_the_layer_given(self):
+        model = SMALL | {"scale_attn_by_inverse_layer_idx": True}
+        scales, notes = self.planned(model, ["scale"], "--model-layer 3")
+        assert scales == [(pytest.approx(DIM**-0.5 / 4),)]
+        assert "layer 0's" not in notes
+        assert "layer 0's" in self.planned(model, ["scale"])[1]
 
     def test_a_function_gets_a_cache_only_to_decode_and_no_idle_window(self):
         flags = f"--impl {self.write('mine.py', '')} --algorithm none --seq-len 5 --ranks 1"
@@ -241,3 +248,33 @@ class Check(FilesTest, ModelTest):
         model = self.model(SMALL | {"add_full_attention_sink_bias": True})
         result = self.accepts(self.FULL, model)
         assert "The model has sinks, but the tensors have none." in result["notes"]
+
+    @pytest.mark.parametrize("flags", ["", "--window 4", "--window-size 3,0"])
+    def test_a_diagnosis_names_flags_that_take_the_models_mask_away(self, flags):
+        model = self.model(SMALL | {"sliding_window": 5})
+        blocks = np.arange(TOKENS) // 6
+        tensors = only(attend(random_inputs(), CAUSAL & (blocks[:, None] == blocks)))
+        diagnosis = " ".join(self.rejects(tensors, f"{model} {flags}")["diagnosis"])
+        assert "(--chunk 6 --window none" in diagnosis
+        self.accepts(tensors, f"{model} --chunk 6 --window none")
+
+    @pytest.mark.parametrize(("heads", "kv_heads"), [(8, 4), (32, 16)])
+    def test_the_tensors_may_have_one_tensor_parallel_gpus_heads(self, heads, kv_heads):
+        config = MIXED | {"num_attention_heads": heads, "num_key_value_heads": kv_heads}
+        model = f"{self.model(config)} --model-layer sliding"
+        assert "under tensor parallelism" in " ".join(self.accepts(self.SLIDING, model)["notes"])
+        self.rejects(self.FULL, model)
+
+    def test_a_tensor_parallel_gpu_may_hold_a_copy_of_a_kv_head(self):
+        tensors = only(attend(random_inputs(kv_heads=1), CAUSAL))
+        self.accepts(tensors, self.model(SMALL | {"num_attention_heads": 16}))
+
+    def test_heads_that_no_tensor_parallel_gpu_has_are_refused(self):
+        for heads, kv_heads in ((8, 8), (8, 2), (6, 3), (2, 1)):
+            config = SMALL | {"num_attention_heads": heads, "num_key_value_heads": kv_heads}
+            self.refuses(self.FULL, "but the tensors have 4:2", flags=self.model(config))
+
+    def test_a_share_of_the_heads_needs_its_own_alibi_slopes(self):
+        config = SMALL | {"num_attention_heads": 8, "num_key_value_heads": 4, "alibi": True}
+        self.refuses(self.FULL, "alibi_slopes", flags=self.model(config))
+        self.accepts(self.FULL | {"alibi_slopes": np.zeros(HEADS, np.float32)}, self.model(config))

@@ -36,6 +36,7 @@ struct CheckInput {
   Job job;
   reference::MaskRules mask;
   bool mask_is_added = false;  // A dense mask holds floats, which a kernel adds to its scores.
+  bool has_model = false;      // --model brings its own mask wherever a flag is left out.
   Inputs inputs;               // Padded rows may hold anything, and all others are finite.
   Dequantising dequantising = Dequantising::exact;
   std::map<TensorId, GivenOutput> outputs;

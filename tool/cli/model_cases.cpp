@@ -110,7 +110,8 @@ std::optional<std::string> ModelCases::why_not_latent(const Case& c,
                                          std::tuple("head-dim", c.head_dim, latent.head_dim),
                                          std::tuple("value-dim", c.value_dim, latent.value_dim)}) {
     if (options_.has(flag) && given != own)
-      return text("--{} is not its {}; --latent keeps it", flag, own);
+      return text("--{} differs from the latent form's {}; add --latent to keep that form", flag,
+                  own);
   }
   return {};
 }
@@ -196,6 +197,9 @@ std::vector<std::string> ModelCases::notes(const std::vector<Case>& plain_cases)
   for (const Case& plain : plain_cases) {
     for (const AttentionKind& kind : model_.kinds) add_notes_on_kind(plain, kind, notes);
   }
+  if (model_.scores.divides_by_layer && !options_.has("scale"))
+    notes.emplace_back(
+        "each layer has its own scale, and this is layer 0's; --model-layer N gives layer N's");
   notes.insert(notes.end(), model_.notes.begin(), model_.notes.end());
   return notes;
 }

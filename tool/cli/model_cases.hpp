@@ -18,7 +18,7 @@ struct LayersCase {
 class ModelCases {
  public:
   // This opens --model, and keeps the kinds that --model-layer names. If the tensors come from a
-  // file, it keeps those that have its shapes.
+  // file, it keeps those that have its shapes, whole or on one GPU under tensor parallelism.
   ModelCases(Options options, const std::optional<InputFile>& file);
 
   int64_t kinds() const { return std::ssize(model_.kinds); }

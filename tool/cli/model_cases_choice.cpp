@@ -15,6 +15,15 @@ std::string heads_and_dims_text(const LayerGroup& shape) {
               shape.value_dim);
 }
 
+// One of `size` tensor-parallel GPUs has these heads. A KV head is copied if there are too few.
+std::optional<LayerGroup> tensor_parallel_shard(LayerGroup shape, int64_t size) {
+  const bool splits_kv_heads = shape.kv_heads % size == 0 || size % shape.kv_heads == 0;
+  if (shape.heads % size != 0 || !splits_kv_heads) return {};
+  shape.heads /= size;
+  shape.kv_heads = std::max<int64_t>(shape.kv_heads / size, 1);
+  return shape;
+}
+
 }  // namespace
 
 void ModelCases::keep_named_kinds() {
@@ -38,6 +47,10 @@ void ModelCases::keep_named_kinds() {
   if (model_.kinds.empty()) {
     refuse("--model-layer is {}, but the model's attention is {}", word, found);
   }
+  if (number && model_.scores.divides_by_layer) {
+    model_.scores.scale_factor /= static_cast<double>(*number + 1);
+    model_.scores.divides_by_layer = false;
+  }
 }
 
 void ModelCases::keep_kinds_with_shapes_of(const InputFile& file) {
@@ -45,19 +58,42 @@ void ModelCases::keep_kinds_with_shapes_of(const InputFile& file) {
                          .kv_heads = file.shape(TensorId::k).heads,
                          .head_dim = file.shape(TensorId::q).dim,
                          .value_dim = file.shape(TensorId::v).dim};
+  // Gives the tensor-parallel size at which a GPU has the file's shapes, or 0 if there is none.
   std::vector<std::string> wanted;
-  const auto is_found = [&](LayerGroup shape) {
+  const auto size_for_shape = [&](LayerGroup shape) -> int64_t {
     add_once(wanted, heads_and_dims_text(shape));
     if (!file.value_dim()) shape.value_dim = found.value_dim;
-    return heads_and_dims_text(shape) == heads_and_dims_text(found);
+    const int64_t size = std::max<int64_t>(shape.heads / std::max<int64_t>(found.heads, 1), 1);
+    const std::optional<LayerGroup> shard = tensor_parallel_shard(shape, size);
+    return shard && heads_and_dims_text(*shard) == heads_and_dims_text(found) ? size : 0;
   };
-  std::erase_if(model_.kinds, [&](const AttentionKind& kind) {
-    return !is_found(kind.shape) && !is_found(absorbed_shape(kind.shape));
-  });
-  if (!model_.kinds.empty()) return;
-  refuse("--{} has {}, but the tensors have {}; leave the flag out",
-         options_.has("model-layer") ? "model-layer" : "model", join(wanted, ", or "),
-         heads_and_dims_text(found));
+  const auto size_for = [&](const AttentionKind& kind) {
+    const int64_t expanded = size_for_shape(kind.shape);
+    return std::max(expanded, size_for_shape(absorbed_shape(kind.shape)));
+  };
+  std::erase_if(model_.kinds, [&](const AttentionKind& kind) { return size_for(kind) == 0; });
+  if (model_.kinds.empty()) {
+    refuse(
+        "--{} has {}, but the tensors have {}, which is no tensor-parallel share of that; leave "
+        "the flag out",
+        options_.has("model-layer") ? "model-layer" : "model", join(wanted, ", or "),
+        heads_and_dims_text(found));
+  }
+
+  // One kind's whole heads may be a share of another's. Both are kept, as the tensors could be
+  // either.
+  const auto is_whole = [&](const AttentionKind& kind) { return size_for(kind) == 1; };
+  if (std::ranges::any_of(model_.kinds, is_whole)) return;
+  if (model_.scores.alibi && !options_.has("alibi") && !options_.has("inputs") &&
+      !file.has(TensorId::alibi_slopes)) {
+    refuse(
+        "the tensors have {} of the model's {}, and ALiBi's slopes depend on which; save them as "
+        "alibi_slopes",
+        found.heads, counted(model_.kinds.front().shape.heads, "head"));
+  }
+  model_.notes.push_back(
+      text("the tensors have only {}, so they were taken as one GPU's under tensor parallelism",
+           counted(found.heads, "head")));
 }
 
 // Lists where the flags or a capture have given the case another value than the model's.

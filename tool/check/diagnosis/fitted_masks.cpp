@@ -43,7 +43,8 @@ struct ScoredMask {
 class EdgeSearch {
  public:
   EdgeSearch(const FailedTensor& failed, const std::vector<SeenKeys>& rows, const FlaggedMask& base)
-      : c_(failed.c()),
+      : input_(failed.input()),
+        c_(failed.c()),
         rows_(rows),
         base_(base),
         no_edges_{.runs_start_with_row = base.runs_start_with_row} {
@@ -162,7 +163,7 @@ class EdgeSearch {
       if (!rows_[i].fits(keys)) return;
       misfit += rows_[i].misfit(keys);
     }
-    const FlagChanges flags(c_, mask);
+    const FlagChanges flags(input_, mask);
     const size_t changes =
         2 * flags.added.size() + flags.dropped.size() + (mask.runs_start_with_row ? 1 : 0);
     if (changes == 0) return;
@@ -173,6 +174,7 @@ class EdgeSearch {
                      .misfit = misfit});
   }
 
+  const CheckInput& input_;
   const Case& c_;
   const std::vector<SeenKeys>& rows_;
   FlaggedMask base_;

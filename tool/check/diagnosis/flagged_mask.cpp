@@ -186,7 +186,9 @@ reference::Mask mask_under(const CheckInput& input, const FlaggedMask& mask) {
   return narrowed;
 }
 
-FlagChanges::FlagChanges(const Case& c, const FlaggedMask& mask) {
+FlagChanges::FlagChanges(const CheckInput& input, const FlaggedMask& mask)
+    : has_model(input.has_model) {
+  const Case& c = input.c();
   const MaskEdges& given = c.edges;
   const MaskEdges& edges = mask.edges;
   const auto compare = [&](std::string_view flag, bool differs, bool is_on, const auto& value) {
@@ -204,14 +206,25 @@ FlagChanges::FlagChanges(const Case& c, const FlaggedMask& mask) {
 }
 
 std::string FlagChanges::words() const {
+  std::vector<std::string> given = added;
+  std::vector<std::string> left_out;
+  const auto gives_window = [](const std::string& flag) { return flag.starts_with("--window"); };
+  for (const std::string& flag : dropped) {
+    if (has_model && flag != "--window-size") {
+      given.push_back(flag + " none");
+      continue;
+    }
+    left_out.push_back(flag);
+    if (has_model && std::ranges::none_of(added, gives_window)) given.emplace_back("--window none");
+  }
   std::vector<std::string> parts;
-  if (!added.empty()) parts.push_back(join(added, " "));
-  if (!dropped.empty()) parts.push_back("without " + join(dropped, ", ", " and "));
+  if (!given.empty()) parts.push_back(join(given, " "));
+  if (!left_out.empty()) parts.push_back("without " + join(left_out, ", ", " and "));
   return join(parts, ", ");
 }
 
 std::string mask_description(const CheckInput& input, const FlaggedMask& mask) {
-  const FlagChanges changes(input.c(), mask);
+  const FlagChanges changes(input, mask);
   const std::vector<std::string> rules = new_rules_in(input, mask);
   if (mask.runs_start_with_row) {
     std::string words = text(

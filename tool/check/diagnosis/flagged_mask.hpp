@@ -46,10 +46,12 @@ reference::Mask mask_under(const CheckInput& input, const FlaggedMask& mask);
 struct FlagChanges {
   std::vector<std::string> added;    // An example is "--chunk 8". It replaces any other value.
   std::vector<std::string> dropped;  // An example is "--window".
+  bool has_model = false;
 
-  FlagChanges(const Case& c, const FlaggedMask& mask);
+  FlagChanges(const CheckInput& input, const FlaggedMask& mask);
 
-  std::string words() const;  // An example is "--chunk 8, without --window".
+  // An example is "--chunk 8, without --window", or under a model "--chunk 8 --window none".
+  std::string words() const;
 };
 
 // Says how the mask differs from the input's, and gives its flags. It follows "out matches".

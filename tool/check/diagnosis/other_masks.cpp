@@ -179,9 +179,9 @@ class OtherMasks {
   // A few queries, as in decode, may not tell a window from a chunk.
   std::string lookalike_words(const FlaggedMask& mask,
                               const std::vector<FlaggedMask>& others) const {
-    const FlagChanges own(c_, mask);
+    const FlagChanges own(failed_.input(), mask);
     for (const FlaggedMask& other : others) {
-      const FlagChanges flags(c_, other);
+      const FlagChanges flags(failed_.input(), other);
       if (other == mask || other.runs_start_with_row || flags.added.size() != own.added.size() ||
           (other.edges.has_runs() == mask.edges.has_runs()) ||
           (other.edges.has_window() && mask.edges.has_window()) ||
@@ -234,7 +234,7 @@ class OtherMasks {
     if (shift <= 0)
       return add_edge(words, [shift](const Reach& reach) { return reach.position + 1 + shift; });
     const FlaggedMask late = given_.with_causal(false).with_window(c_.edges.left(), shift);
-    add_flagged_as(late, text("{} ({})", words, FlagChanges(c_, late).words()));
+    add_flagged_as(late, text("{} ({})", words, FlagChanges(failed_.input(), late).words()));
   }
 
   // A query then sees every key whose position is rounded to no more than its own.

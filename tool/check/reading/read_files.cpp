@@ -90,6 +90,7 @@ FilesAsRead read_files(const InputFile& file, const Job& job, const ReadingFlags
       .job = job,
       .mask = mask.rules,
       .mask_is_added = std::ranges::any_of(dense_masks_in(file.tensors()), holds_floats),
+      .has_model = flags.given.contains("model"),
       .inputs = read_inputs(files, mask.rules, parallel),
       .files_are_shards = has_input_in_shards(file, job.c)};
   input.job.c = with_documents_of(mask.rules, job.c).value_or(job.c);

@@ -7,8 +7,9 @@ namespace ringbench {
 
 // This is what all of a model's layers do to their scores.
 struct ScoreRules {
-  std::optional<double> scale;  // If it is unset, the scale is 1/sqrt(head dim).
-  double scale_factor = 1;      // It multiplies either.
+  std::optional<double> scale;    // If it is unset, the scale is 1/sqrt(head dim).
+  double scale_factor = 1;        // It multiplies either.
+  bool divides_by_layer = false;  // The scale is yet to be divided by N + 1 for layer N.
   double softcap = 0;
   bool alibi = false;
 };

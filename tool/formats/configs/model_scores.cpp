@@ -60,16 +60,13 @@ ScoreRules read_score_rules(ModelReading& reading, const LayerGroup& usual) {
   ScoreRules rules{.scale = softmax_scale_of(reading),
                    .softcap = softcap_of(reading),
                    .alibi = keys.is_on({"alibi"}).value_or(family_has_alibi(reading.type))};
+  rules.divides_by_layer = keys.is_on({"scale_attn_by_inverse_layer_idx"}).value_or(false);
   if (usual.latent_dim > 0) rules.scale_factor = yarn_scale_factor(keys);
 
   if (rules.alibi && !has_papers_slopes(reading)) {
     reading.notes.push_back(
         text("{} has other ALiBi slopes than the paper's, which only a tensor alibi_slopes gives",
              keys.what()));
-  }
-  if (keys.is_on({"scale_attn_by_inverse_layer_idx"}).value_or(false)) {
-    reading.notes.emplace_back(
-        "--model brings the scale of layer 0; for layer N, divide it by N + 1 and give --scale");
   }
   if (keys.find({"relative_attention_num_buckets"}))
     reading.notes.emplace_back("--model leaves out the learned bias for relative positions");
