@@ -56,8 +56,8 @@ class Caveats(AdviceTest):
     def test_among_them_are_the_caveats_that_matter_most(self):
         for flags, caveat in (
             (self.tight_flags(), "may still run out of memory"),
-            (CPU, "a CPU's figures, and no advice about GPUs"),
-            (CPU.replace("4k", "4k,8k"), "a CPU's figures, and no advice about GPUs"),
+            (CPU, "a CPU's figures, and say nothing about GPUs"),
+            (CPU.replace("4k", "4k,8k"), "a CPU's figures, and say nothing about GPUs"),
             ("1 4k", "ring attention needs at least 2 GPUs"),
             ("1,8 64k", "ring attention needs at least 2 GPUs, for 1 GPU and 64k tokens"),
             ("8 128k", "only attention's memory was counted; --model counts the rest"),

@@ -18,12 +18,14 @@ from advice_runs import (
 )
 from harness import ROOT
 
+UNCOUNTED_OTHER_SIZE = "8 64k --heads 28 --kv-heads 4 --framework deepspeed"
+
 
 class Summary(AdviceTest):
     def test_a_job_that_fits_has_its_layout_memory_speed_and_longest_length(self):
         out, (advice,) = self.advise(FITTING)
         best, words = advice["best"], one_line(out)
-        assert out.startswith(f"Sequence-parallel size {advice['sequence_parallel_size']} for 8 G")
+        assert out.startswith(f"Sequence-parallel size {best['ranks']} for 8 G")
         assert f"Best for training: size {best['ranks']}, " in words
         layout = "sequence {ranks}, tensor {tensor_parallel}, pipeline {pipeline_parallel}, data"
         assert f"{layout.format(**best)} {best['data_parallel']}" in words
@@ -53,8 +55,24 @@ class Summary(AdviceTest):
         assert note in one_line(out)
         assert note not in one_line(self.advise(OTHER_SIZE)[0])
 
+    @pytest.mark.parametrize(
+        ("flags", "ending"),
+        [
+            ("8 128k --model llama-3.1-8b --recompute", "8, which reaches"),
+            ("8 64k --model llama-3.1-8b", "8 too."),
+            (OTHER_SIZE, "8, which is ruled out: "),
+        ],
+    )
+    def test_a_counted_job_leads_with_the_best_size_and_mentions_the_heuristic(self, flags, ending):
+        out, (advice,) = self.advise(flags)
+        assert advice["sequence_parallel_size"] == 8
+        assert out.startswith(f"Sequence-parallel size {advice['best']['ranks']} for 8 GPUs")
+        assert out.count("heuristic") == 1
+        assert out.index("Speed:") < out.index("heuristic")
+        assert f"The power-of-two heuristic gives size {ending}" in one_line(out)
+
     def test_if_the_heuristics_size_cannot_run_the_first_line_leads_with_one_that_can(self):
-        out, (advice,) = self.advise(OTHER_SIZE)
+        out, (advice,) = self.advise(UNCOUNTED_OTHER_SIZE)
         first, rest = out.split("\n", 1)
         assert (advice["sequence_parallel_size"], advice["heuristic_feasible"]) == (8, False)
         assert first.startswith(f"Sequence-parallel size {advice['best']['ranks']} ")
@@ -81,7 +99,7 @@ class Summary(AdviceTest):
     def test_a_job_that_is_too_large_has_its_largest_item_longest_length_and_remedies(self):
         out, (advice,) = self.advise(TOO_LARGE)
         assert out.startswith("This job does not fit")
-        assert "heuristic's size 8" in out.splitlines()[0]
+        assert "heuristic" not in out.split("\n\n")[0]
         opening = one_line(out.split("\n\n")[0])
         memory = advice["closest"]["job_memory"]
         assert f"largest item is {item_name(max(memory, key=memory.get))}" in opening
@@ -197,7 +215,11 @@ class SavedAdvice(AdviceTest):
         saved = one_line(re.sub(r"[\\*\u2060]|(?m:^- )", "", saved))
         answer = re.split(r"\n(?:Settings for|Confirm|\S+: [\d.]+ billion)", out)[0]
         assert one_line(answer) in saved
-        assert ("size: 8 cannot run" in saved) == (not advice["heuristic_feasible"])
+        assert f"Sequence-parallel size: {advice['best'] and advice['best']['ranks']} (" in saved
+
+    def test_a_report_marks_a_heuristic_size_that_cannot_run(self):
+        self.advise(UNCOUNTED_OTHER_SIZE)
+        assert "8 cannot run**" in self.run_command("report advice.json --markdown -")[0]
 
     @pytest.mark.parametrize("path", sorted(ROOT.glob("tests/cli/released/*/advise.json")))
     def test_an_older_file_shows_nothing_that_it_did_not_judge(self, path):

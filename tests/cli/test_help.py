@@ -16,6 +16,7 @@ QUICK = {
     "check": "check tensors.safetensors",
 }
 
+NAME_TAKERS = ("validate", "plan", "advise", "check")  # sweep reads its names as validate does.
 # A name may be understood, and need what these tests lack: a GPU, a launcher or other tensors.
 LACKING = "cannot use CUDA|needs several ranks from mpirun|every rank's file|but the tensors have"
 
@@ -110,7 +111,7 @@ class OfferedNames(CliTest):
         )
         return "--impl mine.py" if for_function and command != "check" else ""
 
-    @pytest.mark.parametrize("command", QUICK)
+    @pytest.mark.parametrize("command", NAME_TAKERS)
     def test_each_name_that_is_offered_is_accepted(self, command):
         for flag, names in self.names[command].items():
             # The long lists are of presets and faults, which their own tests try one by one.
@@ -120,7 +121,7 @@ class OfferedNames(CliTest):
                 err = process.communicate(timeout=60)[1]
                 assert process.returncode in (0, 1) or re.search(LACKING, err), (flag, name, err)
 
-    @pytest.mark.parametrize("command", QUICK)
+    @pytest.mark.parametrize("command", NAME_TAKERS)
     def test_each_name_that_a_refusal_lists_is_offered_unless_it_cannot_be_used(self, command):
         lists = 0
         for flag, names in self.names[command].items():

@@ -118,7 +118,7 @@ class LayerGroups(CliTest):
             ("--model deepseek-v4-flash", "in 41 compressed layers"),
             ("--model qwen3-next-80b-a3b", "leaves out 36 linear-attention layers"),
             ("--model deepseek-v3", "expanded keys"),
-            ("--documents 64k,64k", "documents' pairs"),
+            ("--documents 64k,64k", "documents' work"),
         ],
     )
     def test_each_approximation_is_stated(self, words, phrase):

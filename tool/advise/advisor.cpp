@@ -145,10 +145,10 @@ std::vector<std::string> memory_warnings(const AdviceRequest& request, const Adv
   const Candidate& best = *advice.best;
   std::vector<std::string> warnings;
   if (const double bytes = host_memory_bytes(request, best); bytes > kUsualHostBytesPerGpu) {
-    warnings.push_back(
-        text("the fit is the GPU's alone: offloading also needs {} of host memory for each GPU, "
-             "which is more than most nodes have",
-             bytes_text(bytes)));
+    warnings.push_back(text(
+        "only GPU memory was judged, but offloading also needs {} of host memory for each GPU, "
+        "which is more than most nodes have",
+        bytes_text(bytes)));
   }
   if (request.reserved_bytes) {
     const JobMemory estimate = job_memory(request, best);

@@ -169,7 +169,7 @@ std::string why_size_cannot_run(const AdviceRequest& request, const std::vector<
     return text("is ruled out: {}", closest->reason);
   if (request.sequence_parallel) return "is not the --sequence-parallel that was given";
   if (splits_within_tensor_group(request)) {
-    return text("is more than {}'s {} can use, which is the GPUs of one tensor-parallel group",
+    return text("is too large, since {} splits {} only within one tensor-parallel group",
                 request.framework->name, name_of(request.phase));
   }
   return text("is beyond the {} ranks that are costed", grouped(kMaxRanks));

@@ -70,15 +70,14 @@ void add_precision_notes(std::vector<std::string>& notes, const CheckResult& res
     if (!own.check.passed || dtype_of(result.input.c(), tensor) != dtype || roundings <= 1)
       continue;
     if (const auto coarser = coarser_dtype(result.input, tensor)) {
-      add_once(notes,
-               text("{} holds only {} numbers in this {} case, and its error is that of {:.1f} "
-                    "roundings.",
-                    name_of(tensor), name_of(*coarser), name_of(dtype), roundings));
+      add_once(notes, text("{} holds only {} numbers in this {} case, and its error is {:.1f} "
+                           "times that of rounding the exact result once.",
+                           name_of(tensor), name_of(*coarser), name_of(dtype), roundings));
     } else if (tensor == TensorId::out && roundings > kUsualOutputRoundings) {
-      add_once(notes,
-               text("The error of out is that of {:.1f} roundings, where 1 to 2 is usual. Its "
-                    "running sum or its scores may be kept in 16 bits.",
-                    roundings));
+      add_once(notes, text("The error of out is {:.1f} times that of rounding the exact result "
+                           "once, where 1 to 2 is usual. Its "
+                           "running sum or its scores may be kept in 16 bits.",
+                           roundings));
     }
   }
 }
@@ -105,8 +104,8 @@ void add_coverage_notes(std::vector<std::string>& notes, const CheckResult& resu
     if (own.check.rows_checked < own.check.rows) sampled.push_back(tensor);
   }
   if (!sampled.empty()) {
-    add_once(notes, text("The rows of {} that were not compared with the reference were held only "
-                         "to the invariants. --rows all compares them all.",
+    add_once(notes, text("The rows of {} that were not compared with the reference were checked "
+                         "only for impossible values and sums. --rows all compares them all.",
                          join(names_of(sampled), ", ", " and ")));
   }
   for (const std::string& place : {ranks_without_dout(result), batch_rows_without_dout(result)}) {

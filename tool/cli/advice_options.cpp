@@ -219,7 +219,7 @@ class AdviceRequestReader {
     const DeviceKind kind = request_.measured.front().placement.device;
     if (kind != hardware.profile.placement.device) {
       const char* measured_on = kind == DeviceKind::cpu ? "a CPU" : "GPUs";
-      warn(text("--results is not used: it was measured on {}, which is no advice about {}",
+      warn(text("--results is not used: it was measured on {}, which says nothing about {}",
                 measured_on, quote(hardware.profile.name)));
       request_.measured.clear();
       return;

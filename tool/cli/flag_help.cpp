@@ -48,6 +48,8 @@ constexpr auto kHelpForCommands = std::to_array<HelpForCommand>({
   {.flag = "seed", .command = kPlan,
    .help = "Seeds random lengths"},
 
+  {.flag = "timeout", .command = kDoctor,
+   .help = "Give up after S seconds without progress"},
   {.flag = "ranks", .command = kDoctor,
    .help = "How many processes to start",
    .by_default = "a launcher's count, or the GPU count and at least 2"},

@@ -130,7 +130,9 @@ constexpr auto kRunFlags = std::to_array<Flag>({
    .help = "Under srun or torchrun: a folder that all hosts share, in which the ranks find one "
            "another"},
   {.name = "timeout", .value = "S", .commands = kRuns | kDoctor, .group = Group::machine,
-   .help = "Give up after S seconds without progress",
+   .help = "Give up after S seconds without progress. A function of --impl gets S seconds a call, "
+           "and more for a long case. Unless this flag is given, it has also hung once all its "
+           "ranks have been idle for 5 s",
    .by_default = "60"},
   {.name = "nccl", .value = "PATH", .commands = kRuns | kDoctor, .group = Group::machine,
    .help = "libnccl.so.2 or its folder",

@@ -216,8 +216,8 @@ void note_changes_to_model(const Options& options, const ModelFlags& flags, cons
 
   if (changes.empty()) return;
   config.notes.push_back(
-      text("the model is changed by {}, which no framework's settings carry, so the model's own "
-           "config must say the same",
+      text("the model is changed by {}, which no framework has a setting for, so its own config "
+           "must be changed too",
            join(changes, ", ", " and ")));
 }
 

@@ -141,7 +141,8 @@ std::vector<std::string> expectation_notes(const ExpectedHardware& expected, con
   const std::string& kernel = hardware.profile.placement.kernel;
   if (hardware.framework_stack) {
     notes.push_back(
-        text("the profile's rate is another library's, so a rank needs only {:.0f}% of it.",
+        text("the profile's attention rate was measured with another library, so a rank passes at "
+             "{:.0f}% of it.",
              100 * kLeastShareOfOtherKernel));
   } else if (!kernel.empty() && kernel != now.placement.kernel) {
     notes.push_back(
@@ -152,9 +153,10 @@ std::vector<std::string> expectation_notes(const ExpectedHardware& expected, con
     return notes;
   }
   if (hardware.ring_rate_assumed) {
-    notes.push_back(text(
-        "the profile's rate within a host is an all-reduce's, so a link needs only {:.0f}% of it.",
-        100 * kLeastShareOfAssumedLink));
+    notes.push_back(
+        text("the profile's rate within a host was measured with an all-reduce, which is faster "
+             "than a single send, so a link passes at {:.0f}% of it.",
+             100 * kLeastShareOfAssumedLink));
   }
   if (expected.transport && *expected.transport != now.placement.transport) {
     notes.push_back(text("the profile's transport is {}, and this run's is {}.",

@@ -66,7 +66,7 @@ std::optional<std::string> why_no_function_runs(const Job& job) {
   const Case& c = job.c;
   if (auto reason = why_invalid(c)) return reason;
   if (c.dropout > 0) return "a function's dropout cannot be judged, since it drops other pairs";
-  if (c.layer) return "a function is attention alone, and not the layer";
+  if (c.layer) return "a function computes only attention, so it cannot run --layer";
   if (c.page_size > 0) return "a function is given no paged cache";
   if (c.packing != Packing::separate) return "a function is given q, k and v apart; see --strided";
   if (!job.checking.inputs.empty() && c.groups * c.micro_batches > 1)

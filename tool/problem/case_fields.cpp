@@ -71,8 +71,7 @@ constexpr auto kCaseFields = std::to_array<CaseField>({
   {.key = "ranks", .member = case_member<&Case::ranks>(),
    .flag = {.name = "ranks", .alias = "world-size", .value = "N,..",
             .commands = kRuns | kPlan | kCheckFiles | kDoctor, .group = Group::parallelism,
-            .help = "Processes. They split the sequence. Each takes a GPU, and they share if "
-                    "there are too few. Under a launcher, the default follows the count that it "
+            .help = "Processes. Each holds a part of the sequence and takes a GPU, or shares one if there are too few. Under a launcher, the default follows the count that it "
                     "started"},
    .count = {.most = kMaxRanks, .most_in_results = INT32_MAX}, .custom_parsing = true,
    .csv = CsvPlace::start, .custom_label = no_label},

@@ -35,8 +35,8 @@ void add_caveats_of_layers(const AdviceRequest& request, std::vector<std::string
   }
   if (compressed > 0) {
     caveats.push_back(
-        text("in {}, a query sees its window and entries from the whole sequence; making the "
-             "entries is left out",
+        text("in {}, a query sees its window and the whole sequence's compressed keys, and "
+             "compressing them takes no time",
              counted(compressed, "compressed layer")));
   }
   if (expanded > 0 && request.phase != ModelPhase::decode)
@@ -64,17 +64,18 @@ std::vector<std::string> attention_caveats(const AdviceRequest& request) {
   const bool has_prefix = new_tokens(request) < request.length;
   if (request.options.align == CausalAlign::top_left && !has_prefix)
     caveats.emplace_back("top-left is the same mask as bottom-right, since every token is a query");
-  if (request.documents.size() > 1 && has_prefix) {
+  if (request.documents.size() <= 1) return caveats;
+  caveats.emplace_back("the documents' work is spread evenly over a ring's hops");
+  caveats.emplace_back("a kernel wastes no work on tiles that cross a document's border");
+  if (has_prefix) {
+    caveats.emplace_back("every document's keys go all the way round a ring");
+    return caveats;
+  }
+  caveats.emplace_back("a plain ring sends keys only as far as the longest document needs");
+  if (std::ranges::any_of(request.model.groups, &LayerGroup::is_local)) {
     caveats.emplace_back(
-        "the documents' pairs are spread evenly over a ring's hops, all their keys travel, and the "
-        "tiles that borders waste are left out");
-  } else if (request.documents.size() > 1) {
-    caveats.emplace_back(
-        "the documents' pairs are spread evenly over a ring's hops, the plain ring's traffic is "
-        "that of the longest document, and the tiles that borders waste are left out");
-    if (std::ranges::any_of(request.model.groups, &LayerGroup::is_local))
-      caveats.emplace_back(
-          "under a window or chunks, a zigzag's hops are those of documents of equal length");
+        "under a window or chunks, zigzag's transfers are costed as if the documents had equal "
+        "lengths");
   }
   return caveats;
 }

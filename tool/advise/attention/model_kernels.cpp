@@ -21,8 +21,10 @@ std::string assumed_rate_phrase(const LibraryKernel& kernel, const Case& c) {
     case RateBasis::profile:
       break;
     case RateBasis::other_head_dim:
-      return text("{} is as fast at head dim {} as at the profile's nearest (--attention-tflops)",
-                  kernel.name, dim);
+      return text(
+          "{} is as fast at head dim {} as at the nearest head dim in the profile "
+          "(--attention-tflops)",
+          kernel.name, dim);
     case RateBasis::other_kernel:
       return text("heads of {} run on {}, as fast as on the profile's kernel (--attention-tflops)",
                   dim, kernel.name);

@@ -38,8 +38,9 @@ void add_training_caveats(Phrases& phrases, const GpuShare& gpu) {
 void add_serving_caveats(Phrases& phrases, const GpuShare& gpu) {
   const StepLimits limits = step_limits(gpu.request);
   if (gpu.request.phase == ModelPhase::decode) {
-    phrases.push_back(text("tokens a second are with a full cache, of at most {} sequences",
-                           grouped(static_cast<int64_t>(limits.sequences))));
+    phrases.push_back(
+        text("for tokens a second, the KV cache is full and holds at most {} sequences",
+             grouped(static_cast<int64_t>(limits.sequences))));
   } else if (prefills_in_chunks(gpu)) {
     phrases.push_back(text("prompts are read in chunks of {} tokens",
                            grouped(static_cast<int64_t>(limits.tokens))));

@@ -37,6 +37,20 @@ void add_heuristic_aside(DocumentBlocks& blocks, const Recommendation& recommend
                                   recommendation.sequence_parallel_size, recommendation.why));
 }
 
+// Where the whole job was counted, the heuristic gets only this sentence.
+void add_heuristic_beside_best(DocumentBlocks& blocks, const Recommendation& recommendation) {
+  const int64_t size = recommendation.sequence_parallel_size;
+  const std::string subject = text("the heuristic's {} ", size);
+  const std::string& against = recommendation.advice->against_heuristic;
+  std::string words = text("The power-of-two heuristic gives size {}", size);
+  if (against.starts_with(subject)) {
+    words += ", which " + against.substr(subject.size());
+  } else if (size == recommendation.advice->best->ranks) {
+    words += " too";
+  }
+  add_plain_sentence(blocks, words + ".");
+}
+
 void add_headline_of_other_size(DocumentBlocks& blocks, const Recommendation& recommendation) {
   const Advice& advice = *recommendation.advice;
   blocks.emplace_back(wrapped_paragraph(
@@ -115,7 +129,7 @@ void add_longest_length(DocumentBlocks& blocks, const Recommendation& recommenda
     add_plain_sentence(blocks, text("No length would fit on {}.", gpus_text(recommendation)));
     return;
   }
-  const char* where = recommendation.gpu_count > 1 ? ", in the layout that suits it" : "";
+  const char* where = recommendation.gpu_count > 1 ? ", in the best layout for that length" : "";
   add_plain_sentence(blocks,
                      text("The longest length that would fit on {}, with no margin, is {}{}.",
                           gpus_text(recommendation), counted(*longest, "token"), where));
@@ -157,8 +171,11 @@ void add_best_candidate(DocumentBlocks& blocks, const Recommendation& recommenda
   blocks.emplace_back(fit_paragraph(best, advice));
   add_job_speed(blocks, best, recommendation.phase);
   if (!advice.why.empty()) add_plain_sentence(blocks, text("Why it is best: {}.", advice.why));
-  if (!advice.against_heuristic.empty() && !heuristic_cannot_run(recommendation))
+  if (counted_whole_job(advice)) {
+    add_heuristic_beside_best(blocks, recommendation);
+  } else if (!advice.against_heuristic.empty() && !heuristic_cannot_run(recommendation)) {
     add_plain_sentence(blocks, text("The two differ: {}.", advice.against_heuristic));
+  }
   add_longest_length(blocks, recommendation);
   if (!advice.remedies.empty()) add_remedies(blocks, recommendation);
   if (best.job_memory) blocks.emplace_back(job_memory_paragraph(best));
@@ -177,9 +194,11 @@ void add_answer_without_best(DocumentBlocks& blocks, const Recommendation& recom
   const Advice& advice = *recommendation.advice;
   const char* lead = advice.closest ? "This job does not fit" : "No size can be advised";
   std::string words =
-      text("on {} at {}: the heuristic's size {}", gpus_text(recommendation),
-           counted(recommendation.max_length, "token"), recommendation.sequence_parallel_size);
-  words += heuristic_cannot_run(recommendation) ? " cannot run" : " was not judged";
+      text("on {} at {}", gpus_text(recommendation), counted(recommendation.max_length, "token"));
+  if (!counted_whole_job(advice)) {
+    words += text(": the heuristic's size {} ", recommendation.sequence_parallel_size);
+    words += heuristic_cannot_run(recommendation) ? "cannot run" : "was not judged";
+  }
   blocks.emplace_back(wrapped_paragraph(lead, words, Tone::bad));
   add_reason(blocks, advice.why);
   if (advice.closest) add_closest_candidate(blocks, advice);
@@ -196,7 +215,10 @@ void add_answer_without_best(DocumentBlocks& blocks, const Recommendation& recom
 void add_answer(DocumentBlocks& blocks, const Recommendation& recommendation) {
   const Advice& advice = *recommendation.advice;
   if (advice.best) {
-    if (heuristic_cannot_run(recommendation)) {
+    if (counted_whole_job(advice)) {
+      blocks.emplace_back(wrapped_paragraph(text("Sequence-parallel size {}", advice.best->ranks),
+                                            for_request_text(recommendation)));
+    } else if (heuristic_cannot_run(recommendation)) {
       add_headline_of_other_size(blocks, recommendation);
     } else {
       add_heuristic_headline(blocks, recommendation);
@@ -215,7 +237,7 @@ void add_answer(DocumentBlocks& blocks, const Recommendation& recommendation) {
 
 void add_cpu_caveat(DocumentBlocks& blocks, const Advice& advice) {
   if (advice.device == DeviceKind::cpu)
-    add_plain_sentence(blocks, "These are a CPU's figures, and no advice about GPUs.");
+    add_plain_sentence(blocks, "These are a CPU's figures, and say nothing about GPUs.");
 }
 
 }  // namespace ringbench

@@ -11,10 +11,10 @@ namespace ringbench {
 namespace {
 
 constexpr auto kParallelSizeColumns = std::to_array<ParallelSizeColumns::Column>({
-    {"TP", "tensor", &Candidate::tensor_parallel},
-    {"PP", "pipeline", &Candidate::pipeline_parallel},
-    {"DP", "data", &Candidate::data_parallel},
-    {"EP", "expert", &Candidate::expert_parallel},
+    {"TP", "tensor-parallel size", &Candidate::tensor_parallel},
+    {"PP", "pipeline-parallel size", &Candidate::pipeline_parallel},
+    {"DP", "data-parallel size", &Candidate::data_parallel},
+    {"EP", "expert-parallel size", &Candidate::expert_parallel},
     {"VP", "virtual stages", &Candidate::virtual_stages},
 });
 
@@ -38,9 +38,9 @@ std::string ParallelSizeColumns::key() const {
   std::vector<std::string> meanings;
   meanings.reserve(columns_.size());
   for (const Column& column : columns_)
-    meanings.push_back(text("{} {}", column.heading, column.meaning));
+    meanings.push_back(text("{} = {}", column.heading, column.meaning));
   if (meanings.empty()) return "";
-  return text("Other sizes: {}.", join(meanings));
+  return text("{}.", join(meanings));
 }
 
 TableRow job_speed_cells(const Candidate& candidate, std::optional<ModelPhase> phase) {

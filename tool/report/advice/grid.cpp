@@ -41,7 +41,9 @@ std::string grid_introduction(const std::vector<GridCell>& cells) {
   if (any_best_is(Fit::unknown))
     words += " Where the fit is unknown, the whole job was not checked against a GPU's memory.";
   if (std::ranges::any_of(cells, [](const GridCell& cell) { return !cell.best && !cell.closest; }))
-    words += " Where there is no layout, the reason is not memory; advise on that cell gives it.";
+    words +=
+        " A cell without a layout is ruled out by something other than memory. Run advise with its "
+        "GPU count and length to see why.";
   return words;
 }
 

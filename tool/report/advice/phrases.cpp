@@ -51,6 +51,12 @@ std::string_view activity_of(const Recommendation& recommendation) {
 // Those versions did not write a model's groups of layers either, of which it has at least one.
 bool predates_whole_jobs(const Advice& advice) { return advice.model.groups.empty(); }
 
+bool counted_whole_job(const Advice& advice) {
+  const Candidate* leading = leading_candidate(advice);
+  if (leading == nullptr) return advice.model.size.has_value();
+  return leading->job_memory.has_value();
+}
+
 bool heuristic_cannot_run(const Recommendation& recommendation) {
   return recommendation.advice->heuristic_feasible == false;
 }

@@ -28,6 +28,9 @@ std::string_view activity_of(const Recommendation& recommendation);
 // place.
 bool predates_whole_jobs(const Advice& advice);
 
+// The advisor's own choice then comes first, and the heuristic's size is only mentioned.
+bool counted_whole_job(const Advice& advice);
+
 // It is false if the advice does not say, as for a size that is too large to cost.
 bool heuristic_cannot_run(const Recommendation& recommendation);
 

@@ -29,7 +29,7 @@ std::string model_and_hardware_text(const Advice& advice) {
   if (model.other_layers > 0) words += text(" ({} without attention)", model.other_layers);
   for (const std::string& phrase : keys_and_queries_phrases(advice)) words += ", " + phrase;
   if (!advice.hardware.empty())
-    words += text(", on {}, {} a node", advice.hardware, advice.gpus_per_node);
+    words += text(", on {} in nodes of {}", advice.hardware, advice.gpus_per_node);
   return words + ".";
 }
 

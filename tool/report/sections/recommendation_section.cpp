@@ -106,6 +106,14 @@ std::vector<Tile> recommendation_tiles(const ResultFiles& sources) {
   }
   if (headline == nullptr) return {};
   std::vector<Tile> tiles;
+  if (headline->advice && counted_whole_job(*headline->advice)) {
+    const std::optional<Candidate>& best = headline->advice->best;
+    tiles.push_back({.label = "Sequence-parallel size",
+                     .value = best ? text("{}", best->ranks) : "None",
+                     .detail = "the best for " + gpus_and_tokens_text(*headline)});
+    add_saved_advice_tiles(tiles, *headline->advice, file_name);
+    return tiles;
+  }
   tiles.push_back({.label = "Sequence-parallel size",
                    .value = text("{}", headline->sequence_parallel_size),
                    .detail = "the heuristic's, for " + gpus_and_tokens_text(*headline)});
@@ -138,7 +146,7 @@ Section recommendation_section(const ResultFiles& sources) {
       }
     }
   }
-  if (any_about_a_cpu) section.introduction += "A CPU's best is no advice about GPUs.";
+  if (any_about_a_cpu) section.introduction += "What is fastest on a CPU says nothing about GPUs.";
   return section;
 }
 

@@ -135,8 +135,8 @@ void add_backward_turns(Document& summary, const Outline& outline) {
            counted(std::ssize(turns), "turn"), step_or_steps(turns.size()),
            range_text(turns.front(), turns.back() + 1), precise_percent_text(outline.turn_balance));
   heading +=
-      " A turn's work is # for the busiest's, a digit for tenths of that, . for none, and ! for "
-      "none beside a transfer:";
+      " Each mark is one turn: # is as much work as the busiest rank has, a digit is tenths of "
+      "that, . is no work, and ! is a transfer with no work to hide it:";
   Table table{.caption = heading};
   for (const auto& [rank, picture] : outline.shown) {
     table.rows.push_back({{"rank", text("{}", rank)},

@@ -94,8 +94,9 @@ void add_meaning_of_allclose(Document& summary, const Report& report) {
       out.atol, out.rtol, name_of(ran.front()->job.c.dtype));
   if (std::ranges::any_of(ran, [](const Result* r) { return r->job.checking.only_checked_rows; })) {
     words += text(
-        " Above {} tokens only the checked rows attend to their keys; transfers and merges stay "
-        "whole. Peaked is left out, and uniform runs on striped only.",
+        " To save time above {} tokens, attention is computed only for the checked rows, but every "
+        "transfer and merge is made. The peaked pattern is then left out, and the uniform one runs "
+        "only with striped.",
         abbreviated(kLongestWholeSelfTest));
   }
   add_remark(summary, words);

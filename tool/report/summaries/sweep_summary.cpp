@@ -41,7 +41,7 @@ TableRow speed_cells(const Result& result) {
   } else {
     row.push_back({"TFLOP/s", three_digits_text(timing.tflops)});
   }
-  row.push_back({"of limit", percent_text(timing.share_of_limit)});
+  row.push_back({"of peak", percent_text(timing.share_of_limit)});
   row.push_back({"speed-up", speedup});
   row.push_back({"efficiency", percent_text(unless_one_rank(c, timing.efficiency))});
   row.push_back({"ceiling", percent_text(unless_one_rank(c, timing.ceiling))});
@@ -192,7 +192,7 @@ void add_recommendations(Document& summary, const Report& report) {
   if (was_rehearsed(report)) {
     caveat += " Only a run with its transfers can say what is fastest.";
   } else if (ran_on_cpu(report)) {
-    caveat += " What is fastest on a CPU is no advice about GPUs.";
+    caveat += " What is fastest on a CPU says nothing about GPUs.";
   }
   summary.add(BlankLine{});
   summary.add(Paragraph{.words = caveat});
