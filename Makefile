@@ -75,7 +75,8 @@ installs:
 	@scripts/setup.sh torch $(BUILD)
 	CMAKE_ARGS="$(CMAKE_FLAGS)" $(BUILD)/deps/torch/bin/python -m pytest tests/package/full_installs.py $(PYTEST_FLAGS)
 
-# Gives each framework the settings that `advise` prints. FRAMEWORKS="megatron trl" picks some.
+# Gives each framework the settings that `advise` prints. FRAMEWORKS="megatron trl" picks some, and
+# PYTHON=PATH names a Python 3.12, which is otherwise found or downloaded.
 frameworks: export FRAMEWORKS ?= $(basename $(notdir $(wildcard tests/peers/frameworks/*.txt)))
 frameworks:
 	$(if $(strip $(FRAMEWORKS)),,$(error FRAMEWORKS names no framework))

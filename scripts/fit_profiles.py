@@ -1,7 +1,12 @@
 """Fits the advisor's kernel and link models to measured times, and rewrites the profiles.
 
-FOLDER holds attention-GPU.csv for each profile GPU, and nccl.csv; docs/cost-model.md gives their
-columns. The errors that it prints are on the rows that it holds out of the fit. It needs NumPy.
+FOLDER holds attention-GPU.csv for each profile GPU, and nccl.csv. These are their columns:
+
+    attention-GPU.csv: phase, kernel, batch, seq_len, heads, kv_heads, head_dim, window,
+        kv_dtype, ms
+    nccl.csv: gpu, operation, gpus, bytes (of the larger buffer), ms
+
+The errors that it prints are on the rows that it holds out of the fit. It needs NumPy.
 """
 
 from __future__ import annotations

@@ -5,7 +5,7 @@
 // machine leaves signs: the samples spread out, the cases disagree, or the CPU's peak rate moves.
 // The margin of noise is the change that those signs could explain.
 //
-// The peak rate is what the docs call the CPU's limit. It is measured just before a case's samples.
+// The peak rate is measured just before a case's samples.
 #pragma once
 
 #include <vector>

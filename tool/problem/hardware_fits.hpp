@@ -1,6 +1,12 @@
 // These are the parameters of a profile that scripts/fit_profiles.py fits to measured times.
-// docs/cost-model.md gives the formulas. A share is of the profile's memory bandwidth, and a launch
-// is the profile's, so a profile that changes those figures changes the fitted times too.
+// tool/advise/attention/kernel_time.cpp has the kernels' formulas. A share is of the profile's
+// memory bandwidth, and a launch is the profile's, so a profile that changes those figures changes
+// the fitted times too.
+//
+// In a profile's JSON, attention.head_dims lists HeadDimFit, attention.paged_prefill is a
+// PrefillFit, attention.paged_decode and .paged_decode_fp8 are each a DecodeFit, and a link's
+// `curves` lists LinkCurve. The keys are the members' names, except that DecodeFit::head_dims is
+// `by_head_dim`.
 #pragma once
 
 #include <cstdint>

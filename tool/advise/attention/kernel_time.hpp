@@ -1,5 +1,5 @@
-// This is the kernel model: how long one call of attention takes on one device. docs/cost-model.md
-// gives its formulas, and scripts/fit_profiles.py fits the same ones.
+// This is the kernel model: how long one call of attention takes on one device. The formulas
+// in kernel_time.cpp must match those that scripts/fit_profiles.py fits.
 #pragma once
 
 #include "tool/advise/attention/library_kernel.hpp"
