@@ -78,7 +78,9 @@ class Help(CliTest):
             report = strict_json(self.run_command(f"{QUICK[command]} --json -{flags}")[0])
             for advice in report.get("recommendations", []):
                 del advice["assumptions"], advice["warnings"]
-            return {**report, "context": None}
+            # Whether a dry run skips a case depends on the machine's speed and free memory.
+            cases = [result["case"] for result in report.get("results", [])]
+            return {**report, "context": None, "results": cases}
 
         assert answer(given) == answer("")
 

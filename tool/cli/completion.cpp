@@ -189,7 +189,7 @@ std::string fish_within(std::string_view command) {
 }
 
 std::string fish_flag(const CompletedFlag& flag) {
-  const std::string line = text(" -l {} -d '{}'", flag.name, escaped(flag.help.summary, "\\'"));
+  std::string line = text(" -l {} -d '{}'", flag.name, escaped(flag.help.summary, "\\'"));
   if (flag.is_switch()) return line;
   if (flag.takes_list_of_names()) {
     const char* files = flag.takes_path() ? " (__ringbench_files)" : "";

@@ -14,6 +14,8 @@
 // - One for every 16 keys of a sum. Small terms that join a large total can all round the same way,
 //   so this grows linearly. It assumes that 16 keys or more are summed before they join the total.
 // - The error of the exponential.
+//
+// That sum e is an error in the weight's exponent, so for the gradients the noise is exp(e) - 1.
 #include "tool/verify/bounds.hpp"
 
 #include <algorithm>
