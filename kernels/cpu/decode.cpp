@@ -118,13 +118,16 @@ class DecodeWorker {
 
   void load_queries(const Columns& columns) {
     const Tensor& q = block_.q;
+    const Slots slots = paired_ ? kSlotsInOrder : keys_.slots();
     std::fill_n(queries_.data, columns_ * queries_.dim, 0.0F);
     for (int64_t c = 0; c < columns.count; ++c) {
       if (columns.idle(c)) continue;
       std::array<float, kMaxHeadDim> query;
       set_.widen(columns.in(q, c), q.dtype, q.shape.dim, query.data());
-      for (int64_t d = 0; d < q.shape.dim; ++d) {
-        *queries_.at(c, paired_ ? d : keys_.slot(d)) = query[d];
+      for (int64_t step = 0; step < q.shape.dim; step += kDimStep) {
+        float* target = queries_.at(c, step);
+        const int64_t count = std::min(kDimStep, q.shape.dim - step);
+        for (int64_t d = 0; d < count; ++d) target[slots[d]] = query[step + d];
       }
     }
     if (!paired_) return;
@@ -134,10 +137,15 @@ class DecodeWorker {
 
   void finish(const Columns& columns, const Matrix& partials) {
     const int64_t value_dim = block_.v.shape.dim;
+    const Slots slots = values_.slots();
     for (int64_t c = 0; c < columns.count; ++c) {
       if (columns.filler(c)) continue;
       float* partial = partials.row(c);
-      for (int64_t d = 0; d < value_dim; ++d) partial[d] = *totals_.at(c, values_.slot(d));
+      for (int64_t step = 0; step < value_dim; step += kDimStep) {
+        const float* totals = totals_.at(c, step);
+        const int64_t count = std::min(kDimStep, value_dim - step);
+        for (int64_t d = 0; d < count; ++d) partial[step + d] = totals[slots[d]];
+      }
       scale(partial, softmax_.normalizer(c), value_dim);
       partial[value_dim] = softmax_.lse(c);
     }

@@ -22,8 +22,6 @@ struct ScoreTile {
 
 // Decode reads this many strands of keys side by side: one stream cannot keep memory busy.
 constexpr int64_t kStrands = 8;
-// It prefetches this many bytes further along each.
-constexpr int64_t kLookBeyond = 12 * kCacheLine;
 // Its loops take one column or this many, and this many elements of a row, at a time.
 constexpr int64_t kColumnsAtOnce = 4;
 constexpr int64_t kDimStep = 32;

@@ -40,9 +40,10 @@ void StrandReader::seek(int64_t batch, Range kv_heads, Range tile, int64_t stand
   const char* substitute = nullptr;
   locate_keys(block_, tensor_, batch, kv_heads.first, {stand_in, stand_in + 1}, &substitute);
   locate_keys(block_, tensor_, batch, kv_heads.first, tile, starts_.data());
-  for (int64_t r = 0; r < kStrands * rows_.length; ++r) {
-    if (r >= tile.size() || starts_[r] == nullptr) starts_[r] = substitute;
-  }
+  const char** const past_tile = starts_.data() + tile.size();
+  std::fill(past_tile, starts_.data() + kStrands * rows_.length, substitute);
+  if (rows_.is_paged)
+    std::replace(starts_.data(), past_tile, static_cast<const char*>(nullptr), substitute);
 }
 
 const Rows& StrandReader::padded_copy(Range steps) {

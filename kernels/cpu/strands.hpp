@@ -12,6 +12,17 @@ constexpr int64_t kDecodeTile = kStrands * 63;
 // Odd, or strands would lie a power of two apart and fight over the same sets of the L1 cache.
 inline int64_t strand_length(Range tile) { return ceil_div(tile.size(), kStrands) | 1; }
 
+// The place of each of kDimStep elements among them.
+using Slots = std::array<uint8_t, kDimStep>;
+
+constexpr Slots slots_with_evens_first(int64_t run) {
+  Slots slots{};
+  for (int64_t d = 0; d < kDimStep; ++d) slots[d] = evens_first(d, run);
+  return slots;
+}
+
+constexpr Slots kSlotsInOrder = slots_with_evens_first(2);
+
 // Feeds K or V to decode's inner loops.
 class StrandReader {
  public:
@@ -33,12 +44,12 @@ class StrandReader {
     }
   }
 
-  // Where element `d` of a row meets a query or an output: see Rows.
-  int64_t slot(int64_t d) const {
-    if (!in_place()) return d;
-    if (tensor_.dtype == DType::bf16) return evens_first(d, 2 * set_.lanes);
-    if (tensor_.dtype == DType::fp8 && set_.stages_fp8) return evens_first(d, kDimStep);
-    return d;
+  // Where a row's elements meet a query or an output: see Rows.
+  Slots slots() const {
+    if (!in_place()) return kSlotsInOrder;
+    if (tensor_.dtype == DType::bf16) return slots_with_evens_first(2 * set_.lanes);
+    if (tensor_.dtype == DType::fp8 && set_.stages_fp8) return slots_with_evens_first(kDimStep);
+    return kSlotsInOrder;
   }
 
   // Otherwise rows are copied, to pad them with zeros.

@@ -97,9 +97,9 @@ HWY_INLINE void dot_keys(Head& head, int first, int64_t dim, const float* querie
 }
 
 // The same with a bf16 dot instruction, whose products are as exact. The queries are pairs too.
-template <class PairStep, int kKeys, int kColumns>
-HWY_INLINE void dot_paired_keys(const HeadInPlace<DType::bf16>& head, int first, int64_t dim,
-                                const float* queries, Floats* lane_sums) {
+template <class PairStep, int kKeys, int kColumns, class Head>
+HWY_INLINE void dot_paired_keys(const Head& head, int first, int64_t dim, const float* queries,
+                                Floats* lane_sums) {
   Floats sums[kKeys * kColumns];
   RINGBENCH_UNROLL
   for (Floats& sum : sums) sum = splat(0.0F);

@@ -33,9 +33,16 @@ HWY_INLINE void load_piece(const char* row, int64_t element, Piece& piece) {
   }
 }
 
+// A head prefetches this many bytes further along each strand.
+constexpr int64_t kLookBeyond = 12 * kCacheLine;
+// With one column, the products outrun memory. On Zen 3 they then read a sixth faster if they ask
+// only for lines that the hardware has already brought near. The longer distance suits Zen 5.
+constexpr int64_t kLookBeyondWithOneColumn = HWY_TARGET == HWY_AVX2 ? 4 * kCacheLine : kLookBeyond;
+
 using Strands = std::array<const char*, kStrands>;
 
 // Row `step` of each strand.
+template <int64_t kAhead = kLookBeyond>
 HWY_INLINE Strands strands_at(const Rows& rows, int64_t step) {
   Strands starts;
   RINGBENCH_UNROLL
@@ -45,7 +52,7 @@ HWY_INLINE Strands strands_at(const Rows& rows, int64_t step) {
   for (int r = 0; r < kStrands; ++r) {
     const char* const* start = &rows.starts[r * rows.length + step];
     if (start[1] == start[0] + rows.row_bytes) continue;
-    for (int64_t byte = 0; byte < kLookBeyond; byte += kCacheLine) {
+    for (int64_t byte = 0; byte < kAhead; byte += kCacheLine) {
       __builtin_prefetch(start[1] + byte, 0, 2);
     }
   }
@@ -53,7 +60,7 @@ HWY_INLINE Strands strands_at(const Rows& rows, int64_t step) {
 }
 
 // Reads the rows where they lie.
-template <DType kType>
+template <DType kType, int64_t kAhead>
 class HeadInPlace {
  public:
   static constexpr int kSums = 8;  // are enough to hide the latency of a multiply-add
@@ -70,7 +77,7 @@ class HeadInPlace {
   // Asks for what lies a little further along the strand. The hardware gets it as far as the L2
   // cache.
   HWY_INLINE void look_ahead(int r, int64_t d) const {
-    prefetch(starts_[r] + d * size_of(kType) + kLookBeyond, kDimStep * size_of(kType));
+    prefetch(starts_[r] + d * size_of(kType) + kAhead, kDimStep * size_of(kType));
   }
 
  private:
@@ -81,13 +88,14 @@ class HeadInPlace {
 // by step.
 template <DType kType, int kColumns, class Product>
 HWY_NOINLINE void walk_in_place(const Rows& view, Product product) {
+  constexpr int64_t kAhead = kColumns == 1 ? kLookBeyondWithOneColumn : kLookBeyond;
   const Rows rows = view;
   for (int64_t step = rows.steps.first; step < rows.steps.last; ++step) {
-    const Strands starts = strands_at(rows, step);
+    const Strands starts = strands_at<kAhead>(rows, step);
     product.begin(step);
     for (int64_t h = 0; h < rows.heads; ++h) {
       for (int64_t c = h * rows.columns; c < (h + 1) * rows.columns; c += kColumns) {
-        HeadInPlace<kType> head(starts, h * rows.head_bytes);
+        HeadInPlace<kType, kAhead> head(starts, h * rows.head_bytes);
         product.template apply<kColumns>(head, h, c);
       }
     }
