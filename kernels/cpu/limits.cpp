@@ -55,9 +55,11 @@ double measure_read_bandwidth(const Context& context, double seconds) {
   constexpr std::array kStreams = {1, 2, 4, 8};
   double best = 0.0;
   for (const int streams : kStreams) {
+    // Streams that lay a power of two apart would share cache sets, and decode would outrun them.
+    const int64_t words = kPartWords - streams * kLineWords;
     best = std::max(best, best_rate(context, seconds / kStreams.size(), parts, [&](int64_t part) {
-                      context.set->read(buffer.get() + part * kPartWords, kPartWords, streams);
-                      return kPartBytes;
+                      context.set->read(buffer.get() + part * kPartWords, words, streams);
+                      return words * static_cast<int64_t>(sizeof(uint32_t));
                     }));
   }
   return best;
