@@ -6,6 +6,7 @@ kernels' own rates are in tests/peers/speed.py.
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -18,7 +19,9 @@ from typing import Any
 from turns import MET, ROUNDS, Figure, Rate, Shortest, processor, take_turns, typical
 
 PRESETS = Path(__file__).parents[2] / "configs/models"
-SWEEP = "sweep --max-time 0.4 --json -"
+ON_CPU = "--device cpu"
+# Checking a second pattern would take longer than timing the case.
+SWEEP = "sweep --pattern random --max-time 0.4 --json -"
 DECODE = "--seq-len 128k --heads 32 --kv-heads 8 --ranks 2"
 LATENT = "--algorithm tree --latent --kv-heads 1 --head-dim 576 --value-dim 512 --ranks 1"
 MASKS = (
@@ -30,12 +33,6 @@ MASKS = (
 TIMES, SHARE, SECONDS = "{:.2f} times", "{:.1%}", "{:.1f} s"
 
 
-def seconds_to_run(command: list[str]) -> float:
-    start = time.monotonic()
-    subprocess.run(command, capture_output=True, check=True)
-    return time.monotonic() - start
-
-
 class Targets:
     def __init__(self, binary: str) -> None:
         self.binary = binary
@@ -43,7 +40,7 @@ class Targets:
         self.rates: dict[str, list[Rate]] = {}
 
     def command(self, words: str) -> list[str]:
-        return [self.binary, *words.split(), "--device", "cpu"]
+        return [self.binary, *f"{words} {ON_CPU}".split()]
 
     def sweep(self, flags: str, threads: int = 1) -> list[dict[str, Any]]:
         """Each case's timing, whose `min_ms` covers the earlier turns too."""
@@ -69,7 +66,10 @@ class Targets:
             return max(pool.map(min_ms, sorted(os.sched_getaffinity(0))[:2]))
 
     def seconds(self, words: str) -> float:
-        return self.shortest.add(words, seconds_to_run(self.command(words)))
+        """The shortest time that the command has taken, now that it has run once more."""
+        start = time.monotonic()
+        subprocess.run([self.binary, *words.split()], capture_output=True, check=True)
+        return self.shortest.add(words, time.monotonic() - start)
 
     def scaling(self) -> Iterator[Figure]:
         case = "--algorithm striped --seq-len 8k --heads 2"
@@ -107,8 +107,7 @@ class Targets:
             yield Figure(what, cost, SHARE, aim=1.2, ceiling=0.8, lower_is_better=True)
 
     def fp8(self) -> Iterator[Figure]:
-        # Checking a pattern takes far longer than timing the case.
-        case = "--algorithm tree --seq-len 128k --kv-dtype bf16,fp8 --pattern random"
+        case = "--algorithm tree --seq-len 128k --kv-dtype bf16,fp8"
         for flags, aim in (
             ("--ranks 1", 1.3),
             ("--ranks 2", 1.3),
@@ -170,7 +169,8 @@ class Targets:
 
     def validate(self) -> Iterator[Figure]:
         for words, aim in (("validate", 3), ("validate --ranks 64", 30)):
-            yield Figure(f"`{words}`", self.seconds(words), SECONDS, aim, lower_is_better=True)
+            seconds = self.seconds(f"{words} {ON_CPU}")
+            yield Figure(f"`{words}`", seconds, SECONDS, aim, lower_is_better=True)
 
     def memory(self) -> Iterator[Figure]:
         case = "--algorithm striped --seq-len 128k --heads 1 --head-dim 64 --ranks 4"
@@ -186,17 +186,18 @@ class Targets:
         # As many rows as a sample has at the least, each of which sees nearly every key.
         case = "--algorithm tree --query-len 24 --seq-len 1m --heads 1 --head-dim 64 --ranks 2"
         what = "checking 24 rows of 1M keys under four patterns, ranks included"
-        yield Figure(what, self.seconds(f"validate {case}"), SECONDS, aim=10, lower_is_better=True)
+        seconds = self.seconds(f"validate {case} {ON_CPU}")
+        yield Figure(what, seconds, SECONDS, aim=10, lower_is_better=True)
 
     def sizing(self) -> Iterator[Figure]:
         ranks = "--ranks 1:256 --heads 8 --kv-heads 2 --head-dim 1:50:1"
         cases = f"--dry-run --algorithm all {ranks} --documents random:20000:64"
         for flags, name in ((cases, "forward"), (f"{cases} --backward", "backward")):
             what = f"a dry run of 4,050 cases with 20,000 documents on 1 to 256 ranks, {name}"
-            seconds = self.seconds(f"validate {flags}")
+            seconds = self.seconds(f"validate {flags} {ON_CPU}")
             yield Figure(what, seconds, SECONDS, aim=10, lower_is_better=True)
         case = "--algorithm zigzag --ranks 1024 --seq-len 1m --heads 1 --backward"
-        seconds = self.seconds(f"sweep --rehearse --dry-run {case}")
+        seconds = self.seconds(f"sweep --rehearse --dry-run {case} {ON_CPU}")
         what = "sizing a rehearsal of 1,024 zigzag ranks, backward"
         yield Figure(what, seconds, SECONDS, aim=2, lower_is_better=True)
         rings = "--algorithm ring,striped,zigzag --ranks 512 --seq-len 10m --documents random:100"
@@ -207,13 +208,17 @@ class Targets:
 
     def advise(self) -> Iterator[Figure]:
         def slowest(what: str, questions: Iterable[str]) -> Figure:
-            seconds = {
-                words: seconds_to_run([self.binary, "advise", *words.split()])
-                for words in questions
-            }
-            words = max(seconds, key=seconds.__getitem__)
-            what = f"the slowest of {len(seconds)} {what}: `advise {words}`"
-            return Figure(what, seconds[words], "{:.2f} s", aim=1, lower_is_better=True)
+            def so_far(words: str) -> float:
+                return self.shortest.times.get(words, math.inf)
+
+            # After the first turn, only the slowest few can still decide the figure.
+            commands = sorted((f"advise {words}" for words in questions), key=so_far, reverse=True)
+            for i, words in enumerate(commands):
+                if i < 5 or so_far(words) == math.inf:
+                    self.seconds(words)
+            words = max(commands, key=so_far)
+            what = f"the slowest of {len(commands)} {what}: `{words}`"
+            return Figure(what, so_far(words), "{:.2f} s", aim=1, lower_is_better=True)
 
         models = [f"--model {path.stem}" for path in sorted(PRESETS.glob("*.json"))]
         # A diffusion transformer does not decode.
@@ -230,15 +235,17 @@ class Targets:
         yield slowest("pages", [f"16384 1m {model} --html -" for model in models])
 
 
-# Ratios of two times take turns. The others take seconds each, and are measured once.
-BY_TURNS = ("scaling", "window", "masks", "decode", "fp8", "latent", "algorithms", "rehearsal")
-ONCE = ("validate", "memory", "reference", "sizing", "advise")
+RATIOS = ("scaling", "window", "masks", "decode", "fp8", "latent", "algorithms", "rehearsal")
+# A whole command takes seconds, and its aim leaves room, so these get fewer turns.
+COMMANDS, COMMAND_ROUNDS = ("validate", "reference", "sizing", "advise"), 3
+NOT_TIMED = ("memory",)
+ALL = RATIOS + COMMANDS + NOT_TIMED
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
-    parser.add_argument("--only", nargs="+", choices=BY_TURNS + ONCE, default=BY_TURNS + ONCE)
+    parser.add_argument("--only", nargs="+", choices=ALL, default=ALL)
     parser.add_argument("--rounds", type=int, default=ROUNDS)
     arguments = parser.parse_args()
     if arguments.rounds < 1:
@@ -246,7 +253,11 @@ def main() -> int:
     targets = Targets(arguments.binary)
     print(f"{processor()}\n\n| What | Measured | Target | Ceiling | |\n|---|---|---|---|---|")
     all_met = True
-    for names, rounds in ((BY_TURNS, arguments.rounds), (ONCE, 1)):
+    for names, rounds in (
+        (RATIOS, arguments.rounds),
+        (COMMANDS, min(arguments.rounds, COMMAND_ROUNDS)),
+        (NOT_TIMED, 1),
+    ):
         chosen = [getattr(targets, name) for name in names if name in arguments.only]
         for figures in take_turns(chosen, rounds):
             for figure in figures:

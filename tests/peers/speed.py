@@ -7,6 +7,7 @@ Run it on an idle machine.
 import argparse
 import json
 import math
+import re
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -18,6 +19,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks"))
 from turns import ROUNDS, Figure, Rate, Shortest, processor, take_turns, typical
 
 TORCH, RING = "pytorch", "ring-attention-pytorch"
+PAIRED = "avx512-bf16"
 DECODE = "--algorithm tree --seq-len 128k --heads 32 --kv-heads 8 --max-time 1"
 # One head keeps a CPU's samples near 0.1 s. It would leave most of a GPU idle.
 HEADS = {"cpu": 1, "cuda": 8}
@@ -31,15 +33,16 @@ class Case:
     gain: Optional[float] = None  # and against the fastest peer
     peers: tuple[str, ...] = (TORCH,)
     devices: tuple[str, ...] = ("cpu", "cuda")
+    gain_needs: str = ""  # the only kernel that the aim against the peers is set for
 
 
 CASES = (
-    Case("bf16", "", 0.80, 4),
+    Case("bf16", "", 0.80, 4, gain_needs=PAIRED),
     Case("fp32", "--dtype fp32", 0.82, 1.25, devices=("cpu",)),
     Case("bf16, forward and backward", "--backward true", 0.75, 3),
     Case("bf16 decode, 128k keys, 32:8 heads", DECODE, 0.85, 2, (TORCH, RING)),
     Case("bf16, 8 heads", "--heads 8", 0.80, peers=(), devices=("cpu",)),
-    Case("bf16, no mask", "--mask none", 0.85, 4),
+    Case("bf16, no mask", "--mask none", 0.85, 4, gain_needs=PAIRED),
     Case("bf16, head dim 64", "--head-dim 64", 0.70),
     Case("bf16, 32k tokens", "--seq-len 32k", 0.78, peers=()),
     Case("fp16", "--dtype fp16", peers=()),
@@ -100,7 +103,8 @@ class Contest:
         """The case's result, or None after showing why there is none."""
         device = self.arguments.device
         words = f"--algorithm striped --seq-len 8k --heads {HEADS[device]} --ranks 1"
-        words += f" --max-time 0.3 --device {device} --json - {self.case.flags}"
+        # Checking a second pattern would take longer than timing the case.
+        words += f" --pattern random --max-time 0.3 --device {device} --json - {self.case.flags}"
         if device == "cpu":
             words += f" --threads {self.arguments.threads}"
         flags = dict(zip(words.split()[::2], words.split()[1::2]))
@@ -141,7 +145,8 @@ class Contest:
     def gain(self) -> Optional[Figure]:
         if not self.peers.times or self.broken:
             return None
-        aim = self.case.gain if self.arguments.device == "cpu" else None
+        has_aim = self.arguments.device == "cpu" and self.case.gain_needs in ("", self.kernel)
+        aim = self.case.gain if has_aim else None
         return Figure("speed-up", min(self.peers.times.values()) / self.ms, "{:.2f}", aim)
 
     def take_turn(self) -> list[Figure]:
@@ -183,19 +188,29 @@ def parse_arguments() -> argparse.Namespace:
         help="an interpreter for each PyTorch build",
     )
     parser.add_argument("--rounds", type=int, default=ROUNDS)
-    parser.add_argument("--only", default="", help="the cases whose names contain this")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        default=[""],
+        metavar="REGEX",
+        help="the cases whose names match any of these, as in '^bf16$' decode",
+    )
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error(f"--rounds is {arguments.rounds}; use 1 or more")
+    cases = [case for case in CASES if arguments.device in case.devices]
+    arguments.cases = [c for c in cases if any(re.search(only, c.name) for only in arguments.only)]
+    if not arguments.cases:
+        names = "; ".join(case.name for case in cases)
+        parser.error(f"--only {' '.join(arguments.only)} matches no case; they are: {names}")
     return arguments
 
 
 def main() -> int:
     arguments = parse_arguments()
-    cases = [c for c in CASES if arguments.only in c.name and arguments.device in c.devices]
     with ExitStack() as stack:
         builds = [Build(python, stack) for python in arguments.python]
-        contests = [Contest(arguments, case, builds) for case in cases]
+        contests = [Contest(arguments, case, builds) for case in arguments.cases]
         take_turns([contest.take_turn for contest in contests], arguments.rounds)
     print(f"{processor()}\n")
     print("| Case | Kernel | Rate | Peak | Of it (aim) | ms | Peers, ms | Speed-up (aim) |")
