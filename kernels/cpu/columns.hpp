@@ -9,6 +9,8 @@
 
 namespace ringbench::cpu {
 
+// Each chunk gathers its keys again, so wider ones gather less, but they need more scratch memory.
+// On Zen 3, 2,048 columns were under 0.5% faster.
 constexpr int64_t kMaxColumns = 1024;
 
 template <class T>

@@ -42,7 +42,7 @@ Matrix ForwardSteps::load_values(const Chunk& chunk, Range tile) {
 }
 
 Matrix ForwardSteps::load_values(const Chunk& chunk, Range tile, const Matrix& keys) {
-  // Keys are paired along their rows, and values down their columns.
+  // Keys are paired along their rows, and values down their columns, so pairs are packed twice.
   if (!block_.is_latent() || multiply.paired()) return load_values(chunk, tile);
   return keys.corner(keys.rows, block_.v.shape.dim);
 }

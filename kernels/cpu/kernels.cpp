@@ -24,7 +24,7 @@ std::vector<const InstructionSet*> instruction_sets() {
   if (avx512) sets.push_back(&kAvx512);
   if (avx512 && __builtin_cpu_supports("avx512bf16")) {
     // The bf16 dot instruction has twice the rate of fp32's multiply-add on AMD's cores, and half
-    // of it on Intel's.
+    // of it on Intel's (90 against 179 GFLOP/s on one core of Emerald Rapids).
     sets.insert(__builtin_cpu_is("intel") ? sets.end() : sets.begin(), &kAvx512Bf16);
   }
   if (avx2) sets.push_back(&kAvx2);

@@ -1,5 +1,6 @@
 // Decode's two products. There are too few columns to fill the lanes, so the head dimension lies
 // across them, and keys and values go from memory to the multiplier without being gathered.
+// The weights stay fp32 in every set, so the values are always widened.
 #pragma once
 
 #include <type_traits>

@@ -1,5 +1,6 @@
 // Decode turns fp8 into fp16 a head at a time, once for all of the head's columns. Its products
-// widen that as they load it, which is faster than widening it from registers.
+// widen that as they load it, which is faster than widening it from registers. fp8 halves the bytes
+// but adds instructions, so it pays only where memory is the bound: with AVX2, for ungrouped heads.
 #pragma once
 
 #include "kernels/cpu/simd/heads.hpp"

@@ -13,7 +13,8 @@
 
 namespace ringbench::cpu::HWY_NAMESPACE {
 
-// The product's tile is kRows x kVectors, and takes (kRows + 1) * kVectors + 1 registers.
+// The product's tile is kRows x kVectors, and takes (kRows + 1) * kVectors + 1 registers. Four rows
+// divide a tile of keys and the usual head dims, so none are left over for a slower, lower tile.
 template <int kRows, int kVectors, class PairStep = void>
 consteval InstructionSet make_set(std::string_view name) {
   Pairs pairs;

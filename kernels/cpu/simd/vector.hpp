@@ -88,7 +88,8 @@ HWY_INLINE Floats exp(Floats x) {
 
 // `exp` of several vectors in place, for the weights of a softmax: exactly 1 at 0, 0 at -inf, and
 // NaN at NaN. The vectors go through each step together, because a processor does not look far
-// enough ahead to overlap such long chains by itself.
+// enough ahead to overlap such long chains by itself. In every set, the relative error is below
+// 2^-22 + 2^-23 |x|.
 template <int kCount>
 HWY_INLINE void exp_each(Floats (&x)[kCount]) {
 #if HWY_TARGET == HWY_AVX3
