@@ -150,9 +150,11 @@ measure_rates() {
       printf "%d tokens: %.0f TFLOP/s forward", tokens, rate
       if (both_ms > forward_ms) printf ", %.0f backward alone", 2.5 * rate * forward_ms / (both_ms - forward_ms)
     }')"
-  if [[ $1 == "${kernels[0]}" ]]; then
-    say "" "aims on H100, causal, head dim 128, 16384 tokens: 620 forward, 520 backward alone"
-  fi
+  # These are about the published rates of FlashAttention-3 and FlashAttention-2 on this case.
+  case $1 in
+    wgmma) say "" "aims at 16384 tokens: 620 forward, 520 backward alone on H100" ;;
+    mma) say "" "aims at 16384 tokens: 205 forward on A100, and 335 on H100" ;;
+  esac
 }
 
 # Only a single GPU may go without NCCL. One that is there and is not accepted fails the stage.

@@ -153,7 +153,7 @@ if [[ $job == sanitize ]]; then
   have clang++-22 || install_packages clang libclang-rt-dev
   export CXX=${SANITIZE_CXX:-$(command -v clang++-22 || echo clang++)}
 fi
-have "${CXX:-c++}" || { echo "error: there is no ${CXX:-c++}; it must know C++20 (g++ 11, clang 16)" >&2 && exit 1; }
+have "${CXX:-c++}" || { echo "error: there is no ${CXX:-c++}; it must know C++20 (g++ 11 or later, or clang 22)" >&2 && exit 1; }
 has_new_cmake || download_cmake
 case $job in
   test)

@@ -54,6 +54,12 @@ class Fit(SearchTest):
             candidate = self.advice(f"{words} --memory {round(needed * share)}")["candidates"][0]
             assert (candidate["fit"], candidate["feasible"]) == (fit, fit != "no")
 
+    @pytest.mark.parametrize(("size", "fit"), [(1, "fits"), (2, "tight")])
+    def test_a_server_that_splits_the_sequence_needs_more_room_to_spare(self, size, fit):
+        words = f"2 64k {SMALL} --phase decode --tensor-parallel 1 --sequence-parallel {size}"
+        needed = self.advice(f"{words} --memory 40")["best"]["job_bytes_per_rank"]
+        assert self.advice(f"{words} --memory {round(needed * 1.1)}")["best"]["fit"] == fit
+
     def test_a_near_miss_is_not_advised_but_is_called_one(self):
         words = f"1 4k {SMALL} --finetune lora"
         needed = self.advice(f"{words} --memory 1000")["best"]["job_bytes_per_rank"]

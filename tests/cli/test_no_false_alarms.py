@@ -5,6 +5,7 @@ import os
 import random
 
 import numpy as np
+import pytest
 from harness import CliTest, strict_json
 from random_cases import random_case, with_random_heads
 
@@ -57,11 +58,38 @@ class NoFalseAlarms(CliTest):
             case["inputs"] = self.write(f"{index}.safetensors", model_tensors(draw, case))
         return case
 
-    def test_scores_that_drown_the_verdict_are_pointed_out(self):
+    def test_scores_that_loosen_the_verdict_are_pointed_out(self):
         flags = "validate --algorithm ring --seq-len 40 --heads 1"
-        out, _ = self.run_command(f"{flags} --scale 1e3")
+        out, _ = self.run_command(f"{flags} --scale 100")
         assert "a pass means little" in " ".join(out.split())
         assert "scores are so large" not in self.run_command(f"{flags} --scale 1")[0]
+
+    @pytest.mark.parametrize(
+        ("flags", "reason"),
+        [
+            ("--scale 1e4", "the scores are so large"),
+            ("--dtype fp16 --backward --input-std 1e-4", "dq is too small for fp16"),
+        ],
+    )
+    @pytest.mark.parametrize("command", ["validate", "sweep"])
+    def test_a_case_that_zeros_would_pass_is_no_pass(self, command, flags, reason):
+        case = f"{command} --algorithm ring --ranks 2 --seq-len 40 --heads 1 {flags}"
+        for result in self.report(case, 2)["results"]:
+            assert (result["status"], result["timing"]) == ("skipped", None)
+            assert reason in result["reason"]
+
+    def test_gradients_under_scores_in_the_millions_are_no_failure(self):
+        """A recomputed score differs by a few units, and so its weight by a large factor."""
+        cases = [{"query-len": 1 + i % 3, "ranks": 1 + i % 2, "seed": i} for i in range(12)]
+        suite = self.write("s.json", {"cases": cases})
+        flags = "--algorithm ring --seq-len 40 --heads 32 --backward --scale 10000 --input-std 4"
+        results = self.report(f"validate {flags} --pattern peaked --config {suite}", 2)["results"]
+        assert [result["status"] for result in results] == ["skipped"] * 12
+
+    def test_an_output_far_beyond_wide_bounds_still_fails(self):
+        flags = "--algorithm ring --seq-len 40 --heads 1 --scale 1e3 --pattern peaked"
+        (result,) = self.report(f"validate {flags} --inject stray-row", 1)["results"]
+        assert result["status"] == "fail"
 
     def test_an_output_that_underflows_fp16_moves_the_gradients(self):
         """Dropout takes the one heavy key, and delta comes from the tiny output that is left."""
@@ -76,16 +104,6 @@ class NoFalseAlarms(CliTest):
             "--algorithm ring --ranks 2 --seq-len 40 --layer --dim 16 --heads 1 --head-dim 8 "
             "--backward --scale 30 --dtype fp16"
         )
-
-    def test_a_score_in_the_millions_may_be_recomputed_otherwise_for_the_backward_pass(self):
-        """The two scores differ by a few units, and so the one weight of 1 by a large factor."""
-        draw = random.Random(SEED)
-        cases = [
-            {"query-len": draw.randint(1, 3), "ranks": draw.randint(1, 2), "seed": seed}
-            for seed in range(12)
-        ]
-        flags = "--algorithm ring --seq-len 40 --heads 32 --backward --scale 10000 --input-std 4"
-        self.passes(f"{flags} --pattern peaked --config {self.write('s.json', {'cases': cases})}")
 
     def test_a_result_too_large_for_fp16_is_not_blamed_on_the_kernel(self):
         flags = "--algorithm ring --seq-len 70 --heads 2 --backward --dtype fp16 --input-std 30"
@@ -102,11 +120,12 @@ class NoFalseAlarms(CliTest):
             assert out != "", err
             results = strict_json(out)["results"]
             assert len(results) == len(cases)
-            failures += [
-                f"{case}: {result['reason']}"
-                for case, result in zip(cases, results)
-                if result["status"] != "pass"
-            ]
+            for case, result in zip(cases, results):
+                # Tiny inputs in fp16, or a sink that takes all the weight, leave nothing to judge.
+                may_underflow = case.get("input-std", 1) < 1 or (case["sinks"] and "inputs" in case)
+                underflows = may_underflow and "is too small for" in (result["reason"] or "")
+                if result["status"] != ("skipped" if underflows else "pass"):
+                    failures.append(f"{case}: {result['reason']}")
         assert len(failures) == 0, "\n" + "\n".join(failures)
 
     def test_a_dout_that_cancels_against_the_only_value(self):

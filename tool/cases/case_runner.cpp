@@ -12,6 +12,7 @@
 #include "tool/plan/algorithms.hpp"
 #include "tool/plan/cost.hpp"
 #include "tool/problem/fail.hpp"
+#include "tool/verify/blindness.hpp"
 #include "tool/verify/saved_tensors.hpp"
 #include "tool/verify/verdict.hpp"
 
@@ -57,13 +58,16 @@ class CaseRunner {
                                 .expected = expected,
                                 .splits = splits_,
                                 .copies = plan_.replicated ? plan_.ranks : 1};
-    std::ranges::move(compare(comparison, by_rank), std::back_inserter(result_.checks));
+    for (Check& check : compare(comparison, by_rank)) add_check(std::move(check), expected.rows);
     if (save_path.empty()) return;
     TensorFile file = file_of_inputs(job_.c, inputs, parallel_);
     add_outputs(file, job_.c, plan_, by_rank);
     confirm_inputs();
     write_safetensors(save_path, file, throw_if_interrupted);
   }
+
+  // It is set if some tensor could not be judged under some pattern.
+  const std::optional<std::string>& why_unjudged() const { return why_unjudged_; }
 
   Timing time(const TimingOptions& timing_options) {
     workers_.ask(request::Fill{});
@@ -96,6 +100,17 @@ class CaseRunner {
   }
 
  private:
+  void add_check(Check check, const Expected& expected) {
+    std::optional<Blindness> blindness;
+    if (job_.checking.verdict == Verdict::strict && !is_cache(check.tensor))
+      blindness = blindness_of(check.tensor, job_.c.dtype, expected.at(check.tensor));
+    if (blindness && !why_unjudged_) why_unjudged_ = blindness->reason;
+    // The backward pass computes each score again, and does not normalise the weights anew. If
+    // rounding moves a score by whole units, a right gradient can then be off by any factor.
+    if (blindness && blindness->from_large_scores && is_gradient(check.tensor)) return;
+    result_.checks.push_back(std::move(check));
+  }
+
   // The machine's limits that the case is set against. One that was not measured is 0.
   struct Peaks {
     double flops = 0;  // a second
@@ -154,6 +169,7 @@ class CaseRunner {
   Sample sample_;
   Splits splits_;
   std::optional<double> checked_run_ms_;
+  std::optional<std::string> why_unjudged_;
 };
 
 }  // namespace
@@ -171,6 +187,12 @@ void run_case(Result& result, const CaseSettings& settings, Workers& workers) {
   if (failed != result.checks.end()) {
     result.status = Status::fail;
     result.reason = describe_failure(*failed);
+    return;
+  }
+  if (runner.why_unjudged()) {
+    result.status = Status::skipped;
+    result.reason = *runner.why_unjudged();
+    result.checks.clear();
     return;
   }
   if (settings.timing_options) result.timing = runner.time(*settings.timing_options);

@@ -6,18 +6,10 @@
 #include "tool/check/number_words.hpp"
 #include "tool/problem/fail.hpp"
 #include "tool/problem/names.hpp"
+#include "tool/verify/blindness.hpp"
 
 namespace ringbench {
 namespace {
-
-bool zeros_would_pass(const CheckResult& result, TensorId tensor) {
-  bool has_size = false;
-  for (const ExpectedRow& row : result.expected.at(tensor)) {
-    if (row.bound < row.size) return false;
-    has_size = has_size || row.size > 0;
-  }
-  return has_size;
-}
 
 // Names the groups of queries that see keys but have no dout. It is empty if there are none.
 std::string without_dout(const CheckResult& result, std::string_view noun,
@@ -104,18 +96,11 @@ void require_meaningful_pass(const CheckResult& passed) {
   if (input.job.checking.verdict == Verdict::allclose) return;
   for (const auto& output : input.outputs) {
     const TensorId tensor = output.first;
-    if (is_per_head(tensor) || !zeros_would_pass(passed, tensor)) continue;
-    const bool underflows = passed.expected.at(tensor).front().noise < 0.1;
-    if (underflows) {
-      refuse("{} is too small for {} to hold, so zeros would pass as well; scale {} up",
-             name_of(tensor), name_of(input.c().dtype), is_gradient(tensor) ? "dout" : "v");
-    }
+    const auto blindness = blindness_of(tensor, input.c().dtype, passed.expected.at(tensor));
+    if (!blindness) continue;
     // The user has then chosen bounds that may be this wide.
-    if (passed.rounding.scores_in_16_bits || passed.rounding.scores_in_int8) continue;
-    refuse(
-        "the scores are so large that fp32's rounding decides {}, so any value would pass; see "
-        "--scale",
-        name_of(tensor));
+    const bool is_allowed = passed.rounding.scores_in_16_bits || passed.rounding.scores_in_int8;
+    if (!blindness->from_large_scores || !is_allowed) refuse("{}", blindness->reason);
   }
 }
 

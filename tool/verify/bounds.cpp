@@ -14,13 +14,10 @@
 // - One for every 16 keys of a sum. Small terms that join a large total can all round the same way,
 //   so this grows linearly. It assumes that 16 keys or more are summed before they join the total.
 // - The error of the exponential.
-//
-// That sum e is an error in the weight's exponent, so for the gradients the noise is exp(e) - 1.
 #include "tool/verify/bounds.hpp"
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "reference/vectors.hpp"
 
@@ -46,16 +43,6 @@ double score_noise(const Case& c, const Rounding& rounding, const reference::Sof
   if (rounding.scores_in_int8) noise += query.score_size / 400;
   if (rounding.scores_in_e4m3) noise += products / 24;
   return noise;
-}
-
-// The error that fp32 gives the exponent of a weight, exp(score - LSE).
-double exponent_noise(const Case& c, const Rounding& rounding, const reference::Softmax& query) {
-  double lse = 0;  // It stays 0 for a query that sees no key.
-  if (std::isfinite(query.lse)) lse = std::abs(query.lse);
-  const double score = (4 + std::sqrt(c.head_dim)) * query.score_size + 8 * c.softcap;
-  const double merges = static_cast<double>(4 + 2 * rounding.merges) * (lse + 1);
-  const double sum = static_cast<double>(std::min(query.keys_seen, rounding.keys_in_a_sum)) / 16;
-  return unit_roundoff(DType::fp32) * (score + merges + sum + rounding.exp_roundings);
 }
 
 // PyTorch's CPU kernel adds to dQ once for each 512 keys. It adds to dK and dV once for each 256
@@ -101,14 +88,12 @@ Rounding own_rounding(const Case& c) {
 }
 
 double weight_noise(const Case& c, const Rounding& rounding, const reference::Softmax& query) {
-  return exponent_noise(c, rounding, query) + score_noise(c, rounding, query);
-}
-
-double backward_weight_noise(const Case& c, const Rounding& rounding,
-                             const reference::Softmax& query) {
-  // A larger weight would be infinite, which no bound accepts.
-  constexpr double kLargestWeight = std::numeric_limits<float>::max();
-  return std::min(std::expm1(exponent_noise(c, rounding, query)), kLargestWeight) +
+  double lse = 0;  // It stays 0 for a query that sees no key.
+  if (std::isfinite(query.lse)) lse = std::abs(query.lse);
+  const double score = (4 + std::sqrt(c.head_dim)) * query.score_size + 8 * c.softcap;
+  const double merges = static_cast<double>(4 + 2 * rounding.merges) * (lse + 1);
+  const double sum = static_cast<double>(std::min(query.keys_seen, rounding.keys_in_a_sum)) / 16;
+  return unit_roundoff(DType::fp32) * (score + merges + sum + rounding.exp_roundings) +
          score_noise(c, rounding, query);
 }
 

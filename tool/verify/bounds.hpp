@@ -64,12 +64,6 @@ struct ExpectedRow {
 // them to the dtype. This is also the absolute error that it can give the query's LSE.
 double weight_noise(const Case& c, const Rounding& rounding, const reference::Softmax& query);
 
-// The same in the backward pass. That computes each score again, perhaps in another order, and does
-// not normalise the weights anew. An error of e in the exponent therefore moves a weight by
-// exp(e) - 1 of itself, which is much more than e once scores are in the millions.
-double backward_weight_noise(const Case& c, const Rounding& rounding,
-                             const reference::Softmax& query);
-
 // A row of any output but the LSE.
 ExpectedRow expected_row(const Case& c, const Rounding& rounding, TensorId tensor,
                          const reference::Sum& sum, double noise);

@@ -164,15 +164,11 @@ Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& in
   const Rounding rounding = own_rounding(c);
   double product = 0;
   double noise = 0;
-  double backward_noise = 0;
   for (const reference::Query& query : exact.queries) {
     product = std::max(product, query.softmax.score_size / static_cast<double>(c.head_dim));
     noise = std::max(noise, weight_noise(c, rounding, query.softmax));
-    backward_noise = std::max(backward_noise, backward_weight_noise(c, rounding, query.softmax));
   }
-  const double tie = unit_roundoff(c.dtype) * std::max(1.0, product);
-  noise += tie;
-  backward_noise += tie;
+  noise += unit_roundoff(c.dtype) * std::max(1.0, product);
   Expected expected;
   std::vector<ExpectedRow>& out = expected[TensorId::out];
   out.resize(sample.queries.size());
@@ -198,7 +194,7 @@ Expected expected_of_layer(const Case& c, const Sample& sample, const Inputs& in
     }
     const Sum sum =
         project_token_backward(layer, row_of(inputs.at(TensorId::x), b, token), token, heads);
-    dx[i] = expected_row(c, rounding, TensorId::dx, sum, backward_noise);
+    dx[i] = expected_row(c, rounding, TensorId::dx, sum, noise);
   });
   return expected;
 }

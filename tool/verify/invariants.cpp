@@ -55,7 +55,6 @@ class GroupInvariants {
     check_gradient_sizes();
     // Dropout changes the sum of a query's weights, and sinks take a share of it.
     if (c_.dropout > 0 || c_.sinks) return;
-    noise_ = backward_weight_noise(c_, rounding_, worst);
     check_dv_sum();
     check_dk_sum();
     check_products();

@@ -127,7 +127,7 @@ Expected Oracle::compute_queries(std::span<const RowId> queries, const Splits& s
     if (!with_dq) return;
     reference::add_query_gradients(backward_, answers, trace);
     for (size_t n = 0; n < answers.size(); ++n) {
-      const double noise = backward_weight_noise(f.c, rounding_, answers[n].softmax);
+      const double noise = weight_noise(f.c, rounding_, answers[n].softmax);
       ExpectedRow& dq = expected.at(TensorId::dq)[task.indices[n]];
       dq = expected_row(f.c, rounding_, TensorId::dq, answers[n].dq, noise);
       dq_parts.move_into(n, dq);
@@ -183,7 +183,7 @@ const Oracle::GroupQueries& Oracle::backward_queries(const HeadGroup& group) con
   queries->softmaxes = softmaxes_of(group);
   for (reference::Softmax& query : queries->softmaxes) {
     if (change_softmax_) change_softmax_(query);
-    query.noise = backward_weight_noise(forward_->c, rounding_, query);
+    query.noise = weight_noise(forward_->c, rounding_, query);
   }
   queries->by_reach.emplace(backward_.mask, queries->softmaxes);
   return *backward_queries_.emplace(group, queries).first->second;

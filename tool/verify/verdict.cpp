@@ -79,15 +79,6 @@ bool overflows(const Worst& element, DType dtype) {
          std::isinf(round_to(dtype, static_cast<float>(element.expected)));
 }
 
-// The default atol grows with the error that rounding can give an element.
-bool may_overflow_by_rounding(const Check& check, const Job& job) {
-  if (!is_gradient(check.tensor) || std::isfinite(check.worst.actual) || job.checking.atol)
-    return false;
-  const double largest_error = std::min<double>(check.atol, std::numeric_limits<float>::max());
-  return largest_error < check.atol ||
-         std::isinf(round_to(job.c.dtype, static_cast<float>(largest_error)));
-}
-
 }  // namespace
 
 void add_shared_error(Check& check, const SharedError& error, std::span<const ComparedRow> rows) {
@@ -133,12 +124,8 @@ void add_bad_rows(Check& check, const std::string& what, int64_t rows, const Wor
 }
 
 void settle(Check& check, const Job& job) {
-  if (!is_cache(check.tensor) && overflows(check.worst, job.c.dtype)) {
+  if (!is_cache(check.tensor) && overflows(check.worst, job.c.dtype))
     check.failure += text(", as the exact value is too large for {}", name_of(job.c.dtype));
-  } else if (may_overflow_by_rounding(check, job)) {
-    check.failure +=
-        text(", as scores this large let rounding alone overflow {}", name_of(job.c.dtype));
-  }
   check.passed = job.checking.verdict == Verdict::allclose ? check.allclose : check.failure.empty();
 }
 

@@ -21,8 +21,11 @@ JobMemory job_memory(const AdviceRequest& request, const Candidate& candidate) {
 }
 
 // Nearly all of a server's memory is weights and cache, which are counted exactly.
-double job_memory_error(const AdviceRequest& request) {
-  return is_served(request) && request.model.causal ? 0.05 : 0.15;
+double job_memory_error(const AdviceRequest& request, const Candidate& candidate) {
+  // A server that splits the sequence has buffers that are not counted. In a published job with a
+  // split of eight, they took 11 GiB.
+  const bool is_well_known = is_served(request) && request.model.causal && candidate.ranks == 1;
+  return is_well_known ? 0.05 : 0.15;
 }
 
 double host_memory_bytes(const AdviceRequest& request, const Candidate& candidate) {

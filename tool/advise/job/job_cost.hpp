@@ -12,7 +12,7 @@ namespace ringbench {
 JobMemory job_memory(const AdviceRequest& request, const Candidate& candidate);
 
 // Returns the share by which the job may need more memory than job_memory says.
-double job_memory_error(const AdviceRequest& request);
+double job_memory_error(const AdviceRequest& request, const Candidate& candidate);
 
 // A node of eight GPUs seldom has more than 2 TiB.
 constexpr double kUsualHostBytesPerGpu = 256.0 * (1 << 30);

@@ -49,7 +49,7 @@ JobMemory reserved_and_attention(const AdviceRequest& request, const MemoryUse& 
 // The candidate's job was counted.
 double error_in_bytes(const AdviceRequest& request, const Candidate& candidate) {
   if (request.reserved_bytes) return kAttentionMemoryError * candidate.memory->total();
-  return job_memory_error(request) * candidate.job_memory->total();
+  return job_memory_error(request, candidate) * candidate.job_memory->total();
 }
 
 Fit fit_of(const AdviceRequest& request, const Candidate& candidate) {
