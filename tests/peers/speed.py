@@ -93,6 +93,7 @@ class Contest:
         self.builds = builds
         self.builds_for = {RING: builds[:1]}
         self.peers = Shortest()
+        self.ms_of: dict[tuple[str, Build], float] = {}  # each peer's shortest time in each build
         self.broken = False
         self.kernel = self.unit = ""
         self.ms = math.inf
@@ -126,13 +127,20 @@ class Contest:
         self.has_peak &= bool(share)
         self.rates.append(Rate(median_rate, median_rate / (share or 1)))
 
+    def is_far_behind(self, peer: str, build: Build) -> bool:
+        """A neighbour takes about a third of a rate, so more turns would not close the gap."""
+        ms = self.ms_of.get((peer, build))
+        return ms is not None and ms > 2 * min(self.ms_of.values())
+
     def time_peers(self, case: Any) -> None:
         for peer in self.case.peers if self.builds else ():
             if peer not in self.builds_for:
                 self.builds_for[peer] = fast_builds(self.builds, case)
             for build in self.builds_for[peer]:
+                if self.is_far_behind(peer, build):
+                    continue
                 if answer := build.time(peer, case):
-                    self.peers.add(answer["name"], answer["ms"])
+                    self.ms_of[peer, build] = self.peers.add(answer["name"], answer["ms"])
                 else:
                     self.broken = True
 
