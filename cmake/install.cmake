@@ -9,6 +9,8 @@ endif()
 
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/ringbench OPTIONAL)
 install(DIRECTORY docs schema configs DESTINATION share/doc/ringbench OPTIONAL)
+# A sweep in the checkout writes its JSON into this folder too.
+install(DIRECTORY results DESTINATION share/doc/ringbench OPTIONAL FILES_MATCHING PATTERN "*.md")
 
 function(ringbench_install_completion shell name folder)
   install(CODE "

@@ -48,8 +48,8 @@ class Package(CliTest):
 
     def test_it_brings_its_manual_and_completions(self):
         share = self.prefix / "share"
-        for folder in ("docs", "schema"):
-            for file in (ROOT / folder).rglob("*"):
+        for pattern in ("docs/**/*", "schema/*", "results/*.md"):
+            for file in ROOT.glob(pattern):
                 assert (share / "doc/ringbench" / file.relative_to(ROOT)).exists(), file
         script = (share / "bash-completion/completions/ringbench").read_text()
         assert script == self.run_command("completion bash")[0]
