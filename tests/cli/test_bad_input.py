@@ -20,6 +20,10 @@ class Flags(CliTest):
         self.refused("validate --config smok", "did you mean smoke?")
         self.refused("validate --samples 3", "only for sweep")
 
+    def test_a_word_without_a_flag_gets_the_likely_fix(self):
+        self.refused("validate mine.py", "not 'mine.py'; give a function's file with --impl")
+        self.refused("validate --ranks 1 2", "not '2'; lists are written without spaces")
+
     def test_counts_are_converted_strictly(self):
         for bad in ("0", "-4", "5000000000", "9" * 30, "1.5abc", "1e3", "8g", "4-2", "k", "2:1"):
             self.refused(f"validate --seq-len {bad}", "--seq-len", bad)

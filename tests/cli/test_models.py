@@ -136,6 +136,8 @@ class Models(CliTest):
             self.refused(f"advise 8 8k --model {self.write('bad.json', config)}", phrase)
         self.refused("advise 8 8k --model .", "config.json")
         self.refused("plan --model llama3.1-8b", "did you mean llama-3.1-8b")
+        self.refused("plan --model meta-llama/Llama-3.1-8B", "did you mean llama-3.1-8b")
+        self.refused("plan --model absent/config.json", "cannot read 'absent/config.json'")
 
     def shape(self, command):
         case = self.report(f"{command} --dry-run")["results"][0]["case"]

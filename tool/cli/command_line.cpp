@@ -131,8 +131,13 @@ Invocation invocation_of(const Command& command, const CommandLine& line) {
     if (looks_like_flag(word)) refuse_unknown_flag(flag_name_in(word), command.id, "flag");
   }
   if (command.arguments.empty() && !line.other_words.empty()) {
+    const std::string& word = line.other_words.front();
+    if (word.ends_with(".py") && find_flag("impl")->is_taken_by(command.id)) {
+      refuse("{} takes only flags, not {}; give a function's file with --impl", command.name,
+             quote(word));
+    }
     refuse("{} takes only flags, not {}; lists are written without spaces, as 1,2,8", command.name,
-           quote(line.other_words.front()));
+           quote(word));
   }
   Invocation invocation{.argv = line.argv, .positionals = line.other_words};
   for (const GivenFlag& given : line.flags) invocation.options.set(*given.flag, *given.value);
