@@ -9,16 +9,16 @@ TINY = "--heads 2 --head-dim 8 --seq-len 16 --pattern random"
 class NothingAskedForRan(CliTest):
     def test_the_added_rank_count_does_not_make_a_success(self):
         flags = f"{TINY} --algorithm ulysses --ranks 4,8"
-        self.refused(f"validate {flags}", "the cases cannot run", "2 heads")
-        self.refused(f"validate {flags} --dry-run", "the cases cannot run")
+        self.refused(f"validate {flags}", "every case is skipped", "2 heads")
+        self.refused(f"validate {flags} --dry-run", "every case is skipped")
 
     def test_nor_does_the_added_naive_algorithm(self):
-        self.refused(f"sweep {TINY} --ranks 300", "the cases cannot run")
-        self.refused(f"sweep {TINY} --ranks 300 --algorithm all", "the cases cannot run")
+        self.refused(f"sweep {TINY} --ranks 300", "every case is skipped")
+        self.refused(f"sweep {TINY} --ranks 300 --algorithm all", "every case is skipped")
 
     def test_nor_does_a_suite_of_such_cases(self):
         self.write("s.json", {"algorithm": "ulysses", "cases": [{"ranks": "4,8"}, {"ranks": 3}]})
-        self.refused(f"validate {TINY} --config s.json", "the cases cannot run")
+        self.refused(f"validate {TINY} --config s.json", "every case is skipped")
 
     @pytest.mark.parametrize(
         "command",
@@ -38,7 +38,7 @@ class NoSkip(CliTest):
         flags = f"{command} {TINY} --algorithm ulysses --ranks 2,4"
         self.run_command(flags)
         _, err = self.run_command(f"{flags} --no-skip", 1)
-        assert "--no-skip is given, and 1 case could not run" in err
+        assert "--no-skip is given, and the run skipped 1 case" in err
 
     def test_it_succeeds_if_every_case_runs(self, command):
         self.run_command(f"{command} {TINY} --algorithm ulysses --ranks 1,2 --no-skip")

@@ -183,4 +183,4 @@ class Refusals(ImplFlagsTest):
     def test_no_skip_fails_for_a_case_that_no_function_can_run(self):
         command = "validate --impl a.py --packing separate,kvpacked --dry-run"
         self.run_command(command)
-        assert "1 case could not run" in self.run_command(f"{command} --no-skip", 1)[1]
+        assert "the run skipped 1 case" in self.run_command(f"{command} --no-skip", 1)[1]

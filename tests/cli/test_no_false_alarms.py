@@ -68,7 +68,7 @@ class NoFalseAlarms(CliTest):
         ("flags", "reason"),
         [
             ("--scale 1e4", "the scores are so large"),
-            ("--dtype fp16 --backward --input-std 1e-4", "dq is too small for fp16"),
+            ("--dtype fp16 --backward --input-std 1e-4", "scale dout up (see --input-std"),
         ],
     )
     @pytest.mark.parametrize("command", ["validate", "sweep"])

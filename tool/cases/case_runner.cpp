@@ -104,7 +104,11 @@ class CaseRunner {
     std::optional<Blindness> blindness;
     if (job_.checking.verdict == Verdict::strict && !is_cache(check.tensor))
       blindness = blindness_of(check.tensor, job_.c.dtype, expected.at(check.tensor));
-    if (blindness && !why_unjudged_) why_unjudged_ = blindness->reason;
+    if (blindness && !why_unjudged_) {
+      why_unjudged_ = blindness->reason;
+      if (!blindness->from_large_scores && job_.checking.inputs.empty())
+        *why_unjudged_ += " (see --input-std and --dout-scale)";
+    }
     // The backward pass computes each score again, and does not normalise the weights anew. If
     // rounding moves a score by whole units, a right gradient can then be off by any factor.
     if (blindness && blindness->from_large_scores && is_gradient(check.tensor)) return;

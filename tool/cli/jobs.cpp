@@ -105,9 +105,9 @@ std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
 
 std::vector<LazyJob> JobSet::lazy_jobs(const Defaults& defaults) const {
   if (defaults.self_test) require_self_test_flags(options_);
-  std::vector<Pattern> usual_patterns = first_if_single(defaults.patterns, defaults);
-  // Random inputs would hide another implementation's wrong mask at long lengths.
-  if (options_.has("save-inputs")) usual_patterns = {Pattern::needle};
+  std::vector<Pattern> usual_patterns = defaults.patterns;
+  // A saved file holds one pattern, and random inputs would hide a wrong mask at long lengths.
+  if (defaults.single) usual_patterns = {Pattern::needle};
   if (file_) usual_patterns = {Pattern::file};
   const Checking shared_checking =
       checking_of(options_, usual_patterns, defaults.reference_seconds);

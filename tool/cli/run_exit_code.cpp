@@ -29,13 +29,13 @@ std::optional<std::string> why_unanswered(const std::vector<Result>& results) {
   if (answers_request(results)) return {};
   const auto was_asked_for = [](const Result& result) { return !result.job.added; };
   const bool only_one = std::ranges::count_if(results, was_asked_for) == 1;
-  return text("{} cannot run: {}", only_one ? "the case" : "the cases",
+  return text("{} skipped: {}", only_one ? "the case is" : "every case is",
               std::ranges::find_if(results, was_asked_for)->reason);
 }
 
 ExitCode exit_code_for_skips(int64_t skipped, bool no_skip) {
   if (skipped == 0 || !no_skip) return ExitCode::success;
-  tell("error", text("--no-skip is given, and {} could not run", counted(skipped, "case")));
+  tell("error", text("--no-skip is given, and the run skipped {}", counted(skipped, "case")));
   return ExitCode::failed;
 }
 

@@ -173,7 +173,7 @@ Refusal why_decode_is_not_split(const AdviceRequest& request, const Candidate& c
     const int64_t kv_heads = group.latent_dim > 0 ? 1 : group.kv_heads;
     const int64_t copies = candidate.tensor_parallel / kv_heads;
     if (candidate.ranks > copies) {
-      return text("needs a decode size of at most the tensor size over the {}",
+      return text("needs a decode size of at most the tensor size divided by the {}",
                   counted(kv_heads, "KV head"));
     }
     if (copies % candidate.ranks != 0)
