@@ -128,15 +128,6 @@ class LongSequences(FilesTest):
         assert nonzero.reshape(64, -1, 2).any(axis=1).all()
         assert nonzero.reshape(-1, 64, 2).any(axis=0).all()
 
-    def test_saved_inputs_have_needles_by_default(self):
-        def keys(flags):
-            self.run_command(
-                f"validate --seq-len 200 --heads 1 {flags} --save-inputs in.safetensors"
-            )
-            return load_tensors(self.folder / "in.safetensors")["k"].tobytes()
-
-        assert keys("") == keys("--pattern needle") != keys("--pattern random")
-
     def test_validate_holds_rows_outside_its_sample_to_the_range_of_v(self):
         flags = "--algorithm ring --seq-len 12007 --heads 1 --head-dim 4 --pattern random"
         (result,) = self.report(f"validate {flags} --inject stray-row", 1)["results"]

@@ -95,7 +95,7 @@ class Decode(ServingTest):
         advice = self.advice(server, f"8 32k {model} --tensor-parallel 8 --memory-utilization 45%")
         assert self.candidate(advice, ranks=1)["feasible"]
         assert self.candidate(advice, ranks=2)["feasible"]
-        assert "over the 4 KV heads" in self.candidate(advice, ranks=4)["reason"]
+        assert "divided by the 4 KV heads" in self.candidate(advice, ranks=4)["reason"]
         assert "--quantization" not in self.flags(advice)
 
     @SERVERS

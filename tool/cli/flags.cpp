@@ -56,7 +56,7 @@ constexpr auto kCheckingFlags = std::to_array<Flag>({
    .listed_before = "seed"},
   {.name = "pattern", .value = "NAME,..", .commands = kRuns, .group = Group::inputs,
    .help = "The kinds of generated input: {names}. A case must pass on each",
-   .by_default = "all, or needle with --save and --save-inputs"},
+   .by_default = "all, or random with --save and --save-inputs"},
   {.name = "input-std", .value = "X", .commands = kRuns, .group = Group::inputs,
    .help = "The standard deviation of generated inputs",
    .by_default = "1"},

@@ -105,9 +105,7 @@ std::vector<Job> JobSet::jobs(const Defaults& defaults) const {
 
 std::vector<LazyJob> JobSet::lazy_jobs(const Defaults& defaults) const {
   if (defaults.self_test) require_self_test_flags(options_);
-  std::vector<Pattern> usual_patterns = defaults.patterns;
-  // A saved file holds one pattern, and random inputs would hide a wrong mask at long lengths.
-  if (defaults.single) usual_patterns = {Pattern::needle};
+  std::vector<Pattern> usual_patterns = first_if_single(defaults.patterns, defaults);
   if (file_) usual_patterns = {Pattern::file};
   const Checking shared_checking =
       checking_of(options_, usual_patterns, defaults.reference_seconds);
