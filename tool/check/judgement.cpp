@@ -75,8 +75,8 @@ void add_precision_notes(std::vector<std::string>& notes, const CheckResult& res
                            name_of(tensor), name_of(*coarser), name_of(dtype), roundings));
     } else if (tensor == TensorId::out && roundings > kUsualOutputRoundings) {
       add_once(notes, text("The error of out is {:.1f} times that of rounding the exact result "
-                           "once, where 1 to 2 is usual. Its "
-                           "running sum or its scores may be kept in 16 bits.",
+                           "once, where 1 to 2 is usual. Its running sum or its scores may be "
+                           "kept in 16 bits.",
                            roundings));
     }
   }

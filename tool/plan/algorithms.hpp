@@ -2,7 +2,6 @@
 // needs to know something about an algorithm asks its row, and never compares its name.
 //
 // The tests fail until a new algorithm is also in these places:
-// - The help of --algorithm, in tool/problem/case_fields.cpp.
 // - The table in docs/algorithms.md.
 // - The lists in tests/cli/known_cases.py, and the count of candidates in test_advisor.py there.
 //

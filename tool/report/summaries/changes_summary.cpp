@@ -122,8 +122,7 @@ void add_warning_of_noise(Document& summary, const Changes& changes) {
   if (typical <= 1 + std::max(changes.threshold, kLeastNoiseToMention)) return;
   const std::string words = text(
       "Noise could hide a change of up to {} in a typical case. To detect smaller changes, use an "
-      "idle machine, "
-      "or repeat each sweep and compare two folders.",
+      "idle machine, or repeat each sweep and compare two folders.",
       ratio_text(typical));
   summary.add(Paragraph{.words = words, .wrap = Wrap::flush});
 }
