@@ -20,13 +20,16 @@ if(RINGBENCH_HAS_CUDA)
   list(APPEND libraries ringbench_cuda_kernels)
   target_link_libraries(ringbench_core PRIVATE ringbench_cuda_kernels)
   set(unused "device/cuda/absent\\.cpp")
+  # This is never built. It tells the linter how the file is compiled without CUDA.
+  add_library(ringbench_cuda_absent OBJECT EXCLUDE_FROM_ALL device/cuda/absent.cpp)
+  target_link_libraries(ringbench_cuda_absent PRIVATE ringbench_core)
 else()
   set(unused "device/cuda/")
   target_sources(ringbench_core PRIVATE device/cuda/absent.cpp)
-  set_property(SOURCE device/cuda/absent.cpp PROPERTY COMPILE_DEFINITIONS
-    "RINGBENCH_WHY_NO_CUDA=\"${RINGBENCH_WHY_NO_CUDA}\""
-    "RINGBENCH_HOW_TO_GET_CUDA=\"${RINGBENCH_HOW_TO_GET_CUDA}\"")
 endif()
+set_property(SOURCE device/cuda/absent.cpp PROPERTY COMPILE_DEFINITIONS
+  "RINGBENCH_WHY_NO_CUDA=\"${RINGBENCH_WHY_NO_CUDA}\""
+  "RINGBENCH_HOW_TO_GET_CUDA=\"${RINGBENCH_HOW_TO_GET_CUDA}\"")
 
 set(large_folders verify check)
 file(STRINGS folders.txt folders REGEX "^[a-z]")
