@@ -71,7 +71,7 @@ class NoFalseAlarms(CliTest):
             ("--dtype fp16 --backward --input-std 1e-4", "scale dout up (see --input-std"),
         ],
     )
-    @pytest.mark.parametrize("command", ["validate", "sweep"])
+    @pytest.mark.parametrize("command", ["validate", "sweep", "sweep --rehearse"])
     def test_a_case_that_zeros_would_pass_is_no_pass(self, command, flags, reason):
         case = f"{command} --algorithm ring --ranks 2 --seq-len 40 --heads 1 {flags}"
         for result in self.report(case, 2)["results"]:

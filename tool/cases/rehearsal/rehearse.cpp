@@ -126,10 +126,10 @@ void rehearse(Result& result, const CaseSettings& settings, Workers& worker) {
       {.reference_threads = settings.reference_threads, .expected_cache = settings.expected_cache},
       worker);
   if (whole) result.checks = share.checks;
-  if (share.status == Status::fail) {
-    result.status = Status::fail;
+  if (share.status != Status::pass) {
+    result.status = share.status;
     result.reason = share.reason;
-    if (!whole) {
+    if (!whole && share.status == Status::fail) {
       result.reason = text("{} on one rank fail validation: {}",
                            counted(share.job.c.seq_len, "token"), share.reason);
     }
